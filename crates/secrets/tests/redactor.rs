@@ -60,6 +60,17 @@ proptest! {
     }
 
     #[test]
+    fn large_and_small_pieces_mask_alike(
+        secret in SECRET, gaps in vec("[ a-z\n]{0,300}", 1..20), sizes in vec(1..1500usize, 1..6),
+    ) {
+        let (masks, text) = (masks(&[("S", &secret)]), gaps.join(&secret));
+        let (mut rest, mut sizes) = (text.as_bytes(), sizes.iter().cycle());
+        let pieces = std::iter::from_fn(|| rest.split_off(..rest.len().min(*sizes.next()?)));
+        let output = streamed(&masks, pieces.take_while(|piece| !piece.is_empty()), false);
+        prop_assert_eq!(String::from_utf8(output).unwrap(), gaps.join("[REDACTED:S]"));
+    }
+
+    #[test]
     fn a_secret_that_drips_out_is_masked(secret in SECRET) {
         let output = streamed(&masks(&[("S", &secret)]), secret.as_bytes().chunks(1), true);
         prop_assert_eq!(output, b"[REDACTED:S]");

@@ -30,15 +30,11 @@ const ENDINGS: &[u8] = b":?>.)]}\"";
 #[derive(Default)]
 pub struct Redactor {
     own: Vec<usize>,
-    keeps_length: bool,
     /// The latest input.
     buffer: Vec<u8>,
-    /// How much of the buffer has been written or masked already.
-    settled: usize,
     /// How much of it each of the pauses lets go.
     due: [usize; 3],
-    /// The marker that the output ends with, if it does.
-    last_marker: Option<Arc<str>>,
+    place: Place,
 }
 
 impl Redactor {
@@ -50,17 +46,20 @@ impl Redactor {
 
     /// For protocols that frame by length: each marker is cut, or padded with `*`, to fit.
     pub fn keeping_length() -> Self {
-        Self { keeps_length: true, ..Self::default() }
+        Self { place: Place { keeps_length: true, ..Place::default() }, ..Self::default() }
     }
 
     /// Takes more input, and appends to `output` what can now be shown.
     pub fn push(&mut self, masks: &Masks, input: &[u8], output: &mut Vec<u8>) {
-        self.buffer.extend_from_slice(input);
-        let beyond_reach = self.buffer.len().saturating_sub(masks.reach());
-        if beyond_reach > 0 {
-            self.settle(masks, beyond_reach, output);
-            self.buffer.drain(..beyond_reach);
-            self.settled -= beyond_reach;
+        // What was held needs only the start of the input beside it. The rest is searched in place.
+        self.buffer.extend_from_slice(input.get(..masks.reach()).unwrap_or(input));
+        let passed = self.place.pass(masks, &self.buffer, output);
+        if input.len() > masks.reach() {
+            let passed = self.place.pass(masks, input, output);
+            self.buffer.clear();
+            self.buffer.extend_from_slice(input.get(passed..).unwrap_or_default());
+        } else {
+            self.buffer.drain(..passed);
         }
         let (end, last) = (self.buffer.len(), self.buffer.last().copied().unwrap_or(b'\n'));
         let word = match masks.has_others_than(&self.own) && !ENDINGS.contains(&last) {
@@ -86,28 +85,51 @@ impl Redactor {
     /// Shows what that pause lets go. If it was the start of a secret, the rest is still masked.
     pub fn release(&mut self, masks: &Masks, output: &mut Vec<u8>) {
         if let Some((end, _)) = self.next_due() {
-            self.settle(masks, end, output);
+            self.place.settle(masks, (&self.buffer, end), output);
         }
     }
 
     /// Ends the stream, or one message of it.
     pub fn finish(&mut self, masks: &Masks, output: &mut Vec<u8>) {
-        self.settle(masks, self.buffer.len(), output);
+        self.place.settle(masks, (&self.buffer, self.buffer.len()), output);
         self.buffer.clear();
-        (self.settled, self.due, self.last_marker) = (0, [0; 3], None);
+        (self.place.settled, self.due, self.place.last_marker) = (0, [0; 3], None);
     }
 
     fn next_due(&self) -> Option<(usize, Duration)> {
-        self.due.into_iter().zip(PAUSES).find(|(end, _)| *end > self.settled)
+        self.due.into_iter().zip(PAUSES).find(|(end, _)| *end > self.place.settled)
+    }
+}
+
+/// How far the output has come in the text that is being searched.
+#[derive(Default)]
+struct Place {
+    keeps_length: bool,
+    /// How much of the text has been written or masked already.
+    settled: usize,
+    /// The marker that the output ends with, if it does.
+    last_marker: Option<Arc<str>>,
+}
+
+impl Place {
+    /// Decides what no later input can change, and returns how much that is. The text that is
+    /// searched next must start there.
+    fn pass(&mut self, masks: &Masks, text: &[u8], output: &mut Vec<u8>) -> usize {
+        let beyond_reach = text.len().saturating_sub(masks.reach());
+        if beyond_reach > 0 {
+            self.settle(masks, (text, beyond_reach), output);
+            self.settled -= beyond_reach;
+        }
+        beyond_reach
     }
 
     /// Decides everything that starts before `end`.
-    fn settle(&mut self, masks: &Masks, end: usize, output: &mut Vec<u8>) {
-        for (range, marker) in masks.find(&self.buffer) {
+    fn settle(&mut self, masks: &Masks, (text, end): (&[u8], usize), output: &mut Vec<u8>) {
+        for (range, marker) in masks.find(text) {
             if range.start >= end || range.end <= self.settled {
                 continue;
             }
-            self.show(range.start, output);
+            self.show(text, range.start, output);
             if self.keeps_length {
                 output.extend(
                     marker.bytes().chain(std::iter::repeat(b'*')).take(range.end - self.settled),
@@ -117,11 +139,11 @@ impl Redactor {
             }
             (self.settled, self.last_marker) = (range.end, Some(marker));
         }
-        self.show(end, output);
+        self.show(text, end, output);
     }
 
-    fn show(&mut self, end: usize, output: &mut Vec<u8>) {
-        if let Some(text) = self.buffer.get(self.settled..end).filter(|text| !text.is_empty()) {
+    fn show(&mut self, text: &[u8], end: usize, output: &mut Vec<u8>) {
+        if let Some(text) = text.get(self.settled..end).filter(|text| !text.is_empty()) {
             output.extend_from_slice(text);
             (self.settled, self.last_marker) = (end, None);
         }

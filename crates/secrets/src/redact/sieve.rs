@@ -43,17 +43,11 @@ impl Sieve {
     pub(super) fn sift(&self, text: &[u8], mut candidate: impl FnMut(usize, usize, usize)) {
         let (mask, mut rest) = (u128::MAX >> (128 - 8 * self.width), text);
         while let Some(&first) = rest.first() {
-            let window = match rest.first_chunk::<16>() {
-                // With no early exit, this is a few vector instructions.
-                Some(bytes) if !bytes.iter().fold(false, |any, byte| any | is_break(*byte)) => {
-                    u128::from_le_bytes(*bytes) & mask
-                }
-                _ if is_break(first) => {
-                    rest = rest.get(1..).unwrap_or_default();
-                    continue;
-                }
-                _ => self.gather(rest),
-            };
+            if is_break(first) {
+                rest = rest.get(1..).unwrap_or_default();
+                continue;
+            }
+            let window = join_lines(rest, mask).unwrap_or_else(|| self.gather(rest));
             let (word, bit) = self.slot(window);
             if self.filter.get(word).is_some_and(|word| word & bit != 0) {
                 for &(pattern, offset) in self.windows.get(&window).into_iter().flatten() {
@@ -91,6 +85,52 @@ impl Sieve {
     }
 }
 
+/// The same as `gather` and faster, for a window that has no more than two breaks in it.
+fn join_lines(text: &[u8], mask: u128) -> Option<u128> {
+    let load = |skipped| Some(u128::from_le_bytes(*text.get(skipped..)?.first_chunk()?) & mask);
+    let mut window = load(0)?;
+    for skipped in 1..=3 {
+        let Some(before) = before_first_break(window) else { return Some(window) };
+        window = window & before | load(skipped)? & !before;
+    }
+    None
+}
+
+/// A mask of the bytes that come before the first break in `window`, if it has one.
+fn before_first_break(window: u128) -> Option<u128> {
+    const ONES: u128 = u128::MAX / 0xff;
+    // The lowest bit that is left marks the first zero byte.
+    let zeros = |bytes: u128| bytes.wrapping_sub(ONES) & !bytes & ONES << 7;
+    let breaks = zeros(window ^ (ONES * b'\n' as u128)) | zeros(window ^ (ONES * b'\r' as u128));
+    (breaks != 0).then(|| (breaks ^ (breaks - 1)) >> 8)
+}
+
 pub(super) fn is_break(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_way_past_line_breaks_agrees_with_the_slow_one() {
+        // Beside the breaks, bytes that are one bit or one borrow away from them.
+        let others = [0, 1, 0x0b, 0x0c, 0x0e, 0x8a, 0x8d, 0xff, b'a'];
+        for length in [4, 9, 20, 40] {
+            let sieve = Sieve::new([&vec![b'x'; length][..]].into_iter());
+            let mask = u128::MAX >> (128 - 8 * sieve.width);
+            for breaks in (0u32..1 << 19).filter(|breaks| breaks.count_ones() <= 3) {
+                let byte = |(at, other): (u32, u8)| match (breaks >> at & 1, (at + breaks) % 3) {
+                    (0, _) => other,
+                    (_, 0) => b'\r',
+                    _ => b'\n',
+                };
+                let text: Vec<u8> = (0..24).zip(others.into_iter().cycle()).map(byte).collect();
+                let fast = join_lines(&text, mask);
+                assert!(fast.is_some() || breaks.count_ones() == 3, "{text:?}");
+                assert!(fast.is_none_or(|fast| fast == sieve.gather(&text)), "{text:?}");
+            }
+        }
+    }
 }
