@@ -34,7 +34,9 @@ pub(super) fn measure(scratch: &Scratch) -> Result<()> {
 }
 
 fn create_and_verify(scratch: &Scratch, source: &str) -> Result<Duration> {
-    workspace::run(&mut scratch.command("sync"))?;
+    // Both trees start in the page cache, which may have let go of the one that was idle for longer.
+    let read = "sync; find \"$0\" -type f -exec cat {} + > /dev/null";
+    workspace::run(scratch.command("sh").args(["-ec", read, source]))?;
     let start = Instant::now();
     let copy = workspace::output(&mut scratch.airlock(&["snapshot", "create", source]))?;
     workspace::run(&mut scratch.airlock(&["snapshot", "verify", copy.trim_end()]))?;
