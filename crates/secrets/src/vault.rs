@@ -67,9 +67,14 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
         let held = thread::scope(|scope| {
             let start =
                 |spec| thread::Builder::new().spawn_scoped(scope, move || fetch(spec, true));
-            let fetches: Vec<_> = specs.values().map(start).collect();
-            let finished = specs.iter().zip(fetches).map(|((key, spec), fetch)| {
-                let fetched = fetch.map_err(Refusal::io("start a thread"))?.join();
+            let may_wait = |spec: &Spec| !matches!(spec.source, Source::Variable(..));
+            let threads: Vec<_> =
+                specs.values().map(|spec| may_wait(spec).then(|| start(spec))).collect();
+            let finished = specs.iter().zip(threads).map(|((key, spec), thread)| {
+                let fetched = match thread {
+                    Some(thread) => thread.map_err(Refusal::io("start a thread"))?.join(),
+                    None => Ok(fetch(spec, true)),
+                };
                 match fetched.unwrap_or_else(|_| Err("its source crashed".into())) {
                     Ok(value) => Ok((key.clone(), Held { values: [value].into(), stale: None })),
                     Err(Failure { code, cause }) => {

@@ -10,10 +10,9 @@ use confine::Policy;
 use proxy_core::{Authority, CompanyProxy, Outside};
 use records::{Code, Environment, Refusal};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use store::{Links, PrivateDir, ReadOnce};
 
-use super::bundles::{java_store, pem};
+use super::bundles::{from_pem, java_store, pem};
 use super::company::company_proxies;
 use crate::ApprovedProject;
 use crate::caller::real;
@@ -224,8 +223,7 @@ fn by_variable(project: &ApprovedProject, name: &str) -> Option<Certificates> {
 /// Certificates alone, whatever else is in the file.
 fn read(real: &Path) -> Option<Certificates> {
     let file = ReadOnce::open(real, Links::Refuse, MAX_FILE_SIZE).ok()??;
-    Some(CertificateDer::pem_slice_iter(file.bytes()).flatten().collect())
-        .filter(|all: &Vec<_>| !all.is_empty())
+    Some(from_pem(&String::from_utf8_lossy(file.bytes()))).filter(|all| !all.is_empty())
 }
 
 fn java_stores(project: &ApprovedProject) -> impl Iterator<Item = PathBuf> {
