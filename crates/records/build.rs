@@ -5,7 +5,8 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let version = from_tag().or_else(|| std::env::var("CARGO_PKG_VERSION").ok());
+    let version =
+        from_tag().or_else(from_cargos_tag).or_else(|| std::env::var("CARGO_PKG_VERSION").ok());
     println!("cargo::rustc-env=AIRLOCK_VERSION={}", version.unwrap_or_default());
 }
 
@@ -29,6 +30,18 @@ fn from_tag() -> Option<String> {
         .map(Into::into)
         .or_else(|| git(&["describe", "--tags", "--match=v[0-9]*"]))?;
     Some(tag.strip_prefix('v')?.into())
+}
+
+/// `cargo install --git URL --tag TAG` builds in a clone that has no tags. The one that was asked for
+/// is in Cargo's own copy of the repository, which is that clone's origin.
+fn from_cargos_tag() -> Option<String> {
+    (Path::new("../../.cargo-ok").exists() && Path::new("../../.git").exists()).then_some(())?;
+    git(&["config", "remote.origin.url"]).filter(|url| url.starts_with("file://"))?;
+    let (head, tags) =
+        (git(&["rev-parse", "HEAD"])?, git(&["ls-remote", "origin", "tags/v[0-9]*"])?);
+    let here = tags.lines().filter_map(|line| line.strip_prefix(&head)?.rsplit_once("/tags/v"));
+    let versions = here.map(|(_, version)| version.trim_end_matches("^{}"));
+    versions.min_by_key(|version| version.contains('-')).map(Into::into)
 }
 
 fn watch(name: &str) {
