@@ -46,8 +46,12 @@ pub(crate) fn run(length: Duration) -> Result<()> {
     };
     // The first is never killed. Its answers must all be right, and its memory must level off.
     let (witness, mut others) = (start(0)?, (1..SESSIONS).map(start).collect::<Result<Vec<_>>>()?);
-    let memory =
-        || processes::field(witness.id(), "status", "RssAnon:").context("the witness died");
+    let memory = || {
+        // The session, its shim and the sandbox's init. The others come and go with each call.
+        let lasting = processes::tree(witness.id()).into_iter().take(3);
+        let sizes = lasting.map(|it| processes::field(it, "status", "RssAnon:"));
+        sizes.sum::<Option<u64>>().context("the witness died")
+    };
     let (began, mut kills, mut halfway) = (Instant::now(), 0, None);
     while began.elapsed() < length {
         std::thread::sleep(KILL_EVERY);
