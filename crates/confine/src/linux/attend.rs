@@ -51,6 +51,7 @@ pub(crate) fn connect(
         Ok(socket) => socket,
         Err(errno) => return call.answer(Err(errno)),
     };
+    // A sandbox that clears the flag meanwhile holds up only its own calls: no other shares this thread.
     if rustix::fs::fcntl_getfl(&socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK)) {
         return call.answer(connect(&call, socket));
     }
