@@ -20,11 +20,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [secret, before, after] = [(); 3].map(|()| parts.next().unwrap_or_default());
     let masks = redact::Masks::new([("A", [&Value::new(secret.into())])]);
     let (mut redactor, mut output) = (redact::Redactor::for_holder_of([0]), Vec::new());
-    let input = [before, secret, after].concat();
-    input.chunks(1 + after.len() % 9).for_each(|piece| redactor.push(&masks, piece, &mut output));
+    let breaks = b"\n".repeat(before.len() % 16);
+    let input = [before, &secret.chunks(1).collect::<Vec<_>>().join(&*breaks), after].concat();
+    input.chunks(1 + after.len()).for_each(|piece| redactor.push(&masks, piece, &mut output));
     redactor.finish(&masks, &mut output);
     // One in lower case cannot be part of a mask.
     if secret.len() >= redact::MIN_MASKED && secret.iter().all(u8::is_ascii_lowercase) {
+        output.retain(|byte| !b"\r\n".contains(byte));
         assert!(!output.windows(secret.len()).any(|it| it == secret));
     }
 });

@@ -60,10 +60,13 @@ proptest! {
     }
 
     #[test]
-    fn large_and_small_pieces_mask_alike(
-        secret in SECRET, gaps in vec("[ a-z\n]{0,300}", 1..20), sizes in vec(1..1500usize, 1..6),
+    fn a_wrapped_secret_is_masked_in_pieces_of_any_size(
+        secret in SECRET, as_hex: bool, breaks in "[\r\n]{0,15}",
+        gaps in vec("[ g-z\n]{0,300}", 1..20), sizes in vec(1..3000usize, 1..6),
     ) {
-        let (masks, text) = (masks(&[("S", &secret)]), gaps.join(&secret));
+        let form = if as_hex { hex::encode(&secret) } else { secret.clone() };
+        let wrapped = form.chars().map(String::from).collect::<Vec<_>>().join(&breaks);
+        let (masks, text) = (masks(&[("S", &secret)]), gaps.join(&wrapped));
         let (mut rest, mut sizes) = (text.as_bytes(), sizes.iter().cycle());
         let pieces = std::iter::from_fn(|| rest.split_off(..rest.len().min(*sizes.next()?)));
         let output = streamed(&masks, pieces.take_while(|piece| !piece.is_empty()), false);
@@ -182,5 +185,5 @@ fn nothing_is_held_without_bound_or_for_ever() {
     pause(&mut redactor, &masks, Duration::from_secs(3), &mut output);
     assert_eq!(output, b"postgres");
     redactor.push(&masks, &[b'\n'; 10_000], &mut output);
-    assert!(output.len() > 9_000);
+    assert!(output.len() >= 10_008 - 1024);
 }

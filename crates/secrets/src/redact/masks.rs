@@ -9,6 +9,9 @@ use super::sieve::{Sieve, is_break};
 use super::{MIN_MASKED, forms};
 use crate::Value;
 
+/// Line breaks may make a secret in a stream this many times as long. Memory is bounded by it.
+const MAX_STRETCH: usize = 16;
+
 /// Everything to mask for a set of secrets. `Debug` shows none of it.
 pub struct Masks {
     /// By owner, and for each owner sorted by their bytes.
@@ -63,10 +66,17 @@ impl Masks {
         (!self.find(text).is_empty()).then(|| self.mask(text))
     }
 
-    /// How much text one occurrence can take up, line breaks included. It is rounded, so that it
-    /// gives away no secret's length.
-    pub(super) fn reach(&self) -> usize {
-        if self.patterns.is_empty() { 0 } else { (2 * self.longest).next_power_of_two() }
+    /// How many bytes from one end of a text an occurrence there can take up, line breaks included.
+    /// It is rounded, so that it gives away no secret's length.
+    pub(super) fn reach<'a>(&self, from_the_end: impl Iterator<Item = &'a u8>) -> usize {
+        let mut wanted =
+            if self.patterns.is_empty() { 0 } else { self.longest.next_power_of_two() };
+        let within = from_the_end.take(wanted * MAX_STRETCH).take_while(|byte| {
+            let is_wanted = wanted > 0;
+            wanted = wanted.saturating_sub(usize::from(!is_break(**byte)));
+            is_wanted
+        });
+        within.count()
     }
 
     pub(super) fn has_others_than(&self, owners: &[usize]) -> bool {

@@ -52,14 +52,18 @@ impl Redactor {
     /// Takes more input, and appends to `output` what can now be shown.
     pub fn push(&mut self, masks: &Masks, input: &[u8], output: &mut Vec<u8>) {
         // What was held needs only the start of the input beside it. The rest is searched in place.
-        self.buffer.extend_from_slice(input.get(..masks.reach()).unwrap_or(input));
-        let passed = self.place.pass(masks, &self.buffer, output);
-        if input.len() > masks.reach() {
-            let passed = self.place.pass(masks, input, output);
+        let (held, (start, rest)) = (self.buffer.len(), input.split_at(masks.reach(input.iter())));
+        self.buffer.extend_from_slice(start);
+        if rest.is_empty() {
+            let passed = self.buffer.len() - masks.reach(self.buffer.iter().rev());
+            self.place.pass(masks, (&self.buffer, passed), output);
+            self.buffer.drain(..passed);
+        } else {
+            let passed = input.len() - masks.reach(input.iter().rev());
+            self.place.pass(masks, (&self.buffer, held), output);
+            self.place.pass(masks, (input, passed), output);
             self.buffer.clear();
             self.buffer.extend_from_slice(input.get(passed..).unwrap_or_default());
-        } else {
-            self.buffer.drain(..passed);
         }
         let (end, last) = (self.buffer.len(), self.buffer.last().copied().unwrap_or(b'\n'));
         let word = match masks.has_others_than(&self.own) && !ENDINGS.contains(&last) {
@@ -112,15 +116,12 @@ struct Place {
 }
 
 impl Place {
-    /// Decides what no later input can change, and returns how much that is. The text that is
-    /// searched next must start there.
-    fn pass(&mut self, masks: &Masks, text: &[u8], output: &mut Vec<u8>) -> usize {
-        let beyond_reach = text.len().saturating_sub(masks.reach());
-        if beyond_reach > 0 {
-            self.settle(masks, (text, beyond_reach), output);
-            self.settled -= beyond_reach;
+    /// Leaves behind all before `end`. The text that is searched next must start there.
+    fn pass(&mut self, masks: &Masks, (text, end): (&[u8], usize), output: &mut Vec<u8>) {
+        if end > 0 {
+            self.settle(masks, (text, end), output);
+            self.settled -= end;
         }
-        beyond_reach
     }
 
     /// Decides everything that starts before `end`.
