@@ -8,6 +8,8 @@
     reason = "only the parsers of the files below are used"
 )]
 
+#[path = "../../crates/takeover/src/desktop/gsettings.rs"]
+mod gsettings;
 #[path = "../../crates/takeover/src/desktop/macos.rs"]
 mod macos;
 #[path = "../../crates/takeover/src/setting.rs"]
@@ -23,6 +25,7 @@ use setting::{Endpoint, Setting};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let tools = Tools(text.into());
     let _ = text.split_once('\n').map(|(url, bypass)| proxy_core::CompanyProxy::parse(url, bypass));
+    let _ = gsettings::entry(text);
     let _ = Endpoint::parse(text).map(|it| (it.to_string(), it.local_address()));
     for desktop in [&windows::Windows(&tools) as &dyn Desktop, &macos::Macos(&tools)] {
         for live in desktop.read().into_iter().flat_map(Live::into_values).flatten() {

@@ -1,4 +1,4 @@
-//! Git's configs and trees, which an agent writes.
+//! Git's configs, refs and objects, which an agent writes.
 
 #![no_main]
 #![allow(
@@ -25,6 +25,7 @@ mod sandbox {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = (object::find(bytes, b"a", 20), object::with_unix_line_ends(bytes));
+    let _ = (object::packed_ref(bytes, "a"), object::header_ids(bytes, "parent "));
     replaced::safe_form(b"[core]\n\tbare = false\n", bytes);
     let Some(entries) = git_config::parse(bytes) else { return };
     // What is judged harmless is still so once it has been written and read.

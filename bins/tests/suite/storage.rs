@@ -33,22 +33,54 @@ fn what_release_0_1_stored_still_has_its_effect() {
 #[test]
 fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
     let ways = [
-        ("cat /dev/zero > $state/filler 2> /dev/null || true", "rm $state/filler", "No space left"),
-        ("mount -o remount,ro $state", "mount -o remount,rw $state", "Read-only file system"),
+        (
+            "cat /dev/zero > $state/filler 2> /dev/null || true",
+            "rm $state/filler",
+            "No space left",
+            "full",
+        ),
+        (
+            "mount -o remount,ro $state",
+            "mount -o remount,rw $state",
+            "Read-only file system",
+            "read-only",
+        ),
     ];
-    for (spoil, mend, cause) in ways {
+    for (spoil, mend, cause, state) in ways {
         let script = format!(
             r#"state=~/.local/state; mkdir -p $state; mount -t tmpfs -o size=1m,mode=700 state $state; git init -q
             echo '# One.' > airlock.toml; airlock trust --yes 2> /dev/null; echo old > .envrc; mkfifo ~/go
-            refusal() {{ "$@" 2>&1 | grep '^error' | grep '{cause}' | cut -d: -f1; }}
+            refusal() {{ "$@" 2>&1 | grep "^error.*$state/airlock.*{cause}" | cut -d: -f1; }}
             # It happens while a session runs.
             airlock run -- sh -c 'echo; read x; echo new > .envrc' < ~/go 2> ~/said | {{ exec 3> ~/go; read x; {spoil}; echo >&3; cat; }}
             grep -qE '(not checked|still live).*{cause}' ~/said; cat .envrc
             echo '# Two.' > airlock.toml; refusal airlock trust --yes
             echo '# One.' > airlock.toml; airlock trust --status; refusal airlock run touch ran; test ! -e ran
-            {mend}; airlock run true; cat .envrc; airlock review --keep > /dev/null; cat .envrc"#
+            airlock doctor --json | grep -o 'state/airlock.* is on a file system that is {state}' | cut -d' ' -f9
+            {mend}; airlock doctor > /dev/null; airlock run true; cat .envrc; airlock review --keep > /dev/null; cat .envrc"#
         );
         let Some(ran) = with_own_mounts(&script) else { return };
-        assert_eq!(ran.ok(), "new\nerror[io-failed]\nerror[io-failed]\nold\nnew", "{ran:?}");
+        assert_eq!(
+            ran.ok(),
+            format!("new\nerror[io-failed]\nerror[io-failed]\n{state}\nold\nnew"),
+            "{ran:?}"
+        );
     }
+}
+
+#[test]
+fn a_step_that_a_full_disk_cuts_short_says_how_things_stand_and_can_be_finished() {
+    let script = r#"state=~/.local/state; mkdir -p $state; mount -t tmpfs -o size=1m,mode=700 state $state
+        fill() { cat /dev/zero > $1/filler 2> /dev/null || true; }
+        airlock run -- sh -c 'echo new > .envrc' 2> /dev/null; fill $state
+        airlock allow --save a.test 2>&1 | grep -o 'now needs `airlock trust`'
+        airlock review --keep 2>&1 | grep -o '.envrc is back in its place'
+        rm $state/filler; airlock trust --yes 2> /dev/null; airlock review --keep > /dev/null; airlock run cat .envrc
+
+        mkdir ~/small; mount -t tmpfs -o size=64k,mode=755 small ~/small; cd ~/small
+        echo airlock.local.toml > .gitignore; fill .
+        airlock init 2>&1 | grep -o 'No space left'; rm filler; airlock init"#;
+    let Some(ran) = with_own_mounts(script) else { return };
+    let expected = "now needs `airlock trust`\n.envrc is back in its place\nnew\nNo space left";
+    assert_eq!(ran.ok(), expected, "{ran:?}");
 }

@@ -53,7 +53,7 @@ impl fmt::Display for Event {
             Self::Held { host, port } => format!("holding {host}:{port} for `airlock allow`"),
             Self::Denial { code, subject, reason } => format!("{code} {subject}: {reason}"),
             Self::Tool { name, subcommand, status } => {
-                format!("ran {name} {subcommand}: status {status}")
+                format!("ran {}: status {status}", format!("{name} {subcommand}").trim_end())
             }
             Self::Signature { purpose } => format!("signed {purpose}"),
             Self::Allow { host } => format!("the user allowed {host}"),

@@ -32,7 +32,7 @@ pub fn refusal_for(error: Error) -> Refusal {
         Error::InvalidCommand(_) => (Code::Usage, "Correct the command."),
         Error::NotFound(_) => (
             Code::CommandNotFound,
-            "Check its spelling, your PATH and its `#!` line. Grant what it needs with `--allow-read`.",
+            "Check its spelling, your PATH and its `#!` line. Grant what it needs with `--allow-read`, or a tool's `extra_read`.",
         ),
         Error::NotExecutable { .. } => (
             Code::CommandNotExecutable,

@@ -47,6 +47,13 @@ pub(crate) fn choose(hosts: &[(HostPattern, String)], voice: Voice) -> Vec<HostP
     wanted.map(|(host, _)| host.clone()).collect()
 }
 
+/// Without a terminal, names the hosts that [`choose`] would have asked about.
+pub(crate) fn mention_unasked(hosts: &[(HostPattern, String)], voice: Voice) {
+    for (host, why) in hosts.iter().filter(|_| !ask::is_possible()) {
+        voice.say(escape(&format!("You may want to allow {host} ({why}).")));
+    }
+}
+
 /// Saves those that the user chooses. A failure is said, and stops nothing.
 pub(crate) fn offer(
     caller: &Caller,

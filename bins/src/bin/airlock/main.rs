@@ -51,6 +51,7 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
         Command::Init => {
             let starter = Starter::new(&Caller::current(env)?, &selection)?;
             let chosen = hosts::choose(&starter.suggested_hosts, voice);
+            hosts::mention_unasked(&starter.suggested_hosts, voice);
             let path = starter.write(&chosen)?;
             voice.say(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
             Ok(0)

@@ -1,10 +1,11 @@
 //! What `airlock doctor` finds. It looks at how things are, and repairs nothing.
 
+mod disk;
 mod sandbox;
 
 use records::{Code, Refusal, escape};
 use serde::Serialize;
-use store::Writable;
+use store::{Places, Writable};
 use takeover::Diagnosis;
 
 use crate::mcp::State;
@@ -44,8 +45,10 @@ impl Checkup {
         }
         let checks = [Self::system_proxy, Self::sessions, Self::reviews, Self::servers];
         let results: Vec<_> = checks.iter().map(|check| check(&mut all, caller)).collect();
+        let Places { state, data, runtime, .. } = &caller.places;
         let results = results
             .into_iter()
+            .chain([state, data, runtime].map(|directory| disk::check(directory)))
             .chain([sandbox::check(&mut all, caller, selection), all.project(caller, selection)]);
         results.filter_map(Result::err).for_each(|refusal| all.add(Level::Error, refusal));
         all.findings.sort_by_key(|finding| finding.level);

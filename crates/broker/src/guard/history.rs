@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use session_shim::Sandbox;
 use store::Contents;
 
-use super::object::{find, id_of, with_unix_line_ends};
+use super::object::{find, header_ids, id_of, object_id, packed_ref, with_unix_line_ends};
 use super::{children, read};
 use crate::{Caller, confined_git};
 
@@ -27,13 +27,7 @@ pub(super) fn head(git: &Path, common: &Path) -> Option<String> {
     let Some(name) = text.trim().strip_prefix("ref: ") else { return object_id(&text) };
     let loose =
         read(&common.join(name)).and_then(|text| object_id(&String::from_utf8_lossy(&text)));
-    let packed = || {
-        String::from_utf8_lossy(&read(&common.join("packed-refs"))?)
-            .lines()
-            .find(|line| line.split(' ').nth(1) == Some(name))
-            .and_then(object_id)
-    };
-    loose.or_else(packed)
+    loose.or_else(|| packed_ref(&read(&common.join("packed-refs"))?, name))
 }
 
 /// What every ref names.
@@ -50,12 +44,6 @@ pub(super) fn tips(common: &Path) -> BTreeSet<String> {
         }
     }
     tips
-}
-
-fn object_id(text: &str) -> Option<String> {
-    let id = text.split_whitespace().next()?;
-    ([40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then(|| id.into())
 }
 
 /// Starts git in a directory with nothing in it but where the objects are, so that it reads none of
@@ -194,12 +182,7 @@ impl Objects {
     }
 
     fn fields(&mut self, id: &str, name: &str) -> Vec<String> {
-        let object = self.object(id).unwrap_or_default();
-        let text = String::from_utf8_lossy(&object);
-        text.lines()
-            .take_while(|line| !line.is_empty())
-            .filter_map(|line| object_id(line.strip_prefix(name)?))
-            .collect()
+        header_ids(&self.object(id).unwrap_or_default(), name)
     }
 
     /// The mode and id of each file or link that one of `trees` has at `path`.

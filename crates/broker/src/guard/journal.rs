@@ -311,7 +311,8 @@ impl Journal {
             .metadata()
             .and_then(|meta| std::fs::set_permissions(path, meta.permissions()))
             .and_then(|()| path.metadata());
-        touched.map(|meta| (meta.ctime(), meta.ctime_nsec())).map_err(Refusal::io("read the clock"))
+        let touched = touched.map_err(Refusal::io(format!("write {path:?}")))?;
+        Ok((touched.ctime(), touched.ctime_nsec()))
     }
 }
 

@@ -208,3 +208,10 @@ impl Matcher {
         interest
     }
 }
+
+#[test]
+fn the_manual_lists_every_watched_file() {
+    let (_, list) = include_str!("../../../../docs/git.md").split_once("```text\n").unwrap();
+    let listed: Vec<_> = list.split_whitespace().take_while(|word| *word != "```").collect();
+    assert_eq!(listed, WATCHED.iter().map(|(pattern, _)| *pattern).collect::<Vec<_>>());
+}

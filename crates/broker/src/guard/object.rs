@@ -1,4 +1,4 @@
-//! The formats of git's objects. Pure.
+//! The formats of git's objects and refs. Pure.
 
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
@@ -24,6 +24,26 @@ pub(super) fn find(mut tree: &[u8], name: &[u8], id_size: usize) -> Option<(u32,
             ));
         }
     }
+}
+
+/// The id that `text` starts with.
+pub(super) fn object_id(text: &str) -> Option<String> {
+    let id = text.split_whitespace().next()?;
+    ([40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| id.into())
+}
+
+/// What the ref called `name` stands for in the file `packed-refs`.
+pub(super) fn packed_ref(file: &[u8], name: &str) -> Option<String> {
+    let text = String::from_utf8_lossy(file);
+    text.lines().find(|line| line.split(' ').nth(1) == Some(name)).and_then(object_id)
+}
+
+/// The ids on those lines of a commit's or a tag's header that start with `name`.
+pub(super) fn header_ids(object: &[u8], name: &str) -> Vec<String> {
+    let text = String::from_utf8_lossy(object);
+    let header = text.lines().take_while(|line| !line.is_empty());
+    header.filter_map(|line| object_id(line.strip_prefix(name)?)).collect()
 }
 
 pub(super) fn id_of(kind: &str, bytes: &[u8], length: usize) -> String {

@@ -136,7 +136,8 @@ impl Reviewer {
     /// Puts it back, unless its place has changed since.
     pub fn keep(self) -> Result<(), Refusal> {
         let SetAside { path, contents, left, .. } = &self.file;
-        self.journal.update(|baseline| {
+        let mut news = None;
+        let kept = self.journal.update(|baseline| {
             let now = self.now()?.map(|now| now.digest());
             if now != *left && now != Some(contents.digest()) {
                 let remedy =
@@ -150,10 +151,13 @@ impl Reviewer {
             Spot::open(&path.0, true)
                 .and_then(|spot| spot.put(Some(contents)))
                 .map_err(Refusal::io(format!("write {:?}", path.0)))?;
+            news =
+                Some(format!("{} is back in its place, but that is not on record.", self.name()));
             // So that a session which is still running does not take it away again.
             baseline.accept(&path.0, contents);
             self.journal.shelf()?.settle(&self.file, Reviewed::Kept)
-        })
+        });
+        kept.map_err(|refusal| refusal.with_detail(news))
     }
 
     /// Deletes it for good.

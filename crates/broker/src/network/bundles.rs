@@ -8,19 +8,27 @@ use sha1::{Digest, Sha1};
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
-/// The certificates alone, whatever else is in `text`. The reader in rustls suits keys: it decodes
-/// in constant time, which for a system's roots is a noticeable part of a launch.
-pub(super) fn from_pem(text: &str) -> Vec<CertificateDer<'static>> {
+/// Each certificate in `text`, or `None` for a damaged one. The reader in rustls suits keys: it
+/// decodes in constant time, which for a system's roots is a noticeable part of a launch.
+pub(super) fn from_pem(text: &str) -> Vec<Option<CertificateDer<'static>>> {
+    let decode = |body: String| {
+        let unspaced = || STANDARD.decode(body.split_ascii_whitespace().collect::<String>());
+        let bytes = STANDARD.decode(&body).or_else(|_| unspaced()).ok();
+        bytes.filter(|bytes| !bytes.is_empty()).map(CertificateDer::from)
+    };
     let (mut certificates, mut body) = (Vec::new(), None);
-    for line in text.lines().map(str::trim_ascii_end) {
-        match (line, &mut body) {
-            (BEGIN, _) => body = Some(String::with_capacity(2048)),
-            (END, _) => certificates.extend(body.take().and_then(|it| STANDARD.decode(it).ok())),
-            (_, Some(body)) => body.push_str(line.trim_ascii_start()),
+    for line in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')) {
+        match (line.trim_ascii_end(), &mut body) {
+            (BEGIN, _) => {
+                certificates.extend(body.replace(String::with_capacity(2048)).and(Some(None)))
+            }
+            (END, _) => certificates.extend(body.take().map(decode)),
+            (line, Some(body)) => body.push_str(line),
             (_, None) => {}
         }
     }
-    certificates.into_iter().filter(|it| !it.is_empty()).map(CertificateDer::from).collect()
+    certificates.extend(body.and(Some(None)));
+    certificates
 }
 
 pub(super) fn pem(certificates: &[&CertificateDer<'_>]) -> Vec<u8> {
@@ -72,18 +80,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_whole_certificates_are_read_and_rustls_agrees() {
+    fn certificates_alone_are_read_and_a_damaged_one_is_noticed() {
         let [a, b] = [vec![1; 100], vec![2; 7]].map(CertificateDer::from);
         let [one, two] = [&a, &b].map(|it| String::from_utf8(pem(&[it])).unwrap());
-        let (key, windows) = (one.replace("CERTIFICATE", "PRIVATE KEY"), two.replace('\n', "\r\n"));
-        let text = format!("# A comment\n{one}{key}# {two}{}", windows.trim_end());
-        let theirs: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
-        assert_eq!((from_pem(&text), theirs), (vec![a.clone(), b.clone()], vec![a, b.clone()]));
-
-        let (cut_short, damaged) = (one.replace(END, ""), one.replace("AQ", "?"));
-        assert_eq!(
-            from_pem(&format!("{cut_short}{key}{END}\n{damaged}{BEGIN}\n{END}\n{two}")),
-            [b]
-        );
+        let (key, spaced) = (one.replace("CERTIFICATE", "PRIVATE KEY"), two.replace("Ag", " A g"));
+        for line_end in ["\n", "\r\n", "\r"] {
+            let text = format!("{one}# A comment\n{key}# {two}{spaced}").replace('\n', line_end);
+            let theirs: Vec<_> =
+                CertificateDer::pem_slice_iter(text.as_bytes()).map(Result::ok).collect();
+            assert_eq!(theirs, [Some(a.clone()), Some(b.clone())]);
+            assert_eq!(from_pem(&format!("\u{feff}{}", text.trim_end())), theirs);
+        }
+        for damaged in [one.replace(END, ""), one.replace("AQ", "?"), format!("{BEGIN}\n{END}\n")] {
+            assert_eq!(
+                from_pem(&format!("{damaged}{two}{damaged}")),
+                [None, Some(b.clone()), None]
+            );
+        }
     }
 }

@@ -205,11 +205,12 @@ fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Refusal> {
         let unusable = || {
             file.origin.refuse(
                 Code::ConfigInvalid,
-                "this is not a file of PEM certificates",
-                "Correct the path.",
+                "this is not a file of PEM certificates, or one in it is damaged",
+                "Correct the path, or the file.",
             )
         };
-        roots.extend(read(&place.real).ok_or_else(unusable)?);
+        let whole = read_all(&place.real).and_then(Option::<Certificates>::from_iter);
+        roots.extend(whole.ok_or_else(unusable)?);
     }
     Ok(roots)
 }
@@ -220,10 +221,15 @@ fn by_variable(project: &ApprovedProject, name: &str) -> Option<Certificates> {
     project.writable.influence(&place).is_none().then(|| read(&place.real))?
 }
 
-/// Certificates alone, whatever else is in the file.
-fn read(real: &Path) -> Option<Certificates> {
+/// The certificates in a file, if it has any. A damaged one is `None`.
+fn read_all(real: &Path) -> Option<Vec<Option<CertificateDer<'static>>>> {
     let file = ReadOnce::open(real, Links::Refuse, MAX_FILE_SIZE).ok()??;
-    Some(from_pem(&String::from_utf8_lossy(file.bytes()))).filter(|all| !all.is_empty())
+    let all = from_pem(&String::from_utf8_lossy(file.bytes()));
+    all.iter().any(Option::is_some).then_some(all)
+}
+
+fn read(real: &Path) -> Option<Certificates> {
+    read_all(real).map(|all| all.into_iter().flatten().collect())
 }
 
 fn java_stores(project: &ApprovedProject) -> impl Iterator<Item = PathBuf> {

@@ -46,12 +46,15 @@ impl Starter {
         let ignore = self.root.join(".gitignore");
         ignore_local_file(&ignore).map_err(|error| {
             let cause = format!("could not add {LOCAL_FILE} to {ignore:?}: {error}");
-            Refusal::new(Code::IoFailed, cause, "Make it an ordinary file that you can write.")
+            let remedy = "Make it an ordinary file that you can write, on a disk with free space.";
+            Refusal::new(Code::IoFailed, cause, remedy)
         })?;
         let text = config_layers::starter(|name| exists(&self.root.join(name)));
         let text = config_layers::with_allowed_hosts(&text, hosts).unwrap_or(text);
-        let written =
-            File::create_new(&self.path).and_then(|mut file| file.write_all(text.as_bytes()));
+        let written = File::create_new(&self.path).and_then(|mut file| {
+            // Half a file would stand in the way of the next try.
+            file.write_all(text.as_bytes()).inspect_err(|_| _ = std::fs::remove_file(&self.path))
+        });
         written.map_err(Refusal::io(format!("write {:?}", self.path)))?;
         Ok(self.path)
     }

@@ -10,6 +10,7 @@ pub(crate) mod programs;
 mod review;
 mod root;
 mod save;
+mod urls;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -24,9 +25,9 @@ pub use self::approved::ApprovedProject;
 use self::file::ProjectFile;
 pub(crate) use self::fingerprint::Fingerprint;
 pub use self::init::Starter;
-pub(crate) use self::package_hosts::hosts_in;
 pub use self::review::Review;
 pub(crate) use self::root::repositories;
+pub(crate) use self::urls::hosts_in;
 pub(crate) use self::warnings::STARTUP_FILES;
 use crate::Caller;
 use crate::caller::real;

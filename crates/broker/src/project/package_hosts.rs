@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use records::HostPattern;
 use store::{Links, ReadOnce};
 
+use super::hosts_in;
 use crate::Caller;
 use crate::caller::real;
 use crate::sandbox::search::find_on_path;
@@ -136,19 +137,4 @@ fn cargo_indexes(caller: &Caller) -> impl Iterator<Item = PathBuf> + use<> {
     let home =
         caller.env.non_empty("CARGO_HOME").map_or(caller.places.home.join(".cargo"), PathBuf::from);
     home.join("registry/index").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// One exact host for each web URL, without any password. Never a pattern: the text is hostile.
-pub(crate) fn hosts_in(text: &str) -> impl Iterator<Item = HostPattern> {
-    let urls = ["https://", "http://"].into_iter().flat_map(|scheme| text.split(scheme).skip(1));
-    urls.filter_map(|url| {
-        let authority = url.split(|c: char| c.is_whitespace() || "/\"',|}#?".contains(c)).next()?;
-        let (host, port) =
-            records::Host::from_authority(authority.rsplit('@').next()?.as_bytes()).ok()?;
-        let host = HostPattern::from(host);
-        Some(
-            port.filter(|port| ![80, 443].contains(port))
-                .map_or(host.clone(), |port| host.with_port(port)),
-        )
-    })
 }

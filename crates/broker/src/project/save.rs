@@ -58,7 +58,10 @@ impl Project {
             Some(pending)
                 if was_approved && as_written && pending.changed_programs().next().is_none() =>
             {
-                after.ledger.approve(pending).map(|()| Saved::Approved)
+                let state =
+                    format!("It is saved in {LOCAL_FILE}, which now needs `airlock trust`.");
+                let approved = after.ledger.approve(pending).map(|()| Saved::Approved);
+                approved.map_err(|refusal| refusal.with_detail([state]))
             }
             Some(_) => Ok(Saved::Unapproved),
         }

@@ -2,6 +2,7 @@
 
 mod bus;
 mod gnome;
+mod gsettings;
 mod kde;
 mod macos;
 mod tools;
