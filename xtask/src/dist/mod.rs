@@ -84,10 +84,7 @@ fn try_out(binaries: &Path) -> Result<()> {
 fn install_from_git() -> Result<()> {
     let (prefix, url) = (tempfile::tempdir()?, format!("file://{}", root().display()));
     let mut install = cargo(&["install", "--locked", "--git", &url, "airlock", "--root"]);
-    run(install
-        .arg(prefix.path())
-        .arg("--target-dir")
-        .arg(workspace::target()?)
-        .current_dir(&prefix))?;
+    // In the checkout's target directory, cargo would take what is built there for its own.
+    run(install.arg(prefix.path()).env_remove("CARGO_TARGET_DIR").current_dir(&prefix))?;
     try_out(&prefix.path().join("bin"))
 }
