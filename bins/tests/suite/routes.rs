@@ -119,6 +119,13 @@ fn a_credential_never_reaches_another_host_or_an_unverified_one() {
     rig.write("airlock.local.toml", "network.extra_ca = ['ca.pem']");
     rig.airlock(["trust", "--yes"]).run().ok();
     run(&rig, "true").refused("anchor-unsafe");
+
+    rig.outside("rm airlock.local.toml; (cat ca.pem; head -3 ca.pem) > ~/cut.pem").run().ok();
+    rig.approve("");
+    rig.global("network.extra_ca = ['~/tls/ca.pem']");
+    run(&rig, "true").ok();
+    rig.global("network.extra_ca = ['~/cut.pem']");
+    run(&rig, "true").refused("config-invalid");
 }
 
 #[test]
