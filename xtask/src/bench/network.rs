@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::scratch::Scratch;
 use crate::workspace;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 
 /// Each script prints numbers, and the median counts. `$URL` is the server and `$CURL` its client.
 const BULK: &str = "$CURL -w '%{speed_download}\\n' -o /dev/null $URL/large";

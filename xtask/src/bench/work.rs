@@ -36,8 +36,8 @@ pub(super) fn measure(scratch: &Scratch) -> Result<()> {
     plant_tree(&scratch.home().join("large"), FILES)?;
     println!("\nOrdinary work, against no sandbox. Medians of interleaved rounds.");
     let measures = [
-        ("cargo build, 8 crates", "project", "rm -rf target", "cargo build -q --offline", 7),
-        ("git status, 100000 files", "large", "git status -s", "git status -s", 15),
+        ("cargo build, 8 crates", "project", "rm -rf target", "cargo build -q --offline", 15),
+        ("git status, 100000 files", "large", "git status -s", "git status -s", 61),
     ];
     for (what, directory, before, work, rounds) in measures {
         let directory = scratch.home().join(directory);
