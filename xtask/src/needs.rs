@@ -66,7 +66,9 @@ pub(crate) fn tools() -> Result<OsString> {
 pub(crate) fn cargo_fuzz() -> Result<OsString> {
     let (prefix, path) = own_tools()?;
     if !passes("command -v cargo-fuzz", &path) {
-        workspace::run(cargo(&["install", "cargo-fuzz", "--root"]).arg(&prefix))?;
+        workspace::run(
+            cargo(&["install", "--locked", "cargo-fuzz@0.13.2", "--root"]).arg(&prefix),
+        )?;
     }
     Ok(path)
 }
