@@ -30,6 +30,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(entries) = git_config::parse(bytes) else { return };
     // What is judged harmless is still so once it has been written and read.
     let harmless = git_config::harmless_part(&entries, |_| false);
-    assert_eq!(git_config::parse(git_config::render(&harmless).as_bytes()), Some(harmless));
+    let again = git_config::parse(git_config::render(&harmless).as_bytes());
+    // Only the order of one key's values has a meaning.
+    let by_key = |mut entries: Vec<git_config::Entry>| {
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries
+    };
+    assert_eq!(again.map(by_key), Some(by_key(harmless)));
     git_config::render(&git_config::without_credentials(entries));
 });

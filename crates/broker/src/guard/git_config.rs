@@ -257,4 +257,12 @@ mod tests {
         let entries = vec![(key, " x\n[core]\nfsmonitor = \"y\" ; \\".to_owned())];
         assert_eq!(parse(render(&entries).as_bytes()), Some(entries));
     }
+
+    #[test]
+    fn a_keys_values_keep_their_order_when_its_sections_are_joined() {
+        let entries = parse(b"[a]\nx = 1\ny = 2\n[a]\nx = 3\ny = 4\n").unwrap();
+        let again = parse(render(&entries).as_bytes()).unwrap();
+        let of = |name| values(&again, "a", name).collect::<Vec<_>>();
+        assert_eq!([of("x"), of("y")], [["1", "3"], ["2", "4"]]);
+    }
 }
