@@ -129,6 +129,18 @@ fn a_credential_never_reaches_another_host_or_an_unverified_one() {
 }
 
 #[test]
+fn without_mounts_clients_trust_the_route_and_get_no_more_of_the_runtime_directory() {
+    let rig = Rig::new().on("landlock");
+    let upstream = Upstream::nginx(&rig, NAMES);
+    route(&rig, &upstream.address, "");
+    let script = r#"curl -fsS -o /dev/null https://api.test/; echo curl $?
+        /usr/bin/python3 -c 'import urllib.request as it; it.urlopen("https://api.test/")'; echo python $?
+        bundle=$(readlink -f "$SSL_CERT_FILE"); key=$(dirname "$bundle")/key; test -s "$key" && echo there
+        (echo >> "$bundle"; cat "$key") 2>&1 | grep -c 'Permission denied'"#;
+    assert_eq!(run(&rig, script).ok(), "curl 0\npython 0\nthere\n2");
+}
+
+#[test]
 fn a_credential_travels_in_cleartext_only_to_a_named_loopback_address() {
     let (rig, server) = (Rig::new(), Server::http());
     Upstream::certify(&rig, NAMES);

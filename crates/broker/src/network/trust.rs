@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use confine::Policy;
+use confine::{Backend, Policy};
 use proxy_core::{Authority, CompanyProxy, Outside};
 use records::{Code, Environment, Refusal};
 use rustls::pki_types::CertificateDer;
@@ -96,9 +96,12 @@ impl Trust {
         if !needs_roots {
             return Ok(Self { issued: Some(Issued::default()), ..trust });
         }
-        match runtime.filter(|_| crate::sandbox::backend(&project.config).has_mounts()) {
-            Some(runtime) => trust.cover(project, runtime)?,
-            None => trust.issued = Some(Issued::new(project, &trust.extra)?),
+        match (runtime, crate::sandbox::backend(&project.config)) {
+            (Some(runtime), backend) if backend.has_mounts() => trust.cover(project, runtime)?,
+            (Some(runtime), Backend::Landlock) => {
+                trust.covers = vec![(BUNDLE.into(), trust.blank(runtime, Blank::Bundle)?)];
+            }
+            _ => trust.issued = Some(Issued::new(project, &trust.extra)?),
         }
         runtime.filter(|_| has_routes).map(|it| trust.blank(it, Blank::Authority)).transpose()?;
         Ok(trust)
