@@ -136,7 +136,7 @@ fn without_mounts_clients_trust_the_route_and_get_no_more_of_the_runtime_directo
     let script = r#"curl -fsS -o /dev/null https://api.test/; echo curl $?
         /usr/bin/python3 -c 'import urllib.request as it; it.urlopen("https://api.test/")'; echo python $?
         bundle=$(readlink -f "$SSL_CERT_FILE"); key=$(dirname "$bundle")/key; test -s "$key" && echo there
-        (echo >> "$bundle"; cat "$key") 2>&1 | grep -c 'Permission denied'"#;
+        (echo >> "$bundle" || cat "$key") 2>&1 | grep -c 'Permission denied'"#;
     assert_eq!(run(&rig, script).ok(), "curl 0\npython 0\nthere\n2");
 }
 
