@@ -131,8 +131,13 @@ impl Desktop {
 
     #[track_caller]
     fn signal(&self, role: &str, signal: Signal) -> Process {
-        let process = Process::of(self.pid(role).unwrap());
+        let pid = self.pid(role).unwrap();
+        let process = Process::of(pid);
         rustix::process::pidfd_send_signal(&process.0, signal).unwrap();
+        if signal == Signal::STOP {
+            // When its parent dies, the kernel wakes it only if it has stopped by then.
+            wait_until_stopped(pid);
+        }
         process
     }
 
@@ -190,6 +195,20 @@ impl Process {
     #[track_caller]
     fn wait(&self) {
         assert!(is_ready(&self.0), "the process did not end");
+    }
+}
+
+/// Or gone. Only its parent could be told, so this looks until it is so.
+#[track_caller]
+fn wait_until_stopped(pid: Pid) {
+    let runs = |thread: std::fs::DirEntry| {
+        let stat = std::fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['T', 'Z', 'X']))
+    };
+    let (threads, start) = (format!("/proc/{}/task", pid.as_raw_pid()), std::time::Instant::now());
+    while std::fs::read_dir(&threads).into_iter().flatten().flatten().any(runs) {
+        assert!(start.elapsed() < DEADLINE, "the process did not stop");
+        std::thread::yield_now();
     }
 }
 
