@@ -5,14 +5,14 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let version =
-        from_tag().or_else(from_cargos_tag).or_else(|| std::env::var("CARGO_PKG_VERSION").ok());
+    // The tags of a repository that merely holds a copy of ours say nothing.
+    let is_our_repository = Path::new("../../.git").exists();
+    let tagged = if is_our_repository { from_tag().or_else(from_cargos_tag) } else { None };
+    let version = tagged.or_else(|| std::env::var("CARGO_PKG_VERSION").ok());
     println!("cargo::rustc-env=AIRLOCK_VERSION={}", version.unwrap_or_default());
 }
 
 fn from_tag() -> Option<String> {
-    // The tags of a repository that merely holds a copy of ours say nothing.
-    Path::new("../../.git").exists().then_some(())?;
     ["refs/tags", "packed-refs"].into_iter().for_each(watch);
     (!git(&["tag", "--list", "v[0-9]*"])?.is_empty()).then(|| watch("logs/HEAD"))?;
     // Of several on one commit, a release comes before its candidates.
@@ -35,7 +35,7 @@ fn from_tag() -> Option<String> {
 /// `cargo install --git URL --tag TAG` builds in a clone that has no tags. The one that was asked for
 /// is in Cargo's own copy of the repository, which is that clone's origin.
 fn from_cargos_tag() -> Option<String> {
-    (Path::new("../../.cargo-ok").exists() && Path::new("../../.git").exists()).then_some(())?;
+    Path::new("../../.cargo-ok").exists().then_some(())?;
     git(&["config", "remote.origin.url"]).filter(|url| url.starts_with("file://"))?;
     let (head, tags) =
         (git(&["rev-parse", "HEAD"])?, git(&["ls-remote", "origin", "tags/v[0-9]*"])?);

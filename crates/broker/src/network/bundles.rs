@@ -20,14 +20,19 @@ pub(super) fn from_pem(text: &str) -> Vec<Option<CertificateDer<'static>>> {
     for line in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')) {
         match (line.trim_ascii_end(), &mut body) {
             (BEGIN, _) => {
-                certificates.extend(body.replace(String::with_capacity(2048)).and(Some(None)))
+                // It counts as damaged until its end has been read.
+                certificates.push(None);
+                body = Some(String::with_capacity(2048));
             }
-            (END, _) => certificates.extend(body.take().map(decode)),
+            (END, _) => {
+                if let (Some(body), Some(last)) = (body.take(), certificates.last_mut()) {
+                    *last = decode(body);
+                }
+            }
             (line, Some(body)) => body.push_str(line),
             (_, None) => {}
         }
     }
-    certificates.extend(body.and(Some(None)));
     certificates
 }
 
