@@ -29,12 +29,14 @@ use records::escape_bytes as diagnostic;
 const MAX_MESSAGE: usize = 2048;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(directory) = tempfile::tempdir_in("/dev/shm") else { return };
+    let Ok(directory) = tempfile::tempdir_in("/dev/shm") else {
+        unreachable!("no room in /dev/shm")
+    };
     let server = ServerId { name: "a".into(), scope: Scope::User };
     let file = PinFile::of(&directory.path().join("pins"), &server);
     let voice: Voice = Arc::new(|text| assert!(!text.contains('\x1b')));
     let pinning = pinning::Pinning::open(server, file, voice.clone());
-    let Ok(pinning) = pinning.map_err(|refusal| unreachable!("{refusal}"));
+    let pinning = pinning.unwrap_or_else(|refusal| unreachable!("{refusal}"));
     let (mut gate, mut lines) = (gate::Gate::new(pinning, None, voice), lines::Lines::new(bytes));
     loop {
         match lines.next() {

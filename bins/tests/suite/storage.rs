@@ -2,6 +2,11 @@
 
 use crate::rig::{Ran, Rig, Run, can_be_root};
 
+/// Puts `$state` on a small disk of its own, and defines `fill DIRECTORY`.
+const SMALL_STATE: &str =
+    "state=~/.local/state; mkdir -p $state; mount -t tmpfs -o size=1m,mode=700 state $state
+    fill() { cat /dev/zero > $1/filler 2> /dev/null || true; }";
+
 /// Runs `script` with a home of its own at `/mnt/home`, where it may mount what it likes.
 fn with_own_mounts(script: &str) -> Option<Ran> {
     let rig = can_be_root().then(Rig::current_user)?;
@@ -33,12 +38,7 @@ fn what_release_0_1_stored_still_has_its_effect() {
 #[test]
 fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
     let ways = [
-        (
-            "cat /dev/zero > $state/filler 2> /dev/null || true",
-            "rm $state/filler",
-            "No space left",
-            "full",
-        ),
+        ("fill $state", "rm $state/filler", "No space left", "full"),
         (
             "mount -o remount,ro $state",
             "mount -o remount,rw $state",
@@ -48,7 +48,7 @@ fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
     ];
     for (spoil, mend, cause, state) in ways {
         let script = format!(
-            r#"state=~/.local/state; mkdir -p $state; mount -t tmpfs -o size=1m,mode=700 state $state; git init -q
+            r#"{SMALL_STATE}; git init -q
             echo '# One.' > airlock.toml; airlock trust --yes 2> /dev/null; echo old > .envrc; mkfifo ~/go
             refusal() {{ "$@" 2>&1 | grep "^error.*$state/airlock.*{cause}" | cut -d: -f1; }}
             # It happens while a session runs.
@@ -70,9 +70,7 @@ fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
 
 #[test]
 fn a_step_that_a_full_disk_cuts_short_says_how_things_stand_and_can_be_finished() {
-    let script = r#"state=~/.local/state; mkdir -p $state; mount -t tmpfs -o size=1m,mode=700 state $state
-        fill() { cat /dev/zero > $1/filler 2> /dev/null || true; }
-        airlock run -- sh -c 'echo new > .envrc' 2> /dev/null; fill $state
+    let script = r#"airlock run -- sh -c 'echo new > .envrc' 2> /dev/null; fill $state
         airlock allow --save a.test 2>&1 | grep -o 'now needs `airlock trust`'
         airlock review --keep 2>&1 | grep -o '.envrc is back in its place'
         rm $state/filler; airlock trust --yes 2> /dev/null; airlock review --keep > /dev/null; airlock run cat .envrc
@@ -80,7 +78,7 @@ fn a_step_that_a_full_disk_cuts_short_says_how_things_stand_and_can_be_finished(
         mkdir ~/small; mount -t tmpfs -o size=64k,mode=755 small ~/small; cd ~/small
         echo airlock.local.toml > .gitignore; fill .
         airlock init 2>&1 | grep -o 'No space left'; rm filler; airlock init"#;
-    let Some(ran) = with_own_mounts(script) else { return };
+    let Some(ran) = with_own_mounts(&format!("{SMALL_STATE}; {script}")) else { return };
     let expected = "now needs `airlock trust`\n.envrc is back in its place\nnew\nNo space left";
     assert_eq!(ran.ok(), expected, "{ran:?}");
 }
