@@ -83,6 +83,8 @@ codes! {
     ReviewPending = "review-pending",
     /// A client's entry for an MCP server names an Airlock that is not there.
     McpWrapBroken = "mcp-wrap-broken",
+    /// One of Airlock's own records is damaged, or was written by a later release.
+    StateUnreadable = "state-unreadable",
     /// An input is larger than its stated limit.
     LimitExceeded = "limit-exceeded",
     /// The command does not exist.

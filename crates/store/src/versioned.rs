@@ -1,6 +1,7 @@
 //! JSON files that say which version of their format they are.
 
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use records::{Code, Refusal};
 use serde::de::DeserializeOwned;
@@ -10,6 +11,9 @@ use crate::PrivateDir;
 use crate::private::replace_with;
 
 const MAX_SIZE: usize = 128 << 20;
+
+/// A record that the user has reset is renamed to its old name, this, and a number.
+pub const RESET_SUFFIX: &str = ".unreadable-";
 
 /// A stored format: a JSON object, to which a `version` field is added.
 pub trait Versioned: Serialize + DeserializeOwned {
@@ -38,6 +42,17 @@ impl<T> Loaded<T> {
     }
 }
 
+/// The refusal for a record that is damaged, or of a later version.
+pub fn unreadable(path: &Path) -> Refusal {
+    let word = records::shell_quote(path.as_os_str().as_encoded_bytes());
+    let word = String::from_utf8_lossy(&word);
+    Refusal::new(
+        Code::StateUnreadable,
+        format!("{path:?} is damaged, or was written by a later release of Airlock"),
+        format!("Upgrade Airlock, or go on without it: `airlock doctor --reset-record {word}`"),
+    )
+}
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
     version: u32,
@@ -57,6 +72,15 @@ impl PrivateDir {
                 Loaded::Found(record)
             }
             _ => Loaded::Unreadable,
+        }
+    }
+
+    /// Reads a record, if there is one. One that cannot be read is an error that names it.
+    pub fn read_record<T: Versioned>(&self, name: &str) -> Result<Option<T>, Refusal> {
+        match self.load(name) {
+            Loaded::Found(record) => Ok(Some(record)),
+            Loaded::Missing => Ok(None),
+            Loaded::Unreadable => Err(unreadable(&self.path().join(name))),
         }
     }
 

@@ -50,7 +50,7 @@ pub(super) fn from_sessions(caller: &Caller, common: &Path) -> BTreeSet<String> 
 }
 
 fn directory(caller: &Caller, common: &Path) -> Result<PrivateDir, Refusal> {
-    super::journal::all(caller)?.create_child(crate::sandbox::name_for(common))
+    super::journal::all(caller)?.create_child(store::name_for(common))
 }
 
 #[test]

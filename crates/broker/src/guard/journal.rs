@@ -97,13 +97,13 @@ pub(crate) fn unsettled(caller: &Caller) -> Result<(Vec<PathBuf>, BTreeSet<PathB
 }
 
 fn baseline_name(top: &Path) -> String {
-    crate::sandbox::name_for(top) + ".json"
+    store::name_for(top) + ".json"
 }
 
 impl Journal {
     pub(super) fn open(caller: &Caller, top: &Path) -> Result<Self, Refusal> {
         let all = all(caller)?;
-        let directory = all.create_child(crate::sandbox::name_for(top))?;
+        let directory = all.create_child(store::name_for(top))?;
         Ok(Self {
             caller: caller.clone(),
             top: top.into(),
@@ -115,7 +115,7 @@ impl Journal {
     }
 
     pub(super) fn place_for_large_file(&self) -> Result<PathBuf, Refusal> {
-        Ok(self.directory.create_child("large")?.path().join(crate::service::random_name()?))
+        Ok(self.directory.create_child("large")?.path().join(store::random_name()?))
     }
 
     pub(super) fn shelf(&self) -> Result<Shelf, Refusal> {

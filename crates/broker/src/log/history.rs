@@ -24,7 +24,7 @@ pub struct History {
 impl History {
     /// With `follow`, it can [`wait`](Self::wait) for more.
     pub fn open(caller: &Caller, selection: &Selection, follow: bool) -> Result<Self, Refusal> {
-        Self::named(caller, crate::sandbox::name_for(&Project::root(caller, selection)?), follow)
+        Self::named(caller, store::name_for(&Project::root(caller, selection)?), follow)
     }
 
     /// The takeover's log.

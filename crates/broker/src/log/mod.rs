@@ -73,7 +73,7 @@ impl Log {
         session: String,
         vault: Option<Arc<Vault>>,
     ) -> Self {
-        Self::named(places, crate::sandbox::name_for(root), session, vault)
+        Self::named(places, store::name_for(root), session, vault)
     }
 
     pub(crate) fn named(

@@ -202,7 +202,7 @@ pub(super) fn own_streams() -> Result<Ends, Refusal> {
 /// A directory for secrets' commands, and for certificates.
 pub(super) fn scratch(caller: &Caller) -> Result<Claim, Refusal> {
     let all = PrivateDir::create(&caller.places.data)?.create_child("tmp")?;
-    let claimed = all.claim(&service::random_name()?, |_| Ok(()))?;
+    let claimed = all.claim(&store::random_name()?, |_| Ok(()))?;
     claimed
         .map(|(claim, ())| claim)
         .ok_or("its name is taken")

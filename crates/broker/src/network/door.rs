@@ -36,11 +36,7 @@ impl Door {
                 let (address, listener) = listener
                     .and_then(|it| Ok((it.local_addr()?, it)))
                     .map_err(Refusal::io("start the proxy"))?;
-                let account = format!(
-                    "airlock:{}{}",
-                    crate::service::random_name()?,
-                    crate::service::random_name()?
-                );
+                let account = format!("airlock:{}{}", store::random_name()?, store::random_name()?);
                 policy.host_port(address.port());
                 PROXY_VARIABLES
                     .iter()

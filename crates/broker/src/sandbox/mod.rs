@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use config_layers::{Backend, Config, Origin, PathPattern, SecretSource, Sourced};
 use confine::{Found, Policy};
-use records::{Code, Digest, Refusal};
-use store::{Places, PrivateDir};
+use records::{Code, Refusal};
+use store::{Places, PrivateDir, ProjectState};
 
 pub(crate) use self::reach::{ever_writable, record_reach};
 pub(crate) use self::toolchains::Toolchains;
@@ -159,12 +159,5 @@ impl<'a> Grants<'a> {
 
 /// The directory for all that Airlock keeps for the project at `root`. No sandbox sees it.
 pub(crate) fn holder(places: &Places, root: &Path) -> Result<PrivateDir, Refusal> {
-    PrivateDir::create(&places.data)?.create_child("projects")?.create_child(name_for(root))
-}
-
-/// A file name that stands for the project at `root`.
-pub(crate) fn name_for(root: &Path) -> String {
-    let name = root.file_name().unwrap_or_default().to_string_lossy();
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-    format!("{name}-{:.32}", Digest::of(root.as_os_str().as_encoded_bytes()).to_string())
+    ProjectState::locate(places, root)?.data_directory()
 }

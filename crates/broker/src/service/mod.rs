@@ -38,7 +38,7 @@ pub(crate) struct Seat {
 impl Seat {
     /// Takes the directory called `id`, unless a living session has it.
     pub(crate) fn take(places: &Places, id: &str) -> Result<Option<Self>, Refusal> {
-        let (key, token) = (Token::new(random()?), Token::new(random()?));
+        let (key, token) = (Token::new(store::random_bytes()?), Token::new(store::random_bytes()?));
         let furnish = |directory: &PrivateDir| {
             directory.write_new(KEY_FILE, key.expose().as_bytes())?;
             directory.write_new(PID_FILE, format!("{}\n", std::process::id()).as_bytes())?;
@@ -183,15 +183,6 @@ pub(crate) fn adjust_limits() {
     platform::raise_descriptor_limit();
     // For hosts that dump even an undumpable process.
     let _ = platform::forbid_core_dumps();
-}
-
-pub(crate) fn random_name() -> Result<String, Refusal> {
-    random().map(|bytes| format!("{:016x}", u64::from_le_bytes(bytes)))
-}
-
-fn random<const N: usize>() -> Result<[u8; N], Refusal> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map(|()| bytes).map_err(Refusal::io("draw random bytes"))
 }
 
 /// The directories of the sessions that are running.

@@ -281,7 +281,7 @@ impl Session {
             Guard::settle_earlier(&project)?.lines().iter().for_each(|text| warn(text));
         }
 
-        let id = format!("run-{}", service::random_name()?);
+        let id = format!("run-{}", store::random_name()?);
         let seat = Seat::take(&project.caller.places, &id)?.ok_or(rustix::io::Errno::EXIST);
         let seat = seat.map_err(Refusal::io("create the runtime directory"))?;
         let ((mut common, hidden), toolchains) =

@@ -150,7 +150,7 @@ fn reserve(caller: &Caller, from: &Path, source: &Path) -> Result<Snapshot, Refu
         ));
     }
     store::PrivateDir::create(&caller.places.data)?;
-    store(caller).reserve(&crate::service::random_name()?, source)
+    store(caller).reserve(&store::random_name()?, source)
 }
 
 /// `patterns`, and Airlock's own directories, which hold the copy itself.

@@ -37,7 +37,7 @@ impl SharedTmp {
         };
         let claimed = PrivateDir::create(&places.data)?
             .create_child("tmp")?
-            .claim(&crate::service::random_name()?, furnish)?;
+            .claim(&store::random_name()?, furnish)?;
         let (claim, tmp) =
             claimed.ok_or(Errno::EXIST).map_err(Refusal::io("create the session's /tmp"))?;
         for (policy, writable) in sharers {
