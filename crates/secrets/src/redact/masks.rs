@@ -66,12 +66,21 @@ impl Masks {
         (!self.find(text).is_empty()).then(|| self.mask(text))
     }
 
+    /// The most bytes that a secret can take up in a stream, line breaks included, and be sure to
+    /// be masked. It is rounded, so that it gives away no secret's length.
+    pub fn max_span(&self) -> usize {
+        self.rounded_longest() * MAX_STRETCH
+    }
+
+    fn rounded_longest(&self) -> usize {
+        if self.patterns.is_empty() { 0 } else { self.longest.next_power_of_two() }
+    }
+
     /// How many bytes from one end of a text an occurrence there can take up, line breaks included.
     /// It is rounded, so that it gives away no secret's length.
     pub(super) fn reach<'a>(&self, from_the_end: impl Iterator<Item = &'a u8>) -> usize {
-        let mut wanted =
-            if self.patterns.is_empty() { 0 } else { self.longest.next_power_of_two() };
-        let within = from_the_end.take(wanted * MAX_STRETCH).take_while(|byte| {
+        let mut wanted = self.rounded_longest();
+        let within = from_the_end.take(self.max_span()).take_while(|byte| {
             let is_wanted = wanted > 0;
             wanted = wanted.saturating_sub(usize::from(!is_break(**byte)));
             is_wanted
