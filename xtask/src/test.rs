@@ -22,6 +22,7 @@ const PACKAGES: &[(&str, &str)] = &[
     ("openssh-client", "command -v ssh-agent"),
     ("openssh-server", "command -v sshd"),
     ("procps", "command -v ps"),
+    ("python3-boto3", "/usr/bin/python3 -c 'import boto3'"),
     ("python3-grpcio", "/usr/bin/python3 -c 'import grpc'"),
     ("python3-websockets", "/usr/bin/python3 -c 'import websockets'"),
     ("tinyproxy-bin", "command -v tinyproxy"),

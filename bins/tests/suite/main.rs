@@ -19,6 +19,7 @@ mod processes;
 mod profiles;
 mod programs;
 mod promises;
+mod ranges;
 mod rig;
 mod routes;
 mod secrets;

@@ -174,7 +174,7 @@ fn an_echo_is_masked_compressed_or_not() {
                 && get("/base64").ok().contains("[REDACTED:KEY]")
         );
         assert!(get("/redirect -i").ok().contains("cho: Bearer [REDACTED"));
-        assert!(!get("/ -r 0-19 -H 'Request-Range: x'").ok().contains("range"));
+        assert!(get("/ -r 0-19").ok().contains("\"authorization\":\"Bearer [REDACTED"));
         assert_ne!(get("/cut").status, Some(0));
         assert!(get("/br").ok().contains("error[route-denied]"));
     }

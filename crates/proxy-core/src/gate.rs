@@ -24,6 +24,8 @@ pub trait Session: Send + Sync + 'static {
     fn observe(&self, event: Event);
     /// A new filter that masks secrets, and keeps the length of what it masks.
     fn mask(&self) -> Box<dyn Filter>;
+    /// How many bytes such a filter must see on each side of a byte, to know whether to mask it.
+    fn mask_margin(&self) -> u64;
 }
 
 /// All that one sandbox's proxy is started with.

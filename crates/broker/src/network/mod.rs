@@ -157,6 +157,10 @@ impl proxy_core::Session for Wiring {
     fn mask(&self) -> Box<dyn Filter> {
         Box::new(Masking::new(&self.vault, Redactor::keeping_length()))
     }
+
+    fn mask_margin(&self) -> u64 {
+        self.vault.masks().max_span() as u64
+    }
 }
 
 impl std::fmt::Debug for Wiring {

@@ -16,20 +16,20 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::Sleep;
 
 use super::messages::Messages;
+use super::range::remove_body_checksums;
 use crate::http::Response;
 
 /// Deflate expands at most about a thousandfold, so this bounds what one step can produce.
 const COMPRESSED_STEP: usize = 4096;
 
-/// Turns off each kind of compression that a client can ask for, and ranges, which would let it
-/// fetch an echo in halves.
+/// Turns off each kind of compression that a client can ask for.
 pub(super) fn ask_for_plain_bytes(headers: &mut HeaderMap) {
     let identity = HeaderValue::from_static("identity");
     headers.insert(header::ACCEPT_ENCODING, identity.clone());
-    headers.get_mut("grpc-accept-encoding").into_iter().for_each(|value| *value = identity.clone());
-    _ = [header::SEC_WEBSOCKET_EXTENSIONS, header::RANGE, header::IF_RANGE]
-        .map(|name| headers.remove(name));
-    headers.remove("request-range");
+    if let Some(value) = headers.get_mut("grpc-accept-encoding") {
+        *value = identity;
+    }
+    headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
     if headers.get(header::TE).is_some_and(|value| value != "trailers") {
         headers.remove(header::TE);
     }
@@ -41,21 +41,11 @@ pub(super) fn response(
     mut filter: Box<dyn Filter>,
 ) -> Option<Response> {
     let (mut head, inner) = response.into_parts();
-    let codings = |name: &str| {
-        let values =
-            head.headers.get_all(name).iter().map(|value| value.as_bytes().to_ascii_lowercase());
-        values
-            .filter(|coding| !matches!(&**coding, b"" | b"identity" | b"chunked"))
-            .collect::<Vec<_>>()
-    };
-    if ["transfer-encoding", "grpc-encoding", "sec-websocket-extensions"]
-        .iter()
-        .any(|name| !codings(name).is_empty())
-    {
+    if has_unmaskable_framing(&head.headers) {
         return None;
     }
-    let decoder = match codings("content-encoding").iter().map(Vec::as_slice).collect::<Vec<_>>()[..]
-    {
+    let content_codings = codings(&head.headers, "content-encoding");
+    let decoder = match content_codings.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
         _ if inner.is_end_stream() => None,
         [] => None,
         [b"gzip" | b"x-gzip"] => Some(Decoder::Gzip(Box::new(MultiGzDecoder::new(Vec::new())))),
@@ -63,8 +53,14 @@ pub(super) fn response(
         _ => return None,
     };
     if decoder.is_some() {
-        _ = [header::CONTENT_ENCODING, header::CONTENT_LENGTH]
-            .map(|name| head.headers.remove(name));
+        // These describe the compressed bytes, which the client does not get.
+        head.headers.remove(header::CONTENT_ENCODING);
+        head.headers.remove(header::CONTENT_LENGTH);
+        head.headers.remove(header::CONTENT_RANGE);
+        head.headers.remove(header::ACCEPT_RANGES);
+        head.headers.remove("repr-digest");
+        head.headers.remove("x-goog-hash");
+        remove_body_checksums(&mut head.headers);
     }
     mask_headers(&mut head.headers, &mut *filter);
     let kind = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
@@ -83,7 +79,19 @@ pub(super) fn response(
     Some(Response::from_parts(head, body.boxed_unsync()))
 }
 
-fn mask_headers(headers: &mut HeaderMap, filter: &mut dyn Filter) {
+/// Whether the transfer, or each message in it, is compressed. That is never undone here.
+pub(super) fn has_unmaskable_framing(headers: &HeaderMap) -> bool {
+    let names = ["transfer-encoding", "grpc-encoding", "sec-websocket-extensions"];
+    names.iter().any(|name| !codings(headers, name).is_empty())
+}
+
+/// The values of the header `name` in lower case, less those that leave the bytes as they are.
+fn codings(headers: &HeaderMap, name: &str) -> Vec<Vec<u8>> {
+    let values = headers.get_all(name).iter().map(|value| value.as_bytes().to_ascii_lowercase());
+    values.filter(|coding| !matches!(&**coding, b"" | b"identity" | b"chunked")).collect()
+}
+
+pub(super) fn mask_headers(headers: &mut HeaderMap, filter: &mut dyn Filter) {
     let mut mask = |text: &[u8]| {
         let mut masked = Vec::with_capacity(text.len());
         filter.push(text, &mut masked);

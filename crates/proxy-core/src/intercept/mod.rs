@@ -4,8 +4,10 @@ mod authority;
 mod batched;
 mod framing;
 mod masked;
+mod masked_request;
 mod messages;
 mod pools;
+mod range;
 mod request;
 
 use std::io;

@@ -6,6 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
+use bytes::Bytes;
+use http_body_util::{Either, Empty};
 use hyper::Uri;
 use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
@@ -23,6 +25,9 @@ const KEEP_FOR: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 64;
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(30);
 
+/// The client's body, or none where a request is sent a second time.
+pub(super) type RequestBody = Either<Incoming, Empty<Bytes>>;
+
 /// The upstream is offered what the client speaks. An upgrade needs HTTP/1.1, and gRPC HTTP/2.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -32,10 +37,10 @@ pub(super) enum Protocol {
 }
 
 #[derive(Default)]
-pub(crate) struct Pools([OnceLock<Client<Connector, Incoming>>; 3]);
+pub(crate) struct Pools([OnceLock<Client<Connector, RequestBody>>; 3]);
 
 impl Pools {
-    pub(super) fn of(gate: &Arc<Gate>, protocol: Protocol) -> &Client<Connector, Incoming> {
+    pub(super) fn of(gate: &Arc<Gate>, protocol: Protocol) -> &Client<Connector, RequestBody> {
         let [http1, prefer_http2, cleartext_http2] = &gate.pools.0;
         let pool = match protocol {
             Protocol::Http1 => http1,

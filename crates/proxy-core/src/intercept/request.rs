@@ -3,13 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Either};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode, Uri, Version};
 use records::{Code, Event, Refusal};
 
-use super::pools::{self, Pools, Protocol};
+use super::masked_request::{Destination, MaskedRequest};
+use super::pools::{self, Protocol};
 use super::{Framing, masked};
 use crate::gate::{Failure, Gate};
 use crate::http::Response;
@@ -71,15 +72,17 @@ pub(crate) async fn forward(
     let masks = gate.routes.iter().any(|route| route.credential.is_some() && route.covers(&target));
     readdress(&mut request, &target, secure, wants_websocket)
         .map_err(|error| pools::failure(&target, &error))?;
-    if masks {
-        masked::ask_for_plain_bytes(request.headers_mut());
-    }
     if let Some((name, value)) = credential {
         request.headers_mut().insert(name, value);
     }
 
-    let response = Pools::of(gate, protocol).request(request).await;
-    let mut response = response.map_err(|error| pools::failure(&target, &error))?;
+    let destination = Destination { gate, target: &target, protocol };
+    let (masked_request, mut response) = if masks {
+        let (masked_request, response) = MaskedRequest::send(&destination, request).await?;
+        (Some(masked_request), response)
+    } else {
+        (None, destination.send(request.map(Either::Left)).await?)
+    };
     match (response.status() == StatusCode::SWITCHING_PROTOCOLS, client_upgrade) {
         (false, _) => drop_hop_by_hop(response.headers_mut()),
         (true, None) => {
@@ -99,15 +102,10 @@ pub(crate) async fn forward(
     // An HTTP/1.0 answer would make the client's connection one too. And the reason phrase goes.
     *response.version_mut() = Version::HTTP_11;
     response.extensions_mut().clear();
-    if !masks {
-        return Ok(response.map(|body| body.map_err(io::Error::other).boxed_unsync()));
+    match masked_request {
+        Some(masked_request) => masked_request.respond(&destination, response, gate.session.mask()),
+        None => Ok(response.map(|body| body.map_err(io::Error::other).boxed_unsync())),
     }
-    masked::response(response, gate.session.mask()).ok_or_else(|| {
-        gate.deny(crate::verdict::Denial::new(
-            &target,
-            crate::verdict::Reason::Route(Fault::Unmaskable),
-        ))
-    })
 }
 
 fn header_for(credential: &Credential) -> Result<(HeaderName, HeaderValue), Fault> {

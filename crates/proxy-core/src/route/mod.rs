@@ -61,8 +61,29 @@ pub(crate) enum Fault {
     Cleartext,
     /// The response could hold the credential in a form that cannot be masked.
     Unmaskable,
+    /// The response is a compressed file, and the client would not expect it decompressed.
+    StoredCompressed,
+    /// A range cannot be served both correctly and masked.
+    Range(RangeFault),
     /// The secret has no fresh value.
     NoCredential(Box<Refusal>),
+}
+
+/// Why a request for a range, or a response that is one, is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RangeFault {
+    /// It is malformed, or not in bytes, or two headers disagree.
+    Unreadable,
+    /// With this method, a range could select what is read or what is written.
+    Method,
+    /// Widening it would break the client's signature.
+    Signed,
+    /// The response does not hold the range with its margins, or does not say so.
+    OtherRange,
+    /// The response is a part, though no range was widened for it.
+    Unasked,
+    /// The response is a part of a compressed stream.
+    Compressed,
 }
 
 /// The parts of a request that rules are about.
@@ -178,6 +199,16 @@ impl Fault {
             Self::Ambiguous(_) => "Send a plain path, the real method, and one framing header.",
             Self::Cleartext => "Use https.",
             Self::Unmaskable => "The server must answer uncompressed, or with gzip or deflate.",
+            Self::StoredCompressed => {
+                "Use a client that decompresses, as `curl --compressed` does."
+            }
+            Self::Range(RangeFault::Unreadable) => {
+                "Send one range header, as in `Range: bytes=0-99`."
+            }
+            Self::Range(RangeFault::Signed) => {
+                "Leave the range out of the signature, as a presigned URL does, or ask for no range."
+            }
+            Self::Range(_) => "Ask for the whole object.",
             Self::NoCredential(_) => {
                 "Airlock keeps trying to refresh it. `airlock status` says more."
             }
@@ -195,7 +226,30 @@ impl fmt::Display for Fault {
             Self::Unmaskable => {
                 f.write_str("the response is encoded in a way that cannot be masked")
             }
+            Self::StoredCompressed => {
+                f.write_str("the file is stored compressed, and can be masked only if decompressed")
+            }
+            Self::Range(fault) => fault.fmt(f),
             Self::NoCredential(refusal) => f.write_str(&refusal.cause()),
         }
+    }
+}
+
+impl From<RangeFault> for Fault {
+    fn from(fault: RangeFault) -> Self {
+        Self::Range(fault)
+    }
+}
+
+impl fmt::Display for RangeFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unreadable => "its range is not one plain list of byte ranges",
+            Self::Method => "a range cannot be masked with this method",
+            Self::Signed => "its range is signed, so it cannot be widened for masking",
+            Self::OtherRange => "the server did not answer with the range that masking needs",
+            Self::Unasked => "the server answered with a part that cannot be masked",
+            Self::Compressed => "a range of a compressed response cannot be masked",
+        })
     }
 }
