@@ -27,6 +27,23 @@ pub fn open_without_links(directory: impl AsFd, path: &Path, flags: OFlags) -> R
     fs::openat2(directory, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
+/// Whether files on the file system of `path` keep their inode's number and time of birth for life.
+///
+/// An overlay changes the time when it copies a directory up. FAT, FUSE and network file systems
+/// may make up new numbers at each mount.
+pub fn keeps_file_identities(path: &Path) -> bool {
+    const EXT4: u32 = 0xef53;
+    const XFS: u32 = 0x5846_5342;
+    const BTRFS: u32 = 0x9123_683e;
+    const ZFS: u32 = 0x2fc1_2fc1;
+    const F2FS: u32 = 0xf2f5_2010;
+    const BCACHEFS: u32 = 0xca45_1a4e;
+    const TMPFS: u32 = 0x0102_1994;
+    fs::statfs(path).is_ok_and(|disk| {
+        matches!(disk.f_type as u32, EXT4 | XFS | BTRFS | ZFS | F2FS | BCACHEFS | TMPFS)
+    })
+}
+
 /// Undoes a `chmod` that shut this user out of a file or directory of theirs. It follows no link.
 pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
     let place =

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 /// An inode's number, and its time of birth in seconds and nanoseconds.
 ///
 /// The number alone may be used again at once. The device's number is left out, because it can
-/// change at a reboot. A rename keeps both, and no process can set either.
+/// change at a reboot. A rename keeps both, and on Linux no process can set either.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileId(u64, Option<(i64, i64)>);
 

@@ -11,10 +11,19 @@ mod private;
 mod project;
 mod random;
 mod read;
+mod reset;
 mod rewrite;
 mod socket;
 mod spot;
 mod versioned;
+mod written;
+
+#[cfg(test)]
+#[path = "../../../fixtures/saved.rs"]
+mod saved;
+// The shared test helper names this crate as the other crates do.
+#[cfg(test)]
+extern crate self as store;
 
 pub use anchors::Writable;
 pub use claim::Claim;
@@ -25,6 +34,8 @@ pub use private::{Lock, PrivateDir};
 pub use project::{Arrival, ProjectState, name_for};
 pub use random::{random_bytes, random_name};
 pub use read::{Links, ReadError, ReadOnce};
+pub use reset::RecordPath;
 pub use rewrite::rewrite;
 pub use spot::{Contents, Spot, StoredPath};
 pub use versioned::{Loaded, RESET_SUFFIX, Versioned, unreadable};
+pub use written::OnceWritable;

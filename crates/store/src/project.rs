@@ -1,17 +1,23 @@
 //! Which stored state belongs to which project.
 
+mod registry;
+mod stored;
+
 use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
 
-use crate::{Places, PrivateDir};
+use self::registry::{Lookup, Registry};
+use self::stored::Project;
+use crate::{FileId, OnceWritable, Places, PrivateDir};
 
 /// The state of one project. It follows the project's directory, and not its path.
 #[derive(Debug, Clone)]
 pub struct ProjectState {
     places: Places,
-    name: String,
-    first_root: PathBuf,
+    project: Project,
+    /// The identity of the project's directory, unless the project goes by its path.
+    directory: Option<FileId>,
     arrival: Arrival,
 }
 
@@ -28,39 +34,100 @@ pub enum Arrival {
 
 impl ProjectState {
     /// Finds the state of the project whose real path is `root`, and names it if it is new.
+    ///
+    /// It writes only when something has changed. If nothing is at `root`, the answer is the
+    /// project that was last there.
     pub fn locate(places: &Places, root: &Path) -> Result<Self, Refusal> {
-        Ok(Self {
-            places: places.clone(),
-            name: name_for(root),
-            first_root: root.to_owned(),
-            arrival: Arrival::InPlace,
-        })
+        let registry = Registry::create(places)?;
+        let lookup = registry.look_up(root)?;
+        if lookup.update.is_none() {
+            return Ok(Self::new(places, lookup));
+        }
+        let _lock = registry.lock()?;
+        // Another process may have made the same update while this one waited for the lock.
+        let lookup = registry.look_up(root)?;
+        if lookup.update.as_ref().is_some_and(|update| update.old_root.is_some()) {
+            // The links that sandboxes planted have moved too. This comes first, because the move
+            // is noticed again after a kill only if the registry does not have it yet.
+            OnceWritable::add(places, &[root])?;
+        }
+        registry.apply(root, &lookup)?;
+        Ok(Self::new(places, lookup))
+    }
+
+    /// What [`locate`](Self::locate) would return. It writes nothing, so `root` may be any directory.
+    pub fn peek(places: &Places, root: &Path) -> Result<Self, Refusal> {
+        let lookup = match Registry::open(places)? {
+            Some(registry) => registry.look_up(root)?,
+            None => Lookup::unchanged(Project::first_at(root), None),
+        };
+        Ok(Self::new(places, lookup))
+    }
+
+    /// A refusal for each record of a project's identity that cannot be read.
+    pub fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+        match Registry::open(places)? {
+            Some(registry) => registry.unreadable_records(),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Stops comparing the project's `.git` until [`record_repository`](Self::record_repository).
+    /// Call it before a sandbox starts that could replace that directory.
+    pub fn expect_any_repository(&self) -> Result<(), Refusal> {
+        self.set_repository(None)
+    }
+
+    /// Takes the `.git` directory that is in `root` now for the project's own, so that another in
+    /// its place means another project. Call it only when no sandbox can write the project.
+    ///
+    /// It does nothing if `root` is no longer the project's directory.
+    pub fn record_repository(&self, root: &Path) -> Result<(), Refusal> {
+        if FileId::at(root) != self.directory {
+            return Ok(());
+        }
+        self.set_repository(registry::repository_in(root))
     }
 
     /// The file name of each of the project's directories. It never changes.
     pub fn name(&self) -> &str {
-        &self.name
+        self.project.name.as_str()
     }
 
     /// Where the project was when it got its name.
     pub fn first_root(&self) -> &Path {
-        &self.first_root
+        &self.project.first_root.0
     }
 
-    /// How the project came to be where it is.
+    /// How the project came to be where it is. Once any process has located it there, it is in place.
     pub fn arrival(&self) -> &Arrival {
         &self.arrival
     }
 
     /// The directory for the project's private home, and the like. No sandbox sees it.
     pub fn data_directory(&self) -> Result<PrivateDir, Refusal> {
-        PrivateDir::create(&self.places.data)?.create_child("projects")?.create_child(&self.name)
+        PrivateDir::create(&self.places.data)?.create_child("projects")?.create_child(self.name())
+    }
+
+    fn new(places: &Places, lookup: Lookup) -> Self {
+        let Lookup { project, directory, arrival, .. } = lookup;
+        Self { places: places.clone(), project, directory, arrival }
+    }
+
+    fn set_repository(&self, repository: Option<FileId>) -> Result<(), Refusal> {
+        let Some(directory) = self.directory else { return Ok(()) };
+        Registry::create(&self.places)?.set_repository(directory, &self.project, repository)
     }
 }
 
 /// A file name that stands for `path`.
 pub fn name_for(path: &Path) -> String {
+    name_with_digest(path, Digest::of(path.as_os_str().as_encoded_bytes()))
+}
+
+/// The last part of `path`, for people to read, and then `digest`, which makes the name unique.
+fn name_with_digest(path: &Path, digest: Digest) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-    format!("{name}-{:.32}", Digest::of(path.as_os_str().as_encoded_bytes()).to_string())
+    format!("{name}-{digest:.32}")
 }

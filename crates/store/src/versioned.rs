@@ -84,6 +84,21 @@ impl PrivateDir {
         }
     }
 
+    /// A refusal for each `.json` file in this directory that cannot be read as a `T`.
+    pub fn unreadable_records<T: Versioned>(&self) -> Result<Vec<Refusal>, Refusal> {
+        let mut names = self.names()?;
+        names.sort();
+        let mut refusals = Vec::new();
+        for name in names.iter().filter_map(|name| name.to_str()) {
+            if name.ends_with(".json")
+                && let Err(refusal) = self.read_record::<T>(name)
+            {
+                refusals.push(refusal);
+            }
+        }
+        Ok(refusals)
+    }
+
     /// Replaces a record, as [`write`](Self::write) does.
     pub fn save<T: Versioned>(&self, name: &str, record: &T) -> Result<(), Refusal> {
         let json = serde_json::to_vec_pretty(&Envelope { version: T::VERSION, record });

@@ -96,7 +96,7 @@ fn another_users_directory_is_refused() {
 fn locked_updates_lose_nothing_and_readers_never_see_a_part() {
     let (_temp, directory) = private();
     directory.save("counter", &Counter { count: 0 }).unwrap();
-    let load = || directory.load::<Counter>("counter").found().unwrap().count;
+    let load = || directory.read_record::<Counter>("counter").unwrap().unwrap().count;
     thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use platform::Changes;
 use records::Refusal;
+use store::ProjectState;
 
 use super::{CURRENT, Entry, PREVIOUS, VERSION};
 use crate::{Caller, Project, Selection};
@@ -24,7 +25,8 @@ pub struct History {
 impl History {
     /// With `follow`, it can [`wait`](Self::wait) for more.
     pub fn open(caller: &Caller, selection: &Selection, follow: bool) -> Result<Self, Refusal> {
-        Self::named(caller, store::name_for(&Project::root(caller, selection)?), follow)
+        let project = ProjectState::peek(&caller.places, &Project::root(caller, selection)?)?;
+        Self::named(caller, project.name().into(), follow)
     }
 
     /// The takeover's log.

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use records::{Code, Event, Refusal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use store::{Places, PrivateDir};
+use store::{Places, PrivateDir, ProjectState};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
@@ -72,8 +72,9 @@ impl Log {
         root: &Path,
         session: String,
         vault: Option<Arc<Vault>>,
-    ) -> Self {
-        Self::named(places, store::name_for(root), session, vault)
+    ) -> Result<Self, Refusal> {
+        let project = ProjectState::locate(places, root)?;
+        Ok(Self::named(places, project.name().into(), session, vault))
     }
 
     pub(crate) fn named(
@@ -94,8 +95,10 @@ impl Log {
         if let Some(root) = Project::root(caller, selection)
             .ok()
             .filter(|root| refusal.code() != Code::AnchorUnsafe && safe(root))
+            // The user is about to be shown the refusal, so it is not lost if there is no log.
+            && let Ok(log) = Self::new(&caller.places, &root, String::new(), None)
         {
-            Self::new(&caller.places, &root, String::new(), None).refusal(refusal);
+            log.refusal(refusal);
         }
     }
 

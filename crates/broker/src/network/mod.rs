@@ -67,7 +67,7 @@ impl Wiring {
                 &project.bases.root,
                 session,
                 Some(vault.clone()),
-            ),
+            )?,
             vault,
             reactor: Reactor::start()?,
             authority,

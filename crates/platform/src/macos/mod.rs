@@ -28,6 +28,11 @@ pub fn open_without_links(directory: impl AsFd, path: &Path, flags: OFlags) -> R
     fs::openat(directory, path, (flags - OFlags::NOFOLLOW) | anywhere, Mode::empty())
 }
 
+/// Here a process can set the time of birth of a directory that it can write.
+pub fn keeps_file_identities(_path: &Path) -> bool {
+    false
+}
+
 pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
     let above = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let parent = open_without_links(directory, above, OFlags::DIRECTORY | OFlags::CLOEXEC)?;

@@ -1,0 +1,106 @@
+//! Moves a record out of the way, and keeps its bytes.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use records::{Code, Refusal};
+use rustix::fs::{self, RenameFlags};
+use rustix::io::Errno;
+
+use crate::private::DIRECTORY;
+use crate::{Places, PrivateDir, RESET_SUFFIX};
+
+/// The real path of a file in Airlock's state or data directory.
+#[derive(Debug)]
+pub struct RecordPath {
+    /// The real path of the state or data directory.
+    base: PathBuf,
+    relative: PathBuf,
+}
+
+impl RecordPath {
+    /// Checks that the absolute path `path` names such a file. It reads no record.
+    pub fn new(places: &Places, path: &Path) -> Result<Self, Refusal> {
+        let refuse = |problem: &str| {
+            let remedy = "Give the path that the error named. `airlock doctor` lists them.";
+            Refusal::new(Code::ConfigInvalid, format!("{path:?} {problem}"), remedy)
+        };
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(refuse("does not name a file"));
+        };
+        let cannot_be_found = |error| refuse(&format!("cannot be found: {error}"));
+        // A link in the record's own place is what gets renamed, so only the parent is resolved.
+        let real = parent.canonicalize().map_err(cannot_be_found)?.join(name);
+        let metadata = real.symlink_metadata().map_err(cannot_be_found)?;
+        // A directory that stands in a record's place is one kind of damage.
+        if metadata.is_dir() && real.extension().is_none_or(|extension| extension != "json") {
+            return Err(refuse("is a directory, and not a record"));
+        }
+        for base in [&places.state, &places.data] {
+            if let Ok(base) = base.canonicalize()
+                && let Ok(relative) = real.strip_prefix(&base)
+            {
+                return Ok(Self { relative: relative.to_owned(), base });
+            }
+        }
+        Err(refuse("is not in Airlock's state or data directory"))
+    }
+
+    /// The path from the state or data directory.
+    pub fn relative(&self) -> &Path {
+        &self.relative
+    }
+
+    /// Renames the record as [`PrivateDir::reset_record`] does, and returns its new path.
+    pub fn reset(&self) -> Result<PathBuf, Refusal> {
+        let path = self.base.join(&self.relative);
+        let parent = path.parent().unwrap_or(&self.base);
+        let directory = platform::open_without_links(fs::CWD, parent, DIRECTORY)
+            .map_err(Refusal::io(format!("open {parent:?}")))?;
+        rename_aside(directory.as_fd(), parent, path.file_name().unwrap_or_default())
+    }
+}
+
+impl PrivateDir {
+    /// Renames a record to its name, [`RESET_SUFFIX`] and the first free number. Returns its new path.
+    pub fn reset_record(&self, name: &str) -> Result<PathBuf, Refusal> {
+        rename_aside(self.fd.as_fd(), self.path(), name.as_ref())
+    }
+}
+
+/// `directory` is the open directory at `parent`.
+fn rename_aside(
+    directory: BorrowedFd<'_>,
+    parent: &Path,
+    name: &OsStr,
+) -> Result<PathBuf, Refusal> {
+    let failed = || Refusal::io(format!("rename {:?}", parent.join(name)));
+    let mut number = 0u64;
+    loop {
+        number += 1;
+        let mut new_name = name.to_owned();
+        new_name.push(format!("{RESET_SUFFIX}{number}"));
+        match rename_unless_taken(directory, name, &new_name) {
+            Err(Errno::EXIST) => {}
+            renamed => {
+                renamed.map_err(failed())?;
+                fs::fsync(directory).map_err(failed())?;
+                return Ok(parent.join(new_name));
+            }
+        }
+    }
+}
+
+fn rename_unless_taken(directory: BorrowedFd<'_>, from: &OsStr, to: &OsStr) -> Result<(), Errno> {
+    match fs::renameat_with(directory, from, directory, to, RenameFlags::NOREPLACE) {
+        // Network file systems lack the flag.
+        Err(Errno::INVAL | Errno::NOTSUP) => {}
+        result => return result,
+    }
+    match fs::statat(directory, to, fs::AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(_) => Err(Errno::EXIST),
+        Err(Errno::NOENT) => fs::renameat(directory, from, directory, to),
+        Err(errno) => Err(errno),
+    }
+}
