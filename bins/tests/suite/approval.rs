@@ -1,6 +1,6 @@
 //! Promise 5: unapproved bytes affect nothing, and what is checked is what is used.
 
-use crate::rig::{CANARY, Pty, Rig, Run};
+use crate::rig::{CANARY, Pty, Ran, Rig, Run};
 
 const WIDER: &str = "[agent.filesystem]\nread = ['~/.ssh']\n";
 
@@ -185,7 +185,7 @@ fn a_corrupt_ledger_entry_means_unapproved() {
     let rig = Rig::new();
     for damage in [
         "echo '{' > entry.json",
-        "sed -i 's/\"version\": 1/\"version\": 99/' entry.json",
+        "sed -i 's/\"version\": 2/\"version\": 99/' entry.json",
         "rm entry.json; mkfifo entry.json",
         "rm entry.json; mkdir entry.json",
         "for copy in $(ls | grep -v entry); do echo '# other' > $copy; done",
@@ -234,4 +234,154 @@ fn narrowing_is_not_called_widening_nor_the_reverse() {
         "network.routes = [{ host = 'a.test', allow = ['GET /**'] }]",
         "network.allow = ['a.test']"
     ));
+}
+
+/// A repository with nothing in it but a first commit, on the branch `main`.
+fn repository() -> Rig {
+    let rig = Rig::new();
+    rig.write("~/.gitconfig", "[user]\nname = a\nemail = a@a.test\n");
+    rig.outside("git init -q -b main; git commit -q --allow-empty -m first").run().ok();
+    rig
+}
+
+/// Commits `script`'s changes on a new branch, and approves them.
+fn approve_on_branch(rig: &Rig, branch: &str, script: &str) {
+    let commit =
+        format!("git checkout -q -b {branch}; {script}; git add -A; git commit -qm {branch}");
+    rig.outside(&commit).run().ok();
+    rig.airlock(["trust", "--yes"]).run().ok();
+}
+
+fn run_on_branch(rig: &Rig, branch: &str, script: &str) -> Ran {
+    rig.outside(&format!("git checkout -q {branch}")).run().ok();
+    rig.inside(script).run()
+}
+
+#[test]
+fn switching_between_approved_branches_asks_nothing_until_they_are_revoked() {
+    let rig = repository();
+    for name in ["one", "two"] {
+        approve_on_branch(&rig, name, &format!("echo \"agent.env.A = '{name}'\" > airlock.toml"));
+    }
+    for name in ["one", "two", "one"] {
+        let ran = run_on_branch(&rig, name, "echo $A");
+        assert_eq!(ran.ok(), name);
+        assert_eq!(ran.stderr, "");
+    }
+
+    // A change is shown against the version that was used last, not the one approved last.
+    rig.write("airlock.toml", "agent.env.A = 'three'\n");
+    let ran = rig.inside("true").run();
+    assert!(ran.refused("trust-unapproved").contains("-agent.env.A = 'one'"), "{ran:?}");
+    rig.outside("git checkout -q .; airlock trust --revoke").run().ok();
+    for name in ["one", "two"] {
+        run_on_branch(&rig, name, "true").refused("trust-unapproved");
+    }
+}
+
+#[test]
+fn a_branch_with_no_config_is_approved_once() {
+    let rig = repository();
+    approve_on_branch(&rig, "one", "echo '# One.' > airlock.toml");
+    assert!(
+        run_on_branch(&rig, "main", "true").refused("trust-unapproved").contains("was deleted")
+    );
+    rig.airlock(["trust", "--yes"]).run().ok();
+    for name in ["one", "main", "one", "main"] {
+        run_on_branch(&rig, name, "true").ok();
+    }
+}
+
+#[test]
+fn an_agent_cannot_mix_two_approved_versions_or_pass_off_a_branch_as_approved() {
+    let rig = repository();
+    for name in ["one", "two"] {
+        let script = format!(
+            "echo \"tools.greet.command = ['sh', 'greet.sh'] # {name}\" > airlock.toml
+            echo 'echo {name}' > greet.sh"
+        );
+        approve_on_branch(&rig, name, &script);
+    }
+    assert_eq!(run_on_branch(&rig, "one", "greet").ok(), "one");
+    rig.inside("git checkout two -- greet.sh").run().ok();
+    rig.inside("greet").run().refused("trust-unapproved");
+    rig.outside("git reset -q --hard").run().ok();
+
+    let forge = "echo '# Mine.' >> airlock.toml; git commit -qam mine; git checkout -q -B two";
+    rig.inside(forge).run().ok();
+    rig.inside("greet").run().refused("trust-unapproved");
+}
+
+#[test]
+fn only_the_repo_layer_of_a_repository_can_be_put_back() {
+    let cases = [
+        (repository(), "airlock.toml", true),
+        (repository(), "airlock.local.toml", false),
+        (Rig::new(), "airlock.toml", false),
+    ];
+    for (rig, name, stays_approved) in cases {
+        rig.write("~/.ssh/key", CANARY);
+        rig.write("wider", WIDER);
+        rig.outside(&format!("cp wider {name}; airlock trust --yes; echo > {name}")).run().ok();
+        let narrowed = rig.airlock(["trust", "--yes"]).run();
+        assert_eq!(narrowed.stderr.contains("could put it back"), stays_approved, "{narrowed:?}");
+        let put_back = || {
+            rig.inside(&format!("cp wider {name}")).run().ok();
+            rig.inside("cat ~/.ssh/key").run()
+        };
+        if stays_approved {
+            assert_eq!(put_back().ok(), CANARY);
+            rig.outside("echo > airlock.toml; airlock trust --revoke; airlock trust --yes")
+                .run()
+                .ok();
+        }
+        put_back().refused("trust-unapproved");
+    }
+}
+
+#[test]
+fn the_sixteen_versions_that_were_used_last_stay_approved() {
+    let rig = repository();
+    let status_of = |number: u32| {
+        rig.write("airlock.toml", format!("# {number}\n"));
+        rig.airlock(["trust", "--status"]).run()
+    };
+    for number in 1..=16 {
+        rig.approve(&format!("# {number}\n"));
+    }
+    status_of(1).ok();
+    rig.approve("# 17\n");
+    status_of(2).refused("trust-unapproved");
+    for number in [1, 3, 17] {
+        status_of(number).ok();
+    }
+    let copies = rig.outside("ls ~/.local/state/airlock/trust/* | grep -cv entry").run();
+    assert_eq!(copies.ok(), "16");
+}
+
+#[test]
+fn a_worktree_shares_every_version_and_its_deletion_is_still_a_change() {
+    let rig = repository();
+    for name in ["one", "two"] {
+        approve_on_branch(&rig, name, &format!("echo '# {name}' > airlock.toml"));
+    }
+    rig.outside("git worktree add -q ../tree one").run().ok();
+    let run = |script| rig.inside(script).current_dir(rig.path("~/tree")).run();
+    run("rm airlock.toml").ok();
+    assert!(run("true").refused("trust-unapproved").contains("was deleted"));
+    rig.write("~/tree/airlock.toml", "# two\n");
+    run("true").ok();
+}
+
+#[test]
+fn saving_a_host_leaves_each_branch_approved() {
+    let rig = repository();
+    rig.write(".git/info/exclude", "airlock.local.toml\n.gitignore\n");
+    for name in ["one", "two"] {
+        approve_on_branch(&rig, name, &format!("echo '# {name}' > airlock.toml"));
+        rig.airlock(["allow", "--save", &format!("{name}.test")]).run().ok();
+    }
+    for name in ["one", "two"] {
+        run_on_branch(&rig, name, "true").ok();
+    }
 }

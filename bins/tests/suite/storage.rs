@@ -36,6 +36,17 @@ fn what_release_0_1_stored_still_has_its_effect() {
 }
 
 #[test]
+fn what_release_0_2_stored_still_has_its_effect() {
+    let script = r#"cp -r $FIXTURES/0.2/home/. ~; . $FIXTURES/0.2/project.sh
+        find ~/.local -type d -exec chmod 700 {} +
+        for branch in one two; do git checkout -q $branch; airlock run greet; done
+        git checkout -q main; airlock run echo none
+        echo '# New.' > airlock.toml; airlock run true 2>&1 | grep -o trust-unapproved"#;
+    let Some(ran) = with_own_mounts(script) else { return };
+    assert_eq!(ran.ok(), "one\ntwo\nnone\ntrust-unapproved", "{ran:?}");
+}
+
+#[test]
 fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
     let ways = [
         ("fill $state", "rm $state/filler", "No space left", "full"),

@@ -10,15 +10,18 @@ use crate::{Caller, Project, Selection};
 /// The name of its log, which is no project's.
 pub(crate) const LOG: &str = "takeover";
 
+/// Where Linux, macOS, NixOS and WSL install the desktop's tools. Only an administrator writes there.
+const SYSTEM_DIRECTORIES: &str =
+    "/usr/bin:/bin:/usr/sbin:/sbin:/run/current-system/sw/bin:/mnt/c/Windows/System32";
+
 /// It reads no config, so the settings can be restored whatever has become of that.
 pub fn open_takeover(caller: &Caller) -> Result<Takeover, Refusal> {
     let programs = ["airlock", DAEMON_NAME].map(|name| caller.binary(name));
-    Takeover::open(
-        &caller.places,
-        caller.env.clone(),
-        crate::project::safe_search_path(caller),
-        programs,
-    )
+    // The settings must be restored even if it is not known what sandboxes could write. `on`
+    // refuses in that case, and `doctor` names the record.
+    let search_path =
+        crate::project::safe_search_path(caller).unwrap_or_else(|_| SYSTEM_DIRECTORIES.into());
+    Takeover::open(&caller.places, caller.env.clone(), search_path, programs)
 }
 
 /// What `on` asks for, with the global layer's `[takeover]`.

@@ -1,272 +1,291 @@
-//! The ledger: for each config file, a directory with one entry and the copies that it lists.
+//! The ledger: decides whether a config file and its programs are approved, and records approvals.
 
-use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+mod bundle;
+mod entry;
+mod slot;
 
-use records::{Digest, Refusal, escape_bytes};
-use serde::{Deserialize, Serialize};
-use store::{Loaded, PrivateDir, ReadOnce, Versioned};
+use std::path::Path;
 
-use crate::{diff, worktree};
+use records::{Digest, Refusal};
+use store::{Arrival, Places, PrivateDir};
+
+use self::bundle::Baseline;
+pub use self::bundle::{Approved, Bundle, Pending};
+use self::entry::{Entry, Unreadable, Version};
+use self::slot::Slot;
+use crate::worktree;
 
 /// The most bytes that the programs of one config file may have between them.
 pub const MAX_PROGRAMS_SIZE: usize = 64 << 20;
 
 const LEDGER: &str = "trust";
-const ENTRY: &str = "entry.json";
-
-/// A config file and the project files that it names. They are approved together.
-#[derive(Debug)]
-pub struct Bundle {
-    path: PathBuf,
-    contents: Contents,
-}
-
-/// The config is `None` when there is no such file. Programs are keyed by their path in the project.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Contents {
-    config: Option<Vec<u8>>,
-    programs: BTreeMap<String, Vec<u8>>,
-}
-
-impl Bundle {
-    /// The config file at `path`, whose directory is a real path, as it was read or found missing.
-    pub fn new(
-        path: &Path,
-        config: Option<ReadOnce>,
-        programs: BTreeMap<String, ReadOnce>,
-    ) -> Self {
-        let programs = programs.into_iter().map(|(name, file)| (name, file.into_bytes())).collect();
-        Self {
-            path: path.to_owned(),
-            contents: Contents { config: config.map(ReadOnce::into_bytes), programs },
-        }
-    }
-}
-
-/// Bytes that the user approved. Only [`Ledger::admit`] makes one.
-#[derive(Debug)]
-pub struct Approved(Bundle);
-
-impl Approved {
-    /// The config file's bytes, unless there is no such file.
-    pub fn config(&self) -> Option<&[u8]> {
-        self.0.contents.config.as_deref()
-    }
-
-    /// Each approved program, by its path in the project.
-    pub fn programs(&self) -> &BTreeMap<String, Vec<u8>> {
-        &self.0.contents.programs
-    }
-}
-
-/// A bundle that differs from what was approved.
-#[derive(Debug)]
-pub struct Pending {
-    bundle: Bundle,
-    /// Nothing, if the ledger's entry is damaged.
-    earlier: Option<Contents>,
-}
-
-impl Pending {
-    /// The config file's bytes as they were last approved.
-    pub fn earlier_config(&self) -> Option<&[u8]> {
-        self.earlier.as_ref()?.config.as_deref()
-    }
-
-    /// What happened, as in "airlock.toml was deleted".
-    pub fn summary(&self) -> String {
-        let happened = match (&self.earlier, &self.bundle.contents.config) {
-            (None, _) => "has a damaged record of approval",
-            (Some(_), None) => "was deleted",
-            (Some(Contents { config: None, .. }), _) => "is not approved",
-            (Some(earlier), now) if earlier.config == *now => "names a program that has changed",
-            (Some(_), _) => "has changed",
-        };
-        format!("{} {happened}", self.name())
-    }
-
-    /// The programs that are new or have changed, and whether each is a binary that no diff shows.
-    pub fn changed_programs(&self) -> impl Iterator<Item = (&str, bool)> {
-        let earlier = |name| self.earlier.as_ref().and_then(|earlier| earlier.programs.get(name));
-        let programs = self.bundle.contents.programs.iter();
-        programs
-            .filter(move |(name, bytes)| earlier(*name) != Some(bytes))
-            .map(|(name, bytes)| (name.as_str(), diff::is_binary(bytes)))
-    }
-
-    /// The programs, as they were read.
-    pub fn programs(&self) -> &BTreeMap<String, Vec<u8>> {
-        &self.bundle.contents.programs
-    }
-
-    /// A unified diff of every file that differs, escaped, one line to a string. Without
-    /// `newly_named`, it leaves out files that only unapproved config names: they could be any.
-    pub fn diff(&self, newly_named: bool) -> Vec<String> {
-        let nothing = Contents::default();
-        let (old, new) = (self.earlier.as_ref().unwrap_or(&nothing), &self.bundle.contents);
-        let mut lines = diff::lines(&self.name(), old.config.as_deref(), new.config.as_deref());
-        let names: std::collections::BTreeSet<_> =
-            old.programs.keys().chain(new.programs.keys().filter(|_| newly_named)).collect();
-        for name in names {
-            let [old, new] =
-                [old, new].map(|contents| contents.programs.get(name).map(Vec::as_slice));
-            lines.extend(diff::lines(name, old, new));
-        }
-        lines
-    }
-
-    fn name(&self) -> String {
-        escape_bytes(self.bundle.path.file_name().unwrap_or_default().as_bytes())
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    /// For people: the directory's name is a digest of this.
-    path: String,
-    config: Digest,
-    programs: BTreeMap<String, Digest>,
-    /// The bytes were approved for this worktree's main checkout. Such an entry approves nothing by
-    /// itself; it is there so that deleting the file is seen as a change.
-    inherited: bool,
-}
-
-impl Versioned for Entry {
-    const VERSION: u32 = 1;
-}
 
 /// The approvals of one user.
 #[derive(Debug)]
 pub struct Ledger {
-    state: PathBuf,
-    /// Nothing, until something is approved.
-    entries: Option<PrivateDir>,
+    places: Places,
+}
+
+/// What the ledger has for a config file.
+enum OnRecord {
+    Nothing,
+    /// The project's own entry.
+    Own(Entry),
+    /// The entry of the project that was at this path before. It counts only where a sandbox could
+    /// have swapped the two directories, to be rid of that project's rules.
+    Predecessor(Entry),
+    /// The project's own entry cannot be read.
+    Unreadable(Unreadable),
+}
+
+enum Verdict {
+    /// Approved, and on record as the version last used.
+    Unchanged,
+    /// Approved, and still to be recorded as the version last used.
+    Switched(Version),
+    Unapproved(Baseline),
 }
 
 impl Ledger {
     /// Opens the ledger under Airlock's state directory. It creates nothing.
-    pub fn open(state: &Path) -> Result<Self, Refusal> {
-        let entries =
-            PrivateDir::open(state)?.map(|state| state.child(LEDGER)).transpose()?.flatten();
-        Ok(Self { state: state.to_owned(), entries })
+    pub fn open(places: &Places) -> Result<Self, Refusal> {
+        let ledger = Self { places: places.clone() };
+        // This refuses a directory that others could have written.
+        ledger.entries()?;
+        Ok(ledger)
     }
 
-    /// Whether anything is on record for the config file at `path`.
-    pub fn knows(&self, path: &Path) -> bool {
-        !matches!(self.entry(path), Loaded::Missing)
+    /// Whether the config file at `path` has been approved, and is either there or would be missed.
+    pub fn knows(&self, path: &Path) -> Result<bool, Refusal> {
+        let Some(entries) = self.entries()? else { return Ok(false) };
+        Ok(match on_record(&entries, &Slot::peek(&self.places, path)?)? {
+            OnRecord::Nothing => false,
+            OnRecord::Own(entry) | OnRecord::Predecessor(entry) => {
+                !entry.allows_absence() || path.symlink_metadata().is_ok()
+            }
+            OnRecord::Unreadable(_) => true,
+        })
     }
 
     /// Whether exactly these bytes are approved. A file that is absent and was never approved is.
-    pub fn admit(&self, bundle: Bundle) -> Result<Result<Approved, Pending>, Refusal> {
-        let (earlier, inherited) = match self.recorded(&bundle.path) {
-            Loaded::Found((contents, inherited)) => (Some(contents), inherited),
-            Loaded::Missing => (Some(Contents::default()), false),
-            Loaded::Unreadable => (None, false),
+    ///
+    /// If they were approved while the project had another root, `survives_move_from` is asked
+    /// whether the config still means what it meant there.
+    pub fn admit(
+        &self,
+        bundle: Bundle,
+        survives_move_from: impl Fn(&Path) -> bool,
+    ) -> Result<Result<Approved, Pending>, Refusal> {
+        let mut slot = Slot::peek(&self.places, &bundle.path)?;
+        if matches!(slot.project.arrival(), Arrival::MovedFrom(_)) {
+            slot = Slot::locate(&self.places, &bundle.path)?;
+        }
+        let Some(entries) = self.entries()? else {
+            return Ok(match bundle.contents.config {
+                None => Ok(Approved(bundle)),
+                Some(_) => Err(Pending { bundle, baseline: Baseline::Nothing }),
+            });
         };
-        let unchanged = earlier.as_ref() == Some(&bundle.contents);
-        if unchanged && !inherited {
-            return Ok(Ok(Approved(bundle)));
-        }
-        let main =
-            worktree::in_main_checkout(&bundle.path).and_then(|path| self.recorded(&path).found());
-        if earlier.is_some()
-            && main.is_some_and(|(contents, inherited)| contents == bundle.contents && !inherited)
-        {
-            if !unchanged {
-                self.record(&bundle, true)?;
+        let shared_lock = entries.lock_shared()?;
+        let mut verdict = self.judge(&entries, &slot, &bundle, &survives_move_from)?;
+        drop(shared_lock);
+
+        if matches!(verdict, Verdict::Switched(_)) {
+            let slot = Slot::locate(&self.places, &bundle.path)?;
+            let _lock = entries.lock()?;
+            // Judge again, or an approval that was revoked a moment ago would be written back.
+            verdict = self.judge(&entries, &slot, &bundle, &survives_move_from)?;
+            if let Verdict::Switched(version) = &verdict {
+                record(&entries, &slot, &bundle, version.clone())?;
             }
-            return Ok(Ok(Approved(bundle)));
         }
-        // The main checkout's approval of these bytes is gone, so they are new again.
-        let earlier = if unchanged { Some(Contents::default()) } else { earlier };
-        Ok(Err(Pending { bundle, earlier }))
+        Ok(match verdict {
+            Verdict::Unchanged | Verdict::Switched(_) => Ok(Approved(bundle)),
+            Verdict::Unapproved(baseline) => Err(Pending { bundle, baseline }),
+        })
     }
 
-    /// Approves the bytes that `pending` holds, whatever its files hold by now.
+    /// Approves the bytes that `pending` holds, whatever its files hold by now. An entry that
+    /// cannot be read is renamed first.
     pub fn approve(&self, pending: &Pending) -> Result<(), Refusal> {
-        self.record(&pending.bundle, false)
-    }
-
-    /// Forgets the config file at `path`. Returns whether it was on record.
-    pub fn revoke(&self, path: &Path) -> Result<bool, Refusal> {
-        let known = self.knows(path);
-        if known {
-            self.record(&Bundle { path: path.to_owned(), contents: Contents::default() }, false)?;
-        }
-        Ok(known)
-    }
-
-    /// Copies come first and the entry last, so a crash leaves the old approval or the new.
-    fn record(&self, bundle: &Bundle, inherited: bool) -> Result<(), Refusal> {
-        let entries = PrivateDir::create(&self.state)?.create_child(LEDGER)?;
+        let bundle = &pending.bundle;
+        let slot = Slot::locate(&self.places, &bundle.path)?;
+        let entries = PrivateDir::create(&self.places.state)?.create_child(LEDGER)?;
         let _lock = entries.lock()?;
-        let key = key(&bundle.path);
-        let Some(config) = &bundle.contents.config else {
-            return entries.remove(&key).and_then(|()| entries.sync());
-        };
-        if matches!(self.recorded(&bundle.path), Loaded::Unreadable) {
-            entries.remove(&key)?;
+        if check_entry(&entries, slot.key).is_err() {
+            entry::reset(&entries, slot.key)?;
         }
-        let directory = entries.create_child(&key)?;
-        let mut kept = vec![ENTRY.to_owned()];
-        let mut copy = |bytes: &[u8]| {
-            let digest = Digest::of(bytes);
-            kept.push(digest.to_string());
-            directory.write(&digest.to_string(), bytes).map(|()| digest)
-        };
-        let config = copy(config)?;
-        let programs =
-            bundle.contents.programs.iter().map(|(name, bytes)| Ok((name.clone(), copy(bytes)?)));
-        let programs = programs.collect::<Result<_, Refusal>>()?;
-        let path = bundle.path.to_string_lossy().into_owned();
-        directory.save(ENTRY, &Entry { path, config, programs, inherited })?;
-        entries.sync()?;
-
-        let unused =
-            directory.names()?.into_iter().filter(|name| !kept.iter().any(|kept| name == &**kept));
-        unused.into_iter().try_for_each(|name| directory.remove(name))
+        record(&entries, &slot, bundle, Version::of(&bundle.contents, slot.root()))
     }
 
-    fn entry(&self, path: &Path) -> Loaded<(PrivateDir, Entry)> {
-        match self.entries.as_ref().map_or(Ok(None), |entries| entries.child(key(path))) {
-            Ok(None) => Loaded::Missing,
-            Ok(Some(directory)) => match directory.load(ENTRY) {
-                Loaded::Found(entry) => Loaded::Found((directory, entry)),
-                Loaded::Missing => Loaded::Missing,
-                Loaded::Unreadable => Loaded::Unreadable,
-            },
-            Err(_) => Loaded::Unreadable,
+    /// Forgets every version of the config file at `path`. Returns whether any was on record.
+    pub fn revoke(&self, path: &Path) -> Result<bool, Refusal> {
+        let Some(entries) = self.entries()? else { return Ok(false) };
+        if matches!(on_record(&entries, &Slot::peek(&self.places, path)?)?, OnRecord::Nothing) {
+            return Ok(false);
         }
+        let slot = Slot::locate(&self.places, path)?;
+        let _lock = entries.lock()?;
+        match check_entry(&entries, slot.key) {
+            Ok(()) => entry::remove(&entries, slot.key)?,
+            Err(_) => entry::reset(&entries, slot.key)?,
+        }
+        slot.claim_path()?;
+        Ok(true)
     }
 
-    /// The bytes on record, each checked against its digest, and whether they were inherited.
-    fn recorded(&self, path: &Path) -> Loaded<(Contents, bool)> {
-        let (directory, entry) = match self.entry(path) {
-            Loaded::Found(found) => found,
-            Loaded::Missing => return Loaded::Missing,
-            Loaded::Unreadable => return Loaded::Unreadable,
-        };
-        let copy = |digest: Digest| {
-            let file = directory.read(&digest.to_string(), MAX_PROGRAMS_SIZE).ok()??;
-            (file.digest() == digest).then(|| file.into_bytes())
-        };
-        let programs = entry.programs.into_iter().map(|(name, digest)| Some((name, copy(digest)?)));
-        match (copy(entry.config), programs.collect()) {
-            (config @ Some(_), Some(programs)) => {
-                Loaded::Found((Contents { config, programs }, entry.inherited))
+    /// A refusal for each record in the ledger that cannot be read.
+    pub fn unreadable_records(&self) -> Result<Vec<Refusal>, Refusal> {
+        let mut refusals = slot::unreadable_records(&self.places)?;
+        let Some(entries) = self.entries()? else { return Ok(refusals) };
+        let _lock = entries.lock_shared()?;
+        for name in entries.names()? {
+            if let Ok(key) = Digest::try_from(name.to_string_lossy().into_owned())
+                && let Err(file) = check_entry(&entries, key)
+            {
+                refusals.push(file.into());
             }
-            _ => Loaded::Unreadable,
+        }
+        Ok(refusals)
+    }
+
+    /// Nothing, until something is approved.
+    fn entries(&self) -> Result<Option<PrivateDir>, Refusal> {
+        match PrivateDir::open(&self.places.state)? {
+            Some(state) => state.child(LEDGER),
+            None => Ok(None),
+        }
+    }
+
+    fn judge(
+        &self,
+        entries: &PrivateDir,
+        slot: &Slot<'_>,
+        bundle: &Bundle,
+        survives_move_from: &dyn Fn(&Path) -> bool,
+    ) -> Result<Verdict, Refusal> {
+        let mut wanted = Version::of(&bundle.contents, slot.root());
+        let (entry, is_own) = match on_record(entries, slot)? {
+            OnRecord::Nothing if wanted.config.is_none() => return Ok(Verdict::Unchanged),
+            OnRecord::Nothing => (None, true),
+            OnRecord::Own(entry) => (Some(entry), true),
+            OnRecord::Predecessor(entry) => (Some(entry), false),
+            OnRecord::Unreadable(file) => {
+                return Ok(Verdict::Unapproved(Baseline::Unreadable(file.0)));
+            }
+        };
+
+        let mut approval = entry.as_ref().and_then(|entry| entry.approval_of(&wanted));
+        if let Some(version) = approval
+            && !holds_at(version, slot, survives_move_from)?
+        {
+            approval = None;
+        }
+        if approval.is_none() {
+            wanted.inherited = self.main_checkout_approves(entries, bundle, survives_move_from)?;
+        }
+        let is_approved = approval.is_some() || wanted.inherited;
+        let last_used = entry.as_ref().and_then(|entry| entry.versions.first());
+        let (Some(entry), Some(last_used)) = (&entry, last_used) else {
+            if is_approved {
+                return Ok(Verdict::Switched(wanted));
+            }
+            return Ok(Verdict::Unapproved(Baseline::Nothing));
+        };
+
+        let earlier = match entry.contents(approval.unwrap_or(last_used)) {
+            Ok(contents) => contents,
+            Err(file) if is_own => return Ok(Verdict::Unapproved(Baseline::Unreadable(file.0))),
+            Err(file) => return Err(file.into()),
+        };
+        if is_approved {
+            let is_on_record = *last_used == wanted && slot.last_key()? == slot.key;
+            return Ok(if is_on_record { Verdict::Unchanged } else { Verdict::Switched(wanted) });
+        }
+        let baseline = if wanted.config.is_some() && !holds_at(last_used, slot, survives_move_from)?
+        {
+            // A diff would leave out the unchanged lines, whose paths may now lead elsewhere.
+            Baseline::ApprovedAt(last_used.root.0.clone())
+        } else if earlier == bundle.contents {
+            // These bytes were inherited, and the main checkout's approval is gone.
+            Baseline::Nothing
+        } else {
+            Baseline::LastUsed(earlier)
+        };
+        Ok(Verdict::Unapproved(baseline))
+    }
+
+    /// Whether the bundle is in a worktree whose main checkout has the same bytes approved.
+    fn main_checkout_approves(
+        &self,
+        entries: &PrivateDir,
+        bundle: &Bundle,
+        survives_move_from: &dyn Fn(&Path) -> bool,
+    ) -> Result<bool, Refusal> {
+        let Some(path) = worktree::in_main_checkout(&bundle.path) else { return Ok(false) };
+        let main = Slot::peek(&self.places, &path)?;
+        // An entry that cannot be read approves nothing. The main checkout and `doctor` name it.
+        let OnRecord::Own(entry) = on_record(entries, &main)? else { return Ok(false) };
+        match entry.approval_of(&Version::of(&bundle.contents, main.root())) {
+            Some(version) if entry.contents(version).is_ok() => {
+                holds_at(version, &main, survives_move_from)
+            }
+            _ => Ok(false),
         }
     }
 }
 
-fn key(path: &Path) -> String {
-    Digest::of(path.as_os_str().as_bytes()).to_string()
+fn on_record(entries: &PrivateDir, slot: &Slot<'_>) -> Result<OnRecord, Refusal> {
+    let own = match Entry::read(entries, slot.key, slot.project.first_root()) {
+        Ok(own) => own,
+        Err(file) => return Ok(OnRecord::Unreadable(file)),
+    };
+    let last_key = slot.last_key()?;
+    if last_key != slot.key
+        && entries.path().join(last_key.to_string()).exists()
+        && slot.could_be_swapped()?
+        && let Some(predecessor) = Entry::read(entries, last_key, slot.root())?
+    {
+        return Ok(OnRecord::Predecessor(predecessor));
+    }
+    Ok(own.map_or(OnRecord::Nothing, OnRecord::Own))
 }
 
-#[test]
-fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Entry>("*/entry.json");
+/// Whether the approval of `version` holds where the project is now.
+fn holds_at(
+    version: &Version,
+    slot: &Slot<'_>,
+    survives_move_from: &dyn Fn(&Path) -> bool,
+) -> Result<bool, Refusal> {
+    if version.root.0 == slot.root() {
+        return Ok(true);
+    }
+    Ok(survives_move_from(&version.root.0) && !slot.could_be_swapped()?)
+}
+
+/// Makes `version` the one last used. The caller holds the ledger's lock.
+fn record(
+    entries: &PrivateDir,
+    slot: &Slot<'_>,
+    bundle: &Bundle,
+    version: Version,
+) -> Result<(), Refusal> {
+    let mut earlier = Vec::new();
+    if let Some(entry) = Entry::read(entries, slot.key, slot.project.first_root())?
+        && bundle.keeps_earlier_versions
+    {
+        earlier = entry.versions;
+    }
+    entry::write(entries, slot.key, version, &bundle.contents, earlier)?;
+    slot.claim_path()
+}
+
+/// Reads the entry called `key` and all its copies, if there is one.
+fn check_entry(entries: &PrivateDir, key: Digest) -> Result<(), Unreadable> {
+    // The root at which a version was approved is not needed here.
+    let Some(entry) = Entry::read(entries, key, Path::new("/"))? else { return Ok(()) };
+    for version in &entry.versions {
+        entry.contents(version)?;
+    }
+    Ok(())
 }

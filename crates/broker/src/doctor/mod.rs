@@ -107,7 +107,7 @@ impl Checkup {
     fn project(&mut self, caller: &Caller, selection: &Selection) -> Result<(), Refusal> {
         caller.places.check_directories()?;
         let project = Project::read(caller.clone(), selection)?;
-        if project.is_in_no_project() {
+        if project.is_in_no_project()? {
             return project.users_own().map(drop);
         }
         // First, since until it passes the rest may be the project's own forgeries.

@@ -34,9 +34,7 @@ impl Project {
 
     /// The approved config, with `name` as its one server, and only that server's grants as writable.
     pub(crate) fn approved_for_server(self, name: &Name) -> Result<ApprovedProject, Refusal> {
-        let has_files =
-            self.files.iter().any(|file| file.exists() || self.ledger.knows(&file.path));
-        let mut project = if has_files {
+        let mut project = if self.has_files()? {
             self.approved_with(|known, _| known == name)
         } else {
             self.users_own()

@@ -27,7 +27,7 @@ pub struct Starter {
 impl Starter {
     /// Refuses if the file exists.
     pub fn new(caller: &Caller, selection: &Selection) -> Result<Self, Refusal> {
-        let (root, files) = locate(caller, &Ledger::open(&caller.places.state)?, selection)?;
+        let (root, files) = locate(caller, &Ledger::open(&caller.places)?, selection)?;
         check_not_home(&root, &real(&caller.places.home), false)?;
         let path = files.into_iter().next().map_or_else(|| root.join(REPO_FILE), |(_, path)| path);
         if exists(&path) {

@@ -5,6 +5,7 @@ mod file;
 mod fingerprint;
 mod for_server;
 mod init;
+mod moved;
 mod package_hosts;
 pub(crate) mod programs;
 mod review;
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 use config_layers::{Bases, Config, Document, Layer, McpServer, Name};
 use records::{Code, Refusal};
-use store::Writable;
+use store::{OnceWritable, Writable};
 use trust_ledger::{Approved, Ledger, Pending};
 
 pub use self::approved::ApprovedProject;
@@ -63,7 +64,7 @@ pub struct Project {
 impl Project {
     /// Finds the root, and reads each selected file once.
     pub fn read(caller: Caller, selection: &Selection) -> Result<Self, Refusal> {
-        let ledger = Ledger::open(&caller.places.state)?;
+        let ledger = Ledger::open(&caller.places)?;
         let (root, paths) = locate(&caller, &ledger, selection)?;
         let mut fingerprint = Fingerprint::default();
         let global = match selection {
@@ -73,7 +74,7 @@ impl Project {
         let files = paths.into_iter().map(|(layer, path)| ProjectFile::read(layer, path, &root));
         let files = files.collect::<Result<Vec<_>, _>>()?;
         if let (Selection::File(path), [file]) = (selection, &*files)
-            && !(file.exists() || ledger.knows(&file.path))
+            && !(file.exists() || ledger.knows(&file.path)?)
         {
             let cause = format!("--config {path:?}: there is no such file");
             return Err(Refusal::new(Code::ConfigInvalid, cause, "Correct the path."));
@@ -85,7 +86,7 @@ impl Project {
 
     /// The root alone. It reads no config.
     pub(crate) fn root(caller: &Caller, selection: &Selection) -> Result<PathBuf, Refusal> {
-        locate(caller, &Ledger::open(&caller.places.state)?, selection).map(|(root, _)| root)
+        locate(caller, &Ledger::open(&caller.places)?, selection).map(|(root, _)| root)
     }
 
     /// The project root and the home directory.
@@ -94,10 +95,21 @@ impl Project {
     }
 
     /// Whether the working directory is one where no session would start, such as the home.
-    pub(crate) fn is_in_no_project(&self) -> bool {
-        check_not_home(&self.bases.root, &real(&self.bases.home), false).is_err()
-            || (self.files.iter().all(|file| !file.exists() && !self.ledger.knows(&file.path))
-                && !exists(&self.bases.root.join(".git")))
+    pub(crate) fn is_in_no_project(&self) -> Result<bool, Refusal> {
+        if check_not_home(&self.bases.root, &real(&self.bases.home), false).is_err() {
+            return Ok(true);
+        }
+        Ok(!self.has_files()? && !exists(&self.bases.root.join(".git")))
+    }
+
+    /// Whether a project file exists, or was approved and is missing.
+    fn has_files(&self) -> Result<bool, Refusal> {
+        for file in &self.files {
+            if file.exists() || self.ledger.knows(&file.path)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The files that exist, lowest layer first.
@@ -136,7 +148,7 @@ impl Project {
         let writable = writable.transpose()?;
         let (approved, pending) = self.admit(config.as_ref().ok())?;
         if !pending.is_empty() {
-            return Err(Review::new(&self, approved, pending, config).refusal());
+            return Err(Review::new(&self, approved, pending, config)?.refusal());
         }
         let Self { caller, bases, mut fingerprint, .. } = self;
         for (name, bytes) in approved.values().flat_map(Approved::programs) {
@@ -151,7 +163,10 @@ impl Project {
         let config = self.preview()?;
         self.check_root(Some(&config))?;
         let (approved, pending) = self.admit(Some(&config))?;
-        Ok((!pending.is_empty()).then(|| Review::new(self, approved, pending, Ok(config))))
+        if pending.is_empty() {
+            return Ok(None);
+        }
+        Review::new(self, approved, pending, Ok(config)).map(Some)
     }
 
     /// Forgets every approval of the project's files, and returns those that had one.
@@ -167,14 +182,28 @@ impl Project {
         &self,
         config: Option<&Config>,
     ) -> Result<(ByLayer<Approved>, ByLayer<Pending>), Refusal> {
-        let (mut approved, mut pending) = (ByLayer::new(), ByLayer::new());
+        let hide = config.map_or(&[][..], |config| &config.agent.hide);
+        let home = real(&self.bases.home);
+        let is_in_repository = root::repositories(&self.bases.root, &home, exists).next().is_some();
+        let mut approved = ByLayer::new();
+        let mut pending = ByLayer::new();
         for file in &self.files {
-            match self
-                .ledger
-                .admit(file.bundle(&self.bases, config.map_or(&[], |config| &config.agent.hide))?)?
-            {
-                Ok(bytes) => _ = approved.insert(file.layer, bytes),
-                Err(change) => _ = pending.insert(file.layer, change),
+            let mut bundle = file.bundle(&self.bases, hide)?;
+            // An agent can put back any version that stays approved, so only a file that differs
+            // between branches has more than one.
+            if file.layer == Layer::Repo && is_in_repository {
+                bundle = bundle.keeping_earlier_versions();
+            }
+            let survives_move_from = |old_root: &Path| {
+                moved::means_the_same(file.bytes().unwrap_or_default(), old_root, &self.bases)
+            };
+            match self.ledger.admit(bundle, survives_move_from)? {
+                Ok(bytes) => {
+                    approved.insert(file.layer, bytes);
+                }
+                Err(change) => {
+                    pending.insert(file.layer, change);
+                }
             }
         }
         Ok((approved, pending))
@@ -191,9 +220,9 @@ impl Project {
     }
 
     /// Where the root would be if this one had no project file.
-    fn root_otherwise(&self) -> &Path {
+    fn root_otherwise(&self) -> Result<&Path, Refusal> {
         let counts =
-            |file: &Path| file.parent() != Some(&self.bases.root) && self.ledger.knows(file);
+            |file: &Path| Ok(file.parent() != Some(&self.bases.root) && self.ledger.knows(file)?);
         root::find(&self.caller.directory, &real(&self.bases.home), exists, counts)
     }
 }
@@ -212,17 +241,17 @@ fn writable(caller: &Caller, bases: &Bases, config: &Config) -> Result<Writable,
 
 /// The places that earlier sandboxes could write.
 fn on_record(caller: &Caller) -> Result<impl Iterator<Item = PathBuf> + use<>, Refusal> {
-    let (home, places) =
-        (real(&caller.places.home), crate::sandbox::ever_writable(&caller.places)?);
+    let home = real(&caller.places.home);
+    let places = OnceWritable::read(&caller.places)?.into_paths();
     // One session with the home for its root would otherwise rule out every toolchain for good.
-    Ok(places.into_iter().filter(move |place| !home.starts_with(place)))
+    Ok(places.filter(move |place| !home.starts_with(place)))
 }
 
 /// `PATH`, less each entry that any sandbox has been able to write. It needs no config.
-pub(crate) fn safe_search_path(caller: &Caller) -> std::ffi::OsString {
-    let writable = Writable::default().and_elsewhere(on_record(caller).into_iter().flatten());
+pub(crate) fn safe_search_path(caller: &Caller) -> Result<std::ffi::OsString, Refusal> {
+    let writable = Writable::default().and_elsewhere(on_record(caller)?);
     let bases = Bases { home: caller.places.home.clone(), root: caller.directory.clone() };
-    programs::Programs::new(caller, &bases, &writable, ByLayer::new()).search_path()
+    Ok(programs::Programs::new(caller, &bases, &writable, ByLayer::new()).search_path())
 }
 
 /// As a grant, `/tmp` always means the session's own.
@@ -250,8 +279,8 @@ fn locate(
     // A file on record still counts once it is deleted, or the deletion would go unseen. And one
     // that is to be left out must not choose the root unless it was approved.
     let discover = matches!(selection, Selection::Discover);
-    let counts = |file: &Path| (discover && exists(file)) || ledger.knows(file);
-    let root = root::find(&caller.directory, &home, exists, counts);
+    let counts = |file: &Path| Ok((discover && exists(file)) || ledger.knows(file)?);
+    let root = root::find(&caller.directory, &home, exists, counts)?;
     let files = match selection {
         Selection::Discover => {
             vec![(Layer::Repo, root.join(REPO_FILE)), (Layer::Local, root.join(LOCAL_FILE))]

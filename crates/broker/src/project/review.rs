@@ -18,6 +18,8 @@ pub struct Review<'a> {
     approved: ByLayer<Approved>,
     pending: ByLayer<Pending>,
     config: Result<Config, Refusal>,
+    /// What approval would do to the project root, if that widens anything.
+    move_of_root: Option<String>,
 }
 
 impl<'a> Review<'a> {
@@ -26,8 +28,8 @@ impl<'a> Review<'a> {
         approved: ByLayer<Approved>,
         pending: ByLayer<Pending>,
         config: Result<Config, Refusal>,
-    ) -> Self {
-        Self { project, approved, pending, config }
+    ) -> Result<Self, Refusal> {
+        Ok(Self { project, approved, pending, config, move_of_root: move_of_root(project)? })
     }
 
     /// The diff, then its effect and the warnings, which so stand nearest the question. All escaped.
@@ -100,8 +102,9 @@ impl<'a> Review<'a> {
         let change = PolicyChange::between(&self.earlier_config(), config, bases);
         let changed: Vec<_> = self.pending.values().flat_map(Pending::changed_programs).collect();
         let programs = changed.iter().map(|(name, _)| format!("{name} will run as it is now"));
+        let about_ledger = self.ledger_warnings(&change);
         let effects = [
-            ("Wider:", self.move_of_root().into_iter().chain(change.widenings).collect()),
+            ("Wider:", self.move_of_root.iter().cloned().chain(change.widenings).collect()),
             ("Programs:", programs.collect()),
             ("Changed:", change.others),
             ("Narrower:", change.narrowings),
@@ -113,7 +116,8 @@ impl<'a> Review<'a> {
         let warnings = changed.iter().filter(|(_, binary)| *binary).map(|(name, _)| {
             format!("{name} cannot be shown; approve it only if you know where it came from")
         });
-        let warnings = ("Warnings:", warnings.chain(warnings::about(config, bases)).collect());
+        let warnings = warnings.chain(warnings::about(config, bases)).chain(about_ledger);
+        let warnings = ("Warnings:", warnings.collect());
         for (heading, items) in effects.into_iter().chain([warnings]) {
             if !items.is_empty() {
                 lines.extend([String::new(), heading.into()]);
@@ -123,26 +127,24 @@ impl<'a> Review<'a> {
         lines
     }
 
-    /// A project's first file makes its directory the root, and deleting the last one undoes that.
-    fn move_of_root(&self) -> Option<String> {
-        let Project { bases, files, ledger, .. } = self.project;
-        let was_root = files.iter().any(|file| ledger.knows(&file.path));
-        let (root, other) = (&*bases.root, self.project.root_otherwise());
-        match (was_root, files.iter().any(|file| file.exists())) {
-            _ if root == other => None,
-            (false, true) if other.starts_with(root) => {
-                Some(format!("the agent may now write all of {root:?}, and not only {other:?}"))
-            }
-            (false, true)
-                if [REPO_FILE, LOCAL_FILE].iter().any(|name| ledger.knows(&other.join(name))) =>
-            {
-                Some(format!("the rules of the project {other:?} no longer hold in this directory"))
-            }
-            (true, false) if root.starts_with(other) => {
-                Some(format!("the agent may now write all of {other:?}, which becomes the root"))
-            }
-            _ => None,
+    /// What the user might not expect approval to do, or to leave undone.
+    fn ledger_warnings(&self, change: &PolicyChange) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !change.narrowings.is_empty()
+            && self.pending.values().any(Pending::leaves_earlier_version_approved)
+        {
+            warnings.push(
+                "the earlier version stays approved, for other branches, and an agent could put \
+                 it back; to prevent that, run `airlock trust --revoke` and approve again"
+                    .into(),
+            );
         }
+        for path in self.pending.values().filter_map(Pending::unreadable_record) {
+            warnings.push(format!(
+                "{path:?} cannot be read; approval renames it, and forgets what it approved"
+            ));
+        }
+        warnings
     }
 
     /// The policy as last approved. If that no longer merges, the whole of the new one is a change.
@@ -162,4 +164,33 @@ impl<'a> Review<'a> {
             .or_else(|_| Config::merge(global, bases))
             .unwrap_or_default()
     }
+}
+
+/// A project's first file makes its directory the root, and deleting the last one undoes that.
+fn move_of_root(project: &Project) -> Result<Option<String>, Refusal> {
+    let Project { bases, files, ledger, .. } = project;
+    let root = &*bases.root;
+    let other = project.root_otherwise()?;
+    if root == other {
+        return Ok(None);
+    }
+    let mut was_root = false;
+    for file in files {
+        was_root |= ledger.knows(&file.path)?;
+    }
+    let is_root = files.iter().any(|file| file.exists());
+    let other_has_rules =
+        ledger.knows(&other.join(REPO_FILE))? || ledger.knows(&other.join(LOCAL_FILE))?;
+    Ok(match (was_root, is_root) {
+        (false, true) if other.starts_with(root) => {
+            Some(format!("the agent may now write all of {root:?}, and not only {other:?}"))
+        }
+        (false, true) if other_has_rules => {
+            Some(format!("the rules of the project {other:?} no longer hold in this directory"))
+        }
+        (true, false) if root.starts_with(other) => {
+            Some(format!("the agent may now write all of {other:?}, which becomes the root"))
+        }
+        _ => None,
+    })
 }

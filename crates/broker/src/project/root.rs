@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use records::Refusal;
+
 use super::{LOCAL_FILE, REPO_FILE};
 
 /// The nearest directory upward with a project file, else the git top level, else `directory`.
@@ -10,14 +12,14 @@ pub(super) fn find<'a>(
     directory: &'a Path,
     home: &Path,
     exists: impl Fn(&Path) -> bool,
-    counts: impl Fn(&Path) -> bool,
-) -> &'a Path {
-    let configured = |candidate: &&Path| {
-        let files = [REPO_FILE, LOCAL_FILE].map(|name| candidate.join(name));
-        files.iter().any(|file| counts(file))
-    };
-    let configured = candidates(directory).find(configured);
-    configured.or_else(|| repositories(directory, home, &exists).next()).unwrap_or(directory)
+    counts: impl Fn(&Path) -> Result<bool, Refusal>,
+) -> Result<&'a Path, Refusal> {
+    for candidate in candidates(directory) {
+        if counts(&candidate.join(REPO_FILE))? || counts(&candidate.join(LOCAL_FILE))? {
+            return Ok(candidate);
+        }
+    }
+    Ok(repositories(directory, home, &exists).next().unwrap_or(directory))
 }
 
 /// The top of each repository that holds `directory`, the nearest first. One at or above the home
@@ -46,8 +48,9 @@ mod tests {
             directory,
             home,
             |path| among(files, path),
-            |path| among(files, path) || among(recorded, path),
+            |path| Ok(among(files, path) || among(recorded, path)),
         )
+        .unwrap()
     }
 
     #[test]

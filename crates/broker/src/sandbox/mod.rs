@@ -14,7 +14,7 @@ use confine::{Found, Policy};
 use records::{Code, Refusal};
 use store::{Places, PrivateDir, ProjectState};
 
-pub(crate) use self::reach::{ever_writable, record_reach};
+pub(crate) use self::reach::record_reach;
 pub(crate) use self::toolchains::Toolchains;
 use crate::ApprovedProject;
 use crate::caller::real;
