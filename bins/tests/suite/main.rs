@@ -21,6 +21,7 @@ mod profiles;
 mod programs;
 mod promises;
 mod ranges;
+mod records;
 mod rig;
 mod routes;
 mod secrets;

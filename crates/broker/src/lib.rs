@@ -35,7 +35,7 @@ pub use self::takeover::{open_takeover, play_takeover_role, takeover_request};
 pub use allow::{Saved, allow_now};
 pub use caller::Caller;
 pub use daemon::{Daemon, DaemonEnv, RemoteDaemon};
-pub use doctor::Checkup;
+pub use doctor::{Checkup, ResetRecord};
 pub use guard::{Report, Reviewer};
 pub use log::{Entry, History};
 pub use mcp::{Acceptance, Overview, Reach, Rewrapping, ServerRequest, Subject, run_server};

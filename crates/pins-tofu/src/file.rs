@@ -125,10 +125,14 @@ impl PinFile {
         directory.save(&self.file_name(), &record).map(|()| record.pins)
     }
 
-    /// Deletes the file, so that the server's next use is its first.
+    /// Deletes the file, so that the server's next use is its first. One that cannot be read is
+    /// renamed instead.
     pub fn forget(&self) -> Result<(), Refusal> {
         let directory = PrivateDir::create(&self.directory)?;
         let _lock = directory.lock()?;
+        if self.read_in(&directory).is_err() {
+            return directory.reset_record(&self.file_name()).map(drop);
+        }
         directory.remove(self.file_name()).and_then(|()| directory.sync())
     }
 

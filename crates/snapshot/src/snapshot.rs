@@ -73,6 +73,20 @@ impl Store {
         all.remove(holder.path().file_name().unwrap_or_default())
     }
 
+    /// A refusal for each kept snapshot whose manifest cannot be read.
+    pub fn unreadable_manifests(&self) -> Result<Vec<Refusal>, Refusal> {
+        let mut refusals = Vec::new();
+        let Some(all) = PrivateDir::open(&self.0)? else { return Ok(refusals) };
+        for name in all.names()? {
+            if all.path().join(&name).join(KEPT).exists()
+                && let Some(holder) = all.child(name)?
+            {
+                refusals.extend(holder.read_record::<Manifest>(MANIFEST).err());
+            }
+        }
+        Ok(refusals)
+    }
+
     /// The copy that the real path `path` is, or lies in.
     pub fn copy_holding<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|above| holder_path(above).and_then(Path::parent) == Some(&self.0))
@@ -110,10 +124,12 @@ pub struct Snapshot {
 impl Snapshot {
     fn load(all: PrivateDir, holder: PrivateDir, path: &Path) -> Result<Self, Refusal> {
         let Loaded::Found(manifest) = holder.load(MANIFEST) else {
-            let cause = format!("the manifest of {path:?} is missing or damaged");
+            let file = holder.path().join(MANIFEST);
+            let cause =
+                format!("the manifest {file:?} is missing, damaged, or from a later release");
             return Err(invalid(
                 cause,
-                "Nothing can be proved of it. Remove it, and make another.",
+                "Nothing can be proved of the copy. Delete it with `airlock snapshot remove`, and make another.",
             ));
         };
         Ok(Self { all, holder, path: path.into(), manifest, kept: true, lock: None })

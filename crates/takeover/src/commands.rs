@@ -112,7 +112,7 @@ impl Takeover {
     /// What runs at login. A takeover from an earlier login could no longer reach the settings.
     pub fn repair(&self) -> Result<(), Refusal> {
         let is_elsewhere = |it: Journal| it.wanted && it.bus != self.tools.buses().next();
-        match self.has_supervisor() && self.journal().found().is_some_and(is_elsewhere) {
+        match self.has_supervisor() && self.readable_journal().is_some_and(is_elsewhere) {
             true => self.off(),
             false => self.status().map(drop),
         }
@@ -121,23 +121,43 @@ impl Takeover {
     /// Like [`off`](Self::off). It also clears a setting that names a dead port of Airlock's and is
     /// in no journal, and returns whether there was one.
     pub fn reset(&self) -> Result<bool, Refusal> {
-        self.off()?;
-        let locked = self.lock()?;
-        let last = self.journal().found();
-        let orphan = last
-            .as_ref()
-            .is_none_or(Journal::is_over)
-            .then(|| self.orphan(last.as_ref()))
-            .flatten();
-        orphan.map_or(Ok(false), |mut it| locked.settle(&mut it, Health::Failing).map(|()| true))
+        self.end()?;
+        self.clear_orphan(&self.lock()?)
     }
 
     /// Restores the settings, and returns once the processes have gone.
     pub fn off(&self) -> Result<(), Refusal> {
+        self.end()?;
+        self.refuse_unreadable_journal(&self.lock()?)
+    }
+
+    /// Clears a setting that names a dead port of Airlock's and is in no journal that can be read.
+    /// Returns whether there was one.
+    pub(crate) fn clear_orphan(&self, locked: &Locked<'_>) -> Result<bool, Refusal> {
+        let last = self.readable_journal();
+        if last.as_ref().is_some_and(|journal| !journal.is_over()) {
+            return Ok(false);
+        }
+        let Some(mut orphan) = self.orphan(last.as_ref()) else { return Ok(false) };
+        locked.settle(&mut orphan, Health::Failing)?;
+        Ok(true)
+    }
+
+    /// Names a journal that cannot be read, but first makes sure that the user is not left offline.
+    fn refuse_unreadable_journal(&self, locked: &Locked<'_>) -> Result<(), Refusal> {
+        let Err(refusal) = self.check_journal() else { return Ok(()) };
+        if self.clear_orphan(locked)? {
+            let note = "The system's proxy was a dead port of Airlock's, so now none is set.";
+            return Err(refusal.with_detail([note.to_owned()]));
+        }
+        Err(refusal)
+    }
+
+    fn end(&self) -> Result<(), Refusal> {
         // One that is stopped may hold the lock.
         self.signal(&self.pids(), Signal::CONT);
         let locked = self.lock()?;
-        let mut journal = self.journal().found();
+        let mut journal = self.readable_journal();
         if let Some(journal) = &mut journal {
             (journal.wanted, journal.ending) = (false, None);
             // If this fails too, the proxy keeps serving, and tries again.
@@ -158,11 +178,13 @@ impl Takeover {
     /// Brings the settings in line with how things are, and says how that is.
     pub fn status(&self) -> Result<Status, Refusal> {
         // Before the lock, which the supervisor may need sooner.
-        let running = self.journal().found().filter(|_| self.has_supervisor());
+        let running = self.readable_journal().filter(|_| self.has_supervisor());
         let is_down = |it: &Journal| (0..probe::FAILURES).all(|_| !probe::is_served(it));
         let failing = running.filter(is_down).map(|journal| journal.instance);
         let locked = self.lock()?;
-        let (mut journal, pids) = (self.journal().found(), self.pids());
+        self.refuse_unreadable_journal(&locked)?;
+        let mut journal = self.read_journal()?;
+        let pids = self.pids();
         match &mut journal {
             Some(journal)
                 if failing.as_ref() == Some(&journal.instance) && self.has_supervisor() =>
@@ -194,7 +216,7 @@ impl Takeover {
 
     /// Looks at the live settings and at what answers, and changes nothing.
     pub fn diagnose(&self) -> Vec<Diagnosis> {
-        let journal = self.journal().found();
+        let journal = self.readable_journal();
         let open = journal.as_ref().filter(|it| !it.is_over());
         let tools = open.map_or(self.tools.clone(), |it| self.tools.for_journal(it));
         let live = self.desktops(journal.as_ref()).map(|it| (it, it.open(&tools).read()));
@@ -216,7 +238,7 @@ impl Takeover {
             let (is_dead, is_ours) = match open.filter(|it| it.proxy() == proxy) {
                 Some(journal) => ((0..probe::FAILURES).all(|_| !probe::is_served(journal)), true),
                 None => {
-                    let is_ours = proxy == Endpoint::ours(last_port(journal.as_ref()));
+                    let is_ours = proxy == Endpoint::ours(self.last_port(journal.as_ref()));
                     (probe::ask(address) == Answer::Nothing, is_ours && open.is_none())
                 }
             };
@@ -241,7 +263,7 @@ impl Takeover {
 
     /// A journal for a setting that names a dead port of ours, and has none.
     fn orphan(&self, last: Option<&Journal>) -> Option<Journal> {
-        let port = Some(last_port(last))
+        let port = Some(self.last_port(last))
             .filter(|it| probe::ask(probe::address(*it)) == Answer::Nothing)?;
         self.desktops(last).find_map(|desktop| self.adopt(desktop, port))
     }
@@ -292,10 +314,6 @@ pub(crate) fn repair(locked: &Locked<'_>, journal: &mut Journal) -> Result<(), R
         Some(Answer::Airlock(instance)) if instance != journal.instance => Ok(()),
         _ => locked.settle(journal, Health::Failing),
     }
-}
-
-fn last_port(journal: Option<&Journal>) -> u16 {
-    journal.map_or(DEFAULT_PORT, |journal| journal.port)
 }
 
 fn unreadable() -> Refusal {

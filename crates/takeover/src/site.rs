@@ -9,6 +9,7 @@ use records::{Environment, Refusal};
 use serde::{Deserialize, Serialize};
 use store::{Loaded, Lock, Places, PrivateDir, Versioned};
 
+use crate::commands::DEFAULT_PORT;
 use crate::desktop::Tools;
 use crate::journal::{Ending, Journal};
 use crate::login;
@@ -29,9 +30,12 @@ pub struct Takeover {
     running: PrivateDir,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// A cache of what the supervisor knows. Each new supervisor replaces it.
+#[derive(Serialize, Deserialize)]
 struct Pids {
     pids: BTreeMap<Role, u32>,
+    /// The takeover's port, so that a dead setting can be recognised without the journal.
+    port: Option<u16>,
 }
 
 impl Versioned for Pids {
@@ -70,8 +74,39 @@ impl Takeover {
     }
 
     /// It is replaced whole, so reading needs no lock.
-    pub(crate) fn journal(&self) -> Loaded<Journal> {
-        self.directory.load(JOURNAL)
+    pub(crate) fn read_journal(&self) -> Result<Option<Journal>, Refusal> {
+        self.directory.read_record(JOURNAL)
+    }
+
+    /// The journal, if there is one that can be read. This is for the code that restores the
+    /// settings, which must go on without it. The user's commands then report the error.
+    pub(crate) fn readable_journal(&self) -> Option<Journal> {
+        self.read_journal().unwrap_or(None)
+    }
+
+    /// Refuses if there is a journal that cannot be read.
+    pub fn check_journal(&self) -> Result<(), Refusal> {
+        self.read_journal().map(drop)
+    }
+
+    /// A refusal for each of the takeover's records that is in use and cannot be read.
+    pub fn unreadable_records(&self) -> Vec<Refusal> {
+        let mut refusals = Vec::from_iter(self.check_journal().err());
+        if self.has_supervisor() {
+            refusals.extend(self.running.read_record::<Pids>(PIDS).err());
+        }
+        refusals
+    }
+
+    /// The port of the last takeover.
+    pub(crate) fn last_port(&self, journal: Option<&Journal>) -> u16 {
+        if let Some(journal) = journal {
+            return journal.port;
+        }
+        match self.running.load(PIDS) {
+            Loaded::Found(Pids { port: Some(port), .. }) => port,
+            _ => DEFAULT_PORT,
+        }
     }
 
     pub(crate) fn has_supervisor(&self) -> bool {
@@ -79,12 +114,17 @@ impl Takeover {
     }
 
     pub(crate) fn pids(&self) -> BTreeMap<Role, u32> {
-        let pids = self.has_supervisor().then(|| self.running.load::<Pids>(PIDS).found());
-        pids.flatten().unwrap_or_default().pids
+        if self.has_supervisor()
+            && let Loaded::Found(Pids { pids, .. }) = self.running.load(PIDS)
+        {
+            return pids;
+        }
+        // A supervisor that cannot be signalled still ends when it sees that the journal has.
+        BTreeMap::new()
     }
 
-    pub(crate) fn record_pids(&self, pids: &BTreeMap<Role, u32>) -> Result<(), Refusal> {
-        self.running.save_quickly(PIDS, &Pids { pids: pids.clone() })
+    pub(crate) fn record_pids(&self, pids: &BTreeMap<Role, u32>, port: u16) -> Result<(), Refusal> {
+        self.running.save_quickly(PIDS, &Pids { pids: pids.clone(), port: Some(port) })
     }
 
     /// For a takeover's own processes, which keep a copy of the journal in case it is deleted.
@@ -96,7 +136,7 @@ impl Takeover {
         end: Option<Option<Ending>>,
     ) -> Result<(), Refusal> {
         let locked = self.lock()?;
-        match self.journal().found() {
+        match self.readable_journal() {
             Some(journal) if journal.instance == copy.instance => {
                 // A full disk may have kept our own ending from it.
                 let ended = (!copy.wanted).then_some(copy.ending);
@@ -125,14 +165,22 @@ impl Locked<'_> {
         self.site.running.lock()
     }
 
+    /// A journal that cannot be read is left as it is, and the settings are restored without one.
     pub(crate) fn save(&self, journal: &Journal) -> Result<(), Refusal> {
-        self.site.directory.save(JOURNAL, journal)
+        match self.site.check_journal() {
+            Ok(()) => self.site.directory.save(JOURNAL, journal),
+            Err(refusal) if journal.wanted => Err(refusal),
+            Err(_) => Ok(()),
+        }
     }
 
     /// Before the first change of the settings.
     pub(crate) fn begin(&self, journal: &Journal) -> Result<(), Refusal> {
         let Takeover { tools, programs: [program, _], state_home, .. } = self.site;
         self.site.directory.clear_drafts()?;
+        if self.site.check_journal().is_err() {
+            self.site.directory.reset_record(JOURNAL)?;
+        }
         self.save(journal)?;
         login::add(journal.desktop, tools, program, state_home)
     }

@@ -114,6 +114,9 @@ pub(crate) struct Doctor {
     /// First end any takeover, and put the earlier proxy settings back
     #[arg(long)]
     pub(crate) reset_network: bool,
+    /// Only rename this record of Airlock's, which cannot be read, and go on without it
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["json", "reset_network"])]
+    pub(crate) reset_record: Option<PathBuf>,
 }
 
 #[derive(Debug, Subcommand)]

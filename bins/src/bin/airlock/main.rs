@@ -21,7 +21,7 @@ mod trust;
 use std::process::ExitCode;
 
 use airlock::{Voice, print};
-use broker::{Caller, History, Project, RemoteDaemon, Sessions, Starter};
+use broker::{Caller, History, Project, RemoteDaemon, ResetRecord, Sessions, Starter};
 use clap::CommandFactory;
 use records::{Environment, Refusal};
 use session_shim::Client;
@@ -104,6 +104,12 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
             takeover::act(Caller::current(env)?, action, voice)
         }
         Command::Doctor(arguments) => {
+            if let Some(path) = &arguments.reset_record {
+                Caller::refuse_inside_sandbox(&env, "airlock doctor --reset-record")?;
+                let reset = ResetRecord::reset(&Caller::current(env)?, path)?;
+                voice.say(format!("The record is now {:?}.\n{}", reset.kept_at, reset.loss));
+                return Ok(0);
+            }
             if arguments.reset_network {
                 Caller::refuse_inside_sandbox(&env, "airlock doctor --reset-network")?;
             }

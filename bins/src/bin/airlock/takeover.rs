@@ -14,7 +14,14 @@ pub(crate) fn act(caller: Caller, action: Takeover, voice: Voice) -> Result<u8, 
             // A config that is refused must not keep a crash from being repaired.
             let request = broker::takeover_request(caller, port, desktop)
                 .inspect_err(|_| _ = takeover.status())?;
+            let unreadable_journal = takeover.check_journal().err();
             let (status, is_new) = takeover.on(&request)?;
+            if let Some(refusal) = unreadable_journal {
+                voice.warn(&format!(
+                    "{}. It was renamed and kept. The proxy settings on record in it were not put back.",
+                    refusal.cause()
+                ));
+            }
             let again = if is_new { "" } else { " It was running already." };
             voice.say(format!(
                 "{}{again} `airlock log --takeover` shows what it carries.",

@@ -1,13 +1,16 @@
 //! What `airlock doctor` finds. It looks at how things are, and repairs nothing.
 
 mod disk;
+mod reset;
 mod sandbox;
+mod unreadable;
 
 use records::{Code, Refusal, escape};
 use serde::Serialize;
 use store::{Places, Writable};
 use takeover::Diagnosis;
 
+pub use self::reset::ResetRecord;
 use crate::mcp::State;
 use crate::{Caller, Overview, Project, Selection, Sessions};
 
@@ -51,6 +54,9 @@ impl Checkup {
             .chain([state, data, runtime].map(|directory| disk::check(directory)))
             .chain([sandbox::check(&mut all, caller, selection), all.project(caller, selection)]);
         results.filter_map(Result::err).for_each(|refusal| all.add(Level::Error, refusal));
+        for refusal in unreadable::find(caller) {
+            all.add(Level::Error, refusal);
+        }
         all.findings.sort_by_key(|finding| finding.level);
         all
     }
@@ -83,7 +89,11 @@ impl Checkup {
     }
 
     fn system_proxy(&mut self, caller: &Caller) -> Result<(), Refusal> {
-        for diagnosis in crate::open_takeover(caller)?.diagnose() {
+        let takeover = crate::open_takeover(caller)?;
+        for refusal in takeover.unreadable_records() {
+            self.add(Level::Error, refusal);
+        }
+        for diagnosis in takeover.diagnose() {
             match diagnosis {
                 Diagnosis::Dangling { proxy, is_ours } => {
                     let remedy = match is_ours {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use mcp_guard::{Mask, Settings, Voice};
 use pins_tofu::{PinFile, Scope, ServerId};
+use records::Refusal;
 use secrets::{Masks, Value};
 use store::{Places, StoredPath};
 
@@ -28,6 +29,15 @@ pub use self::run::{ServerRequest, Subject, run_server};
 pub use self::survey::Reach;
 pub use self::wrap::Rewrapping;
 use crate::tools::sources::Vault;
+
+/// A refusal for each record of a wrapping, and each file of pins, that cannot be read.
+pub(crate) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    let mut refusals = registry::Record::all_unreadable(places)?;
+    for file in PinFile::all(&pins_directory(places))? {
+        refusals.extend(file.read().err());
+    }
+    Ok(refusals)
+}
 
 fn pins_directory(places: &Places) -> PathBuf {
     places.state.join("pins")

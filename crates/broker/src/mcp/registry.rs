@@ -9,6 +9,8 @@ use store::{Loaded, Places, PrivateDir, StoredPath, Versioned};
 
 use super::hash;
 
+const DIRECTORY: &str = "mcp/servers";
+
 /// It outlasts `disable`, so that the server keeps its name, its grants and its pins.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -40,20 +42,35 @@ pub(super) struct Wrapped {
 
 impl Record {
     pub(super) fn load(places: &Places, name: &str) -> Result<Option<Self>, Refusal> {
-        let directory = PrivateDir::open(&places.state.join("mcp/servers"))?;
-        match directory.map_or(Loaded::Missing, |directory| directory.load(&format!("{name}.json")))
-        {
-            Loaded::Unreadable => Err(Refusal::new(
+        let Some(directory) = PrivateDir::open(&places.state.join(DIRECTORY))? else {
+            return Ok(None);
+        };
+        directory.read_record(&format!("{name}.json")).map_err(|unreadable| {
+            let (cause, _, _) = unreadable.into_parts();
+            Refusal::new(
                 Code::ConfineHashMismatch,
-                format!("Airlock's record of how {name} was wrapped is damaged"),
-                "Approve it again with `airlock mcp enable`.",
-            )),
-            loaded => Ok(loaded.found()),
-        }
+                format!("the record of how {name} was wrapped cannot be read: {cause}"),
+                "Approve it again with `airlock mcp enable`, which renames that file and keeps it.",
+            )
+        })
     }
 
+    /// A record that cannot be read is renamed first, and not overwritten.
     pub(super) fn save(&self, places: &Places, name: &str) -> Result<(), Refusal> {
-        PrivateDir::create(&places.state.join("mcp/servers"))?.save(&format!("{name}.json"), self)
+        let directory = PrivateDir::create(&places.state.join(DIRECTORY))?;
+        let file = format!("{name}.json");
+        if directory.load::<Self>(&file) == Loaded::Unreadable {
+            directory.reset_record(&file)?;
+        }
+        directory.save(&file, self)
+    }
+
+    /// A refusal for each server's record that cannot be read.
+    pub(super) fn all_unreadable(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+        match PrivateDir::open(&places.state.join(DIRECTORY))? {
+            Some(directory) => directory.unreadable_records::<Self>(),
+            None => Ok(Vec::new()),
+        }
     }
 
     pub(super) fn starts_as(&self, other: &Self) -> bool {

@@ -130,6 +130,11 @@ fn observer(interrupts: &Interrupts, show: ShowProgress<'_>) -> impl Fn(Progress
 }
 
 /// The store of a sandbox has another name, so that the session's copies can keep their paths there.
+/// A refusal for each kept snapshot whose manifest cannot be read.
+pub(crate) fn unreadable_manifests(caller: &Caller) -> Result<Vec<Refusal>, Refusal> {
+    store(caller).unreadable_manifests()
+}
+
 fn store(caller: &Caller) -> Store {
     let name = if is_in_sandbox(caller) { "sandbox-snapshots" } else { "snapshots" };
     Store::at(real(&caller.places.data).join(name))

@@ -66,7 +66,7 @@ impl Takeover {
         observe: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<(), Refusal> {
         let journal =
-            || self.journal().found().ok_or("it is gone").map_err(Refusal::io("read the journal"));
+            || self.read_journal()?.ok_or("it is gone").map_err(Refusal::io("read the journal"));
         match role {
             Role::Supervisor => supervisor::run(&self),
             Role::Worker => worker::run(&self, journal()?, Box::new(observe)),

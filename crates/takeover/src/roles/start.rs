@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use records::{Code, HostPattern, Refusal};
-use store::{Loaded, Lock};
+use store::Lock;
 
 use crate::commands::{DEFAULT_PORT, Request, repair};
 use crate::desktop::Kind;
@@ -25,14 +25,14 @@ pub(super) struct Started {
 /// Nothing, if the takeover that was asked for is running already.
 pub(super) fn start(site: &Takeover, request: &Request) -> Result<Option<Started>, Refusal> {
     let mut locked = site.lock()?;
-    if site.has_supervisor() && site.journal().found().is_none_or(|it| it.is_over()) {
+    if site.has_supervisor() && site.readable_journal().is_none_or(|it| it.is_over()) {
         // It is on its way out.
         let pids = site.pids();
         drop(locked);
         site.stop(&pids);
         locked = site.lock()?;
     }
-    let mut earlier = site.journal().found();
+    let mut earlier = site.readable_journal();
     if site.has_supervisor() {
         let is_same = |it: &Journal| {
             request.port.is_none_or(|port| [0, it.port].contains(&port))
@@ -58,10 +58,13 @@ pub(super) fn start(site: &Takeover, request: &Request) -> Result<Option<Started
             ));
         }
     }
+    if site.check_journal().is_err() {
+        site.clear_orphan(&locked)?;
+    }
     let desktop = request.desktop.map_or_else(|| Kind::detect(&site.tools), Ok)?;
     let (listener, port) = listen(request.port.unwrap_or(DEFAULT_PORT))?;
     desktop.open(&site.tools).synchronise()?;
-    if port == DEFAULT_PORT || site.journal() == Loaded::Unreadable {
+    if port == DEFAULT_PORT || site.check_journal().is_err() {
         // A setting that names it is from a takeover whose journal is lost.
         site.adopt(desktop, port)
             .map(|mut it| locked.settle(&mut it, Health::Failing))
@@ -69,7 +72,7 @@ pub(super) fn start(site: &Takeover, request: &Request) -> Result<Option<Started
     }
     let journal = survey(site, request, desktop, port)?;
     let running = locked.become_supervisor()?;
-    site.record_pids(&[(super::Role::Supervisor, std::process::id())].into())?;
+    site.record_pids(&[(super::Role::Supervisor, std::process::id())].into(), port)?;
     begin(&locked, journal).map(|journal| Some(Started { journal, listener, running }))
 }
 

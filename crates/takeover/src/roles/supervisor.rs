@@ -182,11 +182,11 @@ impl<'a> Supervisor<'a> {
 
     fn note(&mut self, role: Role, pid: u32) {
         self.pids.insert(role, pid);
-        let _ = self.site.record_pids(&self.pids);
+        let _ = self.site.record_pids(&self.pids, self.journal.port);
     }
 
     fn is_on_record(&self) -> bool {
-        self.site.journal().found().as_ref() == Some(&self.journal)
+        self.site.readable_journal().as_ref() == Some(&self.journal)
     }
 
     /// When the settings last changed, where that can be had without starting a program.

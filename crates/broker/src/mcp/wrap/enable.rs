@@ -183,6 +183,10 @@ impl Rewrapping {
             }
             // The user has changed the command of an entry that is no longer wrapped.
             Some(known) => known.label == new.label && known.entries.is_empty() && !is_checked_in,
+            // The name is in use, with its grants and pins, and only its own server may have it back.
+            None if !is_wanted && Record::load(&self.caller.places, name.as_str()).is_err() => {
+                false
+            }
             // A project does not get the grants that the user wrote for a server of their own.
             None => !(is_checked_in && user.config.mcp.contains_key(name)),
         };

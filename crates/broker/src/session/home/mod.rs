@@ -13,10 +13,10 @@ use std::time::Duration;
 use config_layers::Profile;
 use records::{Environment, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{HostileDir, Links, PrivateDir, ReadOnce, Versioned, Writable};
+use store::{HostileDir, Links, Places, PrivateDir, ReadOnce, Versioned, Writable};
 
 use self::login::{Logins, Side};
-use crate::ApprovedProject;
+use crate::{ApprovedProject, Session};
 
 const RECORD: &str = "seeded.json";
 const MAX_FILE_SIZE: usize = 16 << 20;
@@ -165,15 +165,15 @@ impl PrivateHome {
         let shared = self.data.create_child(LOGINS)?;
         let _lock = shared.lock()?;
         let name = self.shared_name();
-        let (old_record, old_logins) = match shared.load::<Logins>(&name).found() {
-            Some(logins) => (self.holder.load(RECORD).found().unwrap_or_default(), logins),
+        let mut old_record: Record = self.holder.read_record(RECORD)?.unwrap_or_default();
+        let old_logins = shared.read_record::<Logins>(&name)?;
+        if old_logins.is_none() {
             // Without the shared copy, what was agreed with it would read as a logout.
-            None => {
-                let mut record: Record = self.holder.load(RECORD).found().unwrap_or_default();
-                record.logins.retain(|path, _| self.profile.login.iter().all(|f| f.path != *path));
-                (record, Logins::default())
+            for file in &self.profile.login {
+                old_record.logins.remove(&file.path);
             }
-        };
+        }
+        let old_logins = old_logins.unwrap_or_default();
         let (mut record, mut logins, mut warnings) =
             (old_record.clone(), old_logins.clone(), vec![]);
         change(&mut record, &mut logins, &mut warnings);
@@ -184,6 +184,27 @@ impl PrivateHome {
             self.holder.save(RECORD, &record)?;
         }
         Ok(warnings.iter().map(|warning| records::escape(warning)).collect())
+    }
+}
+
+impl Session {
+    /// A refusal for each shared login, and each record of a private home, that cannot be read.
+    pub(crate) fn unreadable_home_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+        let mut refusals = Vec::new();
+        let Some(data) = PrivateDir::open(&places.data)? else { return Ok(refusals) };
+        if let Some(logins) = data.child(LOGINS)? {
+            refusals = logins.unreadable_records::<Logins>()?;
+        }
+        let Some(projects) = data.child("projects")? else { return Ok(refusals) };
+        for name in projects.names()? {
+            // A file manager may have left a file of its own here.
+            if projects.path().join(&name).is_dir()
+                && let Some(holder) = projects.child(name)?
+            {
+                refusals.extend(holder.read_record::<Record>(RECORD).err());
+            }
+        }
+        Ok(refusals)
     }
 }
 

@@ -1,0 +1,28 @@
+//! Finds every stored record that cannot be read, so that one does not hide the next.
+
+use records::Refusal;
+use store::{OnceWritable, ProjectState};
+use trust_ledger::Ledger;
+
+use crate::{Caller, Session, mcp, snapshots};
+
+/// A refusal for each such record, and for each kind of record that could not be listed.
+pub(super) fn find(caller: &Caller) -> Vec<Refusal> {
+    let places = &caller.places;
+    let kinds = [
+        OnceWritable::read(places).map(|_| Vec::new()),
+        ProjectState::unreadable_records(places),
+        Ledger::open(places).and_then(|ledger| ledger.unreadable_records()),
+        Session::unreadable_home_records(places),
+        mcp::unreadable_records(places),
+        snapshots::unreadable_manifests(caller),
+    ];
+    let mut refusals = Vec::new();
+    for kind in kinds {
+        match kind {
+            Ok(found) => refusals.extend(found),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    refusals
+}
