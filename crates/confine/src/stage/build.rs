@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Stage, join};
+use super::{Stage, join, short_path};
 use crate::Error;
 use crate::layout::Entry;
 
@@ -61,6 +61,12 @@ impl Stage {
                 (source, join(source, path, at))
             });
             node.map(|node| make(base, &at, &node)).transpose().map_err(failed(path))?;
+        }
+        for path in &self.shared {
+            if let Some(Entry::Substitute(source, _)) = self.layout.entries.get(path) {
+                let link = short_path(&built.root, path);
+                make(&built.root, &link, &Node::Link(source)).map_err(failed(path))?;
+            }
         }
         Ok(built)
     }

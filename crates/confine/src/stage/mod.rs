@@ -73,6 +73,7 @@ impl Stage {
             path.ancestors().find_map(|above| Some(join(self.spellings.get(above)?, path, above)));
         let real = real.as_deref().unwrap_or(path);
         match real.ancestors().find_map(|above| Some((above, self.layout.entries.get(above)?))) {
+            Some((at, Entry::Substitute(..))) if self.shared.contains(at) => short_path(root, real),
             Some((at, Entry::Substitute(source, _))) => join(source, real, at),
             Some((_, Entry::Host { .. } | Entry::Hidden { .. })) => path.into(),
             // The host has this link itself.
@@ -128,6 +129,14 @@ impl Stage {
     fn is_made_up(&self, path: &Path) -> bool {
         self.made_up.iter().any(|top| path.starts_with(top))
     }
+}
+
+/// How the command spells `path` in a shared directory: through a link on the stage at `root`.
+///
+/// Programs make Unix sockets in such a directory, and a socket's path has room for about 100 bytes.
+/// The directory's own path may be of any length.
+fn short_path(root: &Path, path: &Path) -> PathBuf {
+    join(&root.join("_"), path, Path::new("/"))
 }
 
 /// `base`, and then what `path` has after `prefix`.
