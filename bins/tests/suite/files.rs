@@ -51,7 +51,8 @@ fn writes_outside_the_project_never_reach_the_host() {
         let script =
             format!("echo x > made; echo x > ~/.bashrc; echo x > ../beside; echo x > {marker}");
         let ran = rig.inside(&script).run();
-        assert_eq!((ran.ok(), &*ran.stderr), ("", ""), "a clean run says nothing");
+        assert_eq!(ran.ok(), "");
+        assert!(ran.stderr.contains("~/beside is at") && ran.stderr.contains(&marker), "{ran:?}");
         assert_eq!((rig.read("made"), rig.read("~/.bashrc")), ("x\n".into(), "mine".into()));
         assert!(!rig.path("../beside").exists() && !rig.path(&marker).exists());
         // The home is kept for the next session, and /tmp is not.

@@ -30,6 +30,7 @@ mod snapshots;
 mod socket;
 mod ssh;
 mod storage;
+mod stray;
 mod takeover;
 mod terminal;
 mod tools;

@@ -124,7 +124,7 @@ fn a_tool_reads_the_agents_tmp_and_writes_it_only_with_a_grant() {
     let script = "echo body > /tmp/note; reader 'cat /tmp/note; mktemp > /dev/null'
         reader 'touch /tmp/new' || echo refused; writer 'echo back > /tmp/new'; cat /tmp/new";
     assert_eq!(rig.inside(script).run().ok(), "body\nrefused\nback");
-    assert_eq!(rig.outside("ls ~/.local/share/airlock/tmp").run().ok(), "");
+    assert_eq!(rig.outside("ls ~/.local/share/airlock/run").run().ok(), "");
 }
 
 #[test]

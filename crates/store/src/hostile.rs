@@ -60,6 +60,21 @@ impl HostileDir {
             names.try_fold(self.fd.try_clone()?, |parent, name| enter(parent.as_fd(), name?))?;
         replace(parent.as_fd(), name, bytes)
     }
+
+    /// Removes a file or a tree beneath the directory. A link in a parent's place is an error, and
+    /// a missing file is not.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let mut names = path.iter();
+        let name = names.next_back().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut parent = self.fd.try_clone()?;
+        for above in names {
+            parent = reopen(parent.as_fd(), above)?;
+        }
+        remove_tree(parent.as_fd(), name)
+    }
 }
 
 fn enter(parent: BorrowedFd<'_>, name: &OsStr) -> io::Result<OwnedFd> {

@@ -81,7 +81,7 @@ impl Daemon {
         crate::guard::Guard::decide(&project)?.protect(&mut common, true);
         let mut tools = Tools::decide(&project, &common, (&toolchains, &trust))?;
         let servers = Servers::decide(&project, &common, (&toolchains, &trust))?;
-        let tmp = tools.add_tmp(&project, None)?;
+        let tmp = tools.add_tmp(&project.caller.places)?;
         let vault = sources::open(&project, seat.directory())?;
 
         let (bin, shim) = (seat.directory().create_child(BIN)?, project.caller.binary(SHIM_NAME));

@@ -132,10 +132,22 @@ impl<'a> Grants<'a> {
 
     /// The policy, which still lacks a home and `/tmp`.
     pub(crate) fn finish(mut self) -> Policy {
-        if !self.covers(Path::new("/var/tmp")) {
+        if self.needs_var_tmp() {
             self.policy.temporary("/var/tmp");
         }
         self.policy
+    }
+
+    /// Like [`finish`](Self::finish), and it lacks `/var/tmp` too.
+    pub(crate) fn finish_without_var_tmp(self) -> Policy {
+        self.policy
+    }
+
+    /// Whether the sandbox needs a `/var/tmp` of its own: no grant shows the host's, and that is not
+    /// just a link to `/tmp`.
+    pub(crate) fn needs_var_tmp(&self) -> bool {
+        let var_tmp = Path::new("/var/tmp");
+        !self.covers(var_tmp) && real(var_tmp) != real(Path::new("/tmp"))
     }
 
     /// Checks that a grant exists and that no sandbox could have redirected it.

@@ -29,6 +29,8 @@ pub(super) struct Agent {
     pub(super) launch: Launch,
     pub(super) home: PrivateHome,
     pub(super) ssh: Option<Ssh>,
+    /// Whether the session has to supply `/var/tmp`, as it always does `/tmp`.
+    pub(super) needs_var_tmp: bool,
     /// Escaped.
     pub(super) warnings: Vec<String>,
 }
@@ -64,7 +66,8 @@ impl Agent {
         let spelled = spelled
             .filter(|path| path.is_absolute() && real(path) == *directory)
             .unwrap_or(directory);
-        let mut policy = grants.finish();
+        let needs_var_tmp = grants.needs_var_tmp();
+        let mut policy = grants.finish_without_var_tmp();
         let mut env = environment::base(&caller.env, &home_path);
         trust.add_to(&mut policy, &mut env, !config.network.routes.is_empty());
         add_variables(&mut env, project, &home_path)?;
@@ -92,7 +95,7 @@ impl Agent {
             .into_iter()
             .chain(ssh.iter().flat_map(Ssh::warnings))
             .collect();
-        Ok(Self { launch, home, ssh, warnings })
+        Ok(Self { launch, home, ssh, needs_var_tmp, warnings })
     }
 
     /// Gives the sandbox its way to the session's tools.

@@ -3,6 +3,7 @@
 mod agent;
 mod home;
 mod ports;
+mod stray;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,6 +16,7 @@ use records::{Code, Refusal};
 use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, refusal_for};
 
 use self::agent::Agent;
+use self::stray::StrayWork;
 use crate::guard::{Guard, Report};
 use crate::log::Log;
 use crate::mcp::Servers;
@@ -24,7 +26,7 @@ use crate::sandbox::{self, Toolchains};
 use crate::service::control::Kind;
 use crate::service::{self, Offer, Seat};
 use crate::snapshots::{Configured, ShowProgress};
-use crate::tools::{SharedTmp, Tools, sources};
+use crate::tools::{Tools, sources};
 use crate::why::Explainer;
 use crate::{ApprovedProject, Caller, Project, Selection, unsupported};
 
@@ -99,7 +101,7 @@ pub struct Session {
     trust: Trust,
     guard: Guard,
     snapshots: Configured,
-    tmp: Option<SharedTmp>,
+    stray: StrayWork,
     seat: Seat,
 }
 
@@ -156,7 +158,7 @@ impl Session {
             args: vec![],
         };
         // The plan names files of the seat and of /tmp, so those stay until it has been asked.
-        let Self { project, agent, seat: _seat, tmp: _tmp, snapshots: _snapshots, .. } =
+        let Self { project, agent, seat: _seat, stray: _stray, snapshots: _snapshots, .. } =
             Self::decide(caller, request, None)?;
         let egress = project.config.egress();
         Explainer { config: project.config, bases: project.bases, policy: agent.launch.policy }
@@ -183,7 +185,7 @@ impl Session {
             trust,
             guard,
             mut snapshots,
-            tmp: _tmp,
+            mut stray,
             seat,
         } = Self::decide(caller, request, Some(&warn))?;
         sandbox::record_reach(&project)?;
@@ -192,7 +194,7 @@ impl Session {
         agent.receive_secrets(&project, &vault)?;
         interrupts = Interrupts::hold()?;
         snapshots.fill(&interrupts, show)?;
-        let Agent { mut launch, home, ssh, warnings } = agent;
+        let Agent { mut launch, home, ssh, warnings, .. } = agent;
         let guard = guard.post(&project, &seat.id(), &mut launch.policy)?;
 
         [warnings, vault.warnings(), home.arrive()?].concat().iter().for_each(|text| warn(text));
@@ -235,6 +237,7 @@ impl Session {
             guide,
             stop: None,
         })?;
+        stray.keep_from_now_on();
         let (outcome, warnings) =
             home.while_keeping_login(|| watch.during(|| console.run(&mut sandbox, timeout)));
         if outcome.is_err() {
@@ -245,6 +248,7 @@ impl Session {
         // No tool may write after the last look.
         drop(serving);
         let report = watch.finish();
+        stray.report(&wiring.vault, &warn);
         let mut drift = snapshots.conclude(show, &warn);
         drift.iter().for_each(|refusal| wiring.log.refusal(refusal));
         let last = drift.pop().inspect(|_| checking.disregard());
@@ -298,7 +302,7 @@ impl Session {
         agent.connect(&project, &seat, &tools)?;
         let snapshots = Configured::decide(&project, &hidden, &mut agent.launch)?;
         agent.warnings.extend(warnings.into_iter().chain(about_ports).chain(guard.warnings()));
-        let tmp = tools.add_tmp(&project, Some(&mut agent.launch.policy))?;
-        Ok(Self { project, agent, tools, servers, trust, guard, snapshots, tmp, seat })
+        let stray = StrayWork::prepare(&project, &mut agent, &mut tools)?;
+        Ok(Self { project, agent, tools, servers, trust, guard, snapshots, stray, seat })
     }
 }

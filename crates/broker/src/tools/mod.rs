@@ -40,21 +40,6 @@ impl Tools {
         Ok(Self { by_name, shim: project.caller.binary(SHIM_NAME) })
     }
 
-    /// Gives every sandbox of the session its `/tmp`. Call it once their policies are otherwise whole.
-    pub(crate) fn add_tmp(
-        &mut self,
-        project: &ApprovedProject,
-        agent: Option<&mut Policy>,
-    ) -> Result<Option<SharedTmp>, Refusal> {
-        if self.by_name.is_empty() {
-            agent.map(|policy| policy.temporary("/tmp"));
-            return Ok(None);
-        }
-        let tools = self.by_name.values_mut().map(|tool| (&mut tool.policy, tool.writes_tmp));
-        let sharers = tools.chain(agent.map(|policy| (policy, true))).collect();
-        SharedTmp::create(&project.caller.places, sharers).map(Some)
-    }
-
     pub(crate) fn listed(&self) -> impl Iterator<Item = &ListedTool> {
         self.by_name.values().map(|tool| &tool.listed)
     }

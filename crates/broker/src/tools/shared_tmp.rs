@@ -1,4 +1,4 @@
-//! The `/tmp` that an agent shares with its tools.
+//! The `/tmp` that tools share with each other, and with an agent if there is one.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,41 +9,92 @@ use records::Refusal;
 use rustix::io::Errno;
 use store::{Claim, Places, PrivateDir};
 
-/// A directory on the host, removed when this is dropped.
+use super::Tools;
+use crate::caller::real;
+
+/// The `/tmp` of tools that have no agent. It is removed when this is dropped.
 #[derive(Debug)]
 pub(crate) struct SharedTmp {
     _claim: Claim,
 }
 
-impl SharedTmp {
-    /// Shows the directory at `/tmp` in each policy, writable or not.
-    pub(super) fn create(
-        places: &Places,
-        sharers: Vec<(&mut Policy, bool)>,
-    ) -> Result<Self, Refusal> {
-        let paths = sharers.iter().flat_map(|(policy, _)| policy.places());
-        let reserved: BTreeSet<_> = paths.flat_map(names_in_tmp).collect();
-        let furnish = |holder: &PrivateDir| {
-            // One level down, so that no sandbox can lock or close the claimed directory itself.
-            let tmp = holder.create_child("tmp")?;
-            for name in &reserved {
-                if Path::new("/tmp").join(name).is_file() {
-                    tmp.write_new(name, b"")?;
-                } else {
-                    tmp.create_child(name)?;
-                }
-            }
-            Ok(tmp)
-        };
-        let claimed = PrivateDir::create(&places.data)?
-            .create_child("tmp")?
-            .claim(&store::random_name()?, furnish)?;
+impl Tools {
+    /// Gives the tools a `/tmp` of their own. Call it once their policies are otherwise whole.
+    pub(crate) fn add_tmp(&mut self, places: &Places) -> Result<Option<SharedTmp>, Refusal> {
+        if self.by_name.is_empty() {
+            return Ok(None);
+        }
+        let all = PrivateDir::create(&places.data)?.create_child("tmp")?;
+        // One level down, so that no sandbox can lock or close the claimed directory itself.
+        let claimed = all.claim(&store::random_name()?, |holder| holder.create_child("tmp"))?;
         let (claim, tmp) =
             claimed.ok_or(Errno::EXIST).map_err(Refusal::io("create the session's /tmp"))?;
-        for (policy, writable) in sharers {
-            policy.share("/tmp", tmp.path(), writable, &reserved);
+        self.share(&tmp, BTreeSet::new())?;
+        Ok(Some(SharedTmp { _claim: claim }))
+    }
+
+    /// Shows the empty directory `tmp` at `/tmp`, to the agent and to each tool. Call it once their
+    /// policies are otherwise whole.
+    pub(crate) fn share_tmp(
+        &mut self,
+        tmp: &PrivateDir,
+        agent: &mut Policy,
+    ) -> Result<(), Refusal> {
+        let has_mounts = agent.chosen_backend().has_mounts();
+        if self.by_name.is_empty() {
+            if has_mounts {
+                agent.substitute("/tmp", tmp.path());
+            } else {
+                // Without mounts, a shared directory gets a short path, which sockets need.
+                agent.share("/tmp", tmp.path(), true, BTreeSet::<OsString>::new());
+            }
+            return Ok(());
         }
-        Ok(Self { _claim: claim })
+
+        let reserved = self.share(tmp, agent.places().flat_map(names_in_tmp).collect())?;
+        if has_mounts {
+            // Each reserved directory would be covered by an empty one in memory, and the agent's
+            // writes there lost: those beside a project that lies under /tmp, for one. So the agent
+            // gets the directory on disk. In every tool's sandbox it stays covered.
+            let taken: BTreeSet<_> = agent.places().map(real).collect();
+            for name in &reserved {
+                let path = real(Path::new("/tmp")).join(name);
+                let is_directory = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+                if is_directory && !taken.contains(&path) {
+                    agent.substitute(path, tmp.path().join(name));
+                }
+            }
+        }
+        agent.share("/tmp", tmp.path(), true, reserved);
+        Ok(())
+    }
+
+    /// Whether a tool that holds a secret may write the session's `/tmp`.
+    pub(crate) fn can_write_a_secret_to_tmp(&self) -> bool {
+        self.by_name.values().any(|tool| tool.writes_tmp && !tool.secrets.is_empty())
+    }
+
+    /// Shows `tmp` at `/tmp` to each tool. Returns the names that are reserved in it: those given,
+    /// and those on the way to a tool's own grants.
+    fn share(
+        &mut self,
+        tmp: &PrivateDir,
+        mut reserved: BTreeSet<OsString>,
+    ) -> Result<BTreeSet<OsString>, Refusal> {
+        for tool in self.by_name.values() {
+            reserved.extend(tool.policy.places().flat_map(names_in_tmp));
+        }
+        for name in &reserved {
+            if Path::new("/tmp").join(name).is_file() {
+                tmp.write_new(name, b"")?;
+            } else {
+                tmp.create_child(name)?;
+            }
+        }
+        for tool in self.by_name.values_mut() {
+            tool.policy.share("/tmp", tmp.path(), tool.writes_tmp, &reserved);
+        }
+        Ok(reserved)
     }
 }
 

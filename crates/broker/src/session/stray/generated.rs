@@ -1,0 +1,191 @@
+//! Recognises the names that programs make up for their temporary files. Pure.
+
+/// What tools leave in a temporary directory. `?` is a letter or a digit, `#` is a number, and `*` is
+/// anything. A pattern must not fit a name that someone would give to their work.
+const KNOWN: &[&str] = &[
+    // mktemp, and shells' here-documents.
+    "tmp.??????????",
+    "sh-thd*",
+    // Agents.
+    "claude-#",
+    "claude-????-cwd",
+    "claude-shell-snapshot*",
+    "codex-arg0*",
+    "codex-bwrap-*",
+    "codex-daemon-#",
+    "gemini-client-error-*",
+    // Node.
+    ".#*.node",
+    ".#*.so",
+    "bunx-#-*",
+    "haste-map-*",
+    "jest_?",
+    "jest_??",
+    "jest_???",
+    "jest_#???",
+    "metro-cache",
+    "metro-file-map-*",
+    "node-compile-cache",
+    "node-jiti",
+    "npm-#-????????",
+    "playwright-transform-cache*",
+    "tmp-#-????????????*",
+    "tsx-#",
+    "v8-compile-cache*",
+    "xfs-????????",
+    "yarn--#*",
+    // Python.
+    "pytest-of-*",
+    "torchinductor_*",
+    "uv-????????????????.lock",
+    "uv-setuptools-????????????????.lock",
+    // Rust.
+    ".tmp??????*",
+    "cargo-install??????",
+    "rustc??????",
+    "rustdoctest??????",
+    // Go.
+    "go-build",
+    "go-build#",
+    "go-link-#",
+    "gopls-#*",
+    // The JVM and .NET.
+    ".dotnet",
+    ".java_pid#",
+    "MSBuildTemp*",
+    "NuGetScratch*",
+    "hsperfdata_*",
+    "jansi-#*",
+    "jna-#",
+    "jna--#",
+    "kotlin-daemon.*",
+    // Browsers and displays.
+    ".X#-lock",
+    ".com.google.Chrome.*",
+    ".org.chromium.*",
+];
+
+/// Whether a well-known tool gives this name to a cache or a temporary file.
+pub(super) fn is_a_known_tools(name: &str) -> bool {
+    KNOWN.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
+}
+
+/// Whether the name has a UUID in it, or a number too long to be a date and time, as Java makes.
+pub(super) fn has_unique_id(name: &str) -> bool {
+    const LONGEST_DATE: usize = "20991231235959".len();
+    let has_long_number =
+        name.split(|it: char| !it.is_ascii_digit()).any(|it| it.len() > LONGEST_DATE);
+    let groups: Vec<_> = name.split(|it: char| !it.is_ascii_hexdigit()).map(str::len).collect();
+    has_long_number || groups.windows(5).any(|lengths| lengths == [8, 4, 4, 4, 12])
+}
+
+/// Whether it is shaped as Python's and GCC's temporary files are. A chosen name rarely is.
+pub(super) fn has_a_known_shape(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    is_from_python(stem) || is_from_gcc(stem)
+}
+
+/// Whether some part of the name could come from `mkstemp` or its like. That alone proves nothing,
+/// since a commit's id passes too.
+pub(super) fn has_random_part(name: &str) -> bool {
+    const SHORTEST: usize = "XXXXXX".len();
+    let mut parts = name.split(|it: char| !it.is_ascii_alphanumeric());
+    parts.any(|part| part.len() >= SHORTEST && !is_like_words(part) && !is_like_a_date(part))
+}
+
+/// Python draws eight of `a-z`, `0-9` and `_`, which can spell what looks like a word.
+fn is_from_python(stem: &str) -> bool {
+    let Some((prefix, drawn)) = stem.split_at_checked(stem.len().saturating_sub(8)) else {
+        return false;
+    };
+    let is_drawn = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'_';
+    let is_tmp_and_a_word = drawn.strip_prefix('_').is_some_and(is_like_words);
+    let is_known_prefix = (prefix == "tmp" && !is_tmp_and_a_word)
+        || prefix == "pymp-"
+        || (prefix.starts_with("pip-") && prefix.ends_with('-'));
+    is_known_prefix && drawn.bytes().all(is_drawn)
+}
+
+fn is_from_gcc(stem: &str) -> bool {
+    fits(b"cc??????", stem.as_bytes()) && stem.bytes().any(|it| !it.is_ascii_lowercase())
+}
+
+/// Whether it reads as `report`, `README`, `FinalReport` or `draft2026` do.
+fn is_like_words(part: &str) -> bool {
+    let letters = part.trim_end_matches(|it: char| it.is_ascii_digit());
+    let number = part.get(letters.len()..).unwrap_or_default();
+    let has_digit_inside = letters.contains(|it: char| it.is_ascii_digit());
+    if letters.len() < 3 || has_digit_inside || (number.len() > 5 && !is_like_a_date(number)) {
+        return false;
+    }
+    let is_capitals = !letters.contains(|it: char| it.is_ascii_lowercase());
+    // What follows each capital must be long enough for the rest of a word.
+    let mut after_capitals = letters.split(|it: char| it.is_ascii_uppercase()).skip(1);
+    is_capitals || after_capitals.all(|rest| rest.len() >= 2)
+}
+
+/// Whether it reads as `20261231`, `235959` or `20261231T235959` do.
+fn is_like_a_date(part: &str) -> bool {
+    part.split('T').all(|piece| {
+        let is_date = piece.starts_with("20") && [8, 12, 14].contains(&piece.len());
+        piece.bytes().all(|it| it.is_ascii_digit()) && (is_date || piece.len() == 6)
+    })
+}
+
+/// Whether `name` fits one pattern of [`KNOWN`].
+fn fits(pattern: &[u8], name: &[u8]) -> bool {
+    match (pattern, name) {
+        ([], _) => name.is_empty(),
+        ([b'*', rest @ ..], _) => {
+            (0..=name.len()).any(|skipped| name.get(skipped..).is_some_and(|it| fits(rest, it)))
+        }
+        ([b'#', rest @ ..], [first, others @ ..]) => {
+            first.is_ascii_digit() && (fits(rest, others) || fits(pattern, others))
+        }
+        ([b'?', rest @ ..], [first, others @ ..]) => {
+            first.is_ascii_alphanumeric() && fits(rest, others)
+        }
+        ([wanted, rest @ ..], [first, others @ ..]) => wanted == first && fits(rest, others),
+        (_, []) => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_made_up(name: &str) -> bool {
+        [is_a_known_tools, has_unique_id, has_a_known_shape, has_random_part]
+            .iter()
+            .any(|test| test(name))
+    }
+
+    #[test]
+    fn tools_names_are_recognised() {
+        let names = "tmp.aBcDeFgHiJ tmp.abcdefghij tmpabcdefgh tmpa_b_c_d_.json .tmpAbcdef ccAbcdef.s \
+            go-build1234567890 hsperfdata_me pytest-of-me pip-unpack-abcdefgh pymp-a_b_c_d_ claude-1000 \
+            claude-3fa1-cwd node-compile-cache npm-4242-0a1b2c3d uv-0123456789abcdef.lock jest_rs \
+            TestParse2837461925 junit8273645510293847561.xml demo-x7Kq2B build.Zk3pQa \
+            sqlite-3.45-123e4567-e89b-12d3-a456-426614174000-libsqlitejdbc.so";
+        for name in names.split_whitespace() {
+            assert!(is_made_up(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn names_that_someone_chose_are_not() {
+        let names = "report.md fix.patch README FinalReport.pdf second-project draft2026.txt \
+            backup-20261231.sql dump-20261231235959.sql run20261231 notes-20261231T235959.md \
+            tmp_results tmp.results.md claude-notes.md codex-review go-builder jest_results.json \
+            pip-requirements.txt 0001-Mend-the-parser.patch ccsource.c issue12345 naïve-résumé.md";
+        for name in names.split_whitespace() {
+            assert!(!is_made_up(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_commits_id_is_not_enough_by_itself() {
+        let name = "fix-3f2a9c1b.patch";
+        assert!(has_random_part(name) && !is_a_known_tools(name) && !has_unique_id(name));
+    }
+}

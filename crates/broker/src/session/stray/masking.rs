@@ -1,0 +1,54 @@
+//! Takes the session's secrets out of the temporary files that outlast it.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use secrets::Masks;
+use store::{ReadError, Spot};
+
+use super::tree::{self, Coverage, Entry};
+
+const MAX_FILE_SIZE: usize = 64 << 20;
+/// How much is read in all. A sandbox can make sparse files of any size for nothing.
+const MAX_TOTAL_SIZE: usize = 1 << 30;
+
+/// What became of one area's files.
+#[derive(Debug, Default)]
+pub(super) struct Masking {
+    /// The files that held a secret.
+    pub(super) masked: Vec<PathBuf>,
+    /// The areas in which some file could not be checked, or not be rewritten.
+    pub(super) unchecked: Vec<PathBuf>,
+}
+
+/// Replaces each secret in the files beneath the real path `top` with its marker.
+pub(super) fn mask_secrets(top: &Path, masks: &Masks) -> Masking {
+    let mut masking = Masking::default();
+    let mut bytes_left = MAX_TOTAL_SIZE;
+    let mut has_failed = false;
+    let walked = tree::visit_files(top, &mut |path: &Path, _: &Entry| {
+        match mask_file(path, masks, &mut bytes_left) {
+            Ok(true) => masking.masked.push(path.to_owned()),
+            Ok(false) => {}
+            Err(_) => has_failed = true,
+        }
+        ControlFlow::Continue(())
+    });
+    if has_failed || walked != ControlFlow::Continue(Coverage::Whole) {
+        masking.unchecked.push(top.to_owned());
+    }
+    masking
+}
+
+/// Returns whether the file held a secret.
+fn mask_file(path: &Path, masks: &Masks, bytes_left: &mut usize) -> Result<bool, ReadError> {
+    let file = Spot::open(path, false)?;
+    let Some(mut contents) = file.read_regardless(MAX_FILE_SIZE.min(*bytes_left))? else {
+        return Ok(false);
+    };
+    *bytes_left = bytes_left.saturating_sub(contents.bytes.len());
+    let Some(masked) = masks.mask_if_found(&contents.bytes) else { return Ok(false) };
+    contents.bytes = masked;
+    file.put(Some(&contents))?;
+    Ok(true)
+}

@@ -1,0 +1,241 @@
+//! Work that falls outside the project: into the private home, `/tmp` or `/var/tmp`.
+//!
+//! The host shows none of those places where the agent saw them. So when a session ends, the work in
+//! them is named with its real path, and the rest of its temporary files are removed. A session that
+//! could not do so, because it was killed or its terminal had closed, leaves that to the next to end.
+
+mod area;
+mod generated;
+mod masking;
+mod notice;
+mod rules;
+mod search;
+mod storage;
+mod tree;
+mod worktrees;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use config_layers::EnvValue;
+use records::Refusal;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::Mode;
+use store::{HostileDir, StoredPath};
+
+use self::area::Area;
+use self::notice::{Notice, Piece};
+use self::rules::Umask;
+use self::search::Search;
+use self::storage::{Record, SessionFiles, Storage};
+use self::tree::Timestamp;
+use self::worktrees::Worktree;
+use super::agent::Agent;
+use crate::ApprovedProject;
+use crate::caller::real;
+use crate::tools::Tools;
+use crate::tools::sources::Vault;
+
+/// One session's `/tmp` and `/var/tmp`, and what it needs to find stray work when it ends.
+#[derive(Debug)]
+pub(super) struct StrayWork {
+    storage: Storage,
+    own: SessionFiles,
+    record: Record,
+    root: PathBuf,
+    /// Where the private home is on the host.
+    private_home: PathBuf,
+    has_command_started: bool,
+}
+
+impl StrayWork {
+    /// Gives the agent and the tools their temporary directories. It looks through no tree.
+    pub(super) fn prepare(
+        project: &ApprovedProject,
+        agent: &mut Agent,
+        tools: &mut Tools,
+    ) -> Result<Self, Refusal> {
+        let root = project.bases.root.clone();
+        let storage = Storage::open(&project.caller.places, &root)?;
+        let own = storage.add_session()?;
+
+        let policy = &mut agent.launch.policy;
+        let home = real(Path::new(agent.launch.env.get("HOME").unwrap_or_default()));
+        let mut agent_env = project.config.agent.env.values();
+        let agent_has_secret = agent_env.any(|it| matches!(it.value, EnvValue::Secret(_)));
+        let record = Record {
+            started: own.created()?,
+            mount_points: area::mount_points(policy, &home),
+            home: StoredPath(home),
+            may_hold_secrets: agent_has_secret || tools.can_write_a_secret_to_tmp(),
+            umask: current_umask(),
+        };
+        let private_home = real(agent.home.path());
+        // From here on, an error removes the session's directories.
+        let stray = Self { storage, own, record, root, private_home, has_command_started: false };
+        stray.own.save(&stray.record)?;
+
+        let live = stray.own.create_live_directory()?;
+        tools.share_tmp(&live.create_child(storage::TMP)?, policy)?;
+        if agent.needs_var_tmp {
+            policy.substitute("/var/tmp", live.create_child(storage::VAR_TMP)?.path());
+        }
+        Ok(stray)
+    }
+
+    /// Call it just before the command starts. Until then, dropping this removes its directories.
+    pub(super) fn keep_from_now_on(&mut self) {
+        self.has_command_started = true;
+    }
+
+    /// Names the work of this session, and of earlier ones that could not name theirs. Call it once
+    /// no sandbox of the session can write. `warn` must write to standard error.
+    pub(super) fn report(self, vault: &Vault, warn: &dyn Fn(&str)) {
+        let mut notice = Notice::default();
+        let worktrees = worktrees::registered(&self.root).unwrap_or_else(|error| {
+            notice.add_problem(Refusal::io("list the repository's worktrees")(error));
+            Vec::new()
+        });
+        let ended = self.storage.ended_sessions().unwrap_or_else(|refusal| {
+            notice.add_problem(refusal);
+            Vec::new()
+        });
+
+        let mut sorted = Vec::new();
+        let mut home_since = self.record.started;
+        let mut sessions = vec![(&self.own, self.record.clone())];
+        for session in &ended {
+            match self.unfinished_record(session) {
+                Ok(Some(record)) => sessions.push((session, record)),
+                Ok(None) => {}
+                Err(refusal) => notice.add_problem(refusal),
+            }
+        }
+        if sessions.len() > 1 {
+            notice.include_earlier_sessions();
+        }
+        for (session, record) in &sessions {
+            home_since = home_since.min(record.started);
+            match self.sort_temporary_files(session, record, &worktrees, vault, &mut notice) {
+                Ok(kept) => sorted.push((session, kept)),
+                Err(refusal) => notice.add_problem(refusal),
+            }
+        }
+        self.search_home(home_since, &worktrees, &mut notice);
+
+        let warnings = notice.warnings(&self.root);
+        for warning in &warnings {
+            warn(warning);
+        }
+        if !warnings.is_empty() && has_lost_its_reader(&io::stderr()) {
+            // The records stay, so the next session says it all again.
+            return;
+        }
+        for (session, kept) in sorted {
+            let closed = match kept {
+                Kept::Something => session.mark_as_reported(),
+                Kept::Nothing => session.remove(),
+            };
+            if let Err(refusal) = closed {
+                warn(&refusal.cause());
+            }
+        }
+    }
+
+    /// The record of an earlier session whose work has not been named. For any other, this removes
+    /// what it kept if that has expired.
+    fn unfinished_record(&self, session: &SessionFiles) -> Result<Option<Record>, Refusal> {
+        let record = session.record()?;
+        if record.is_some() {
+            return Ok(record);
+        }
+        if session.has_live_directory() {
+            // A power cut took the record, or the user has reset it. Ours is the nearest guess.
+            return Ok(Some(Record { started: session.created()?, ..self.record.clone() }));
+        }
+        session.remove_if_expired()?;
+        Ok(None)
+    }
+
+    /// Moves a session's temporary directories into the project's state, and removes what is no work.
+    fn sort_temporary_files(
+        &self,
+        session: &SessionFiles,
+        record: &Record,
+        worktrees: &[Worktree],
+        vault: &Vault,
+        notice: &mut Notice,
+    ) -> Result<Kept, Refusal> {
+        let mut kept = Kept::Nothing;
+        for area in session.move_into_project()? {
+            let found = Search::new(&area, record, &self.root, worktrees).run(Timestamp::EARLIEST);
+            let found = found.map_err(Refusal::io(format!("look through {:?}", area.on_host)))?;
+            if found.work.is_empty() && !found.has_scratch {
+                continue;
+            }
+            kept = Kept::Something;
+            let directory = HostileDir::open(&area.on_host)
+                .map_err(Refusal::io(format!("open {:?}", area.on_host)))?;
+            for path in &found.litter {
+                if let Err(error) = directory.remove(path) {
+                    let what = format!("remove {:?}", area.on_host.join(path));
+                    notice.add_problem(Refusal::io(what)(error));
+                }
+            }
+            if record.may_hold_secrets {
+                notice.add_masking(masking::mask_secrets(&area.on_host, &vault.masks()));
+            }
+            for path in found.work {
+                notice.add(Piece::new(&area, &path, worktrees));
+            }
+        }
+        Ok(kept)
+    }
+
+    fn search_home(&self, since: Timestamp, worktrees: &[Worktree], notice: &mut Notice) {
+        let area = Area::home(&self.record.home.0, &self.private_home);
+        match Search::new(&area, &self.record, &self.root, worktrees).run(since) {
+            Ok(found) => {
+                for path in found.work {
+                    notice.add(Piece::new(&area, &path, worktrees));
+                }
+            }
+            Err(error) => {
+                let what = format!("look through the private home, {:?}", area.on_host);
+                notice.add_problem(Refusal::io(what)(error));
+            }
+        }
+    }
+}
+
+impl Drop for StrayWork {
+    fn drop(&mut self) {
+        if !self.has_command_started {
+            // If this fails, the next session removes the empty directories, or says why it cannot.
+            let _left_for_the_next_session = self.own.remove();
+        }
+    }
+}
+
+/// What a session's temporary directories hold once they have been sorted.
+#[derive(Debug, Clone, Copy)]
+enum Kept {
+    Something,
+    Nothing,
+}
+
+/// This process's umask, which the command inherits.
+fn current_umask() -> Umask {
+    // It can be read only by setting it. For that moment it is strict, which exposes no file.
+    let mask = rustix::process::umask(Mode::RWXG | Mode::RWXO);
+    rustix::process::umask(mask);
+    if mask.contains(Mode::RGRP | Mode::ROTH) { Umask::OwnerOnly } else { Umask::Open }
+}
+
+/// Whether `stream` is a terminal that has been closed, or a pipe that nobody reads.
+fn has_lost_its_reader(stream: &io::Stderr) -> bool {
+    let mut polled = [PollFd::new(stream, PollFlags::OUT)];
+    let result = rustix::event::poll(&mut polled, Some(&Timespec::default()));
+    let [polled] = polled;
+    result.is_err() || polled.revents().intersects(PollFlags::HUP | PollFlags::ERR)
+}

@@ -1,0 +1,198 @@
+//! Looks through one area for work. It reads names and times, and no file's contents.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::area::{Area, AreaKind};
+use super::rules::{self, Umask};
+use super::storage::Record;
+use super::tree::{Directory, Entry, EntryKind, MAX_DEPTH, MAX_ENTRIES, Timestamp};
+use super::worktrees::Worktree;
+
+/// How many entries are read in one piece of work, so that a huge one leaves time for the others.
+const MAX_ENTRIES_IN_A_PIECE: usize = 25_000;
+
+/// What an area holds, by paths from its top.
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    pub(super) work: Vec<PathBuf>,
+    /// Whether there are scratch files, which are kept and not named.
+    pub(super) has_scratch: bool,
+    /// In a temporary area, all the rest.
+    pub(super) litter: Vec<PathBuf>,
+}
+
+/// One look through an area.
+pub(super) struct Search<'a> {
+    area: &'a Area,
+    /// The directories above a mount point or a worktree. Each entry in one is judged by itself.
+    containers: BTreeSet<PathBuf>,
+    /// The project's linked worktrees. Each is work, whatever its name.
+    worktrees: BTreeSet<PathBuf>,
+    /// The directory that holds the project, if that is in this area.
+    beside_project: Option<PathBuf>,
+    umask: Umask,
+    since: Timestamp,
+    entries_left: usize,
+    entries_left_in_piece: usize,
+    found: Found,
+}
+
+/// What has happened in a tree since the session started.
+#[derive(Debug, PartialEq, Eq)]
+enum Change {
+    None,
+    /// All the changes are in this file or directory.
+    At(PathBuf),
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(area: &'a Area, record: &Record, root: &Path, all: &[Worktree]) -> Self {
+        let worktrees: BTreeSet<_> = all.iter().filter_map(|it| it.place_in(area)).collect();
+        let mount_points = record.mount_points.iter().filter_map(|it| area.relative(&it.0));
+        let mut containers = BTreeSet::new();
+        for path in mount_points.chain(worktrees.iter().map(PathBuf::as_path)) {
+            containers.extend(path.ancestors().skip(1).map(Path::to_owned));
+        }
+        Self {
+            area,
+            containers,
+            worktrees,
+            beside_project: area.relative(root).and_then(Path::parent).map(Path::to_owned),
+            umask: record.umask,
+            since: Timestamp::EARLIEST,
+            entries_left: MAX_ENTRIES,
+            entries_left_in_piece: 0,
+            found: Found::default(),
+        }
+    }
+
+    /// Finds the work that was made or changed at `since` or later.
+    pub(super) fn run(mut self, since: Timestamp) -> io::Result<Found> {
+        self.since = since;
+        self.search_container(&Directory::open(&self.area.on_host)?, Path::new(""))?;
+        Ok(self.found)
+    }
+
+    fn search_container(&mut self, directory: &Directory, at: &Path) -> io::Result<()> {
+        for name in directory.names(usize::MAX)? {
+            let Some(entry) = directory.entry(&name)? else { continue };
+            let path = at.join(&name);
+            let is_worktree = self.worktrees.contains(&path);
+            let is_container =
+                entry.kind == EntryKind::Directory && self.containers.contains(&path);
+            if is_container && !is_worktree {
+                let searched =
+                    directory.child(&name).and_then(|it| self.search_container(&it, &path));
+                // The sandbox has closed it, so there is no telling what it holds.
+                if searched.is_err() && entry.changed >= self.since {
+                    self.found.work.push(path);
+                }
+            } else if !is_worktree && self.belongs_to_a_tool(&path, &entry) {
+                self.add_litter(path);
+            } else {
+                self.search_piece(directory, &name, path, &entry);
+            }
+        }
+        Ok(())
+    }
+
+    fn belongs_to_a_tool(&self, path: &Path, entry: &Entry) -> bool {
+        match self.area.kind {
+            AreaKind::Home => rules::is_a_tools_in_home(path, self.beside_project.as_deref()),
+            AreaKind::Temporary => rules::is_a_tools_in_tmp(path, entry, self.umask),
+        }
+    }
+
+    fn search_piece(&mut self, parent: &Directory, name: &OsStr, path: PathBuf, entry: &Entry) {
+        self.entries_left_in_piece = MAX_ENTRIES_IN_A_PIECE;
+        let is_temporary = self.area.kind == AreaKind::Temporary;
+        match self.change_in(parent, name, &path, entry, self.since) {
+            Change::None => self.add_litter(path),
+            Change::At(_) if is_temporary && rules::is_scratch(&path, entry) => {
+                self.found.has_scratch = true;
+            }
+            Change::At(_) if self.worktrees.contains(&path) => self.found.work.push(path),
+            Change::At(changed) => self.found.work.push(changed),
+        }
+    }
+
+    fn add_litter(&mut self, path: PathBuf) {
+        if self.area.kind == AreaKind::Temporary {
+            self.found.litter.push(path);
+        }
+    }
+
+    /// The topmost new file or directory at or beneath `path`. If there are several, the directory
+    /// that holds them all.
+    fn change_in(
+        &mut self,
+        parent: &Directory,
+        name: &OsStr,
+        path: &Path,
+        entry: &Entry,
+        since: Timestamp,
+    ) -> Change {
+        let has_changed = entry.changed >= since;
+        let here = || Change::At(path.to_owned());
+        match entry.kind {
+            EntryKind::File if has_changed => return here(),
+            EntryKind::File | EntryKind::NoContents => return Change::None,
+            EntryKind::Directory => {}
+        }
+        // What cannot be looked through counts as work if it was touched itself. In a temporary
+        // area everything was, so nothing is removed unseen.
+        let unknown = if has_changed { here() } else { Change::None };
+        let Ok(directory) = parent.child(name) else { return unknown };
+        if is_marked_as_cache(&directory) {
+            return Change::None;
+        } else if path.components().count() > MAX_DEPTH {
+            return unknown;
+        }
+
+        // A new entry sets both of a directory's times. A rename sets only one.
+        let was_moved_here = entry.changed != entry.modified;
+        let was_made = directory.created().is_none_or(|created| created >= since);
+        let is_new = has_changed && (was_made || was_moved_here);
+        // All in a new directory is new here, however old the files that were moved in with it.
+        let since = if is_new { Timestamp::EARLIEST } else { since };
+
+        let limit = self.entries_left.min(self.entries_left_in_piece);
+        let Ok(names) = directory.names(limit) else { return unknown };
+        self.entries_left -= names.len();
+        self.entries_left_in_piece -= names.len();
+        let mut is_partial = names.len() == limit;
+        let mut change = Change::None;
+        for name in names {
+            let below = path.join(&name);
+            if rules::is_cache(&below) {
+                continue;
+            }
+            let found = match directory.entry(&name) {
+                Ok(Some(entry)) => self.change_in(&directory, &name, &below, &entry, since),
+                Ok(None) => Change::None,
+                Err(_) => {
+                    is_partial = true;
+                    Change::None
+                }
+            };
+            if found == Change::None {
+                continue;
+            }
+            // A change in `.git` is a change of the repository.
+            if is_new || name == ".git" || change != Change::None {
+                return here();
+            }
+            change = found;
+        }
+        if is_partial && change == Change::None { unknown } else { change }
+    }
+}
+
+fn is_marked_as_cache(directory: &Directory) -> bool {
+    let has = |name: &&str| matches!(directory.entry(OsStr::new(name)), Ok(Some(_)));
+    // `python -m venv .` in a repository does not make the repository a cache.
+    rules::CACHE_MARKERS.iter().any(has) && !has(&".git")
+}

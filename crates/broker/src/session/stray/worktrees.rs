@@ -1,0 +1,131 @@
+//! The project's linked worktrees, by git's records of them. An agent can write those, so a record
+//! counts only for a directory that points back to it, and never chooses a place on the host.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use store::{Links, ReadOnce};
+
+use super::area::Area;
+use super::tree::{Directory, MAX_DEPTH};
+
+const MAX_WORKTREES: usize = 1024;
+const MAX_POINTER_SIZE: usize = 8 << 10;
+
+/// A linked worktree, as git has it on record.
+#[derive(Debug, Clone)]
+pub(super) struct Worktree {
+    /// Its directory in `.git/worktrees`.
+    record: PathBuf,
+    /// Where the git that added it saw it.
+    pub(super) path: PathBuf,
+}
+
+/// The linked worktrees of the repository at `root`.
+pub(super) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
+    let git = crate::guard::repository_outside(root).unwrap_or_else(|| root.join(".git"));
+    let records = git.join("worktrees");
+    if git.is_symlink() || records.is_symlink() || !records.is_dir() {
+        return Ok(Vec::new());
+    }
+    let mut worktrees = Vec::new();
+    for name in Directory::open(&records)?.names(MAX_WORKTREES)? {
+        let record = records.join(name);
+        if let Some(pointer) = read_path(&record.join("gitdir"), b"")
+            && let Some(path) = without_dots(&record.join(pointer)).parent()
+        {
+            worktrees.push(Worktree { path: path.to_owned(), record });
+        }
+    }
+    Ok(worktrees)
+}
+
+impl Worktree {
+    /// The way to the worktree from the top of `area`, if it is there.
+    pub(super) fn place_in(&self, area: &Area) -> Option<PathBuf> {
+        let place = area.relative(&self.path)?;
+        if !(1..=MAX_DEPTH).contains(&place.components().count()) {
+            return None;
+        }
+        let pointer = read_path(&area.on_host.join(place).join(".git"), b"gitdir: ")?;
+        (without_dots(&self.path.join(pointer)) == self.record).then(|| place.to_owned())
+    }
+
+    /// A path beside the project at `root` for which `is_free` holds.
+    ///
+    /// Its name starts with the project's. The agent chose the worktree's own path, and moving its
+    /// files to `~/bin`, say, would have the host run them.
+    pub(super) fn destination(&self, root: &Path, is_free: impl Fn(&Path) -> bool) -> PathBuf {
+        let mut prefix = root.file_name().unwrap_or_default().to_owned();
+        prefix.push("-");
+        let own_name = self.path.file_name().unwrap_or_default().as_bytes();
+        let own_name = own_name.strip_prefix(prefix.as_bytes()).unwrap_or(own_name);
+        let mut name = prefix;
+        name.push(plain_name(own_name));
+
+        let mut destination = root.with_file_name(&name);
+        let mut number = 1;
+        while !is_free(&destination) {
+            number += 1;
+            let mut numbered = name.clone();
+            numbered.push(format!("-{number}"));
+            destination.set_file_name(numbered);
+        }
+        destination
+    }
+}
+
+/// The start of `name`, with `-` for each byte that would need quoting.
+fn plain_name(name: &[u8]) -> OsString {
+    let mut plain = String::new();
+    for &byte in name.iter().take(64) {
+        let is_plain = byte.is_ascii_alphanumeric() || b"._".contains(&byte);
+        plain.push(if is_plain { char::from(byte) } else { '-' });
+    }
+    plain.into()
+}
+
+/// The path that a one-line file names after `prefix`. Anything else in its place names none.
+fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    let Ok(Some(file)) = ReadOnce::open(file, Links::Refuse, MAX_POINTER_SIZE) else { return None };
+    let path = file.bytes().strip_prefix(prefix)?.trim_ascii_end();
+    Some(OsStr::from_bytes(path).into())
+}
+
+/// Resolves `..` by the spelling alone, because the host does not have the sandbox's directories.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(component);
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_destination_is_beside_the_project_and_named_after_it() {
+        for (path, expected) in [
+            ("/home/me/app-fix", "/home/me/app-fix"),
+            ("/home/me/bin", "/home/me/app-bin"),
+            ("/home/me/.config/autostart", "/home/me/app-autostart"),
+            ("/tmp/it's\n", "/home/me/app-it-s-"),
+            ("/tmp/taken", "/home/me/app-taken-2"),
+        ] {
+            let worktree = Worktree { record: PathBuf::new(), path: path.into() };
+            let is_free = |path: &Path| !path.ends_with("app-taken");
+            assert_eq!(
+                worktree.destination(Path::new("/home/me/app"), is_free),
+                Path::new(expected)
+            );
+        }
+    }
+}
