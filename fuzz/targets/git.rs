@@ -1,41 +1,46 @@
 //! Git's configs, refs and objects, which an agent writes.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    unreachable_pub,
-    reason = "only the parsers of the files below are used"
-)]
 
-#[path = "../../crates/broker/src/guard/git_config.rs"]
-mod git_config;
-#[path = "../../crates/broker/src/guard/object.rs"]
-mod object;
-#[path = "../../crates/broker/src/guard/replaced.rs"]
-mod replaced;
+use std::path::Path;
 
-mod sandbox {
-    pub(crate) mod environment {
-        pub(crate) fn names_a_secret(name: &str) -> bool {
-            name.ends_with("token")
-        }
+use git_guard::{Location, is_merge_of, safe_form, without_credentials};
+use git_repo::{Config, ObjectId};
+
+struct Nowhere;
+
+impl Location for Nowhere {
+    fn is_in_tree(&self, _: &str) -> bool {
+        false
+    }
+
+    fn is_guarded_repository(&self, _: &Path) -> bool {
+        false
     }
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = (object::find(bytes, b"a", 20), object::with_unix_line_ends(bytes));
-    let _ = (object::packed_ref(bytes, "a"), object::header_ids(bytes, "parent "));
-    replaced::safe_form(b"[core]\n\tbare = false\n", bytes);
-    let Some(entries) = git_config::parse(bytes) else { return };
-    // What is judged harmless is still so once it has been written and read.
-    let harmless = git_config::harmless_part(&entries, |_| false);
-    let again = git_config::parse(git_config::render(&harmless).as_bytes());
-    // Only the order of one key's values has a meaning.
-    let by_key = |mut entries: Vec<git_config::Entry>| {
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        entries
-    };
-    assert_eq!(again.map(by_key), Some(by_key(harmless)));
-    git_config::render(&git_config::without_credentials(entries));
+    if let Some(id) = ObjectId::parse(&"0".repeat(40)) {
+        git_repo::parse_tree(&id, bytes);
+    }
+    git_repo::with_unix_line_ends(bytes);
+    git_repo::header_ids(bytes, "parent");
+    git_repo::parse_fetch_head(bytes);
+    git_repo::parse_reftable(bytes);
+    let versions: Vec<&[u8]> = bytes.splitn(4, |&byte| byte == 0).collect();
+    if let [result, ours, others @ ..] = &*versions {
+        is_merge_of(result, &[ours], others);
+    }
+
+    // What is left in a config's place has no setting that would be taken out again.
+    let before = b"[core]\n\tbare = false\n";
+    if let Some(safe) = safe_form(Some(before), bytes, &Nowhere)
+        && let Some(again) = safe_form(Some(before), &safe, &Nowhere)
+    {
+        let settings = |text: &[u8]| Config::parse(text).unwrap_or_default();
+        assert!(settings(&safe).changes_to(&settings(&again)).is_empty());
+    }
+    if let Some(config) = Config::parse(bytes) {
+        without_credentials(&config).render();
+    }
 });

@@ -10,6 +10,11 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("platform", &[]),
     ("records", &[]),
     ("config-layers", &["records"]),
+    (
+        "git-guard",
+        &["confine", "git-repo", "platform", "records", "session-shim", "store", "trust-ledger"],
+    ),
+    ("git-repo", &["records", "store"]),
     ("mcp-guard", &["platform", "pins-tofu", "proxy-core", "records", "tokio"]),
     ("pins-tofu", &["records", "store"]),
     ("proxy-core", &["platform", "records", "tokio"]),
@@ -18,7 +23,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("snapshot", &["platform", "records", "store"]),
     ("store", &["platform", "confine", "records"]),
     ("takeover", &["proxy-core", "records", "store", "tokio"]),
-    ("trust-ledger", &["records", "store"]),
+    ("trust-ledger", &["git-repo", "records", "store"]),
 ];
 
 /// These compose the rest.

@@ -119,7 +119,6 @@ fn an_agent_that_makes_the_first_repository_cannot_replace_it_to_shed_its_rules(
 }
 
 #[test]
-#[ignore = "the guard does not call `expect_any_repository` yet"]
 fn an_agent_without_mounts_cannot_replace_the_repository_to_shed_its_rules() {
     let rig = Rig::new().on("landlock");
     rig.outside("git init -q").run().ok();

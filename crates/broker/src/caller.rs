@@ -1,9 +1,10 @@
 //! Who is asking: the process's surroundings, read once at start-up.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use records::{Code, Environment, Refusal};
 use store::Places;
+pub(crate) use store::real_path as real;
 
 use crate::daemon::DAEMON_NAME;
 use crate::sandbox::search::find_on_path;
@@ -83,8 +84,3 @@ fn search_path(env: &Environment) -> Vec<PathBuf> {
 }
 
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-/// Where `path` really leads. One that cannot be resolved stays as it is.
-pub(crate) fn real(path: &Path) -> PathBuf {
-    confine::resolve(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
-}

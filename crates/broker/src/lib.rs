@@ -7,7 +7,6 @@
 
 mod allow;
 mod caller;
-mod confined_git;
 mod credentials;
 mod daemon;
 mod doctor;
@@ -36,7 +35,7 @@ pub use allow::{Saved, allow_now};
 pub use caller::Caller;
 pub use daemon::{Daemon, DaemonEnv, RemoteDaemon};
 pub use doctor::{Checkup, ResetRecord};
-pub use guard::{Report, Reviewer};
+pub use guard::{AskAbout, find_review, settle_killed_session, tell};
 pub use log::{Entry, History};
 pub use mcp::{Acceptance, Overview, Reach, Rewrapping, ServerRequest, Subject, run_server};
 pub use project::{ApprovedProject, Project, Review, Selection, Starter};

@@ -89,9 +89,11 @@ impl Child {
     /// The sandbox's table of mounts, if it has any. It signals `POLLPRI` when the host's replacing
     /// of a hidden or protected file has taken its cover away.
     pub fn mount_table(&mut self) -> Result<Option<OwnedFd>, Error> {
-        match &self.parts {
+        match &mut self.parts {
             #[cfg(target_os = "linux")]
-            Parts::Namespaces(..) => namespaces::mount_table(&self.process).map(Some),
+            Parts::Namespaces(covers, _) => {
+                namespaces::mount_table(&self.process, covers).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -115,6 +117,16 @@ impl Child {
                 namespaces::restore_covers(&self.process, covers, signalled)
             }
             _ => Ok(()),
+        }
+    }
+
+    /// How often the cover on `path` has been put back, up to the last call of
+    /// [`restore_covers`](Self::restore_covers).
+    pub fn times_restored(&self, path: &Path) -> u64 {
+        match (&self.parts, path) {
+            #[cfg(target_os = "linux")]
+            (Parts::Namespaces(covers, _), _) => covers.times_restored(path),
+            _ => 0,
         }
     }
 

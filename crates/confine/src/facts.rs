@@ -195,7 +195,9 @@ impl Facts {
                 self.remember(path)?;
                 self.remember(Path::new(source))
             }
-            Effect::Substitute(source) | Effect::Alias { source, .. } => {
+            Effect::Substitute(source)
+            | Effect::Alias { source, .. }
+            | Effect::Copy { source, .. } => {
                 self.remember(path)?;
                 self.remember(Path::new(source))
             }
@@ -245,7 +247,9 @@ impl Facts {
             (path.to_owned(), Resolved { real, found, links: link.into_iter().collect() })
         };
         let spellings = policy.rules.iter().flat_map(|rule| match &rule.effect {
-            Effect::Substitute(source) | Effect::Alias { source, .. } => vec![&rule.path, source],
+            Effect::Substitute(source)
+            | Effect::Alias { source, .. }
+            | Effect::Copy { source, .. } => vec![&rule.path, source],
             _ => vec![&rule.path],
         });
         let paths: BTreeMap<_, _> = spellings.map(|path| describe(Path::new(path))).collect();

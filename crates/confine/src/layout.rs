@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use self::rules::{Grant, Rules};
+use self::rules::{Copy, Grant, Rules};
 use crate::policy::Access;
 use crate::resolve::{Found, Resolved};
 use crate::{Error, Facts, Policy};
@@ -21,6 +21,8 @@ pub(crate) struct Layout {
     /// All that is to be hidden or protected, whether or not it is in sight, or exists.
     pub(crate) hidden: BTreeSet<PathBuf>,
     pub(crate) protected: BTreeSet<PathBuf>,
+    /// Granted directories, and the host directory that is shown at each.
+    pub(crate) copies: BTreeMap<PathBuf, PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,6 +61,9 @@ impl Layout {
         }
         let grants = layout.admit(&rules)?;
         layout.add_grants(&grants, &rules.protected);
+        for copy in &rules.copies {
+            layout.add_copy(copy);
+        }
         for (path, place) in &rules.protected {
             layout.protect(path, place)?;
         }
@@ -79,6 +84,18 @@ impl Layout {
     /// The nearest entry strictly above `path`.
     pub(crate) fn above<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Entry)> {
         path.ancestors().skip(1).find_map(|above| Some((above, self.entries.get(above)?)))
+    }
+
+    /// The host's path of what a grant shows at `path`. It is `path` itself, except in a copy.
+    pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
+        for above in path.ancestors() {
+            if let Some(source) = self.copies.get(above)
+                && let Ok(rest) = path.strip_prefix(above)
+            {
+                return source.components().chain(rest.components()).collect();
+            }
+        }
+        path.to_owned()
     }
 
     /// The access that the sandbox has to the host's own `path`, if it sees it at all.
@@ -132,6 +149,21 @@ impl Layout {
                 let directory = grant.place.found == Found::Directory;
                 self.entries.insert(real.clone(), Entry::Host { access, directory });
             }
+        }
+    }
+
+    fn add_copy(&mut self, copy: &Copy<'_>) {
+        if copy.place.found != Found::Directory || !copy.place.links.is_empty() {
+            return;
+        }
+        let path = &copy.place.real;
+        let mut shown = vec![(path.clone(), copy.source.clone())];
+        shown.extend(copy.shared.iter().map(|name| (path.join(name), path.join(name))));
+        for (path, source) in shown {
+            if let Some(access) = self.access(&path) {
+                self.entries.insert(path.clone(), Entry::Host { access, directory: true });
+            }
+            self.copies.insert(path, source);
         }
     }
 

@@ -82,6 +82,11 @@ impl Plan {
         let nearest =
             path.ancestors().find_map(|above| Some((self.layout.entries.get(above)?, above)));
         match nearest {
+            Some((Entry::Host { access: Access::Write, .. }, at))
+                if self.layout.source_of(at) != at =>
+            {
+                (Sight::Private, at)
+            }
             Some((Entry::Host { access: Access::Write, .. }, at)) => (Sight::Writable, at),
             Some((Entry::Host { access: Access::Read, .. }, at)) => (Sight::ReadOnly, at),
             Some((Entry::Hidden { .. }, at)) => (Sight::Hidden, at),
@@ -164,7 +169,11 @@ impl fmt::Display for Plan {
             writeln!(f, "shortfall  {shortfall}")?;
         }
         for (path, entry) in &self.layout.entries {
+            let source = self.layout.source_of(path);
             match entry {
+                Entry::Host { access: Access::Write, .. } if source != *path => {
+                    writeln!(f, "private    {path:?} from {source:?}")
+                }
                 Entry::Host { access: Access::Read, .. } => writeln!(f, "read       {path:?}"),
                 Entry::Host { access: Access::Write, .. } => writeln!(f, "write      {path:?}"),
                 Entry::Substitute(source, _) => writeln!(f, "private    {path:?} from {source:?}"),

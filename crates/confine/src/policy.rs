@@ -100,6 +100,22 @@ impl Policy {
         self.rule(path, Effect::Share(source.as_ref().into(), access, reserved))
     }
 
+    /// Where a grant shows the directory `path`, shows the host directory `source` instead, with
+    /// the same access. It needs mounts.
+    ///
+    /// Other rules hold beneath `path` as before, so `source` must have what they name. Each of the
+    /// `shared` names is a directory in both, and leads to the host's own. The directories above
+    /// `path` can still be moved.
+    pub fn private_copy(
+        &mut self,
+        path: impl AsRef<Path>,
+        source: impl AsRef<Path>,
+        shared: impl IntoIterator<Item: Into<OsString>>,
+    ) -> &mut Self {
+        let shared = shared.into_iter().map(Into::into).collect();
+        self.rule(path, Effect::Copy { source: source.as_ref().into(), shared })
+    }
+
     /// Shows the host file `source`, read-only, at `path`.
     pub fn alias(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
         self.rule(path, Effect::Alias { source: source.as_ref().into(), socket: false })
@@ -127,7 +143,9 @@ impl Policy {
 
     /// The paths at which rules so far put something, as they were spelled.
     pub fn places(&self) -> impl Iterator<Item = &Path> {
-        let puts = |rule: &&Rule| !matches!(rule.effect, Effect::Hide | Effect::Protect);
+        let puts = |rule: &&Rule| {
+            !matches!(rule.effect, Effect::Hide | Effect::Protect | Effect::Copy { .. })
+        };
         self.rules.iter().filter(puts).map(|rule| Path::new(&rule.path))
     }
 
@@ -214,6 +232,10 @@ pub(crate) enum Effect {
     Temporary,
     Substitute(OsString),
     Share(OsString, Access, Vec<OsString>),
+    Copy {
+        source: OsString,
+        shared: Vec<OsString>,
+    },
     Alias {
         source: OsString,
         socket: bool,

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 #![allow(missing_docs)]
 
+mod file_events;
 mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -11,6 +12,7 @@ mod lookout;
 #[cfg(target_os = "macos")]
 mod macos;
 
+pub use file_events::{EventKind, FileEvent, FileEvents, Interest, WatchId};
 pub use limits::{forbid_core_dumps, raise_descriptor_limit};
 #[cfg(target_os = "linux")]
 pub use linux::*;
@@ -18,7 +20,7 @@ pub use lookout::Lookout;
 #[cfg(target_os = "macos")]
 pub use macos::*;
 use nix::sys::signal::Signal;
-use rustix::fs::{FileType, Mode, Stat};
+use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
 
 /// A signal that has been taken.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +45,26 @@ pub fn permissions(mode: u32) -> Mode {
 #[allow(clippy::unnecessary_cast)]
 pub fn identity(stat: &Stat) -> (u64, u64) {
     (stat.st_dev as u64, stat.st_ino)
+}
+
+/// When a file's inode last changed, in seconds and nanoseconds. No process can set it.
+#[allow(clippy::unnecessary_cast)]
+pub fn changed_at(stat: &Stat) -> (i64, i64) {
+    (stat.st_ctime as i64, stat.st_ctime_nsec as i64)
+}
+
+/// A file's times of access and modification.
+pub fn times_of(stat: &Stat) -> Timestamps {
+    Timestamps {
+        last_access: Timespec { tv_sec: stat.st_atime, tv_nsec: stat.st_atime_nsec as _ },
+        last_modification: Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ },
+    }
+}
+
+/// How many names a file has.
+#[allow(clippy::useless_conversion)]
+pub fn link_count(stat: &Stat) -> u64 {
+    stat.st_nlink.into()
 }
 
 /// The mode that gives `rights` to this user, if a file of theirs lacks them.

@@ -64,6 +64,58 @@ pub fn list(directory: impl AsFd, mut each: impl FnMut(&[u8], FileType)) -> Resu
     Ok(())
 }
 
+/// The name of one entry that is a regular file, found without listing the whole directory.
+pub fn any_file_in(directory: impl AsFd) -> Result<Option<Vec<u8>>> {
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 512];
+    let mut entries = RawDir::new(directory, &mut buffer);
+    while let Some(entry) = entries.next().transpose()? {
+        if entry.file_type() == FileType::RegularFile {
+            return Ok(Some(entry.file_name().to_bytes().to_vec()));
+        }
+    }
+    Ok(None)
+}
+
+/// Where an open directory is now.
+pub fn path_of(directory: impl AsFd) -> std::io::Result<PathBuf> {
+    std::fs::read_link(format!("/proc/self/fd/{}", directory.as_fd().as_raw_fd()))
+}
+
+/// Waits until all that was written to a file's file system is on the disk.
+pub fn sync_file_system(file: impl AsFd) -> Result<()> {
+    fs::syncfs(file)
+}
+
+/// Whether this machine's own clock stamps the files there. A server's may be ahead of it.
+pub fn has_local_clock(path: &Path) -> bool {
+    // NFS, SMB in three versions, 9P, Ceph, FUSE, AFS, Lustre and VirtualBox's shared folders.
+    const REMOTE: [u32; 10] = [
+        0x6969,
+        0x517b,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x0102_1997,
+        0x00c3_6400,
+        0x6573_5546,
+        0x5346_414f,
+        0x0bd0_0bd0,
+        0x786f_4256,
+    ];
+    fs::statfs(path).is_ok_and(|system| !REMOTE.contains(&(system.f_type as u32)))
+}
+
+/// A name that no other boot of any machine has.
+pub fn boot_id() -> Option<String> {
+    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(text.trim().to_owned())
+}
+
+/// How long ago the machine was started.
+pub fn uptime() -> Option<std::time::Duration> {
+    let seconds = u64::try_from(rustix::system::sysinfo().uptime).ok()?;
+    Some(std::time::Duration::from_secs(seconds))
+}
+
 pub fn reflink(copy: impl AsFd, original: impl AsFd) -> Result<()> {
     fs::ioctl_ficlone(copy, original)
 }

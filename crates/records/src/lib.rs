@@ -11,6 +11,7 @@ mod filter;
 mod host;
 mod pattern;
 mod refusal;
+mod secret_names;
 mod token;
 mod wildcard;
 
@@ -23,6 +24,7 @@ pub use filter::Filter;
 pub use host::{Host, HostError, Name};
 pub use pattern::HostPattern;
 pub use refusal::{Code, Refusal};
+pub use secret_names::names_a_secret;
 pub use token::Token;
 pub use wildcard::wildcard_fits;
 

@@ -43,6 +43,20 @@ impl Interrupts {
         }
     }
 
+    /// Waits until `input` is readable, and returns false if one arrives first.
+    pub fn wait_for_input(&self, input: BorrowedFd<'_>) -> bool {
+        let mut signals = Some((self.0.as_fd(), PollFlags::IN));
+        while !self.have_arrived() {
+            match wait_for([Some((input, PollFlags::IN)), signals], None) {
+                Ok([ready, _]) if !ready.is_empty() => return true,
+                // It was one that is ignored, which would wake us again and again.
+                Ok(_) => signals = None,
+                Err(_) => return false,
+            }
+        }
+        false
+    }
+
     /// Drops those that are waiting, because there is something more important to say.
     pub fn disregard(&self) {
         while let Ok(Some(_)) = self.0.take() {}

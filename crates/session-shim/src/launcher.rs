@@ -12,8 +12,9 @@ use records::{Code, Refusal};
 use rustix::event::PollFlags;
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
+use crate::after_kill::Watcher;
 use crate::channel::Channel;
-use crate::protocol::{Change, Prepare, Reply, Request, StreamKind, VERSION};
+use crate::protocol::{Change, Opening, Prepare, Reply, Request, StreamKind, VERSION};
 use crate::relay::wait_for;
 use crate::{reaper, refusal_for, relocate};
 
@@ -33,7 +34,14 @@ pub fn serve() -> Result<(), Refusal> {
     // Out of the user's job, so that what kills the session leaves us to clean up after it.
     rustix::process::setsid().map_err(Refusal::io("leave the caller's session"))?;
     let socket = stdin.as_fd().try_clone_to_owned().map_err(Refusal::io("reach the session"))?;
-    match serve_session(&Channel(socket.into())).map_err(io::Error::downcast) {
+    let mut watcher = None;
+    let served = serve_session(&Channel(socket.into()), &mut watcher);
+    if let Some(watcher) = watcher {
+        // Standard input is the same socket, and a session that is waiting on it must not wait on.
+        let _ = rustix::net::shutdown(&stdin, rustix::net::Shutdown::Both);
+        watcher.wait().map_err(Refusal::io("check the project after a kill"))?;
+    }
+    match served.map_err(io::Error::downcast) {
         Err(Ok(error)) => Err(Refusal::new(
             Code::ConfineUnavailable,
             refusal_for(error).cause(),
@@ -44,7 +52,7 @@ pub fn serve() -> Result<(), Refusal> {
     }
 }
 
-fn serve_session(requests: &Channel) -> io::Result<()> {
+fn serve_session(requests: &Channel, watcher: &mut Option<Watcher>) -> io::Result<()> {
     let (version, _) = requests.receive::<String>()?;
     if version != VERSION {
         let cause = format!("airlock is version {version}, and airlock-shim is {VERSION}");
@@ -58,7 +66,12 @@ fn serve_session(requests: &Channel) -> io::Result<()> {
     // While the session is still deciding, if it is.
     let [ordered] = wait_for([Some((requests.as_fd(), PollFlags::IN))], Some(Duration::ZERO))?;
     let survey = ordered.is_empty().then(Survey::take).and_then(Result::ok);
-    let (order, fds) = requests.receive::<Prepare>()?;
+    let (order, fds) = loop {
+        match requests.receive()? {
+            (Opening::Watch(command), fds) => *watcher = Some(Watcher::new(command, fds)?),
+            (Opening::Prepare(order), fds) => break (*order, fds),
+        }
+    };
     let mut fds = fds.into_iter();
     let changes = Channel(fds.next().ok_or(io::ErrorKind::InvalidData)?.into());
     // If the sandbox's init is killed, and had no namespace to take along, its children come here.
@@ -100,7 +113,10 @@ fn serve_session(requests: &Channel) -> io::Result<()> {
             }
         } else if !asked.is_empty() {
             let (request, mut fds) = requests.receive()?;
-            reply(requests, answer(request, fds.pop(), &mut child, &mut guard))?;
+            reply(requests, answer(&request, fds.pop(), &mut child, &mut guard))?;
+            if let Request::RestoreCovers(path) = request {
+                requests.send(&child.times_restored(path.as_ref()), &[])?;
+            }
         }
     }
 }
@@ -144,15 +160,16 @@ fn prepare(
 }
 
 fn answer(
-    request: Request,
+    request: &Request,
     fd: Option<OwnedFd>,
     child: &mut Child,
     guard: &mut Option<TerminalGuard>,
 ) -> Result<Option<OwnedFd>, Refusal> {
-    let done = match request {
+    let done = match *request {
         Request::Start => child.start(),
         Request::Signal(signal, recipient) => child.signal(signal, recipient),
         Request::Kill => child.kill(),
+        Request::RestoreCovers(_) => child.restore_covers(true),
         Request::Foreground => child.bring_to_foreground(),
         Request::ListenTcp(address) => return socket(child.listen_tcp(address), address),
         Request::BindUdp(address) => return socket(child.bind_udp(address), address),

@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod after_kill;
 mod call;
 mod channel;
 mod console;
@@ -22,6 +23,7 @@ mod relocate;
 mod sandbox;
 mod unconfined;
 
+pub use after_kill::{AfterKill, KillWatch};
 pub use call::{Ask, Call, Client, Connection, ListedTool, Listing, Question, ServerLine};
 pub use console::{Console, Interrupt, Outcome};
 pub use interrupts::Interrupts;

@@ -1,7 +1,7 @@
 //! What a session and its shim say to each other.
 //!
-//! The session sends [`VERSION`], then one [`Prepare`], then any [`Request`]s. The shim answers the
-//! last two kinds with a [`Reply`], and reports [`Change`]s on a second channel.
+//! The session sends [`VERSION`], then [`Opening`]s up to a [`Prepare`], then any [`Request`]s. The
+//! shim answers the last two kinds with a [`Reply`], and reports [`Change`]s on a second channel.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -10,7 +10,17 @@ use confine::{Policy, Recipient};
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
+use crate::AfterKill;
+
 pub(crate) const VERSION: &str = records::VERSION;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Opening {
+    /// Comes with the pipe that tells how the session ended, the command's working directory, and
+    /// the file for the time of death.
+    Watch(AfterKill),
+    Prepare(Box<Prepare>),
+}
 
 /// Comes with the channel for changes, then one descriptor for each piped stream. The reply comes
 /// with the terminal, if a stream asked for one.
@@ -48,6 +58,9 @@ pub(crate) enum Request {
     /// Comes with the user's terminal, to be put back as it is now if the session dies.
     GuardTerminal,
     ReleaseTerminal,
+    /// Puts back every cover that the host has taken away. A second message follows the reply: how
+    /// often the one on this path has been put back.
+    RestoreCovers(OsString),
 }
 
 pub(crate) type Reply = Result<(), Refusal>;

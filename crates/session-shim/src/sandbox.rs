@@ -16,10 +16,10 @@ use nix::sys::signal::Signal;
 use records::{Code, Environment, Refusal};
 use rustix::event::PollFlags;
 
-use crate::Outcome;
 use crate::channel::Channel;
-use crate::protocol::{Change, Prepare, Reply, Request, StreamKind, VERSION};
+use crate::protocol::{Change, Opening, Prepare, Reply, Request, StreamKind, VERSION};
 use crate::relay::wait_for;
+use crate::{AfterKill, KillWatch, Outcome};
 
 /// A command, and the sandbox to run it in.
 #[derive(Debug)]
@@ -56,21 +56,52 @@ pub struct Shim {
     /// The same socket as the control's, to hang up on without waiting for a request under way.
     line: UnixStream,
     control: Control,
+    watch: Option<KillWatch>,
 }
 
 impl Shim {
     /// Starts the shim at `path`. It waits to be told what to build.
     pub fn spawn(path: &Path) -> Result<Self, Refusal> {
+        Self::spawn_with(path, Stdio::null())
+    }
+
+    /// Like [`spawn`](Self::spawn). After a kill, `watch` waits for this shim's sandbox to die too.
+    pub fn spawn_under(path: &Path, watch: &KillWatch) -> Result<Self, Refusal> {
+        let pipe = watch.hold().map_err(Refusal::io("open a pipe"))?;
+        // A shim prints nothing, and gives no sandbox its own streams.
+        Self::spawn_with(path, pipe.into())
+    }
+
+    fn spawn_with(path: &Path, stdout: Stdio) -> Result<Self, Refusal> {
         let (line, theirs) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
         let requests = Channel(line.try_clone().map_err(Refusal::io("open a socket"))?);
         requests.send(&VERSION, &[]).map_err(lost)?;
         let mut command = process::Command::new(path);
-        command.env_clear().current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        command.env_clear().current_dir("/").stdin(OwnedFd::from(theirs)).stdout(stdout);
         let process = command.spawn().map_err(|error| {
             let cause = format!("could not start {path:?}: {error}");
             Refusal::new(Code::ConfineUnavailable, cause, "Install airlock-shim beside airlock.")
         })?;
-        Ok(Self { process, line, control: Control(Arc::new(Mutex::new(requests))) })
+        Ok(Self { process, line, control: Control(Arc::new(Mutex::new(requests))), watch: None })
+    }
+
+    /// If this process dies before it drops the shim, the shim writes the time to `death_note`,
+    /// closes that, and runs `command` in `directory`.
+    pub fn run_if_killed(
+        &mut self,
+        command: AfterKill,
+        directory: BorrowedFd<'_>,
+        death_note: OwnedFd,
+    ) -> Result<KillWatch, Refusal> {
+        let (reader, writer) = io::pipe().map_err(Refusal::io("open a pipe"))?;
+        send(
+            &self.control.line(),
+            &Opening::Watch(command),
+            &[reader.as_fd(), directory, death_note.as_fd()],
+        )?;
+        let watch = KillWatch::new(writer);
+        self.watch = Some(watch.clone());
+        Ok(watch)
     }
 
     /// Builds the sandbox. Its command waits for [`Control::start`]. With `background`, it will
@@ -111,13 +142,16 @@ impl Shim {
             background,
             holds_secrets: launch.holds_secrets,
         };
-        send(&self.control.line(), &order, &fds)?;
+        send(&self.control.line(), &Opening::Prepare(Box::new(order)), &fds)?;
         Ok(Ordered(Sandbox { changes: Channel(changes), terminal: None, shim: self }))
     }
 }
 
 impl Drop for Shim {
     fn drop(&mut self) {
+        if let Some(watch) = &self.watch {
+            watch.release();
+        }
         let _ = self.line.shutdown(Shutdown::Both);
         let _ = self.process.wait();
     }
@@ -160,7 +194,7 @@ impl Sandbox {
     }
 
     /// Has the shim clear the sandbox away, and does not wait for that.
-    pub(crate) fn hang_up(&self) {
+    pub fn hang_up(&self) {
         let _ = self.shim.line.shutdown(Shutdown::Both);
     }
 
@@ -188,6 +222,16 @@ impl Control {
     /// Asks the command to exit.
     pub fn terminate(&self) {
         self.signal(Signal::SIGTERM, Recipient::Group);
+    }
+
+    /// Puts back every cover that the host has taken away by replacing a file. Returns how often
+    /// the one on `path` has been put back since the launch.
+    pub fn restore_covers(&self, path: &Path) -> Result<u64, Refusal> {
+        let channel = self.line();
+        send(&channel, &Request::RestoreCovers(path.into()), &[])?;
+        let restored = receive(&channel);
+        let (count, _) = channel.receive().map_err(lost)?;
+        restored.map(|_| count)
     }
 
     /// Listens on an address of the sandbox's network.

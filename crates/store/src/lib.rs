@@ -4,8 +4,11 @@
 
 mod anchors;
 mod claim;
+mod contents;
+mod draft;
 mod hostile;
 mod identity;
+mod nofollow;
 mod places;
 mod private;
 mod project;
@@ -14,7 +17,7 @@ mod read;
 mod reset;
 mod rewrite;
 mod socket;
-mod spot;
+mod stored_path;
 mod versioned;
 mod written;
 
@@ -27,8 +30,11 @@ extern crate self as store;
 
 pub use anchors::Writable;
 pub use claim::Claim;
+pub use contents::Contents;
+pub use draft::{Draft, is_abandoned_draft};
 pub use hostile::HostileDir;
 pub use identity::FileId;
+pub use nofollow::{NoFollowPath, real_path};
 pub use places::Places;
 pub use private::{Lock, PrivateDir};
 pub use project::{Arrival, ProjectState, name_for};
@@ -36,6 +42,6 @@ pub use random::{random_bytes, random_name};
 pub use read::{Links, ReadError, ReadOnce};
 pub use reset::RecordPath;
 pub use rewrite::rewrite;
-pub use spot::{Contents, Spot, StoredPath};
+pub use stored_path::StoredPath;
 pub use versioned::{Loaded, RESET_SUFFIX, Versioned, unreadable};
 pub use written::OnceWritable;

@@ -90,6 +90,11 @@ impl Places {
         directories.into_iter().try_for_each(|path| crate::PrivateDir::open(path).map(drop))
     }
 
+    /// The directory with the guard's journal of each project whose sessions are not yet checked.
+    pub fn open_journals(&self) -> PathBuf {
+        self.state.join("guard/open")
+    }
+
     /// What no sandbox may read either, even through a grant.
     pub fn private(&self) -> impl Iterator<Item = &Path> {
         self.anchors.iter().take(self.private).map(|anchor| &*anchor.path)

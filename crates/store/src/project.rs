@@ -94,6 +94,12 @@ impl ProjectState {
         self.project.name.as_str()
     }
 
+    /// The file name of the project's journal among [`Places::open_journals`]. While that file
+    /// exists, a sandbox may have replaced `.git`, and so another one does not make another project.
+    pub fn journal_name(&self) -> String {
+        self.project.journal_name()
+    }
+
     /// Where the project was when it got its name.
     pub fn first_root(&self) -> &Path {
         &self.project.first_root.0

@@ -32,16 +32,6 @@ pub enum Loaded<T> {
     Unreadable,
 }
 
-impl<T> Loaded<T> {
-    /// The record, if there was a readable one.
-    pub fn found(self) -> Option<T> {
-        match self {
-            Self::Found(record) => Some(record),
-            Self::Missing | Self::Unreadable => None,
-        }
-    }
-}
-
 /// The refusal for a record that is damaged, or of a later version.
 pub fn unreadable(path: &Path) -> Refusal {
     let word = records::shell_quote(path.as_os_str().as_encoded_bytes());

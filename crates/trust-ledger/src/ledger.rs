@@ -13,7 +13,6 @@ use self::bundle::Baseline;
 pub use self::bundle::{Approved, Bundle, Pending};
 use self::entry::{Entry, Unreadable, Version};
 use self::slot::Slot;
-use crate::worktree;
 
 /// The most bytes that the programs of one config file may have between them.
 pub const MAX_PROGRAMS_SIZE: usize = 64 << 20;
@@ -222,7 +221,7 @@ impl Ledger {
         bundle: &Bundle,
         survives_move_from: &dyn Fn(&Path) -> bool,
     ) -> Result<bool, Refusal> {
-        let Some(path) = worktree::in_main_checkout(&bundle.path) else { return Ok(false) };
+        let Some(path) = git_repo::in_main_checkout(&bundle.path) else { return Ok(false) };
         let main = Slot::peek(&self.places, &path)?;
         // An entry that cannot be read approves nothing. The main checkout and `doctor` name it.
         let OnRecord::Own(entry) = on_record(entries, &main)? else { return Ok(false) };

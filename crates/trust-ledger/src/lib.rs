@@ -5,8 +5,6 @@
 
 mod diff;
 mod ledger;
-mod shelf;
-mod worktree;
 
 #[cfg(test)]
 #[path = "../../../fixtures/saved.rs"]
@@ -14,4 +12,3 @@ mod saved;
 
 pub use diff::labelled as diff;
 pub use ledger::{Approved, Bundle, Ledger, MAX_PROGRAMS_SIZE, Pending};
-pub use shelf::{Reviewed, SetAside, Shelf};

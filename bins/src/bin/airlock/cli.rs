@@ -57,6 +57,9 @@ pub(crate) enum Command {
     },
     /// Show the files that sessions set aside, and settle them
     Review(Review),
+    /// Check the project of a session that has just been killed. Its shim runs this.
+    #[command(hide = true)]
+    SettleKilled { session: String, other_trees: Vec<PathBuf> },
     /// Make and check frozen copies of a tree
     #[command(subcommand)]
     Snapshot(Snapshot),

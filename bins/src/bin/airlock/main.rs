@@ -89,6 +89,10 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
             Caller::refuse_inside_sandbox(&env, "airlock review")?;
             review::review(&Caller::current(env)?, &selection, &arguments, voice)
         }
+        Command::SettleKilled { session, other_trees } => {
+            Caller::refuse_inside_sandbox(&env, "airlock settle-killed")?;
+            broker::settle_killed_session(&Caller::current(env)?, &session, other_trees).map(|()| 0)
+        }
         Command::Snapshot(action) => snapshot::act(&Caller::current(env)?, action, voice),
         Command::Mcp(action) => mcp::act(env, selection, action, voice),
         Command::Log { json, follow, takeover } => {

@@ -31,18 +31,19 @@ pub(crate) fn run(
     let selection = request.selection.clone();
     hosts::offer_at_first_run(&caller, &selection, voice);
     let (bar, warn) = (Bar::default(), move |warning: &str| voice.warn(warning));
-    let ending = Session::run(caller.clone(), request, warn, &|progress| bar.show(progress))?;
+    let ask = |groups, interrupts: Option<&_>| crate::review::offer(groups, interrupts, voice);
+    let ask = crate::ask::has_terminal().then_some(&ask as _);
+    let ending = Session::run(caller.clone(), request, warn, &|progress| bar.show(progress), ask)?;
     if !ending.denials.is_empty() {
         voice.say(&ending.denials);
     }
-    ending.report.lines().iter().for_each(|line| voice.warn(line));
+    broker::tell(&ending.report, &warn);
     if ending.left_config_unapproved(&caller, &selection) {
         voice.warn(
             "the project's config changed during the session. Review it with `airlock trust`.",
         );
     }
     if !ending.was_interrupted() {
-        crate::review::offer(&caller, &ending.report, voice);
         let denied: Vec<_> =
             ending.denials.unlisted().map(|host| (host, "refused just now".into())).collect();
         hosts::offer(&caller, &selection, &denied, voice);

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use git_guard::GuardPlan;
 use nix::sys::signal::{SigSet, Signal};
 use records::{Digest, Refusal};
 use session_shim::SHIM_NAME;
@@ -77,8 +78,9 @@ impl Daemon {
         sandbox::record_reach(&project)?;
         let toolchains = Toolchains::discover(&project);
         let trust = Trust::decide(&project, Some(seat.directory()))?;
-        let (mut common, _) = sandbox::common(&project)?;
-        crate::guard::Guard::decide(&project)?.protect(&mut common, true);
+        let (mut common, hidden) = sandbox::common(&project)?;
+        GuardPlan::for_session(crate::guard::spec(&project, &hidden))
+            .protect_from_tools(&mut common);
         let mut tools = Tools::decide(&project, &common, (&toolchains, &trust))?;
         let servers = Servers::decide(&project, &common, (&toolchains, &trust))?;
         let tmp = tools.add_tmp(&project.caller.places)?;

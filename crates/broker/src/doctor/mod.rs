@@ -5,6 +5,7 @@ mod reset;
 mod sandbox;
 mod unreadable;
 
+use git_guard::Unsettled;
 use records::{Code, Refusal, escape};
 use serde::Serialize;
 use store::{Places, Writable};
@@ -162,7 +163,7 @@ impl Checkup {
     }
 
     fn reviews(&mut self, caller: &Caller) -> Result<(), Refusal> {
-        let (abandoned, set_aside) = crate::guard::unsettled(caller)?;
+        let Unsettled { abandoned, set_aside, .. } = Unsettled::find(&crate::guard::host(caller))?;
         for top in abandoned {
             let cause =
                 format!("a session in {top:?} was killed, and what it wrote has not been checked");

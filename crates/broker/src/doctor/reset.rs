@@ -37,7 +37,9 @@ impl ResetRecord {
 fn is_users_file(parts: &[&str]) -> bool {
     matches!(
         parts,
-        ["projects", _, "home" | "tools", ..] | ["snapshots", _, "copy", ..] | ["tmp", ..]
+        ["projects", _, "home" | "tools" | "copies", ..]
+            | ["snapshots", _, "copy", ..]
+            | ["tmp", ..]
     )
 }
 
@@ -79,6 +81,16 @@ fn loss(parts: &[&str]) -> &'static str {
         ["takeover", ..] => {
             "The proxy settings that you had before the takeover are no longer on record. Run \
              `airlock doctor --reset-network`, and check your network settings."
+        }
+        ["guard", "open", ..] => {
+            "Airlock no longer knows how the project stood when its last session began. The next \
+             session or review compares it with the launch before that, and asks about what has \
+             changed since, your own edits included."
+        }
+        ["guard", _, "set-aside", ..] => "That change, or what you said of it, is out of review.",
+        ["guard", _, "commits.json"] => {
+            "Airlock no longer knows which commits arrived during sessions. A watched file in one \
+             of them will pass as your own, so look at the branches that an agent has made."
         }
         ["guard", ..] | ["projects", ..] => {
             "Airlock no longer knows what it recorded there about a project's git and watched \

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use confine::{Backend, Command, Error, Facts, Obstacle, Plan, Policy};
 use records::{Code, Refusal};
-use session_shim::{SHIM_NAME, refusal_for};
+use session_shim::{Launch, SHIM_NAME, Shim, Stream, refusal_for};
 
 use super::{Checkup, Level};
 use crate::daemon::DAEMON_NAME;
@@ -42,7 +42,7 @@ pub(super) fn check(
             let shim = caller.binary(SHIM_NAME);
             let profile = if is_apparmor { apparmor_profile(&shim) } else { Vec::new() };
             // The profile is for the shim, and so only that can show whether it has been loaded.
-            if is_apparmor && crate::confined_git::can_start(caller, backend) {
+            if is_apparmor && can_start(caller, backend) {
                 return Ok(());
             }
             found.add(Level::Error, refusal_for(error).with_detail(profile));
@@ -73,6 +73,21 @@ fn apparmor_profile(shim: &Path) -> Vec<String> {
         format!("  printf '%s\\n' {quoted} > /etc/apparmor.d/airlock-shim"),
         "  apparmor_parser -r /etc/apparmor.d/airlock-shim".into(),
     ]
+}
+
+/// Whether the shim can build a sandbox with `backend`. Nothing is run in it.
+fn can_start(caller: &Caller, backend: Backend) -> bool {
+    let launch = Launch {
+        policy: Policy::new().backend(backend).clone(),
+        program: "true".into(),
+        args: Vec::new(),
+        env: Default::default(),
+        directory: "/".into(),
+        holds_secrets: false,
+    };
+    let streams = [Stream::Null, Stream::Null, Stream::Null];
+    let shim = Shim::spawn(&caller.binary(SHIM_NAME));
+    shim.and_then(|shim| shim.prepare(launch, streams, false)).is_ok()
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Finds every stored record that cannot be read, so that one does not hide the next.
 
+use git_guard::Unsettled;
 use records::Refusal;
 use store::{OnceWritable, ProjectState};
 use trust_ledger::Ledger;
@@ -14,6 +15,7 @@ pub(super) fn find(caller: &Caller) -> Vec<Refusal> {
         ProjectState::unreadable_records(places),
         Ledger::open(places).and_then(|ledger| ledger.unreadable_records()),
         Session::unreadable_home_records(places),
+        Unsettled::find(&crate::guard::host(caller)).map(|unsettled| unsettled.unreadable),
         mcp::unreadable_records(places),
         snapshots::unreadable_manifests(caller),
     ];

@@ -12,7 +12,7 @@ use confine::Policy;
 use mcp_guard::{Ends, Relay, Voice};
 use pins_tofu::{PinFile, Scope, ServerId};
 use records::{Code, Refusal};
-use session_shim::{Connection, SHIM_NAME, Shim};
+use session_shim::{Connection, SHIM_NAME};
 use store::{Places, StoredPath};
 
 use super::registry::Record;
@@ -60,6 +60,10 @@ impl Servers {
         })
     }
 
+    pub(crate) fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {
+        self.declared.values_mut().map(|(_, server)| &mut server.policy)
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
         self.declared.keys()
     }
@@ -103,7 +107,7 @@ impl Servers {
             _ = heard.upgrade().map(|pipe| (&*pipe).write_all(format!("{text}\n").as_bytes()))
         });
         let status = if let Some((_, server)) = declared {
-            let shim = Shim::spawn(&self.shim)?;
+            let shim = wiring.spawn_shim(&self.shim)?;
             client.hand_over(vec![input, output, errors])?;
             server.serve((shim, wiring), ends, &voice, client.as_fd())?
         } else {

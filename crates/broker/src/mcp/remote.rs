@@ -16,8 +16,8 @@ use super::server::pipe;
 use super::{ServerRequest, Subject};
 use crate::ApprovedProject;
 use crate::network::Trust;
-use crate::sandbox::environment::names_a_secret;
 use crate::tools::sources::{self, Vault};
+use records::names_a_secret;
 
 pub(super) fn relay(
     mut project: ApprovedProject,

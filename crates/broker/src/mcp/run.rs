@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use config_layers::{EnvValue, McpServer, Name};
+use git_guard::GuardPlan;
 use mcp_guard::{Ends, Voice};
 use pins_tofu::{PinFile, ServerId};
 use records::{Code, Refusal};
@@ -15,11 +16,10 @@ use store::{Claim, PrivateDir};
 use super::registry::Record;
 use super::server::Server;
 use super::{hash, remote};
-use crate::guard::Sentry;
 use crate::network::{Announce, Trust, Wiring};
 use crate::sandbox::{self, Toolchains};
 use crate::tools::sources;
-use crate::{ApprovedProject, Caller, Project, Selection, service, unsupported};
+use crate::{ApprovedProject, Caller, Project, Selection, guard, service, unsupported};
 
 /// What the client asked `mcp run` for.
 #[derive(Debug)]
@@ -126,9 +126,9 @@ fn confined(
     (id, shim): (ServerId, Shim),
     voice: &Voice,
 ) -> Result<u8, Refusal> {
-    let (mut common, _) = sandbox::common(&project)?;
-    let sentry = Sentry::decide(&project);
-    sentry.protect(&mut common);
+    let (mut common, hidden) = sandbox::common(&project)?;
+    let plan = GuardPlan::for_server(guard::spec(&project, &hidden));
+    plan.protect_from_tools(&mut common);
     if project.writable.places().next().is_some() {
         sandbox::record_reach(&project)?;
     }
@@ -161,7 +161,7 @@ fn confined(
             told(text)
         })?;
     let serve = || server.serve((shim, &wiring), own_streams()?, voice, interrupts.as_fd());
-    sentry.during(&project, &**voice, serve)
+    plan.guard_server(&|report| guard::tell(report, &**voice), serve)
 }
 
 /// The session relays. If it has no such server, this process starts it, in the agent's sandbox.

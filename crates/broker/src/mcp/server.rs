@@ -33,7 +33,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) struct Server {
     id: ServerId,
     pins: PathBuf,
-    policy: Policy,
+    pub(super) policy: Policy,
     egress: EgressPolicy,
     words: Vec<OsString>,
     env: Environment,
@@ -196,7 +196,7 @@ fn add_variables(
         }
         let Some(value) = project.caller.env.get(name) else { continue };
         env.set(name, value);
-        let secret = match environment::names_a_secret(name) {
+        let secret = match records::names_a_secret(name) {
             true => Some(value.as_bytes()),
             false => value.to_str().and_then(password_in).map(str::as_bytes),
         };

@@ -8,13 +8,14 @@ mod reactor;
 mod trust;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use config_layers::stand_in_for;
 use proxy_core::{Authority, Credential, Outside, Proxy, Route, Settings};
 use records::{EgressPolicy, Environment, Event, Filter, HostPattern, Refusal};
 use secrets::Redactor;
-use session_shim::Control;
+use session_shim::{Control, KillWatch, Shim};
 
 pub(crate) use self::door::Door;
 pub(crate) use self::masking::Masking;
@@ -49,6 +50,7 @@ pub(crate) struct Wiring {
     announce: Announce,
     announced: Mutex<BTreeSet<String>>,
     warn: Box<dyn Fn(&str) + Send + Sync>,
+    kill_watch: OnceLock<KillWatch>,
 }
 
 impl Wiring {
@@ -77,7 +79,21 @@ impl Wiring {
             announce,
             announced: Mutex::default(),
             warn: Box::new(warn),
+            kill_watch: OnceLock::new(),
         }))
+    }
+
+    /// If the session is killed, its project is checked only after every later shim has gone.
+    pub(crate) fn put_shims_under(&self, watch: KillWatch) {
+        self.kill_watch.get_or_init(|| watch);
+    }
+
+    /// Starts the shim at `path`, for a tool or an MCP server.
+    pub(crate) fn spawn_shim(&self, path: &Path) -> Result<Shim, Refusal> {
+        match self.kill_watch.get() {
+            Some(watch) => Shim::spawn_under(path, watch),
+            None => Shim::spawn(path),
+        }
     }
 
     /// Opens a proxy inside the sandbox that `control` belongs to.

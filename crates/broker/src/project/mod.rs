@@ -231,7 +231,7 @@ impl Project {
 fn writable(caller: &Caller, bases: &Bases, config: &Config) -> Result<Writable, Refusal> {
     let grants = config.write_grants().into_iter().filter(|grant| !is_session_tmp(grant));
     let writable = Writable::new(
-        grants.chain([bases.root.clone()]).chain(crate::guard::repository_outside(&bases.root)),
+        grants.chain([bases.root.clone()]).chain(git_repo::repository_outside(&bases.root)),
     )?;
     writable.check_anchors(&caller.places)?;
     let home = real(&bases.home);

@@ -2,7 +2,7 @@
 
 use config_layers::Layer;
 use records::{Code, HostPattern, Refusal};
-use store::HostileDir;
+use store::{Contents, NoFollowPath};
 
 use super::{LOCAL_FILE, Project, Selection, exists, init, package_hosts};
 use crate::{Caller, Saved};
@@ -43,8 +43,9 @@ impl Project {
                 "Add the host to it yourself.",
             )
         })?;
-        let written = HostileDir::open(root)
-            .and_then(|root| root.write(LOCAL_FILE.as_ref(), text.as_bytes()));
+        let staging = crate::sandbox::holder(&caller.places, root)?;
+        let contents = Contents { mode: 0o100_600, bytes: text.clone().into_bytes() };
+        let written = NoFollowPath::open(&path).and_then(|file| file.write(&contents, &staging));
         written.map_err(Refusal::io(format!("write {path:?}")))?;
         if old.is_none() && exists(&root.join(".git")) {
             let _ = init::ignore_local_file(&root.join(".gitignore"));

@@ -12,7 +12,7 @@ use super::programs::{is_interpreter, runs_inline_code};
 use super::{LOCAL_FILE, is_session_tmp};
 use crate::caller::real;
 use crate::credentials::Credentials;
-use crate::sandbox::environment::names_a_secret;
+use records::names_a_secret;
 
 /// Under the home directory, these run code at the user's next login or shell.
 pub(crate) const STARTUP_FILES: &[&str] = &[

@@ -80,7 +80,7 @@ impl<'a> Grants<'a> {
     /// The root, and its repository if that lies elsewhere.
     pub(crate) fn project(&mut self, writable: bool) {
         let root = &self.project.bases.root;
-        for path in [root.clone()].into_iter().chain(crate::guard::repository_outside(root)) {
+        for path in [root.clone()].into_iter().chain(git_repo::repository_outside(root)) {
             _ = if writable { self.policy.write(&path) } else { self.policy.read(&path) };
             self.granted.push(path);
         }

@@ -105,6 +105,11 @@ pub(crate) struct Serving {
 }
 
 impl Serving {
+    /// Ends every call, and takes no more.
+    pub(crate) fn end_calls(&self) {
+        self.service.clients.close();
+    }
+
     /// Ends every call, and leaves the directory's name alone: it may be another session's by now.
     pub(crate) fn abandon(self) {
         self.service.clients.close();

@@ -3,6 +3,7 @@
 mod agent;
 mod home;
 mod ports;
+mod remote_access;
 mod stray;
 
 use std::ffi::OsString;
@@ -11,13 +12,15 @@ use std::sync::Arc;
 
 use config_layers::{Flags, Profile};
 use confine::{Facts, Plan};
+use git_guard::{Guard, GuardPlan, Report, Sandboxes};
 use proxy_core::{Denials, Proxy};
 use records::{Code, Refusal};
 use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, refusal_for};
 
 use self::agent::Agent;
+use self::remote_access::RemoteAccess;
 use self::stray::StrayWork;
-use crate::guard::{Guard, Report};
+use crate::guard::{self, AskAbout};
 use crate::log::Log;
 use crate::mcp::Servers;
 use crate::network::{Announce, Door, Trust, Wiring};
@@ -29,6 +32,8 @@ use crate::snapshots::{Configured, ShowProgress};
 use crate::tools::{Tools, sources};
 use crate::why::Explainer;
 use crate::{ApprovedProject, Caller, Project, Selection, unsupported};
+
+type Prepare<'a> = &'a dyn Fn(&ApprovedProject) -> Result<(), Refusal>;
 
 /// What the user asked `run` for.
 #[derive(Debug, Clone)]
@@ -99,7 +104,7 @@ pub struct Session {
     tools: Tools,
     servers: Servers,
     trust: Trust,
-    guard: Guard,
+    guard: GuardPlan,
     snapshots: Configured,
     stray: StrayWork,
     seat: Seat,
@@ -109,7 +114,7 @@ impl Session {
     /// Describes the session that [`run`](Self::run) would start. It fetches no secret, and names
     /// variables without their values.
     pub fn dry_run(caller: Caller, request: Request) -> Result<String, Refusal> {
-        let session = Self::decide(caller, request, None)?;
+        let session = Self::sketch(caller, request)?;
         let (launch, egress) = (&session.agent.launch, session.project.config.egress());
         let plan =
             Facts::gather(&launch.policy).and_then(|facts| Plan::new(&launch.policy, &facts));
@@ -132,15 +137,17 @@ impl Session {
     }
 
     /// Runs the command to its end. This process becomes the session, and stands in for it.
-    /// `warn` is given whatever goes wrong around the command without stopping it, escaped.
+    /// `warn` is given whatever goes wrong around the command without stopping it, escaped. `ask`
+    /// is given the changes that are about to be set aside, if there is somebody to ask.
     pub fn run(
         caller: Caller,
         request: Request,
         warn: impl Fn(&str) + Clone + Send + Sync + 'static,
         show: ShowProgress<'_>,
+        ask: Option<AskAbout<'_>>,
     ) -> Result<Ending, Refusal> {
         let (asker, selection) = (caller.clone(), request.selection.clone());
-        Self::start(caller, request, warn, show)
+        Self::start(caller, request, warn, show, ask)
             .inspect_err(|refusal| Log::launch_refused(&asker, &selection, refusal))
     }
 
@@ -159,10 +166,17 @@ impl Session {
         };
         // The plan names files of the seat and of /tmp, so those stay until it has been asked.
         let Self { project, agent, seat: _seat, stray: _stray, snapshots: _snapshots, .. } =
-            Self::decide(caller, request, None)?;
+            Self::sketch(caller, request)?;
         let egress = project.config.egress();
         Explainer { config: project.config, bases: project.bases, policy: agent.launch.policy }
             .answer(question, &egress)
+    }
+
+    /// A session that is only to be described.
+    fn sketch(caller: Caller, request: Request) -> Result<Self, Refusal> {
+        let mut session = Self::decide(caller, request, None)?;
+        session.guard.sketch_copies(&mut session.agent.launch.policy);
+        Ok(session)
     }
 
     fn start(
@@ -170,32 +184,45 @@ impl Session {
         request: Request,
         warn: impl Fn(&str) + Clone + Send + Sync + 'static,
         show: ShowProgress<'_>,
+        ask: Option<AskAbout<'_>>,
     ) -> Result<Ending, Refusal> {
         // Dropped last, so that an interrupt takes effect once everything has been cleared away.
         let interrupts;
         service::shield_process()?;
         // It starts up while we decide, and before this process has fetched any secret.
-        let shim = Shim::spawn(&caller.binary(SHIM_NAME))?;
+        let mut shim = Shim::spawn(&caller.binary(SHIM_NAME))?;
         service::adjust_limits();
         let Self {
             project,
             mut agent,
-            tools,
-            servers,
+            mut tools,
+            mut servers,
             trust,
             guard,
             mut snapshots,
             mut stray,
             seat,
-        } = Self::decide(caller, request, Some(&warn))?;
+        } = Self::decide(
+            caller,
+            request,
+            Some(&|project| guard::settle_earlier(project, ask, &warn)),
+        )?;
         sandbox::record_reach(&project)?;
         // While the terminal is still the user's, so that a password manager can prompt.
         let vault = sources::open(&project, seat.directory())?;
         agent.receive_secrets(&project, &vault)?;
+        let Agent { mut launch, home, ssh, warnings, .. } = agent;
+
+        // The shim is told first, so that no kill can leave a journal open.
+        let mut guard = Guard::open(guard, &seat.id())?;
+        let kill_watch = guard::settle_if_killed(&project.caller, &guard, &seat.id(), &mut shim)?;
+        let others = tools.policies().chain(servers.policies()).collect();
+        let sandboxes = Sandboxes { policy: &mut launch.policy, env: &mut launch.env, others };
+        guard::tell(&guard.start(sandboxes)?, &warn);
+        let remote_access = RemoteAccess::decide(&project, &trust, ssh.as_ref(), seat.directory());
+
         interrupts = Interrupts::hold()?;
         snapshots.fill(&interrupts, show)?;
-        let Agent { mut launch, home, ssh, warnings, .. } = agent;
-        let guard = guard.post(&project, &seat.id(), &mut launch.policy)?;
 
         [warnings, vault.warnings(), home.arrive()?].concat().iter().for_each(|text| warn(text));
 
@@ -206,8 +233,8 @@ impl Session {
         // While the shim builds it.
         let wiring =
             Wiring::start(&project, trust, vault, (seat.id(), Announce::Held), warn.clone())?;
+        wiring.put_shims_under(kill_watch);
         ssh.map(|ssh| ssh.serve(wiring.clone())).transpose()?;
-        let watch = guard.start(&project)?;
         let mut sandbox = sandbox.wait()?;
         let ApprovedProject { config, bases, fingerprint, .. } = project;
         let routes: Vec<_> =
@@ -226,6 +253,8 @@ impl Session {
         let root = bases.root.clone();
         let running = Arc::new(Running { proxy, explainer: Explainer { config, bases, policy } });
         let (agent, guide) = (Some(running.clone()), agent::GUIDE_PATH.into());
+        let has_helpers = tools.listed().next().is_some() || servers.names().next().is_some();
+        let network = remote_access.connect(&wiring, &running.proxy, &routes, has_helpers);
         let serving = seat.serve(Offer {
             kind: Kind::Run,
             root,
@@ -238,16 +267,27 @@ impl Session {
             stop: None,
         })?;
         stray.keep_from_now_on();
-        let (outcome, warnings) =
-            home.while_keeping_login(|| watch.during(|| console.run(&mut sandbox, timeout)));
-        if outcome.is_err() {
-            // It may still be running.
-            drop(sandbox);
+        let control = sandbox.control().clone();
+        let run = || {
+            let outcome = console.run(&mut sandbox, timeout);
+            // After an error the command may still be running, and dropping the sandbox ends it.
+            let sandbox = outcome.is_ok().then_some(sandbox);
+            // No tool may write after the last look.
+            serving.end_calls();
+            (outcome, sandbox)
+        };
+        let (ran, warnings) =
+            home.while_keeping_login(|| guard.watch(Some(&control), Some(&network), run));
+        let (outcome, sandbox) = ran?;
+        if let Some(sandbox) = &sandbox {
+            // The shim clears it away meanwhile, and then waits in case this process is killed.
+            sandbox.hang_up();
         }
         let checking = Interrupts::hold()?;
-        // No tool may write after the last look.
+        let ask = ask.filter(|_| matches!(outcome, Ok(Outcome::Exited(_) | Outcome::TimedOut)));
+        let ask = ask.map(|ask| |groups| ask(groups, Some(&checking)));
+        let report = guard.finish(Some(&network), ask.as_ref().map(|ask| ask as _));
         drop(serving);
-        let report = watch.finish();
         stray.report(&wiring.vault, &warn);
         let mut drift = snapshots.conclude(show, &warn);
         drift.iter().for_each(|refusal| wiring.log.refusal(refusal));
@@ -257,18 +297,18 @@ impl Session {
         let outcome = match (outcome, &last) {
             (Ok(outcome), _) if !checking.have_arrived() => outcome,
             (outcome, _) => {
-                report.lines().iter().for_each(|text| warn(text));
+                guard::tell(&report, &warn);
                 last.clone().map_or(outcome, Err)?
             }
         };
         Ok(Ending { outcome, drift: last, report, fingerprint, denials: running.proxy.denials() })
     }
 
-    /// With `warn`, it is to be started, and so first settles what killed sessions have left.
+    /// `prepare` is called once the config is known, before anything in the project is looked at.
     fn decide(
         caller: Caller,
         request: Request,
-        warn: Option<&dyn Fn(&str)>,
+        prepare: Option<Prepare<'_>>,
     ) -> Result<Self, Refusal> {
         let mut project = Project::read(caller, &request.selection)?.approved()?;
         let name = Path::new(&request.program).file_name().unwrap_or_default().to_string_lossy();
@@ -281,8 +321,8 @@ impl Session {
         unsupported::refuse(&project.config)?;
         let about_ports = ports::check(&project.config, &profile.callback_ports)?;
 
-        if let Some(warn) = warn {
-            Guard::settle_earlier(&project)?.lines().iter().for_each(|text| warn(text));
+        if let Some(prepare) = prepare {
+            prepare(&project)?;
         }
 
         let id = format!("run-{}", store::random_name()?);
@@ -290,9 +330,10 @@ impl Session {
         let seat = seat.map_err(Refusal::io("create the runtime directory"))?;
         let ((mut common, hidden), toolchains) =
             (sandbox::common(&project)?, Toolchains::discover(&project));
-        let (guard, mut for_tools) = (Guard::decide(&project)?, common.clone());
-        guard.protect(&mut common, false);
-        guard.protect(&mut for_tools, true);
+        let guard = GuardPlan::for_session(guard::spec(&project, &hidden));
+        let mut for_tools = common.clone();
+        guard.protect_from_agent(&mut common);
+        guard.protect_from_tools(&mut for_tools);
         let trust = Trust::decide(&project, Some(seat.directory()))?;
         let mut tools = Tools::decide(&project, &for_tools, (&toolchains, &trust))?;
         let servers = Servers::decide(&project, &for_tools, (&toolchains, &trust))?;

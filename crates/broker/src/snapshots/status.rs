@@ -6,10 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
+use git_guard::GitCommand;
 use records::Refusal;
+use session_shim::SHIM_NAME;
 use snapshot::Exclusions;
 
-use crate::{Caller, confined_git};
+use crate::Caller;
 
 const MAX_SHOWN: usize = 20;
 const STATUS: &[&str] = &[
@@ -74,13 +76,13 @@ impl Status {
 fn ask(caller: &Caller, top: &Path, source: &Path) -> Result<BTreeSet<Vec<u8>>, Refusal> {
     let mut policy = Policy::new();
     policy.read(top);
-    crate::guard::repository_outside(top).iter().for_each(|git| _ = policy.read(git));
+    git_repo::repository_outside(top).iter().for_each(|git| _ = policy.read(git));
     let ignored = crate::caller::real(&caller.places.home.join(".config/git/ignore"));
     if ignored.is_file() {
         policy.alias("/.airlock/git/ignore", ignored);
     }
     let env = [("XDG_CONFIG_HOME", "/.airlock")].into_iter().collect();
-    let (git, _, output) = confined_git::start(caller, policy, env, (source, STATUS))?;
-    let text = confined_git::finish(&git, output)?;
+    let command = GitCommand { policy, env, directory: source, args: STATUS };
+    let text = command.start(&caller.binary(SHIM_NAME))?.finish()?;
     Ok(text.split(|&byte| byte == 0).filter(|line| !line.is_empty()).map(Vec::from).collect())
 }

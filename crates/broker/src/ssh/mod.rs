@@ -110,6 +110,14 @@ impl Ssh {
     ) -> Result<(), Refusal> {
         if self.agent.is_some() {
             self.listener = Some(runtime.listen(SOCKET)?);
+        }
+        self.add_to(runtime, policy, env);
+        Ok(())
+    }
+
+    /// Gives one more sandbox what [`connect`](Self::connect) gave the first.
+    pub(crate) fn add_to(&self, runtime: &PrivateDir, policy: &mut Policy, env: &mut Environment) {
+        if self.agent.is_some() {
             policy.socket(SOCKET_INSIDE, runtime.path().join(SOCKET));
             env.set("SSH_AUTH_SOCK", SOCKET_INSIDE);
         }
@@ -128,7 +136,6 @@ impl Ssh {
                 format!("GlobalKnownHostsFile {KNOWN_HOSTS_INSIDE}\nStrictHostKeyChecking yes\n"),
             );
         }
-        Ok(())
     }
 
     /// Serves the socket on threads of its own.

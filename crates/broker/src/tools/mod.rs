@@ -12,7 +12,7 @@ use std::sync::Arc;
 use confine::Policy;
 use records::{Code, Event, Refusal};
 use secrets::Redactor;
-use session_shim::{Call, Connection, ListedTool, SHIM_NAME, Sandbox, Shim};
+use session_shim::{Call, Connection, ListedTool, SHIM_NAME, Sandbox};
 
 pub(crate) use self::shared_tmp::SharedTmp;
 use self::tool::Tool;
@@ -38,6 +38,10 @@ impl Tools {
         });
         let by_name = tools.collect::<Result<_, Refusal>>()?;
         Ok(Self { by_name, shim: project.caller.binary(SHIM_NAME) })
+    }
+
+    pub(crate) fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {
+        self.by_name.values_mut().map(|tool| &mut tool.policy)
     }
 
     pub(crate) fn listed(&self) -> impl Iterator<Item = &ListedTool> {
@@ -80,8 +84,12 @@ impl Tools {
             let own = tool.secrets.values().filter_map(|secret| wiring.vault.owner(&secret.id));
             Masking::new(&wiring.vault, Redactor::for_holder_of(own))
         };
-        let ended =
-            client.serve(call, (Shim::spawn(&self.shim)?, launch, tool.timeout()), masking, attach);
+        let ended = client.serve(
+            call,
+            (wiring.spawn_shim(&self.shim)?, launch, tool.timeout()),
+            masking,
+            attach,
+        );
         let status = ended
             .inspect_err(|refusal| wiring.log.refusal(refusal))
             .unwrap_or_else(|r| r.code().exit_status());

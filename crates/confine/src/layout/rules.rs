@@ -19,6 +19,13 @@ pub(super) struct Rules<'a> {
     pub(super) hidden: Vec<&'a Resolved>,
     /// Each shared directory, with its reserved names and whether each is a directory.
     pub(super) shared: Vec<(&'a Resolved, Vec<(&'a OsStr, bool)>)>,
+    pub(super) copies: Vec<Copy<'a>>,
+}
+
+pub(super) struct Copy<'a> {
+    pub(super) place: &'a Resolved,
+    pub(super) source: PathBuf,
+    pub(super) shared: &'a [OsString],
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +68,10 @@ impl<'a> Rules<'a> {
                     rules.shared.push((place()?, reserved));
                     let entry = Entry::Substitute(rules.source(facts, source)?, *access);
                     rules.private.push((path, place()?, entry));
+                }
+                Effect::Copy { source, shared } => {
+                    let source = rules.source(facts, source)?;
+                    rules.copies.push(Copy { place: place()?, source, shared });
                 }
                 &Effect::Alias { ref source, socket } => {
                     let entry = Entry::Alias { source: rules.source(facts, source)?, socket };

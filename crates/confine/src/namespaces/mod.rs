@@ -42,8 +42,9 @@ pub(crate) fn socket(init: &Process, address: SocketAddr, kind: SocketType) -> i
     Ok(fetch(init, request)?)
 }
 
-pub(crate) fn mount_table(init: &Process) -> Result<OwnedFd, Error> {
-    fetch(init, Message::Open(0)).map_err(Error::step("watch the sandbox's mounts"))
+pub(crate) fn mount_table(init: &Process, covers: &mut Covers) -> Result<OwnedFd, Error> {
+    let table = start_restorer(init, covers).and_then(|()| fetch(init, Message::Open(0)));
+    table.map_err(Error::step("watch the sandbox's mounts"))
 }
 
 pub(crate) fn restore_covers(
@@ -54,13 +55,24 @@ pub(crate) fn restore_covers(
     if !(covers.have_moved() || regardless) {
         return Ok(());
     }
-    let open = |index| fetch(init, Message::Open(index));
-    match open(1).and_then(|user| covers.restore(&user, &open(2)?)) {
+    match start_restorer(init, covers).and_then(|()| covers.restore()) {
+        // Init has exited, so there is nothing left to cover anything from.
         Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
         Err(errno) => {
             Err(Error::step("cover a hidden or protected path that the host has replaced")(errno))
         }
     }
+}
+
+fn start_restorer(init: &Process, covers: &mut Covers) -> Result<(), Errno> {
+    if !covers.need_restorer() {
+        return Ok(());
+    }
+    covers.start_restorer(&covers::Namespace {
+        mount_table: fetch(init, Message::Open(0))?,
+        user: fetch(init, Message::Open(1))?,
+        mounts: fetch(init, Message::Open(2))?,
+    })
 }
 
 fn fetch(init: &Process, request: Message) -> Result<OwnedFd, Errno> {

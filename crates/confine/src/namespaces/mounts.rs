@@ -33,16 +33,21 @@ impl NewRoot {
         open_host(c"/").map(Self)
     }
 
-    /// Applies a step that mounts, unless its place is mounted over already.
-    pub(super) fn apply_if_bare(&self, step: &Step) -> Result<()> {
-        let Step::Mount { at, .. } = step else { return Ok(()) };
+    /// Applies a step that mounts, unless its place is mounted over already. Says whether it did.
+    pub(super) fn apply_if_bare(&self, step: &Step) -> Result<bool> {
+        let Step::Mount { at, attributes, .. } = step else { return Ok(false) };
         let place =
             self.open(at).map_err(|it| if it == Errno::NOTDIR { Errno::NOENT } else { it })?;
-        let stat = fs::statx(place, c"", AtFlags::EMPTY_PATH, fs::StatxFlags::empty())?;
-        if stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) {
-            Ok(())
+        let stat = fs::statx(place, c"", AtFlags::EMPTY_PATH, fs::StatxFlags::TYPE)?;
+        // Only a private copy is writable, and it stands in for nothing but a directory.
+        let is_copy = !attributes.contains(Attr::MOUNT_ATTR_RDONLY);
+        let is_directory = FileType::from_raw_mode(stat.stx_mode.into()) == FileType::Directory;
+        if stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT)
+            || (is_copy && !is_directory)
+        {
+            Ok(false)
         } else {
-            self.apply(step)
+            self.apply(step).map(|()| true)
         }
     }
 

@@ -124,7 +124,19 @@ impl Builder<'_> {
                     Access::Write if is_device(path) => DEVICE,
                     Access::Write => WRITABLE,
                 };
-                self.place(path, directory, Source::Host(c_path(path)?), attributes)
+                let source = self.layout.source_of(path);
+                let mut mounted = Source::Host(c_path(&source)?);
+                if source != path && self.layout.copies.contains_key(path) {
+                    // Kept at hand, to be mounted again if the host makes the directory anew.
+                    let staged = self.stage(STAGING, Node::mask(true))?;
+                    self.steps.push(Step::Mount {
+                        source: mounted,
+                        at: staged.clone(),
+                        attributes,
+                    });
+                    mounted = Source::Inside(staged);
+                }
+                self.place(path, directory, mounted, attributes)
             }
             Entry::Substitute(source, access) => {
                 let attributes = if *access == Access::Write { WRITABLE } else { READ_ONLY };
@@ -160,7 +172,8 @@ impl Builder<'_> {
     /// do too, but files could then no longer be renamed into or out of it.
     fn pin(&mut self, path: &Path, directory: bool) -> Result<(), Error> {
         let at = self.stage(PINS, Node::mask(directory))?;
-        for source in [Source::Host(c_path(path)?), Source::Inside(at.clone())] {
+        let pinned = c_path(self.layout.source_of(path))?;
+        for source in [Source::Host(pinned), Source::Inside(at.clone())] {
             self.steps.push(Step::Mount { source, at: at.clone(), attributes: READ_ONLY });
         }
         Ok(())
@@ -185,19 +198,19 @@ impl Builder<'_> {
         attributes: Attr,
     ) -> Result<(), Error> {
         if self.is_in_a_grant(at) {
-            let source = match &source {
-                Source::Host(host) if attributes == READ_ONLY && *host == c_path(at)? => Some(host),
+            let place = c_path(at)?;
+            let shows_itself = c_path(self.layout.source_of(at))?;
+            let again = match &source {
+                Source::Host(host) if attributes == READ_ONLY && *host == shows_itself => {
+                    Some(&place)
+                }
                 Source::Inside(staged) => Some(staged),
                 _ => None,
             };
-            let again = source.map(|source| {
-                Ok(Step::Mount {
-                    source: Source::Inside(source.clone()),
-                    at: c_path(at)?,
-                    attributes,
-                })
-            });
-            self.covers.extend(again.transpose()?.map(|step| (at.to_owned(), step)));
+            if let Some(again) = again {
+                let source = Source::Inside(again.clone());
+                self.covers.push((at.to_owned(), Step::Mount { source, at: place, attributes }));
+            }
         } else {
             let node =
                 if directory { Node::Directory(0o755) } else { Node::File(0o600, Vec::new()) };

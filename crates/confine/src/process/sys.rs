@@ -52,7 +52,7 @@ fn exit(status: c_int) -> ! {
 /// Closes every descriptor above the standard three, except `keep`.
 ///
 /// For a copy made by [`fork`] only: the owners of those descriptors never run again there.
-pub(super) fn close_all_except(keep: [Option<BorrowedFd<'_>>; 5]) -> Result<()> {
+pub(crate) fn close_all_except(keep: [Option<BorrowedFd<'_>>; 5]) -> Result<()> {
     let mut keep = keep.map(|fd| fd.map_or(0, |fd| fd.as_raw_fd().unsigned_abs()));
     keep.sort_unstable();
     let mut first = 3;

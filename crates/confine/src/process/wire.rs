@@ -35,6 +35,8 @@ pub(crate) enum Message {
     // Events.
     Stopped(i32),
     Exited(i32),
+    /// The cover with this index has been mounted again.
+    Restored(usize),
 }
 
 /// Which step failed inside the sandbox, and how.
@@ -117,6 +119,7 @@ impl Message {
             }
             Self::Stopped(signal) => [7, signal, 0, 0],
             Self::Exited(status) => [8, status, 0, 0],
+            Self::Restored(index) => [10, index as i32, 0, 0],
         }
     }
 
@@ -135,6 +138,7 @@ impl Message {
             }),
             [7, signal, ..] => Self::Stopped(signal),
             [8, status, ..] => Self::Exited(status),
+            [10, index, ..] => Self::Restored(index.try_into().ok()?),
             _ => return None,
         })
     }

@@ -42,6 +42,10 @@ impl Stage {
         facts: &Facts,
         backend: Backend,
     ) -> Result<Self, Error> {
+        if let Some(path) = layout.copies.keys().next() {
+            let what = "put a copy in its place";
+            return Err(Error::Unenforceable { path: path.clone(), backend, what });
+        }
         for (path, entry) in &layout.entries {
             let is_own = !matches!(entry, Entry::Host { .. } | Entry::Hidden { .. });
             if is_own && matches!(layout.above(path), Some((_, Entry::Host { .. }))) {

@@ -47,6 +47,39 @@ pub fn list(directory: impl AsFd, mut each: impl FnMut(&[u8], FileType)) -> Resu
         .try_for_each(|entry| entry.map(|it| each(it.file_name().to_bytes(), it.file_type())))
 }
 
+pub fn any_file_in(directory: impl AsFd) -> Result<Option<Vec<u8>>> {
+    for entry in fs::Dir::read_from(directory)? {
+        let entry = entry?;
+        if entry.file_type() == FileType::RegularFile {
+            return Ok(Some(entry.file_name().to_bytes().to_vec()));
+        }
+    }
+    Ok(None)
+}
+
+pub fn path_of(directory: impl AsFd) -> std::io::Result<PathBuf> {
+    let path = fs::getpath(directory)?.into_bytes();
+    Ok(<std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(path).into())
+}
+
+/// There is no call for one file system alone.
+pub fn sync_file_system(_: impl AsFd) -> Result<()> {
+    fs::sync();
+    Ok(())
+}
+
+pub fn has_local_clock(path: &Path) -> bool {
+    fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL.cast_unsigned() != 0)
+}
+
+pub fn boot_id() -> Option<String> {
+    sys::boot_session()
+}
+
+pub fn uptime() -> Option<std::time::Duration> {
+    sys::uptime()
+}
+
 /// Its clones are made with the file, and cannot be put into one.
 pub fn reflink(_: impl AsFd, _: impl AsFd) -> Result<()> {
     Err(Errno::OPNOTSUPP)

@@ -62,3 +62,24 @@ pub(super) fn temporary_directory() -> Option<PathBuf> {
     let path = CStr::from_bytes_until_nul(&path).ok().filter(|path| !path.is_empty())?;
     Some(OsStr::from_bytes(path.to_bytes()).into())
 }
+
+pub(super) fn boot_session() -> Option<String> {
+    let mut text = [0u8; 64];
+    let mut length = text.len();
+    let name = c"kern.bootsessionuuid".as_ptr();
+    // SAFETY: it writes at most as many bytes as it is told that the buffer has, and sets nothing.
+    unsafe {
+        libc::sysctlbyname(name, text.as_mut_ptr().cast(), &raw mut length, ptr::null_mut(), 0)
+    };
+    let text = CStr::from_bytes_until_nul(&text).ok().filter(|text| !text.is_empty())?;
+    Some(text.to_string_lossy().into_owned())
+}
+
+/// Here the monotonic clock starts at boot, and runs on while the machine sleeps.
+pub(super) fn uptime() -> Option<std::time::Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it fills in one time.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    let seconds = u64::try_from(time.tv_sec).ok().filter(|seconds| *seconds > 0)?;
+    Some(std::time::Duration::from_secs(seconds))
+}

@@ -112,7 +112,6 @@ impl Console {
             terminal.map(|(user, inner)| Terminal::new(user, inner, sandbox.control().clone()));
         let terminal = terminal.transpose().map_err(Refusal::io("set up the terminal"))?;
         let outcome = Job::new(sandbox, terminal, timeout).run(&self.signals)?;
-        sandbox.hang_up();
 
         // Signals that were meant for the command must not kill us now. Later ones may, because a
         // reader that has stalled could otherwise keep us here.

@@ -20,6 +20,7 @@ pub(super) struct Registry {
     records: PrivateDir,
     /// The identity of `records`. A record that names another was restored or copied to here.
     identity: FileId,
+    open_journals: PathBuf,
 }
 
 /// Which project is at a path.
@@ -47,13 +48,15 @@ impl Lookup {
 
 impl Registry {
     pub(super) fn open(places: &Places) -> Result<Option<Self>, Refusal> {
-        PrivateDir::open(&places.state.join(DIRECTORY))?.map(Self::new).transpose()
+        PrivateDir::open(&places.state.join(DIRECTORY))?
+            .map(|records| Self::new(records, places))
+            .transpose()
     }
 
     pub(super) fn create(places: &Places) -> Result<Self, Refusal> {
         match Self::open(places)? {
             Some(registry) => Ok(registry),
-            None => Self::new(PrivateDir::create(&places.state)?.create_child(DIRECTORY)?),
+            None => Self::new(PrivateDir::create(&places.state)?.create_child(DIRECTORY)?, places),
         }
     }
 
@@ -138,10 +141,10 @@ impl Registry {
         Ok(refusals)
     }
 
-    fn new(records: PrivateDir) -> Result<Self, Refusal> {
+    fn new(records: PrivateDir, places: &Places) -> Result<Self, Refusal> {
         let metadata = records.fd.try_clone().and_then(|fd| File::from(fd).metadata());
         let metadata = metadata.map_err(Refusal::io(format!("examine {:?}", records.path())))?;
-        Ok(Self { records, identity: FileId::of(&metadata) })
+        Ok(Self { records, identity: FileId::of(&metadata), open_journals: places.open_journals() })
     }
 
     fn is_up_to_date(
@@ -152,7 +155,14 @@ impl Registry {
     ) -> bool {
         record.registry == self.identity
             && record.last_root.0 == root
-            && (record.repository.is_none() || record.repository == repository)
+            && (record.repository.is_none()
+                || record.repository == repository
+                || self.is_unchecked(record))
+    }
+
+    /// Whether a session is running in the project, or has been killed there.
+    fn is_unchecked(&self, record: &DirectoryRecord) -> bool {
+        self.open_journals.join(record.project.journal_name()).exists()
     }
 
     /// For a known directory that has moved, or whose `.git` is not the one on record.
@@ -167,10 +177,10 @@ impl Registry {
         let mut old_root = None;
         if record.last_root.0 != root {
             arrival = Arrival::MovedFrom(record.last_root.0.clone());
-            old_root = Some(record.last_root.0);
+            old_root = Some(record.last_root.0.clone());
         }
         match (record.repository, repository) {
-            (Some(recorded), Some(found)) if recorded != found => {
+            (Some(recorded), Some(found)) if recorded != found && !self.is_unchecked(&record) => {
                 let returning = record.earlier.iter().position(|it| it.repository == found);
                 let successor = match returning {
                     Some(index) => record.earlier.remove(index).project,

@@ -16,6 +16,10 @@ pub(super) struct Project {
 }
 
 impl Project {
+    pub(super) fn journal_name(&self) -> String {
+        format!("{}.json", self.name.as_str())
+    }
+
     /// The first project at `root`. Release 0.1 named all state after the path, so it has that state.
     pub(super) fn first_at(root: &Path) -> Self {
         Self { name: ProjectName(name_for(root)), first_root: StoredPath(root.to_owned()) }

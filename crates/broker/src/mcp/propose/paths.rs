@@ -13,7 +13,7 @@ use crate::credentials::Credentials;
 use crate::mcp::hash::pattern_of;
 use crate::project::STARTUP_FILES;
 use crate::project::programs::code_in;
-use crate::sandbox::environment::names_a_secret;
+use records::names_a_secret;
 
 /// One of these marks the top of a package.
 const MANIFESTS: &[&str] = &["package.json", "pyproject.toml", "deno.json"];

@@ -13,7 +13,7 @@ use records::{Code, Refusal, escape};
 use super::registry::Record;
 use super::survey::{self, Found, Reach};
 use crate::Caller;
-use crate::sandbox::environment::names_a_secret;
+use records::names_a_secret;
 
 /// What `enable` or `disable` would change.
 #[derive(Debug)]

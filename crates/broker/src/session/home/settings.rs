@@ -6,7 +6,7 @@ use store::HostileDir;
 
 use super::HostHome;
 use super::document::{self, Table};
-use crate::sandbox::environment::names_a_secret;
+use records::names_a_secret;
 
 /// How well-known credentials begin.
 const SECRET_PREFIXES: &[&str] = &[

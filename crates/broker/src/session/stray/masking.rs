@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use secrets::Masks;
-use store::{ReadError, Spot};
+use store::{NoFollowPath, PrivateDir, ReadError};
 
 use super::tree::{self, Coverage, Entry};
 
@@ -22,12 +22,12 @@ pub(super) struct Masking {
 }
 
 /// Replaces each secret in the files beneath the real path `top` with its marker.
-pub(super) fn mask_secrets(top: &Path, masks: &Masks) -> Masking {
+pub(super) fn mask_secrets(top: &Path, masks: &Masks, staging: &PrivateDir) -> Masking {
     let mut masking = Masking::default();
     let mut bytes_left = MAX_TOTAL_SIZE;
     let mut has_failed = false;
     let walked = tree::visit_files(top, &mut |path: &Path, _: &Entry| {
-        match mask_file(path, masks, &mut bytes_left) {
+        match mask_file(path, masks, staging, &mut bytes_left) {
             Ok(true) => masking.masked.push(path.to_owned()),
             Ok(false) => {}
             Err(_) => has_failed = true,
@@ -41,14 +41,19 @@ pub(super) fn mask_secrets(top: &Path, masks: &Masks) -> Masking {
 }
 
 /// Returns whether the file held a secret.
-fn mask_file(path: &Path, masks: &Masks, bytes_left: &mut usize) -> Result<bool, ReadError> {
-    let file = Spot::open(path, false)?;
-    let Some(mut contents) = file.read_regardless(MAX_FILE_SIZE.min(*bytes_left))? else {
+fn mask_file(
+    path: &Path,
+    masks: &Masks,
+    staging: &PrivateDir,
+    bytes_left: &mut usize,
+) -> Result<bool, ReadError> {
+    let file = NoFollowPath::open(path)?;
+    let Some(mut contents) = file.read(MAX_FILE_SIZE.min(*bytes_left))? else {
         return Ok(false);
     };
     *bytes_left = bytes_left.saturating_sub(contents.bytes.len());
     let Some(masked) = masks.mask_if_found(&contents.bytes) else { return Ok(false) };
     contents.bytes = masked;
-    file.put(Some(&contents))?;
+    file.write(&contents, staging)?;
     Ok(true)
 }

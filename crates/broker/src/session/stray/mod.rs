@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 
 use config_layers::EnvValue;
 use records::Refusal;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::Mode;
 use store::{HostileDir, StoredPath};
 
@@ -33,6 +32,7 @@ use self::worktrees::Worktree;
 use super::agent::Agent;
 use crate::ApprovedProject;
 use crate::caller::real;
+use crate::guard::has_lost_its_reader;
 use crate::tools::Tools;
 use crate::tools::sources::Vault;
 
@@ -127,7 +127,7 @@ impl StrayWork {
         for warning in &warnings {
             warn(warning);
         }
-        if !warnings.is_empty() && has_lost_its_reader(&io::stderr()) {
+        if !warnings.is_empty() && has_lost_its_reader(io::stderr()) {
             // The records stay, so the next session says it all again.
             return;
         }
@@ -183,7 +183,8 @@ impl StrayWork {
                 }
             }
             if record.may_hold_secrets {
-                notice.add_masking(masking::mask_secrets(&area.on_host, &vault.masks()));
+                let staging = session.directory();
+                notice.add_masking(masking::mask_secrets(&area.on_host, &vault.masks(), staging));
             }
             for path in found.work {
                 notice.add(Piece::new(&area, &path, worktrees));
@@ -230,12 +231,4 @@ fn current_umask() -> Umask {
     let mask = rustix::process::umask(Mode::RWXG | Mode::RWXO);
     rustix::process::umask(mask);
     if mask.contains(Mode::RGRP | Mode::ROTH) { Umask::OwnerOnly } else { Umask::Open }
-}
-
-/// Whether `stream` is a terminal that has been closed, or a pipe that nobody reads.
-fn has_lost_its_reader(stream: &io::Stderr) -> bool {
-    let mut polled = [PollFd::new(stream, PollFlags::OUT)];
-    let result = rustix::event::poll(&mut polled, Some(&Timespec::default()));
-    let [polled] = polled;
-    result.is_err() || polled.revents().intersects(PollFlags::HUP | PollFlags::ERR)
 }

@@ -141,6 +141,10 @@ impl SessionFiles {
         PrivateDir::create(&self.live)?.create_child(&self.id)
     }
 
+    pub(super) fn directory(&self) -> &PrivateDir {
+        &self.directory
+    }
+
     pub(super) fn has_live_directory(&self) -> bool {
         self.live_directory().exists()
     }

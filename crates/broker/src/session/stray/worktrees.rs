@@ -25,7 +25,7 @@ pub(super) struct Worktree {
 
 /// The linked worktrees of the repository at `root`.
 pub(super) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
-    let git = crate::guard::repository_outside(root).unwrap_or_else(|| root.join(".git"));
+    let git = git_repo::repository_outside(root).unwrap_or_else(|| root.join(".git"));
     let records = git.join("worktrees");
     if git.is_symlink() || records.is_symlink() || !records.is_dir() {
         return Ok(Vec::new());

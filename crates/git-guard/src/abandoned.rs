@@ -1,0 +1,182 @@
+//! Finishes the work of sessions that were killed, and finds what waits for the user in any tree.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use records::Refusal;
+use store::{PrivateDir, ProjectState};
+
+use crate::check::settle_tree;
+use crate::state::journal::{last_top, places_in, recover_from_reset};
+use crate::state::quarantine::Quarantine;
+use crate::state::sessions;
+use crate::state::tree::{Tree, all_records};
+use crate::{Ask, Host, Report};
+
+/// Settles what killed sessions have left in `places`, or in a tree or repository that overlaps one.
+/// The first place is the project.
+pub fn settle_abandoned(
+    host: &Host,
+    places: &[&Path],
+    ask: Option<Ask<'_>>,
+) -> Result<Report, Refusal> {
+    let mut report = Report::default();
+    let Some(open) = PrivateDir::open(&host.places.open_journals())? else { return Ok(report) };
+    let names: Vec<String> =
+        open.names()?.into_iter().filter_map(|name| name.into_string().ok()).collect();
+    if names.is_empty() {
+        return Ok(report);
+    }
+    // A tree may have moved, so its journal is found by its identity first.
+    let mut tops: BTreeSet<PathBuf> = BTreeSet::new();
+    let mut others: Vec<&String> = names.iter().filter(|name| name.ends_with(".json")).collect();
+    for place in places {
+        let own_name = ProjectState::peek(&host.places, place)?.journal_name();
+        if names.iter().any(|name| name.starts_with(&own_name)) {
+            tops.insert(place.to_path_buf());
+            others.retain(|name| **name != own_name);
+        }
+    }
+    for name in others {
+        if is_running(host, name)? {
+            continue;
+        }
+        // A journal that cannot be read stops its own project's next launch, and no other.
+        let Ok(its_places) = places_in(&open, name) else { continue };
+        let overlaps = |path: &PathBuf| {
+            places.iter().any(|place| place.starts_with(path) || path.starts_with(place))
+        };
+        if let Some(top) = its_places.first()
+            && its_places.iter().any(overlaps)
+            && is_journal_of(host, top, name)?
+        {
+            tops.insert(top.clone());
+        }
+    }
+    for top in tops {
+        settle_if_abandoned(&Arc::new(Tree::open(host, &top)?), ask, &mut report)?;
+    }
+    Ok(report)
+}
+
+/// Settles the trees of the session called `id`, which has just been killed. What there is to say
+/// stays on record, for the next session or review.
+pub fn settle_killed(host: &Host, tops: &[PathBuf], id: &str) -> Result<(), Refusal> {
+    let mut outcome = Ok(());
+    for top in tops.iter().filter(|top| top.is_dir()) {
+        let settled = Tree::open(host, top).and_then(|tree| {
+            sessions::wait_for_end(&tree, id)?;
+            settle_if_abandoned(&Arc::new(tree), None, &mut Report::default())
+        });
+        outcome = outcome.and(settled);
+    }
+    outcome
+}
+
+fn settle_if_abandoned(
+    tree: &Arc<Tree>,
+    ask: Option<Ask<'_>>,
+    report: &mut Report,
+) -> Result<(), Refusal> {
+    let lock = tree.lock()?;
+    report.add(recover_from_reset(tree)?);
+    let others = sessions::others(tree, None)?;
+    let is_abandoned = others.running.is_empty() || !others.killed.is_empty();
+    drop((others, lock));
+    if is_abandoned {
+        let mut lines = Vec::new();
+        let settled = settle_tree(tree, None, None, ask, &mut lines);
+        report.add(lines);
+        settled?;
+        report.add_notices_of(tree)?;
+    }
+    Ok(())
+}
+
+/// What waits for the user, in every project.
+#[derive(Debug, Default)]
+pub struct Unsettled {
+    /// The trees that killed sessions have left unchecked.
+    pub abandoned: Vec<PathBuf>,
+    /// The files that are set aside.
+    pub set_aside: BTreeSet<PathBuf>,
+    /// A refusal for each of the guard's records that cannot be read.
+    pub unreadable: Vec<Refusal>,
+}
+
+impl Unsettled {
+    /// It changes nothing.
+    pub fn find(host: &Host) -> Result<Self, Refusal> {
+        let all = all_records(&host.places)?;
+        let open = PrivateDir::create(&host.places.open_journals())?;
+        let mut unsettled = Self::default();
+        for name in all.names()? {
+            let Some(records) = all.child(&name)? else { continue };
+            if records.path() != open.path() {
+                unsettled.add(host, &open, &records, &name.to_string_lossy())?;
+            }
+        }
+        Ok(unsettled)
+    }
+
+    fn add(
+        &mut self,
+        host: &Host,
+        open: &PrivateDir,
+        records: &PrivateDir,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let _lock = records.lock()?;
+        let journal_name = format!("{name}.json");
+        self.unreadable.extend(crate::state::unreadable_records(records));
+        let open_top = match places_in(open, &journal_name) {
+            Ok(places) => places.into_iter().next(),
+            Err(refusal) => {
+                self.unreadable.push(refusal);
+                None
+            }
+        };
+        if let Some(top) = &open_top
+            && is_journal_of(host, top, &journal_name)?
+            && !is_running(host, &journal_name)?
+        {
+            self.abandoned.push(top.clone());
+        }
+        if !Quarantine::exists_in(records) {
+            return Ok(());
+        }
+        // Where the project is not known any more, its files are named as they were stored.
+        let mut quarantine = Quarantine::open(records, Path::new("/"), Path::new("/"))?;
+        if let Some(top) = open_top.or_else(|| last_top(records))
+            && is_journal_of(host, &top, &journal_name)?
+        {
+            quarantine = Quarantine::open(
+                records,
+                ProjectState::peek(&host.places, &top)?.first_root(),
+                &top,
+            )?;
+        }
+        match quarantine.list() {
+            Ok(changes) => {
+                let waiting = changes.into_iter().filter(|change| change.needs_attention());
+                self.set_aside.extend(waiting.map(|change| change.path.0));
+            }
+            Err(_) => self.unreadable.extend(quarantine.unreadable_records()?),
+        }
+        Ok(())
+    }
+}
+
+/// Whether the directory that is at `top` now is the one that a journal was written for.
+fn is_journal_of(host: &Host, top: &Path, journal_name: &str) -> Result<bool, Refusal> {
+    Ok(top.is_dir() && ProjectState::peek(&host.places, top)?.journal_name() == journal_name)
+}
+
+fn is_running(host: &Host, journal_name: &str) -> Result<bool, Refusal> {
+    let name = journal_name.trim_end_matches(".json");
+    match PrivateDir::open(&host.places.data.join("projects").join(name))? {
+        Some(data) => sessions::any_running(&data),
+        None => Ok(false),
+    }
+}

@@ -1,0 +1,260 @@
+//! Finds the watched files that have changed on the host, where the user and the agent both write.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use records::Refusal;
+use rustix::fs::Stat;
+use store::{Contents, NoFollowPath, ReadError, StoredPath, real_path};
+
+use super::findings::{Change, Findings, Passed, Place, Unshowable};
+use super::judge::{HOOK, Judge, Verdict};
+use crate::MAX_FILE_SIZE;
+use crate::evidence::Source;
+use crate::stamp::{FileStamp, Time};
+use crate::state::blobs::Blobs;
+use crate::state::journal::Journal;
+use crate::state::quarantine::{Reviewed, SetAside};
+use crate::state::sessions::Sandboxes;
+use crate::survey::{FileKind, live_hooks_in};
+use crate::watch_list::{Interest, Matcher};
+
+const CONTROL: FileKind = FileKind::Code("git on the host would obey it");
+
+pub(super) struct HostFiles<'a> {
+    journal: &'a Journal,
+    matcher: &'a Matcher,
+    blobs: &'a Blobs,
+    sandboxes: Sandboxes,
+    intact_covers: BTreeSet<PathBuf>,
+    /// Where each file was at launch, to know one whose directory has been renamed.
+    by_stamp: HashMap<FileStamp, &'a Path>,
+}
+
+impl<'a> HostFiles<'a> {
+    pub(super) fn new(
+        journal: &'a Journal,
+        matcher: &'a Matcher,
+        blobs: &'a Blobs,
+        sandboxes: Sandboxes,
+    ) -> Self {
+        let stamped = journal.files.iter().filter_map(|(path, file)| Some((file.stamp?, &*path.0)));
+        Self {
+            journal,
+            matcher,
+            blobs,
+            sandboxes,
+            intact_covers: journal.intact_covers(),
+            by_stamp: stamped.collect(),
+        }
+    }
+
+    /// Judges each of `files` that has changed.
+    pub(super) fn inspect(
+        &self,
+        files: &BTreeMap<PathBuf, FileKind>,
+        judge: &mut Judge<'_, '_>,
+        findings: &mut Findings,
+    ) {
+        for (path, &kind) in files {
+            if let Err(refusal) = self.inspect_file(path, kind, judge, findings) {
+                findings.is_incomplete = true;
+                findings.notes.push(format!("{path:?} was not checked: {}", refusal.cause()));
+            }
+        }
+    }
+
+    /// Finds the hooks and configs that a sandbox could delete, where their repository remains.
+    pub(super) fn find_deleted(
+        &self,
+        judge: &Judge<'_, '_>,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        for repository in &self.journal.repositories {
+            let git = &repository.common.0;
+            if !git.join("HEAD").exists()
+                || store::FileId::at(git) != repository.identity.or(store::FileId::at(git))
+            {
+                continue;
+            }
+            let hooks = git.join("hooks");
+            let from_hooks =
+                self.journal.files.range(StoredPath(hooks.clone())..).map(|(path, _)| &path.0);
+            let mut paths: Vec<PathBuf> =
+                from_hooks.take_while(|path| path.starts_with(&hooks)).cloned().collect();
+            // The user may have deleted one since the sandbox died.
+            if rustix::fs::lstat(&hooks).is_ok_and(|stat| self.is_after_death(&stat)) {
+                paths.clear();
+            }
+            paths.push(git.join("config"));
+            for path in paths {
+                let was_covered =
+                    path.ancestors().any(|above| self.journal.covered.contains_key(above));
+                if was_covered
+                    || path.symlink_metadata().is_ok()
+                    || judge.quarantine.verdict(&path, None)? == Some(Reviewed::Kept)
+                {
+                    continue;
+                }
+                if let Some(earlier) = self.journal.original(&path, self.blobs)? {
+                    let reason =
+                        if path.starts_with(&hooks) { HOOK } else { crate::config::REASON };
+                    let record = SetAside::new(&path, None, Some(earlier), reason);
+                    findings.to_review.push(Change {
+                        record,
+                        place: Place::Host,
+                        is_committed: false,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn inspect_file(
+        &self,
+        path: &Path,
+        kind: FileKind,
+        judge: &mut Judge<'_, '_>,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        let is_covered = path.ancestors().any(|above| self.intact_covers.contains(above));
+        if is_covered || self.journal.tracked_configs.contains(path) {
+            return Ok(());
+        }
+        let failed = || Refusal::io(format!("read {path:?}"));
+        let Some(place) = NoFollowPath::find(path).map_err(failed())? else { return Ok(()) };
+        let Some(stat) = place.stat().map_err(failed())? else { return Ok(()) };
+        if self.is_untouched(path, &stat) {
+            return Ok(());
+        }
+        let before = self.journal.original(path, self.blobs)?;
+        let now = match place.read(MAX_FILE_SIZE) {
+            Ok(Some(now)) => now,
+            Ok(None) => return Ok(()),
+            Err(ReadError::Io(error)) => return Err(failed()(error)),
+            Err(_) if self.is_after_death(&stat) => return Ok(()),
+            Err(error) => {
+                findings.unshowable.push(Unshowable {
+                    path: path.to_owned(),
+                    location: path.to_owned(),
+                    is_too_large: matches!(error, ReadError::TooLarge(_)),
+                    replacement: judge.replacement(path, before)?,
+                });
+                return Ok(());
+            }
+        };
+        let has_other_names = platform::link_count(&stat) > 1;
+        if has_other_names && Time::changed(&stat).may_be_since(self.journal.since) {
+            findings.linked.push(path.to_owned());
+        }
+        let earlier = self.journal.files.get(path).and_then(|original| original.digest);
+        if earlier == Some(now.digest()) {
+            return Ok(());
+        }
+        let verdict = if self.is_after_death(&stat) && !has_other_names {
+            Verdict::Passes(Source::History)
+        } else {
+            judge.host_file(path, kind, &now, before.clone())?
+        };
+        match verdict {
+            Verdict::ToReview(change) => findings.to_review.push(*change),
+            Verdict::Passes(source) => {
+                // The user's uncommitted edit may be in a stash now, and come back in a later session.
+                if let (FileKind::Code(_), Some(before)) = (kind, &before)
+                    && !judge.evidence.is_recoverable(self.journal, path, before)?
+                {
+                    findings.displaced.push((path.to_owned(), before.digest()));
+                }
+                let must_be_remembered = source == Source::Arrived;
+                findings.accepted.push(Passed {
+                    path: path.to_owned(),
+                    contents: Some(now),
+                    earlier,
+                    must_be_remembered,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// No process can turn a file's time of change back, but moving its directory does not touch it.
+    fn is_untouched(&self, path: &Path, stat: &Stat) -> bool {
+        let stamp = FileStamp::of(stat);
+        if let Some(original) = self.journal.files.get(path) {
+            return original.stamp == Some(stamp);
+        }
+        if Time::changed(stat).may_be_since(self.journal.since) {
+            return false;
+        }
+        // It is older than the session, and was not watched then.
+        let Some(matched) = self.matcher.matched_part(path) else {
+            // So a link or a config leads to it now, and that is judged itself.
+            return !self.is_in_a_moved_directory(path);
+        };
+        if self.journal.is_partial {
+            return !self.is_in_a_moved_directory(path);
+        }
+        // It may have been watched at another place, as when a package's directory is renamed.
+        let old_path = self.by_stamp.get(&stamp);
+        old_path.is_some_and(|old_path| self.matcher.matched_part(old_path) == Some(matched))
+    }
+
+    /// A rename changes both the directory and the one that now holds it.
+    fn is_in_a_moved_directory(&self, path: &Path) -> bool {
+        let has_changed = |directory: &Path| {
+            rustix::fs::lstat(directory)
+                .is_ok_and(|stat| Time::changed(&stat).may_be_since(self.journal.since))
+        };
+        let is_gits =
+            !path.starts_with(&self.journal.top.0) || self.matcher.interest(path) == Interest::None;
+        let mut above = path.ancestors().skip(1).take_while(|above| *above != self.journal.top.0);
+        above.any(|directory| {
+            let matters = self.matcher.interest(directory) != Interest::None
+                || (is_gits && !self.journal.is_partial);
+            matters && has_changed(directory) && directory.parent().is_some_and(has_changed)
+        })
+    }
+
+    fn is_after_death(&self, stat: &Stat) -> bool {
+        self.sandboxes == Sandboxes::AllDead && self.journal.changed_after_death(stat)
+    }
+}
+
+/// The control files that no mount covers: those that have appeared since the launch, and those
+/// that the agent may remove.
+pub(super) fn uncovered_control_files(journal: &Journal) -> BTreeMap<PathBuf, FileKind> {
+    let mut files = BTreeMap::new();
+    for StoredPath(path) in journal.absent.iter().chain(&journal.exposed) {
+        // A link in a parent's place would lead git to another file.
+        let mut above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| real_path(above) != *above || !above.exists());
+        if let Some(link) = above.find(|above| above.is_symlink()) {
+            files.insert(link.to_owned(), CONTROL);
+            continue;
+        }
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let is_exposed = journal.exposed.contains(path.as_path());
+        if metadata.is_dir() {
+            if !is_exposed {
+                files.extend(live_hooks_in(path).map(|hook| (hook, FileKind::Hook)));
+            }
+            continue;
+        }
+        let kind = match path.file_name().and_then(|name| name.to_str()) {
+            Some("config.worktree") => FileKind::GitConfig,
+            Some(".git") => FileKind::Pointer,
+            Some("commondir") if is_exposed => FileKind::CommonDir,
+            _ => CONTROL,
+        };
+        files.insert(path.clone(), kind);
+    }
+    files
+}
+
+/// Whether a file is empty, as git leaves a pointer for a moment while it writes it.
+pub(super) fn is_empty(contents: Option<&Contents>) -> bool {
+    contents.is_some_and(|contents| contents.bytes.is_empty())
+}

@@ -1,0 +1,429 @@
+//! Acts on a check: sets changes aside, copies back what may go to the host, and closes the journal.
+//!
+//! A kill may come at any point. So a file's bytes are on the disk in the quarantine before the file
+//! is touched, and the journal is closed last, so that the next check does what is left.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use git_repo::{Changes, GitDirs, ObjectId, Refs};
+use records::{Code, Digest, Refusal};
+use store::{Contents, FileId, NoFollowPath, PrivateDir, StoredPath};
+
+use super::Check;
+use super::findings::{Change, Passed, Place, Unshowable};
+use crate::config::private::{PrivateConfigs, held_record};
+use crate::config::rules::without_credentials;
+use crate::config::{all_changes, changes_for, host_file, settings_of};
+use crate::evidence::objects::ObjectStore;
+use crate::files::{self, Replaced, Writer, remove_empty_parents};
+use crate::report::{describe_set_aside, describe_waiting};
+use crate::stamp::Time;
+use crate::state::commits;
+use crate::state::journal::Journal;
+use crate::state::quarantine::{Author, ChangeKind, Quarantine, Reviewed, SetAside};
+use crate::state::sessions::Sandboxes;
+use crate::state::tree::Tree;
+use crate::watch_list::Matcher;
+
+/// What became of some changes.
+#[derive(Debug, Default)]
+pub(super) struct SetAsideOutcome {
+    /// Those that the user has not been told of before.
+    pub(super) done: Vec<Change>,
+    /// A sentence for each that is still live.
+    pub(super) failures: Vec<String>,
+}
+
+impl Check<'_> {
+    /// The changes that settling would now take away from where they are.
+    pub(crate) fn due_changes(&self) -> Vec<Change> {
+        let is_last = self.sandboxes() == Sandboxes::AllDead;
+        let is_due = |change: &&Change| is_last || !is_shared(&change.place);
+        self.findings.to_review.iter().filter(is_due).cloned().collect()
+    }
+
+    /// Does all that is due, and adds sentences for the user to `lines`. While another session runs,
+    /// the files that it shares stay as they are.
+    pub(super) fn settle(&mut self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+        // The time of death must outlast the sessions' directories. With a full disk, the rest fails too.
+        let is_last = self.sandboxes() == Sandboxes::AllDead;
+        if !self.others.killed.is_empty() || !is_last {
+            self.save_journal()?;
+        }
+        self.tree.clear_drafts()?;
+        host_file::remove_abandoned_lock(self.tree)?;
+        lines.append(&mut self.findings.notes);
+        self.record_new_commits(lines)?;
+        self.remember_arrivals()?;
+
+        let due = self.due_changes();
+        let (private, others): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|change| matches!(change.place, Place::PrivateConfig(_)));
+        let outcome = set_aside(self.tree, &mut self.journal, &self.quarantine, others)?;
+        lines.extend(describe_set_aside(&self.journal.top.0, &outcome.done));
+        let is_complete = outcome.failures.is_empty() && !self.findings.is_incomplete;
+        lines.extend(outcome.failures);
+        self.finish_private_configs(lines)?;
+        lines.extend(describe_set_aside(&self.journal.top.0, &private));
+
+        if is_last && self.has_journal() {
+            self.finish_files(lines)?;
+        } else {
+            let waiting = self.findings.to_review.iter().filter(|change| is_shared(&change.place));
+            lines.extend(describe_waiting(&self.journal.top.0, &waiting.collect::<Vec<_>>()));
+        }
+        if !(is_last && is_complete) {
+            self.save_journal()?;
+        } else if self.has_journal() {
+            self.tree.project.record_repository(&self.journal.top.0)?;
+            Journal::close(self.tree)?;
+        }
+        for (session, _) in std::mem::take(&mut self.others.killed) {
+            session.remove(self.tree)?;
+        }
+        self.own.map_or(Ok(()), |own| own.remove(self.tree))
+    }
+
+    /// What only the last session may do, because the others still use these files.
+    fn finish_files(&mut self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+        self.forget_superseded()?;
+        let findings = std::mem::take(&mut self.findings);
+        for file in &findings.unshowable {
+            lines.push(move_out_unshowable(self.tree, file)?);
+        }
+        let writer = Writer::new(self.tree, findings.linked.len() + findings.outgoing.len())?;
+        for path in &findings.linked {
+            if let Some(contents) = files::read(path)? {
+                writer.replace(path, Some(contents.digest()), Some(&contents))?;
+            }
+        }
+        let mut overtaken = Vec::new();
+        // Deletions first, because a file may have become a directory.
+        let (deleted, written): (Vec<&Passed>, Vec<&Passed>) =
+            findings.outgoing.iter().partition(|file| file.contents.is_none());
+        for file in deleted.into_iter().chain(written) {
+            match writer.replace(&file.path, file.earlier, file.contents.as_ref()) {
+                Ok(Replaced::Done) if file.contents.is_none() => {
+                    let is_copied =
+                        |directory: &Path| self.journal.copied_directory_of(directory).is_some();
+                    remove_empty_parents(&file.path, is_copied);
+                }
+                Ok(Replaced::Done) => {}
+                Ok(Replaced::HasChanged) | Err(_) => overtaken.push(file),
+            }
+        }
+        writer.finish()?;
+        self.hold_overtaken(&overtaken, lines)?;
+
+        for copy in &mut self.copies {
+            copy.reset()?;
+            copy.save()?;
+        }
+        self.remove_leftovers()
+    }
+
+    /// Sets aside the agent's changes that were to go to the host, and found something in their way.
+    fn hold_overtaken(
+        &mut self,
+        files: &[&Passed],
+        lines: &mut Vec<String>,
+    ) -> Result<(), Refusal> {
+        let mut changes = Vec::new();
+        for file in files.iter().filter(|file| file.contents.is_some()) {
+            let reason = "the agent wrote it, and its place on the host has changed";
+            let record = SetAside {
+                left: file.earlier,
+                ..SetAside::new(&file.path, file.contents.clone(), None, reason)
+            };
+            changes.push(Change::to_file(record, Place::Copy(PathBuf::new()), &self.journal));
+        }
+        let outcome = set_aside(self.tree, &mut self.journal, &self.quarantine, changes)?;
+        lines.extend(describe_set_aside(&self.journal.top.0, &outcome.done));
+        Ok(())
+    }
+
+    /// Removes what Airlock itself has left in the project.
+    fn remove_leftovers(&self) -> Result<(), Refusal> {
+        let remove = |path: &Path| {
+            let removed = NoFollowPath::open(path).and_then(|place| place.remove());
+            removed.map_err(Refusal::io(format!("remove {path:?}")))
+        };
+        for StoredPath(path) in &self.journal.mount_points {
+            match path.symlink_metadata() {
+                Ok(metadata) if metadata.is_dir() => {
+                    remove_empty_parents(&path.join("x"), |it| it == path)
+                }
+                Ok(metadata) if metadata.len() == 0 => remove(path)?,
+                Ok(_) | Err(_) => {}
+            }
+        }
+        for path in &self.found.drafts {
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            let is_new = rustix::fs::lstat(path)
+                .is_ok_and(|stat| Time::changed(&stat).may_be_since(self.journal.since));
+            if store::is_abandoned_draft(name)
+                || (self.journal.is_partial && is_new && is_old_style_draft(name))
+            {
+                remove(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the files that have passed on evidence which only this session has.
+    fn remember_arrivals(&mut self) -> Result<(), Refusal> {
+        let mut versions: Vec<(&Path, Option<Digest>)> = Vec::new();
+        for file in self.findings.accepted.iter().chain(&self.findings.outgoing) {
+            if file.must_be_remembered {
+                versions.push((&file.path, file.contents.as_ref().map(Contents::digest)));
+            }
+        }
+        versions
+            .extend(self.findings.displaced.iter().map(|(path, digest)| (&**path, Some(*digest))));
+        self.quarantine.remember(&versions, Reviewed::Kept)?;
+        if self.sandboxes() == Sandboxes::SomeRunning || self.findings.is_incomplete {
+            let blobs = self.tree.blobs()?;
+            for file in &self.findings.accepted {
+                self.journal.accept(&file.path, file.contents.as_ref(), &blobs)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the private hooks and permissions that the agent has since changed again, or removed.
+    fn forget_superseded(&self) -> Result<(), Refusal> {
+        if self.journal.private_files.is_empty() || self.findings.is_incomplete {
+            return Ok(());
+        }
+        for record in self.quarantine.list()? {
+            let is_in_use = match record.kind {
+                // A hook that was found on the host may be the user's only copy.
+                ChangeKind::Hook => record.author == Author::Agent,
+                ChangeKind::Permissions => true,
+                ChangeKind::File | ChangeKind::GitSettings => false,
+            };
+            let mut changes = self.findings.to_review.iter().map(|change| &change.record);
+            let successor = changes.find(|new| new.path == record.path);
+            // A version of another kind is not put to use, so this one still is.
+            let is_current = successor
+                .is_some_and(|new| new.digest() == record.digest() || new.kind != record.kind);
+            if is_in_use && !is_current && self.journal.private_files.contains_key(&record.path) {
+                self.quarantine.remove(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies back the everyday settings of each session that has ended, and keeps the rest private.
+    fn finish_private_configs(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+        for (session, settings) in &self.agent_settings {
+            let path = &settings.path;
+            let mut held = settings.held.as_ref().map(all_changes).unwrap_or_default();
+            if settings.changes_the_host
+                && let Some(session) = PrivateDir::open(session)?
+                && let Err(refusal) =
+                    PrivateConfigs::open(self.tree, &session)?.copy_back(path, &self.journal)
+            {
+                lines.push(format!(
+                    "git settings not copied to {path:?}, and kept for `airlock review`: {}",
+                    refusal.cause()
+                ));
+                held.clone_from(&settings.changed);
+            }
+            // One record holds all of a config's private settings.
+            let host = without_credentials(&settings_of(host_file::read(path)?.as_ref()));
+            let mut earlier = self.quarantine.list()?;
+            earlier.retain(|old| {
+                old.path.0 == *path
+                    && old.kind == ChangeKind::GitSettings
+                    && old.author == Author::Agent
+            });
+            let mut private = Changes::new();
+            for old in &earlier {
+                let (applicable, _) = changes_for(old, &host);
+                private.extend(applicable);
+            }
+            private.retain(|key, _| !settings.changed.contains_key(key));
+            private.extend(held);
+            let record = held_record(path, &private, &host);
+            self.quarantine.put(&Vec::from_iter(&record))?;
+            for old in earlier
+                .iter()
+                .filter(|old| record.as_ref().map(SetAside::digest) != Some(old.digest()))
+            {
+                self.quarantine.remove(old)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what each repository has gained to its record of commits that vouch for nothing.
+    fn record_new_commits(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+        let known_trees =
+            self.journal.repositories.iter().map(|repository| repository.work_tree.0.clone());
+        let work_trees: BTreeSet<PathBuf> = known_trees.chain(self.found.work_trees()).collect();
+        for work_tree in work_trees {
+            let Some(dirs) = GitDirs::of(&work_tree) else { continue };
+            let common = &dirs.common;
+            if !self.journal.can_write(common) || !git_repo::is_git_directory(common) {
+                continue;
+            }
+            let mut known: BTreeSet<ObjectId> = BTreeSet::new();
+            for repository in &self.journal.repositories {
+                let is_same = repository
+                    .identity
+                    .map_or(repository.common.0 == *common, |it| FileId::at(common) == Some(it));
+                if is_same {
+                    known.extend(repository.head.iter().chain(&repository.tips).cloned());
+                    let fetched = repository.fetched.iter().filter(|fetch| fetch.with_history);
+                    known.extend(fetched.map(|fetch| fetch.id.clone()));
+                }
+            }
+            let new = &Refs::read(&dirs).tips() - &known;
+            if new.is_empty() {
+                continue;
+            }
+            let store = ObjectStore {
+                shim: self.tree.host.shim.clone(),
+                common: common.clone(),
+                also_readable: None,
+            };
+            let mut commits: Vec<ObjectId> = new.iter().cloned().collect();
+            match store.between(&known, &new) {
+                Ok(earlier) => commits.extend(earlier),
+                // With no git, no commit can vouch for anything either.
+                Err(refusal) if refusal.code() == Code::CommandNotFound => {}
+                Err(refusal) => lines.push(format!(
+                    "the new commits in {common:?} could not be listed: {}",
+                    refusal.cause()
+                )),
+            }
+            commits::add(&self.tree.host.places, common, commits)?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether every session of the tree uses the files there.
+fn is_shared(place: &Place) -> bool {
+    matches!(place, Place::Host | Place::Copy(_))
+}
+
+/// Puts `changes` in the quarantine, and takes those that are live off the host.
+pub(super) fn set_aside(
+    tree: &Tree,
+    journal: &mut Journal,
+    quarantine: &Quarantine,
+    changes: Vec<Change>,
+) -> Result<SetAsideOutcome, Refusal> {
+    let mut outcome = SetAsideOutcome::default();
+    if changes.is_empty() {
+        return Ok(outcome);
+    }
+    // A private hook is found again after each session that has used it.
+    let is_known = |change: &Change| {
+        let record = &change.record;
+        journal.private_files.get(&record.path).copied() == record.digest()
+            && record.contents.is_some()
+            && quarantine.holds(&record.path.0, record.digest())
+    };
+    let (known, new): (Vec<Change>, Vec<Change>) = changes.into_iter().partition(is_known);
+    let records: Vec<&SetAside> = new.iter().map(|change| &change.record).collect();
+    if let Err(refusal) = quarantine.put(&records) {
+        let cause = format!("what the session wrote is still live: {}", refusal.cause());
+        return Err(Refusal::new(
+            refusal.code(),
+            cause,
+            "Free some space, then run `airlock review`.",
+        ));
+    }
+
+    let writer = Writer::new(tree, new.len())?;
+    let matcher = Matcher::new(&journal.top.0, &journal.list);
+    let blobs = tree.blobs()?;
+    let known_count = known.len();
+    for (index, change) in known.into_iter().chain(new).enumerate() {
+        match take_off_host(&writer, &change.record, &change.place, &matcher) {
+            Ok(Replaced::Done) => {
+                if change.place == Place::Host {
+                    journal.accept(
+                        &change.record.path.0,
+                        change.record.earlier.as_ref(),
+                        &blobs,
+                    )?;
+                }
+                if index >= known_count {
+                    outcome.done.push(change);
+                }
+            }
+            Ok(Replaced::HasChanged) => {
+                let path = &change.record.path.0;
+                outcome.failures.push(format!(
+                    "{path:?} changed while it was being checked. Run `airlock review`."
+                ));
+            }
+            Err(refusal) => {
+                let path = &change.record.path.0;
+                outcome
+                    .failures
+                    .push(format!("{path:?} has changed, and is still live: {}", refusal.cause()));
+            }
+        }
+    }
+    writer.finish()?;
+    Ok(outcome)
+}
+
+/// Leaves the earlier version in the place of a change that is live on the host.
+pub(crate) fn take_off_host(
+    writer: &Writer<'_>,
+    record: &SetAside,
+    place: &Place,
+    matcher: &Matcher,
+) -> Result<Replaced, Refusal> {
+    let path = &record.path.0;
+    match (place, &record.earlier) {
+        (Place::Copy(_) | Place::PrivateConfig(_), _) => Ok(Replaced::Done),
+        (_, Some(earlier)) if record.kind == ChangeKind::GitSettings => {
+            writer.replace_config(path, record.digest(), earlier)
+        }
+        (_, earlier) => {
+            let replaced = writer.replace(path, record.digest(), earlier.as_ref())?;
+            if earlier.is_none() {
+                // Those that were made only to hold it, as `.vscode` is.
+                remove_empty_parents(path, |directory| matcher.is_only_for_tools(directory));
+            }
+            Ok(replaced)
+        }
+    }
+}
+
+/// Takes a file that cannot be shown out of the project. Returns a sentence for the user.
+pub(super) fn move_out_unshowable(tree: &Tree, file: &Unshowable) -> Result<String, Refusal> {
+    let Unshowable { path, location, .. } = file;
+    let failed = || Refusal::io(format!("set {path:?} aside"));
+    let place = NoFollowPath::open(location).map_err(failed())?;
+    let sentence = if file.is_too_large {
+        let destination = tree.records.create_child("large")?.path().join(store::random_name()?);
+        place.move_to(&destination).map_err(failed())?;
+        format!(
+            "{path:?} could run code later, and is too large to show. It is now {destination:?}."
+        )
+    } else {
+        place.remove().map_err(failed())?;
+        format!("{path:?} was a FIFO or a socket, on which git would hang, and was removed")
+    };
+    if let Some(replacement) = &file.replacement {
+        Writer::new(tree, 1)?.replace(location, None, Some(replacement))?;
+    }
+    Ok(sentence)
+}
+
+/// Release 0.1 named its drafts `.draft-PROCESS-COUNT`.
+fn is_old_style_draft(name: &[u8]) -> bool {
+    let numbers = name.strip_prefix(b".draft-").unwrap_or_default();
+    let parts: Vec<&[u8]> = numbers.split(|&byte| byte == b'-').collect();
+    parts.len() == 2
+        && parts.iter().all(|part| !part.is_empty() && part.iter().all(u8::is_ascii_digit))
+}

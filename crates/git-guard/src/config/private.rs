@@ -1,0 +1,350 @@
+//! One session's private copies of git's configs, and its view of the host's.
+//!
+//! Inside, each config is a link to its copy. Git follows the link to write, so its lock file and
+//! its rename happen beside the copy.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use git_repo::{Changes, Config, edit_config};
+use records::Refusal;
+use serde::{Deserialize, Serialize};
+use store::{Contents, FileId, HostileDir, NoFollowPath, PrivateDir, StoredPath, Versioned};
+
+use super::copy_back::{CopyBack, Versions};
+use super::host_file::{self, ConfigLock, MAX_SIZE};
+use super::rules::{is_ref_format, safe_form, visible_values, without_credentials};
+use super::{REASON, Surroundings, changes_for, settings_of};
+use crate::state::journal::Journal;
+use crate::state::quarantine::{Author, ChangeKind, SetAside};
+use crate::state::sessions::Sandboxes;
+use crate::state::tree::{Tree, rebase};
+
+const RECORD: &str = "copies.json";
+pub(crate) const COPIES: &str = "copies";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Record {
+    /// Each host file, with what its copy would hold if the agent had changed nothing. The copy is
+    /// named by its index.
+    copies: Vec<(StoredPath, String)>,
+    /// Where the tree was when these paths were written down.
+    #[serde(default)]
+    top: Option<StoredPath>,
+    #[serde(default)]
+    tracked: Vec<Tracked>,
+}
+
+impl Versioned for Record {
+    const VERSION: u32 = 1;
+}
+
+/// One of the host's configs, which the agent can reach for a moment whenever the host replaces it.
+#[derive(Debug, Serialize, Deserialize)]
+struct Tracked {
+    path: StoredPath,
+    /// While the file is still this one, its mount has never been off.
+    identity: Option<FileId>,
+    /// The file as it would be with none but the user's own changes.
+    vouched: Contents,
+}
+
+/// Use it under the tree's lock.
+pub(crate) struct PrivateConfigs<'a> {
+    tree: &'a Tree,
+    session: &'a PrivateDir,
+    record: Record,
+}
+
+/// What the agent has done to one private config.
+pub(crate) struct AgentSettings {
+    pub(crate) path: PathBuf,
+    /// The keys that it has changed in this session, whatever became of them.
+    pub(crate) changed: Changes,
+    /// Those that do not reach the host, as a change from the host's values.
+    pub(crate) held: Option<SetAside>,
+    pub(crate) changes_the_host: bool,
+}
+
+impl<'a> PrivateConfigs<'a> {
+    pub(crate) fn open(tree: &'a Tree, session: &'a PrivateDir) -> Result<Self, Refusal> {
+        let mut record: Record = session.read_record(RECORD)?.unwrap_or_default();
+        let top = tree.top()?;
+        let old_top = record.top.replace(StoredPath(top.clone()));
+        let old_top = old_top.map_or(tree.project.first_root().to_owned(), |old| old.0);
+        let copied = record.copies.iter_mut().map(|(path, _)| path);
+        for StoredPath(path) in copied.chain(record.tracked.iter_mut().map(|file| &mut file.path)) {
+            *path = rebase(path, &old_top, &top);
+        }
+        Ok(Self { tree, session, record })
+    }
+
+    /// Makes a copy of the host's config at `path`, with the `private` settings of earlier sessions.
+    /// Returns the copy's name.
+    pub(crate) fn add_copy(
+        &mut self,
+        path: &Path,
+        host: &Config,
+        private: &[&SetAside],
+    ) -> Result<String, Refusal> {
+        let mut config = host.clone();
+        for record in private {
+            let (applicable, _) = changes_for(record, &config);
+            config.apply(&applicable);
+        }
+        let text = without_credentials(&config).render();
+        let name = self.record.copies.len().to_string();
+        self.session.create_child(COPIES)?.write_new(&name, text.as_bytes())?;
+        self.record.copies.push((StoredPath(path.to_owned()), text));
+        Ok(name)
+    }
+
+    /// Starts to follow the host's config at `path`.
+    pub(crate) fn track(&mut self, path: &Path, identity: Option<FileId>, contents: Contents) {
+        let path = StoredPath(path.to_owned());
+        self.record.tracked.push(Tracked { path, identity, vouched: contents });
+    }
+
+    pub(crate) fn save(&self) -> Result<(), Refusal> {
+        if self.record.copies.is_empty() && self.record.tracked.is_empty() {
+            return Ok(());
+        }
+        self.session.save_quickly(RECORD, &self.record)
+    }
+
+    /// Records that the host's config at `path` would hold `contents` with the user's changes alone.
+    pub(crate) fn set_vouched(&mut self, path: &Path, contents: &Contents) {
+        for file in self.record.tracked.iter_mut().filter(|file| file.path.0 == path) {
+            file.vouched = contents.clone();
+        }
+    }
+
+    /// Records that the user has accepted the settings in `record`.
+    pub(crate) fn accept(&mut self, record: &SetAside) -> Result<(), Refusal> {
+        let path = &record.path.0;
+        match (&record.earlier, &record.contents) {
+            // It is a whole file.
+            (_, Some(now))
+                if record.left.is_some() && host_file::read(path)?.as_ref() == Some(now) =>
+            {
+                self.set_vouched(path, now);
+            }
+            (Some(earlier), Some(now)) => self.vouch(path, earlier, now),
+            _ => {}
+        }
+        self.save()
+    }
+
+    /// Records that it was the user who changed the host's config from `before` to `now`.
+    pub(crate) fn vouch(&mut self, path: &Path, before: &Contents, now: &Contents) {
+        for file in self.record.tracked.iter_mut().filter(|file| file.path.0 == path) {
+            if file.vouched == *before {
+                file.vouched = now.clone();
+                continue;
+            }
+            let changes = settings_of(Some(before)).changes_to(&settings_of(Some(now)));
+            if let Some(bytes) = edit_config(&file.vouched.bytes, &changes) {
+                file.vouched.bytes = bytes;
+            }
+        }
+    }
+
+    /// Makes `changes` in the agent's copy of `path`, as if it had started with them. Returns false
+    /// if the agent's git has the copy locked.
+    pub(crate) fn bring_in(&mut self, path: &Path, changes: &Changes) -> Result<bool, Refusal> {
+        let Some(index) = self.index_of(path) else { return Ok(true) };
+        let mut visible = Changes::new();
+        for (key, values) in changes {
+            visible.insert(key.clone(), visible_values(key, values));
+        }
+        if !self.edit_copy(index, &visible)? {
+            return Ok(false);
+        }
+        // Only now, or a kill would make it seem that the agent had undone the user's change.
+        self.update_start(index, &visible);
+        Ok(true)
+    }
+
+    /// Takes the changes in `record` out of the agent's copy.
+    pub(crate) fn undo(&mut self, record: &SetAside) -> Result<(), Refusal> {
+        let earlier = settings_of(record.earlier.as_ref());
+        let reverse = settings_of(record.contents.as_ref()).changes_to(&earlier);
+        if !self.bring_in(&record.path.0, &reverse)? {
+            return Err(Refusal::io("change the agent's git config")("its git is using it"));
+        }
+        self.save()
+    }
+
+    /// What may have slipped into the host's configs while their mounts were off.
+    pub(crate) fn suspect_changes(
+        &self,
+        journal: &Journal,
+        sandboxes: Sandboxes,
+    ) -> Result<Vec<SetAside>, Refusal> {
+        let mut changes = Vec::new();
+        for file in &self.record.tracked {
+            let path = &file.path.0;
+            let identity = FileId::at(path);
+            if identity == file.identity && identity.is_some_and(|it| it.born().is_some()) {
+                continue;
+            }
+            let now = host_file::read(path)?;
+            // Git removes a `config.worktree` along with its worktree, and needs none.
+            let is_needless = now.is_none() && !path.ends_with("config");
+            let is_orphan = !path.with_file_name("HEAD").exists();
+            let is_later = sandboxes == Sandboxes::AllDead
+                && rustix::fs::lstat(path).is_ok_and(|stat| journal.changed_after_death(&stat));
+            if now.as_ref() == Some(&file.vouched)
+                || is_later
+                || is_needless
+                || (now.is_none() && is_orphan)
+            {
+                continue;
+            }
+            let location = Surroundings { config: path, journal };
+            let safe = match &now {
+                Some(now) if !now.is_link() => {
+                    safe_form(Some(&file.vouched.bytes), &now.bytes, &location)
+                }
+                _ => Some(file.vouched.bytes.clone()),
+            };
+            if let Some(bytes) = safe {
+                let left = Contents { mode: file.vouched.mode, bytes };
+                let record = SetAside::new(path, now, Some(left), REASON);
+                changes.push(SetAside { kind: ChangeKind::GitSettings, ..record });
+            }
+        }
+        Ok(changes)
+    }
+
+    /// What the agent has done to each of its copies that it has changed.
+    pub(crate) fn agent_settings(&self, journal: &Journal) -> Result<Vec<AgentSettings>, Refusal> {
+        let mut all = Vec::new();
+        for (index, (StoredPath(path), _)) in self.record.copies.iter().enumerate() {
+            let host = host_file::read(path);
+            let Some(versions) = self.versions(index, host?.as_ref())? else { continue };
+            let plan = CopyBack::plan(&versions, &Surroundings { config: path, journal });
+            all.push(AgentSettings {
+                path: path.clone(),
+                changed: versions.started.changes_to(&versions.now),
+                held: held_record(path, &plan.held, &without_credentials(&versions.host)),
+                changes_the_host: plan.changes_the_host(),
+            });
+        }
+        Ok(all)
+    }
+
+    /// Makes the agent's everyday changes in the host's config at `path`.
+    pub(crate) fn copy_back(&self, path: &Path, journal: &Journal) -> Result<(), Refusal> {
+        let Some(index) = self.index_of(path) else { return Ok(()) };
+        let lock = ConfigLock::take(self.tree, path)?;
+        let Some(host) = lock.read()? else { return Ok(()) };
+        let Some(versions) = self.versions(index, Some(&host))? else { return Ok(()) };
+        let plan = CopyBack::plan(&versions, &Surroundings { config: path, journal });
+        let bytes = plan.apply_to(&host.bytes).ok_or_else(|| does_not_parse(path))?;
+        lock.commit(&Contents { mode: host.mode, bytes })
+    }
+
+    /// Tells the host's git at once if the agent has moved the refs to another format.
+    pub(crate) fn copy_back_ref_format(&mut self) -> Result<(), Refusal> {
+        for index in 0..self.record.copies.len() {
+            let Some(versions) = self.versions(index, None)? else { continue };
+            let mut changes = versions.started.changes_to(&versions.now);
+            let is_known = |value: &String| ["0", "1", "files", "reftable"].contains(&&**value);
+            changes.retain(|key, values| is_ref_format(key) && values.iter().all(is_known));
+            let Some((StoredPath(path), _)) = self.record.copies.get(index) else { continue };
+            if !changes.keys().any(|key| key.section == "extensions") {
+                continue;
+            }
+            let lock = ConfigLock::take(self.tree, path)?;
+            let Some(host) = lock.read()? else { continue };
+            lock.overwrite(
+                &edit_config(&host.bytes, &changes).ok_or_else(|| does_not_parse(path))?,
+            )?;
+            self.update_start(index, &changes);
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the agent has not changed the copy.
+    fn versions(&self, index: usize, host: Option<&Contents>) -> Result<Option<Versions>, Refusal> {
+        let Some((_, started)) = self.record.copies.get(index) else { return Ok(None) };
+        // A copy that is gone, or is no config any more, holds no setting to keep.
+        let copy = self.copies()?.read(index.to_string().as_ref(), MAX_SIZE);
+        let Ok(Some(copy)) = copy else { return Ok(None) };
+        let Some(now) = Config::parse(copy.bytes()) else { return Ok(None) };
+        // After a power cut the copy may be empty, which git itself never leaves it.
+        if copy.bytes() == started.as_bytes() || now.is_empty() {
+            return Ok(None);
+        }
+        let started = Config::parse(started.as_bytes()).unwrap_or_default();
+        Ok(Some(Versions { started, now, host: settings_of(host) }))
+    }
+
+    fn edit_copy(&self, index: usize, changes: &Changes) -> Result<bool, Refusal> {
+        let copies = self.copies()?;
+        let path = copies.path().join(index.to_string());
+        let Ok(Some(before)) = NoFollowPath::read_at(&path, MAX_SIZE) else { return Ok(true) };
+        let Some(bytes) = edit_config(&before.bytes, changes) else { return Ok(true) };
+        let staging = self.tree.staging()?;
+        let lock_path = host_file::lock_path(&path);
+        // All is prepared first, so that the lock is held too briefly to get in git's way.
+        let replace = || {
+            let place = NoFollowPath::open(&path)?;
+            let (draft, _) = place.draft_of(&Contents { mode: 0o100_600, bytes }, &staging)?;
+            match std::fs::File::create_new(&lock_path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
+                created => created?,
+            };
+            let is_unchanged = place.read(MAX_SIZE).is_ok_and(|now| now.as_ref() == Some(&before));
+            let replaced = if is_unchanged { place.commit(draft) } else { Ok(()) };
+            NoFollowPath::open(&lock_path)?.remove()?;
+            replaced.map(|()| is_unchanged)
+        };
+        replace().map_err(Refusal::io::<io::Error>(format!("write {path:?}")))
+    }
+
+    fn update_start(&mut self, index: usize, changes: &Changes) {
+        if let Some((_, started)) = self.record.copies.get_mut(index) {
+            let mut config = Config::parse(started.as_bytes()).unwrap_or_default();
+            config.apply(changes);
+            *started = config.render();
+        }
+    }
+
+    fn index_of(&self, path: &Path) -> Option<usize> {
+        self.record.copies.iter().position(|(known, _)| known.0 == path)
+    }
+
+    fn copies(&self) -> Result<HostileDir, Refusal> {
+        self.session.hostile_child(COPIES)
+    }
+}
+
+/// A record of private settings, as a change from the `host`'s values. With none, there is no record.
+pub(crate) fn held_record(path: &Path, held: &Changes, host: &Config) -> Option<SetAside> {
+    let mut earlier = Config::default();
+    let mut changed = Config::default();
+    for (key, values) in held {
+        if host.values(key) != values {
+            earlier.set(key, host.values(key));
+            changed.set(key, values);
+        }
+    }
+    if earlier.is_empty() && changed.is_empty() {
+        return None;
+    }
+    let contents = Some(Contents::plain(changed.render()));
+    let record = SetAside::new(path, contents, Some(Contents::plain(earlier.render())), REASON);
+    Some(SetAside { left: None, kind: ChangeKind::GitSettings, author: Author::Agent, ..record })
+}
+
+pub(crate) fn does_not_parse(path: &Path) -> Refusal {
+    Refusal::new(records::Code::IoFailed, format!("{path:?} does not parse"), "Mend it by hand.")
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<Record>("*/copies.json");
+}

@@ -1,0 +1,230 @@
+//! Tells from the events in a git directory whether the host alone wrote its config. It does no I/O.
+//!
+//! The agent cannot open the config, or rename a file onto it, while its mount is on. But it can
+//! touch the lock file that the host's git is about to rename. And that rename takes the mount off
+//! for a moment. So a write is the host's only if nothing else opened the new file, and the mount
+//! was on when it was renamed.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::time::{Duration, Instant};
+
+use platform::EventKind;
+
+/// More new files than a git directory has at once.
+const MAX_DRAFTS: usize = 256;
+/// A lock that was taken away may have been replaced, under a git that is about to rename it.
+const TAMPERING_LASTS: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Writes {
+    name: OsString,
+    lock_name: OsString,
+    /// The new files in the directory that only one program has touched.
+    drafts: HashMap<OsString, Draft>,
+    /// The first half of a rename of one of them.
+    moving: Option<(u32, Draft)>,
+    lock_removed_at: Option<Instant>,
+    /// Whether the mount has ever been off. The agent may have the file open since then.
+    was_exposed: bool,
+    batch: Batch,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Draft {
+    is_lock: bool,
+    is_opened: bool,
+    is_closed: bool,
+    /// Git reads the config once it has the lock.
+    has_read_config: bool,
+}
+
+/// The writes since the last look.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Batch {
+    /// Each took the mount off, if it was on.
+    pub(super) renames: u64,
+    /// Whether one was an editor's, which may change any number of keys. Git changes one.
+    pub(super) has_edit: bool,
+    pub(super) doubt: Doubt,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    #[default]
+    None,
+    /// The agent may have had a hand in these writes.
+    TheseWrites,
+    /// It may have had the file open for some time, and so a hand in earlier ones too.
+    AllWrites,
+}
+
+impl Batch {
+    pub(super) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+}
+
+impl Writes {
+    pub(super) fn new(name: &OsStr) -> Self {
+        let mut lock_name = name.to_owned();
+        lock_name.push(".lock");
+        Self {
+            name: name.to_owned(),
+            lock_name,
+            drafts: HashMap::new(),
+            moving: None,
+            lock_removed_at: None,
+            was_exposed: false,
+            batch: Batch::default(),
+        }
+    }
+
+    pub(super) fn batch(&self) -> Batch {
+        self.batch
+    }
+
+    pub(super) fn start_next_batch(&mut self) {
+        self.batch = Batch::default();
+    }
+
+    pub(super) fn observe(&mut self, name: &OsStr, kind: EventKind, now: Instant) {
+        if kind == EventKind::Lost {
+            self.drafts.clear();
+            self.was_exposed = true;
+            self.doubt(Doubt::TheseWrites);
+        } else if name == self.name {
+            self.observe_config(kind);
+        } else {
+            self.observe_other(name, kind, now);
+        }
+    }
+
+    fn observe_config(&mut self, kind: EventKind) {
+        match kind {
+            EventKind::Opened => {
+                for draft in self.drafts.values_mut() {
+                    draft.has_read_config = true;
+                }
+            }
+            EventKind::Modified | EventKind::ClosedAfterWriting if self.was_exposed => {
+                self.doubt(Doubt::AllWrites);
+            }
+            EventKind::Modified | EventKind::ClosedAfterWriting => self.batch.has_edit = true,
+            EventKind::MovedTo(cookie) => {
+                match self.moving.take() {
+                    Some((first_half, draft)) if first_half == cookie && draft.is_whole() => {
+                        self.batch.has_edit |= !draft.is_lock;
+                        self.lock_removed_at = None;
+                    }
+                    _ => self.doubt(Doubt::TheseWrites),
+                }
+                self.batch.renames += 1;
+                self.was_exposed = true;
+            }
+            EventKind::Created | EventKind::Deleted | EventKind::MovedFrom(_) => {
+                self.was_exposed = true;
+                self.doubt(Doubt::TheseWrites);
+            }
+            EventKind::AttributesChanged | EventKind::ClosedAfterReading | EventKind::Lost => {}
+        }
+    }
+
+    fn observe_other(&mut self, name: &OsStr, kind: EventKind, now: Instant) {
+        let is_lock = name == self.lock_name;
+        let draft = self.drafts.remove(name);
+        let draft = match (kind, draft) {
+            (EventKind::Created, _) => {
+                let since_removal = self.lock_removed_at.map(|time| now.duration_since(time));
+                let may_be_swapped =
+                    is_lock && since_removal.is_some_and(|it| it < TAMPERING_LASTS);
+                (!may_be_swapped).then_some(Draft { is_lock, ..Draft::default() })
+            }
+            (EventKind::Opened, Some(draft)) if !draft.is_opened => {
+                Some(Draft { is_opened: true, ..draft })
+            }
+            (EventKind::Modified, Some(draft)) if !draft.is_closed => Some(draft),
+            (EventKind::ClosedAfterWriting, Some(draft)) if !draft.is_closed => {
+                Some(Draft { is_closed: true, ..draft })
+            }
+            (EventKind::AttributesChanged, draft) => draft,
+            (EventKind::MovedFrom(cookie), draft) => {
+                self.moving = draft.map(|draft| (cookie, draft));
+                None
+            }
+            _ => None,
+        };
+        if is_lock && matches!(kind, EventKind::Deleted | EventKind::MovedFrom(_)) {
+            self.lock_removed_at = Some(now);
+        }
+        if let Some(draft) = draft
+            && (is_lock || self.drafts.len() < MAX_DRAFTS)
+        {
+            self.drafts.insert(name.to_owned(), draft);
+        }
+    }
+
+    fn doubt(&mut self, doubt: Doubt) {
+        self.batch.doubt = self.batch.doubt.max(doubt);
+    }
+}
+
+impl Draft {
+    fn is_whole(self) -> bool {
+        self.is_opened && self.is_closed && (self.has_read_config || !self.is_lock)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use EventKind::*;
+
+    use super::*;
+
+    const GIT_CONFIG: [(&str, EventKind); 9] = [
+        ("config.lock", Created),
+        ("config.lock", Opened),
+        ("config", Opened),
+        ("config.lock", AttributesChanged),
+        ("config", ClosedAfterReading),
+        ("config.lock", Modified),
+        ("config.lock", ClosedAfterWriting),
+        ("config.lock", MovedFrom(1)),
+        ("config", MovedTo(1)),
+    ];
+
+    fn doubt_after(events: &[(&str, EventKind)]) -> Doubt {
+        let mut writes = Writes::new("config".as_ref());
+        for (name, kind) in events {
+            writes.observe(name.as_ref(), *kind, Instant::now());
+        }
+        writes.batch().doubt
+    }
+
+    #[test]
+    fn whatever_else_touches_the_lock_at_any_point_makes_the_write_unknown() {
+        assert_eq!(doubt_after(&GIT_CONFIG.repeat(2)), Doubt::None);
+        let lock = "config.lock";
+        let rewrite = [(lock, Opened), (lock, Modified), (lock, ClosedAfterWriting)];
+        let meddlings = [
+            rewrite.to_vec(),
+            vec![(lock, Opened)],
+            vec![("other", MovedFrom(2)), (lock, MovedTo(2))],
+            [&[(lock, Deleted), (lock, Created), ("config", Opened)], &rewrite[..]].concat(),
+        ];
+        for meddling in meddlings {
+            for position in 2..8 {
+                let (before, after) = GIT_CONFIG.split_at(position);
+                let events = [before, &meddling, after].concat();
+                assert_eq!(doubt_after(&events), Doubt::TheseWrites, "{events:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_write_in_place_is_the_hosts_only_until_the_mount_has_been_off() {
+        let in_place = [("config", Opened), ("config", Modified), ("config", ClosedAfterWriting)];
+        assert_eq!(doubt_after(&in_place), Doubt::None);
+        assert_eq!(doubt_after(&[&GIT_CONFIG[..], &in_place].concat()), Doubt::AllWrites);
+    }
+}

@@ -1,0 +1,64 @@
+//! What the host's own git has fetched during a session.
+//!
+//! Git lists each fetch in `FETCH_HEAD`, and writes that file in place. A sandbox has a private
+//! one mounted over it, so the host's is a record that only the host can write.
+
+use std::path::Path;
+
+use git_repo::{GitDirs, RemoteUrl};
+
+use super::remote::out_of_reach;
+use crate::Network;
+use crate::stamp::Time;
+use crate::state::journal::{HostFetch, Journal};
+
+const MAX_REMEMBERED: usize = 5000;
+
+/// Adds what each covered `FETCH_HEAD` now lists to the journal.
+pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
+    for index in 0..journal.repositories.len() {
+        let Some(repository) = journal.repositories.get(index) else { continue };
+        let fetches = read(&repository.work_tree.0, journal, network);
+        let Some(repository) = journal.repositories.get_mut(index) else { continue };
+        for fetch in fetches {
+            if repository.fetched.len() < MAX_REMEMBERED && !repository.fetched.contains(&fetch) {
+                repository.fetched.push(fetch);
+            }
+        }
+    }
+}
+
+fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> Vec<HostFetch> {
+    let Some(dirs) = GitDirs::of(work_tree) else { return Vec::new() };
+    let path = dirs.own.join("FETCH_HEAD");
+    let Some(identity) = journal.covered.get(path.as_path()) else { return Vec::new() };
+    let is_new =
+        rustix::fs::lstat(&path).is_ok_and(|stat| Time::changed(&stat).may_be_since(journal.since));
+    if !is_new {
+        return Vec::new();
+    }
+    let bytes = git_repo::read_file(&path).unwrap_or_default();
+    // After the reading, so that a file which took its place meanwhile is noticed.
+    if identity.born().is_none() || store::FileId::at(&path) != Some(*identity) {
+        return Vec::new();
+    }
+    let mut fetches = Vec::new();
+    for line in git_repo::parse_fetch_head(&bytes) {
+        let agent_can_push = match RemoteUrl::parse(&line.url) {
+            Some(RemoteUrl::Local(path)) if out_of_reach(&path, work_tree, journal).is_some() => {
+                false
+            }
+            // The agent can write this remote as it likes, as when it is the repository itself.
+            Some(RemoteUrl::Local(_)) => continue,
+            Some(RemoteUrl::Network { host, port }) => {
+                network.is_none_or(|network| network.agent_can_reach(&host, port))
+            }
+            None => true,
+        };
+        // An editor fetches every branch by itself, and one of those may be the agent's.
+        if line.is_for_merge || !agent_can_push {
+            fetches.push(HostFetch { id: line.id, with_history: !agent_can_push });
+        }
+    }
+    fetches
+}

@@ -1,0 +1,145 @@
+//! Asks a remote what the user's next pull would bring. Refs inside the repository prove nothing,
+//! because the agent can write them.
+
+use std::path::{Path, PathBuf};
+
+use confine::Policy;
+use git_repo::{Config, Key, ObjectId, RemoteUrl};
+use records::{Environment, Refusal};
+use store::{PrivateDir, real_path};
+
+use super::objects::{ObjectStore, bare_config};
+use crate::Network;
+use crate::confined_git::GitCommand;
+use crate::state::journal::{Journal, RepositoryAtLaunch, Upstream};
+
+/// What a remote has on the branch that the user tracks, and on its default branch.
+pub(super) struct RemoteTips {
+    pub(super) tips: Vec<ObjectId>,
+    /// Has those of their objects that the repository lacks.
+    pub(super) store: ObjectStore,
+}
+
+/// How a remote can be reached.
+enum Route<'a> {
+    Network(&'a dyn Network),
+    Directory(PathBuf),
+}
+
+/// What `git pull` would fetch on `branch`. One that tracks nothing is taken to follow `origin`.
+pub(crate) fn upstream_of(config: &Config, branch: Option<&str>) -> Option<Upstream> {
+    let setting = |name| config.last("branch", Some(branch?), name);
+    let tracked = setting("remote").filter(|remote| *remote != ".");
+    let remote = tracked.unwrap_or("origin");
+    let url = config.values(&Key::new("remote", Some(remote), "url")).first()?;
+    let branch = tracked.and(setting("merge")).filter(|name| git_repo::is_ref_name(name));
+    Some(Upstream { url: git_repo::without_account(url), branch: branch.map(str::to_owned) })
+}
+
+/// The real path of a remote on this machine, if no sandbox can write it or the way to it.
+pub(crate) fn out_of_reach(path: &Path, work_tree: &Path, journal: &Journal) -> Option<PathBuf> {
+    let resolved = confine::resolve(&work_tree.join(path)).ok()?;
+    // Git tries the name with `.git` added too.
+    let with_suffix = real_path(&resolved.real.with_added_extension("git"));
+    let links = resolved.links.iter().map(|link| &link.at);
+    if links.chain([&resolved.real, &with_suffix]).any(|place| journal.can_write(place)) {
+        return None;
+    }
+    Some(if resolved.real.exists() { resolved.real } else { with_suffix })
+}
+
+/// Fetches into `scratch`. Returns `None` if the remote cannot be asked from this session.
+pub(super) fn fetch(
+    repository: &RepositoryAtLaunch,
+    journal: &Journal,
+    local: &ObjectStore,
+    network: Option<&dyn Network>,
+    scratch: &PrivateDir,
+) -> Result<Option<RemoteTips>, Refusal> {
+    let Some(upstream) = &repository.upstream else { return Ok(None) };
+    let route = match (RemoteUrl::parse(&upstream.url), network) {
+        (Some(RemoteUrl::Network { host, port }), Some(network)) if network.allows(&host, port) => {
+            Route::Network(network)
+        }
+        (Some(RemoteUrl::Local(path)), _) => {
+            match out_of_reach(&path, &repository.work_tree.0, journal) {
+                Some(directory) if directory.exists() => Route::Directory(directory),
+                _ => return Ok(None),
+            }
+        }
+        _ => return Ok(None),
+    };
+    let borrowed = local.common.join("objects");
+    create_repository(scratch, repository, &borrowed)?;
+
+    let fetch_ref = |name: &str| {
+        let (mut policy, mut env) = match &route {
+            Route::Network(network) => network.requirements(),
+            Route::Directory(_) => (Policy::new(), Environment::default()),
+        };
+        policy.write(scratch.path()).read(&borrowed);
+        env.set("GIT_DIR", scratch.path());
+        env.set("GIT_CONFIG_GLOBAL", scratch.path().join("config"));
+        env.set("GIT_TERMINAL_PROMPT", "0");
+        let mut url = upstream.url.clone();
+        if let Route::Directory(directory) = &route {
+            policy.read(directory);
+            url = directory.to_string_lossy().into_owned();
+        }
+        let args = [
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-auto-gc",
+            "--update-shallow",
+            "--append",
+            "--",
+            &url,
+            name,
+        ];
+        let command = GitCommand { policy, env, directory: Path::new("/"), args: &args };
+        match &route {
+            Route::Network(network) => command.start_online(*network)?.finish(),
+            Route::Directory(_) => command.start(&local.shim)?.finish(),
+        }
+    };
+    // Either may be missing from the remote.
+    let mut outcome = fetch_ref("HEAD");
+    if let Some(branch) = &upstream.branch {
+        outcome = fetch_ref(branch).or(outcome);
+    }
+    outcome?;
+
+    let fetched = git_repo::read_file(&scratch.path().join("FETCH_HEAD")).unwrap_or_default();
+    let tips = git_repo::parse_fetch_head(&fetched).into_iter().rev().map(|line| line.id).collect();
+    let store = ObjectStore {
+        shim: local.shim.clone(),
+        common: scratch.path().to_owned(),
+        also_readable: Some(borrowed),
+    };
+    Ok(Some(RemoteTips { tips, store }))
+}
+
+/// Makes an empty repository that borrows the project's objects, so that only what is missing from
+/// those is downloaded. It has none of the project's settings.
+fn create_repository(
+    scratch: &PrivateDir,
+    repository: &RepositoryAtLaunch,
+    borrowed: &Path,
+) -> Result<(), Refusal> {
+    let mut config = repository.head.as_ref().map(bare_config).unwrap_or_default();
+    // Without the first, git would run in the project to list its refs.
+    config += "[core]\nalternateRefsCommand = true\n[safe]\ndirectory = *\n";
+    scratch.write_new("config", config.as_bytes())?;
+    scratch.write_new("HEAD", b"ref: refs/heads/none\n")?;
+    let heads = scratch.create_child("refs")?.create_child("heads")?;
+    if let Some(head) = &repository.head {
+        heads.write_new("at-launch", format!("{head}\n").as_bytes())?;
+    }
+    let alternates = [borrowed.as_os_str().as_encoded_bytes(), b"\n"].concat();
+    scratch.create_child("objects")?.create_child("info")?.write_new("alternates", &alternates)?;
+    if let Some(shallow) = git_repo::read_file(&repository.common.0.join("shallow")) {
+        scratch.write_new("shallow", &shallow)?;
+    }
+    Ok(())
+}

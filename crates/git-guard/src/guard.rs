@@ -1,0 +1,240 @@
+//! The guard of one session, from before its launch until after its end.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use confine::Policy;
+use records::{Environment, Refusal};
+use session_shim::Control;
+use store::{FileId, PrivateDir};
+
+use crate::check::{Ended, settle_tree};
+use crate::config::private::PrivateConfigs;
+use crate::control_files::ControlFiles;
+use crate::launch::Launch;
+use crate::launch::mounts::Mounts;
+use crate::report::reminder;
+use crate::stamp::Time;
+use crate::state::sessions::SessionDir;
+use crate::state::tree::Tree;
+use crate::survey::hard_links::HardLinks;
+use crate::watcher::{Services, WatchedTree, Watcher};
+use crate::{Ask, GuardPlan, GuardSpec, Network, Report};
+
+/// Its steps come in the order of its methods. If it is dropped early, it settles without asking.
+#[derive(Debug)]
+pub struct Guard {
+    spec: GuardSpec,
+    trees: Vec<GuardedTree>,
+    watcher: Watcher,
+    /// When the last sandbox died.
+    ended: Option<Time>,
+}
+
+#[derive(Debug)]
+struct GuardedTree {
+    tree: Arc<Tree>,
+    control: ControlFiles,
+    session: SessionDir,
+}
+
+/// The sandboxes that a session will start.
+#[derive(Debug)]
+pub struct Sandboxes<'a> {
+    /// The agent's policy.
+    pub policy: &'a mut Policy,
+    /// The agent's environment.
+    pub env: &'a mut Environment,
+    /// The policy of each tool and MCP server.
+    pub others: Vec<&'a mut Policy>,
+}
+
+impl Guard {
+    /// Registers the session called `id` in each tree.
+    pub fn open(plan: GuardPlan, id: &str) -> Result<Self, Refusal> {
+        let mut guard =
+            Self { spec: plan.spec, trees: Vec::new(), watcher: Watcher::new(), ended: None };
+        for control in plan.trees {
+            let tree = Arc::new(Tree::open(&guard.spec.host, &control.top)?);
+            let session = SessionDir::create(&tree, id)?;
+            guard.trees.push(GuardedTree { tree, control, session });
+        }
+        Ok(guard)
+    }
+
+    /// The tops of the other trees.
+    pub fn other_tops(&self) -> impl Iterator<Item = &Path> {
+        self.trees.iter().skip(1).map(|guarded| &*guarded.control.top)
+    }
+
+    /// The project's directory, for [`settle_killed`](crate::settle_killed) to be run in, and the
+    /// file for the time of death. Only the session's shim may keep that file open.
+    pub fn prepare_for_kill(&self) -> Result<(BorrowedFd<'_>, OwnedFd), Refusal> {
+        let trees = self.trees.split_first().ok_or("it has no project");
+        let (project, others) = trees.map_err(Refusal::io("guard the session"))?;
+        let others: Vec<&SessionDir> = others.iter().map(|guarded| &guarded.session).collect();
+        let death_note = project.session.create_death_note(&others)?;
+        Ok((project.tree.handle.as_fd(), death_note.into()))
+    }
+
+    /// Records how each tree stands, and adds the private copies to the policies. Call it before
+    /// any sandbox is built. The report says what is still waiting from earlier sessions.
+    pub fn start(&mut self, mut sandboxes: Sandboxes<'_>) -> Result<Report, Refusal> {
+        let mut report = Report::default();
+        for (number, guarded) in self.trees.iter().enumerate() {
+            let watched = guarded.start(
+                number,
+                &self.spec,
+                &mut sandboxes,
+                &mut self.watcher,
+                &mut report,
+            )?;
+            self.watcher.add(watched);
+        }
+        self.separate_links_in_other_grants()?;
+        Ok(report)
+    }
+
+    /// Does `work`, and meanwhile follows what the host changes. When `work` returns, every sandbox
+    /// must be dead, and `sandbox` must still answer.
+    pub fn watch<T>(
+        &mut self,
+        sandbox: Option<&Control>,
+        network: Option<&dyn Network>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Refusal> {
+        let (done, working) = std::io::pipe().map_err(Refusal::io("open a pipe"))?;
+        let watcher = &mut self.watcher;
+        let ended = &mut self.ended;
+        std::thread::scope(|scope| {
+            let follow = move || watcher.run(done.as_fd(), Services { sandbox, network });
+            let thread = std::thread::Builder::new().name("watcher".into());
+            thread.spawn_scoped(scope, follow).map_err(Refusal::io("start a thread"))?;
+            let result = work();
+            *ended = Some(Time::now());
+            drop(working);
+            Ok(result)
+        })
+    }
+
+    /// Checks each tree. With `ask`, the user is asked before anything is set aside.
+    pub fn finish(mut self, network: Option<&dyn Network>, ask: Option<Ask<'_>>) -> Report {
+        self.settle(network, ask)
+    }
+
+    fn settle(&mut self, network: Option<&dyn Network>, ask: Option<Ask<'_>>) -> Report {
+        let mut report = Report::default();
+        report.add(std::mem::take(&mut self.watcher.lines));
+        let at = self.ended.unwrap_or_else(Time::now);
+        for GuardedTree { tree, session, .. } in std::mem::take(&mut self.trees) {
+            let mut lines = Vec::new();
+            let settled =
+                settle_tree(&tree, Some(Ended { session: &session, at }), network, ask, &mut lines);
+            report.add(lines);
+            if let Err(refusal) = settled.and_then(|()| report.add_notices_of(&tree)) {
+                let (cause, _, remedy) = refusal.into_parts();
+                report.add([format!("the project was not checked, and the next session will try again: {cause}. {remedy}")]);
+            }
+        }
+        report
+    }
+
+    /// A hard link in any directory that a sandbox writes would let it write somewhere else.
+    fn separate_links_in_other_grants(&self) -> Result<(), Refusal> {
+        let Some(GuardedTree { tree, .. }) = self.trees.first() else { return Ok(()) };
+        let mut surveyed: Vec<&Path> = Vec::new();
+        for guarded in &self.trees {
+            surveyed.push(&guarded.control.top);
+            surveyed
+                .extend(guarded.control.repositories.first().map(|repository| &*repository.common));
+        }
+        for grant in self.spec.writable.places() {
+            let is_surveyed = surveyed.iter().any(|place| grant.starts_with(place));
+            if is_surveyed || !grant.is_dir() || grant.starts_with("/dev") {
+                continue;
+            }
+            let _lock = tree.lock()?;
+            let taken = tree.file_clock()?;
+            let links = HardLinks::of(tree, vec![grant.to_owned()]);
+            links.separate(links.take_census(), taken, &Default::default())?;
+            surveyed.push(grant);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // What there is to say stays on record, for the next session.
+        self.settle(None, None);
+    }
+}
+
+impl GuardedTree {
+    fn start(
+        &self,
+        number: usize,
+        spec: &GuardSpec,
+        sandboxes: &mut Sandboxes<'_>,
+        watcher: &mut Watcher,
+        report: &mut Report,
+    ) -> Result<WatchedTree, Refusal> {
+        let Self { tree, control, .. } = self;
+        let session = &self.session.directory;
+        let _lock = tree.lock()?;
+        let set_aside = tree.quarantine()?.list()?;
+        report.add_notices_of(tree)?;
+        report.add(reminder(&control.top, &set_aside));
+        let launch =
+            Launch { tree, spec, control, set_aside: &set_aside, outcome: Default::default() };
+        let (journal, launched) = launch.run()?;
+        report.add(launched.lines);
+
+        let mut configs = PrivateConfigs::open(tree, session)?;
+        let mut trackers = Vec::new();
+        for path in control.configs.iter().filter(|_| spec.can_protect()) {
+            // Before the mount is made. A file that the host replaces after this has lost it.
+            let identity = FileId::at(path);
+            if let Some((tracker, contents)) = watcher.follow_config(path)? {
+                configs.track(path, identity, contents);
+                trackers.push(tracker);
+            }
+        }
+        let copied = launched.copied;
+        let mounts = Mounts {
+            tree,
+            spec,
+            control,
+            journal: &journal,
+            set_aside: &set_aside,
+            copied: &copied,
+            session,
+            number,
+        };
+        mounts.add_to_agent(sandboxes.policy, sandboxes.env, &mut configs)?;
+        for policy in &mut sandboxes.others {
+            mounts.add_to_tool(policy);
+        }
+        configs.save()?;
+
+        let control_files: Vec<PathBuf> =
+            journal.absent.iter().chain(&journal.exposed).map(|path| path.0.clone()).collect();
+        let reopened = PrivateDir::create(session.path())?;
+        Ok(WatchedTree {
+            tree: tree.clone(),
+            session: reopened,
+            top: control.top.clone(),
+            control_files,
+            fetch_heads: control
+                .fetch_heads
+                .iter()
+                .filter(|path| journal.covered.contains_key(&***path))
+                .cloned()
+                .collect(),
+            copied,
+            configs: trackers,
+            new_blobs: launched.new_blobs,
+        })
+    }
+}

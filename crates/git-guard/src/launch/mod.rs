@@ -1,0 +1,369 @@
+//! Records how a tree stands before a session's command can write it.
+
+pub(crate) mod mounts;
+pub(crate) mod private_state;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use git_repo::{Config, GitDirs, Refs};
+use records::{Digest, Refusal};
+use store::{FileId, NoFollowPath, ReadError, StoredPath, real_path};
+
+use crate::check::live::bring_in;
+use crate::check::{open_copies, unwritable_directories};
+use crate::control_files::ControlFiles;
+use crate::copies::{self, PrivateCopy};
+use crate::evidence::remote::upstream_of;
+use crate::stamp::{FileStamp, Time};
+use crate::state::commits;
+use crate::state::journal::{Journal, Original, RepositoryAtLaunch};
+use crate::state::quarantine::SetAside;
+use crate::state::tree::Tree;
+use crate::survey::hard_links::HardLinks;
+use crate::survey::{Found, Skip, Survey};
+use crate::watch_list::{Interest, Matcher, WatchList};
+use crate::{GuardSpec, MAX_FILE_SIZE};
+
+/// Each copy is a mount. Past this many, the deepest directories are watched like other files.
+const MAX_COPIES: usize = 256;
+
+/// One session's start in one tree. Use it under the tree's lock.
+pub(crate) struct Launch<'a> {
+    pub(crate) tree: &'a Tree,
+    pub(crate) spec: &'a GuardSpec,
+    pub(crate) control: &'a ControlFiles,
+    /// Everything that is set aside, the oldest first.
+    pub(crate) set_aside: &'a [SetAside],
+    pub(crate) outcome: Launched,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Launched {
+    /// The directories of which this session is to have a private copy.
+    pub(crate) copied: Vec<PathBuf>,
+    /// The earlier bytes that have been stored, and may not be on the disk yet.
+    pub(crate) new_blobs: Vec<Digest>,
+    /// Sentences for the user.
+    pub(crate) lines: Vec<String>,
+}
+
+impl<'a> Launch<'a> {
+    /// Opens a journal, or joins that of the sessions which are running.
+    pub(crate) fn run(mut self) -> Result<(Journal, Launched), Refusal> {
+        self.tree.clear_drafts()?;
+        for repository in &self.control.repositories {
+            // It will be needed at the end, when it is too late to refuse.
+            commits::from_sessions(&self.tree.host.places, &repository.common)?;
+        }
+        let journal = match Journal::load(self.tree)? {
+            Some(shared) => self.join(shared)?,
+            None => self.open()?,
+        };
+        Ok((journal, self.outcome))
+    }
+
+    fn open(&mut self) -> Result<Journal, Refusal> {
+        let top = &self.control.top;
+        let mut journal = self.empty_journal()?;
+        self.create_mount_points(&mut journal)?;
+        let links = self.hard_links();
+        let mut skip = Skip::Only(BTreeSet::new());
+        if self.spec.backend.has_mounts() {
+            skip = Skip::AllOutside(self.control.removable_worktrees.clone());
+        }
+        let mut survey =
+            Survey::new(top, Matcher::new(top, &journal.list), skip, Some(&links.cache));
+        survey.run(self.git_directory_outside(), &self.tree.host.user_configs);
+
+        journal.copied = self.choose_copies(&mut survey);
+        journal.covered = self.own_covers();
+        journal.covered.extend(journal.copied.clone());
+        copies::remove_others(self.tree, journal.copied.keys().map(|path| &*path.0))?;
+        let mut copies = Vec::new();
+        for StoredPath(path) in journal.copied.clone().into_keys() {
+            let mut copy = PrivateCopy::open(self.tree, &path, &journal.hidden)?;
+            if copy.is_from_another_boot() {
+                copy.reset()?;
+            }
+            let pulled = bring_in(self.tree, &mut journal, &mut copy, &mut self.outcome.lines)?;
+            survey.follow_links(pulled.links);
+            self.outcome.copied.push(path);
+            copies.push(copy);
+        }
+        journal.list.referenced.extend(survey.matcher.references().cloned().map(StoredPath));
+
+        let mut found = survey.found;
+        let covered = journal.covered.keys().map(|path| path.0.clone()).collect();
+        links.separate(std::mem::take(&mut found.census), journal.since, &covered)?;
+        // After that, because it gives files new inodes.
+        self.record_files(&mut journal, &found)?;
+        journal.repositories = self.repositories(&found);
+
+        let on_host = private_state::put_to_use(self, &mut journal, &copies)?;
+        journal.save(self.tree)?;
+        // Only now, so that they are taken off the host again whatever happens.
+        private_state::put_on_host(self.tree, &on_host)?;
+        Ok(journal)
+    }
+
+    fn join(&mut self, mut journal: Journal) -> Result<Journal, Refusal> {
+        let top = &self.control.top;
+        let own = self.empty_journal()?;
+        let watched_before = Matcher::new(top, &journal.list);
+        journal.died = None;
+        journal.list.widen(&own.list);
+        journal.writable.extend(own.writable);
+        journal.hidden.extend(own.hidden);
+
+        let own_matcher = Matcher::new(top, &own.list);
+        let mut still_covered = self.own_covers();
+        for mut copy in open_copies(self.tree, &mut journal)? {
+            let path = copy.path.clone();
+            let may_copy = self.spec.backend.has_mounts() && !own_matcher.is_unwatched(&path);
+            let is_read_only = self.control.hook_directories.contains(&path) && !self.is_project();
+            if may_copy && !is_read_only && copy.host_identity().is_some() {
+                bring_in(self.tree, &mut journal, &mut copy, &mut self.outcome.lines)?;
+                still_covered.extend(
+                    journal.copied.get_key_value(&*path).map(|(path, id)| (path.clone(), *id)),
+                );
+                self.outcome.copied.push(path);
+            }
+        }
+        // What this session can write, and no earlier one could, is the user's as it is now.
+        let mut uncovered = journal.intact_covers();
+        uncovered.retain(|path| !still_covered.contains_key(&**path));
+        journal.covered.retain(|path, _| still_covered.contains_key(path));
+        if !self.spec.can_protect() {
+            uncovered.extend(
+                std::mem::take(&mut journal.tracked_configs).into_iter().map(|path| path.0),
+            );
+        }
+
+        let links = self.hard_links();
+        let matcher = Matcher::new(top, &journal.list);
+        let mut survey =
+            Survey::new(top, matcher, unwritable_directories(&journal), Some(&links.cache));
+        survey.run(self.git_directory_outside(), &self.tree.host.user_configs);
+        let covered = journal.covered.keys().map(|path| path.0.clone()).collect();
+        links.separate(std::mem::take(&mut survey.found.census), own.since, &covered)?;
+        for path in survey.found.files.keys().chain(&self.control.included) {
+            let is_newly_watched = matches!(own_matcher.interest(path), Interest::Watched(_))
+                && !matches!(watched_before.interest(path), Interest::Watched(_))
+                && !path.ancestors().any(|above| own.list.referenced.contains(above));
+            if is_newly_watched || path.ancestors().any(|above| uncovered.contains(above)) {
+                let original = self.read_original(path)?;
+                journal.files.extend(original.map(|original| (StoredPath(path.clone()), original)));
+            }
+        }
+        journal.save(self.tree)?;
+        Ok(journal)
+    }
+
+    /// Another repository in a write grant keeps its hooks read-only.
+    pub(crate) fn is_project(&self) -> bool {
+        self.control.top == self.spec.root
+    }
+
+    fn empty_journal(&self) -> Result<Journal, Refusal> {
+        let control = self.control;
+        let stored =
+            |paths: &mut dyn Iterator<Item = &PathBuf>| paths.cloned().map(StoredPath).collect();
+        let own_hooks: Vec<PathBuf> =
+            control.repositories.iter().map(|it| it.common.join("hooks")).collect();
+        let mut tracked_configs = BTreeSet::new();
+        if self.spec.can_protect() {
+            tracked_configs = stored(&mut control.configs.iter());
+        }
+        Ok(Journal {
+            top: StoredPath(control.top.clone()),
+            since: self.tree.file_clock()?,
+            boot: platform::boot_id(),
+            writable: self.spec.writable.places().map(|place| StoredPath(place.into())).collect(),
+            list: WatchList {
+                watch: self.spec.watch.clone(),
+                unwatch: self.spec.unwatch.clone(),
+                referenced: stored(&mut control.hook_paths.iter().chain(&control.scripts)),
+            },
+            tracked_configs,
+            configs: stored(&mut control.configs.iter().chain(&control.included)),
+            absent: stored(&mut control.absent.iter()),
+            exposed: stored(&mut control.removable.iter()),
+            hook_directories: stored(&mut own_hooks.iter().chain(&control.hook_paths)),
+            hidden: self.spec.hidden.iter().map(|path| StoredPath(real_path(path))).collect(),
+            ..Journal::default()
+        })
+    }
+
+    /// A mount needs something to be mounted on.
+    fn create_mount_points(&self, journal: &mut Journal) -> Result<(), Refusal> {
+        if !self.spec.backend.has_mounts() {
+            return Ok(());
+        }
+        for fetch_head in &self.control.fetch_heads {
+            // Without one, the host's fetches vouch for nothing, and the rest is as it would be.
+            if real_path(fetch_head) == *fetch_head && std::fs::File::create_new(fetch_head).is_ok()
+            {
+                journal.mount_points.insert(StoredPath(fetch_head.clone()));
+            }
+        }
+        for directory in private_state::directories_needed(self, journal) {
+            if directory.symlink_metadata().is_err()
+                && let Some(place) = NoFollowPath::find(&directory)
+                    .map_err(Refusal::io(format!("open {directory:?}")))?
+            {
+                place.create_directory().map_err(Refusal::io(format!("create {directory:?}")))?;
+                journal.absent.remove(&*directory);
+                journal.mount_points.insert(StoredPath(directory));
+            }
+        }
+        Ok(())
+    }
+
+    /// The directories that get a private copy. The survey goes on into those that do not.
+    fn choose_copies(&self, survey: &mut Survey<'_>) -> BTreeMap<StoredPath, FileId> {
+        let mut chosen = BTreeMap::new();
+        if !self.spec.backend.has_mounts() {
+            return chosen;
+        }
+        let off_limits: Vec<_> =
+            self.spec.off_limits.iter().map(|pattern| pattern.compile()).collect();
+        let is_off_limits = |path: &Path| off_limits.iter().any(|pattern| pattern.covers(path));
+        let mut directories: Vec<(PathBuf, FileId)> =
+            std::mem::take(&mut survey.found.skipped).into_iter().collect();
+        directories.sort_by_key(|(path, _)| (is_off_limits(path), path.components().count()));
+        let wanted = directories.iter().filter(|(path, _)| !is_off_limits(path)).count();
+        let left_out = directories.split_off(wanted.min(MAX_COPIES));
+        survey.found.skipped.extend(directories.iter().cloned());
+        survey.skip = Skip::Only(BTreeSet::new());
+        survey.enter(left_out.iter().map(|(path, _)| &**path));
+        chosen.extend(directories.into_iter().map(|(path, identity)| (StoredPath(path), identity)));
+
+        let top = &self.control.top;
+        let own_hooks = self.control.repositories.iter().map(|it| it.common.join("hooks"));
+        let in_work_tree =
+            self.control.hook_paths.iter().filter(|path| path.starts_with(top) && *path != top);
+        for directory in own_hooks.filter(|_| self.is_project()).chain(in_work_tree.cloned()) {
+            let overlaps = |other: &StoredPath| {
+                other.0.starts_with(&directory) || directory.starts_with(&other.0)
+            };
+            if let Ok(metadata) = directory.symlink_metadata()
+                && metadata.is_dir()
+                && !chosen.keys().any(overlaps)
+                && !is_off_limits(&directory)
+                && !survey.matcher.is_unwatched(&directory)
+            {
+                chosen.insert(StoredPath(directory), FileId::of(&metadata));
+            }
+        }
+        chosen
+    }
+
+    /// The control files that this session's sandboxes cannot write.
+    fn own_covers(&self) -> BTreeMap<StoredPath, FileId> {
+        let mut paths = Vec::new();
+        if self.spec.can_protect() {
+            paths = self.control.coverable();
+        }
+        if self.spec.backend.has_mounts() {
+            paths.extend(self.control.fetch_heads.iter().filter(|path| path.is_file()).cloned());
+        }
+        paths
+            .into_iter()
+            .filter_map(|path| Some((StoredPath(path.clone()), FileId::at(&path)?)))
+            .collect()
+    }
+
+    fn hard_links(&self) -> HardLinks<'a> {
+        let places = [&*self.control.top].into_iter().chain(self.git_directory_outside());
+        HardLinks::of(self.tree, places.map(Path::to_owned).collect())
+    }
+
+    fn git_directory_outside(&self) -> Option<&Path> {
+        let git = &self.control.repositories.first()?.common;
+        (!git.starts_with(&self.control.top)).then_some(git)
+    }
+
+    /// Keeps the bytes of each watched file. One that the last session saw need not be read again.
+    fn record_files(&mut self, journal: &mut Journal, found: &Found) -> Result<(), Refusal> {
+        let last = Journal::load_closed(self.tree)?.unwrap_or_default();
+        let blobs = self.tree.blobs()?;
+        let stored = blobs.names()?;
+        let others = self.control.included.iter().chain(&self.control.removable);
+        for path in found.files.keys().chain(others) {
+            let stamp = rustix::fs::lstat(path).ok().map(|stat| FileStamp::of(&stat));
+            let known = last.files.get(&**path).filter(|known| {
+                let is_stored = known.digest.is_none_or(|digest| {
+                    stored.contains(std::ffi::OsStr::new(&digest.to_string()))
+                });
+                known.stamp.is_some() && known.stamp == stamp && is_stored
+            });
+            let original = match known {
+                Some(known) => Some(*known),
+                None => self.read_original(path)?,
+            };
+            journal.files.extend(original.map(|original| (StoredPath(path.clone()), original)));
+        }
+        if stored.len() > journal.files.len() || !self.outcome.new_blobs.is_empty() {
+            blobs.keep_only(journal.files.values().filter_map(|original| original.digest))?;
+        }
+        Ok(())
+    }
+
+    fn read_original(&mut self, path: &Path) -> Result<Option<Original>, Refusal> {
+        let failed = || Refusal::io(format!("read {path:?}"));
+        let Some(place) = NoFollowPath::find(path).map_err(failed())? else { return Ok(None) };
+        let Some(stat) = place.stat().map_err(failed())? else { return Ok(None) };
+        let stamp = FileStamp::if_settled(&stat, Time::now());
+        let mode = platform::mode_of(&stat);
+        match place.read(MAX_FILE_SIZE) {
+            Ok(None) => Ok(None),
+            Ok(Some(contents)) => {
+                let digest = self.tree.blobs()?.put(&contents)?;
+                self.outcome.new_blobs.push(digest);
+                Ok(Some(Original { mode: contents.mode, digest: Some(digest), stamp }))
+            }
+            Err(ReadError::Io(error)) if error.kind() != std::io::ErrorKind::PermissionDenied => {
+                Err(failed()(error))
+            }
+            // It cannot be copied, so only its stamp can say that it has not changed.
+            Err(_) => Ok(Some(Original { mode, digest: None, stamp: Some(FileStamp::of(&stat)) })),
+        }
+    }
+
+    /// The tree's own repository, its submodules, and each other that is in it.
+    fn repositories(&self, found: &Found) -> Vec<RepositoryAtLaunch> {
+        let mut pairs: Vec<(PathBuf, PathBuf)> = Vec::new();
+        for repository in &self.control.repositories {
+            pairs.push((repository.common.clone(), repository.work_tree.clone()));
+        }
+        for work_tree in found.work_trees() {
+            if let Some(dirs) = GitDirs::of(&work_tree)
+                && found.git_directories.contains(&dirs.common)
+                && !pairs.iter().any(|(common, _)| *common == dirs.common)
+            {
+                pairs.push((dirs.common, work_tree));
+            }
+        }
+        pairs
+            .into_iter()
+            .map(|(common, work_tree)| repository_at_launch(common, work_tree))
+            .collect()
+    }
+}
+
+fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaunch {
+    let own = GitDirs::of(&work_tree).filter(|dirs| dirs.common == common).map(|dirs| dirs.own);
+    let refs =
+        Refs::read(&GitDirs { own: own.unwrap_or_else(|| common.clone()), common: common.clone() });
+    let config = Config::read(&common.join("config")).unwrap_or_default();
+    RepositoryAtLaunch {
+        head: refs.head().cloned(),
+        tips: refs.tips(),
+        identity: FileId::at(&common),
+        upstream: upstream_of(&config, refs.branch()),
+        fetched: Vec::new(),
+        common: StoredPath(common),
+        work_tree: StoredPath(work_tree),
+    }
+}

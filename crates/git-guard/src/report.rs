@@ -1,0 +1,177 @@
+//! What the user is told of a check.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use records::{Refusal, escape, escape_bytes};
+
+use crate::check::findings::{Change, Place};
+use crate::config::all_changes;
+use crate::state::quarantine::{Author, ChangeKind, SetAside};
+use crate::state::tree::Tree;
+use crate::tools::tool_directory;
+
+/// More lines than this would push the first off the screen.
+const MAX_LINES: usize = 20;
+/// A tool with more files than this gets one line for them all.
+const MAX_NAMED_IN_GROUP: usize = 3;
+const MAX_NAMED_IN_LINE: usize = 6;
+
+/// Sentences for the user. They stay on record until they have been [shown](Self::mark_as_shown).
+#[derive(Debug, Default)]
+pub struct Report {
+    lines: Vec<String>,
+    /// The trees that have some of them on record.
+    trees: Vec<Arc<Tree>>,
+}
+
+impl Report {
+    /// The sentences, escaped.
+    pub fn lines(&self) -> Vec<String> {
+        self.lines.iter().map(|line| escape(line)).collect()
+    }
+
+    /// Call it once the user has really been shown the lines, so that they are not said again.
+    pub fn mark_as_shown(&self) -> Result<(), Refusal> {
+        self.trees.iter().try_for_each(|tree| tree.forget_notices(&self.lines))
+    }
+
+    pub(crate) fn add(&mut self, lines: impl IntoIterator<Item = String>) {
+        for line in lines {
+            if !self.lines.contains(&line) {
+                self.lines.push(line);
+            }
+        }
+    }
+
+    /// Adds what is on record for `tree`.
+    pub(crate) fn add_notices_of(&mut self, tree: &Arc<Tree>) -> Result<(), Refusal> {
+        let notices = tree.notices()?;
+        if !notices.is_empty() {
+            self.trees.push(tree.clone());
+            self.add(notices);
+        }
+        Ok(())
+    }
+}
+
+/// The tool's directory that `path` is in, or else `path` itself.
+pub(crate) fn group_of<'a>(top: &Path, path: &'a Path) -> &'a Path {
+    let above = path.ancestors().skip(1).take_while(|above| *above != top);
+    let is_tools = |directory: &&Path| directory.file_name().and_then(tool_directory).is_some();
+    let is_hooks = |directory: &&Path| directory.as_os_str().as_encoded_bytes().ends_with(b"hooks");
+    above.clone().find(is_tools).or(path.parent().filter(is_hooks)).unwrap_or(path)
+}
+
+/// A path as the user would type it in the project, escaped.
+pub(crate) fn name_in(top: &Path, path: &Path) -> String {
+    escape_bytes(path.strip_prefix(top).unwrap_or(path).as_os_str().as_encoded_bytes())
+}
+
+/// The keys that a record of git settings changes.
+fn changed_keys(record: &SetAside) -> Vec<String> {
+    all_changes(record).keys().map(|key| format!("{:.80}", key.to_string())).collect()
+}
+
+/// Says what has just been set aside.
+pub(crate) fn describe_set_aside(top: &Path, changes: &[Change]) -> Vec<String> {
+    let mut groups: BTreeMap<&Path, Vec<&Change>> = BTreeMap::new();
+    for change in changes.iter().filter(|change| change.record.kind != ChangeKind::Permissions) {
+        groups.entry(group_of(top, &change.record.path.0)).or_default().push(change);
+    }
+    let mut lines = Vec::new();
+    for (group, changes) in groups {
+        if changes.len() <= MAX_NAMED_IN_GROUP {
+            lines.extend(changes.iter().map(|change| describe(top, change)));
+        } else {
+            let files = format!("{} files in {}", changes.len(), name_in(top, group));
+            lines.push(format!(
+                "{files} could run code later, so they were set aside.{}",
+                remarks(&changes)
+            ));
+        }
+    }
+    if lines.len() > MAX_LINES + 1 {
+        let more = lines.len() - MAX_LINES;
+        lines.truncate(MAX_LINES);
+        lines.push(format!("{more} more were set aside."));
+    }
+    lines.into_iter().map(|line| format!("{line} See `airlock review` in {top:?}.")).collect()
+}
+
+fn describe(top: &Path, change: &Change) -> String {
+    let record = &change.record;
+    let path = &record.path.0;
+    let name = name_in(top, path);
+    match (&change.place, &record.contents) {
+        (Place::PrivateConfig(_), _) => {
+            let keys = list(changed_keys(record));
+            format!("git settings not copied to {path:?}: {keys}. They hold inside later sessions.")
+        }
+        (Place::Copy(_), None) => {
+            format!("the agent deleted {name}, and the deletion was set aside.")
+        }
+        (_, None) => format!("{name} was deleted during the session, and is back."),
+        (_, Some(_)) => {
+            format!("{name} could run code later, so it was set aside.{}", remarks(&[change]))
+        }
+    }
+}
+
+fn remarks(changes: &[&Change]) -> String {
+    let mut remarks = String::new();
+    if changes.iter().all(|change| change.record.kind == ChangeKind::Hook) {
+        remarks += " Hooks go on working inside later sessions.";
+    }
+    if changes.iter().any(|change| change.is_committed) {
+        remarks += " It is committed too, so a checkout would bring it back.";
+    }
+    remarks
+}
+
+/// Says what a session has left for the last one to settle, and is live meanwhile.
+pub(crate) fn describe_waiting(top: &Path, changes: &[&Change]) -> Option<String> {
+    let records = changes.iter().map(|change| &change.record);
+    let names = group_names(
+        top,
+        records.filter(|record| record.author == Author::Unknown && record.needs_attention()),
+    )?;
+    Some(format!(
+        "changed, and left in place while another session runs: {names}. See `airlock review` in {top:?}."
+    ))
+}
+
+/// Says what is still waiting for the user.
+pub(crate) fn reminder(top: &Path, records: &[SetAside]) -> Option<String> {
+    let names = group_names(top, records.iter().filter(|record| record.needs_attention()))?;
+    Some(format!("still set aside: {names}. See `airlock review` in {top:?}."))
+}
+
+fn group_names<'a>(top: &Path, records: impl Iterator<Item = &'a SetAside>) -> Option<String> {
+    let mut groups: BTreeMap<PathBuf, Vec<&Path>> = BTreeMap::new();
+    for record in records {
+        let files = groups.entry(group_of(top, &record.path.0).to_owned()).or_default();
+        if files.last() != Some(&&*record.path.0) {
+            files.push(&record.path.0);
+        }
+    }
+    let mut names = Vec::new();
+    for (group, files) in groups {
+        if files.len() <= MAX_NAMED_IN_GROUP {
+            names.extend(files.iter().map(|file| name_in(top, file)));
+        } else {
+            names.push(format!("{} files in {}", files.len(), name_in(top, &group)));
+        }
+    }
+    (!names.is_empty()).then(|| list(names))
+}
+
+fn list(mut items: Vec<String>) -> String {
+    if items.len() > MAX_NAMED_IN_LINE + 2 {
+        let more = items.len() - MAX_NAMED_IN_LINE;
+        items.truncate(MAX_NAMED_IN_LINE);
+        items.push(format!("and {more} more"));
+    }
+    items.join(", ")
+}

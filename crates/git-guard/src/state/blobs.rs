@@ -1,0 +1,58 @@
+//! The earlier bytes of watched files, each stored once under its digest.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use records::{Digest, Refusal};
+use store::{Contents, PrivateDir};
+
+use crate::MAX_FILE_SIZE;
+
+#[derive(Debug)]
+pub(crate) struct Blobs(PrivateDir);
+
+impl Blobs {
+    pub(crate) fn new(directory: PrivateDir) -> Self {
+        Self(directory)
+    }
+
+    /// The name of each blob, which is its digest.
+    pub(crate) fn names(&self) -> Result<BTreeSet<OsString>, Refusal> {
+        Ok(self.0.names()?.into_iter().collect())
+    }
+
+    /// Stores `contents`. It does not wait for the disk.
+    pub(crate) fn put(&self, contents: &Contents) -> Result<Digest, Refusal> {
+        let digest = contents.digest();
+        if self.get(digest, contents.mode)?.is_none() {
+            self.0.remove(digest.to_string())?;
+            self.0.write_new(digest.to_string(), &contents.bytes)?;
+        }
+        Ok(digest)
+    }
+
+    /// The contents with this digest, if they are here and whole.
+    pub(crate) fn get(&self, digest: Digest, mode: u32) -> Result<Option<Contents>, Refusal> {
+        let name = digest.to_string();
+        let file = self.0.read(&name, MAX_FILE_SIZE);
+        let file = file.map_err(Refusal::io(format!("read {:?}", self.0.path().join(name))))?;
+        let contents = file.map(|file| Contents { mode, bytes: file.into_bytes() });
+        Ok(contents.filter(|contents| contents.digest() == digest))
+    }
+
+    pub(crate) fn path(&self, digest: Digest) -> PathBuf {
+        self.0.path().join(digest.to_string())
+    }
+
+    pub(crate) fn keep_only(&self, wanted: impl Iterator<Item = Digest>) -> Result<(), Refusal> {
+        let mut unused = self.names()?;
+        for digest in wanted {
+            unused.remove(&OsString::from(digest.to_string()));
+        }
+        for name in unused {
+            self.0.remove(name)?;
+        }
+        Ok(())
+    }
+}

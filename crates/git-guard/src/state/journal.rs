@@ -1,0 +1,334 @@
+//! How a tree stood before its sessions began.
+//!
+//! Sessions that overlap share one journal, so that none takes what another planted for the user's
+//! own. It is open from the first launch until the last session has been checked. A closed journal
+//! is kept as a cache, so that the next launch need not read unchanged files again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use git_repo::ObjectId;
+use records::{Digest, Refusal};
+use rustix::fs::Stat;
+use serde::{Deserialize, Serialize};
+use store::{Contents, FileId, Loaded, PrivateDir, StoredPath, Versioned};
+
+use super::blobs::Blobs;
+use super::journal_v1::JournalV1;
+use super::pairs;
+use super::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
+use super::tree::{Tree, rebase};
+use crate::stamp::{FileStamp, Time};
+use crate::watch_list::WatchList;
+
+const CLOSED: &str = "last-journal.json";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    /// Where the tree was when the paths below were written down.
+    pub(crate) top: StoredPath,
+    /// When the first session began.
+    pub(crate) since: Time,
+    /// The boot in which it began.
+    pub(crate) boot: Option<String>,
+    /// A time by which the sandboxes of every session that has ended were dead.
+    pub(crate) died: Option<Time>,
+    /// Every place that one of the sessions can write.
+    pub(crate) writable: BTreeSet<StoredPath>,
+    pub(crate) list: WatchList,
+    /// The watched files as they were, or as they have since been accepted.
+    #[serde(with = "pairs")]
+    pub(crate) files: BTreeMap<StoredPath, Original>,
+    /// If so, `files` lacks some that were there: the journal was written in version 1.
+    pub(crate) is_partial: bool,
+    /// What no sandbox can write. Until the host puts another in its place, a change is the user's.
+    #[serde(with = "pairs")]
+    pub(crate) covered: BTreeMap<StoredPath, FileId>,
+    /// The directories of which a sandbox has a private copy.
+    #[serde(with = "pairs")]
+    pub(crate) copied: BTreeMap<StoredPath, FileId>,
+    /// Those of them that the host has replaced. Their files as they last were are in `files`.
+    pub(crate) replaced: BTreeSet<StoredPath>,
+    /// The git configs that each session follows, and checks, by itself.
+    pub(crate) tracked_configs: BTreeSet<StoredPath>,
+    /// The other git configs.
+    pub(crate) configs: BTreeSet<StoredPath>,
+    /// Control files that did not exist.
+    pub(crate) absent: BTreeSet<StoredPath>,
+    /// Control files that exist, and that no mount covers.
+    pub(crate) exposed: BTreeSet<StoredPath>,
+    /// Where git looks for hooks.
+    pub(crate) hook_directories: BTreeSet<StoredPath>,
+    /// The paths that a sandbox may not read, and whose bytes are therefore never copied.
+    pub(crate) hidden: BTreeSet<StoredPath>,
+    /// Empty files and directories that were made only to be mounted on.
+    pub(crate) mount_points: BTreeSet<StoredPath>,
+    /// The files in which a sandbox has been given its private version, and that version's digest.
+    #[serde(with = "pairs")]
+    pub(crate) private_files: BTreeMap<StoredPath, Digest>,
+    /// The tree's own repository is first, if it has one.
+    pub(crate) repositories: Vec<RepositoryAtLaunch>,
+}
+
+impl Versioned for Journal {
+    const VERSION: u32 = 2;
+}
+
+/// A watched file as it was.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Original {
+    pub(crate) mode: u32,
+    /// Names its bytes among the blobs. A file that is too large has none.
+    pub(crate) digest: Option<Digest>,
+    pub(crate) stamp: Option<FileStamp>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RepositoryAtLaunch {
+    pub(crate) common: StoredPath,
+    pub(crate) work_tree: StoredPath,
+    pub(crate) head: Option<ObjectId>,
+    pub(crate) tips: BTreeSet<ObjectId>,
+    #[serde(default)]
+    pub(crate) identity: Option<FileId>,
+    #[serde(default)]
+    pub(crate) upstream: Option<Upstream>,
+    /// What the host's own git has fetched since.
+    #[serde(default)]
+    pub(crate) fetched: Vec<HostFetch>,
+}
+
+/// What `git pull` would have fetched at launch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Upstream {
+    pub(crate) url: String,
+    /// The full name of the remote's branch, if the user's branch tracks one.
+    pub(crate) branch: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HostFetch {
+    pub(crate) id: ObjectId,
+    /// Whether the commits before it count too, because the agent cannot have pushed them.
+    pub(crate) with_history: bool,
+}
+
+impl Journal {
+    /// The tree's open journal, if it has one, with its paths as they are now.
+    pub(crate) fn load(tree: &Tree) -> Result<Option<Self>, Refusal> {
+        let name = file_name(tree);
+        let mut journal = match tree.open_journals.load::<Self>(&name) {
+            Loaded::Missing => return Ok(None),
+            Loaded::Found(journal) => journal,
+            Loaded::Unreadable => match tree.open_journals.read_record::<JournalV1>(&name)? {
+                Some(old) => old.upgrade(tree)?,
+                None => return Ok(None),
+            },
+        };
+        journal.move_to(&tree.top()?);
+        Ok(Some(journal))
+    }
+
+    /// The last journal that was closed. It is only a cache, so a damaged one is passed over.
+    pub(crate) fn load_closed(tree: &Tree) -> Result<Option<Self>, Refusal> {
+        let Loaded::Found(mut journal) = tree.records.load::<Self>(CLOSED) else { return Ok(None) };
+        journal.move_to(&tree.top()?);
+        Ok(Some(journal))
+    }
+
+    /// It does not wait for the disk. A session that lasts does that soon after it starts.
+    pub(crate) fn save(&self, tree: &Tree) -> Result<(), Refusal> {
+        tree.open_journals.save_quickly(&file_name(tree), self)
+    }
+
+    /// Makes the open journal, and the blobs that were stored for it, survive a power cut.
+    pub(crate) fn sync(tree: &Tree, new_blobs: &[Digest]) -> Result<(), Refusal> {
+        if new_blobs.len() > MAX_SYNCED_SINGLY {
+            return sync_file_system(tree.records.path());
+        }
+        let blobs = tree.blobs()?;
+        let mut paths: Vec<PathBuf> = new_blobs.iter().map(|digest| blobs.path(*digest)).collect();
+        paths.push(tree.open_journals.path().join(file_name(tree)));
+        for path in paths {
+            let synced = std::fs::File::open(&path).and_then(|file| file.sync_all());
+            synced.map_err(Refusal::io(format!("sync {path:?}")))?;
+        }
+        tree.open_journals.sync()
+    }
+
+    pub(crate) fn close(tree: &Tree) -> Result<(), Refusal> {
+        let open = tree.open_journals.path().join(file_name(tree));
+        std::fs::rename(&open, tree.records.path().join(CLOSED))
+            .map_err(Refusal::io(format!("close {open:?}")))
+    }
+
+    /// What the file at `path` held, if it is known.
+    pub(crate) fn original(&self, path: &Path, blobs: &Blobs) -> Result<Option<Contents>, Refusal> {
+        match self.files.get(path) {
+            Some(Original { mode, digest: Some(digest), .. }) => blobs.get(*digest, *mode),
+            _ => Ok(None),
+        }
+    }
+
+    /// From now on, the file at `path` is as it should be if it holds `contents`.
+    pub(crate) fn accept(
+        &mut self,
+        path: &Path,
+        contents: Option<&Contents>,
+        blobs: &Blobs,
+    ) -> Result<(), Refusal> {
+        let Some(contents) = contents else {
+            self.files.remove(path);
+            return Ok(());
+        };
+        let digest = Some(blobs.put(contents)?);
+        let original = Original { mode: contents.mode, digest, stamp: None };
+        self.files.insert(StoredPath(path.to_owned()), original);
+        Ok(())
+    }
+
+    /// The covered paths that the host has not replaced. No sandbox can have written beneath them.
+    pub(crate) fn intact_covers(&self) -> BTreeSet<PathBuf> {
+        let mut intact = BTreeSet::new();
+        for (StoredPath(path), identity) in &self.covered {
+            // With no time of birth, a new file could have the old one's number.
+            let is_certain = identity.born().is_some() || path.is_dir();
+            if is_certain && FileId::at(path) == Some(*identity) {
+                intact.insert(path.clone());
+            }
+        }
+        intact
+    }
+
+    pub(crate) fn can_write(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.writable.contains(above))
+    }
+
+    /// The directory with a private copy that `path` is, or is in.
+    pub(crate) fn copied_directory_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.ancestors().find(|above| self.copied.contains_key(*above))
+    }
+
+    /// Records the end of a session. If its time is not known, it was at the latest now, or before
+    /// the machine was last started.
+    pub(crate) fn record_death(&mut self, time: Option<Time>) {
+        let time = time.or_else(|| self.reboot_time()).unwrap_or_else(Time::now);
+        self.died = self.died.max(Some(time));
+    }
+
+    /// Whether a file was last changed after every sandbox had died. Ask only if none is running.
+    pub(crate) fn changed_after_death(&self, stat: &Stat) -> bool {
+        let changed = Time::changed(stat);
+        // A clock that has been set back proves nothing.
+        self.died.is_some_and(|died| self.since < died && died < changed && changed <= Time::now())
+            && platform::has_local_clock(&self.top.0)
+    }
+
+    fn reboot_time(&self) -> Option<Time> {
+        let booted = std::time::SystemTime::now().checked_sub(platform::uptime()?)?;
+        self.has_seen_a_reboot().then(|| Time::of(booted))
+    }
+
+    pub(crate) fn has_seen_a_reboot(&self) -> bool {
+        self.boot.is_some() && platform::boot_id().is_some_and(|now| Some(now) != self.boot)
+    }
+
+    fn move_to(&mut self, top: &Path) {
+        let old_top = self.top.0.clone();
+        if old_top == top {
+            return;
+        }
+        let moved = |path: &StoredPath| StoredPath(rebase(&path.0, &old_top, top));
+        self.top = moved(&self.top);
+        for paths in [
+            &mut self.writable,
+            &mut self.list.referenced,
+            &mut self.tracked_configs,
+            &mut self.configs,
+            &mut self.replaced,
+            &mut self.absent,
+            &mut self.exposed,
+            &mut self.hook_directories,
+            &mut self.hidden,
+            &mut self.mount_points,
+        ] {
+            *paths = paths.iter().map(moved).collect();
+        }
+        self.files = with_keys(&self.files, moved);
+        self.covered = with_keys(&self.covered, moved);
+        self.copied = with_keys(&self.copied, moved);
+        self.private_files = with_keys(&self.private_files, moved);
+        for pattern in self.list.watch.iter_mut().chain(&mut self.list.unwatch) {
+            pattern.0 = moved(&pattern.0);
+        }
+        for repository in &mut self.repositories {
+            repository.common = moved(&repository.common);
+            repository.work_tree = moved(&repository.work_tree);
+        }
+    }
+}
+
+fn with_keys<V: Copy>(
+    map: &BTreeMap<StoredPath, V>,
+    moved: impl Fn(&StoredPath) -> StoredPath,
+) -> BTreeMap<StoredPath, V> {
+    map.iter().map(|(path, value)| (moved(path), *value)).collect()
+}
+
+pub(crate) fn file_name(tree: &Tree) -> String {
+    tree.project.journal_name()
+}
+
+/// Where the tree with these `records` was when its last journal was closed.
+pub(crate) fn last_top(records: &PrivateDir) -> Option<PathBuf> {
+    match records.load::<Journal>(CLOSED) {
+        Loaded::Found(journal) => Some(journal.top.0),
+        Loaded::Missing | Loaded::Unreadable => None,
+    }
+}
+
+/// Opens the last closed journal again, if the user has reset an open one that could not be read.
+/// What has changed since that earlier launch is then reviewed. Returns what to tell the user.
+pub(crate) fn recover_from_reset(tree: &Tree) -> Result<Option<String>, Refusal> {
+    let prefix = file_name(tree) + store::RESET_SUFFIX;
+    let mut names = tree.open_journals.names()?;
+    names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+    let mut notice = None;
+    for name in names {
+        if Journal::load(tree)?.is_none() {
+            if let Some(mut journal) = Journal::load_closed(tree)? {
+                journal.died = None;
+                journal.boot = None;
+                journal.save(tree)?;
+            } else {
+                notice = Some("a session's journal was lost, so check the project's hooks, its git config and files such as .envrc yourself".into());
+            }
+        }
+        let reset = tree.open_journals.path().join(&name);
+        let kept = tree.records.path().join(format!(
+            "journal{}{}",
+            store::RESET_SUFFIX,
+            store::random_name()?
+        ));
+        std::fs::rename(&reset, kept).map_err(Refusal::io(format!("move {reset:?}")))?;
+    }
+    Ok(notice)
+}
+
+/// The tree that an open journal is for, and then its git directories.
+pub(crate) fn places_in(open: &PrivateDir, name: &str) -> Result<Vec<PathBuf>, Refusal> {
+    let (top, repositories) = match open.load::<Journal>(name) {
+        Loaded::Found(journal) => (Some(journal.top), journal.repositories),
+        Loaded::Missing | Loaded::Unreadable => match open.read_record::<JournalV1>(name)? {
+            Some(old) => (old.top, old.stores),
+            None => return Ok(Vec::new()),
+        },
+    };
+    let git_directories = repositories.into_iter().map(|repository| repository.common);
+    Ok(top.into_iter().chain(git_directories).map(|path| path.0).collect())
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<Journal>("*/last-journal.json");
+}

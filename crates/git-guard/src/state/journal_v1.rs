@@ -1,0 +1,60 @@
+//! Reads a journal of version 1, which a session of release 0.1 left open when it was killed.
+
+use std::collections::BTreeSet;
+
+use records::Refusal;
+use serde::{Deserialize, Serialize};
+use store::{Contents, FileId, StoredPath, Versioned};
+
+use super::journal::{Journal, RepositoryAtLaunch};
+use super::tree::Tree;
+use crate::stamp::Time;
+use crate::watch_list::WatchList;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct JournalV1 {
+    pub(super) top: Option<StoredPath>,
+    since: Time,
+    list: WatchList,
+    files: Vec<(StoredPath, Contents)>,
+    covered: Vec<(StoredPath, FileId)>,
+    configs: BTreeSet<StoredPath>,
+    absent: BTreeSet<StoredPath>,
+    pub(super) stores: Vec<RepositoryAtLaunch>,
+    /// These are in the quarantine, and all that is there is named at each start.
+    unreported: BTreeSet<StoredPath>,
+}
+
+impl Versioned for JournalV1 {
+    const VERSION: u32 = 1;
+}
+
+impl JournalV1 {
+    pub(super) fn upgrade(self, tree: &Tree) -> Result<Journal, Refusal> {
+        let top = self.top.unwrap_or_else(|| StoredPath(tree.project.first_root().to_owned()));
+        let git_directories = self.stores.iter().map(|store| &store.common);
+        let mut journal = Journal {
+            writable: git_directories.clone().chain([&top]).cloned().collect(),
+            hook_directories: git_directories.map(|git| StoredPath(git.0.join("hooks"))).collect(),
+            top,
+            since: self.since,
+            list: self.list,
+            is_partial: true,
+            covered: self.covered.into_iter().collect(),
+            configs: self.configs,
+            absent: self.absent,
+            repositories: self.stores,
+            ..Journal::default()
+        };
+        let blobs = tree.blobs()?;
+        for (StoredPath(path), contents) in &self.files {
+            journal.accept(path, Some(contents), &blobs)?;
+        }
+        Ok(journal)
+    }
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<JournalV1>("*/baseline.json");
+}

@@ -1,0 +1,40 @@
+//! What the guard keeps on disk for each tree, where no sandbox can reach it.
+
+pub(crate) mod blobs;
+pub(crate) mod commits;
+pub(crate) mod journal;
+mod journal_v1;
+pub(crate) mod quarantine;
+pub(crate) mod sessions;
+pub(crate) mod tree;
+
+use records::Refusal;
+use store::PrivateDir;
+
+/// A refusal for each record that is directly in a tree's `records`, is no cache, and cannot be read.
+pub(crate) fn unreadable_records(records: &PrivateDir) -> Vec<Refusal> {
+    [commits::read(records).err(), tree::notices_in(records).err()].into_iter().flatten().collect()
+}
+
+/// Stores a map as a list of pairs, because JSON allows only text as a key.
+pub(crate) mod pairs {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(crate) fn serialize<K: Serialize, V: Serialize, S: Serializer>(
+        map: &BTreeMap<K, V>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(map)
+    }
+
+    pub(crate) fn deserialize<'de, K, V, D>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
+    where
+        K: Deserialize<'de> + Ord,
+        V: Deserialize<'de>,
+        D: Deserializer<'de>,
+    {
+        Ok(Vec::<(K, V)>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

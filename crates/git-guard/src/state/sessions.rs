@@ -1,0 +1,137 @@
+//! Which sessions of a tree are alive, and when the others died.
+//!
+//! Each session has a directory, and holds its lock. Its shim holds the lock of a file there until
+//! every sandbox is dead, and after a kill writes the time into that file.
+
+use std::fs::File;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use records::Refusal;
+use rustix::fs::FlockOperation;
+use store::{Lock, PrivateDir};
+
+use super::tree::Tree;
+use crate::stamp::Time;
+
+const DEATH_NOTE: &str = "died";
+/// How long the sandboxes of a killed session may take to die.
+const DYING_TIME: Duration = Duration::from_secs(10);
+
+/// The directory of a session that this process runs, or is finishing for one that was killed.
+#[derive(Debug)]
+pub(crate) struct SessionDir {
+    pub(crate) directory: PrivateDir,
+    _lock: Lock,
+}
+
+/// The sessions of a tree, other than the caller's own.
+#[derive(Debug, Default)]
+pub(crate) struct OtherSessions {
+    pub(crate) running: Vec<PrivateDir>,
+    /// Each with its time of death, if that was written down.
+    pub(crate) killed: Vec<(SessionDir, Option<Time>)>,
+}
+
+/// Whether anything but the user can still write a tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sandboxes {
+    SomeRunning,
+    AllDead,
+}
+
+impl SessionDir {
+    pub(crate) fn create(tree: &Tree, id: &str) -> Result<Self, Refusal> {
+        let _tree_lock = tree.lock()?;
+        let directory = all(tree)?.create_child(id)?;
+        Ok(Self { _lock: directory.lock()?, directory })
+    }
+
+    /// Makes the file for the time of death, in this directory and in `others`, and locks it.
+    pub(crate) fn create_death_note(&self, others: &[&Self]) -> Result<File, Refusal> {
+        let note = self.directory.append(DEATH_NOTE)?;
+        let path = self.directory.path().join(DEATH_NOTE);
+        rustix::fs::flock(&note, FlockOperation::LockExclusive)
+            .map_err(Refusal::io(format!("lock {path:?}")))?;
+        for other in others {
+            let link = other.directory.path().join(DEATH_NOTE);
+            std::fs::hard_link(&path, &link).map_err(Refusal::io(format!("create {link:?}")))?;
+        }
+        Ok(note)
+    }
+
+    pub(crate) fn remove(&self, tree: &Tree) -> Result<(), Refusal> {
+        all(tree)?.remove(self.directory.path().file_name().unwrap_or_default())
+    }
+}
+
+/// Waits until the process of the session called `id` has gone.
+pub(crate) fn wait_for_end(tree: &Tree, id: &str) -> Result<(), Refusal> {
+    if let Some(directory) = all(tree)?.child(id)? {
+        drop(directory.lock()?);
+    }
+    Ok(())
+}
+
+/// Call it under the tree's lock.
+pub(crate) fn others(tree: &Tree, own: Option<&SessionDir>) -> Result<OtherSessions, Refusal> {
+    let all = all(tree)?;
+    let mut others = OtherSessions::default();
+    for name in all.names()? {
+        let Some(directory) = all.child(&name)? else { continue };
+        if own.is_some_and(|own| own.directory.path() == directory.path()) {
+            continue;
+        }
+        let Some(lock) = directory.try_lock()? else {
+            others.running.push(directory);
+            continue;
+        };
+        match read_death_note(&directory)? {
+            Fate::Dying => others.running.push(directory),
+            Fate::Dead(time) => others.killed.push((SessionDir { directory, _lock: lock }, time)),
+        }
+    }
+    Ok(others)
+}
+
+/// Whether a process is running a session in the tree whose private state is in `data`.
+pub(crate) fn any_running(data: &PrivateDir) -> Result<bool, Refusal> {
+    let Some(all) = data.child("git")? else { return Ok(false) };
+    for name in all.names()? {
+        if all.child(name)?.is_some_and(|directory| directory.is_locked()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn all(tree: &Tree) -> Result<PrivateDir, Refusal> {
+    tree.data.create_child("git")
+}
+
+enum Fate {
+    /// Its shim is still there, and so its sandbox may be.
+    Dying,
+    Dead(Option<Time>),
+}
+
+fn read_death_note(directory: &PrivateDir) -> Result<Fate, Refusal> {
+    let path = directory.path().join(DEATH_NOTE);
+    let failed = || Refusal::io::<std::io::Error>(format!("read {path:?}"));
+    let mut note = match File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Fate::Dead(None)),
+        opened => opened.map_err(failed())?,
+    };
+    let start = Instant::now();
+    // A lock cannot be waited for with a time limit.
+    while rustix::fs::flock(&note, FlockOperation::NonBlockingLockShared).is_err() {
+        if start.elapsed() > DYING_TIME {
+            return Ok(Fate::Dying);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let mut text = String::new();
+    note.read_to_string(&mut text).map_err(failed())?;
+    let nanoseconds = text.strip_suffix('\n').and_then(|line| line.parse().ok());
+    Ok(Fate::Dead(nanoseconds.map(Duration::from_nanos).map(Time::since_epoch)))
+}

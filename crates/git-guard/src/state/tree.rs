@@ -1,0 +1,160 @@
+//! One guarded tree, and its directories in Airlock's state.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use records::Refusal;
+use serde::{Deserialize, Serialize};
+use store::{Lock, Places, PrivateDir, ProjectState, Versioned};
+
+use super::blobs::Blobs;
+use super::quarantine::Quarantine;
+use crate::Host;
+use crate::stamp::Time;
+
+const NOTICES: &str = "notices.json";
+const MAX_NOTICES: usize = 50;
+
+/// A project, or another repository that a session may write.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    pub(crate) host: Host,
+    pub(crate) project: ProjectState,
+    /// Its lock is held for every change to the tree's records.
+    pub(crate) records: PrivateDir,
+    pub(crate) open_journals: PrivateDir,
+    /// Holds the private copies.
+    pub(crate) data: PrivateDir,
+    /// The tree's top directory. It is followed when the user renames it.
+    pub(crate) handle: File,
+}
+
+/// What has been said, or should have been, and may not have reached the user.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Notices {
+    lines: Vec<String>,
+}
+
+impl Versioned for Notices {
+    const VERSION: u32 = 1;
+}
+
+/// The directory that has every tree's records.
+pub(crate) fn all_records(places: &Places) -> Result<PrivateDir, Refusal> {
+    PrivateDir::create(&places.state.join("guard"))
+}
+
+pub(super) fn notices_in(records: &PrivateDir) -> Result<Vec<String>, Refusal> {
+    Ok(records.read_record::<Notices>(NOTICES)?.unwrap_or_default().lines)
+}
+
+/// Where `path` is now that the directory `from` has become `to`.
+pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    match path.strip_prefix(from) {
+        Ok(rest) => to.components().chain(rest.components()).collect(),
+        Err(_) => path.to_owned(),
+    }
+}
+
+impl Tree {
+    pub(crate) fn open(host: &Host, top: &Path) -> Result<Self, Refusal> {
+        let handle = File::open(top).map_err(Refusal::io(format!("open {top:?}")))?;
+        let project = ProjectState::locate(&host.places, top)?;
+        Ok(Self {
+            host: host.clone(),
+            records: all_records(&host.places)?.create_child(project.name())?,
+            open_journals: PrivateDir::create(&host.places.open_journals())?,
+            data: project.data_directory()?,
+            project,
+            handle,
+        })
+    }
+
+    /// Where the tree is now. It is an error if it has been deleted.
+    pub(crate) fn top(&self) -> Result<PathBuf, Refusal> {
+        let found = if self.is_deleted() {
+            Err(std::io::ErrorKind::NotFound.into())
+        } else {
+            platform::path_of(&self.handle)
+        };
+        found.map_err(Refusal::io("find the project"))
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.handle.metadata().is_ok_and(|meta| meta.nlink() == 0)
+    }
+
+    pub(crate) fn lock(&self) -> Result<Lock, Refusal> {
+        self.records.lock()
+    }
+
+    pub(crate) fn quarantine(&self) -> Result<Quarantine, Refusal> {
+        Quarantine::open(&self.records, self.project.first_root(), &self.top()?)
+    }
+
+    pub(crate) fn blobs(&self) -> Result<Blobs, Refusal> {
+        self.records.create_child("earlier").map(Blobs::new)
+    }
+
+    /// Where new files are made, before they are renamed into the project. Use it under the lock.
+    pub(crate) fn staging(&self) -> Result<PrivateDir, Refusal> {
+        self.data.create_child("staging")
+    }
+
+    /// Removes what a killed process left half made. Call it under the lock.
+    pub(crate) fn clear_drafts(&self) -> Result<(), Refusal> {
+        let staging = self.staging()?;
+        for name in staging.names()? {
+            staging.remove(name)?;
+        }
+        self.records.clear_drafts()
+    }
+
+    /// No later change to a file is stamped earlier than this.
+    ///
+    /// A change to a file whose stamp has just been read gets an exact stamp from recent kernels,
+    /// so there every earlier change is stamped earlier too.
+    pub(crate) fn file_clock(&self) -> Result<Time, Refusal> {
+        let path = self.records.path();
+        let touch = || {
+            std::fs::set_permissions(path, path.metadata()?.permissions())?;
+            path.metadata()
+        };
+        let touched = touch().map_err(Refusal::io(format!("write {path:?}")))?;
+        Ok(Time(touched.ctime(), touched.ctime_nsec()))
+    }
+
+    /// The lines that have not been shown yet.
+    pub(crate) fn notices(&self) -> Result<Vec<String>, Refusal> {
+        notices_in(&self.records)
+    }
+
+    /// Keeps `lines` until they have been shown. Call it under the lock.
+    pub(crate) fn add_notices(&self, lines: &[String]) -> Result<(), Refusal> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let mut all = self.notices()?;
+        all.retain(|line| !lines.contains(line));
+        all.extend_from_slice(lines);
+        all.drain(..all.len().saturating_sub(MAX_NOTICES));
+        self.records.save(NOTICES, &Notices { lines: all })
+    }
+
+    pub(crate) fn forget_notices(&self, shown: &[String]) -> Result<(), Refusal> {
+        let _lock = self.lock()?;
+        let mut lines = self.notices()?;
+        lines.retain(|line| !shown.contains(line));
+        if lines.is_empty() {
+            self.records.remove(NOTICES)
+        } else {
+            self.records.save(NOTICES, &Notices { lines })
+        }
+    }
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<Notices>("*/notices.json");
+}

@@ -1,0 +1,217 @@
+//! Gives a file an inode of its own if it has a name outside the tree.
+//!
+//! uv, pnpm and a local `git clone` link a project's files to a cache or to another project. A
+//! sandbox that wrote such a file would change those too. Links within the tree stay.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use records::{Code, Refusal};
+use rustix::fs::{Gid, Mode, Stat, Uid, XattrFlags};
+use store::{Draft, Loaded, NoFollowPath, PrivateDir};
+
+use super::census::LinkedFile;
+use super::{Census, CensusCache, Skip, Survey};
+use crate::stamp::{FileStamp, Time};
+use crate::state::tree::Tree;
+use crate::watch_list::{Matcher, WatchList};
+
+/// How many copies wait for the disk together. Each holds two descriptors.
+const BATCH_SIZE: usize = 256;
+
+/// The hard links beneath one directory that sandboxes will write.
+pub(crate) struct HardLinks<'a> {
+    tree: &'a Tree,
+    /// The directory, and then a git directory that belongs to it.
+    places: Vec<PathBuf>,
+    cache_name: String,
+    pub(crate) cache: CensusCache,
+}
+
+impl<'a> HardLinks<'a> {
+    /// The cache is kept with the records of `tree`. Call this under that tree's lock.
+    pub(crate) fn of(tree: &'a Tree, places: Vec<PathBuf>) -> Self {
+        let first = places.first().map_or(Path::new(""), PathBuf::as_path);
+        let cache_name = format!("links-{}.json", store::name_for(first));
+        let cache = match tree.records.load(&cache_name) {
+            Loaded::Found(cache) => cache,
+            Loaded::Missing | Loaded::Unreadable => CensusCache::default(),
+        };
+        Self { tree, places, cache_name, cache }
+    }
+
+    /// Walks the places for their links alone.
+    pub(crate) fn take_census(&self) -> Census {
+        census_of(&self.places, &self.cache)
+    }
+
+    /// Separates each file in a census that was begun at `taken`. A name beneath one of `covered`
+    /// counts as outside, because no sandbox may write it.
+    pub(crate) fn separate(
+        &self,
+        mut census: Census,
+        taken: Time,
+        covered: &BTreeSet<PathBuf>,
+    ) -> Result<(), Refusal> {
+        let is_doubtful = |file: &LinkedFile| {
+            has_other_names(file) && !self.cache.internal.contains(&FileStamp::of(&file.stat))
+        };
+        if census.has_sampled && census.linked.values().any(is_doubtful) {
+            // The other names may be among the files that were not looked at.
+            census = census_of(&self.places, &CensusCache::default());
+        }
+        let mut internal = BTreeSet::new();
+        if census.has_sampled {
+            internal.clone_from(&self.cache.internal);
+        }
+        let mut shared = Vec::new();
+        for mut file in census.linked.into_values() {
+            let count = file.names.len();
+            file.names.retain(|name| !name.ancestors().any(|above| covered.contains(above)));
+            let stamp = FileStamp::of(&file.stat);
+            if !has_other_names(&file) || (file.names.len() == count && internal.contains(&stamp)) {
+                internal.insert(stamp);
+            } else if sandbox_could_write(&file.stat) {
+                shared.push(file);
+            }
+        }
+        if !shared.is_empty() {
+            let staging = self.tree.staging()?;
+            for batch in shared.chunks(BATCH_SIZE) {
+                separate_batch(batch, &staging)?;
+            }
+        }
+        if census.has_news || internal != self.cache.internal {
+            let cache = CensusCache { taken, bulk: census.bulk, internal };
+            self.tree.records.save_quickly(&self.cache_name, &cache)?;
+        }
+        Ok(())
+    }
+}
+
+fn census_of(places: &[PathBuf], cache: &CensusCache) -> Census {
+    let mut census = Census::default();
+    for place in places {
+        let matcher = Matcher::new(place, &WatchList::default());
+        let mut survey = Survey::new(place, matcher, Skip::Only(BTreeSet::new()), Some(cache));
+        survey.count_links();
+        census.absorb(survey.found.census);
+    }
+    census
+}
+
+fn has_other_names(file: &LinkedFile) -> bool {
+    (file.names.len() as u64) < platform::link_count(&file.stat)
+}
+
+/// A file's owner can give itself any right to it.
+fn sandbox_could_write(stat: &Stat) -> bool {
+    stat.st_uid == rustix::process::geteuid().as_raw()
+        || Mode::from_raw_mode(stat.st_mode).intersects(Mode::WGRP | Mode::WOTH)
+}
+
+/// A copy that is ready to take the place of a file's first name.
+struct Replacement<'a> {
+    file: &'a LinkedFile,
+    first_name: &'a Path,
+    place: NoFollowPath,
+    draft: Draft,
+}
+
+fn separate_batch(files: &[LinkedFile], staging: &PrivateDir) -> Result<(), Refusal> {
+    let mut replacements = Vec::new();
+    let mut last_copy = None;
+    for file in files {
+        let Some(first_name) = file.names.first() else { continue };
+        let prepare = || {
+            let place = NoFollowPath::open(first_name)?;
+            let (draft, copy) = place.draft(staging)?;
+            copy_file(&place.open_file()?, &copy, &file.stat)?;
+            io::Result::Ok((Replacement { file, first_name, place, draft }, copy))
+        };
+        match prepare() {
+            Ok((replacement, copy)) => {
+                replacements.push(replacement);
+                last_copy = Some((first_name, copy));
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(refusal(first_name, &error)),
+        }
+    }
+    // After a power cut, no name may lead to a copy whose bytes never reached the disk.
+    if let Some((name, copy)) = last_copy {
+        platform::sync_file_system(copy).map_err(|errno| refusal(name, &errno.into()))?;
+    }
+    for replacement in replacements {
+        let name = replacement.first_name;
+        replacement.commit(staging).map_err(|error| refusal(name, &error))?;
+    }
+    Ok(())
+}
+
+impl Replacement<'_> {
+    fn commit(self, staging: &PrivateDir) -> io::Result<()> {
+        let original = &self.file.stat;
+        let Some(now) = self.place.stat()? else { return Ok(()) };
+        if now.st_ino != original.st_ino {
+            return Ok(());
+        }
+        let modified = |stat: &Stat| platform::times_of(stat).last_modification;
+        if modified(&now) != modified(original) || now.st_size != original.st_size {
+            return Err(io::Error::other("another program is writing it"));
+        }
+        self.place.commit(self.draft)?;
+        for name in self.file.names.iter().skip(1) {
+            let Some(other) = NoFollowPath::find(name)? else { continue };
+            if other.stat()?.is_some_and(|stat| stat.st_ino == original.st_ino) {
+                other.commit(other.draft_link_to(&self.place, staging)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies the bytes, by reflink where the disk has them, and all that programs can see of the inode.
+fn copy_file(mut original: &File, mut copy: &File, stat: &Stat) -> io::Result<()> {
+    if platform::reflink(copy, original).is_err() {
+        io::copy(&mut original, &mut copy)?;
+    }
+    // Only root can give a file away, or to a group that it is not in. The copy then stays the user's.
+    let group = Some(Gid::from_raw(stat.st_gid));
+    let _ = rustix::fs::fchown(copy, Some(Uid::from_raw(stat.st_uid)), group)
+        .or_else(|_| rustix::fs::fchown(copy, None, group));
+    copy_attributes(original, copy);
+    rustix::fs::fchmod(copy, Mode::from_raw_mode(stat.st_mode))?;
+    Ok(rustix::fs::futimens(copy, &platform::times_of(stat))?)
+}
+
+/// Copies the extended attributes, and so the ACLs, that this user may read and set.
+fn copy_attributes(original: &File, copy: &File) {
+    let mut names = [0; 1024];
+    let Ok(length) = rustix::fs::flistxattr(original, &mut names[..]) else { return };
+    for name in names.get(..length).unwrap_or_default().split(|&byte| byte == 0) {
+        let mut value = [0; 4096];
+        if !name.is_empty()
+            && let Ok(length) = rustix::fs::fgetxattr(original, name, &mut value[..])
+        {
+            let value = value.get(..length).unwrap_or_default();
+            // A security label is the system's to set, and it has set one already.
+            let _ = rustix::fs::fsetxattr(copy, name, value, XattrFlags::empty());
+        }
+    }
+}
+
+fn refusal(path: &Path, error: &io::Error) -> Refusal {
+    Refusal::new(
+        Code::IoFailed,
+        format!("{path:?} is a hard link to a file elsewhere, and could not be copied: {error}"),
+        "Nothing was run. Free some space, or replace the file with a copy of it, then try again.",
+    )
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<CensusCache>("*/links-*.json");
+}

@@ -1,0 +1,142 @@
+//! Visits a tree's directories, on several threads if there are many.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
+
+/// A small tree is done before a thread could start.
+const VISITS_BEFORE_THREADS: usize = 64;
+const MAX_THREADS: usize = 8;
+
+/// Calls `visit` for each job, and for each that it adds. Returns each thread's output.
+pub(crate) fn walk<Job: Send, Output: Default + Send>(
+    mut pending: Vec<Job>,
+    visit: impl Fn(Job, &mut Output, &mut Vec<Job>) + Sync,
+) -> Vec<Output> {
+    let mut first = Output::default();
+    for _ in 0..VISITS_BEFORE_THREADS {
+        match pending.pop() {
+            Some(job) => visit(job, &mut first, &mut pending),
+            None => return vec![first],
+        }
+    }
+    let queue = Queue { state: Mutex::new(State { pending, busy: 0 }), changed: Condvar::new() };
+    let outputs = Mutex::new(vec![first]);
+    let work = || {
+        let mut output = Output::default();
+        let mut found = Vec::new();
+        while let Some(job) = queue.take() {
+            visit(job, &mut output, &mut found);
+            queue.finish(&mut found);
+        }
+        lock(&outputs).push(output);
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    std::thread::scope(|scope| {
+        for _ in 1..threads {
+            if std::thread::Builder::new().name("walk".into()).spawn_scoped(scope, work).is_err() {
+                // This thread does what is left.
+                break;
+            }
+        }
+        work();
+    });
+    outputs.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Queue<Job> {
+    state: Mutex<State<Job>>,
+    changed: Condvar,
+}
+
+struct State<Job> {
+    pending: Vec<Job>,
+    /// How many jobs are under way, and so may add more.
+    busy: usize,
+}
+
+impl<Job> Queue<Job> {
+    fn take(&self) -> Option<Job> {
+        let must_wait = |state: &mut State<Job>| state.pending.is_empty() && state.busy > 0;
+        let waited = self.changed.wait_while(lock(&self.state), must_wait);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        let job = state.pending.pop()?;
+        state.busy += 1;
+        Some(job)
+    }
+
+    fn finish(&self, found: &mut Vec<Job>) {
+        let mut state = lock(&self.state);
+        let others_may_be_waiting = state.pending.is_empty();
+        state.pending.append(found);
+        state.busy -= 1;
+        if others_may_be_waiting {
+            self.changed.notify_all();
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Opens a directory with no link on the way, and undoes a `chmod` with which an agent may have
+/// shut its owner out. One that is gone, or that no sandbox could have written, is `None`.
+pub(crate) fn open_directory(start: impl AsFd, path: &Path) -> Result<Option<OwnedFd>> {
+    // Through `.`, which also needs the right to search it.
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let open = || platform::open_without_links(&start, &path.join("."), flags);
+    match open() {
+        Ok(directory) => Ok(Some(directory)),
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        Err(Errno::ACCESS) => {
+            let stat = platform::regain(&start, path, Mode::RUSR | Mode::XUSR)?;
+            if stat.st_uid == rustix::process::geteuid().as_raw() {
+                open().map(Some)
+            } else {
+                Ok(None)
+            }
+        }
+        Err(errno) => Err(errno),
+    }
+}
+
+/// The entries of one directory. The names share one buffer, because there may be very many.
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    names: Vec<u8>,
+    entries: Vec<(std::ops::Range<usize>, FileType)>,
+}
+
+impl Listing {
+    pub(crate) fn of(directory: &OwnedFd) -> Result<Self> {
+        let mut listing = Self { names: Vec::with_capacity(512), entries: Vec::with_capacity(32) };
+        platform::list(directory, |name, mut kind| {
+            if name == b"." || name == b".." {
+                return;
+            }
+            // Some file systems do not say.
+            if kind == FileType::Unknown
+                && let Ok(stat) = rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)
+            {
+                kind = FileType::from_raw_mode(stat.st_mode);
+            }
+            let start = listing.names.len();
+            listing.names.extend_from_slice(name);
+            listing.entries.push((start..listing.names.len(), kind));
+        })?;
+        Ok(listing)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+        let entries = self.entries.iter();
+        entries.filter_map(|(range, kind)| Some((self.names.get(range.clone())?, *kind)))
+    }
+
+    pub(crate) fn has_any(&self, wanted: &[&[u8]]) -> bool {
+        self.iter().any(|(name, _)| wanted.contains(&name))
+    }
+}

@@ -1,0 +1,229 @@
+//! Decides which paths are watched: the built-in list, the user's changes to it, and the files
+//! that git's config or a watched link leads to. It does no I/O.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use records::wildcard_fits;
+use serde::{Deserialize, Serialize};
+use store::StoredPath;
+
+use crate::tools::{HOOKS, PACKAGES, WATCHED, tool_directory};
+
+const BY_CONFIG: &str = "your config watches it";
+const BY_REFERENCE: &str = "git's hooks or config, or a link that is watched, lead to it";
+
+/// A path and all beneath it, or whatever matches a glob beneath a directory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pattern(pub(crate) StoredPath, Option<String>);
+
+impl Pattern {
+    /// `glob` is matched against paths relative to `base`.
+    pub fn new(base: &Path, glob: Option<&str>) -> Self {
+        Self(StoredPath(base.to_owned()), glob.map(str::to_owned))
+    }
+
+    pub(crate) fn compile(&self) -> CompiledPattern {
+        // The config's parser has accepted the glob. Were it to fail here, all of `base` would match.
+        let glob = self.1.as_ref().and_then(|glob| {
+            Some(GlobBuilder::new(glob).literal_separator(true).build().ok()?.compile_matcher())
+        });
+        CompiledPattern { base: self.0.0.clone(), glob }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct CompiledPattern {
+    base: PathBuf,
+    glob: Option<GlobMatcher>,
+}
+
+impl CompiledPattern {
+    pub(crate) fn covers(&self, path: &Path) -> bool {
+        match (path.strip_prefix(&self.base), &self.glob) {
+            (Err(_), _) => false,
+            (Ok(_), None) => true,
+            (Ok(rest), Some(glob)) => rest.ancestors().any(|above| glob.is_match(above)),
+        }
+    }
+}
+
+/// What one tree's sessions add to the built-in list, and take out of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WatchList {
+    pub(crate) watch: Vec<Pattern>,
+    pub(crate) unwatch: Vec<Pattern>,
+    /// The real paths that git's config, or a watched link, leads to.
+    #[serde(rename = "hooks")]
+    pub(crate) referenced: BTreeSet<StoredPath>,
+}
+
+impl WatchList {
+    /// Watches whatever either list does.
+    pub(crate) fn widen(&mut self, other: &Self) {
+        for pattern in &other.watch {
+            if !self.watch.contains(pattern) {
+                self.watch.push(pattern.clone());
+            }
+        }
+        self.unwatch.retain(|pattern| other.unwatch.contains(pattern));
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    None,
+    /// Something beneath it may be watched. So if it is a link, it is watched itself.
+    OnTheWay,
+    /// With the reason.
+    Watched(&'static str),
+}
+
+/// A [`WatchList`] that is ready to be asked about the paths beneath `top`.
+#[derive(Debug, Clone)]
+pub(crate) struct Matcher {
+    top: PathBuf,
+    watch: Vec<CompiledPattern>,
+    unwatch: Vec<CompiledPattern>,
+    referenced: BTreeSet<PathBuf>,
+    /// Each directory above a path that is named outright.
+    on_the_way: HashSet<PathBuf>,
+    /// Each name in those paths.
+    names: HashSet<Vec<u8>>,
+}
+
+impl Matcher {
+    pub(crate) fn new(top: &Path, list: &WatchList) -> Self {
+        let mut matcher = Self {
+            top: top.to_owned(),
+            watch: list.watch.iter().map(Pattern::compile).collect(),
+            unwatch: list.unwatch.iter().map(Pattern::compile).collect(),
+            referenced: BTreeSet::new(),
+            on_the_way: HashSet::new(),
+            names: HashSet::new(),
+        };
+        for pattern in list.watch.iter().filter(|pattern| pattern.1.is_none()) {
+            matcher.remember_way_to(&pattern.0.0);
+        }
+        for StoredPath(path) in &list.referenced {
+            matcher.add_reference(path);
+        }
+        matcher
+    }
+
+    /// Watches the real path `path` too. Returns whether that is news.
+    pub(crate) fn add_reference(&mut self, path: &Path) -> bool {
+        self.remember_way_to(path);
+        self.referenced.insert(path.to_owned())
+    }
+
+    pub(crate) fn references(&self) -> impl Iterator<Item = &PathBuf> {
+        self.referenced.iter()
+    }
+
+    /// Whether a name could start a match. It spares a walk from building most paths.
+    pub(crate) fn may_concern(&self, name: &[u8]) -> bool {
+        name.starts_with(b".")
+            || name.ends_with(b".code-workspace")
+            || [&b"mise"[..], b"lefthook", b"opencode"].iter().any(|start| name.starts_with(start))
+            || self.watch.iter().any(|pattern| pattern.glob.is_some())
+            || (!self.names.is_empty() && self.names.contains(name))
+    }
+
+    pub(crate) fn is_unwatched(&self, path: &Path) -> bool {
+        self.unwatch.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// The interest in `path`, given that in the directory which holds it.
+    pub(crate) fn interest_below(&self, above: Interest, path: &Path) -> Interest {
+        match above {
+            Interest::Watched(_) if self.is_unwatched(path) => Interest::None,
+            Interest::Watched(_) => above,
+            Interest::None | Interest::OnTheWay => self.interest(path),
+        }
+    }
+
+    pub(crate) fn interest(&self, path: &Path) -> Interest {
+        if self.is_unwatched(path) {
+            return Interest::None;
+        }
+        if self.watch.iter().any(|pattern| pattern.covers(path)) {
+            return Interest::Watched(BY_CONFIG);
+        }
+        let by_name = self.built_in_match(path).map(|(interest, _)| interest);
+        if let Some(watched @ Interest::Watched(_)) = by_name {
+            return watched;
+        }
+        if path.ancestors().any(|above| self.referenced.contains(above)) {
+            return Interest::Watched(BY_REFERENCE);
+        }
+        if by_name.is_some() || self.on_the_way.contains(path) {
+            return Interest::OnTheWay;
+        }
+        Interest::None
+    }
+
+    /// The end of `path` that the built-in list matches, such as `.vscode/tasks.json`.
+    pub(crate) fn matched_part(&self, path: &Path) -> Option<PathBuf> {
+        let (Interest::Watched(_), start) = self.built_in_match(path)? else { return None };
+        Some(path.strip_prefix(&self.top).ok()?.iter().skip(start).collect())
+    }
+
+    /// Whether `path` is a tool's directory, and is not in a package.
+    pub(crate) fn is_tool_directory(&self, path: &Path) -> bool {
+        let Ok(relative) = path.strip_prefix(&self.top) else { return false };
+        relative.file_name().and_then(tool_directory).is_some()
+            && !relative.iter().any(|part| is_package_directory(part) || part == ".git")
+            && !self.is_unwatched(path)
+    }
+
+    /// Whether a directory has no use but to hold what is watched.
+    pub(crate) fn is_only_for_tools(&self, directory: &Path) -> bool {
+        let is_referenced = self.referenced.contains(directory) && !directory.ends_with("hooks");
+        directory != self.top && (self.built_in_match(directory).is_some() || is_referenced)
+    }
+
+    /// Why a file in the private copy of `directory` matters.
+    pub(crate) fn reason_in(&self, directory: &Path, path: &Path) -> &'static str {
+        match self.interest(path) {
+            Interest::Watched(reason) => reason,
+            _ => directory.file_name().and_then(tool_directory).unwrap_or(HOOKS),
+        }
+    }
+
+    /// The best match, and how many of the names beneath `top` come before it.
+    fn built_in_match(&self, path: &Path) -> Option<(Interest, usize)> {
+        let parts: Vec<&OsStr> = path.strip_prefix(&self.top).ok()?.iter().collect();
+        let mut best = None;
+        for (start, part) in parts.iter().enumerate() {
+            if is_package_directory(part) {
+                break;
+            }
+            let rest = parts.get(start..)?;
+            for (pattern, reason) in WATCHED {
+                let mut pairs = pattern.split('/').zip(rest);
+                if !pairs.all(|(name, part)| wildcard_fits(name, part.as_bytes())) {
+                    continue;
+                }
+                if rest.len() >= pattern.split('/').count() {
+                    return Some((Interest::Watched(reason), start));
+                }
+                best = Some((Interest::OnTheWay, start));
+            }
+        }
+        best
+    }
+
+    fn remember_way_to(&mut self, path: &Path) {
+        self.on_the_way.extend(path.ancestors().skip(1).map(Path::to_owned));
+        let beneath_top = path.strip_prefix(&self.top).unwrap_or(path);
+        self.names.extend(beneath_top.iter().map(|name| name.as_bytes().to_vec()));
+    }
+}
+
+fn is_package_directory(name: &OsStr) -> bool {
+    PACKAGES.iter().any(|known| name == *known)
+}

@@ -1,0 +1,129 @@
+//! A repository's refs, whether they are stored in files or in reftables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::files::read_at_most;
+use crate::{GitDirs, ObjectId, children, parse_reftable, read_file};
+
+const MAX_LOOSE_SIZE: usize = 8192;
+
+/// What one ref stands for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Target {
+    /// An object.
+    Object(ObjectId),
+    /// Another ref, by its full name.
+    Symbolic(String),
+}
+
+/// The refs that one work tree sees, by full name.
+#[derive(Debug, Clone, Default)]
+pub struct Refs(BTreeMap<String, Target>);
+
+impl Refs {
+    /// Reads them all.
+    pub fn read(dirs: &GitDirs) -> Self {
+        let mut refs = Self::default();
+        if dirs.common.join("reftable").is_dir() {
+            refs.add_reftables(&dirs.common);
+            if dirs.own != dirs.common {
+                refs.add_reftables(&dirs.own);
+            }
+        }
+        // A repository with reftables has a `HEAD` file too, for older versions of git to refuse.
+        if !refs.0.contains_key("HEAD") {
+            refs.add_loose("HEAD".into(), &dirs.own.join("HEAD"));
+        }
+        refs.add_packed(&dirs.common);
+        refs.add_all_loose(&dirs.common);
+        refs
+    }
+
+    /// The commit that is checked out.
+    pub fn head(&self) -> Option<&ObjectId> {
+        let target = match self.0.get("HEAD")? {
+            Target::Symbolic(name) => self.0.get(name)?,
+            detached => detached,
+        };
+        match target {
+            Target::Object(id) => Some(id),
+            Target::Symbolic(_) => None,
+        }
+    }
+
+    /// The short name of the branch that is checked out.
+    pub fn branch(&self) -> Option<&str> {
+        match self.0.get("HEAD")? {
+            Target::Symbolic(name) => name.strip_prefix("refs/heads/"),
+            Target::Object(_) => None,
+        }
+    }
+
+    /// Every object that a ref names.
+    pub fn tips(&self) -> BTreeSet<ObjectId> {
+        let mut tips = BTreeSet::new();
+        for target in self.0.values() {
+            if let Target::Object(id) = target {
+                tips.insert(id.clone());
+            }
+        }
+        tips
+    }
+
+    fn add_packed(&mut self, common: &Path) {
+        let packed = read_file(&common.join("packed-refs")).unwrap_or_default();
+        for line in String::from_utf8_lossy(&packed).lines() {
+            if let Some((id, name)) = line.split_once(' ')
+                && let Some(id) = ObjectId::parse(id)
+            {
+                self.0.insert(name.to_owned(), Target::Object(id));
+            }
+        }
+    }
+
+    fn add_all_loose(&mut self, common: &Path) {
+        let mut pending = vec![common.join("refs")];
+        while let Some(path) = pending.pop() {
+            if path.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
+                pending.extend(children(&path));
+            } else if let Ok(name) = path.strip_prefix(common) {
+                self.add_loose(name.to_string_lossy().into_owned(), &path);
+            }
+        }
+    }
+
+    fn add_loose(&mut self, name: String, file: &Path) {
+        let bytes = read_at_most(file, MAX_LOOSE_SIZE).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        if let Some(other) = text.trim().strip_prefix("ref: ") {
+            self.0.insert(name, Target::Symbolic(other.to_owned()));
+        } else if let Some(id) = ObjectId::parse(&text) {
+            self.0.insert(name, Target::Object(id));
+        }
+    }
+
+    /// The list has the oldest table first, and each one overrides those before it.
+    fn add_reftables(&mut self, git: &Path) {
+        let directory = git.join("reftable");
+        let list = read_file(&directory.join("tables.list")).unwrap_or_default();
+        for table in String::from_utf8_lossy(&list).lines().filter(|name| !name.contains('/')) {
+            let bytes = read_file(&directory.join(table)).unwrap_or_default();
+            for (name, target) in parse_reftable(&bytes).unwrap_or_default() {
+                match target {
+                    Some(target) => self.0.insert(name, target),
+                    None => self.0.remove(&name),
+                };
+            }
+        }
+    }
+}
+
+/// Whether `name` is a ref's name that git could not take for an option, a path or a pattern.
+pub fn is_ref_name(name: &str) -> bool {
+    let is_odd = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\\"".contains(c);
+    !(name.is_empty()
+        || name.starts_with(['-', '.', '/'])
+        || name.contains("..")
+        || name.contains(is_odd))
+}
