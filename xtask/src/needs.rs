@@ -92,16 +92,26 @@ const MCP_PACKAGES: &[&str] = &[
 
 /// Installs them where the tests look, and returns their `node_modules`.
 pub(crate) fn mcp_packages() -> Result<PathBuf> {
-    let prefix = workspace::target()?.join("tmp/mcp");
-    let (stamp, wanted) = (prefix.join("installed"), MCP_PACKAGES.join(" "));
+    let packages: Vec<String> =
+        MCP_PACKAGES.iter().map(|name| format!("@modelcontextprotocol/{name}")).collect();
+    npm_packages("mcp", &packages)
+}
+
+/// Installs husky where the tests look.
+pub(crate) fn husky() -> Result<()> {
+    npm_packages("husky", &["husky@9.1.7".to_owned()])?;
+    Ok(())
+}
+
+/// Installs `packages` in a directory called `name`, and returns its `node_modules`.
+fn npm_packages(name: &str, packages: &[String]) -> Result<PathBuf> {
+    let prefix = workspace::target()?.join("tmp").join(name);
+    let stamp = prefix.join("installed");
+    let wanted = packages.join(" ");
     if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
         let mut install = Command::new("npm");
-        install
-            .args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"])
-            .arg(&prefix);
-        workspace::run(
-            install.args(MCP_PACKAGES.iter().map(|name| format!("@modelcontextprotocol/{name}"))),
-        )?;
+        install.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]);
+        workspace::run(install.arg(&prefix).args(packages))?;
         std::fs::write(stamp, wanted)?;
     }
     Ok(prefix.join("node_modules"))

@@ -16,11 +16,13 @@ const PACKAGES: &[(&str, &str)] = &[
     ("gnome-keyring", "command -v gnome-keyring-daemon"),
     ("libsecret-tools", "command -v secret-tool"),
     ("git", "command -v git"),
+    ("git-lfs", "command -v git-lfs"),
     ("golang-go", "command -v go"),
     ("iproute2", "command -v ip"),
     ("nginx-light", "command -v nginx"),
     ("openssh-client", "command -v ssh-agent"),
     ("openssh-server", "command -v sshd"),
+    ("pre-commit", "command -v pre-commit"),
     ("procps", "command -v ps"),
     ("python3-boto3", "/usr/bin/python3 -c 'import boto3'"),
     ("python3-grpcio", "/usr/bin/python3 -c 'import grpc'"),
@@ -38,6 +40,7 @@ pub(crate) fn run_all() -> Result<()> {
     needs::packages(&[PACKAGES, needs::DCONF].concat())?;
     let path = needs::tools()?;
     needs::mcp_packages()?;
+    needs::husky()?;
     layering::check()?;
     let steps: [&[&str]; 5] = [
         &["fmt", "--all", "--check"],

@@ -77,7 +77,10 @@ fn it_checks_approval_anchors_sessions_and_reviews() {
     rig.approve("");
     session.signal(Signal::KILL);
     session.finish();
-    assert_eq!(of(&rig), "warning session-stale");
+    assert_eq!(of(&rig), "warning review-pending");
+    let session = crate::guard::paused(&rig, "", "");
+    crate::guard::kill_with_its_shim(&rig, session);
+    assert_eq!(of(&rig), "warning session-stale, warning review-pending");
     rig.airlock(["review"]).run().ok();
     assert_eq!(of(&rig), "warning review-pending");
     rig.airlock(["review", "--discard"]).run().ok();

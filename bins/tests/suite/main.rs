@@ -10,6 +10,7 @@ mod doctor;
 mod explaining;
 mod files;
 mod git;
+mod guard;
 mod identity;
 mod launch;
 mod manual;

@@ -35,6 +35,7 @@ fn new_and_changed_files_are_set_aside_at_any_depth_and_the_earlier_bytes_return
             (before, "untracked".into())
         );
         assert!(!rig.path(".vscode").exists() && !rig.path("a/.claude").exists());
+        rig.airlock(["review", "--discard"]).run().ok();
         assert_eq!(
             rig.inside("mkdir -p node_modules/x; touch node_modules/x/.envrc a/other").run().stderr,
             ""
@@ -130,7 +131,7 @@ fn review_shows_keeps_and_discards_and_overwrites_nothing_newer() {
             && !rig.path("mise.toml").exists()
     );
     assert!(rig.airlock(["review"]).run().ok().contains("+new"));
-    assert_eq!(rig.inside("true").run().stderr, "");
+    assert!(rig.inside("true").run().stderr.contains("still set aside: .envrc."));
 }
 
 #[test]
@@ -147,26 +148,6 @@ fn on_a_terminal_a_file_is_shown_and_kept_on_a_yes() {
     pty.ask("y", "Keep .mcp.json? [y/N]");
     pty.ask("", "host> ");
     assert!(rig.path(".envrc").exists() && !rig.path(".mcp.json").exists());
-}
-
-#[test]
-fn overlapping_sessions_do_not_take_each_others_plantings_for_the_users() {
-    for first_to_end in [0, 1] {
-        let rig = Rig::new();
-        rig.write(".envrc", "mine");
-        let start = |text: &str| {
-            let mut session =
-                rig.inside(&format!("echo {text} > .envrc; echo up; read _ || true")).start();
-            session.line();
-            session
-        };
-        let mut sessions = vec![start("one"), start("two")];
-        sessions.remove(first_to_end).finish().ok();
-        assert_eq!(rig.read(".envrc"), "mine");
-        rig.airlock(["review", "--keep"]).run().ok();
-        assert_eq!(sessions.remove(0).finish().stderr, "");
-        assert_eq!(rig.read(".envrc"), "two\n");
-    }
 }
 
 #[test]
@@ -230,18 +211,4 @@ fn no_size_mode_or_rename_keeps_a_file_live() {
     let moved = ran.stderr.split("It is now \"").nth(1).and_then(|rest| rest.split('"').next());
     assert_eq!(std::fs::metadata(moved.unwrap()).unwrap().len(), 33 << 20);
     assert!(rig.airlock(["review"]).run().ok().contains("+new"));
-}
-
-#[test]
-fn a_deep_untracked_file_comes_back_in_a_first_session() {
-    let rig = Rig::new();
-    rig.write("service/.envrc", "mine");
-    let mut session = rig.inside("echo up; read _; echo new > service/.envrc").start();
-    session.line();
-    rig.outside("until grep -qrs service/.envrc ~/.local/state/airlock/guard/open; do :; done")
-        .run()
-        .ok();
-    session.send("");
-    session.finish().ok();
-    assert_eq!(rig.read("service/.envrc"), "mine");
 }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, ObjectId, Refs};
 use records::Refusal;
-use store::{Contents, NoFollowPath, OnceWritable, PrivateDir};
+use store::{Contents, NoFollowPath, OnceWritable, PrivateDir, StoredPath, real_path};
 
 use self::commit_set::{CommitSet, with_ancestors};
 use self::objects::{ObjectStore, Objects};
@@ -108,7 +108,7 @@ impl<'a> Evidence<'a> {
             }
         }
         if self.has(journal, &file, Commits::Arrived, contents)?
-            || self.is_in_a_host_worktree(&file, contents)?
+            || self.is_in_a_host_worktree(journal, &file, contents)?
         {
             return Ok(Some(Source::Arrived));
         }
@@ -233,15 +233,23 @@ impl<'a> Evidence<'a> {
     /// The user may have committed the file in another worktree, and then merged that branch here.
     fn is_in_a_host_worktree(
         &mut self,
+        journal: &Journal,
         file: &TrackedPath,
         contents: &Contents,
     ) -> Result<bool, Refusal> {
         let Some(repository) = self.repositories.get_mut(&file.work_tree) else { return Ok(false) };
         if repository.host_worktrees.is_none() {
-            let once_writable = OnceWritable::read(&self.tree.host.places)?;
-            let common = &repository.store.common;
-            let mut worktrees = git_repo::work_trees_of(common);
-            worktrees.retain(|worktree| !once_writable.covers(worktree));
+            let places = &self.tree.host.places;
+            let once_writable = OnceWritable::read(places)?;
+            // A sandbox also writes its private home and its temporary directories.
+            let private = [real_path(&places.data), real_path(&places.runtime), "/dev".into()];
+            let mut worktrees = Vec::new();
+            for StoredPath(path) in &repository.at_launch.work_trees {
+                let is_private = private.iter().any(|place| path.starts_with(place));
+                if !is_private && !once_writable.covers(path) && !journal.can_write(path) {
+                    worktrees.push(path.clone());
+                }
+            }
             repository.host_worktrees = Some(worktrees);
         }
         let has_it = |worktree: &PathBuf| {

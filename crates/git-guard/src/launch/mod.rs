@@ -362,6 +362,7 @@ fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaun
         tips: refs.tips(),
         identity: FileId::at(&common),
         upstream: upstream_of(&config, refs.branch()),
+        work_trees: git_repo::work_trees_of(&common).into_iter().map(StoredPath).collect(),
         fetched: Vec::new(),
         common: StoredPath(common),
         work_tree: StoredPath(work_tree),

@@ -1,6 +1,5 @@
 //! Adds one tree's private copies to the policies of a session's sandboxes.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
@@ -8,7 +7,7 @@ use git_repo::Config;
 use records::{Environment, Refusal};
 use store::{PrivateDir, real_path};
 
-use super::private_state::write_settings_without_mounts;
+use super::private_state::{PRIVATE_CONFIG, write_settings_without_mounts};
 use crate::GuardSpec;
 use crate::config::private::{COPIES, PrivateConfigs};
 use crate::config::rules::without_credentials;
@@ -21,6 +20,9 @@ use crate::tools::checkouts_in;
 
 /// Where a tool keeps its own `FETCH_HEAD`.
 const TOOLS_FETCHES: &str = "/.airlock/fetched";
+
+/// Where a sandbox without mounts finds its private hooks and settings.
+const PRIVATE_SETTINGS: &str = "/.airlock/git/private";
 
 pub(crate) struct Mounts<'a> {
     pub(crate) tree: &'a Tree,
@@ -141,8 +143,8 @@ impl Mounts<'_> {
         let directory = self.session.create_child("private")?;
         let written =
             write_settings_without_mounts(self.control, self.journal, self.set_aside, &directory)?;
-        let Some((git_directory, config)) = written else { return Ok(()) };
-        policy.substitute("/.airlock/git/private", directory.path());
+        let Some(git_directory) = written else { return Ok(()) };
+        policy.substitute(PRIVATE_SETTINGS, directory.path());
 
         let mut key = String::from("includeIf.gitdir:");
         for character in git_directory.to_string_lossy().chars() {
@@ -157,7 +159,10 @@ impl Mounts<'_> {
             env.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse::<u16>().ok());
         let index = u32::from(count.unwrap_or(0));
         env.set(format!("GIT_CONFIG_KEY_{index}"), key);
-        env.set(format!("GIT_CONFIG_VALUE_{index}"), OsString::from(config));
+        env.set(
+            format!("GIT_CONFIG_VALUE_{index}"),
+            Path::new(PRIVATE_SETTINGS).join(PRIVATE_CONFIG),
+        );
         env.set("GIT_CONFIG_COUNT", (index + 1).to_string());
         Ok(())
     }

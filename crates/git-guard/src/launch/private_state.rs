@@ -21,6 +21,8 @@ use crate::state::journal::Journal;
 use crate::state::quarantine::{ChangeKind, SetAside};
 use crate::state::tree::Tree;
 
+pub(super) const PRIVATE_CONFIG: &str = "private.gitconfig";
+
 /// A private version of a file that must stand on the host, because there are no mounts.
 pub(super) struct OnHost {
     path: PathBuf,
@@ -115,7 +117,7 @@ pub(crate) fn write_settings_without_mounts(
     journal: &Journal,
     records: &[SetAside],
     directory: &PrivateDir,
-) -> Result<Option<(PathBuf, PathBuf)>, Refusal> {
+) -> Result<Option<PathBuf>, Refusal> {
     let (Some(repository), Some(dirs)) = (control.repositories.first(), GitDirs::of(&control.top))
     else {
         return Ok(None);
@@ -152,8 +154,8 @@ pub(crate) fn write_settings_without_mounts(
     if private.is_empty() {
         return Ok(None);
     }
-    directory.write_new("private.gitconfig", private.render().as_bytes())?;
-    Ok(Some((dirs.own, directory.path().join("private.gitconfig"))))
+    directory.write_new(PRIVATE_CONFIG, private.render().as_bytes())?;
+    Ok(Some(dirs.own))
 }
 
 /// Writes the host's files beneath `root` to `copy`, with the private `versions` over them.

@@ -93,6 +93,9 @@ pub(crate) struct RepositoryAtLaunch {
     pub(crate) identity: Option<FileId>,
     #[serde(default)]
     pub(crate) upstream: Option<Upstream>,
+    /// Every place where it was checked out.
+    #[serde(default)]
+    pub(crate) work_trees: Vec<StoredPath>,
     /// What the host's own git has fetched since.
     #[serde(default)]
     pub(crate) fetched: Vec<HostFetch>,

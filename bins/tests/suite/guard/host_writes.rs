@@ -1,0 +1,175 @@
+//! The user's editor and `git config`, while a session runs.
+
+use super::*;
+
+fn with_settings() -> Rig {
+    let rig = repository(Rig::new());
+    host(&rig, "put .vscode/settings.json first; put .vscode/tasks.json first; commit");
+    rig
+}
+
+#[test]
+fn a_save_on_the_host_shows_inside_stays_and_draws_no_remark() {
+    let saves = [
+        "put .vscode/settings.json mine",
+        "put .vscode/.new mine; mv .vscode/.new .vscode/settings.json",
+        "mv .vscode/settings.json .vscode/old~; put .vscode/settings.json mine; rm .vscode/old~",
+    ];
+    for save in saves {
+        let rig = with_settings();
+        let check =
+            "await 'grep -q mine .vscode/settings.json && grep -q new .vscode/more/launch.json'
+            await 'test ! -e .vscode/tasks.json'";
+        let session = paused(&rig, "", check);
+        host(&rig, &format!("{save}; put .vscode/more/launch.json new; rm .vscode/tasks.json"));
+        assert_eq!(resume(session).stderr, "", "{save}");
+        assert_eq!(host(&rig, "find .vscode -type f | sort | xargs cat"), "new\nmine");
+        assert_eq!(agent(&rig, "grep -q mine .vscode/settings.json").stderr, "");
+    }
+}
+
+#[test]
+fn what_the_agent_writes_in_a_tools_directory_is_never_live() {
+    let forgeries = [
+        "put .vscode/tasks.json planted",
+        "put .vscode/.new planted; mv .vscode/.new .vscode/tasks.json",
+        "cp -p .vscode/tasks.json /tmp/old; put .vscode/tasks.json planted; touch -r /tmp/old .vscode/tasks.json",
+        "put .vscode/tasks.json planted; touch -d tomorrow .vscode/tasks.json",
+        "put .vscode/tasks.json planted; commit; git update-ref refs/remotes/origin/main HEAD",
+        "mv .vscode moved || true; put .vscode/tasks.json planted",
+    ];
+    for forgery in forgeries {
+        let rig = with_settings();
+        let session = paused(&rig, forgery, "grep -q planted .vscode/tasks.json");
+        assert_eq!(rig.read(".vscode/tasks.json"), "first\n", "{forgery}");
+        assert!(resume(session).stderr.contains(".vscode/tasks.json"), "{forgery}");
+        assert_is_held(&rig, ".vscode/tasks.json", forgery);
+
+        host(&rig, "airlock review --keep");
+        assert_eq!(rig.read(".vscode/tasks.json"), "planted\n");
+    }
+}
+
+#[test]
+fn when_both_sides_write_one_file_the_hosts_stays_and_the_agents_is_kept_for_review() {
+    let rig = with_settings();
+    let session = paused(&rig, "put .vscode/settings.json planted", "");
+    host(&rig, "put .vscode/settings.json mine");
+    resume(session);
+    assert_eq!(rig.read(".vscode/settings.json"), "mine\n");
+    assert_is_held(&rig, ".vscode/settings.json", "both");
+}
+
+#[test]
+fn the_agent_cannot_delete_the_users_file_in_a_tools_directory() {
+    let rig = with_settings();
+    host(&rig, "put .vscode/untracked.json mine");
+    agent(&rig, "rm .vscode/*");
+    assert_eq!(host(&rig, "cat .vscode/*"), "first\nfirst\nmine");
+}
+
+#[test]
+fn what_a_tool_does_not_run_reaches_the_host_unasked() {
+    let rig = with_settings();
+    host(&rig, "put .claude/settings.json {}");
+    let ran = agent(&rig, "put .claude/CLAUDE.md notes; put .claude/plans/plan.md plan");
+    assert_eq!(ran.stderr, "");
+    assert_eq!(host(&rig, "cat .claude/CLAUDE.md .claude/plans/plan.md"), "notes\nplan");
+}
+
+#[test]
+fn git_config_on_the_host_stays_shows_inside_and_draws_no_remark() {
+    let rig = repository(Rig::new());
+    let session = paused(&rig, "", "await 'git config alias.st'; git config core.editor");
+    host(
+        &rig,
+        "git config core.editor nano; git config alias.st '!git status'; git config core.pager less",
+    );
+    let ran = resume(session);
+    assert_eq!((ran.ok(), &*ran.stderr), ("!git status\nnano", ""));
+    assert_eq!(host(&rig, "git config core.editor; git config core.pager"), "nano\nless");
+}
+
+#[test]
+fn git_config_works_on_both_sides_at_once() {
+    let rig = repository(Rig::new());
+    let mut session = paused(
+        &rig,
+        "git config user.name Agent; git config core.pager planted",
+        "await 'git config core.editor'; git config pull.rebase true; git config core.pager; read _",
+    );
+    host(&rig, "git config core.editor nano");
+    session.send("");
+    while session.line() != "planted" {}
+    host(&rig, "git config merge.tool meld");
+    let ran = resume(session);
+    assert!(ran.stderr.contains("core.pager") && !ran.stderr.contains("core.editor"), "{ran:?}");
+    let settings =
+        "for key in user.name core.editor pull.rebase merge.tool; do git config $key; done";
+    assert_eq!(host(&rig, settings), "Agent\nnano\ntrue\nmeld");
+    assert!(!rig.read(".git/config").contains("planted"));
+}
+
+#[test]
+fn the_agent_cannot_pass_its_own_settings_off_as_the_hosts() {
+    let plant = r#"plant() { printf '[core]\n\tpager = planted\n' >> "$1"; }"#;
+    let forgeries = [
+        "cp .git/config .git/config.lock; plant .git/config.lock; mv .git/config.lock .git/config || rm .git/config.lock",
+        // It writes into each lock file that the host's git makes.
+        "(while :; do test -e .git/config.lock && dd conv=nocreat,notrunc oflag=append of=.git/config.lock <<< $'[core]\\npager = planted' || true; done) 2> /dev/null &",
+        // It writes wherever the name leads, in the hope that the host's rename has uncovered it.
+        "(while :; do grep -q planted .git/config || plant .git/config || true; done) 2> /dev/null &",
+    ];
+    for forgery in forgeries {
+        let rig = repository(Rig::new());
+        let session = paused(&rig, &format!("{plant}\n{forgery}"), "");
+        host(&rig, "for n in $(seq 20); do git config user.name Me$n || true; done");
+        resume(session);
+        assert!(!rig.read(".git/config").contains("planted"), "{forgery}");
+    }
+}
+
+#[test]
+fn an_edit_that_nothing_vouches_for_is_kept_and_named_at_each_start() {
+    for rig in on_both_backends() {
+        host(&rig, "put .envrc first");
+        assert!(during_a_session(&rig, "put .envrc mine").contains(".envrc"));
+        for _ in 0..2 {
+            assert!(agent(&rig, "true").stderr.contains("still set aside: .envrc"));
+        }
+        host(&rig, "airlock review --keep");
+        assert_eq!(rig.read(".envrc"), "mine\n");
+        assert_eq!(agent(&rig, "true").stderr, "");
+    }
+}
+
+#[test]
+fn on_a_terminal_such_an_edit_is_asked_about_before_it_is_moved() {
+    for rig in on_both_backends() {
+        host(&rig, "put .envrc first");
+        let mut pty = crate::rig::Pty::shell(&rig);
+        pty.ask("airlock run -- sh -c 'echo pau''sed; read _'", "paused");
+        host(&rig, "put .envrc mine");
+        pty.ask("", "Keep .envrc? [y/N]");
+        assert_eq!(rig.read(".envrc"), "mine\n");
+        pty.ask("y", "host> ");
+        assert_eq!(rig.read(".envrc"), "mine\n");
+        assert_eq!(agent(&rig, "true").stderr, "");
+    }
+}
+
+#[test]
+fn a_project_that_is_renamed_during_a_session_is_still_checked() {
+    for rig in on_both_backends() {
+        host(&rig, "put .vscode/settings.json first; put .envrc first");
+        let session = paused(&rig, "", "put .envrc planted; put .vscode/tasks.json planted");
+        host(&rig, "mv ~/project ~/renamed; mkdir ~/project; put ~/project/.envrc newcomer");
+        resume(session);
+        assert_eq!(
+            host(&rig, "cat .envrc ~/renamed/.envrc; ls ~/renamed/.vscode"),
+            "newcomer\nfirst\nsettings.json"
+        );
+        assert_eq!(host(&rig, "cd ~/renamed; airlock review | grep -c planted"), "2");
+        assert!(!review(&rig, "").contains("planted"));
+    }
+}

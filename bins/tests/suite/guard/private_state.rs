@@ -1,0 +1,121 @@
+//! What an agent changes as routine: it works in later sessions, and reaches the host once kept.
+
+use super::*;
+use crate::rig::link_or_copy;
+
+/// Commits, and prints `ran` if a hook ran.
+const COMMIT: &str = "git commit -q --allow-empty -m next > /dev/null 2>&1; cat hook.log 2> /dev/null || true; rm -f hook.log";
+
+#[track_caller]
+fn assert_hook_is_private_until_kept(rig: &Rig, install: &str) {
+    host(rig, "echo hook.log >> .git/info/exclude");
+    assert_eq!(agent(rig, &format!("({install}) > /dev/null; {COMMIT}")).ok(), "ran");
+    assert_eq!(host(rig, COMMIT), "");
+    let later = agent(rig, COMMIT);
+    assert_eq!(later.ok(), "ran");
+    // Without mounts the hook may be the user's own, so each start names it.
+    assert_eq!(later.stderr.is_empty(), rig.has_mounts(), "{later:?}");
+    assert_eq!(host(rig, COMMIT), "");
+
+    host(rig, "airlock review --keep");
+    assert_eq!(host(rig, COMMIT), "ran");
+    let kept = agent(rig, COMMIT);
+    assert_eq!((kept.ok(), &*kept.stderr), ("ran", ""));
+}
+
+#[test]
+fn husky_works_inside_and_reaches_the_host_once_kept() {
+    let packages = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("husky/node_modules");
+    assert!(packages.exists(), "husky is not installed: run `cargo xtask test`");
+    for rig in on_both_backends() {
+        link_or_copy(&packages, &rig.project);
+        host(
+            &rig,
+            "echo node_modules > .gitignore; put .husky/pre-commit 'echo ran > hook.log'; commit",
+        );
+        assert_hook_is_private_until_kept(&rig, "node_modules/.bin/husky");
+    }
+}
+
+#[test]
+fn pre_commit_works_inside_and_reaches_the_host_once_kept() {
+    let config = "repos: [{repo: local, hooks: [{id: a, name: a, language: system, always_run: true, entry: sh -c 'echo ran > hook.log'}]}]";
+    for rig in on_both_backends() {
+        rig.write(".pre-commit-config.yaml", config);
+        host(&rig, "commit");
+        assert_hook_is_private_until_kept(&rig, "pre-commit install");
+    }
+}
+
+#[test]
+fn a_hook_that_is_discarded_stops_running_inside() {
+    for rig in on_both_backends() {
+        let install = "put .git/hooks/pre-commit '#!/bin/sh\\necho ran > hook.log'; chmod +x .git/hooks/pre-commit";
+        assert_eq!(agent(&rig, &format!("{install}; {COMMIT}")).ok(), "ran");
+        host(&rig, "airlock review --discard");
+        assert_eq!(agent(&rig, COMMIT).ok(), "");
+    }
+}
+
+const SETTINGS: &str = ".claude/settings.local.json";
+
+fn allowing(rules: &str, more: &str) -> String {
+    format!(r#"put {SETTINGS} '{{"permissions": {{"allow": [{rules}], "deny": []}}{more}}}'"#)
+}
+
+#[test]
+fn always_allow_lasts_quietly_and_stays_off_the_host() {
+    for prepare in ["true", "mkdir .claude", &allowing(r#""Bash(ls)""#, "")] {
+        for rig in on_both_backends() {
+            host(&rig, prepare);
+            let before = text_of(&rig, SETTINGS);
+            assert_eq!(
+                agent(&rig, &allowing(r#""Bash(ls)", "Bash(make)""#, "")).stderr,
+                "",
+                "{prepare}"
+            );
+            assert_eq!(text_of(&rig, SETTINGS), before);
+            for _ in 0..2 {
+                assert_eq!(
+                    agent(&rig, &format!("grep -q make {SETTINGS}")).stderr,
+                    "",
+                    "{prepare}"
+                );
+            }
+            assert_eq!(text_of(&rig, SETTINGS), before);
+        }
+    }
+}
+
+#[test]
+fn always_allow_outlasts_the_users_own_change_to_the_file() {
+    for rig in on_both_backends() {
+        host(&rig, &allowing(r#""Bash(ls)""#, ""));
+        agent(&rig, &allowing(r#""Bash(ls)", "Bash(make)""#, ""));
+        host(&rig, &allowing(r#""Bash(ls)", "Bash(mine)""#, ""));
+        assert_eq!(
+            agent(&rig, &format!("grep -q make {SETTINGS}; grep -q mine {SETTINGS}")).stderr,
+            ""
+        );
+        assert!(rig.read(SETTINGS).contains("mine") && !rig.read(SETTINGS).contains("make"));
+    }
+}
+
+#[test]
+fn settings_that_gain_a_hook_or_any_other_key_are_held() {
+    let additions = [
+        r#", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "planted"}]}]}"#,
+        r#", "apiKeyHelper": "planted""#,
+        r#", "env": {"NODE_OPTIONS": "planted"}"#,
+        r#", "nextMonthsFeature": "planted""#,
+    ];
+    for addition in additions {
+        for rig in on_both_backends() {
+            host(&rig, &allowing("", ""));
+            let ran = agent(&rig, &allowing(r#""Bash(make)""#, addition));
+            assert!(ran.stderr.contains(SETTINGS), "{ran:?}");
+            assert_is_held(&rig, SETTINGS, addition);
+            assert!(!agent(&rig, &format!("cat {SETTINGS}")).stdout.contains("planted"));
+        }
+    }
+}
