@@ -1,6 +1,7 @@
 //! What guarding a large repository costs, before the command and after it.
 
 use std::io::Read;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,31 +12,63 @@ use crate::scratch::Scratch;
 use crate::workspace;
 
 const FILES: usize = 100_000;
+const SKILL_FILES: usize = 10_000;
 const ROUNDS: usize = 40;
 
 pub(super) fn measure(scratch: &Scratch) -> Result<()> {
     scratch.write(".gitconfig", GITCONFIG)?;
+    large_repository(scratch)?;
+    many_skills(scratch)
+}
+
+fn large_repository(scratch: &Scratch) -> Result<()> {
     let large = scratch.home().join("large");
     plant_tree(&large, FILES)?;
-    let commit = "git init -q; git add -A; git -c gc.auto=0 commit -qm all --allow-empty; sync";
-    workspace::run(scratch.command("sh").args(["-ec", commit]))?;
-    workspace::run(scratch.command("sh").args(["-ec", commit]).current_dir(&large))?;
+    commit_all(scratch, &large)?;
 
-    let (mut empty, mut start, mut exit, mut status) = (vec![], vec![], vec![], vec![]);
+    let mut starts = Vec::new();
+    let mut exits = Vec::new();
+    let mut statuses = Vec::new();
     for _ in 0..ROUNDS {
-        let session = || scratch.airlock(&["run", "echo"]);
-        // Twice, so that neither is timed with the caches that the other's walk has left.
-        phases(&mut session())?;
-        empty.push(phases(&mut session())?.0);
-        let (before, after) = phases(session().current_dir(&large))?;
-        start.push(before);
-        exit.push(after);
-        status.push(time(scratch.command("git").args(["status", "-s"]).current_dir(&large))?);
+        let (start, exit) = phases(scratch.airlock(&["run", "echo"]).current_dir(&large))?;
+        starts.push(start);
+        exits.push(exit);
+        statuses.push(time(scratch.command("git").args(["status", "-s"]).current_dir(&large))?);
     }
+    let status = median(statuses)?;
     println!("\nIn a repository of {FILES} files. Medians of {ROUNDS} interleaved rounds.");
-    report("start, against an empty one", median(start)?, median(empty)?, "at most 1.5x");
-    report("exit, against `git status`", median(exit)?, median(status)?, "at most 2x");
+    report("warm start, against `git status`", median(starts)?, status, "at most 1x");
+    report("exit, against `git status`", median(exits)?, status, "at most 2x");
     Ok(())
+}
+
+fn many_skills(scratch: &Scratch) -> Result<()> {
+    let plain = scratch.home().join("plain");
+    let skilled = scratch.home().join("skilled");
+    plant_tree(&plain, 1)?;
+    plant_tree(&skilled.join(".claude/skills"), SKILL_FILES)?;
+    commit_all(scratch, &plain)?;
+    commit_all(scratch, &skilled)?;
+
+    let session_in = |project: &Path| time(scratch.airlock(&["run", "true"]).current_dir(project));
+    let first_without = session_in(&plain)?;
+    let first_with = session_in(&skilled)?;
+    let mut without = Vec::new();
+    let mut with = Vec::new();
+    for _ in 0..ROUNDS {
+        without.push(session_in(&plain)?);
+        with.push(session_in(&skilled)?);
+    }
+    let added = median(with)?.saturating_sub(median(without)?);
+    println!("\n{SKILL_FILES} files under .claude/skills add, to a session's start and exit:");
+    println!("  {added:.2?} when warm (goal: under 200ms)");
+    println!("  {:.2?} to the project's first session", first_with.saturating_sub(first_without));
+    Ok(())
+}
+
+fn commit_all(scratch: &Scratch, directory: &Path) -> Result<()> {
+    let commit = "git init -q; git add -A; git -c gc.auto=0 commit -qm all; sync";
+    workspace::run(scratch.command("sh").args(["-ec", commit]).current_dir(directory))
 }
 
 /// The time until the command's first byte, and from then until the session's end.
