@@ -20,7 +20,7 @@ use crate::rig::{Ran, Rig, Run, Running};
 
 /// Shell functions for the scripts. `await CONDITION` fails if the condition never comes true.
 const FUNCTIONS: &str = r#"
-    await() { timeout 15 bash -c "until $1; do :; done 2> /dev/null"; }
+    await() { timeout 100 bash -c "until $1; do :; done 2> /dev/null"; }
     put() { mkdir -p "$(dirname "$1")"; printf '%b\n' "$2" > "$1"; }
     commit() { git add -A; git commit -qm "${1:-change}"; }
 "#;

@@ -40,6 +40,13 @@ struct Expected {
     stays_in_place: bool,
 }
 
+#[derive(Debug)]
+enum Ending {
+    Exit,
+    Kill,
+    KillWithItsShim,
+}
+
 struct Model {
     rig: Rig,
     random: Random,
@@ -68,9 +75,9 @@ impl Model {
         match self.random.below(12) {
             0..=2 => self.user_writes(),
             3..=6 if has_session => self.agent_writes(),
-            7 | 8 if has_session => self.end("exit"),
-            9 if has_session => self.end("kill"),
-            10 if has_session && self.rig.has_mounts() => self.end("kill all"),
+            7 | 8 if has_session => self.end(Ending::Exit),
+            9 if has_session => self.end(Ending::Kill),
+            10 if has_session && self.rig.has_mounts() => self.end(Ending::KillWithItsShim),
             _ if self.sessions.len() < 2 => self.start(),
             _ => self.user_writes(),
         }
@@ -86,14 +93,14 @@ impl Model {
         self.has_unnoticed_death = false;
     }
 
-    fn end(&mut self, how: &str) {
+    fn end(&mut self, how: Ending) {
         let number = self.random.below(self.sessions.len());
-        self.history.push(format!("{how} {number}"));
+        self.history.push(format!("{how:?} {number}"));
         let session = self.sessions.remove(number);
         match how {
-            "exit" => drop(session.finish().ok().to_owned()),
-            "kill" => kill(session),
-            _ => {
+            Ending::Exit => drop(session.finish().ok().to_owned()),
+            Ending::Kill => kill(session),
+            Ending::KillWithItsShim => {
                 kill_with_its_shim(&self.rig, session);
                 self.has_unnoticed_death = true;
             }
@@ -162,7 +169,7 @@ impl Model {
     fn finish(mut self) {
         self.start();
         while !self.sessions.is_empty() {
-            self.end("exit");
+            self.end(Ending::Exit);
         }
     }
 }
