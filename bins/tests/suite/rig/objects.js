@@ -1,5 +1,7 @@
 // An object store that honours ranges, in HTTP/1.1 and HTTP/2. A path is `/BEHAVIOUR/FILE`, and the
 // files are those in `objects/`. Under the name `api.test` it needs the key, except in `/public`.
+// In `/public/signed` it refuses a range that does not start at a whole mebibyte, as a server that checks
+// boto3's signature would refuse one that has been changed.
 // The length of each body that it sends is appended to `served.log`.
 const crypto = require("crypto");
 const fs = require("fs");
@@ -48,6 +50,8 @@ function serve(request, response) {
   const host = request.headers[":authority"] ?? request.headers.host;
   const hasKey = request.headers.authorization == `Bearer ${process.env.KEY}`;
   if (host == "api.test" && behaviour != "public" && !hasKey) return response.writeHead(401).end();
+  const start = /\d+/.exec(request.headers.range ?? "0")[0];
+  if (name == "signed" && start % (1 << 20) != 0) return response.writeHead(403).end();
 
   const { status, headers, body } = answer(request, behaviour, fs.readFileSync(`objects/${name}`));
   // Ends properly, but early: within the key, if the object has it.

@@ -76,7 +76,7 @@ pub(crate) enum RangeFault {
     Unreadable,
     /// With this method, a range could select what is read or what is written.
     Method,
-    /// Widening it would break the client's signature.
+    /// Widening it broke the client's signature, and the server refused the request.
     Signed,
     /// The response does not hold the range with its margins, or does not say so.
     OtherRange,
@@ -246,7 +246,9 @@ impl fmt::Display for RangeFault {
         f.write_str(match self {
             Self::Unreadable => "its range is not one plain list of byte ranges",
             Self::Method => "a range cannot be masked with this method",
-            Self::Signed => "its range is signed, so it cannot be widened for masking",
+            Self::Signed => {
+                "its range is signed, and the server refused the wider one that masking needs"
+            }
             Self::OtherRange => "the server did not answer with the range that masking needs",
             Self::Unasked => "the server answered with a part that cannot be masked",
             Self::Compressed => "a range of a compressed response cannot be masked",

@@ -217,3 +217,8 @@ fn is_old(directory: &Path) -> bool {
     let modified = directory.metadata().and_then(|found| found.modified());
     modified.is_ok_and(|modified| modified < expiry_date())
 }
+
+#[test]
+fn saved_copies_open_whole() {
+    crate::saved::assert_opens_whole::<Record>("*/unreported.json");
+}

@@ -60,6 +60,8 @@ pub(super) struct Widened {
     margin: u64,
     /// Azure also uses its header to narrow down listings, which cannot be trimmed afterwards.
     needs_partial_answer: bool,
+    /// A gateway may never check the client's signature, so the request is still worth sending.
+    breaks_signature: bool,
 }
 
 /// What to do with a response.
@@ -164,6 +166,9 @@ impl Widened {
         }
         if !is_partial(status, headers) {
             return match status {
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.breaks_signature => {
+                    Err(RangeFault::Signed)
+                }
                 StatusCode::OK if self.needs_partial_answer => Err(RangeFault::OtherRange),
                 StatusCode::OK => Ok(Treatment::Forward),
                 _ => Ok(Treatment::ForwardWithoutChecksums),
@@ -233,10 +238,9 @@ pub(super) fn is_encoded(headers: &HeaderMap) -> bool {
 fn widen(request: &mut Parts, names: &[HeaderName], margin: u64) -> Result<Widened, RangeFault> {
     let asked = asked_ranges(&request.headers, names).ok_or(RangeFault::Unreadable)?;
     let sent = asked.widened(margin);
+    let mut breaks_signature = false;
     if !asked.is_only(sent) {
-        if names.iter().any(|name| signature::covers(request, name)) {
-            return Err(RangeFault::Signed);
-        }
+        breaks_signature = names.iter().any(|name| signature::covers(request, name));
         let value = HeaderValue::try_from(sent.to_string()).or(Err(RangeFault::Unreadable))?;
         for name in names {
             request.headers.insert(name, value.clone());
@@ -246,7 +250,7 @@ fn widen(request: &mut Parts, names: &[HeaderName], margin: u64) -> Result<Widen
         }
     }
     let needs_partial_answer = request.headers.contains_key(AZURE_RANGE);
-    Ok(Widened { asked, sent, margin, needs_partial_answer })
+    Ok(Widened { asked, sent, margin, needs_partial_answer, breaks_signature })
 }
 
 /// The headers that ask for a range: the known ones, and any `…-Range` that counts in bytes.

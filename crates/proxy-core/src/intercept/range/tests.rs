@@ -87,20 +87,24 @@ fn a_range_that_says_where_to_write_is_left_alone() {
 }
 
 #[test]
-fn a_signed_range_is_refused_only_if_it_would_change() {
+fn a_signed_range_is_refused_only_if_it_changed_and_the_server_minds() {
     for signature in [
         "authorization: AWS4-HMAC-SHA256 Credential=a, SignedHeaders=host;range, Signature=b",
         "authorization: SharedKey account:abc",
         "signature-input: sig=(\"@path\" \"range\")",
     ] {
-        let fault = plan(Method::GET, &format!("range: bytes=5-|{signature}")).unwrap_err();
-        assert_eq!(fault, RangeFault::Signed);
-        plan(Method::GET, &format!("range: bytes=0-|{signature}")).unwrap();
+        let changed = plan(Method::GET, &format!("range: bytes=5-|{signature}")).unwrap();
+        assert_eq!(treat(&changed, 403, "content-length: 0"), Err(RangeFault::Signed));
+        let served = treat(&changed, 206, "content-range: bytes 0-98/99");
+        assert!(matches!(served, Ok(Treatment::Trim(_))));
+        let unchanged = plan(Method::GET, &format!("range: bytes=0-|{signature}")).unwrap();
+        treat(&unchanged, 403, "content-length: 0").unwrap();
     }
     for (signed, is_refused) in [("host%3Brange", true), ("host%3Bif-range", false)] {
         let mut request = request(Method::GET, "range: bytes=5-");
         request.uri = format!("/a?X-Amz-SignedHeaders={signed}&b=range").parse().unwrap();
-        assert_eq!(RangePlan::prepare(&mut request, MARGIN).is_err(), is_refused);
+        let plan = RangePlan::prepare(&mut request, MARGIN).unwrap();
+        assert_eq!(treat(&plan, 403, "content-length: 0").is_err(), is_refused);
     }
 }
 
