@@ -10,7 +10,7 @@ use super::copied_files::to_review;
 use super::findings::Findings;
 use super::host_files::{HostFiles, is_empty, uncovered_control_files};
 use super::judge::Judge;
-use super::settle::{move_out_unshowable, set_aside};
+use super::set_aside::{move_out_unshowable, set_aside};
 use crate::copies::{PrivateCopy, Pulled, Version};
 use crate::evidence::Evidence;
 use crate::permissions;

@@ -7,7 +7,9 @@ pub(crate) mod findings;
 mod host_files;
 mod judge;
 pub(crate) mod live;
-pub(crate) mod settle;
+mod new_commits;
+pub(crate) mod set_aside;
+mod settle;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -3,37 +3,24 @@
 //! A kill may come at any point. So a file's bytes are on the disk in the quarantine before the file
 //! is touched, and the journal is closed last, so that the next check does what is left.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use git_repo::{Changes, GitDirs, ObjectId, Refs};
-use records::{Code, Digest, Refusal};
-use store::{Contents, FileId, NoFollowPath, PrivateDir, StoredPath};
+use git_repo::Changes;
+use records::{Digest, Refusal};
+use store::{Contents, NoFollowPath, PrivateDir, StoredPath};
 
 use super::Check;
-use super::findings::{Change, Passed, Place, Unshowable};
+use super::findings::{Change, Passed, Place};
+use super::set_aside::{move_out_unshowable, set_aside};
 use crate::config::private::{PrivateConfigs, held_record};
 use crate::config::rules::without_credentials;
 use crate::config::{all_changes, changes_for, host_file, settings_of};
-use crate::evidence::objects::ObjectStore;
 use crate::files::{self, Replaced, Writer, remove_empty_parents};
 use crate::report::{describe_set_aside, describe_waiting};
 use crate::stamp::Time;
-use crate::state::commits;
 use crate::state::journal::Journal;
-use crate::state::quarantine::{Author, ChangeKind, Quarantine, Reviewed, SetAside};
+use crate::state::quarantine::{Author, ChangeKind, Reviewed, SetAside};
 use crate::state::sessions::Sandboxes;
-use crate::state::tree::Tree;
-use crate::watch_list::Matcher;
-
-/// What became of some changes.
-#[derive(Debug, Default)]
-pub(super) struct SetAsideOutcome {
-    /// Those that the user has not been told of before.
-    pub(super) done: Vec<Change>,
-    /// A sentence for each that is still live.
-    pub(super) failures: Vec<String>,
-}
 
 impl Check<'_> {
     /// The changes that settling would now take away from where they are.
@@ -257,167 +244,11 @@ impl Check<'_> {
         }
         Ok(())
     }
-
-    /// Adds what each repository has gained to its record of commits that vouch for nothing.
-    fn record_new_commits(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
-        let known_trees =
-            self.journal.repositories.iter().map(|repository| repository.work_tree.0.clone());
-        let work_trees: BTreeSet<PathBuf> = known_trees.chain(self.found.work_trees()).collect();
-        for work_tree in work_trees {
-            let Some(dirs) = GitDirs::of(&work_tree) else { continue };
-            let common = &dirs.common;
-            if !self.journal.can_write(common) || !git_repo::is_git_directory(common) {
-                continue;
-            }
-            let mut known: BTreeSet<ObjectId> = BTreeSet::new();
-            for repository in &self.journal.repositories {
-                let is_same = repository
-                    .identity
-                    .map_or(repository.common.0 == *common, |it| FileId::at(common) == Some(it));
-                if is_same {
-                    known.extend(repository.head.iter().chain(&repository.tips).cloned());
-                    let fetched = repository.fetched.iter().filter(|fetch| fetch.with_history);
-                    known.extend(fetched.map(|fetch| fetch.id.clone()));
-                }
-            }
-            let new = &Refs::read(&dirs).tips() - &known;
-            if new.is_empty() {
-                continue;
-            }
-            let store = ObjectStore {
-                shim: self.tree.host.shim.clone(),
-                common: common.clone(),
-                also_readable: None,
-            };
-            let mut commits: Vec<ObjectId> = new.iter().cloned().collect();
-            match store.between(&known, &new) {
-                Ok(earlier) => commits.extend(earlier),
-                // With no git, no commit can vouch for anything either.
-                Err(refusal) if refusal.code() == Code::CommandNotFound => {}
-                Err(refusal) => lines.push(format!(
-                    "the new commits in {common:?} could not be listed: {}",
-                    refusal.cause()
-                )),
-            }
-            commits::add(&self.tree.host.places, common, commits)?;
-        }
-        Ok(())
-    }
 }
 
 /// Whether every session of the tree uses the files there.
 fn is_shared(place: &Place) -> bool {
     matches!(place, Place::Host | Place::Copy(_))
-}
-
-/// Puts `changes` in the quarantine, and takes those that are live off the host.
-pub(super) fn set_aside(
-    tree: &Tree,
-    journal: &mut Journal,
-    quarantine: &Quarantine,
-    changes: Vec<Change>,
-) -> Result<SetAsideOutcome, Refusal> {
-    let mut outcome = SetAsideOutcome::default();
-    if changes.is_empty() {
-        return Ok(outcome);
-    }
-    // A private hook is found again after each session that has used it.
-    let is_known = |change: &Change| {
-        let record = &change.record;
-        journal.private_files.get(&record.path).copied() == record.digest()
-            && record.contents.is_some()
-            && quarantine.holds(&record.path.0, record.digest())
-    };
-    let (known, new): (Vec<Change>, Vec<Change>) = changes.into_iter().partition(is_known);
-    let records: Vec<&SetAside> = new.iter().map(|change| &change.record).collect();
-    if let Err(refusal) = quarantine.put(&records) {
-        let cause = format!("what the session wrote is still live: {}", refusal.cause());
-        return Err(Refusal::new(
-            refusal.code(),
-            cause,
-            "Free some space, then run `airlock review`.",
-        ));
-    }
-
-    let writer = Writer::new(tree, new.len())?;
-    let matcher = Matcher::new(&journal.top.0, &journal.list);
-    let blobs = tree.blobs()?;
-    let known_count = known.len();
-    for (index, change) in known.into_iter().chain(new).enumerate() {
-        match take_off_host(&writer, &change.record, &change.place, &matcher) {
-            Ok(Replaced::Done) => {
-                if change.place == Place::Host {
-                    journal.accept(
-                        &change.record.path.0,
-                        change.record.earlier.as_ref(),
-                        &blobs,
-                    )?;
-                }
-                if index >= known_count {
-                    outcome.done.push(change);
-                }
-            }
-            Ok(Replaced::HasChanged) => {
-                let path = &change.record.path.0;
-                outcome.failures.push(format!(
-                    "{path:?} changed while it was being checked. Run `airlock review`."
-                ));
-            }
-            Err(refusal) => {
-                let path = &change.record.path.0;
-                outcome
-                    .failures
-                    .push(format!("{path:?} has changed, and is still live: {}", refusal.cause()));
-            }
-        }
-    }
-    writer.finish()?;
-    Ok(outcome)
-}
-
-/// Leaves the earlier version in the place of a change that is live on the host.
-pub(crate) fn take_off_host(
-    writer: &Writer<'_>,
-    record: &SetAside,
-    place: &Place,
-    matcher: &Matcher,
-) -> Result<Replaced, Refusal> {
-    let path = &record.path.0;
-    match (place, &record.earlier) {
-        (Place::Copy(_) | Place::PrivateConfig(_), _) => Ok(Replaced::Done),
-        (_, Some(earlier)) if record.kind == ChangeKind::GitSettings => {
-            writer.replace_config(path, record.digest(), earlier)
-        }
-        (_, earlier) => {
-            let replaced = writer.replace(path, record.digest(), earlier.as_ref())?;
-            if earlier.is_none() {
-                // Those that were made only to hold it, as `.vscode` is.
-                remove_empty_parents(path, |directory| matcher.is_only_for_tools(directory));
-            }
-            Ok(replaced)
-        }
-    }
-}
-
-/// Takes a file that cannot be shown out of the project. Returns a sentence for the user.
-pub(super) fn move_out_unshowable(tree: &Tree, file: &Unshowable) -> Result<String, Refusal> {
-    let Unshowable { path, location, .. } = file;
-    let failed = || Refusal::io(format!("set {path:?} aside"));
-    let place = NoFollowPath::open(location).map_err(failed())?;
-    let sentence = if file.is_too_large {
-        let destination = tree.records.create_child("large")?.path().join(store::random_name()?);
-        place.move_to(&destination).map_err(failed())?;
-        format!(
-            "{path:?} could run code later, and is too large to show. It is now {destination:?}."
-        )
-    } else {
-        place.remove().map_err(failed())?;
-        format!("{path:?} was a FIFO or a socket, on which git would hang, and was removed")
-    };
-    if let Some(replacement) = &file.replacement {
-        Writer::new(tree, 1)?.replace(location, None, Some(replacement))?;
-    }
-    Ok(sentence)
 }
 
 /// Release 0.1 named its drafts `.draft-PROCESS-COUNT`.

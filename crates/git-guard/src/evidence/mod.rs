@@ -7,46 +7,25 @@
 
 mod commit_set;
 pub(crate) mod fetches;
+mod lookup;
 pub(crate) mod merge;
 pub(crate) mod objects;
 pub(crate) mod remote;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use git_repo::{GitDirs, ObjectId, Refs};
 use records::Refusal;
-use store::{Contents, NoFollowPath, OnceWritable, PrivateDir, StoredPath, real_path};
+use store::{Contents, NoFollowPath, OnceWritable, StoredPath, real_path};
 
-use self::commit_set::{CommitSet, with_ancestors};
-use self::objects::{ObjectStore, Objects};
-use crate::state::commits;
-use crate::state::journal::{Journal, RepositoryAtLaunch};
+use self::lookup::{Commits, RepositoryEvidence, TrackedPath};
+use crate::state::journal::Journal;
 use crate::state::quarantine::Quarantine;
 use crate::state::tree::Tree;
 use crate::{MAX_FILE_SIZE, Network};
 
 /// How many of a file's versions are tried as the parts of a merge.
 const MAX_MERGED_VERSIONS: usize = 24;
-/// More than any real nesting of submodules.
-const MAX_DEPTH: usize = 10;
-
-/// Some commits of one repository.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Commits {
-    HeadAtLaunch,
-    /// What the refs named at launch, less what arrived during any session.
-    TrustedTips,
-    /// Those, and all before them, likewise.
-    TrustedHistory,
-    /// What the refs named at launch, and all before that, whoever made it.
-    WholeHistory,
-    /// What the host has fetched since, and what a trusted superproject names as this submodule.
-    Arrived,
-    Remote,
-    HeadNow,
-    TipsNow,
-}
 
 /// Why a file may stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,23 +44,6 @@ pub(crate) struct Evidence<'a> {
     repositories: BTreeMap<PathBuf, RepositoryEvidence>,
     scratch: Option<store::Claim>,
     problems: Vec<String>,
-}
-
-struct RepositoryEvidence {
-    at_launch: RepositoryAtLaunch,
-    dirs: GitDirs,
-    store: ObjectStore,
-    objects: Objects,
-    from_sessions: BTreeSet<ObjectId>,
-    sets: BTreeMap<Commits, CommitSet>,
-    /// The other work trees of the repository that no sandbox has ever been able to write.
-    host_worktrees: Option<Vec<PathBuf>>,
-}
-
-/// A file, as a repository would know it.
-struct TrackedPath {
-    work_tree: PathBuf,
-    relative: PathBuf,
 }
 
 impl<'a> Evidence<'a> {
@@ -282,216 +244,5 @@ impl<'a> Evidence<'a> {
         // Both sides may have added the file.
         others.push(b"");
         Ok(merge::is_merge_of(&contents.bytes, &ours, &others))
-    }
-
-    fn has(
-        &mut self,
-        journal: &Journal,
-        file: &TrackedPath,
-        commits: Commits,
-        contents: &Contents,
-    ) -> Result<bool, Refusal> {
-        self.ask(journal, &file.work_tree, commits, |set, objects| {
-            set.has(objects, &file.relative, contents)
-        })
-    }
-
-    fn files(
-        &mut self,
-        journal: &Journal,
-        file: &TrackedPath,
-        commits: Commits,
-        limit: usize,
-    ) -> Result<Vec<Contents>, Refusal> {
-        self.ask(journal, &file.work_tree, commits, |set, objects| {
-            set.files(objects, &file.relative, limit)
-        })
-    }
-
-    fn ask<T: Default>(
-        &mut self,
-        journal: &Journal,
-        work_tree: &Path,
-        commits: Commits,
-        question: impl FnOnce(&mut CommitSet, &mut Objects) -> T,
-    ) -> Result<T, Refusal> {
-        let is_known =
-            self.repositories.get(work_tree).is_some_and(|it| it.sets.contains_key(&commits));
-        let ids = if is_known { Vec::new() } else { self.list(journal, work_tree, commits)? };
-        let Some(repository) = self.repositories.get_mut(work_tree) else {
-            return Ok(T::default());
-        };
-        let objects = &mut repository.objects;
-        let set = repository.sets.entry(commits).or_insert_with(|| CommitSet::of(objects, ids));
-        Ok(question(set, objects))
-    }
-
-    fn list(
-        &mut self,
-        journal: &Journal,
-        work_tree: &Path,
-        commits: Commits,
-    ) -> Result<Vec<ObjectId>, Refusal> {
-        let mut ids = match commits {
-            Commits::Arrived => self.named_by_superproject(journal, work_tree)?,
-            Commits::Remote => return self.ask_remote(journal, work_tree),
-            _ => Vec::new(),
-        };
-        let Some(repository) = self.repositories.get_mut(work_tree) else { return Ok(ids) };
-        let at_launch = &repository.at_launch;
-        let launch_tips = at_launch.head.iter().chain(&at_launch.tips).cloned();
-        match commits {
-            Commits::HeadAtLaunch => ids.extend(at_launch.head.clone()),
-            Commits::TrustedTips => ids.extend(launch_tips),
-            Commits::TrustedHistory | Commits::WholeHistory => {
-                ids = with_ancestors(&mut repository.objects, launch_tips);
-            }
-            Commits::Arrived => {
-                let fetched = at_launch.fetched.iter().rev();
-                ids.extend(fetched.clone().map(|fetch| fetch.id.clone()));
-                let tips = fetched.filter(|fetch| fetch.with_history).map(|fetch| fetch.id.clone());
-                let earlier = with_ancestors(&mut repository.objects, tips);
-                ids.extend(earlier.into_iter().filter(|id| !repository.from_sessions.contains(id)));
-            }
-            Commits::HeadNow => ids.extend(Refs::read(&repository.dirs).head().cloned()),
-            Commits::TipsNow => {
-                let refs = Refs::read(&repository.dirs);
-                ids.extend(refs.head().cloned());
-                // The new ones first, in case there are more than can be looked at.
-                let (old, new): (Vec<_>, Vec<_>) =
-                    refs.tips().into_iter().partition(|id| at_launch.tips.contains(id));
-                ids.extend(new.into_iter().chain(old));
-            }
-            Commits::Remote => {}
-        }
-        if matches!(commits, Commits::TrustedTips | Commits::TrustedHistory) {
-            ids.retain(|id| !repository.from_sessions.contains(id));
-        }
-        Ok(ids)
-    }
-
-    /// The commits at which a trusted commit of the repository above has this one as a submodule.
-    fn named_by_superproject(
-        &mut self,
-        journal: &Journal,
-        work_tree: &Path,
-    ) -> Result<Vec<ObjectId>, Refusal> {
-        let depth = work_tree.ancestors().filter(|above| above.join(".git").exists()).count();
-        if depth > MAX_DEPTH {
-            return Ok(Vec::new());
-        }
-        let Some(place) = self.locate(journal, work_tree)? else { return Ok(Vec::new()) };
-        let mut sources = vec![Commits::TrustedTips, Commits::TrustedHistory, Commits::Arrived];
-        if self.may_have_been_pulled(journal, &place)? {
-            sources.push(Commits::Remote);
-        }
-        let mut ids = Vec::new();
-        for commits in sources {
-            let versions = self.ask(journal, &place.work_tree, commits, |set, objects| {
-                set.versions(objects, &place.relative)
-            })?;
-            ids.extend(
-                versions.into_iter().filter(|entry| entry.is_submodule()).map(|entry| entry.id),
-            );
-        }
-        Ok(ids)
-    }
-
-    fn ask_remote(
-        &mut self,
-        journal: &Journal,
-        work_tree: &Path,
-    ) -> Result<Vec<ObjectId>, Refusal> {
-        let has_upstream =
-            self.repositories.get(work_tree).is_some_and(|it| it.at_launch.upstream.is_some());
-        if !has_upstream {
-            return Ok(Vec::new());
-        }
-        let scratch = self.scratch_directory()?;
-        let Some(repository) = self.repositories.get_mut(work_tree) else { return Ok(Vec::new()) };
-        match remote::fetch(
-            &repository.at_launch,
-            journal,
-            &repository.store,
-            self.network,
-            &scratch,
-        ) {
-            Ok(None) => Ok(Vec::new()),
-            Ok(Some(fetched)) => {
-                repository.objects.add_store(fetched.store);
-                Ok(fetched.tips)
-            }
-            Err(refusal) => {
-                let cause = refusal.cause();
-                self.problems.push(format!(
-                    "the remote of {work_tree:?} could not be asked what it has: {cause}"
-                ));
-                Ok(Vec::new())
-            }
-        }
-    }
-
-    /// An empty directory, which is removed when the evidence is dropped.
-    fn scratch_directory(&mut self) -> Result<PrivateDir, Refusal> {
-        let name = store::random_name()?;
-        if self.scratch.is_none() {
-            let claimed = self.tree.data.create_child("fetched")?.claim(&name, |_| Ok(()))?;
-            self.scratch = claimed.map(|(claim, ())| claim);
-        }
-        let claim = self.scratch.as_ref().ok_or("its name is taken");
-        claim.map_err(Refusal::io("create a directory"))?.directory().create_child(name)
-    }
-
-    /// Finds the repository that could track `path`.
-    fn locate(&mut self, journal: &Journal, path: &Path) -> Result<Option<TrackedPath>, Refusal> {
-        let mut above =
-            path.ancestors().skip(1).take_while(|above| above.starts_with(&journal.top.0));
-        let Some(work_tree) = above.find(|above| above.join(".git").symlink_metadata().is_ok())
-        else {
-            return Ok(None);
-        };
-        let relative = path.strip_prefix(work_tree).unwrap_or(path);
-        if relative.starts_with(".git") {
-            return Ok(None);
-        }
-        if !self.repositories.contains_key(work_tree) {
-            let Some(repository) = self.open_repository(journal, work_tree)? else {
-                return Ok(None);
-            };
-            self.repositories.insert(work_tree.to_owned(), repository);
-        }
-        Ok(Some(TrackedPath { work_tree: work_tree.to_owned(), relative: relative.to_owned() }))
-    }
-
-    fn open_repository(
-        &self,
-        journal: &Journal,
-        work_tree: &Path,
-    ) -> Result<Option<RepositoryEvidence>, Refusal> {
-        let Some(dirs) = GitDirs::of(work_tree) else { return Ok(None) };
-        let known = &journal.repositories;
-        // A worktree that the agent added shares its repository's history.
-        let at_launch = known
-            .iter()
-            .find(|repository| repository.work_tree.0 == work_tree)
-            .or(known.iter().find(|repository| repository.common.0 == dirs.common));
-        let common = at_launch.map_or(&dirs.common, |repository| &repository.common.0).clone();
-        if !journal.can_write(&common) || !git_repo::is_git_directory(&common) {
-            return Ok(None);
-        }
-        let mut from_sessions = BTreeSet::new();
-        if at_launch.is_some() {
-            from_sessions = commits::from_sessions(&self.tree.host.places, &common)?;
-        }
-        let store = ObjectStore { shim: self.tree.host.shim.clone(), common, also_readable: None };
-        Ok(Some(RepositoryEvidence {
-            at_launch: at_launch.cloned().unwrap_or_default(),
-            dirs,
-            objects: Objects::new(store.clone()),
-            store,
-            from_sessions,
-            sets: BTreeMap::new(),
-            host_worktrees: None,
-        }))
     }
 }

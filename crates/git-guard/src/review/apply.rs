@@ -8,7 +8,7 @@ use store::{Contents, PrivateDir};
 
 use super::{Item, ReviewGroup};
 use crate::check::findings::Place;
-use crate::check::settle::take_off_host;
+use crate::check::set_aside::take_off_host;
 use crate::check::{Check, open_copy};
 use crate::config::host_file::ConfigLock;
 use crate::config::private::{PrivateConfigs, does_not_parse};
