@@ -36,6 +36,23 @@ fn what_release_0_1_stored_still_has_its_effect() {
 }
 
 #[test]
+fn a_session_of_release_0_1_that_was_killed_is_settled() {
+    let script = r#"cp -r $FIXTURES/0.1/home/. ~; . $FIXTURES/0.1/project.sh
+        name=project-d3bb86a3f02b8ee3195f01b601259d66
+        journal=~/.local/state/airlock/guard/open/$name.json
+        install -D -m 600 $FIXTURES/0.1/running/baseline.json $journal
+        session=~/.local/share/airlock/projects/$name/git/0123456789abcdef
+        install -D -m 600 $FIXTURES/0.1/running/copies.json $session/copies.json
+        find ~/.local -name copy -prune -o -type d -exec chmod 700 {} +
+        echo planted > .envrc; echo planted > .git/commondir; echo half > .draft-12-0
+        airlock run cat .envrc
+        test ! -e .git/commondir; test ! -e .draft-12-0; test ! -e $journal; test ! -e $session
+        airlock review .envrc .git/commondir .mcp.json | grep '^+[^+]'"#;
+    let Some(ran) = with_own_mounts(script) else { return };
+    assert_eq!(ran.ok(), "kept\n+planted\n+{}\n+planted", "{ran:?}");
+}
+
+#[test]
 fn what_release_0_2_stored_still_has_its_effect() {
     let script = r#"cp -r $FIXTURES/0.2/home/. ~; . $FIXTURES/0.2/project.sh
         find ~/.local -type d -exec chmod 700 {} +
