@@ -43,7 +43,13 @@ pub fn unreadable(path: &Path) -> Refusal {
     )
 }
 
-#[derive(Serialize, Deserialize)]
+/// The version alone. Reading a record through [`Envelope`] would first copy all of it in memory.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
+#[derive(Serialize)]
 struct Envelope<T> {
     version: u32,
     #[serde(flatten)]
@@ -53,16 +59,16 @@ struct Envelope<T> {
 impl PrivateDir {
     /// Reads a record.
     pub fn load<T: Versioned>(&self, name: &str) -> Loaded<T> {
-        match self
-            .read(name, MAX_SIZE)
-            .map(|file| file.map(|file| serde_json::from_slice(file.bytes())))
-        {
-            Ok(None) => Loaded::Missing,
-            Ok(Some(Ok(Envelope { version, record }))) if version == T::VERSION => {
-                Loaded::Found(record)
-            }
-            _ => Loaded::Unreadable,
+        let file = match self.read(name, MAX_SIZE) {
+            Ok(Some(file)) => file,
+            Ok(None) => return Loaded::Missing,
+            Err(_) => return Loaded::Unreadable,
+        };
+        let header = serde_json::from_slice::<Header>(file.bytes());
+        if !header.is_ok_and(|header| header.version == T::VERSION) {
+            return Loaded::Unreadable;
         }
+        serde_json::from_slice(file.bytes()).map_or(Loaded::Unreadable, Loaded::Found)
     }
 
     /// Reads a record, if there is one. One that cannot be read is an error that names it.

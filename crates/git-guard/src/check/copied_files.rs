@@ -49,7 +49,7 @@ pub(crate) fn open_copy(
 
 /// Judges the agent's changes to one copy. The host's directory is now at `on_host`.
 pub(super) fn inspect(
-    copy: &PrivateCopy,
+    copy: &mut PrivateCopy,
     on_host: &Path,
     matcher: &Matcher,
     judge: &mut Judge<'_, '_>,

@@ -1,11 +1,15 @@
 //! What a private copy and the host's directory last had in common.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use records::Digest;
+use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use store::{Contents, StoredPath, Versioned};
 
+use super::listing::Files;
 use crate::stamp::FileStamp;
 use crate::state::pairs;
 
@@ -32,6 +36,61 @@ pub(super) struct Entry {
     /// The bytes themselves, for a file whose changes are merged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) base: Option<Contents>,
+}
+
+/// How one side, the host's or the copy, differs from the index.
+#[derive(Debug, Default)]
+pub(super) struct Differences {
+    /// The files that are new, or whose stamp is not the one on record.
+    pub(super) changed_files: Vec<(PathBuf, Stat)>,
+    pub(super) missing_files: Vec<PathBuf>,
+    /// Each comes before those that are in it.
+    pub(super) new_directories: Vec<PathBuf>,
+    /// Likewise.
+    pub(super) missing_directories: Vec<PathBuf>,
+    /// What the index never has, such as FIFOs.
+    pub(super) others: Vec<PathBuf>,
+}
+
+impl Index {
+    /// `stamp_of` gives the stamp that a file should have on the side that was `listed`.
+    pub(super) fn compare(
+        &self,
+        listed: &Files,
+        stamp_of: impl Fn(&Path, &Entry) -> Option<FileStamp>,
+    ) -> Differences {
+        let mut differences =
+            Differences { others: listed.others.clone(), ..Differences::default() };
+        // By bytes, which are much quicker to look up than paths.
+        let mut files: HashMap<&OsStr, &Entry> =
+            self.files.iter().map(|(name, entry)| (name.0.as_os_str(), entry)).collect();
+        for (name, stat) in &listed.files {
+            let known = files.remove(name.as_os_str()).and_then(|entry| stamp_of(name, entry));
+            if known != Some(FileStamp::of(stat)) {
+                differences.changed_files.push((name.clone(), *stat));
+            }
+        }
+        differences.missing_files.extend(files.into_keys().map(PathBuf::from));
+
+        let mut directories: HashSet<&OsStr> =
+            self.directories.iter().map(|name| name.0.as_os_str()).collect();
+        for name in &listed.directories {
+            if !directories.remove(name.as_os_str()) {
+                differences.new_directories.push(name.clone());
+            }
+        }
+        differences.missing_directories.extend(directories.into_iter().map(PathBuf::from));
+        differences.new_directories.sort();
+        differences.missing_directories.sort();
+        differences
+    }
+}
+
+impl Differences {
+    /// The names of the files that have changed, or gone.
+    pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.changed_files.iter().map(|(name, _)| name).chain(&self.missing_files)
+    }
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Lists all that is beneath a directory.
 
-use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -12,12 +11,12 @@ use rustix::io::Errno;
 
 use crate::survey::walk::{Listing, open_directory, walk};
 
-/// Paths are relative to the directory.
+/// Paths are relative to the directory, and in no order.
 #[derive(Debug, Default)]
 pub(crate) struct Files {
     /// Regular files and links.
-    pub(crate) files: HashMap<PathBuf, Stat>,
-    pub(crate) directories: BTreeSet<PathBuf>,
+    pub(crate) files: Vec<(PathBuf, Stat)>,
+    pub(crate) directories: Vec<PathBuf>,
     /// FIFOs and sockets, and directories that are too deep to be opened.
     pub(crate) others: Vec<PathBuf>,
     error: Option<Errno>,
@@ -61,12 +60,12 @@ impl Files {
             let child = path.join(OsStr::from_bytes(name));
             match kind {
                 FileType::Directory => {
-                    self.directories.insert(child.clone());
+                    self.directories.push(child.clone());
                     pending.push(child);
                 }
                 FileType::RegularFile | FileType::Symlink => {
                     match rustix::fs::statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW) {
-                        Ok(stat) => drop(self.files.insert(child, stat)),
+                        Ok(stat) => self.files.push((child, stat)),
                         Err(Errno::NOENT) => {}
                         Err(errno) => return Err(errno),
                     }

@@ -19,8 +19,7 @@ use records::Refusal;
 use rustix::fs::{CWD, Stat};
 use store::{Contents, FileId, HostileDir, Loaded, NoFollowPath, PrivateDir, StoredPath};
 
-use self::index::Index;
-use self::listing::Files;
+use self::index::{Differences, Index};
 pub(crate) use self::version::Version;
 use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
@@ -44,6 +43,8 @@ pub(crate) struct PrivateCopy {
     hidden: Vec<PathBuf>,
     index: Index,
     index_has_changed: bool,
+    /// What [`changes`](Self::changes) saw, so that a reset need not list the copy again.
+    last_look: Option<Differences>,
 }
 
 /// A file that the agent has added to a copy, or changed or deleted there.
@@ -113,6 +114,7 @@ impl PrivateCopy {
             copy: holder.hostile_child("files")?,
             index,
             index_has_changed: false,
+            last_look: None,
             staging: tree.staging()?,
             hidden: hidden.map(Path::to_owned).collect(),
             holder,
@@ -149,7 +151,7 @@ impl PrivateCopy {
     }
 
     /// What the agent has changed.
-    pub(crate) fn changes(&self) -> Result<Vec<AgentChange>, Refusal> {
+    pub(crate) fn changes(&mut self) -> Result<Vec<AgentChange>, Refusal> {
         self.try_changes().map_err(self.failed())
     }
 
@@ -225,11 +227,6 @@ impl PrivateCopy {
 
     fn failed(&self) -> impl FnOnce(io::Error) -> Refusal + use<> {
         Refusal::io(format!("keep the private copy of {:?}", self.path))
-    }
-
-    fn list_copy(&self) -> io::Result<Files> {
-        let copy = open_directory(CWD, self.location())?.ok_or(io::ErrorKind::NotFound)?;
-        Files::beneath(&copy.into(), checkouts_in(&self.path))
     }
 
     fn on_host(&self, name: &Path) -> io::Result<NoFollowPath> {

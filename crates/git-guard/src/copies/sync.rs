@@ -1,44 +1,43 @@
 //! Compares a private copy with the host's directory, and brings the host's files in.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Stat;
+use rustix::fs::{CWD, Stat};
 use store::{Contents, NoFollowPath, StoredPath};
 
-use super::index::Entry;
+use super::index::{Differences, Entry};
 use super::listing::{self, Files};
 use super::version::is_out_of_place;
 use super::{AgentChange, PrivateCopy, Pulled, Version};
 use crate::stamp::FileStamp;
+use crate::survey::walk::open_directory;
 use crate::tools::{checkouts_in, is_cache, is_permission_list};
 
 impl PrivateCopy {
     pub(super) fn try_pull(&mut self) -> io::Result<Pulled> {
         let Some(host) = &self.host else { return Ok(Pulled::default()) };
         let listed = Files::beneath(host, checkouts_in(&self.path))?;
+        let differences =
+            self.index.compare(&listed, |name, entry| entry.host.filter(|_| !self.is_hidden(name)));
         let mut pulled = Pulled::default();
+        for name in &differences.new_directories {
+            self.create_directory(name)?;
+        }
+        for name in &differences.missing_files {
+            pulled.conflicts.extend(self.pull_file(name, None)?);
+        }
+        for name in differences.missing_directories.iter().rev() {
+            self.remove_directory(name)?;
+        }
+        for (name, stat) in &differences.changed_files {
+            pulled.conflicts.extend(self.pull_file(name, Some(stat))?);
+        }
         pulled.directories.push(self.path.clone());
-        for name in &listed.directories {
-            pulled.directories.push(self.path.join(name));
-            if !self.index.directories.contains(name.as_path()) {
-                self.create_directory(name)?;
-            }
-        }
-        let is_gone = |name: &&StoredPath| !listed.files.contains_key(&name.0);
-        let gone: Vec<StoredPath> = self.index.files.keys().filter(is_gone).cloned().collect();
-        for StoredPath(name) in gone {
-            pulled.conflicts.extend(self.pull_file(&name, None)?);
-        }
-        self.remove_directories_not_in(&listed.directories)?;
+        pulled.directories.extend(listed.directories.iter().map(|name| self.path.join(name)));
         for (name, stat) in &listed.files {
             if listing::is_link(stat) {
                 pulled.links.push(self.path.join(name));
-            }
-            let known = self.index.files.get(name.as_path()).and_then(|entry| entry.host);
-            if known != Some(FileStamp::of(stat)) || self.is_hidden(name) {
-                pulled.conflicts.extend(self.pull_file(name, Some(stat))?);
             }
         }
         Ok(pulled)
@@ -72,9 +71,12 @@ impl PrivateCopy {
         }
     }
 
-    pub(super) fn try_changes(&self) -> io::Result<Vec<AgentChange>> {
+    pub(super) fn try_changes(&mut self) -> io::Result<Vec<AgentChange>> {
+        let differences = self.compare_copy()?;
+        let touched: Vec<PathBuf> = differences.files().cloned().collect();
+        self.last_look = Some(differences);
         let mut changes = Vec::new();
-        for name in self.touched(&self.list_copy()?) {
+        for name in touched {
             if is_cache(&name) || self.is_hidden(&name) {
                 continue;
             }
@@ -99,24 +101,23 @@ impl PrivateCopy {
     }
 
     pub(super) fn try_reset(&mut self) -> io::Result<()> {
-        let listed = self.list_copy()?;
+        let differences = match self.last_look.take() {
+            Some(differences) => differences,
+            None => self.compare_copy()?,
+        };
         let keeps_caches = !self.is_from_another_boot();
         let is_kept = |name: &Path| {
             (keeps_caches && is_cache(name))
                 || checkouts_in(&self.path).is_some_and(|it| name == it)
         };
-        let mut touched = self.touched(&listed);
-        touched.extend(listed.others.iter().cloned());
-        touched.retain(|name| !is_kept(name));
-        let extra = listed.directories.iter().rev().filter(|name| !is_kept(name));
+        let touched: Vec<&PathBuf> =
+            differences.files().chain(&differences.others).filter(|name| !is_kept(name)).collect();
         let extra: Vec<&PathBuf> =
-            extra.filter(|name| !self.index.directories.contains(name.as_path())).collect();
-        let is_missing = |name: &StoredPath| !listed.directories.contains(&name.0);
-        if touched.is_empty() && extra.is_empty() && !self.index.directories.iter().any(is_missing)
-        {
+            differences.new_directories.iter().rev().filter(|name| !is_kept(name)).collect();
+        if touched.is_empty() && extra.is_empty() && differences.missing_directories.is_empty() {
             return Ok(());
         }
-        for name in &touched {
+        for name in touched {
             if let Some(place) = NoFollowPath::find(&self.location().join(name))? {
                 place.remove_all()?;
             }
@@ -132,18 +133,10 @@ impl PrivateCopy {
         self.try_pull().map(drop)
     }
 
-    /// The files whose stamp in the copy is not the one on record, and those that have gone.
-    fn touched(&self, listed: &Files) -> Vec<PathBuf> {
-        let mut names = Vec::new();
-        for (name, stat) in &listed.files {
-            let known = self.index.files.get(name.as_path()).map(|entry| entry.copy);
-            if known != Some(FileStamp::of(stat)) {
-                names.push(name.clone());
-            }
-        }
-        let gone = self.index.files.keys().filter(|name| !listed.files.contains_key(&name.0));
-        names.extend(gone.map(|name| name.0.clone()));
-        names
+    fn compare_copy(&self) -> io::Result<Differences> {
+        let copy = open_directory(CWD, self.location())?.ok_or(io::ErrorKind::NotFound)?;
+        let listed = Files::beneath(&copy.into(), checkouts_in(&self.path))?;
+        Ok(self.index.compare(&listed, |_, entry| Some(entry.copy)))
     }
 
     /// What the copy has, unless that is what was last brought in.
@@ -216,15 +209,12 @@ impl PrivateCopy {
         Ok(())
     }
 
-    fn remove_directories_not_in(&mut self, on_host: &BTreeSet<PathBuf>) -> io::Result<()> {
-        let gone = self.index.directories.iter().rev().filter(|name| !on_host.contains(&name.0));
-        for name in gone.cloned().collect::<Vec<_>>() {
-            if let Some(place) = NoFollowPath::find(&self.location().join(&name.0))? {
-                place.remove_if_empty();
-            }
-            self.index.directories.remove(&name);
-            self.index_has_changed = true;
+    fn remove_directory(&mut self, name: &Path) -> io::Result<()> {
+        if let Some(place) = NoFollowPath::find(&self.location().join(name))? {
+            place.remove_if_empty();
         }
+        self.index.directories.remove(name);
+        self.index_has_changed = true;
         Ok(())
     }
 }

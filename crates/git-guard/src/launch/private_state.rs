@@ -168,7 +168,7 @@ fn copy_hooks(
     let failed = || Refusal::io(format!("copy the hooks in {root:?}"));
     let on_host = crate::survey::walk::open_directory(rustix::fs::CWD, root);
     if let Some(directory) = on_host.map_err(|errno| failed()(errno.into()))? {
-        for name in Files::beneath(&directory.into(), None).map_err(failed())?.files.into_keys() {
+        for (name, _) in Files::beneath(&directory.into(), None).map_err(failed())?.files {
             let path = root.join(name);
             if !versions.contains_key(&path) {
                 // A relative link would lead nowhere from the copy.
