@@ -50,19 +50,28 @@ fn many_skills(scratch: &Scratch) -> Result<()> {
     commit_all(scratch, &plain)?;
     commit_all(scratch, &skilled)?;
 
-    let session_in = |project: &Path| time(scratch.airlock(&["run", "true"]).current_dir(project));
-    let first_without = session_in(&plain)?;
-    let first_with = session_in(&skilled)?;
+    println!("\n{SKILL_FILES} files under .claude/skills add, to a session's start and exit:");
+    for backend in ["namespaces", "landlock"] {
+        time_added(scratch, backend, &plain, &skilled)?;
+    }
+    Ok(())
+}
+
+fn time_added(scratch: &Scratch, backend: &str, plain: &Path, skilled: &Path) -> Result<()> {
+    let session_in = |project: &Path| {
+        time(scratch.airlock(&["run", "--backend", backend, "true"]).current_dir(project))
+    };
+    let first_without = session_in(plain)?;
+    let first_with = session_in(skilled)?;
     let mut without = Vec::new();
     let mut with = Vec::new();
     for _ in 0..ROUNDS {
-        without.push(session_in(&plain)?);
-        with.push(session_in(&skilled)?);
+        without.push(session_in(plain)?);
+        with.push(session_in(skilled)?);
     }
-    let added = median(with)?.saturating_sub(median(without)?);
-    println!("\n{SKILL_FILES} files under .claude/skills add, to a session's start and exit:");
-    println!("  {added:.2?} when warm (goal: under 200ms)");
-    println!("  {:.2?} to the project's first session", first_with.saturating_sub(first_without));
+    let warm = median(with)?.saturating_sub(median(without)?);
+    let first = first_with.saturating_sub(first_without);
+    println!("  {backend}: {warm:.2?} when warm (goal: under 200ms), {first:.2?} the first time");
     Ok(())
 }
 

@@ -118,6 +118,9 @@ impl<'a> HostFiles<'a> {
         judge: &mut Judge<'_, '_>,
         findings: &mut Findings,
     ) -> Result<(), Refusal> {
+        if self.has_its_stamp_from_launch(path) {
+            return Ok(());
+        }
         let is_covered = path.ancestors().any(|above| self.intact_covers.contains(above));
         if is_covered || self.journal.tracked_configs.contains(path) {
             return Ok(());
@@ -176,6 +179,12 @@ impl<'a> HostFiles<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Nearly every file has, so this is asked first, in the quickest way.
+    fn has_its_stamp_from_launch(&self, path: &Path) -> bool {
+        let Ok(stat) = rustix::fs::lstat(path) else { return false };
+        self.by_stamp.get(&FileStamp::of(&stat)).is_some_and(|known| *known == path)
     }
 
     /// No process can turn a file's time of change back, but moving its directory does not touch it.

@@ -3,7 +3,7 @@
 pub(crate) mod mounts;
 pub(crate) mod private_state;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use git_repo::{Config, GitDirs, Refs};
@@ -288,22 +288,26 @@ impl<'a> Launch<'a> {
     fn record_files(&mut self, journal: &mut Journal, found: &Found) -> Result<(), Refusal> {
         let last = Journal::load_closed(self.tree)?.unwrap_or_default();
         let blobs = self.tree.blobs()?;
-        let stored = blobs.names()?;
+        let stored = blobs.digests()?;
+        let mut reusable: HashMap<FileStamp, (&Path, Original)> = HashMap::new();
+        for (StoredPath(path), original) in &last.files {
+            if let Some(stamp) = original.stamp
+                && original.digest.is_none_or(|digest| stored.contains(&digest))
+            {
+                reusable.insert(stamp, (path, *original));
+            }
+        }
+        let mut files = Vec::new();
         let others = self.control.included.iter().chain(&self.control.removable);
         for path in found.files.keys().chain(others) {
             let stamp = rustix::fs::lstat(path).ok().map(|stat| FileStamp::of(&stat));
-            let known = last.files.get(&**path).filter(|known| {
-                let is_stored = known.digest.is_none_or(|digest| {
-                    stored.contains(std::ffi::OsStr::new(&digest.to_string()))
-                });
-                known.stamp.is_some() && known.stamp == stamp && is_stored
-            });
-            let original = match known {
-                Some(known) => Some(*known),
-                None => self.read_original(path)?,
+            let original = match stamp.and_then(|stamp| reusable.get(&stamp)) {
+                Some((known_path, known)) if known_path == path => Some(*known),
+                _ => self.read_original(path)?,
             };
-            journal.files.extend(original.map(|original| (StoredPath(path.clone()), original)));
+            files.extend(original.map(|original| (StoredPath(path.clone()), original)));
         }
+        journal.files.append(&mut BTreeMap::from_iter(files));
         if stored.len() > journal.files.len() || !self.outcome.new_blobs.is_empty() {
             blobs.keep_only(journal.files.values().filter_map(|original| original.digest))?;
         }

@@ -1,7 +1,6 @@
 //! The earlier bytes of watched files, each stored once under its digest.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use records::{Digest, Refusal};
@@ -17,9 +16,10 @@ impl Blobs {
         Self(directory)
     }
 
-    /// The name of each blob, which is its digest.
-    pub(crate) fn names(&self) -> Result<BTreeSet<OsString>, Refusal> {
-        Ok(self.0.names()?.into_iter().collect())
+    /// The digest of each blob, which is its name.
+    pub(crate) fn digests(&self) -> Result<HashSet<Digest>, Refusal> {
+        let names = self.0.names()?.into_iter().filter_map(|name| name.into_string().ok());
+        Ok(names.filter_map(|name| Digest::try_from(name).ok()).collect())
     }
 
     /// Stores `contents`. It does not wait for the disk.
@@ -46,12 +46,12 @@ impl Blobs {
     }
 
     pub(crate) fn keep_only(&self, wanted: impl Iterator<Item = Digest>) -> Result<(), Refusal> {
-        let mut unused = self.names()?;
+        let mut unused = self.digests()?;
         for digest in wanted {
-            unused.remove(&OsString::from(digest.to_string()));
+            unused.remove(&digest);
         }
-        for name in unused {
-            self.0.remove(name)?;
+        for digest in unused {
+            self.0.remove(digest.to_string())?;
         }
         Ok(())
     }

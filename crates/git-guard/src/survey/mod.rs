@@ -327,8 +327,13 @@ impl Found {
         Ok(())
     }
 
-    fn absorb(&mut self, other: Self) {
-        self.files.extend(other.files);
+    fn absorb(&mut self, mut other: Self) {
+        // A merge reads both maps once, which is the quicker way unless the other is far smaller.
+        if other.files.len() > self.files.len() / 16 {
+            self.files.append(&mut other.files);
+        } else {
+            self.files.extend(other.files);
+        }
         self.git_directories.extend(other.git_directories);
         self.skipped.extend(other.skipped);
         self.closed.extend(other.closed);
