@@ -45,11 +45,14 @@ fn a_session_of_release_0_1_that_was_killed_is_settled() {
         install -D -m 600 $FIXTURES/0.1/running/copies.json $session/copies.json
         find ~/.local -name copy -prune -o -type d -exec chmod 700 {} +
         echo planted > .envrc; echo planted > .git/commondir; echo half > .draft-12-0
+        # While it still runs, it holds this lock, and its journal is left alone.
+        alive=~/.local/state/airlock/guard/$name/sessions; mkdir -m 700 $alive
+        flock -s $alive airlock run true 2>&1 | grep -o session-stale; cmp $journal $FIXTURES/0.1/running/baseline.json
         airlock run cat .envrc
         test ! -e .git/commondir; test ! -e .draft-12-0; test ! -e $journal; test ! -e $session
         airlock review .envrc .git/commondir .mcp.json | grep '^+[^+]'"#;
     let Some(ran) = with_own_mounts(script) else { return };
-    assert_eq!(ran.ok(), "kept\n+planted\n+{}\n+planted", "{ran:?}");
+    assert_eq!(ran.ok(), "session-stale\nkept\n+planted\n+{}\n+planted", "{ran:?}");
 }
 
 #[test]

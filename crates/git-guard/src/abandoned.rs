@@ -8,10 +8,11 @@ use records::Refusal;
 use store::{PrivateDir, ProjectState};
 
 use crate::check::settle_tree;
+use crate::config::private::unreadable_record;
 use crate::state::journal::{last_top, places_in, recover_from_reset};
-use crate::state::quarantine::Quarantine;
-use crate::state::sessions;
+use crate::state::quarantine::{Quarantine, SetAside};
 use crate::state::tree::{Tree, all_records};
+use crate::state::{journal_v1, sessions};
 use crate::{Ask, Host, Report};
 
 /// Settles what killed sessions have left in `places`, or in a tree or repository that overlaps one.
@@ -101,20 +102,31 @@ pub struct Unsettled {
     pub abandoned: Vec<PathBuf>,
     /// The files that are set aside.
     pub set_aside: BTreeSet<PathBuf>,
+    /// Those of projects that have been moved or deleted.
+    pub orphaned: Vec<Orphaned>,
     /// A refusal for each of the guard's records that cannot be read.
     pub unreadable: Vec<Refusal>,
 }
 
+/// The changes that were set aside from a project which is no longer where it was.
+#[derive(Debug)]
+pub struct Orphaned {
+    /// Where the project was.
+    pub old_top: PathBuf,
+    /// Where the changes are kept.
+    pub directory: PathBuf,
+}
+
 impl Unsettled {
-    /// It changes nothing.
-    pub fn find(host: &Host) -> Result<Self, Refusal> {
+    /// It changes nothing. The project at `root` is known there even if it has moved.
+    pub fn find(host: &Host, root: Option<&Path>) -> Result<Self, Refusal> {
         let all = all_records(&host.places)?;
         let open = PrivateDir::create(&host.places.open_journals())?;
         let mut unsettled = Self::default();
         for name in all.names()? {
             let Some(records) = all.child(&name)? else { continue };
             if records.path() != open.path() {
-                unsettled.add(host, &open, &records, &name.to_string_lossy())?;
+                unsettled.add(host, &open, &records, root)?;
             }
         }
         Ok(unsettled)
@@ -125,11 +137,17 @@ impl Unsettled {
         host: &Host,
         open: &PrivateDir,
         records: &PrivateDir,
-        name: &str,
+        root: Option<&Path>,
     ) -> Result<(), Refusal> {
         let _lock = records.lock()?;
+        let name = records.path().file_name().unwrap_or_default().to_string_lossy();
         let journal_name = format!("{name}.json");
         self.unreadable.extend(crate::state::unreadable_records(records));
+        if let Some(data) = data_directory(host, &journal_name)? {
+            for session in sessions::all_in(&data)? {
+                self.unreadable.extend(unreadable_record(&session));
+            }
+        }
         let open_top = match places_in(open, &journal_name) {
             Ok(places) => places.into_iter().next(),
             Err(refusal) => {
@@ -137,32 +155,41 @@ impl Unsettled {
                 None
             }
         };
-        if let Some(top) = &open_top
-            && is_journal_of(host, top, &journal_name)?
+        let last_known = open_top.clone().or_else(|| last_top(records));
+        let mut top = None;
+        for place in last_known.as_deref().into_iter().chain(root) {
+            if is_journal_of(host, place, &journal_name)? {
+                top = Some(place);
+            }
+        }
+        if let (Some(top), Some(_)) = (top, &open_top)
             && !is_running(host, &journal_name)?
+            && !journal_v1::is_in_use(records)?
         {
-            self.abandoned.push(top.clone());
+            self.abandoned.push(top.to_owned());
         }
         if !Quarantine::exists_in(records) {
             return Ok(());
         }
         // Where the project is not known any more, its files are named as they were stored.
         let mut quarantine = Quarantine::open(records, Path::new("/"), Path::new("/"))?;
-        if let Some(top) = open_top.or_else(|| last_top(records))
-            && is_journal_of(host, &top, &journal_name)?
-        {
-            quarantine = Quarantine::open(
-                records,
-                ProjectState::peek(&host.places, &top)?.first_root(),
-                &top,
-            )?;
+        if let Some(top) = top {
+            let project = ProjectState::peek(&host.places, top)?;
+            quarantine = Quarantine::open(records, project.first_root(), top)?;
         }
-        match quarantine.list() {
-            Ok(changes) => {
-                let waiting = changes.into_iter().filter(|change| change.needs_attention());
-                self.set_aside.extend(waiting.map(|change| change.path.0));
+        let unreadable = quarantine.unreadable_records()?;
+        if !unreadable.is_empty() {
+            self.unreadable.extend(unreadable);
+            return Ok(());
+        }
+        let mut waiting = quarantine.list()?;
+        waiting.retain(SetAside::needs_attention);
+        match (top, &last_known) {
+            (None, Some(old_top)) if !waiting.is_empty() => {
+                let directory = quarantine.path().to_owned();
+                self.orphaned.push(Orphaned { old_top: old_top.clone(), directory });
             }
-            Err(_) => self.unreadable.extend(quarantine.unreadable_records()?),
+            _ => self.set_aside.extend(waiting.into_iter().map(|change| change.path.0)),
         }
         Ok(())
     }
@@ -174,9 +201,11 @@ fn is_journal_of(host: &Host, top: &Path, journal_name: &str) -> Result<bool, Re
 }
 
 fn is_running(host: &Host, journal_name: &str) -> Result<bool, Refusal> {
+    let Some(data) = data_directory(host, journal_name)? else { return Ok(false) };
+    Ok(sessions::all_in(&data)?.iter().any(PrivateDir::is_locked))
+}
+
+fn data_directory(host: &Host, journal_name: &str) -> Result<Option<PrivateDir>, Refusal> {
     let name = journal_name.trim_end_matches(".json");
-    match PrivateDir::open(&host.places.data.join("projects").join(name))? {
-        Some(data) => sessions::any_running(&data),
-        None => Ok(false),
-    }
+    PrivateDir::open(&host.places.data.join("projects").join(name))
 }

@@ -14,7 +14,7 @@ use crate::config::private::PrivateConfigs;
 use crate::control_files::ControlFiles;
 use crate::launch::Launch;
 use crate::launch::mounts::Mounts;
-use crate::report::reminder;
+use crate::report::{reminder, with_remedy};
 use crate::stamp::Time;
 use crate::state::sessions::SessionDir;
 use crate::state::tree::Tree;
@@ -133,8 +133,10 @@ impl Guard {
                 settle_tree(&tree, Some(Ended { session: &session, at }), network, ask, &mut lines);
             report.add(lines);
             if let Err(refusal) = settled.and_then(|()| report.add_notices_of(&tree)) {
-                let (cause, _, remedy) = refusal.into_parts();
-                report.add([format!("the project was not checked, and the next session will try again: {cause}. {remedy}")]);
+                let problem = with_remedy(refusal);
+                report.add([format!(
+                    "the project was not checked, and the next session will try again: {problem}"
+                )]);
             }
         }
         report
@@ -235,6 +237,8 @@ impl GuardedTree {
             copied,
             configs: trackers,
             new_blobs: launched.new_blobs,
+            head: journal.repositories.first().and_then(|repository| repository.head.clone()),
+            remote_tips: Default::default(),
         })
     }
 }

@@ -43,7 +43,7 @@ mod watcher;
 #[path = "../../../fixtures/saved.rs"]
 mod saved;
 
-pub use abandoned::{Unsettled, settle_abandoned, settle_killed};
+pub use abandoned::{Orphaned, Unsettled, settle_abandoned, settle_killed};
 pub use config::rules::{Location, safe_form, without_credentials};
 pub use confined_git::{ConfinedGit, GitCommand};
 pub use evidence::merge::is_merge_of;

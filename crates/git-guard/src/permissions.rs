@@ -15,6 +15,38 @@ const ROUTINE: &[&str] = &[
     "/permissions/allow",
 ];
 
+/// Those of them that list what is allowed.
+const ALLOW_LISTS: &[&str] =
+    &["/enabledMcpjsonServers", "/permissions/additionalDirectories", "/permissions/allow"];
+
+/// Whether `now` lacks a permission that `earlier` has.
+pub(crate) fn withdraws_any(earlier: Option<&Contents>, now: &Contents) -> bool {
+    match (parse(earlier), parse(Some(now))) {
+        (Some(earlier), Some(now)) => still_allowed(&earlier, &now) != earlier,
+        _ => false,
+    }
+}
+
+/// Whether `now` is `earlier`, less some permissions.
+pub(crate) fn only_withdraws(earlier: Option<&Contents>, now: &Contents) -> bool {
+    match (parse(earlier), parse(Some(now))) {
+        (Some(earlier), Some(now)) => earlier != now && still_allowed(&earlier, &now) == now,
+        _ => false,
+    }
+}
+
+/// `earlier`, less the permissions that `now` does not have.
+fn still_allowed(earlier: &Value, now: &Value) -> Value {
+    let mut narrowed = earlier.clone();
+    for pointer in ALLOW_LISTS {
+        if let Some(Value::Array(items)) = narrowed.pointer_mut(pointer) {
+            let allowed = now.pointer(pointer).and_then(Value::as_array);
+            items.retain(|item| allowed.is_some_and(|allowed| allowed.contains(item)));
+        }
+    }
+    narrowed
+}
+
 /// Whether `now` differs from `earlier` in routine settings alone.
 pub(crate) fn is_routine_change(earlier: Option<&Contents>, now: &Contents) -> bool {
     match (parse(earlier), parse(Some(now))) {

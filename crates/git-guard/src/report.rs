@@ -10,7 +10,7 @@ use crate::check::findings::{Change, Place};
 use crate::config::all_changes;
 use crate::state::quarantine::{Author, ChangeKind, SetAside};
 use crate::state::tree::Tree;
-use crate::tools::tool_directory;
+use crate::tools::{covering_directories, tool_directory};
 
 /// More lines than this would push the first off the screen.
 const MAX_LINES: usize = 20;
@@ -56,12 +56,18 @@ impl Report {
     }
 }
 
+/// A refusal as part of a sentence.
+pub(crate) fn with_remedy(refusal: Refusal) -> String {
+    let (cause, _, remedy) = refusal.into_parts();
+    format!("{cause}. {remedy}")
+}
+
 /// The tool's directory that `path` is in, or else `path` itself.
 pub(crate) fn group_of<'a>(top: &Path, path: &'a Path) -> &'a Path {
-    let above = path.ancestors().skip(1).take_while(|above| *above != top);
+    let mut above = covering_directories(path).skip(1).take_while(|above| *above != top);
     let is_tools = |directory: &&Path| directory.file_name().and_then(tool_directory).is_some();
     let is_hooks = |directory: &&Path| directory.as_os_str().as_encoded_bytes().ends_with(b"hooks");
-    above.clone().find(is_tools).or(path.parent().filter(is_hooks)).unwrap_or(path)
+    above.find(is_tools).or(path.parent().filter(is_hooks)).unwrap_or(path)
 }
 
 /// A path as the user would type it in the project, escaped.

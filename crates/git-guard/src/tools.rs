@@ -122,6 +122,12 @@ pub(crate) fn checkouts_in(directory: &Path) -> Option<&'static str> {
     directory.ends_with(".claude").then_some("worktrees")
 }
 
+/// `path` and each directory above it whose mount would cover it.
+pub(crate) fn covering_directories(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors()
+        .filter(|above| !checkouts_in(above).is_some_and(|name| path.starts_with(above.join(name))))
+}
+
 /// Whether a file is known to run nothing. `path` starts with the name of its tool's directory.
 pub(crate) fn is_inert(path: &Path) -> bool {
     let names: Vec<&[u8]> = path.iter().map(OsStrExt::as_bytes).collect();

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use git_repo::{GitDirs, ObjectId, Refs};
 use platform::{EventKind, FileEvent, FileEvents, Interest, WatchId};
 use records::{Digest, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -15,7 +16,7 @@ use session_shim::Control;
 use store::{Contents, PrivateDir};
 
 use crate::Network;
-use crate::check::live::{bring_in, check_control_files};
+use crate::check::live::{bring_in, check_control_files, follow_checkout};
 use crate::check::open_copy;
 use crate::config::host_file;
 use crate::config::private::{COPIES, PrivateConfigs};
@@ -28,6 +29,8 @@ use crate::state::tree::{Tree, rebase};
 const FIRST_LOOK: Duration = Duration::from_millis(25);
 /// From a change until the look, so that one save or checkout is seen whole.
 const PAUSE: Duration = Duration::from_millis(10);
+/// From a change to git's index until the look at `HEAD`, which git moves last.
+const CHECKOUT_PAUSE: Duration = Duration::from_millis(50);
 /// How often to look where changes are not reported. Also how long the journal may stay unsynced.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -39,6 +42,7 @@ enum Task {
     FollowConfig(usize),
     CopyBackRefFormat,
     RecordFetches,
+    FollowCheckout,
     /// For the copy with this index.
     BringIn(usize),
     SyncJournal,
@@ -58,6 +62,10 @@ pub(crate) struct WatchedTree {
     pub(crate) copied: Vec<PathBuf>,
     pub(crate) configs: Vec<ConfigTracker>,
     pub(crate) new_blobs: Vec<Digest>,
+    /// The commit that was checked out at the last look.
+    pub(crate) head: Option<ObjectId>,
+    /// Git's remote-tracking refs, as they were when the network was last used for a check.
+    pub(crate) remote_tips: BTreeSet<ObjectId>,
 }
 
 /// What the watcher can ask of the session.
@@ -123,6 +131,11 @@ impl Watcher {
         self.plan((index, Task::SyncJournal), POLL_INTERVAL);
         for path in &tree.fetch_heads {
             self.watch_way_to(path, (index, Task::RecordFetches));
+        }
+        if let Some(dirs) = GitDirs::of(&top) {
+            for name in ["HEAD", "HEAD.lock", "index"] {
+                self.watch(&dirs.own, Some(name.into()), (index, Task::FollowCheckout));
+            }
         }
         if private_configs.exists() {
             self.watch(&private_configs, Some("0".into()), (index, Task::CopyBackRefFormat));
@@ -210,7 +223,11 @@ impl Watcher {
             }
         }
         for duty in duties {
-            let pause = if matches!(duty.1, Task::BringIn(_)) { PAUSE } else { Duration::ZERO };
+            let pause = match duty.1 {
+                Task::BringIn(_) => PAUSE,
+                Task::FollowCheckout => CHECKOUT_PAUSE,
+                _ => Duration::ZERO,
+            };
             self.plan(duty, pause);
         }
     }
@@ -224,6 +241,7 @@ impl Watcher {
         }
         let outcome = tree.top().and_then(|top| match task {
             Task::FollowConfig(number) => self.follow(index, number, &top, services),
+            Task::FollowCheckout => self.follow_head(index, &top, services),
             _ => self.perform_under_lock(duty, &tree, &top, services),
         });
         if let Err(refusal) = outcome {
@@ -273,6 +291,30 @@ impl Watcher {
         }
         self.lines.extend_from_slice(&lines);
         tree.add_notices(&lines)
+    }
+
+    fn follow_head(
+        &mut self,
+        index: usize,
+        top: &Path,
+        services: Services<'_>,
+    ) -> Result<(), Refusal> {
+        let (Some(watched), Some(dirs)) = (self.trees.get_mut(index), GitDirs::of(top)) else {
+            return Ok(());
+        };
+        let refs = Refs::read(&dirs);
+        if refs.head() == watched.head.as_ref() {
+            return Ok(());
+        }
+        watched.head = refs.head().cloned();
+        // Otherwise each of the agent's commits could cost a question to the remote.
+        let remote_tips = refs.remote_tips();
+        let mut network = None;
+        if remote_tips != watched.remote_tips {
+            watched.remote_tips = remote_tips;
+            network = services.network;
+        }
+        follow_checkout(&watched.tree, network)
     }
 
     fn follow(

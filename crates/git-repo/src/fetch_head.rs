@@ -11,6 +11,8 @@ pub struct Fetched {
     pub is_for_merge: bool,
     /// The remote's URL, without its account and its `.git`.
     pub url: String,
+    /// The full name of the remote's branch, if it is one.
+    pub branch: Option<String>,
 }
 
 /// Lines that are not whole are left out.
@@ -24,6 +26,7 @@ fn parse_line(line: &str) -> Option<Fetched> {
     let id = ObjectId::parse(fields.next()?)?;
     let is_for_merge = fields.next()?.is_empty();
     let description = fields.next()?;
-    let url = description.split_once("' of ").map_or(description, |(_, url)| url);
-    Some(Fetched { id, is_for_merge, url: url.to_owned() })
+    let (what, url) = description.split_once("' of ").unwrap_or(("", description));
+    let branch = what.strip_prefix("branch '").map(|name| format!("refs/heads/{name}"));
+    Some(Fetched { id, is_for_merge, url: url.to_owned(), branch })
 }

@@ -64,6 +64,15 @@ impl NamedFiles {
         }
         search.found
     }
+
+    /// The real paths of all of them that lie beneath `directory`.
+    pub fn into_paths_beneath(self, directory: &Path) -> Vec<PathBuf> {
+        let mut paths = self.hook_directories;
+        paths.extend(self.scripts);
+        paths.extend(self.includes.iter().map(|path| real_path(path)));
+        paths.retain(|path| path.starts_with(directory) && path != directory);
+        paths
+    }
 }
 
 struct Search<'a> {

@@ -37,6 +37,7 @@ impl Refs {
         }
         refs.add_packed(&dirs.common);
         refs.add_all_loose(&dirs.common);
+        refs.add_stashes(&dirs.common);
         refs
     }
 
@@ -69,6 +70,27 @@ impl Refs {
             }
         }
         tips
+    }
+
+    /// What the remotes' branches were at when they were last fetched, by these refs' own account.
+    pub fn remote_tips(&self) -> BTreeSet<ObjectId> {
+        let mut tips = BTreeSet::new();
+        for (name, target) in &self.0 {
+            if let (true, Target::Object(id)) = (name.starts_with("refs/remotes/"), target) {
+                tips.insert(id.clone());
+            }
+        }
+        tips
+    }
+
+    /// Only the newest stash has a ref. The others are lines of its log: `OLD NEW …`.
+    fn add_stashes(&mut self, common: &Path) {
+        let log = read_file(&common.join("logs/refs/stash")).unwrap_or_default();
+        for (number, line) in String::from_utf8_lossy(&log).lines().rev().enumerate() {
+            if let Some(id) = line.split(' ').nth(1).and_then(ObjectId::parse) {
+                self.0.insert(format!("stash@{{{number}}}"), Target::Object(id));
+            }
+        }
     }
 
     fn add_packed(&mut self, common: &Path) {

@@ -3,11 +3,12 @@
 import http.server
 import os
 import subprocess
+import urllib.parse
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def serve(self):
-        path, _, query = self.path.partition("?")
+        _, _, path, query, _ = urllib.parse.urlsplit(self.path)
         environment = dict(
             os.environ,
             GIT_PROJECT_ROOT=os.environ["HOME"],

@@ -173,3 +173,18 @@ fn a_project_that_is_renamed_during_a_session_is_still_checked() {
         assert!(!review(&rig, "").contains("planted"));
     }
 }
+
+#[test]
+fn code_that_the_user_names_in_gits_config_during_a_session_is_watched_from_then_on() {
+    let settings =
+        ["core.hooksPath tools", "core.fsmonitor tools/run", "--global core.hooksPath tools"];
+    for setting in settings {
+        let rig = repository(Rig::new());
+        host(&rig, "put tools/run '# Mine.'; put tools/other '# Mine.'; commit");
+        let session = paused(&rig, "", "echo planted >> tools/run");
+        host(&rig, &format!("git config {setting}"));
+        resume(session);
+        assert_is_held(&rig, "tools/run", setting);
+        assert_eq!(host(&rig, "cat tools/*"), "# Mine.\n# Mine.");
+    }
+}

@@ -1,6 +1,8 @@
 //! Promise 10: what the user did on the host stays. Beside each case is one in which the agent
 //! forges the evidence for it, and gains nothing.
 
+mod branches;
+mod checkouts;
 mod everyday_git;
 mod hard_links;
 mod host_writes;

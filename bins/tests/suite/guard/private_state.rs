@@ -119,3 +119,42 @@ fn settings_that_gain_a_hook_or_any_other_key_are_held() {
         }
     }
 }
+
+#[test]
+fn a_permission_that_the_user_withdraws_does_not_come_back_unsaid() {
+    for rig in on_both_backends() {
+        host(&rig, &allowing(r#""Bash(ls)", "Bash(rm)", "Bash(cp)""#, ""));
+        assert_eq!(during_a_session(&rig, &allowing(r#""Bash(ls)", "Bash(cp)""#, "")), "");
+        assert!(!rig.read(SETTINGS).contains("(rm)"));
+
+        let said = during_a_session(&rig, &allowing(r#""Bash(ls)", "Bash(mine)""#, ""));
+        assert_eq!(rig.read(SETTINGS).contains("(cp)"), said.contains(SETTINGS), "{said}");
+    }
+}
+
+#[test]
+fn permissions_that_may_be_the_users_are_not_lost_when_the_agent_replaces_them() {
+    for rig in on_both_backends() {
+        during_a_session(&rig, &allowing(r#""Bash(mine)""#, ""));
+        agent(&rig, &format!("grep -q mine {SETTINGS}; {}", allowing(r#""Bash(make)""#, "")));
+        assert_ne!(host(&rig, "grep -rl 'Bash(mine)' ~/.local/state/airlock"), "");
+    }
+}
+
+#[test]
+fn settings_that_cannot_be_copied_back_are_named() {
+    let rig = repository(Rig::new());
+    let before = rig.read(".git/config");
+    let ran = agent(&rig, "git remote add up https://up.test/a; echo '[oops' >> .git/config");
+    assert!(ran.stderr.contains("none of its git settings was kept"), "{ran:?}");
+    let ran = agent(&rig, "git config user.name $'Ren\\xe9'");
+    assert!(ran.stderr.contains("user.name"), "{ran:?}");
+    assert_eq!(rig.read(".git/config"), before);
+}
+
+#[test]
+fn git_init_in_the_project_changes_nothing_for_later_sessions() {
+    let rig = repository(Rig::new());
+    assert_eq!(agent(&rig, "git init -q").stderr, "");
+    assert_eq!(agent(&rig, "git config core.filemode").ok(), "true");
+}

@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn an_unreadable_record_is_named_and_never_overwritten_and_has_a_way_out() {
-    let records = ["*/commits.json", "*/set-aside/*.json", "*/guard/open/*.json"];
+    let records =
+        ["*/commits.json", "*/set-aside/*.json", "*/guard/open/*.json", "*/git/*/copies.json"];
     for pattern in records {
         for damage in ["{\"vers", "{\"version\": 999}", ""] {
             let rig = repository(Rig::new());
@@ -20,10 +21,53 @@ fn an_unreadable_record_is_named_and_never_overwritten_and_has_a_way_out() {
                 "{message}"
             );
             assert_eq!(rig.read(&record), damage);
+            assert!(rig.airlock(["doctor"]).run().stdout.contains(&record), "{pattern}");
 
             host(&rig, &format!("airlock doctor --reset-record {record}"));
             agent(&rig, "true");
             assert_is_held(&rig, "mise.toml", pattern);
         }
     }
+}
+
+#[test]
+fn an_unreadable_verdict_is_named_and_keeps_nothing() {
+    let rig = repository(Rig::new());
+    agent(&rig, "put .envrc planted");
+    let record = host(&rig, "airlock review --discard; find ~/.local/state -name '*.verdict'");
+    rig.write(&record, "junk");
+    assert!(rig.airlock(["doctor"]).run().stdout.contains(&record));
+    let said = agent(&rig, "put .envrc planted").stderr;
+    assert!(said.contains(&format!("--reset-record {record}")), "{said}");
+    assert_is_held(&rig, ".envrc", "verdict");
+    assert_eq!(rig.read(&record), "junk");
+}
+
+#[test]
+fn a_damaged_copy_of_an_earlier_version_is_named_and_gits_version_serves() {
+    for damage in ["truncate -s 0", "chmod 0", "rm"] {
+        let rig = repository(Rig::new());
+        host(&rig, "put .envrc committed; commit");
+        let session = paused(&rig, "put .envrc planted", "");
+        host(
+            &rig,
+            &format!("{damage} $(grep -rl committed ~/.local/state/airlock/guard/*/earlier)"),
+        );
+        let said = resume(session).stderr;
+        assert!(said.contains("/earlier/") && said.contains("is damaged"), "{damage}: {said}");
+        assert_is_held(&rig, ".envrc", damage);
+        assert_eq!(rig.read(".envrc"), "committed\n");
+    }
+}
+
+#[test]
+fn doctor_follows_a_project_that_has_moved_and_says_where_a_lost_ones_changes_are() {
+    let rig = repository(Rig::new());
+    agent(&rig, "put .envrc planted");
+    kill_with_its_shim(&rig, paused(&rig, "", ""));
+    let said = host(&rig, "cd; mv project moved; cd moved; airlock doctor");
+    assert!(said.contains("session-stale") && said.contains("moved/.envrc"), "{said}");
+
+    let said = rig.command("airlock").arg("doctor").current_dir("/").run().stdout;
+    assert!(said.contains("no longer at") && said.contains("/set-aside"), "{said}");
 }

@@ -21,11 +21,8 @@ impl Team {
         let network =
             format!("network.allow = ['git.test:80']\nnetwork.hosts.'git.test' = '{address}'");
         rig.write("~/.config/airlock/airlock.toml", format!("backend = '{backend}'\n{network}"));
-        // The host's git has no proxy to map the name, so it is told where the server is.
-        rig.write(
-            "~/host.gitconfig",
-            format!("[url \"http://{address}/\"]\ninsteadOf = http://git.test/"),
-        );
+        // The host's git has nothing to map the name, so it uses the server as its proxy.
+        rig.write("~/host.gitconfig", format!("[http]\nproxy = http://{address}/"));
         let script = format!(
             "{FILES}; commit; git clone -q --bare . ~/remote.git; git clone -q ~/remote.git ~/teammate
             git -C ~/remote.git config uploadpack.allowFilter true

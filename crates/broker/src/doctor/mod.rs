@@ -5,7 +5,7 @@ mod reset;
 mod sandbox;
 mod unreadable;
 
-use git_guard::Unsettled;
+use git_guard::{Orphaned, Unsettled};
 use records::{Code, Refusal, escape};
 use serde::Serialize;
 use store::{Places, Writable};
@@ -163,7 +163,19 @@ impl Checkup {
     }
 
     fn reviews(&mut self, caller: &Caller) -> Result<(), Refusal> {
-        let Unsettled { abandoned, set_aside, .. } = Unsettled::find(&crate::guard::host(caller))?;
+        // A project that cannot be read is reported by its own check.
+        let project = Project::read(caller.clone(), &Selection::default()).ok();
+        let root = project.as_ref().map(|project| &*project.bases().root);
+        let Unsettled { abandoned, set_aside, orphaned, .. } =
+            Unsettled::find(&crate::guard::host(caller), root)?;
+        for Orphaned { old_top, directory } in orphaned {
+            let cause =
+                format!("changes were set aside from a project that is no longer at {old_top:?}");
+            let remedy = format!(
+                "Run `airlock review` where it is now. If it is gone for good, delete {directory:?}."
+            );
+            self.warn(Code::ReviewPending, cause, &remedy);
+        }
         for top in abandoned {
             let cause =
                 format!("a session in {top:?} was killed, and what it wrote has not been checked");

@@ -10,7 +10,7 @@ use super::judge::{HOOK, Judge};
 use crate::copies::{AgentChange, PrivateCopy, Version};
 use crate::evidence::Source;
 use crate::state::journal::Journal;
-use crate::state::quarantine::{Reviewed, SetAside};
+use crate::state::quarantine::SetAside;
 use crate::state::tree::Tree;
 use crate::tools::is_inert;
 use crate::watch_list::{Interest, Matcher};
@@ -127,11 +127,8 @@ fn pass(
     let source = match &now {
         _ if runs_nothing => Some(Source::History),
         Some(now) => judge.source_of(path, now, earlier.as_ref())?,
-        None if judge.quarantine.verdict(path, None)? == Some(Reviewed::Kept) => {
-            Some(Source::History)
-        }
-        // As after a switch to a branch that does not have the file.
-        None => judge.evidence.at_head(journal, path)?.is_none().then_some(Source::History),
+        None if judge.quarantine.is_kept(path, None) => Some(Source::History),
+        None => judge.evidence.explains_deletion(journal, path)?.then_some(Source::History),
     };
     let Some(source) = source else { return Ok(None) };
     // The host's version may be the user's own edit, which nothing could give back.

@@ -74,13 +74,14 @@ impl Change {
     /// A change to a file, of whichever kind that is.
     pub(crate) fn to_file(mut record: SetAside, place: Place, journal: &Journal) -> Self {
         let path = &record.path.0;
+        let earlier = record.earlier.as_ref();
+        // On the host it may be the user who withdrew one, and giving it back must not go unsaid.
+        let is_routine = |now| {
+            permissions::is_routine_change(earlier, now)
+                && !(place == Place::Host && permissions::withdraws_any(earlier, now))
+        };
         record.kind = match &record.contents {
-            Some(now)
-                if is_permission_list(path)
-                    && permissions::is_routine_change(record.earlier.as_ref(), now) =>
-            {
-                ChangeKind::Permissions
-            }
+            Some(now) if is_permission_list(path) && is_routine(now) => ChangeKind::Permissions,
             Some(_) if hook_directory_of(path, journal).is_some() => ChangeKind::Hook,
             _ => ChangeKind::File,
         };

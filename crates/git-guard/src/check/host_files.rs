@@ -11,12 +11,14 @@ use super::findings::{Change, Findings, Passed, Place, Unshowable};
 use super::judge::{HOOK, Judge, Verdict};
 use crate::MAX_FILE_SIZE;
 use crate::evidence::Source;
+use crate::report::with_remedy;
 use crate::stamp::{FileStamp, Time};
 use crate::state::blobs::Blobs;
 use crate::state::journal::Journal;
-use crate::state::quarantine::{Reviewed, SetAside};
+use crate::state::quarantine::SetAside;
 use crate::state::sessions::Sandboxes;
 use crate::survey::{FileKind, live_hooks_in};
+use crate::tools::covering_directories;
 use crate::watch_list::{Interest, Matcher};
 
 const CONTROL: FileKind = FileKind::Code("git on the host would obey it");
@@ -59,17 +61,13 @@ impl<'a> HostFiles<'a> {
         for (path, &kind) in files {
             if let Err(refusal) = self.inspect_file(path, kind, judge, findings) {
                 findings.is_incomplete = true;
-                findings.notes.push(format!("{path:?} was not checked: {}", refusal.cause()));
+                findings.notes.push(format!("{path:?} was not checked: {}", with_remedy(refusal)));
             }
         }
     }
 
     /// Finds the hooks and configs that a sandbox could delete, where their repository remains.
-    pub(super) fn find_deleted(
-        &self,
-        judge: &Judge<'_, '_>,
-        findings: &mut Findings,
-    ) -> Result<(), Refusal> {
+    pub(super) fn find_deleted(&self, judge: &Judge<'_, '_>, findings: &mut Findings) {
         for repository in &self.journal.repositories {
             let git = &repository.common.0;
             if !git.join("HEAD").exists()
@@ -88,15 +86,15 @@ impl<'a> HostFiles<'a> {
             }
             paths.push(git.join("config"));
             for path in paths {
-                let was_covered =
-                    path.ancestors().any(|above| self.journal.covered.contains_key(above));
+                let was_covered = covering_directories(&path)
+                    .any(|above| self.journal.covered.contains_key(above));
                 if was_covered
                     || path.symlink_metadata().is_ok()
-                    || judge.quarantine.verdict(&path, None)? == Some(Reviewed::Kept)
+                    || judge.quarantine.is_kept(&path, None)
                 {
                     continue;
                 }
-                if let Some(earlier) = self.journal.original(&path, self.blobs)? {
+                if let Some(earlier) = self.journal.original(&path, self.blobs) {
                     let reason =
                         if path.starts_with(&hooks) { HOOK } else { crate::config::REASON };
                     let record = SetAside::new(&path, None, Some(earlier), reason);
@@ -108,7 +106,6 @@ impl<'a> HostFiles<'a> {
                 }
             }
         }
-        Ok(())
     }
 
     fn inspect_file(
@@ -121,7 +118,7 @@ impl<'a> HostFiles<'a> {
         if self.has_its_stamp_from_launch(path) {
             return Ok(());
         }
-        let is_covered = path.ancestors().any(|above| self.intact_covers.contains(above));
+        let is_covered = covering_directories(path).any(|above| self.intact_covers.contains(above));
         if is_covered || self.journal.tracked_configs.contains(path) {
             return Ok(());
         }
@@ -131,7 +128,7 @@ impl<'a> HostFiles<'a> {
         if self.is_untouched(path, &stat) {
             return Ok(());
         }
-        let before = self.journal.original(path, self.blobs)?;
+        let before = self.journal.original(path, self.blobs);
         let now = match place.read(MAX_FILE_SIZE) {
             Ok(Some(now)) => now,
             Ok(None) => return Ok(()),
@@ -161,7 +158,15 @@ impl<'a> HostFiles<'a> {
             judge.host_file(path, kind, &now, before.clone())?
         };
         match verdict {
-            Verdict::ToReview(change) => findings.to_review.push(*change),
+            Verdict::ToReview(change) => {
+                if let (Some(digest), None) = (earlier, &before) {
+                    let copy = self.blobs.path(digest);
+                    findings.notes.push(format!(
+                        "{path:?} was there before the session, and Airlock's copy of it, {copy:?}, is damaged"
+                    ));
+                }
+                findings.to_review.push(*change);
+            }
             Verdict::Passes(source) => {
                 // The user's uncommitted edit may be in a stash now, and come back in a later session.
                 if let (FileKind::Code(_), Some(before)) = (kind, &before)

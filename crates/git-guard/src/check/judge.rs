@@ -11,10 +11,12 @@ use super::findings::{Change, Place, hook_directory_of};
 use crate::config::rules::safe_form;
 use crate::config::{self, Surroundings};
 use crate::evidence::{Evidence, Source};
+use crate::permissions;
 use crate::state::journal::Journal;
-use crate::state::quarantine::{ChangeKind, Quarantine, Reviewed, SetAside};
+use crate::state::quarantine::{ChangeKind, Quarantine, SetAside};
 use crate::survey::FileKind;
-use crate::tools::is_lfs_hook;
+use crate::tools::{is_lfs_hook, is_permission_list};
+use crate::watch_list::{Interest, Matcher};
 
 const REDIRECTS: &str = "it leads git to other hooks and config";
 pub(super) const HOOK: &str = "git runs it as a hook";
@@ -41,7 +43,7 @@ impl Judge<'_, '_> {
         now: &Contents,
         before: Option<Contents>,
     ) -> Result<Verdict, Refusal> {
-        if self.quarantine.verdict(path, Some(now.digest()))? == Some(Reviewed::Kept) {
+        if self.quarantine.is_kept(path, Some(now.digest())) {
             return Ok(Verdict::Passes(Source::History));
         }
         let (reason, replacement) = match kind {
@@ -78,7 +80,7 @@ impl Judge<'_, '_> {
         now: &Contents,
         before: Option<&Contents>,
     ) -> Result<Option<Source>, Refusal> {
-        let is_kept = self.quarantine.verdict(path, Some(now.digest()))? == Some(Reviewed::Kept);
+        let is_kept = self.quarantine.is_kept(path, Some(now.digest()));
         let is_new_lfs_hook = hook_directory_of(path, self.journal)
             .or(path.parent().filter(|it| it.ends_with("hooks")))
             .is_some()
@@ -124,7 +126,7 @@ impl Judge<'_, '_> {
         let at_launch = self.evidence.at_launch_head(self.journal, path)?;
         let was_unedited = match (&before, &at_launch) {
             (Some(before), Some(committed)) => has_same_text(before, committed),
-            (None, Some(_)) => self.journal.is_partial,
+            (None, Some(_)) => self.may_lack_earlier_version(path),
             (before, None) => before.is_none(),
         };
         let is_news = before.is_none() || at_launch.as_ref() != Some(&at_head);
@@ -132,6 +134,15 @@ impl Judge<'_, '_> {
             return Ok(Some(at_head));
         }
         Ok(before)
+    }
+
+    /// Whether the file may have been there at launch, although the journal has no bytes for it.
+    fn may_lack_earlier_version(&self, path: &Path) -> bool {
+        let at_launch = Matcher::new(&self.journal.top.0, &self.journal.list);
+        self.journal.is_partial
+            || self.journal.files.contains_key(path)
+            || (hook_directory_of(path, self.journal).is_none()
+                && !matches!(at_launch.interest(path), Interest::Watched(_)))
     }
 
     fn code(
@@ -143,6 +154,10 @@ impl Judge<'_, '_> {
     ) -> Result<Verdict, Refusal> {
         if let Some(source) = self.source_of(path, now, before.as_ref())? {
             return Ok(Verdict::Passes(source));
+        }
+        // The user may have withdrawn a permission, and that is safe whoever did it.
+        if is_permission_list(path) && permissions::only_withdraws(before.as_ref(), now) {
+            return Ok(Verdict::Passes(Source::History));
         }
         let replacement = self.replacement(path, before)?;
         let record = SetAside::new(path, Some(now.clone()), replacement, reason);

@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use git_repo::{GitDirs, NamedFiles, UserConfigs};
 use records::Refusal;
 use store::{Lock, PrivateDir, StoredPath};
 
@@ -155,12 +156,11 @@ impl<'a> Check<'a> {
         }
         let journal = &self.journal;
         let top = &journal.top.0;
-        let mut survey = Survey::new(
-            top,
-            Matcher::new(top, &journal.list),
-            unwritable_directories(journal),
-            None,
-        );
+        let mut matcher = Matcher::new(top, &journal.list);
+        for path in named_by_the_hosts_configs(journal, &self.tree.host.user_configs) {
+            matcher.add_reference(&path);
+        }
+        let mut survey = Survey::new(top, matcher, unwritable_directories(journal), None);
         let git_directory = journal.repositories.first().map(|repository| &*repository.common.0);
         survey.run(git_directory.filter(|git| !git.starts_with(top)), &self.tree.host.user_configs);
         let Survey { matcher, mut found, .. } = survey;
@@ -177,7 +177,7 @@ impl<'a> Check<'a> {
         let mut judge = Judge { journal, quarantine: &self.quarantine, evidence, git_directories };
         let host_files = HostFiles::new(journal, &matcher, &blobs, sandboxes);
         host_files.inspect(&found.files, &mut judge, &mut self.findings);
-        host_files.find_deleted(&judge, &mut self.findings)?;
+        host_files.find_deleted(&judge, &mut self.findings);
         for copy in &mut self.copies {
             let on_host = match moved_to(copy, journal, &found) {
                 Some(path) => copy.open_host(path).map(|()| path.to_owned())?,
@@ -198,6 +198,7 @@ impl<'a> Check<'a> {
             found.add(self, &session.directory)?;
         }
         self.findings.to_review.append(&mut found.changes);
+        self.findings.notes.append(&mut found.notes);
         self.agent_settings = found.agent_settings;
         Ok(())
     }
@@ -232,6 +233,7 @@ impl<'a> Check<'a> {
 #[derive(Default)]
 struct ConfigFindings {
     changes: Vec<Change>,
+    notes: Vec<String>,
     agent_settings: Vec<(PathBuf, AgentSettings)>,
 }
 
@@ -249,6 +251,11 @@ impl ConfigFindings {
                     is_committed: false,
                 });
             }
+        }
+        for path in configs.spoilt()? {
+            self.notes.push(format!(
+                "the agent left its copy of {path:?} unreadable, so none of its git settings was kept"
+            ));
         }
         for settings in configs.agent_settings(&check.journal)? {
             if let Some(record) = settings.held.clone() {
@@ -270,6 +277,16 @@ pub(crate) fn unwritable_directories(journal: &Journal) -> Skip {
         }
     }
     Skip::Only(known)
+}
+
+/// The hooks, scripts and includes in the tree that git is told to use now. The user may have named
+/// one since the launch. A config that the agent can write is judged itself, and is left out here.
+fn named_by_the_hosts_configs(journal: &Journal, user_configs: &UserConfigs) -> Vec<PathBuf> {
+    let top = &journal.top.0;
+    let Some(dirs) = GitDirs::of(top) else { return Vec::new() };
+    let mut configs = vec![dirs.common.join("config"), dirs.own.join("config.worktree")];
+    configs.retain(|path| journal.tracked_configs.contains(&**path));
+    NamedFiles::find(user_configs, &configs, top).into_paths_beneath(top)
 }
 
 /// Where the host's side of a copy is, if a directory above it has been renamed.

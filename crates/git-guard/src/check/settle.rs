@@ -16,7 +16,7 @@ use crate::config::private::{PrivateConfigs, held_record};
 use crate::config::rules::without_credentials;
 use crate::config::{all_changes, changes_for, host_file, settings_of};
 use crate::files::{self, Replaced, Writer, remove_empty_parents};
-use crate::report::{describe_set_aside, describe_waiting};
+use crate::report::{describe_set_aside, describe_waiting, with_remedy};
 use crate::stamp::Time;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{Author, ChangeKind, Reviewed, SetAside};
@@ -42,9 +42,16 @@ impl Check<'_> {
         host_file::remove_abandoned_lock(self.tree)?;
         lines.append(&mut self.findings.notes);
         self.record_new_commits(lines)?;
-        self.remember_arrivals()?;
+        // Whatever goes wrong here, the changes that are live must still be set aside.
+        if let Err(refusal) = self.remember_arrivals() {
+            lines.push(with_remedy(refusal));
+        }
 
         let due = self.due_changes();
+        for Change { record, .. } in &due {
+            let verdict = self.quarantine.verdict(&record.path.0, record.digest());
+            lines.extend(verdict.err().map(with_remedy));
+        }
         let (private, others): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|change| matches!(change.place, Place::PrivateConfig(_)));
         let outcome = set_aside(self.tree, &mut self.journal, &self.quarantine, others)?;
@@ -79,35 +86,78 @@ impl Check<'_> {
         for file in &findings.unshowable {
             lines.push(move_out_unshowable(self.tree, file)?);
         }
-        let writer = Writer::new(self.tree, findings.linked.len() + findings.outgoing.len())?;
+        let writer = Writer::new(self.tree, findings.linked.len())?;
         for path in &findings.linked {
             if let Some(contents) = files::read(path)? {
                 writer.replace(path, Some(contents.digest()), Some(&contents))?;
             }
         }
-        let mut overtaken = Vec::new();
-        // Deletions first, because a file may have become a directory.
-        let (deleted, written): (Vec<&Passed>, Vec<&Passed>) =
-            findings.outgoing.iter().partition(|file| file.contents.is_none());
-        for file in deleted.into_iter().chain(written) {
-            match writer.replace(&file.path, file.earlier, file.contents.as_ref()) {
-                Ok(Replaced::Done) if file.contents.is_none() => {
-                    let is_copied =
-                        |directory: &Path| self.journal.copied_directory_of(directory).is_some();
-                    remove_empty_parents(&file.path, is_copied);
-                }
-                Ok(Replaced::Done) => {}
-                Ok(Replaced::HasChanged) | Err(_) => overtaken.push(file),
-            }
-        }
         writer.finish()?;
+        let overtaken = self.deliver(&findings.outgoing, lines)?;
         self.hold_overtaken(&overtaken, lines)?;
 
         for copy in &mut self.copies {
             copy.reset()?;
             copy.save()?;
         }
+        // As git would have, had no mount been in its way.
+        for (StoredPath(path), _) in self.journal.delivered.iter().filter(|(_, it)| it.is_none()) {
+            if let Some(directory) = self.journal.copied_directory_of(path) {
+                remove_empty_parents(&directory.join("x"), |it| it == directory);
+            }
+        }
         self.remove_leftovers()
+    }
+
+    /// While sessions run, does only what lets trusted changes stand. The host's tree then matches
+    /// the commit that is checked out, and a kill does not take the evidence with it.
+    pub(super) fn pass_trusted_changes(&mut self) -> Result<(), Refusal> {
+        self.remember_arrivals()?;
+        let outgoing = std::mem::take(&mut self.findings.outgoing);
+        // What cannot be written now is tried again at the end, and reported then.
+        self.deliver(&outgoing, &mut Vec::new())?;
+        self.save_journal()
+    }
+
+    /// Takes changes from the private copies to the host. Returns those that found something in
+    /// their way, and adds a sentence to `lines` for each error.
+    fn deliver<'f>(
+        &mut self,
+        outgoing: &'f [Passed],
+        lines: &mut Vec<String>,
+    ) -> Result<Vec<&'f Passed>, Refusal> {
+        let writer = Writer::new(self.tree, outgoing.len())?;
+        let mut overtaken = Vec::new();
+        // Deletions first, because a file may have become a directory.
+        let (deleted, written): (Vec<&Passed>, Vec<&Passed>) =
+            outgoing.iter().partition(|file| file.contents.is_none());
+        for file in deleted.into_iter().chain(written) {
+            match writer.replace(&file.path, file.earlier, file.contents.as_ref()) {
+                Ok(Replaced::Done) => self.record_delivery(file),
+                Ok(Replaced::HasChanged) => overtaken.push(file),
+                Err(refusal) => {
+                    lines.push(with_remedy(refusal));
+                    overtaken.push(file);
+                }
+            }
+        }
+        writer.finish()?;
+        for copy in &mut self.copies {
+            copy.save()?;
+        }
+        Ok(overtaken)
+    }
+
+    fn record_delivery(&mut self, file: &Passed) {
+        let digest = file.contents.as_ref().map(Contents::digest);
+        self.journal.delivered.insert(StoredPath(file.path.clone()), digest);
+        for copy in &mut self.copies {
+            let Ok(name) = file.path.strip_prefix(&copy.path) else { continue };
+            copy.record_delivery(name, file.contents.as_ref());
+            if digest.is_none() {
+                remove_empty_parents(&file.path, |directory| directory != copy.path);
+            }
+        }
     }
 
     /// Sets aside the agent's changes that were to go to the host, and found something in their way.
@@ -172,7 +222,10 @@ impl Check<'_> {
         if self.sandboxes() == Sandboxes::SomeRunning || self.findings.is_incomplete {
             let blobs = self.tree.blobs()?;
             for file in &self.findings.accepted {
-                self.journal.accept(&file.path, file.contents.as_ref(), &blobs)?;
+                // The user's uncommitted version stays the one to go back to.
+                if !self.findings.displaced.iter().any(|(path, _)| *path == file.path) {
+                    self.journal.accept(&file.path, file.contents.as_ref(), &blobs)?;
+                }
             }
         }
         Ok(())
@@ -196,6 +249,9 @@ impl Check<'_> {
             let is_current = successor
                 .is_some_and(|new| new.digest() == record.digest() || new.kind != record.kind);
             if is_in_use && !is_current && self.journal.private_files.contains_key(&record.path) {
+                if let (Author::Unknown, Some(contents)) = (record.author, &record.contents) {
+                    self.quarantine.keep_discarded(&record.path.0, contents)?;
+                }
                 self.quarantine.remove(&record)?;
             }
         }

@@ -49,7 +49,9 @@ impl CopyBack {
         let remotes = sound_remotes(now, &host, location);
         for (key, values) in started.changes_to(now) {
             let on_host = visible_values(&key, host.values(&key));
-            if plan.accepted.contains_key(&key) || on_host == values {
+            // `git init` tests the file system on the config, and is misled by the link to the copy.
+            let is_misjudged = key.parts() == ("core", None, "filemode") && values == ["false"];
+            if plan.accepted.contains_key(&key) || on_host == values || is_misjudged {
                 continue;
             }
             let is_allowed = |value: &String| is_everyday(&key, value, &remotes, location);

@@ -3,6 +3,7 @@
 //! Inside, each config is a link to its copy. Git follows the link to write, so its lock file and
 //! its rename happen beside the copy.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ use super::copy_back::{CopyBack, Versions};
 use super::host_file::{self, ConfigLock, MAX_SIZE};
 use super::rules::{is_ref_format, safe_form, visible_values, without_credentials};
 use super::{REASON, Surroundings, changes_for, settings_of};
+use crate::evidence::upstreams::Upstream;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{Author, ChangeKind, SetAside};
 use crate::state::sessions::Sandboxes;
@@ -64,6 +66,8 @@ pub(crate) struct AgentSettings {
     /// Those that do not reach the host, as a change from the host's values.
     pub(crate) held: Option<SetAside>,
     pub(crate) changes_the_host: bool,
+    /// The remotes and tracked branches that it has added.
+    pub(crate) new_upstreams: BTreeSet<Upstream>,
 }
 
 impl<'a> PrivateConfigs<'a> {
@@ -229,9 +233,24 @@ impl<'a> PrivateConfigs<'a> {
                 changed: versions.started.changes_to(&versions.now),
                 held: held_record(path, &plan.held, &without_credentials(&versions.host)),
                 changes_the_host: plan.changes_the_host(),
+                new_upstreams: &Upstream::all_in(&versions.now)
+                    - &Upstream::all_in(&versions.started),
             });
         }
         Ok(all)
+    }
+
+    /// Each of the host's configs whose copy the agent has left unreadable.
+    pub(crate) fn spoilt(&self) -> Result<Vec<&Path>, Refusal> {
+        let mut paths = Vec::new();
+        for (index, (StoredPath(path), _)) in self.record.copies.iter().enumerate() {
+            match self.copies()?.read(index.to_string().as_ref(), MAX_SIZE) {
+                Ok(Some(copy)) if Config::parse(copy.bytes()).is_some() => {}
+                Ok(None) => {}
+                Ok(Some(_)) | Err(_) => paths.push(&**path),
+            }
+        }
+        Ok(paths)
     }
 
     /// Makes the agent's everyday changes in the host's config at `path`.
@@ -342,6 +361,11 @@ pub(crate) fn held_record(path: &Path, held: &Changes, host: &Config) -> Option<
 
 pub(crate) fn does_not_parse(path: &Path) -> Refusal {
     Refusal::new(records::Code::IoFailed, format!("{path:?} does not parse"), "Mend it by hand.")
+}
+
+/// A refusal if the record of the session with this directory cannot be read.
+pub(crate) fn unreadable_record(session: &PrivateDir) -> Option<Refusal> {
+    session.read_record::<Record>(RECORD).err()
 }
 
 #[test]

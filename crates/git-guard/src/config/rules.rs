@@ -109,7 +109,8 @@ pub(crate) fn is_everyday(
     if section == "branch" && name == "description" {
         return true;
     }
-    if value.contains(char::is_control) {
+    // The parser puts the replacement character for bytes that are not UTF-8.
+    if value.contains(char::is_control) || value.contains(char::REPLACEMENT_CHARACTER) {
         return false;
     }
     match (section, subsection, name) {

@@ -30,7 +30,8 @@ impl Versioned for Index {
 pub(super) struct Entry {
     /// With none, the host's file is read again at the next look.
     pub(super) host: Option<FileStamp>,
-    pub(super) copy: FileStamp,
+    /// Likewise.
+    pub(super) copy: Option<FileStamp>,
     /// A file that is too large has none.
     pub(super) digest: Option<Digest>,
     /// The bytes themselves, for a file whose changes are merged.

@@ -19,7 +19,7 @@ use records::Refusal;
 use rustix::fs::{CWD, Stat};
 use store::{Contents, FileId, HostileDir, Loaded, NoFollowPath, PrivateDir, StoredPath};
 
-use self::index::{Differences, Index};
+use self::index::{Differences, Entry, Index};
 pub(crate) use self::version::Version;
 use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
@@ -168,6 +168,19 @@ impl PrivateCopy {
     /// Puts a private version of a file into the copy. It will be among the agent's changes.
     pub(crate) fn put(&self, name: &Path, contents: &Contents) -> Result<(), Refusal> {
         self.write(name, contents, None).map(drop).map_err(self.failed())
+    }
+
+    /// Records that the host has been given the agent's version of a file, so that this is not taken
+    /// for a change of the user's.
+    pub(crate) fn record_delivery(&mut self, name: &Path, contents: Option<&Contents>) {
+        self.index_has_changed = true;
+        let Some(contents) = contents else {
+            self.index.files.remove(name);
+            return;
+        };
+        let base = is_permission_list(&self.path.join(name)).then(|| contents.clone());
+        let entry = Entry { host: None, copy: None, digest: Some(contents.digest()), base };
+        self.index.files.insert(StoredPath(name.to_owned()), entry);
     }
 
     pub(crate) fn read_host(&self, name: &Path) -> Result<Version, Refusal> {

@@ -136,7 +136,7 @@ impl PrivateCopy {
     fn compare_copy(&self) -> io::Result<Differences> {
         let copy = open_directory(CWD, self.location())?.ok_or(io::ErrorKind::NotFound)?;
         let listed = Files::beneath(&copy.into(), checkouts_in(&self.path))?;
-        Ok(self.index.compare(&listed, |_, entry| Some(entry.copy)))
+        Ok(self.index.compare(&listed, |_, entry| entry.copy))
     }
 
     /// What the copy has, unless that is what was last brought in.
@@ -144,7 +144,7 @@ impl PrivateCopy {
         let entry = self.index.files.get(name);
         if let Some(entry) = entry
             && let Some(place) = NoFollowPath::find(&self.location().join(name))?
-            && place.stat()?.is_some_and(|stat| FileStamp::of(&stat) == entry.copy)
+            && place.stat()?.is_some_and(|stat| Some(FileStamp::of(&stat)) == entry.copy)
         {
             return Ok(None);
         }
@@ -159,16 +159,16 @@ impl PrivateCopy {
             Version::TooLarge => self.copy_large_file(name)?,
         };
         self.index_has_changed = true;
-        let Some(copy) = copy_stamp else {
+        if copy_stamp.is_none() {
             self.index.files.remove(name);
             return match NoFollowPath::find(&self.location().join(name))? {
                 Some(place) => place.remove(),
                 None => Ok(()),
             };
-        };
+        }
         let digest = version.digest();
         let base = version.into_contents().filter(|_| is_permission_list(&self.path.join(name)));
-        let entry = Entry { host: self.host_stamp(name, stat), copy, digest, base };
+        let entry = Entry { host: self.host_stamp(name, stat), copy: copy_stamp, digest, base };
         self.index.files.insert(StoredPath(name.to_owned()), entry);
         Ok(())
     }

@@ -10,12 +10,16 @@ use store::Contents;
 
 use super::objects::{MAX_COMMITS, Objects};
 
+/// How far back to look from a commit that was made, or has arrived, during a session.
+pub(super) const MAX_RECENT: usize = 500;
+
 /// Each name in one directory, with every version that the commits have of it, the newest first.
 type Directory = BTreeMap<Vec<u8>, Vec<TreeEntry>>;
 
 /// Each directory is read once, however many files in it are asked about.
 #[derive(Default)]
 pub(super) struct CommitSet {
+    pub(super) ids: BTreeSet<ObjectId>,
     top_trees: Vec<ObjectId>,
     directories: HashMap<PathBuf, Rc<Directory>>,
 }
@@ -25,6 +29,7 @@ impl CommitSet {
         let mut set = Self::default();
         for id in commits.into_iter().take(MAX_COMMITS) {
             set.top_trees.extend(objects.commit(&id).and_then(|commit| commit.tree.clone()));
+            set.ids.insert(id);
         }
         set
     }
@@ -103,16 +108,17 @@ fn merge_trees(objects: &mut Objects, mut trees: Vec<ObjectId>) -> Directory {
     directory
 }
 
-/// `tips` and the commits before them, the nearest first.
+/// `tips` and the commits before them, the nearest first, up to `limit`.
 pub(super) fn with_ancestors(
     objects: &mut Objects,
     tips: impl IntoIterator<Item = ObjectId>,
+    limit: usize,
 ) -> Vec<ObjectId> {
-    let mut pending: VecDeque<ObjectId> = tips.into_iter().take(MAX_COMMITS / 2).collect();
+    let mut pending: VecDeque<ObjectId> = tips.into_iter().take(limit / 2).collect();
     let mut seen = BTreeSet::new();
     let mut commits = Vec::new();
     while let Some(id) = pending.pop_front() {
-        if commits.len() == MAX_COMMITS {
+        if commits.len() == limit {
             break;
         }
         if seen.insert(id.clone())
@@ -123,4 +129,43 @@ pub(super) fn with_ancestors(
         }
     }
     commits
+}
+
+/// Whether `head` lacks the relative path `path`, and so does every commit on some way from it back
+/// to one that is `trusted`.
+pub(super) fn lacks_back_to(
+    objects: &mut Objects,
+    head: &ObjectId,
+    path: &Path,
+    trusted: &BTreeSet<ObjectId>,
+) -> bool {
+    let mut pending = VecDeque::from([head.clone()]);
+    let mut seen = BTreeSet::new();
+    while let Some(id) = pending.pop_front() {
+        if seen.len() == MAX_RECENT || !seen.insert(id.clone()) {
+            continue;
+        }
+        let Some(commit) = objects.commit(&id) else { continue };
+        if commit.tree.as_ref().is_some_and(|tree| surely_lacks(objects, tree, path)) {
+            if trusted.contains(&id) {
+                return true;
+            }
+            pending.extend(commit.parents.iter().cloned());
+        }
+    }
+    false
+}
+
+/// A tree that cannot be read proves nothing, because the agent can delete objects.
+fn surely_lacks(objects: &mut Objects, top: &ObjectId, path: &Path) -> bool {
+    let mut id = top.clone();
+    for name in path {
+        let Some(tree) = objects.tree(&id) else { return false };
+        match tree.get(name.as_bytes()) {
+            Some(entry) if entry.is_tree() => id = entry.id.clone(),
+            Some(_) => return false,
+            None => return true,
+        }
+    }
+    true
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use git_repo::{GitDirs, RemoteUrl};
 
 use super::remote::out_of_reach;
+use super::upstreams::Upstream;
 use crate::Network;
 use crate::stamp::Time;
 use crate::state::journal::{HostFetch, Journal};
@@ -21,7 +22,10 @@ pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
         let fetches = read(&repository.work_tree.0, journal, network);
         let Some(repository) = journal.repositories.get_mut(index) else { continue };
         for fetch in fetches {
-            if repository.fetched.len() < MAX_REMEMBERED && !repository.fetched.contains(&fetch) {
+            // A repository's many other branches must not take the room of what the user pulls.
+            let limit =
+                if fetch.doubtful_branch.is_some() { MAX_REMEMBERED / 2 } else { MAX_REMEMBERED };
+            if repository.fetched.len() < limit && !repository.fetched.contains(&fetch) {
                 repository.fetched.push(fetch);
             }
         }
@@ -56,9 +60,13 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
             None => true,
         };
         // An editor fetches every branch by itself, and one of those may be the agent's.
-        if line.is_for_merge || !agent_can_push {
-            fetches.push(HostFetch { id: line.id, with_history: !agent_can_push });
+        let is_doubtful = agent_can_push && !line.is_for_merge;
+        if is_doubtful && line.branch.is_none() {
+            continue;
         }
+        let source = Upstream { url: line.url, branch: line.branch };
+        let doubtful_branch = is_doubtful.then_some(source);
+        fetches.push(HostFetch { id: line.id, with_history: !agent_can_push, doubtful_branch });
     }
     fetches
 }

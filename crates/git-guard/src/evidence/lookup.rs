@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use git_repo::{GitDirs, ObjectId, Refs};
+use git_repo::{Config, GitDirs, ObjectId, Refs};
 use records::Refusal;
 use store::{Contents, PrivateDir};
 
-use super::commit_set::{CommitSet, with_ancestors};
-use super::objects::{ObjectStore, Objects};
+use super::commit_set::{CommitSet, MAX_RECENT, with_ancestors};
+use super::objects::{MAX_COMMITS, ObjectStore, Objects};
+use super::upstreams::Upstream;
 use super::{Evidence, remote};
-use crate::state::commits;
+use crate::state::commits::FromSessions;
 use crate::state::journal::{Journal, RepositoryAtLaunch};
 
 /// More than any real nesting of submodules.
@@ -28,8 +29,13 @@ pub(super) enum Commits {
     WholeHistory,
     /// What the host has fetched since, and what a trusted superproject names as this submodule.
     Arrived,
+    /// The tips of the remote's branches that the user follows.
     Remote,
+    /// The commits just before those. A teammate may have pushed again since the agent pulled.
+    RemoteHistory,
     HeadNow,
+    /// What is checked out now, and the commits just before it.
+    RecentHistory,
     TipsNow,
 }
 
@@ -39,6 +45,8 @@ pub(super) struct RepositoryEvidence {
     store: ObjectStore,
     pub(super) objects: Objects,
     from_sessions: BTreeSet<ObjectId>,
+    /// The remotes and branches that the user has chosen.
+    followed: BTreeSet<Upstream>,
     pub(super) sets: BTreeMap<Commits, CommitSet>,
     /// The other work trees of the repository that no sandbox has ever been able to write.
     pub(super) host_worktrees: Option<Vec<PathBuf>>,
@@ -48,6 +56,21 @@ pub(super) struct RepositoryEvidence {
 pub(super) struct TrackedPath {
     pub(super) work_tree: PathBuf,
     pub(super) relative: PathBuf,
+}
+
+impl RepositoryEvidence {
+    /// What the user's pull would fetch, on the branch of the launch and on the present one.
+    fn upstreams(&self) -> Vec<Upstream> {
+        let config = Config::read(&self.store.common.join("config")).unwrap_or_default();
+        let present = Upstream::of(&config, Refs::read(&self.dirs).branch());
+        let mut upstreams = Vec::from_iter(self.at_launch.upstream.clone());
+        upstreams.extend(present.filter(|it| it.branch.is_some() && !upstreams.contains(it)));
+        upstreams.retain(|upstream| self.followed.contains(upstream));
+        if upstreams.is_empty() {
+            upstreams.extend(Upstream::of(&config, None).filter(|it| self.followed.contains(it)));
+        }
+        upstreams
+    }
 }
 
 impl Evidence<'_> {
@@ -73,6 +96,15 @@ impl Evidence<'_> {
         self.ask(journal, &file.work_tree, commits, |set, objects| {
             set.files(objects, &file.relative, limit)
         })
+    }
+
+    pub(super) fn ids(
+        &mut self,
+        journal: &Journal,
+        work_tree: &Path,
+        commits: Commits,
+    ) -> Result<BTreeSet<ObjectId>, Refusal> {
+        self.ask(journal, work_tree, commits, |set, _| set.ids.clone())
     }
 
     pub(super) fn ask<T: Default>(
@@ -102,6 +134,9 @@ impl Evidence<'_> {
         let mut ids = match commits {
             Commits::Arrived => self.named_by_superproject(journal, work_tree)?,
             Commits::Remote => return self.ask_remote(journal, work_tree),
+            Commits::RemoteHistory => {
+                self.ids(journal, work_tree, Commits::Remote)?.into_iter().collect()
+            }
             _ => Vec::new(),
         };
         let Some(repository) = self.repositories.get_mut(work_tree) else { return Ok(ids) };
@@ -111,13 +146,19 @@ impl Evidence<'_> {
             Commits::HeadAtLaunch => ids.extend(at_launch.head.clone()),
             Commits::TrustedTips => ids.extend(launch_tips),
             Commits::TrustedHistory | Commits::WholeHistory => {
-                ids = with_ancestors(&mut repository.objects, launch_tips);
+                ids = with_ancestors(&mut repository.objects, launch_tips, MAX_COMMITS);
             }
             Commits::Arrived => {
                 let fetched = at_launch.fetched.iter().rev();
-                ids.extend(fetched.clone().map(|fetch| fetch.id.clone()));
+                for fetch in fetched.clone() {
+                    let is_followed =
+                        |branch| repository.followed.iter().any(|it| it.is_source_of(branch));
+                    if fetch.doubtful_branch.as_ref().is_none_or(is_followed) {
+                        ids.push(fetch.id.clone());
+                    }
+                }
                 let tips = fetched.filter(|fetch| fetch.with_history).map(|fetch| fetch.id.clone());
-                let earlier = with_ancestors(&mut repository.objects, tips);
+                let earlier = with_ancestors(&mut repository.objects, tips, MAX_COMMITS);
                 ids.extend(earlier.into_iter().filter(|id| !repository.from_sessions.contains(id)));
             }
             Commits::HeadNow => ids.extend(Refs::read(&repository.dirs).head().cloned()),
@@ -128,6 +169,13 @@ impl Evidence<'_> {
                 let (old, new): (Vec<_>, Vec<_>) =
                     refs.tips().into_iter().partition(|id| at_launch.tips.contains(id));
                 ids.extend(new.into_iter().chain(old));
+            }
+            Commits::RecentHistory => {
+                let head = Refs::read(&repository.dirs).head().cloned();
+                ids = with_ancestors(&mut repository.objects, head, MAX_RECENT);
+            }
+            Commits::RemoteHistory => {
+                ids = with_ancestors(&mut repository.objects, ids, MAX_RECENT)
             }
             Commits::Remote => {}
         }
@@ -169,15 +217,16 @@ impl Evidence<'_> {
         journal: &Journal,
         work_tree: &Path,
     ) -> Result<Vec<ObjectId>, Refusal> {
-        let has_upstream =
-            self.repositories.get(work_tree).is_some_and(|it| it.at_launch.upstream.is_some());
-        if !has_upstream {
+        let upstreams =
+            self.repositories.get(work_tree).map(RepositoryEvidence::upstreams).unwrap_or_default();
+        if upstreams.is_empty() {
             return Ok(Vec::new());
         }
         let scratch = self.scratch_directory()?;
         let Some(repository) = self.repositories.get_mut(work_tree) else { return Ok(Vec::new()) };
         match remote::fetch(
             &repository.at_launch,
+            &upstreams,
             journal,
             &repository.store,
             self.network,
@@ -250,9 +299,16 @@ impl Evidence<'_> {
         if !journal.can_write(&common) || !git_repo::is_git_directory(&common) {
             return Ok(None);
         }
-        let mut from_sessions = BTreeSet::new();
-        if at_launch.is_some() {
-            from_sessions = commits::from_sessions(&self.tree.host.places, &common)?;
+        let mut from_sessions = FromSessions::default();
+        let mut followed = BTreeSet::new();
+        if let Some(at_launch) = at_launch {
+            from_sessions = FromSessions::load(&self.tree.host.places, &common)?;
+            followed.clone_from(&at_launch.upstreams);
+            let config = common.join("config");
+            if journal.tracked_configs.contains(&*config) {
+                followed.extend(Upstream::all_in(&Config::read(&config).unwrap_or_default()));
+            }
+            followed.retain(|upstream| !upstream.is_covered_by(&from_sessions.upstreams));
         }
         let store = ObjectStore { shim: self.tree.host.shim.clone(), common, also_readable: None };
         Ok(Some(RepositoryEvidence {
@@ -260,7 +316,8 @@ impl Evidence<'_> {
             dirs,
             objects: Objects::new(store.clone()),
             store,
-            from_sessions,
+            from_sessions: from_sessions.commits.into_iter().collect(),
+            followed,
             sets: BTreeMap::new(),
             host_worktrees: None,
         }))

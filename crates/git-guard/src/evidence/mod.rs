@@ -10,7 +10,8 @@ pub(crate) mod fetches;
 mod lookup;
 pub(crate) mod merge;
 pub(crate) mod objects;
-pub(crate) mod remote;
+mod remote;
+pub(crate) mod upstreams;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use records::Refusal;
 use store::{Contents, NoFollowPath, OnceWritable, StoredPath, real_path};
 
+use self::commit_set::lacks_back_to;
 use self::lookup::{Commits, RepositoryEvidence, TrackedPath};
 use crate::state::journal::Journal;
 use crate::state::quarantine::Quarantine;
@@ -26,6 +28,8 @@ use crate::{MAX_FILE_SIZE, Network};
 
 /// How many of a file's versions are tried as the parts of a merge.
 const MAX_MERGED_VERSIONS: usize = 24;
+/// How many of its latest versions are tried as the results of earlier merges.
+const MAX_MERGES_IN_A_ROW: usize = 8;
 
 /// Why a file may stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,7 +66,8 @@ impl<'a> Evidence<'a> {
     ) -> Result<Option<Source>, Refusal> {
         let Some(file) = self.locate(journal, path)? else { return Ok(None) };
         // The user may have committed on top of the agent's commit, with its file still in it.
-        if !quarantine.disputes(path, contents)? {
+        let is_disputed = quarantine.disputes(path, Some(contents.digest()));
+        if !is_disputed {
             for commits in [Commits::TrustedTips, Commits::TrustedHistory] {
                 if self.has(journal, &file, commits, contents)? {
                     return Ok(Some(Source::History));
@@ -76,7 +81,7 @@ impl<'a> Evidence<'a> {
         }
         let mut versions = self.files(journal, &file, Commits::Arrived, MAX_MERGED_VERSIONS)?;
         for version in self.files(journal, &file, Commits::TrustedHistory, MAX_MERGED_VERSIONS)? {
-            if !quarantine.disputes(path, &version)? {
+            if !quarantine.disputes(path, Some(version.digest())) {
                 versions.push(version);
             }
         }
@@ -86,10 +91,51 @@ impl<'a> Evidence<'a> {
         if !self.may_have_been_pulled(journal, &file)? {
             return Ok(None);
         }
-        versions.splice(..0, self.files(journal, &file, Commits::Remote, MAX_MERGED_VERSIONS)?);
-        let is_the_remotes = self.has(journal, &file, Commits::Remote, contents)?
-            || self.is_merge(journal, &file, contents, before, &versions)?;
-        Ok(is_the_remotes.then_some(Source::Arrived))
+        if self.has(journal, &file, Commits::Remote, contents)?
+            || (!is_disputed && self.has(journal, &file, Commits::RemoteHistory, contents)?)
+        {
+            return Ok(Some(Source::Arrived));
+        }
+        let mut remotes =
+            self.files(journal, &file, Commits::RemoteHistory, MAX_MERGED_VERSIONS)?;
+        remotes.retain(|version| {
+            !versions.contains(version) && !quarantine.disputes(path, Some(version.digest()))
+        });
+        if remotes.is_empty() {
+            return Ok(None);
+        }
+        versions.splice(..0, remotes);
+        Ok(self.is_merge(journal, &file, contents, before, &versions)?.then_some(Source::Arrived))
+    }
+
+    /// Whether `path` is gone because a trusted commit does not have it, as after a pull or a
+    /// change of branch. A commit of the agent's that removes it is no such reason.
+    pub(crate) fn explains_deletion(
+        &mut self,
+        journal: &Journal,
+        path: &Path,
+    ) -> Result<bool, Refusal> {
+        let Some(file) = self.locate(journal, path)? else { return Ok(false) };
+        let head = self.ids(journal, &file.work_tree, Commits::HeadNow)?.pop_first();
+        let Some(head) = head else { return Ok(false) };
+        if self.at_head(journal, path)?.is_some() {
+            return Ok(false);
+        }
+        let sources = [
+            Commits::TrustedTips,
+            Commits::TrustedHistory,
+            Commits::Arrived,
+            Commits::RemoteHistory,
+        ];
+        for commits in sources {
+            let is_explained = self.ask(journal, &file.work_tree, commits, |set, objects| {
+                lacks_back_to(objects, &head, &file.relative, &set.ids)
+            })?;
+            if is_explained {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether git could give `contents` back, if they were overwritten.
@@ -99,6 +145,9 @@ impl<'a> Evidence<'a> {
         path: &Path,
         contents: &Contents,
     ) -> Result<bool, Refusal> {
+        if journal.delivered.get(path) == Some(&Some(contents.digest())) {
+            return Ok(true);
+        }
         let Some(file) = self.locate(journal, path)? else { return Ok(false) };
         for commits in [Commits::HeadAtLaunch, Commits::Arrived, Commits::WholeHistory] {
             if self.has(journal, &file, commits, contents)? {
@@ -142,9 +191,9 @@ impl<'a> Evidence<'a> {
     /// Forgets where the refs are now, because they may move before the next question.
     pub(crate) fn forget_refs(&mut self) {
         for repository in self.repositories.values_mut() {
-            repository
-                .sets
-                .retain(|commits, _| !matches!(commits, Commits::HeadNow | Commits::TipsNow));
+            for commits in [Commits::HeadNow, Commits::RecentHistory, Commits::TipsNow] {
+                repository.sets.remove(&commits);
+            }
         }
     }
 
@@ -239,10 +288,22 @@ impl<'a> Evidence<'a> {
         let at_head = self.files(journal, file, Commits::HeadNow, 1)?;
         let at_head =
             at_head.iter().map(|version| &*version.bytes).filter(|bytes| others.contains(bytes));
-        let ours: Vec<&[u8]> =
+        let mut ours: Vec<&[u8]> =
             before.map(|before| &*before.bytes).into_iter().chain(at_head).collect();
         // Both sides may have added the file.
         others.push(b"");
-        Ok(merge::is_merge_of(&contents.bytes, &ours, &others))
+        if merge::is_merge_of(&contents.bytes, &ours, &others) {
+            return Ok(true);
+        }
+        // There may have been several merges, each on top of the last.
+        let recent = self.files(journal, file, Commits::RecentHistory, MAX_MERGES_IN_A_ROW)?;
+        let known_count = ours.len();
+        for step in recent.iter().rev().filter(|step| step.bytes != contents.bytes) {
+            let is_new = !ours.contains(&&*step.bytes) && !others.contains(&&*step.bytes);
+            if is_new && merge::is_merge_of(&step.bytes, &ours, &others) {
+                ours.push(&step.bytes);
+            }
+        }
+        Ok(ours.len() > known_count && merge::is_merge_of(&contents.bytes, &ours, &others))
     }
 }

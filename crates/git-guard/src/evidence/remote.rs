@@ -4,16 +4,17 @@
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
-use git_repo::{Config, Key, ObjectId, RemoteUrl};
+use git_repo::{ObjectId, RemoteUrl};
 use records::{Environment, Refusal};
 use store::{PrivateDir, real_path};
 
 use super::objects::{ObjectStore, bare_config};
+use super::upstreams::Upstream;
 use crate::Network;
 use crate::confined_git::GitCommand;
-use crate::state::journal::{Journal, RepositoryAtLaunch, Upstream};
+use crate::state::journal::{Journal, RepositoryAtLaunch};
 
-/// What a remote has on the branch that the user tracks, and on its default branch.
+/// What a remote has on the branches that the user tracks, and on its default branch.
 pub(super) struct RemoteTips {
     pub(super) tips: Vec<ObjectId>,
     /// Has those of their objects that the repository lacks.
@@ -24,16 +25,6 @@ pub(super) struct RemoteTips {
 enum Route<'a> {
     Network(&'a dyn Network),
     Directory(PathBuf),
-}
-
-/// What `git pull` would fetch on `branch`. One that tracks nothing is taken to follow `origin`.
-pub(crate) fn upstream_of(config: &Config, branch: Option<&str>) -> Option<Upstream> {
-    let setting = |name| config.last("branch", Some(branch?), name);
-    let tracked = setting("remote").filter(|remote| *remote != ".");
-    let remote = tracked.unwrap_or("origin");
-    let url = config.values(&Key::new("remote", Some(remote), "url")).first()?;
-    let branch = tracked.and(setting("merge")).filter(|name| git_repo::is_ref_name(name));
-    Some(Upstream { url: git_repo::without_account(url), branch: branch.map(str::to_owned) })
 }
 
 /// The real path of a remote on this machine, if no sandbox can write it or the way to it.
@@ -48,15 +39,17 @@ pub(crate) fn out_of_reach(path: &Path, work_tree: &Path, journal: &Journal) -> 
     Some(if resolved.real.exists() { resolved.real } else { with_suffix })
 }
 
-/// Fetches into `scratch`. Returns `None` if the remote cannot be asked from this session.
+/// Fetches into `scratch` from the remote of the first of `upstreams`. Returns `None` if it cannot
+/// be asked from this session.
 pub(super) fn fetch(
     repository: &RepositoryAtLaunch,
+    upstreams: &[Upstream],
     journal: &Journal,
     local: &ObjectStore,
     network: Option<&dyn Network>,
     scratch: &PrivateDir,
 ) -> Result<Option<RemoteTips>, Refusal> {
-    let Some(upstream) = &repository.upstream else { return Ok(None) };
+    let Some(upstream) = upstreams.first() else { return Ok(None) };
     let route = match (RemoteUrl::parse(&upstream.url), network) {
         (Some(RemoteUrl::Network { host, port }), Some(network)) if network.allows(&host, port) => {
             Route::Network(network)
@@ -103,9 +96,10 @@ pub(super) fn fetch(
             Route::Directory(_) => command.start(&local.shim)?.finish(),
         }
     };
-    // Either may be missing from the remote.
+    // Any of them may be missing from the remote.
     let mut outcome = fetch_ref("HEAD");
-    if let Some(branch) = &upstream.branch {
+    let on_this_remote = upstreams.iter().filter(|other| other.url == upstream.url);
+    for branch in on_this_remote.filter_map(|other| other.branch.as_ref()) {
         outcome = fetch_ref(branch).or(outcome);
     }
     outcome?;

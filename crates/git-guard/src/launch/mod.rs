@@ -14,14 +14,15 @@ use crate::check::live::bring_in;
 use crate::check::{open_copies, unwritable_directories};
 use crate::control_files::ControlFiles;
 use crate::copies::{self, PrivateCopy};
-use crate::evidence::remote::upstream_of;
+use crate::evidence::upstreams::Upstream;
 use crate::stamp::{FileStamp, Time};
-use crate::state::commits;
+use crate::state::commits::FromSessions;
 use crate::state::journal::{Journal, Original, RepositoryAtLaunch};
 use crate::state::quarantine::SetAside;
 use crate::state::tree::Tree;
 use crate::survey::hard_links::HardLinks;
 use crate::survey::{Found, Skip, Survey};
+use crate::tools::covering_directories;
 use crate::watch_list::{Interest, Matcher, WatchList};
 use crate::{GuardSpec, MAX_FILE_SIZE};
 
@@ -54,7 +55,7 @@ impl<'a> Launch<'a> {
         self.tree.clear_drafts()?;
         for repository in &self.control.repositories {
             // It will be needed at the end, when it is too late to refuse.
-            commits::from_sessions(&self.tree.host.places, &repository.common)?;
+            FromSessions::load(&self.tree.host.places, &repository.common)?;
         }
         let journal = match Journal::load(self.tree)? {
             Some(shared) => self.join(shared)?,
@@ -151,7 +152,8 @@ impl<'a> Launch<'a> {
             let is_newly_watched = matches!(own_matcher.interest(path), Interest::Watched(_))
                 && !matches!(watched_before.interest(path), Interest::Watched(_))
                 && !path.ancestors().any(|above| own.list.referenced.contains(above));
-            if is_newly_watched || path.ancestors().any(|above| uncovered.contains(above)) {
+            if is_newly_watched || covering_directories(path).any(|above| uncovered.contains(above))
+            {
                 let original = self.read_original(path)?;
                 journal.files.extend(original.map(|original| (StoredPath(path.clone()), original)));
             }
@@ -365,7 +367,8 @@ fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaun
         head: refs.head().cloned(),
         tips: refs.tips(),
         identity: FileId::at(&common),
-        upstream: upstream_of(&config, refs.branch()),
+        upstream: Upstream::of(&config, refs.branch()),
+        upstreams: Upstream::all_in(&config),
         work_trees: git_repo::work_trees_of(&common).into_iter().map(StoredPath).collect(),
         fetched: Vec::new(),
         common: StoredPath(common),

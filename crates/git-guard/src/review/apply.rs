@@ -215,7 +215,7 @@ impl ReviewGroup {
 fn accept_keys(check: &mut Check<'_>, record: &SetAside) -> Result<(), Refusal> {
     let blobs = check.tree.blobs()?;
     let path = &record.path.0;
-    let Some(original) = check.journal.original(path, &blobs)? else { return Ok(()) };
+    let Some(original) = check.journal.original(path, &blobs) else { return Ok(()) };
     let changes: Changes = crate::config::all_changes(record);
     let bytes = edit_config(&original.bytes, &changes).ok_or_else(|| does_not_parse(path))?;
     check.journal.accept(path, Some(&Contents { mode: original.mode, bytes }), &blobs)

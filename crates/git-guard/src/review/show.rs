@@ -9,6 +9,7 @@ use super::{Item, ReviewGroup};
 use crate::check::findings::Place;
 use crate::report::{group_of, name_in};
 use crate::state::quarantine::ChangeKind;
+use crate::tools::{HOOKS, tool_directory};
 
 /// A small terminal, less the lines for a prompt and for what to do next.
 const SCREEN_ROWS: usize = 21;
@@ -89,8 +90,13 @@ impl ReviewGroup {
 
     fn heading(&self) -> String {
         let Some(first) = self.items.first() else { return self.name() };
-        let has_one_kind = self.items.iter().all(|item| item.record.kind == first.record.kind);
-        let reason = if has_one_kind { &first.record.reason } else { "git's hooks and settings" };
+        let has_one_reason =
+            self.items.iter().all(|item| item.record.reason == first.record.reason);
+        let reason = match &self.place {
+            _ if has_one_reason => &first.record.reason,
+            Some(place) => place.file_name().and_then(tool_directory).unwrap_or(HOOKS),
+            None => "git's hooks and settings",
+        };
         escape(&format!("{}: {reason}{}", self.name(), first.state()))
     }
 
@@ -138,7 +144,7 @@ impl Item {
         let new_bytes = new.as_ref().map(|new| &*new.bytes);
         let lines = trust_ledger::diff(name, (&was, old_bytes), (&is, new_bytes));
         if lines.is_empty() {
-            return vec![escape(&format!("{name}: the same bytes; {was} before, and {is}"))];
+            return vec![format!("  (the same bytes; {was} before, and {is})")];
         }
         lines
     }

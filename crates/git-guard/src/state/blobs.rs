@@ -25,20 +25,18 @@ impl Blobs {
     /// Stores `contents`. It does not wait for the disk.
     pub(crate) fn put(&self, contents: &Contents) -> Result<Digest, Refusal> {
         let digest = contents.digest();
-        if self.get(digest, contents.mode)?.is_none() {
+        if self.get(digest, contents.mode).is_none() {
             self.0.remove(digest.to_string())?;
             self.0.write_new(digest.to_string(), &contents.bytes)?;
         }
         Ok(digest)
     }
 
-    /// The contents with this digest, if they are here and whole.
-    pub(crate) fn get(&self, digest: Digest, mode: u32) -> Result<Option<Contents>, Refusal> {
-        let name = digest.to_string();
-        let file = self.0.read(&name, MAX_FILE_SIZE);
-        let file = file.map_err(Refusal::io(format!("read {:?}", self.0.path().join(name))))?;
-        let contents = file.map(|file| Contents { mode, bytes: file.into_bytes() });
-        Ok(contents.filter(|contents| contents.digest() == digest))
+    /// The contents with this digest, if they can be read and are whole. Otherwise the check names
+    /// the blob, and goes on without it: the file that took its place must not stay live.
+    pub(crate) fn get(&self, digest: Digest, mode: u32) -> Option<Contents> {
+        let file = self.0.read(&digest.to_string(), MAX_FILE_SIZE).ok()??;
+        Some(Contents { mode, bytes: file.into_bytes() }).filter(|found| found.digest() == digest)
     }
 
     pub(crate) fn path(&self, digest: Digest) -> PathBuf {

@@ -1,5 +1,5 @@
-//! The commits that came into a repository while a session ran. A later session must not take a
-//! watched file for the user's own because one of them has it.
+//! What came into a repository while a session ran. A later session must not take a watched file
+//! for the user's own because one of those commits, remotes or branches has it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,38 +10,48 @@ use serde::{Deserialize, Serialize};
 use store::{Places, PrivateDir, ProjectState, Versioned};
 
 use super::tree::all_records;
+use crate::evidence::upstreams::Upstream;
 
 const FILE: &str = "commits.json";
 const MAX_REMEMBERED: usize = 20_000;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Record {
+pub(crate) struct FromSessions {
     /// The newest first.
-    commits: Vec<ObjectId>,
+    pub(crate) commits: Vec<ObjectId>,
+    #[serde(default)]
+    pub(crate) upstreams: BTreeSet<Upstream>,
 }
 
-impl Versioned for Record {
+impl Versioned for FromSessions {
     const VERSION: u32 = 1;
 }
 
-/// The commits on record for the git directory `common`. Its worktrees share the record.
-pub(crate) fn from_sessions(places: &Places, common: &Path) -> Result<BTreeSet<ObjectId>, Refusal> {
-    Ok(read(&directory(places, common)?)?.into_iter().collect())
-}
+impl FromSessions {
+    /// The record of the git directory `common`. Its worktrees share it.
+    pub(crate) fn load(places: &Places, common: &Path) -> Result<Self, Refusal> {
+        Self::read(&directory(places, common)?)
+    }
 
-pub(super) fn read(directory: &PrivateDir) -> Result<Vec<ObjectId>, Refusal> {
-    Ok(directory.read_record::<Record>(FILE)?.unwrap_or_default().commits)
-}
+    pub(super) fn read(directory: &PrivateDir) -> Result<Self, Refusal> {
+        Ok(directory.read_record(FILE)?.unwrap_or_default())
+    }
 
-pub(crate) fn add(places: &Places, common: &Path, new: Vec<ObjectId>) -> Result<(), Refusal> {
-    let directory = directory(places, common)?;
-    let _lock = directory.lock()?;
-    let mut seen = BTreeSet::new();
-    let mut commits = new;
-    commits.extend(read(&directory)?);
-    commits.retain(|id| seen.insert(id.clone()));
-    commits.truncate(MAX_REMEMBERED);
-    directory.save(FILE, &Record { commits })
+    /// Adds these to the record of the git directory `common`.
+    pub(crate) fn add_to_record(mut self, places: &Places, common: &Path) -> Result<(), Refusal> {
+        if self.commits.is_empty() && self.upstreams.is_empty() {
+            return Ok(());
+        }
+        let directory = directory(places, common)?;
+        let _lock = directory.lock()?;
+        let earlier = Self::read(&directory)?;
+        self.upstreams.extend(earlier.upstreams);
+        self.commits.extend(earlier.commits);
+        let mut seen = BTreeSet::new();
+        self.commits.retain(|id| seen.insert(id.clone()));
+        self.commits.truncate(MAX_REMEMBERED);
+        directory.save(FILE, &self)
+    }
 }
 
 fn directory(places: &Places, common: &Path) -> Result<PrivateDir, Refusal> {
@@ -50,5 +60,5 @@ fn directory(places: &Places, common: &Path) -> Result<PrivateDir, Refusal> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/commits.json");
+    crate::saved::assert_opens_whole::<FromSessions>("*/commits.json");
 }

@@ -18,7 +18,9 @@ use super::journal_v1::JournalV1;
 use super::pairs;
 use super::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
 use super::tree::{Tree, rebase};
+use crate::evidence::upstreams::Upstream;
 use crate::stamp::{FileStamp, Time};
+use crate::tools::covering_directories;
 use crate::watch_list::WatchList;
 
 const CLOSED: &str = "last-journal.json";
@@ -66,6 +68,9 @@ pub(crate) struct Journal {
     /// The files in which a sandbox has been given its private version, and that version's digest.
     #[serde(with = "pairs")]
     pub(crate) private_files: BTreeMap<StoredPath, Digest>,
+    /// What Airlock has taken from the private copies to the host. A deletion has no digest.
+    #[serde(default, with = "pairs")]
+    pub(crate) delivered: BTreeMap<StoredPath, Option<Digest>>,
     /// The tree's own repository is first, if it has one.
     pub(crate) repositories: Vec<RepositoryAtLaunch>,
 }
@@ -91,8 +96,12 @@ pub(crate) struct RepositoryAtLaunch {
     pub(crate) tips: BTreeSet<ObjectId>,
     #[serde(default)]
     pub(crate) identity: Option<FileId>,
+    /// What `git pull` would have fetched.
     #[serde(default)]
     pub(crate) upstream: Option<Upstream>,
+    /// Every remote and tracked branch.
+    #[serde(default)]
+    pub(crate) upstreams: BTreeSet<Upstream>,
     /// Every place where it was checked out.
     #[serde(default)]
     pub(crate) work_trees: Vec<StoredPath>,
@@ -101,19 +110,14 @@ pub(crate) struct RepositoryAtLaunch {
     pub(crate) fetched: Vec<HostFetch>,
 }
 
-/// What `git pull` would have fetched at launch.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Upstream {
-    pub(crate) url: String,
-    /// The full name of the remote's branch, if the user's branch tracks one.
-    pub(crate) branch: Option<String>,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HostFetch {
     pub(crate) id: ObjectId,
     /// Whether the commits before it count too, because the agent cannot have pushed them.
     pub(crate) with_history: bool,
+    /// A branch that the agent may have pushed. It counts only if the user tracks it.
+    #[serde(default)]
+    pub(crate) doubtful_branch: Option<Upstream>,
 }
 
 impl Journal {
@@ -166,10 +170,10 @@ impl Journal {
     }
 
     /// What the file at `path` held, if it is known.
-    pub(crate) fn original(&self, path: &Path, blobs: &Blobs) -> Result<Option<Contents>, Refusal> {
+    pub(crate) fn original(&self, path: &Path, blobs: &Blobs) -> Option<Contents> {
         match self.files.get(path) {
             Some(Original { mode, digest: Some(digest), .. }) => blobs.get(*digest, *mode),
-            _ => Ok(None),
+            _ => None,
         }
     }
 
@@ -209,7 +213,7 @@ impl Journal {
 
     /// The directory with a private copy that `path` is, or is in.
     pub(crate) fn copied_directory_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.ancestors().find(|above| self.copied.contains_key(*above))
+        covering_directories(path).find(|above| self.copied.contains_key(*above))
     }
 
     /// Records the end of a session. If its time is not known, it was at the latest now, or before
@@ -261,6 +265,7 @@ impl Journal {
         self.covered = with_keys(&self.covered, moved);
         self.copied = with_keys(&self.copied, moved);
         self.private_files = with_keys(&self.private_files, moved);
+        self.delivered = with_keys(&self.delivered, moved);
         for pattern in self.list.watch.iter_mut().chain(&mut self.list.unwatch) {
             pattern.0 = moved(&pattern.0);
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use records::Refusal;
+use records::{Code, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{Contents, FileId, StoredPath, Versioned};
+use store::{Contents, FileId, PrivateDir, StoredPath, Versioned};
 
 use super::journal::{Journal, RepositoryAtLaunch};
 use super::tree::Tree;
@@ -31,6 +31,13 @@ impl Versioned for JournalV1 {
 
 impl JournalV1 {
     pub(super) fn upgrade(self, tree: &Tree) -> Result<Journal, Refusal> {
+        if is_in_use(&tree.records)? {
+            return Err(Refusal::new(
+                Code::SessionStale,
+                format!("a session of an earlier Airlock is running in {:?}", tree.top()?),
+                "End that session first. The two could not guard the project together.",
+            ));
+        }
         let top = self.top.unwrap_or_else(|| StoredPath(tree.project.first_root().to_owned()));
         let git_directories = self.stores.iter().map(|store| &store.common);
         let mut journal = Journal {
@@ -51,6 +58,14 @@ impl JournalV1 {
             journal.accept(path, Some(contents), &blobs)?;
         }
         Ok(journal)
+    }
+}
+
+/// Each running session of release 0.1 holds a share of a lock among the tree's `records`.
+pub(crate) fn is_in_use(records: &PrivateDir) -> Result<bool, Refusal> {
+    match records.child("sessions")? {
+        Some(sessions) => Ok(sessions.try_lock()?.is_none()),
+        None => Ok(false),
     }
 }
 

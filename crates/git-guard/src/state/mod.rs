@@ -3,7 +3,7 @@
 pub(crate) mod blobs;
 pub(crate) mod commits;
 pub(crate) mod journal;
-mod journal_v1;
+pub(crate) mod journal_v1;
 pub(crate) mod quarantine;
 pub(crate) mod sessions;
 pub(crate) mod tree;
@@ -13,7 +13,10 @@ use store::PrivateDir;
 
 /// A refusal for each record that is directly in a tree's `records`, is no cache, and cannot be read.
 pub(crate) fn unreadable_records(records: &PrivateDir) -> Vec<Refusal> {
-    [commits::read(records).err(), tree::notices_in(records).err()].into_iter().flatten().collect()
+    [commits::FromSessions::read(records).err(), tree::notices_in(records).err()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Stores a map as a list of pairs, because JSON allows only text as a key.

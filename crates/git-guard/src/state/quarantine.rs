@@ -136,6 +136,10 @@ impl Quarantine {
         })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
     pub(crate) fn exists_in(records: &PrivateDir) -> bool {
         records.path().join(DIRECTORY).exists()
     }
@@ -156,15 +160,27 @@ impl Quarantine {
         self.directory.path().join(self.name(path, digest, "json")).exists()
     }
 
-    /// Whether these contents are waiting, or have been discarded.
-    pub(crate) fn disputes(&self, path: &Path, contents: &Contents) -> Result<bool, Refusal> {
-        let digest = Some(contents.digest());
-        Ok(self.holds(path, digest) || self.verdict(path, digest)? == Some(Reviewed::Discarded))
+    /// Whether the user has kept these contents. A verdict that cannot be read keeps nothing, and
+    /// is named when the file is set aside.
+    pub(crate) fn is_kept(&self, path: &Path, digest: Option<Digest>) -> bool {
+        matches!(self.verdict(path, digest), Ok(Some(Reviewed::Kept)))
+    }
+
+    /// Whether these contents are waiting, or may have been discarded.
+    pub(crate) fn disputes(&self, path: &Path, digest: Option<Digest>) -> bool {
+        self.holds(path, digest)
+            || matches!(self.verdict(path, digest), Ok(Some(Reviewed::Discarded)) | Err(_))
     }
 
     /// A refusal for each record that cannot be read.
     pub(crate) fn unreadable_records(&self) -> Result<Vec<Refusal>, Refusal> {
-        self.directory.unreadable_records::<SetAside>()
+        let mut refusals = self.directory.unreadable_records::<SetAside>()?;
+        for name in self.directory.names()? {
+            if let Some(name) = name.to_str().filter(|name| name.ends_with(".verdict")) {
+                refusals.extend(self.directory.read_record::<Verdict>(name).err());
+            }
+        }
+        Ok(refusals)
     }
 
     /// Every change, by path, and the oldest first.

@@ -94,15 +94,15 @@ pub(crate) fn others(tree: &Tree, own: Option<&SessionDir>) -> Result<OtherSessi
     Ok(others)
 }
 
-/// Whether a process is running a session in the tree whose private state is in `data`.
-pub(crate) fn any_running(data: &PrivateDir) -> Result<bool, Refusal> {
-    let Some(all) = data.child("git")? else { return Ok(false) };
-    for name in all.names()? {
-        if all.child(name)?.is_some_and(|directory| directory.is_locked()) {
-            return Ok(true);
+/// The directory of each session of the tree whose private state is in `data`.
+pub(crate) fn all_in(data: &PrivateDir) -> Result<Vec<PrivateDir>, Refusal> {
+    let mut sessions = Vec::new();
+    if let Some(all) = data.child("git")? {
+        for name in all.names()? {
+            sessions.extend(all.child(name)?);
         }
     }
-    Ok(false)
+    Ok(sessions)
 }
 
 fn all(tree: &Tree) -> Result<PrivateDir, Refusal> {
@@ -120,6 +120,9 @@ fn read_death_note(directory: &PrivateDir) -> Result<Fate, Refusal> {
     let failed = || Refusal::io::<std::io::Error>(format!("read {path:?}"));
     let mut note = match File::open(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Fate::Dead(None)),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            return Err(store::unreadable(&path));
+        }
         opened => opened.map_err(failed())?,
     };
     let start = Instant::now();

@@ -16,6 +16,7 @@ use super::census::LinkedFile;
 use super::{Census, CensusCache, Skip, Survey};
 use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
+use crate::tools::covering_directories;
 use crate::watch_list::{Matcher, WatchList};
 
 /// How many copies wait for the disk together. Each holds two descriptors.
@@ -69,7 +70,8 @@ impl<'a> HardLinks<'a> {
         let mut shared = Vec::new();
         for mut file in census.linked.into_values() {
             let count = file.names.len();
-            file.names.retain(|name| !name.ancestors().any(|above| covered.contains(above)));
+            file.names
+                .retain(|name| !covering_directories(name).any(|above| covered.contains(above)));
             let stamp = FileStamp::of(&file.stat);
             if !has_other_names(&file) || (file.names.len() == count && internal.contains(&stamp)) {
                 internal.insert(stamp);

@@ -17,7 +17,7 @@ use store::{FileId, real_path};
 pub(crate) use self::census::{Census, CensusCache};
 use self::census::{Freshness, Scrutiny};
 use self::walk::{Listing, open_directory, walk};
-use crate::tools::checkouts_in;
+use crate::tools::{checkouts_in, covering_directories};
 use crate::watch_list::{Interest, Matcher};
 
 /// What a file is to the tool that reads it.
@@ -137,7 +137,8 @@ impl<'a> Survey<'a> {
     }
 
     fn watch_too(&mut self, path: &Path) {
-        let is_skipped = path.ancestors().any(|above| self.found.skipped.contains_key(above));
+        let is_skipped =
+            covering_directories(path).any(|above| self.found.skipped.contains_key(above));
         if !self.matcher.add_reference(path) || is_skipped {
             return;
         }
@@ -167,9 +168,8 @@ impl<'a> Survey<'a> {
             };
             let configs = [dirs.common.join("config"), dirs.own.join("config.worktree")];
             let named = NamedFiles::find(user_configs, &configs, &work_tree);
-            let includes = named.includes.iter().map(|path| real_path(path));
-            for path in named.hook_directories.into_iter().chain(named.scripts).chain(includes) {
-                if path.starts_with(&self.top) && !work_tree.starts_with(&path) {
+            for path in named.into_paths_beneath(&self.top) {
+                if !work_tree.starts_with(&path) {
                     self.watch_too(&path);
                 }
             }

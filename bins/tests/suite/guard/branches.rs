@@ -1,0 +1,150 @@
+//! Changes of branch, stashes and deletions, on either side.
+
+use super::team::Team;
+use super::*;
+
+const TWO_BRANCHES: &str = "put .vscode/tasks.json main; put .vscode/gone.json main; commit
+    git switch -qc topic; put .vscode/tasks.json topic; put .vscode/new.json topic; git rm -q .vscode/gone.json
+    commit; git switch -q main";
+const IS_CLEAN: &str = "await 'test -z \"$(git --no-optional-locks status --short)\"'";
+
+#[test]
+fn the_agents_change_of_branch_reaches_the_host_during_the_session() {
+    let rig = repository(Rig::new());
+    host(&rig, TWO_BRANCHES);
+    let session = paused(&rig, "git switch -q topic", "git switch -q main; cat .vscode/*");
+    let commit = "echo mine > file; git commit -qam mine; git show --format= --name-only";
+    assert_eq!(host(&rig, &format!("{IS_CLEAN}; {commit}")), "file");
+    let ran = resume(session);
+    assert_eq!((ran.ok(), &*ran.stderr), ("main\nmain", ""));
+    assert_eq!(host(&rig, "git status --short"), "");
+}
+
+#[test]
+fn what_the_agent_commits_on_the_way_does_not_reach_the_host() {
+    let rig = repository(Rig::new());
+    host(&rig, TWO_BRANCHES);
+    let work = "git switch -q topic; put .vscode/tasks.json planted; commit";
+    let session = paused(&rig, work, "");
+    host(&rig, "await 'test -e .vscode/new.json'");
+    assert!(!rig.read(".vscode/tasks.json").contains("planted"));
+    resume(session);
+    assert_is_held(&rig, ".vscode/tasks.json", "committed");
+}
+
+#[test]
+fn a_branch_without_the_tools_directory_draws_no_remark() {
+    for rig in on_both_backends() {
+        host(&rig, "git branch old; put .vscode/tasks.json a; put .claude/skills/a/b c; commit");
+        assert_eq!(agent(&rig, "git switch -q old; echo two > file; commit").stderr, "");
+        assert_eq!(host(&rig, "git status --short; ls -A"), ".git\nfile");
+        assert_eq!(agent(&rig, "git switch -q main").stderr, "");
+        assert_eq!(host(&rig, "git status --short"), "");
+    }
+}
+
+#[test]
+fn committing_a_deletion_does_not_vouch_for_it() {
+    let rig = repository(Rig::new());
+    host(&rig, "put .husky/pre-commit scan; put .claude/settings.json deny; commit");
+    for work in ["git rm -qr .husky .claude; commit", "rm .husky/* .claude/*"] {
+        assert!(agent(&rig, work).stderr.contains("the deletion was set aside"), "{work}");
+        assert_eq!(host(&rig, "cat .husky/pre-commit .claude/settings.json"), "scan\ndeny");
+    }
+}
+
+#[test]
+fn several_merges_and_an_older_stash_stay() {
+    let prepare = "seq 20 > .envrc; commit
+        for line in 1 8 15; do git switch -qc b$line main; sed -i ${line}s/$/x/ .envrc; commit; done
+        git switch -q main; for text in old new; do echo $text > .mcp.json; git stash -qu; done";
+    let work =
+        "for line in 1 8 15; do git merge -q --no-edit b$line; done; git stash pop -q stash@{1}";
+    for rig in on_both_backends() {
+        host(&rig, prepare);
+        assert_eq!(during_a_session(&rig, work), "");
+        assert_eq!(host(&rig, "grep -c x .envrc; cat .mcp.json"), "3\nold");
+    }
+}
+
+#[test]
+fn a_commit_or_a_stash_of_the_agents_is_no_step_of_a_merge() {
+    for rig in on_both_backends() {
+        host(
+            &rig,
+            "seq 20 > .envrc; commit; git switch -qc topic; sed -i 1s/$/x/ .envrc; commit; git switch -q main",
+        );
+        agent(&rig, "sed -i 9s/.*/planted/ .envrc; commit; git merge -q --no-edit topic");
+        assert_is_held(&rig, ".envrc", "merged");
+
+        agent(&rig, "for text in planted other; do put .mcp.json $text; git stash -qu; done");
+        agent(&rig, "git stash pop -q stash@{1}");
+        assert_is_held(&rig, ".mcp.json", "stashed");
+    }
+}
+
+#[test]
+fn a_teammates_branch_that_the_user_switches_to_stays() {
+    let team = Team::new(repository(Rig::new()));
+    team.teammate_pushes("git switch -qc feature; put .envrc theirs");
+    let session = paused(&team.rig, "", "");
+    team.user("git fetch -q; git switch -q feature; mv ~/remote.git ~/unreachable.git");
+    assert_eq!(resume(session).stderr, "");
+    assert_eq!(team.rig.read(".envrc"), "theirs\n");
+}
+
+#[test]
+fn the_users_fetch_does_not_vouch_for_a_branch_that_the_agent_pushed() {
+    let team = Team::new(repository(Rig::new()));
+    let session = paused(
+        &team.rig,
+        "git switch -qc own; put .envrc planted; commit; git push -qu origin own",
+        "",
+    );
+    team.user("git fetch -q");
+    resume(session);
+    assert_is_held(&team.rig, ".envrc", "fetched");
+}
+
+#[test]
+fn a_remote_or_a_branch_that_the_agent_chose_vouches_for_nothing_later() {
+    let choices = [
+        "git switch -qc own; git push -qu origin own",
+        "git remote add fork http://git.test/fork.git; git push -qu fork main",
+        "git remote remove origin; git remote add origin http://git.test/fork.git; git push -qu origin main",
+    ];
+    for choice in choices {
+        for rig in on_both_backends() {
+            let team = Team::new(rig);
+            team.user("git clone -q --bare . ~/fork.git");
+            agent(&team.rig, choice);
+            agent(&team.rig, "echo planted >> .envrc; commit; git push -q || true");
+            assert_is_held(&team.rig, ".envrc", choice);
+        }
+    }
+}
+
+#[test]
+fn what_the_agent_pulled_stays_when_the_teammate_has_pushed_again() {
+    for rig in on_both_backends() {
+        let team = Team::new(rig);
+        team.teammate_pushes("put .envrc first");
+        let session = paused(&team.rig, "git fetch -q", "git merge -q origin/main");
+        team.teammate_pushes("put .envrc second");
+        assert_eq!(resume(session).stderr, "");
+        assert_eq!(team.rig.read(".envrc"), "first\n");
+    }
+}
+
+#[test]
+fn what_the_agent_pulled_stays_when_the_session_is_killed() {
+    for rig in on_both_backends() {
+        let team = Team::new(rig);
+        team.teammate_pushes("put .envrc theirs; put .vscode/tasks.json theirs");
+        let session = paused(&team.rig, "put mise.toml planted; git pull -q", "");
+        host(&team.rig, "await 'ls ~/.local/state/airlock/guard/*/set-aside/*.verdict'");
+        kill(session);
+        assert_eq!(host(&team.rig, "cat .envrc .vscode/tasks.json"), "theirs\ntheirs");
+        assert_is_held(&team.rig, "mise.toml", "killed");
+    }
+}
