@@ -374,6 +374,48 @@ fn a_worktree_shares_every_version_and_its_deletion_is_still_a_change() {
 }
 
 #[test]
+fn revoking_in_a_worktree_ends_its_share_and_leaves_the_main_checkout_approved() {
+    for first_use in ["true", "airlock run true"] {
+        let rig = repository();
+        rig.write("~/.ssh/key", CANARY);
+        rig.write("wider", WIDER);
+        approve_on_branch(&rig, "wide", "cp wider airlock.toml");
+        let tree = rig.path("~/tree");
+        let on_host = |script: &str| rig.outside(script).current_dir(&tree).run();
+        let put_back = || {
+            rig.inside("cp wider airlock.toml").current_dir(&tree).run().ok();
+            rig.inside("cat ~/.ssh/key").current_dir(&tree).run()
+        };
+        rig.outside(&format!("git worktree add -q ../tree; cd ../tree; {first_use}")).run().ok();
+
+        let narrowed = on_host("echo > airlock.toml; airlock trust --yes");
+        assert!(narrowed.stderr.contains("Narrower:"), "{narrowed:?}");
+        assert!(narrowed.stderr.contains("could put it back"), "{narrowed:?}");
+        assert_eq!(put_back().ok(), CANARY);
+
+        on_host("echo > airlock.toml; airlock trust --revoke; airlock trust --yes").ok();
+        put_back().refused("trust-unapproved");
+        on_host("airlock trust --revoke; airlock trust --status").refused("trust-unapproved");
+        rig.outside("airlock trust --status; git worktree add -q ../next; cd ../next; airlock trust --status")
+            .run()
+            .ok();
+        on_host("airlock trust --yes; airlock trust --status").ok();
+    }
+}
+
+#[test]
+fn a_worktree_that_was_never_used_can_be_revoked_and_stays_so_when_it_moves() {
+    let rig = repository();
+    approve_on_branch(&rig, "one", "echo '# One.' > airlock.toml");
+    let revoked =
+        rig.outside("git worktree add -q ../tree; cd ../tree; airlock trust --revoke").run();
+    assert!(revoked.stderr.contains("no longer approved"), "{revoked:?}");
+    let moved = "git worktree move ../tree ../moved; cd ../moved; airlock trust --status";
+    rig.outside(moved).run().refused("trust-unapproved");
+    rig.airlock(["trust", "--status"]).run().ok();
+}
+
+#[test]
 fn saving_a_host_leaves_each_branch_approved() {
     let rig = repository();
     rig.write(".git/info/exclude", "airlock.local.toml\n.gitignore\n");

@@ -117,14 +117,20 @@ impl Ledger {
         record(&entries, &slot, bundle, Version::of(&bundle.contents, slot.root()))
     }
 
-    /// Forgets every version of the config file at `path`. Returns whether any was on record.
+    /// Forgets every version of the config file at `path`. Returns whether any was approved.
+    ///
+    /// A worktree stops sharing the approvals of its main checkout, which keeps them.
     pub fn revoke(&self, path: &Path) -> Result<bool, Refusal> {
         let Some(entries) = self.entries()? else { return Ok(false) };
-        if matches!(on_record(&entries, &Slot::peek(&self.places, path)?)?, OnRecord::Nothing) {
+        let slot = Slot::peek(&self.places, path)?;
+        if matches!(on_record(&entries, &slot)?, OnRecord::Nothing)
+            && self.shared_entry(&entries, &slot, &|_| true)?.is_none()
+        {
             return Ok(false);
         }
         let slot = Slot::locate(&self.places, path)?;
         let _lock = entries.lock()?;
+        slot.mark_as_revoked()?;
         match check_entry(&entries, slot.key) {
             Ok(()) => entry::remove(&entries, slot.key)?,
             Err(_) => entry::reset(&entries, slot.key)?,
@@ -180,8 +186,10 @@ impl Ledger {
         {
             approval = None;
         }
+        let mut shared = None;
         if approval.is_none() {
-            wanted.inherited = self.main_checkout_approves(entries, bundle, survives_move_from)?;
+            shared = self.shared_entry(entries, slot, survives_move_from)?;
+            wanted.inherited = shared.as_ref().is_some_and(|main| main.approves(&wanted));
         }
         let is_approved = approval.is_some() || wanted.inherited;
         let last_used = entry.as_ref().and_then(|entry| entry.versions.first());
@@ -189,7 +197,9 @@ impl Ledger {
             if is_approved {
                 return Ok(Verdict::Switched(wanted));
             }
-            return Ok(Verdict::Unapproved(Baseline::Nothing));
+            // Nothing has been used here yet, so what holds is what the main checkout used last.
+            let in_effect = shared.and_then(|main| main.contents(main.versions.first()?).ok());
+            return Ok(Verdict::Unapproved(in_effect.map_or(Baseline::Nothing, Baseline::Shared)));
         };
 
         let earlier = match entry.contents(approval.unwrap_or(last_used)) {
@@ -208,29 +218,34 @@ impl Ledger {
         } else if earlier == bundle.contents {
             // These bytes were inherited, and the main checkout's approval is gone.
             Baseline::Nothing
+        } else if shared.is_some_and(|main| main.approves(last_used)) {
+            Baseline::Shared(earlier)
         } else {
             Baseline::LastUsed(earlier)
         };
         Ok(Verdict::Unapproved(baseline))
     }
 
-    /// Whether the bundle is in a worktree whose main checkout has the same bytes approved.
-    fn main_checkout_approves(
+    /// For a worktree, its main checkout's entry, with only the versions that the two share.
+    fn shared_entry(
         &self,
         entries: &PrivateDir,
-        bundle: &Bundle,
+        slot: &Slot<'_>,
         survives_move_from: &dyn Fn(&Path) -> bool,
-    ) -> Result<bool, Refusal> {
-        let Some(path) = git_repo::in_main_checkout(&bundle.path) else { return Ok(false) };
+    ) -> Result<Option<Entry>, Refusal> {
+        let Some(path) = git_repo::in_main_checkout(slot.path) else { return Ok(None) };
+        if slot.was_revoked()? {
+            return Ok(None);
+        }
         let main = Slot::peek(&self.places, &path)?;
         // An entry that cannot be read approves nothing. The main checkout and `doctor` name it.
-        let OnRecord::Own(entry) = on_record(entries, &main)? else { return Ok(false) };
-        match entry.approval_of(&Version::of(&bundle.contents, main.root())) {
-            Some(version) if entry.contents(version).is_ok() => {
-                holds_at(version, &main, survives_move_from)
+        let OnRecord::Own(mut entry) = on_record(entries, &main)? else { return Ok(None) };
+        for version in std::mem::take(&mut entry.versions) {
+            if !version.inherited && holds_at(&version, &main, survives_move_from)? {
+                entry.versions.push(version);
             }
-            _ => Ok(false),
         }
+        if entry.versions.is_empty() { Ok(None) } else { Ok(Some(entry)) }
     }
 }
 

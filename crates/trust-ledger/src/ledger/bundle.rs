@@ -78,6 +78,8 @@ pub(super) enum Baseline {
     Nothing,
     /// The approved version that was used last.
     LastUsed(Contents),
+    /// Likewise, in a worktree that has that version from its main checkout.
+    Shared(Contents),
     /// What was approved holds only for the project at this earlier root.
     ApprovedAt(PathBuf),
     /// This file of the ledger cannot be read.
@@ -92,7 +94,11 @@ impl Pending {
 
     /// Whether the version that was used last would still be approved after this one is.
     pub fn leaves_earlier_version_approved(&self) -> bool {
-        self.bundle.keeps_earlier_versions && self.earlier().is_some()
+        match self.baseline {
+            Baseline::LastUsed(_) => self.bundle.keeps_earlier_versions,
+            Baseline::Shared(_) => true,
+            _ => false,
+        }
     }
 
     /// The file of the ledger that cannot be read, if that is why this is pending.
@@ -112,11 +118,11 @@ impl Pending {
             ),
             Baseline::ApprovedAt(root) => format!("was approved when the project was at {root:?}"),
             _ if config.is_none() => "was deleted".into(),
-            Baseline::LastUsed(earlier) if earlier.config == *config => {
+            _ if self.earlier_config() == config.as_deref() => {
                 "names a program that has changed".into()
             }
-            Baseline::LastUsed(earlier) if earlier.config.is_some() => "has changed".into(),
-            Baseline::LastUsed(_) | Baseline::Nothing => "is not approved".into(),
+            _ if self.earlier_config().is_some() => "has changed".into(),
+            _ => "is not approved".into(),
         };
         format!("{} {happened}", self.name())
     }
@@ -156,7 +162,7 @@ impl Pending {
 
     fn earlier(&self) -> Option<&Contents> {
         match &self.baseline {
-            Baseline::LastUsed(contents) => Some(contents),
+            Baseline::LastUsed(contents) | Baseline::Shared(contents) => Some(contents),
             _ => None,
         }
     }

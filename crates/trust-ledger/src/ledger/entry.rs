@@ -124,6 +124,11 @@ impl Entry {
         self.versions.iter().find(|version| !version.inherited && version.has_same_bytes(wanted))
     }
 
+    /// Whether the bytes of `wanted` are approved, and their copies are whole.
+    pub(super) fn approves(&self, wanted: &Version) -> bool {
+        self.approval_of(wanted).is_some_and(|version| self.contents(version).is_ok())
+    }
+
     /// Whether the file may be missing, because the user approved that too.
     pub(super) fn allows_absence(&self) -> bool {
         self.versions.iter().any(|version| version.config.is_none())

@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 use store::{Arrival, OnceWritable, Places, PrivateDir, ProjectState, StoredPath, Versioned};
 
 const LAST_ENTRIES: &str = "trust-paths";
+/// Holds an empty file for each entry that has ever been revoked, with that entry's name.
+const REVOKED: &str = "trust-revoked";
 
 /// One config file of one project.
 #[derive(Debug)]
 pub(super) struct Slot<'a> {
     places: &'a Places,
-    path: &'a Path,
+    pub(super) path: &'a Path,
     pub(super) project: ProjectState,
     /// The name of the file's entry.
     pub(super) key: Digest,
@@ -91,9 +93,30 @@ impl<'a> Slot<'a> {
         if self.last_key()? == self.key {
             return Ok(());
         }
+        if self.was_revoked()? {
+            self.mark_as_revoked()?;
+        }
         let record = LastEntry { path: StoredPath(self.path.to_owned()), entry: self.key };
         let directory = PrivateDir::create(&self.places.state)?.create_child(LAST_ENTRIES)?;
         directory.save(&self.last_entry_name(), &record)
+    }
+
+    /// Whether the user has ever revoked this file's approvals. A sandbox cannot undo that by
+    /// putting another directory at the project's path.
+    pub(super) fn was_revoked(&self) -> Result<bool, Refusal> {
+        let Some(directory) = PrivateDir::open(&self.places.state.join(REVOKED))? else {
+            return Ok(false);
+        };
+        let is_marked = |key: Digest| {
+            let mark = directory.path().join(key.to_string());
+            mark.try_exists().map_err(Refusal::io(format!("look for {mark:?}")))
+        };
+        Ok(is_marked(self.key)? || (is_marked(self.last_key()?)? && self.could_be_swapped()?))
+    }
+
+    pub(super) fn mark_as_revoked(&self) -> Result<(), Refusal> {
+        let directory = PrivateDir::create(&self.places.state)?.create_child(REVOKED)?;
+        directory.write(&self.key.to_string(), b"")
     }
 
     fn last_entry_name(&self) -> String {
