@@ -165,6 +165,134 @@ fn a_nested_project_that_git_recreates_keeps_its_approval() {
     assert!(read_note(&rig, "sub").refused("trust-unapproved").contains("was deleted"));
 }
 
+/// `pkg` is a project with a note in its private home, and the branch `none` does not have it.
+fn with_sub_project_on_a_branch() -> Rig {
+    let rig = Rig::new();
+    rig.write("~/.gitconfig", "[user]\nname = a\nemail = a@a.test\n");
+    rig.write("pkg/airlock.toml", "# Ours.\n");
+    let script = "git init -q -b main; git commit -q --allow-empty -m first; git branch none
+        git add -A; git commit -qm pkg; cd pkg; airlock trust --yes
+        airlock run -- sh -c 'echo first > ~/note'";
+    rig.outside(script).run().ok();
+    rig
+}
+
+const RECREATE_PKG: &str = "git switch -q none; test ! -e pkg; git switch -q main";
+
+#[test]
+fn a_sub_project_keeps_its_state_across_a_switch_of_branches_and_a_fresh_clone_has_none() {
+    let rig = with_sub_project_on_a_branch();
+    for _ in 0..2 {
+        rig.outside(RECREATE_PKG).run().ok();
+        assert_note(&rig, "pkg", "first");
+    }
+    on_host(&rig, &format!("mv project renamed; cd renamed; {RECREATE_PKG}"));
+    assert_note(&rig, "~/renamed/pkg", "first");
+
+    on_host(&rig, "mv renamed away; git clone -q away renamed");
+    read_note(&rig, "~/renamed/pkg").refused("trust-unapproved");
+    on_host(&rig, "cd renamed/pkg; airlock trust --yes");
+    assert_note(&rig, "~/renamed/pkg", "none");
+    assert_note(&rig, "~/away/pkg", "first");
+}
+
+#[test]
+fn a_session_in_a_sub_project_does_not_put_its_files_into_the_directory_that_replaces_it() {
+    let rig = with_sub_project_on_a_branch();
+    rig.write("pkg/.envrc", "old\n");
+    let mut session = rig.inside("echo up; read _").current_dir(rig.path("pkg")).start();
+    assert_eq!(session.line(), "up");
+    rig.outside("rm -r pkg; git checkout -q pkg; echo new > pkg/.envrc").run().ok();
+    session.send("");
+    session.finish();
+    rig.outside("cd pkg; airlock trust --yes; airlock run true").run().ok();
+    assert_eq!(rig.read("pkg/.envrc"), "new\n");
+}
+
+#[test]
+fn a_sub_project_that_was_moved_does_not_share_its_home_with_one_in_its_old_place() {
+    for [first, second] in [["moved", "pkg"], ["pkg", "moved"]] {
+        let rig = with_sub_project_on_a_branch();
+        rig.outside("mv pkg moved; git checkout -q pkg").run().ok();
+        assert_note(&rig, first, "first");
+        rig.airlock(["trust", "--yes"]).current_dir(rig.path(second)).run().ok();
+        assert_note(&rig, second, "none");
+        assert_note(&rig, first, "first");
+    }
+}
+
+#[test]
+fn a_repository_of_dotfiles_does_not_make_projects_go_by_their_paths() {
+    let rig = Rig::new();
+    on_host(&rig, "git init -q");
+    rig.inside("echo first > ~/note").run().ok();
+    assert_note(&rig, ".", "first");
+    on_host(&rig, "mv project away; mkdir project");
+    assert_note(&rig, ".", "none");
+}
+
+/// Leaves the state that release 0.1 has after a session in `root`, with a note in the private home.
+/// If `ending` is `killed`, its journal is still open, and says that `.envrc` held `old`.
+fn run_release_0_1(rig: &Rig, root: &str, ending: &str) {
+    let script = r#"umask 077; name=$(basename $PWD)-$(printf %s $PWD | sha256sum | cut -c-32)
+        guard=~/.local/state/airlock/guard; home=~/.local/share/airlock/projects/$name/home
+        mkdir -p $guard/open $guard/$name/sessions $home; echo first > $home/note
+        chmod 700 $guard/$name/sessions; now=$(stat -c %.9Z $guard/$name/sessions | sed -E 's/\.0*(.)/,\1/')
+        if [ $ENDING = killed ]; then
+            echo '{"version":1,"top":"'$PWD'","since":['$now'],"list":{"watch":[],"unwatch":[],"hooks":[]},
+                "files":[["'$PWD'/.envrc",{"mode":33188,"bytes":"b2xkCg=="}]],
+                "covered":[],"configs":[],"absent":[],"stores":[],"unreported":[]}' > $guard/open/$name.json
+        else
+            echo '{"version":1,"taken":['$now'],"paths":["'$PWD'/.git/config"]}' > $guard/$name/inventory.json
+        fi
+        # Until the file system's clock has moved on.
+        until [ ~/tick -nt $home/note ] && [ ~/tick -nt $guard/$name ] && [ ~/tick -nt $guard/open ]; do touch ~/tick; done"#;
+    rig.outside(script).env("ENDING", ending).current_dir(rig.path(root)).run().ok();
+}
+
+#[test]
+fn state_of_release_0_1_goes_to_its_own_project_and_not_to_a_later_one_at_that_path() {
+    let replace = "rm -rf project; git init -q project";
+    let restore = "cd ..; mv home backup; mkdir home; cp -a backup/.local home; sleep 0.05
+        cp -a backup/project home";
+    for (ending, change, note) in [
+        ("killed", "true", "first"),
+        ("killed", restore, "first"),
+        ("killed", replace, "none"),
+        ("exited", "true", "first"),
+        ("exited", restore, "first"),
+        ("exited", &restore.replace("-a", "-r"), "first"),
+        ("exited", replace, "none"),
+        ("exited", "rm -rf project/.git; git init -q project", "none"),
+    ] {
+        let rig = Rig::new();
+        rig.outside("git init -q").run().ok();
+        run_release_0_1(&rig, ".", ending);
+        on_host(&rig, change);
+        rig.write(".envrc", "new\n");
+        for _ in 0..2 {
+            assert_eq!(read_note(&rig, ".").ok(), note, "{ending}: {change}");
+        }
+        let is_settled = ending == "killed" && note == "first";
+        assert_eq!(rig.read(".envrc"), if is_settled { "old\n" } else { "new\n" }, "{change}");
+    }
+}
+
+#[test]
+fn state_of_release_0_1_stays_with_a_sub_project_that_was_made_again() {
+    for (change, note) in
+        [("rm -r project/pkg", "first"), ("rm -rf project; git init -q project", "none")]
+    {
+        let rig = Rig::new();
+        rig.outside("git init -q; mkdir pkg").run().ok();
+        run_release_0_1(&rig, "pkg", "exited");
+        on_host(&rig, change);
+        rig.write("pkg/airlock.toml", "# Ours.\n");
+        rig.outside("cd pkg; airlock trust --yes").run().ok();
+        assert_note(&rig, "pkg", note);
+    }
+}
+
 #[test]
 fn an_agent_cannot_carry_an_approval_to_another_path() {
     let rig = with_nested_project();

@@ -1,5 +1,7 @@
 //! Which stored state belongs to which project.
 
+mod legacy;
+mod position;
 mod registry;
 mod stored;
 
@@ -59,7 +61,7 @@ impl ProjectState {
     pub fn peek(places: &Places, root: &Path) -> Result<Self, Refusal> {
         let lookup = match Registry::open(places)? {
             Some(registry) => registry.look_up(root)?,
-            None => Lookup::unchanged(Project::first_at(root), None),
+            None => Lookup::without_registry(places, root)?,
         };
         Ok(Self::new(places, lookup))
     }

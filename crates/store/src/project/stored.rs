@@ -5,6 +5,7 @@ use std::path::Path;
 use records::{Digest, Digester};
 use serde::{Deserialize, Serialize};
 
+use super::position::Position;
 use super::{name_for, name_with_digest};
 use crate::{FileId, StoredPath, Versioned};
 
@@ -74,6 +75,9 @@ pub(super) struct DirectoryRecord {
     pub(super) repository: Option<FileId>,
     /// The projects that the directory held before, each with another `.git`.
     pub(super) earlier: Vec<EarlierProject>,
+    /// Where the directory last was in a repository around it.
+    #[serde(default)]
+    pub(super) position: Option<Position>,
 }
 
 impl Versioned for DirectoryRecord {
@@ -121,6 +125,28 @@ impl PathRecord {
     }
 }
 
+/// Which sub-project was last at a position in a repository.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct PositionRecord {
+    pub(super) project: Project,
+    /// The directory that was last there.
+    pub(super) directory: FileId,
+    pub(super) last_root: StoredPath,
+}
+
+impl Versioned for PositionRecord {
+    const VERSION: u32 = 1;
+}
+
+impl PositionRecord {
+    pub(super) const PREFIX: &str = "position-";
+
+    pub(super) fn file_name(position: &Position) -> String {
+        let path = Digest::of(position.path.0.as_os_str().as_encoded_bytes());
+        format!("{}{}-{path}.json", Self::PREFIX, spell(position.repository))
+    }
+}
+
 fn spell(identity: FileId) -> String {
     let (seconds, nanoseconds) = identity.born().unwrap_or_default();
     format!("{}-{seconds}-{nanoseconds}", identity.inode())
@@ -130,4 +156,5 @@ fn spell(identity: FileId) -> String {
 fn saved_copies_open_whole() {
     crate::saved::assert_opens_whole::<DirectoryRecord>("*/identity/directory-*.json");
     crate::saved::assert_opens_whole::<PathRecord>("*/identity/path-*.json");
+    crate::saved::assert_opens_whole::<PositionRecord>("*/position-*.json");
 }
