@@ -10,6 +10,8 @@ use crate::rig::{CANARY, Pty, Ran, Rig, Run, link_or_copy};
 
 /// Starts a script with `$T` naming the session's /tmp on either backend.
 const TMP: &str = "T=${TMPDIR:-/tmp}";
+/// What is kept of every session's /tmp, for a shell on the host.
+const KEPT_TMP: &str = "~/.local/share/airlock/projects/*/sessions/*/files/tmp";
 const REPOSITORY: &str = "git config --global user.name A; git config --global user.email a@a.test
     git init -q; echo one > file; git add file; git commit -qm one";
 
@@ -103,7 +105,7 @@ fn work_in_tmp_outlasts_the_session_and_the_next_one_starts_empty() {
         let ran = run(
             &rig,
             "echo report > $T/report.md; git show > $T/fix-3f2a9c1b.patch; git clone -q --no-local . $T/clone
-             echo litter > $(mktemp); echo litter > $(mktemp -d)/file; echo output > $T/build.log",
+             mkdir $T/node-compile-cache; echo cache > $T/node-compile-cache/file; echo output > $T/build.log",
         );
         assert_eq!(named(&ran), ["/tmp/clone", "/tmp/fix-3f2a9c1b.patch", "/tmp/report.md"]);
         assert!(ran.stderr.contains("kept for 30 days"), "{ran:?}");
@@ -199,8 +201,80 @@ fn ordinary_tools_leave_nothing_to_name() {
         let ran = rig.inside(&format!("{TMP}; exec 2>&1; {script}")).env("PATH", path).run();
         ran.ok();
         assert_eq!(ran.stderr, "");
-        assert_eq!(stored(&rig), "");
+        // Only what a program gave a temporary name is kept, beside the agent's scratch files.
+        let kept = rig.outside(&format!("ls -A {KEPT_TMP} | cut -c-3 | uniq")).run();
+        assert_eq!(kept.ok(), "cla\ndem\ntmp");
     }
+}
+
+#[test]
+fn work_under_a_name_that_a_program_made_up_is_named() {
+    let commit = "git -c user.name=A -c user.email=a@a.test commit -q";
+    let cases = [
+        ("d=$(mktemp -d); echo mine > $d/precious.md".to_owned(), "precious.md"),
+        (
+            format!(
+                "cd $(mktemp -d); git init -q fix; cd fix; echo mine > w; git add w; {commit} -m w"
+            ),
+            "fix/w",
+        ),
+        ("d=$(mktemp -d); git clone -q --no-local . $d/c; echo mine > $d/c/w".to_owned(), "c/w"),
+        ("echo mine > $T/backup-$(date +%s%N).sql".to_owned(), ""),
+        ("echo mine > $T/notes-$(cat /proc/sys/kernel/random/uuid).txt".to_owned(), ""),
+        ("echo mine > $(mktemp --suffix .md)".to_owned(), ""),
+        ("echo mine > $T/haste-map-notes.md".to_owned(), ""),
+        (
+            "mkdir $T/a; cd $T/a; echo mine > app.py; python3 -m venv --without-pip .".to_owned(),
+            "app.py",
+        ),
+        (
+            "cd $(mktemp -d); echo mine > app.py; python3 -m venv --without-pip .".to_owned(),
+            "app.py",
+        ),
+        (
+            "mkdir ~/a; cd ~/a; echo mine > app.py; python3 -m venv --without-pip .".to_owned(),
+            "app.py",
+        ),
+    ];
+    for rig in on_both_backends() {
+        rig.outside(REPOSITORY).run().ok();
+        for (script, file) in &cases {
+            let ran = run(&rig, script);
+            let [(_, place)] = &pieces(&ran.stderr)[..] else { panic!("{script}: {ran:?}") };
+            let file = if file.is_empty() { place.clone() } else { place.join(file) };
+            assert_eq!(read(file), "mine\n", "{script}");
+        }
+    }
+}
+
+#[test]
+fn only_caches_are_removed_and_the_rest_is_kept_unnamed() {
+    for rig in on_both_backends() {
+        assert_silent(
+            &rig,
+            "cd $T; python3 -m venv --without-pip env; mkdir -p go-build123 $(mktemp -d)/node_modules
+             echo cache | tee go-build123/main.go $(echo tmp.*)/node_modules/index.js",
+        );
+        assert_eq!(stored(&rig), "");
+
+        assert_silent(
+            &rig,
+            "cd $T; python3 -m venv --without-pip one two; mkdir -p claude-$UID go/pkg two/lib/own
+             git init -q $(mktemp -d); echo mine | tee $(mktemp) $(mktemp -d)/data jest_out
+             echo mine | tee claude-$UID/plan.md one/bin/run.sh two/lib/own/a.py go/pkg/a.go",
+        );
+        assert_eq!(rig.outside(&format!("grep -rlx mine {KEPT_TMP} | wc -l")).run().ok(), "7");
+    }
+}
+
+#[test]
+fn a_script_beside_a_languages_packages_is_work() {
+    let rig = Rig::new();
+    let install = "mkdir -p ~/R/x86_64-pc-linux-gnu-library/4.4/cli ~/perl5/lib
+        echo a | tee $(echo ~/R/*/4.4/cli)/cli.R ~/perl5/lib/A.pm";
+    assert_silent(&rig, install);
+    let ran = run(&rig, &format!("{install}; echo a | tee ~/R/analysis.R ~/perl5/report.pl"));
+    assert_eq!(named(&ran), ["~/R/analysis.R", "~/perl5/report.pl"]);
 }
 
 #[test]
@@ -225,6 +299,31 @@ fn a_worktree_is_named_with_a_command_that_puts_it_right() {
             let status = rig.outside("git status -s").current_dir(rig.path(destination)).run();
             assert_eq!(status.ok(), " M file");
             assert!(!rig.outside("git worktree list").run().ok().contains("prunable"));
+        }
+    }
+}
+
+#[test]
+fn the_command_for_a_worktree_works_after_the_project_was_renamed() {
+    for is_killed in [false, true] {
+        for rig in on_both_backends() {
+            rig.outside(REPOSITORY).run().ok();
+            let script = "git worktree add -q ~/fix; echo draft > ~/fix/file; echo up; read _";
+            let mut session = rig.inside(script).start();
+            assert_eq!(session.line(), "up");
+            rig.outside("mv ~/project ~/renamed").run().ok();
+            let ran = if is_killed {
+                session.signal(Signal::KILL);
+                session.finish();
+                rig.inside("true").current_dir(rig.path("~/renamed")).run()
+            } else {
+                session.send("");
+                session.finish()
+            };
+            let command = ran.stderr.lines().find(|line| line.contains("worktree repair"));
+            let command = command.unwrap_or_else(|| panic!("{ran:?}"));
+            let script = format!("{command}; git -C renamed-fix status -s");
+            assert_eq!(rig.outside(&script).current_dir(&rig.home).run().ok(), " M file");
         }
     }
 }
@@ -336,7 +435,7 @@ fn a_hostile_tree_is_named_in_a_few_escaped_lines_and_leads_nowhere() {
         assert_eq!(read(&victim), "mine");
 
         let kept = ran.stderr.lines().find_map(|line| line.strip_prefix("  and 104 more, at "));
-        let list = "ls -A | grep -av -e many -e '\\[2J' | tail -3; chmod 700 closed; cat closed/a";
+        let list = "ls -A | grep -av -e many -e tmp.bbb -e '\\[2J' | tail -3; chmod 700 closed; cat closed/a";
         let listed = rig.outside(list).current_dir(kept.unwrap()).run();
         assert_eq!(listed.ok(), "closed\ndeep\nhuge\nwork");
         assert_silent(&rig, "true");
@@ -362,6 +461,19 @@ fn a_secret_does_not_outlast_the_session_in_tmp() {
             rig.outside(&format!("! grep -r {CANARY} ~/.local")).run().ok();
         }
     }
+}
+
+#[test]
+fn a_secret_does_not_outlast_the_session_in_a_file_that_is_not_named() {
+    let rig = Rig::new();
+    rig.global("secrets.KEY.source = 'env'\nagent.env.KEY.secret = 'KEY'");
+    let script = "mkdir /tmp/claude-$UID /var/tmp/.cache
+        echo $KEY | tee $(mktemp) /tmp/claude-$UID/a /var/tmp/.cache/a";
+    let ran = rig.inside(script).env("KEY", CANARY).run();
+    assert_eq!(ran.ok(), CANARY);
+    assert!(named(&ran).is_empty(), "{ran:?}");
+    let masked = format!("! grep -r {CANARY} ~/.local; grep -rl REDACTED:KEY {KEPT_TMP} | wc -l");
+    assert_eq!(rig.outside(&masked).run().ok(), "2");
 }
 
 #[test]

@@ -1,73 +1,101 @@
 //! Recognises the names that programs make up for their temporary files. Pure.
 
-/// What tools leave in a temporary directory. `?` is a letter or a digit, `#` is a number, and `*` is
-/// anything. A pattern must not fit a name that someone would give to their work.
-const KNOWN: &[&str] = &[
-    // mktemp, and shells' here-documents.
-    "tmp.??????????",
-    "sh-thd*",
+// In these tables `?` is a letter or a digit, `#` is a number, and `*` is anything. A pattern must
+// not fit a name that someone would give to their work.
+
+/// Directories that a tool can make again.
+const CACHE_DIRECTORIES: &[&str] = &[
     // Agents.
-    "claude-#",
-    "claude-????-cwd",
-    "claude-shell-snapshot*",
     "codex-arg0*",
     "codex-bwrap-*",
     "codex-daemon-#",
-    "gemini-client-error-*",
     // Node.
-    ".#*.node",
-    ".#*.so",
     "bunx-#-*",
-    "haste-map-*",
     "jest_?",
     "jest_??",
-    "jest_???",
+    "jest_#??",
     "jest_#???",
     "metro-cache",
-    "metro-file-map-*",
     "node-compile-cache",
     "node-jiti",
     "npm-#-????????",
     "playwright-transform-cache*",
-    "tmp-#-????????????*",
     "tsx-#",
     "v8-compile-cache*",
-    "xfs-????????",
     "yarn--#*",
     // Python.
     "pytest-of-*",
     "torchinductor_*",
-    "uv-????????????????.lock",
-    "uv-setuptools-????????????????.lock",
     // Rust.
-    ".tmp??????*",
     "cargo-install??????",
-    "rustc??????",
     "rustdoctest??????",
     // Go.
-    "go-build",
     "go-build#",
     "go-link-#",
     "gopls-#*",
     // The JVM and .NET.
     ".dotnet",
-    ".java_pid#",
     "MSBuildTemp*",
     "NuGetScratch*",
     "hsperfdata_*",
-    "jansi-#*",
     "jna-#",
     "jna--#",
-    "kotlin-daemon.*",
-    // Browsers and displays.
-    ".X#-lock",
+    // Browsers.
     ".com.google.Chrome.*",
     ".org.chromium.*",
 ];
 
-/// Whether a well-known tool gives this name to a cache or a temporary file.
-pub(super) fn is_a_known_tools(name: &str) -> bool {
-    KNOWN.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
+/// Files that a tool can make again.
+const CACHE_FILES: &[&str] = &[
+    ".#*.node",
+    ".#*.so",
+    ".X#-lock",
+    ".com.google.Chrome.*",
+    ".java_pid#",
+    ".org.chromium.*",
+    "claude-????-cwd",
+    "haste-map-*",
+    "jansi-#*.so*",
+    "metro-file-map-*",
+    "sh-thd*",
+    "uv-????????????????.lock",
+    "uv-setuptools-????????????????.lock",
+];
+
+/// Where an agent keeps its own notes and scripts in every session.
+const AGENTS_SCRATCH: &[&str] = &["claude-#", "claude-shell-snapshot*", "gemini-client-error-*"];
+
+/// What `mktemp` and libraries like it call a file or directory, whatever is put in it. And tools'
+/// names that a person might choose too.
+const TEMPORARY: &[&str] = &[
+    ".tmp??????*",
+    "go-build",
+    "jest_???",
+    "kotlin-daemon.*",
+    "rustc??????",
+    "tmp-#-????????????*",
+    "tmp.??????????",
+    "xfs-????????",
+];
+
+/// Whether a well-known tool gives this name to a directory that it can make again.
+pub(super) fn is_a_cache_directory(name: &str) -> bool {
+    fits_any(CACHE_DIRECTORIES, name)
+}
+
+/// Whether a well-known tool gives this name to a file that it can make again.
+pub(super) fn is_a_cache_file(name: &str) -> bool {
+    fits_any(CACHE_FILES, name)
+}
+
+/// Whether a well-known agent keeps its scratch files under this name.
+pub(super) fn is_an_agents_scratch(name: &str) -> bool {
+    fits_any(AGENTS_SCRATCH, name)
+}
+
+/// Whether a well-known tool gives this name to a temporary file or directory.
+pub(super) fn is_a_known_temporary(name: &str) -> bool {
+    fits_any(TEMPORARY, name)
 }
 
 /// Whether the name has a UUID in it, or a number too long to be a date and time, as Java makes.
@@ -132,7 +160,10 @@ fn is_like_a_date(part: &str) -> bool {
     })
 }
 
-/// Whether `name` fits one pattern of [`KNOWN`].
+fn fits_any(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
+}
+
 fn fits(pattern: &[u8], name: &[u8]) -> bool {
     match (pattern, name) {
         ([], _) => name.is_empty(),
@@ -155,9 +186,15 @@ mod tests {
     use super::*;
 
     fn is_made_up(name: &str) -> bool {
-        [is_a_known_tools, has_unique_id, has_a_known_shape, has_random_part]
-            .iter()
-            .any(|test| test(name))
+        is_a_known_tools(name)
+            || has_unique_id(name)
+            || has_a_known_shape(name)
+            || has_random_part(name)
+    }
+
+    fn is_a_known_tools(name: &str) -> bool {
+        let tables = [CACHE_DIRECTORIES, CACHE_FILES, AGENTS_SCRATCH, TEMPORARY];
+        tables.iter().any(|table| fits_any(table, name))
     }
 
     #[test]

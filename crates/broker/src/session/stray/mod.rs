@@ -1,10 +1,11 @@
 //! Work that falls outside the project: into the private home, `/tmp` or `/var/tmp`.
 //!
 //! The host shows none of those places where the agent saw them. So when a session ends, the work in
-//! them is named with its real path, and the rest of its temporary files are removed. A session that
-//! could not do so, because it was killed or its terminal had closed, leaves that to the next to end.
+//! them is named with its real path, and the caches among its temporary files are removed. A session
+//! that could not do so, because it was killed or its terminal had closed, leaves that to the next.
 
 mod area;
+mod clear_work;
 mod generated;
 mod masking;
 mod notice;
@@ -14,13 +15,14 @@ mod storage;
 mod tree;
 mod worktrees;
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use config_layers::EnvValue;
 use records::Refusal;
 use rustix::fs::Mode;
-use store::{HostileDir, StoredPath};
+use store::{HostileDir, Places, StoredPath};
 
 use self::area::Area;
 use self::notice::{Notice, Piece};
@@ -30,11 +32,11 @@ use self::storage::{Record, SessionFiles, Storage};
 use self::tree::Timestamp;
 use self::worktrees::Worktree;
 use super::agent::Agent;
-use crate::ApprovedProject;
 use crate::caller::real;
 use crate::guard::has_lost_its_reader;
 use crate::tools::Tools;
 use crate::tools::sources::Vault;
+use crate::{ApprovedProject, Session};
 
 /// One session's `/tmp` and `/var/tmp`, and what it needs to find stray work when it ends.
 #[derive(Debug)]
@@ -42,7 +44,10 @@ pub(super) struct StrayWork {
     storage: Storage,
     own: SessionFiles,
     record: Record,
+    /// Where the project was at launch, which is where the sandbox sees it.
     root: PathBuf,
+    /// The project's directory, by which it is found if the user renames it.
+    root_handle: File,
     /// Where the private home is on the host.
     private_home: PathBuf,
     has_command_started: bool,
@@ -56,6 +61,7 @@ impl StrayWork {
         tools: &mut Tools,
     ) -> Result<Self, Refusal> {
         let root = project.bases.root.clone();
+        let root_handle = File::open(&root).map_err(Refusal::io(format!("open {root:?}")))?;
         let storage = Storage::open(&project.caller.places, &root)?;
         let own = storage.add_session()?;
 
@@ -72,7 +78,15 @@ impl StrayWork {
         };
         let private_home = real(agent.home.path());
         // From here on, an error removes the session's directories.
-        let stray = Self { storage, own, record, root, private_home, has_command_started: false };
+        let stray = Self {
+            storage,
+            own,
+            record,
+            root,
+            root_handle,
+            private_home,
+            has_command_started: false,
+        };
         stray.own.save(&stray.record)?;
 
         let live = stray.own.create_live_directory()?;
@@ -92,7 +106,11 @@ impl StrayWork {
     /// no sandbox of the session can write. `warn` must write to standard error.
     pub(super) fn report(self, vault: &Vault, warn: &dyn Fn(&str)) {
         let mut notice = Notice::default();
-        let worktrees = worktrees::registered(&self.root).unwrap_or_else(|error| {
+        let root_now = platform::path_of(&self.root_handle).unwrap_or_else(|error| {
+            notice.add_problem(Refusal::io("find the project")(error));
+            self.root.clone()
+        });
+        let worktrees = worktrees::registered(&root_now).unwrap_or_else(|error| {
             notice.add_problem(Refusal::io("list the repository's worktrees")(error));
             Vec::new()
         });
@@ -123,7 +141,7 @@ impl StrayWork {
         }
         self.search_home(home_since, &worktrees, &mut notice);
 
-        let warnings = notice.warnings(&self.root);
+        let warnings = notice.warnings(&root_now);
         for warning in &warnings {
             warn(warning);
         }
@@ -157,7 +175,7 @@ impl StrayWork {
         Ok(None)
     }
 
-    /// Moves a session's temporary directories into the project's state, and removes what is no work.
+    /// Moves a session's temporary directories into the project's state, and removes their caches.
     fn sort_temporary_files(
         &self,
         session: &SessionFiles,
@@ -170,10 +188,6 @@ impl StrayWork {
         for area in session.move_into_project()? {
             let found = Search::new(&area, record, &self.root, worktrees).run(Timestamp::EARLIEST);
             let found = found.map_err(Refusal::io(format!("look through {:?}", area.on_host)))?;
-            if found.work.is_empty() && !found.has_scratch {
-                continue;
-            }
-            kept = Kept::Something;
             let directory = HostileDir::open(&area.on_host)
                 .map_err(Refusal::io(format!("open {:?}", area.on_host)))?;
             for path in &found.litter {
@@ -182,6 +196,10 @@ impl StrayWork {
                     notice.add_problem(Refusal::io(what)(error));
                 }
             }
+            if found.work.is_empty() && !found.has_unnamed_files {
+                continue;
+            }
+            kept = Kept::Something;
             if record.may_hold_secrets {
                 let staging = session.directory();
                 notice.add_masking(masking::mask_secrets(&area.on_host, &vault.masks(), staging));
@@ -206,6 +224,13 @@ impl StrayWork {
                 notice.add_problem(Refusal::io(what)(error));
             }
         }
+    }
+}
+
+impl Session {
+    /// A refusal for each record of a session's work outside its project that cannot be read.
+    pub(crate) fn unreadable_stray_work_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+        storage::unreadable_records(places)
     }
 }
 

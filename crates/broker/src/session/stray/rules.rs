@@ -3,6 +3,7 @@
 //! Every path here starts at the top of its area. In doubt, a thing is work: a needless line at exit
 //! costs less than a lost file.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -10,9 +11,43 @@ use serde::{Deserialize, Serialize};
 use super::generated;
 use super::tree::{Entry, EntryKind};
 
-/// A directory that holds one of these can be rebuilt: a tagged cache, or an environment of
-/// Python's or conda's.
-pub(super) const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
+/// A directory that holds this can be rebuilt, with all that is in it.
+pub(super) const CACHE_TAG: &str = "CACHEDIR.TAG";
+
+/// A directory that holds one of these is an environment of Python's or conda's.
+pub(super) const ENVIRONMENT_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta"];
+
+/// What such an environment has at its top. Anything else there was put beside it.
+const PARTS_OF_AN_ENVIRONMENT: &[&str] = &[
+    ".condarc",
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+    "aarch64-conda-linux-gnu",
+    "bin",
+    "compiler_compat",
+    "conda-meta",
+    "condabin",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "libexec",
+    "man",
+    "pkgs",
+    "pyvenv.cfg",
+    "sbin",
+    "share",
+    "ssl",
+    "x86_64-conda-linux-gnu",
+    "x86_64-conda_cos7-linux-gnu",
+];
+
+/// The extensions of documents and source files. Those in which tools commonly write their own
+/// temporary files, such as `txt`, `json` and `xml`, are left out.
+const WORK_EXTENSIONS: &str = "adoc bash c cc cjs cpp cs css csv cxx dart diff doc docx el ex exs go \
+    h hpp hs html ipynb java jl js jsx kt lua md mdx mjs ml nix odp ods odt org patch pdf php pl pptx \
+    proto py qmd r rb rmd rs rst rtf scala scss sh sql svelte svg swift tex tf ts tsv tsx vue xlsx zig";
 
 /// The ends of paths that are caches wherever they are. Of `.git`, these are the parts that change
 /// when a repository is only read, or that change only along with a ref.
@@ -26,12 +61,17 @@ const CACHES: &[&str] = &[
     ".npm",
     ".pnpm-store",
     "__pycache__",
+    "go/pkg/mod",
+    "go/pkg/sumdb",
     "node_modules",
 ];
 
 /// Where tools keep things in a home directory, other than under a name that starts with a dot.
-const TOOLS_IN_HOME: &[&str] =
-    &["Library", "R", "go/bin", "go/pkg", "nltk_data", "perl5", "scikit_learn_data", "snap"];
+const TOOLS_IN_HOME: &[&str] = &["Library", "nltk_data", "scikit_learn_data", "snap"];
+
+/// Where tools install packages, in directories that people also keep their own code in.
+const INSTALLED_PACKAGES: &[&str] =
+    &["go/bin", "go/pkg", "perl5/bin", "perl5/lib", "perl5/man", "perl5/perlbrew"];
 
 /// Directories of a home in which each entry is some tool's, even if one of them is the project.
 const HOLD_TOOLS_SETTINGS: &[&str] =
@@ -50,15 +90,50 @@ pub(super) enum Umask {
     OwnerOnly,
 }
 
+/// What a name at the top of a temporary directory says about what has it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TemporaryName {
+    /// A tool can make it again, so it is removed.
+    Cache,
+    /// It is kept, and never named.
+    Scratch,
+    /// A program made the name up. It is kept, and named if it holds what is clearly work.
+    Generated,
+    /// Someone chose the name, so it is work.
+    Chosen,
+}
+
 /// Whether `path` is a cache, at whatever depth.
 pub(super) fn is_cache(path: &Path) -> bool {
-    CACHES.iter().any(|end| path.ends_with(end)) || is_one_of(path, &["go/bin", "go/pkg"])
+    CACHES.iter().any(|end| path.ends_with(end))
+}
+
+/// Whether Go, Perl or R installs packages at `path`.
+pub(super) fn holds_installed_packages(path: &Path) -> bool {
+    // R's is named after the platform, as in `R/x86_64-pc-linux-gnu-library`.
+    let is_r_library = path.parent() == Some(Path::new("R"))
+        && path.as_os_str().as_encoded_bytes().ends_with(b"library");
+    is_r_library || is_one_of(path, INSTALLED_PACKAGES)
+}
+
+/// Whether an environment of Python's or conda's has something of this name at its top.
+pub(super) fn is_part_of_an_environment(name: &OsStr) -> bool {
+    is_one_of(Path::new(name), PARTS_OF_AN_ENVIRONMENT)
+}
+
+/// Whether `entry` is a document or a source file, by its extension.
+pub(super) fn is_document_or_source(name: &OsStr, entry: &Entry) -> bool {
+    let extension = Path::new(name).extension().unwrap_or_default();
+    let is_known = WORK_EXTENSIONS.split_whitespace().any(|it| extension.eq_ignore_ascii_case(it));
+    // `mkstemp` shuts other users out, so a text file that they can read was written on purpose.
+    let is_written_text = extension == "txt" && !entry.is_owner_only;
+    entry.kind == EntryKind::File && (is_known || is_written_text)
 }
 
 /// Whether a tool or an agent keeps `path` in the home for itself. `beside_project` is the
 /// directory that holds the project, if the home does.
 pub(super) fn is_a_tools_in_home(path: &Path, beside_project: Option<&Path>) -> bool {
-    if is_cache(path) {
+    if is_cache(path) || holds_installed_packages(path) {
         return true;
     }
     // A project can lie in a tool's directory, and `../second-project` is work there too.
@@ -72,19 +147,33 @@ pub(super) fn is_a_tools_in_home(path: &Path, beside_project: Option<&Path>) -> 
     is_hidden || TOOLS_IN_HOME.iter().any(|place| path.starts_with(place))
 }
 
-/// Whether `path` in a temporary directory is a tool's cache, or has a name that a program made up.
-pub(super) fn is_a_tools_in_tmp(path: &Path, entry: &Entry, umask: Umask) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if is_cache(path) || generated::is_a_known_tools(&name) || generated::has_unique_id(&name) {
-        return true;
+/// Judges `path` in a temporary directory by its name.
+pub(super) fn judge_temporary(path: &Path, entry: &Entry, umask: Umask) -> TemporaryName {
+    let file_name = path.file_name().unwrap_or_default();
+    let name = file_name.to_string_lossy();
+    let is_a_tools_cache = match entry.kind {
+        EntryKind::Directory => generated::is_a_cache_directory(&name),
+        EntryKind::File | EntryKind::NoContents => generated::is_a_cache_file(&name),
+    };
+    if is_cache(path) || (is_a_tools_cache && !is_document_or_source(file_name, entry)) {
+        return TemporaryName::Cache;
+    }
+    if generated::is_an_agents_scratch(&name) || is_scratch(path, entry) {
+        return TemporaryName::Scratch;
     }
     // `mkstemp` and `mkdtemp` shut other users out. With the usual umask, little else does.
     let looks_random = umask == Umask::Open && generated::has_random_part(&name);
-    entry.is_owner_only && (looks_random || generated::has_a_known_shape(&name))
+    let is_from_mkstemp =
+        entry.is_owner_only && (looks_random || generated::has_a_known_shape(&name));
+    if is_from_mkstemp || generated::is_a_known_temporary(&name) || generated::has_unique_id(&name)
+    {
+        return TemporaryName::Generated;
+    }
+    TemporaryName::Chosen
 }
 
 /// Whether `path` in a temporary directory is a scratch file, such as `x` or `build.log`.
-pub(super) fn is_scratch(path: &Path, entry: &Entry) -> bool {
+fn is_scratch(path: &Path, entry: &Entry) -> bool {
     let is_one_letter = path.file_name().is_some_and(|name| name.len() == 1);
     let extension = path.extension().unwrap_or_default();
     let takes_output = SCRATCH_EXTENSIONS.iter().any(|it| extension == *it);
@@ -107,7 +196,7 @@ mod tests {
         for path in [".npm", ".claude.json", ".installed", "go/pkg", "Library", "node_modules"] {
             assert!(is_a_tools(path, ""), "{path}");
         }
-        for path in ["notes.md", "go", "go/src", "Results", "code/.second", "Library.md"] {
+        for path in ["notes.md", "go", "go/src", "R", "Results", "code/.second", "Library.md"] {
             assert!(!is_a_tools(path, ""), "{path}");
         }
         assert!(is_a_tools(".config/gh", ".config"));

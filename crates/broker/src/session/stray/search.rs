@@ -6,7 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::area::{Area, AreaKind};
-use super::rules::{self, Umask};
+use super::clear_work::{self, Role};
+use super::rules::{self, TemporaryName, Umask};
 use super::storage::Record;
 use super::tree::{Directory, Entry, EntryKind, MAX_DEPTH, MAX_ENTRIES, Timestamp};
 use super::worktrees::Worktree;
@@ -18,9 +19,9 @@ const MAX_ENTRIES_IN_A_PIECE: usize = 25_000;
 #[derive(Debug, Default)]
 pub(super) struct Found {
     pub(super) work: Vec<PathBuf>,
-    /// Whether there are scratch files, which are kept and not named.
-    pub(super) has_scratch: bool,
-    /// In a temporary area, all the rest.
+    /// Whether a temporary area has files that are kept and not named.
+    pub(super) has_unnamed_files: bool,
+    /// In a temporary area, the caches and what has no contents.
     pub(super) litter: Vec<PathBuf>,
 }
 
@@ -37,6 +38,10 @@ pub(super) struct Search<'a> {
     since: Timestamp,
     entries_left: usize,
     entries_left_in_piece: usize,
+    /// How many more entries may be read under names that programs made up.
+    generated_entries_left: usize,
+    /// Whether this piece has files among installed packages that may be someone's own.
+    piece_may_hold_work: bool,
     found: Found,
 }
 
@@ -65,6 +70,8 @@ impl<'a> Search<'a> {
             since: Timestamp::EARLIEST,
             entries_left: MAX_ENTRIES,
             entries_left_in_piece: 0,
+            generated_entries_left: MAX_ENTRIES,
+            piece_may_hold_work: false,
             found: Found::default(),
         }
     }
@@ -90,39 +97,50 @@ impl<'a> Search<'a> {
                 if searched.is_err() && entry.changed >= self.since {
                     self.found.work.push(path);
                 }
-            } else if !is_worktree && self.belongs_to_a_tool(&path, &entry) {
-                self.add_litter(path);
-            } else {
-                self.search_piece(directory, &name, path, &entry);
+            } else if is_worktree {
+                if self.change_in_piece(directory, &path, &entry) != Change::None {
+                    self.found.work.push(path);
+                }
+            } else if self.area.kind == AreaKind::Temporary {
+                self.sort_temporary_piece(directory, path, &entry);
+            } else if !rules::is_a_tools_in_home(&path, self.beside_project.as_deref())
+                && let Change::At(changed) = self.change_in_piece(directory, &path, &entry)
+            {
+                self.found.work.push(changed);
             }
         }
         Ok(())
     }
 
-    fn belongs_to_a_tool(&self, path: &Path, entry: &Entry) -> bool {
-        match self.area.kind {
-            AreaKind::Home => rules::is_a_tools_in_home(path, self.beside_project.as_deref()),
-            AreaKind::Temporary => rules::is_a_tools_in_tmp(path, entry, self.umask),
-        }
-    }
-
-    fn search_piece(&mut self, parent: &Directory, name: &OsStr, path: PathBuf, entry: &Entry) {
-        self.entries_left_in_piece = MAX_ENTRIES_IN_A_PIECE;
-        let is_temporary = self.area.kind == AreaKind::Temporary;
-        match self.change_in(parent, name, &path, entry, self.since) {
-            Change::None => self.add_litter(path),
-            Change::At(_) if is_temporary && rules::is_scratch(&path, entry) => {
-                self.found.has_scratch = true;
-            }
-            Change::At(_) if self.worktrees.contains(&path) => self.found.work.push(path),
-            Change::At(changed) => self.found.work.push(changed),
-        }
-    }
-
-    fn add_litter(&mut self, path: PathBuf) {
-        if self.area.kind == AreaKind::Temporary {
+    /// Decides whether a piece of a temporary area is named, is only kept, or is removed.
+    fn sort_temporary_piece(&mut self, parent: &Directory, path: PathBuf, entry: &Entry) {
+        let name = rules::judge_temporary(&path, entry, self.umask);
+        if name == TemporaryName::Cache {
             self.found.litter.push(path);
+            return;
         }
+        match self.change_in_piece(parent, &path, entry) {
+            Change::None if !self.piece_may_hold_work => self.found.litter.push(path),
+            Change::At(changed) if name == TemporaryName::Chosen => self.found.work.push(changed),
+            _ if name == TemporaryName::Generated && self.has_clear_work(parent, &path, entry) => {
+                self.found.work.push(path);
+            }
+            _ => self.found.has_unnamed_files = true,
+        }
+    }
+
+    fn has_clear_work(&mut self, parent: &Directory, path: &Path, entry: &Entry) -> bool {
+        let limit = self.generated_entries_left.min(MAX_ENTRIES_IN_A_PIECE);
+        let mut entries_left = limit;
+        let is_found = clear_work::is_in(parent, path, entry, &mut entries_left);
+        self.generated_entries_left -= limit - entries_left;
+        is_found
+    }
+
+    fn change_in_piece(&mut self, parent: &Directory, path: &Path, entry: &Entry) -> Change {
+        self.entries_left_in_piece = MAX_ENTRIES_IN_A_PIECE;
+        self.piece_may_hold_work = false;
+        self.change_in(parent, path.file_name().unwrap_or_default(), path, entry, self.since)
     }
 
     /// The topmost new file or directory at or beneath `path`. If there are several, the directory
@@ -146,7 +164,8 @@ impl<'a> Search<'a> {
         // area everything was, so nothing is removed unseen.
         let unknown = if has_changed { here() } else { Change::None };
         let Ok(directory) = parent.child(name) else { return unknown };
-        if is_marked_as_cache(&directory) {
+        let role = Role::of(&directory);
+        if role == Role::Cache {
             return Change::None;
         } else if path.components().count() > MAX_DEPTH {
             return unknown;
@@ -169,6 +188,12 @@ impl<'a> Search<'a> {
             let below = path.join(&name);
             if rules::is_cache(&below) {
                 continue;
+            } else if rules::holds_installed_packages(&below) {
+                self.piece_may_hold_work = true;
+                continue;
+            } else if role == Role::Environment && rules::is_part_of_an_environment(&name) {
+                self.piece_may_hold_work |= clear_work::may_be_in_part(&directory, &name);
+                continue;
             }
             let found = match directory.entry(&name) {
                 Ok(Some(entry)) => self.change_in(&directory, &name, &below, &entry, since),
@@ -189,10 +214,4 @@ impl<'a> Search<'a> {
         }
         if is_partial && change == Change::None { unknown } else { change }
     }
-}
-
-fn is_marked_as_cache(directory: &Directory) -> bool {
-    let has = |name: &&str| matches!(directory.entry(OsStr::new(name)), Ok(Some(_)));
-    // `python -m venv .` in a repository does not make the repository a cache.
-    rules::CACHE_MARKERS.iter().any(has) && !has(&".git")
 }

@@ -27,6 +27,7 @@ pub(super) const VAR_TMP: &str = "var-tmp";
 /// How long the work from a session's temporary directories is kept, once it has been named.
 pub(super) const KEPT_DAYS: u64 = 30;
 
+const SESSIONS: &str = "sessions";
 const RECORD: &str = "unreported.json";
 const FILES: &str = "files";
 const ID_LENGTH: usize = 10;
@@ -70,7 +71,7 @@ pub(super) struct SessionFiles {
 
 impl Storage {
     pub(super) fn open(places: &Places, root: &Path) -> Result<Self, Refusal> {
-        let sessions = crate::sandbox::holder(places, root)?.create_child("sessions")?;
+        let sessions = crate::sandbox::holder(places, root)?.create_child(SESSIONS)?;
         Ok(Self { sessions, live: places.data.join("run") })
     }
 
@@ -205,6 +206,29 @@ impl SessionFiles {
     fn kept_files(&self) -> PathBuf {
         self.directory.path().join(FILES)
     }
+}
+
+/// A refusal for each session's record that cannot be read, in every project.
+pub(super) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    let mut refusals = Vec::new();
+    for project in subdirectories(&places.data.join("projects"))? {
+        for session in subdirectories(&project.join(SESSIONS))? {
+            match PrivateDir::open(&session) {
+                Ok(Some(session)) => refusals.extend(session.read_record::<Record>(RECORD).err()),
+                // The session has just ended.
+                Ok(None) => {}
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+    }
+    Ok(refusals)
+}
+
+fn subdirectories(path: &Path) -> Result<Vec<PathBuf>, Refusal> {
+    let Some(directory) = PrivateDir::open(path)? else { return Ok(Vec::new()) };
+    let paths = directory.names()?.into_iter().map(|name| path.join(name));
+    // A file manager may have left a file of its own here.
+    Ok(paths.filter(|path| path.is_dir()).collect())
 }
 
 /// What was last changed before this has been kept for long enough.

@@ -50,7 +50,17 @@ impl Worktree {
             return None;
         }
         let pointer = read_path(&area.on_host.join(place).join(".git"), b"gitdir: ")?;
-        (without_dots(&self.path.join(pointer)) == self.record).then(|| place.to_owned())
+        let record = without_dots(&self.path.join(pointer));
+        (record == self.record || self.record_was_at(&record, area)).then(|| place.to_owned())
+    }
+
+    /// Whether `path` names this worktree's record as it was before the project was renamed.
+    fn record_was_at(&self, path: &Path, area: &Area) -> bool {
+        let in_repository =
+            Path::new("worktrees").join(self.record.file_name().unwrap_or_default());
+        // A record that is still there belongs to another repository.
+        let is_in_area = area.relative(path).is_some_and(|it| area.on_host.join(it).exists());
+        path.ends_with(in_repository) && !is_in_area && !path.exists()
     }
 
     /// A path beside the project at `root` for which `is_free` holds.
