@@ -133,6 +133,8 @@ fn doctor_names_every_unreadable_record_and_each_is_reset_whatever_else_is_damag
     {
         paths.push(rig.path(format!("~/.local/state/airlock/{name}")));
     }
+    paths.push(rig.path("~/.local/state/airlock/identity/position-a.json"));
+    paths.push(rig.path("~/.local/share/airlock/projects/a/sessions/b/unreported.json"));
     for path in &paths {
         rig.write(path, "{");
     }
@@ -149,6 +151,45 @@ fn doctor_names_every_unreadable_record_and_each_is_reset_whatever_else_is_damag
     }
     rig.global("");
     assert!(!rig.airlock(["doctor"]).run().stdout.contains("error["));
+}
+
+#[test]
+fn a_closed_entry_of_the_ledger_is_reset_by_the_command_that_doctor_gives() {
+    let rig = used_project();
+    let entry = find(&rig, "~/.local/state/airlock/trust/*");
+    rig.outside(&format!("chmod 0 {entry:?}")).run().ok();
+    let said = rig.airlock(["doctor"]).run().stdout;
+    let command = said.split('`').find(|part| part.contains("--reset-record")).unwrap();
+    let done = rig.outside(command).run();
+    done.ok();
+    assert!(done.stderr.contains("no longer approved"), "{done:?}");
+    assert!(!rig.airlock(["doctor"]).run().stdout.contains("error["));
+    rig.outside(&format!("chmod 700 {entry:?}.unreadable-1; airlock trust --yes")).run().ok();
+    launch(&rig).ok();
+}
+
+#[test]
+fn resetting_a_record_of_a_session_says_what_was_in_that_record() {
+    let rig = Rig::new();
+    let earlier = format!("state/airlock/guard/a/earlier/{}", "0".repeat(64));
+    for (record, consequence) in [
+        (earlier.as_str(), "cannot put the earlier version back"),
+        ("state/airlock/guard/a/set-aside/b.verdict", "kept or discarded"),
+        ("state/airlock/guard/a/notices.json", "is not repeated"),
+        ("share/airlock/projects/a/git/b/copies.json", "private git configs"),
+        ("share/airlock/projects/a/git/b/died", "when that killed session died"),
+        ("share/airlock/projects/a/sessions/b/unreported.json", "may go unnamed"),
+    ] {
+        let path = rig.write(format!("~/.local/{record}"), "{");
+        let done = reset(&rig, &path);
+        assert!(done.stderr.contains(consequence), "{done:?}");
+        assert_eq!(kept_copy(&rig, &path, 1), "{");
+        reset(&rig, &rig.mkdir(&path)).ok();
+    }
+    for work in ["projects/a/sessions/b/files/tmp/work.json", "run/b/tmp/work.json"] {
+        let path = rig.write(format!("~/.local/share/airlock/{work}"), "mine");
+        reset(&rig, &path).refused("config-invalid");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use records::{Code, Refusal};
+use records::{Code, Digest, Refusal};
 use rustix::fs::{self, RenameFlags};
 use rustix::io::Errno;
 
@@ -34,7 +34,7 @@ impl RecordPath {
         let real = parent.canonicalize().map_err(cannot_be_found)?.join(name);
         let metadata = real.symlink_metadata().map_err(cannot_be_found)?;
         // A directory that stands in a record's place is one kind of damage.
-        if metadata.is_dir() && real.extension().is_none_or(|extension| extension != "json") {
+        if metadata.is_dir() && !is_a_records_name(name) {
             return Err(refuse("is a directory, and not a record"));
         }
         for base in [&places.state, &places.data] {
@@ -67,6 +67,16 @@ impl PrivateDir {
     pub fn reset_record(&self, name: &str) -> Result<PathBuf, Refusal> {
         rename_aside(self.fd.as_fd(), self.path(), name.as_ref())
     }
+}
+
+/// Whether `name` is a record's, and not that of a directory of records. An entry of the ledger is
+/// one record: a directory that is named by a digest.
+fn is_a_records_name(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    name.ends_with(".json")
+        || name.ends_with(".verdict")
+        || name == "died"
+        || Digest::try_from(name.into_owned()).is_ok()
 }
 
 /// `directory` is the open directory at `parent`.

@@ -38,8 +38,9 @@ fn is_users_file(parts: &[&str]) -> bool {
     matches!(
         parts,
         ["projects", _, "home" | "tools" | "copies", ..]
+            | ["projects", _, "sessions", _, "files", ..]
             | ["snapshots", _, "copy", ..]
-            | ["tmp", ..]
+            | ["run" | "tmp", ..]
     )
 }
 
@@ -70,6 +71,20 @@ fn loss(parts: &[&str]) -> &'static str {
             "Airlock no longer knows what it copied into that private home. Your settings and the \
              shared login are copied again, and may replace what was changed inside."
         }
+        ["projects", _, "sessions", ..] => {
+            "Airlock no longer knows when that session began, or whether it had secrets. Its \
+             temporary files are still kept, but work that it left outside the project may go \
+             unnamed, and a secret in those files unmasked."
+        }
+        ["projects", _, "git", _, "died"] => {
+            "Airlock no longer knows when that killed session died. The next session or review asks \
+             about each watched file that has changed since it began, your own edits included."
+        }
+        ["projects", _, "git", ..] => {
+            "Airlock no longer knows what that session's private git configs started as, so the \
+             settings that the agent changed there do not reach your repository. Check the \
+             project's git config before you run git in it."
+        }
         ["pins", ..] => "That MCP server's tools are trusted as they are at its next start.",
         ["mcp", "servers", ..] => {
             "Airlock no longer knows how that MCP server was wrapped. Run `airlock mcp enable`."
@@ -87,7 +102,19 @@ fn loss(parts: &[&str]) -> &'static str {
              session or review compares it with the launch before that, and asks about what has \
              changed since, your own edits included."
         }
-        ["guard", _, "set-aside", ..] => "That change, or what you said of it, is out of review.",
+        ["guard", _, "set-aside", name] if name.ends_with(".verdict") => {
+            "Airlock no longer knows whether you kept or discarded one change. If the same change \
+             is made again, you are asked again."
+        }
+        ["guard", _, "set-aside", ..] => "That change is out of review.",
+        ["guard", _, "earlier", ..] => {
+            "Airlock no longer has the bytes that one watched file had at launch. If a session has \
+             changed that file, Airlock cannot put the earlier version back: restore it from git."
+        }
+        ["guard", _, "notices.json"] => {
+            "What Airlock had yet to tell you about that project is not repeated. `airlock review` \
+             still lists what was set aside."
+        }
         ["guard", _, "commits.json"] => {
             "Airlock no longer knows which commits arrived during sessions. A watched file in one \
              of them will pass as your own, so look at the branches that an agent has made."

@@ -15,6 +15,7 @@ pub(super) fn find(caller: &Caller) -> Vec<Refusal> {
         ProjectState::unreadable_records(places),
         Ledger::open(places).and_then(|ledger| ledger.unreadable_records()),
         Session::unreadable_home_records(places),
+        Session::unreadable_stray_work_records(places),
         Unsettled::find(&crate::guard::host(caller)).map(|unsettled| unsettled.unreadable),
         mcp::unreadable_records(places),
         snapshots::unreadable_manifests(caller),
