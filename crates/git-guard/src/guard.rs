@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use confine::Policy;
+use git_repo::GitDirs;
 use records::{Environment, Refusal};
 use session_shim::Control;
 use store::{FileId, PrivateDir};
@@ -222,18 +223,18 @@ impl GuardedTree {
 
         let control_files: Vec<PathBuf> =
             journal.absent.iter().chain(&journal.exposed).map(|path| path.0.clone()).collect();
+        let mut fetch_heads = control.fetch_heads.clone();
+        fetch_heads.retain(|path| journal.covered.contains_key(&**path));
+        if let Some(dirs) = journal.enclosing.as_ref().and_then(|it| GitDirs::of(&it.work_tree.0)) {
+            fetch_heads.push(dirs.own.join("FETCH_HEAD"));
+        }
         let reopened = PrivateDir::create(session.path())?;
         Ok(WatchedTree {
             tree: tree.clone(),
             session: reopened,
             top: control.top.clone(),
             control_files,
-            fetch_heads: control
-                .fetch_heads
-                .iter()
-                .filter(|path| journal.covered.contains_key(&***path))
-                .cloned()
-                .collect(),
+            fetch_heads,
             copied,
             configs: trackers,
             new_blobs: launched.new_blobs,

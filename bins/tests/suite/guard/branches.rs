@@ -77,6 +77,7 @@ fn a_commit_or_a_stash_of_the_agents_is_no_step_of_a_merge() {
         agent(&rig, "sed -i 9s/.*/planted/ .envrc; commit; git merge -q --no-edit topic");
         assert_is_held(&rig, ".envrc", "merged");
 
+        host(&rig, "git reset -q --hard");
         agent(&rig, "for text in planted other; do put .mcp.json $text; git stash -qu; done");
         agent(&rig, "git stash pop -q stash@{1}");
         assert_is_held(&rig, ".mcp.json", "stashed");
@@ -147,4 +148,44 @@ fn what_the_agent_pulled_stays_when_the_session_is_killed() {
         assert_eq!(host(&team.rig, "cat .envrc .vscode/tasks.json"), "theirs\ntheirs");
         assert_is_held(&team.rig, "mise.toml", "killed");
     }
+}
+
+#[test]
+fn the_users_git_counts_for_a_project_below_the_repositorys_top() {
+    for rig in on_both_backends() {
+        let team = Team::new(rig);
+        let rig = &team.rig;
+        let prepare = "put pkg/airlock.toml ''; put pkg/.envrc main; commit; git push -q; git -C ~/teammate pull -q
+            git switch -qc topic; put pkg/mise.toml topic; commit; git switch -q main; cd pkg; airlock trust --yes";
+        team.user(prepare);
+        let script = "echo paused; read _; echo planted > .mcp.json; echo done; read _";
+        let mut session = rig.inside(script).current_dir(rig.path("pkg")).start();
+        assert_eq!(session.line(), "paused");
+        team.teammate_pushes("put pkg/.envrc theirs");
+        team.user("git pull -q; git merge -q --no-edit topic");
+        session.send("");
+        assert_eq!(session.line(), "done");
+        team.user("commit");
+        let said = resume(session).stderr;
+        assert!(said.contains(".mcp.json") && said.lines().count() == 1, "{said}");
+        assert_eq!(
+            host(rig, "cat pkg/.envrc pkg/mise.toml; test ! -e pkg/.mcp.json"),
+            "theirs\ntopic"
+        );
+    }
+}
+
+#[test]
+fn a_project_that_a_change_of_branch_removes_during_a_session_keeps_its_state() {
+    let rig = repository(Rig::new());
+    host(
+        &rig,
+        "git branch none; put pkg/airlock.toml ''; put pkg/.envrc a; commit; cd pkg; airlock trust --yes",
+    );
+    let script = "echo kept > ~/.mark; echo paused; read _";
+    let mut session = rig.inside(script).current_dir(rig.path("pkg")).start();
+    assert_eq!(session.line(), "paused");
+    host(&rig, "git switch -q none; git switch -q main; put pkg/.envrc mine");
+    resume(session);
+    assert_eq!(host(&rig, "cd pkg; airlock run -- sh -c 'cat ~/.mark .envrc'"), "kept\nmine");
 }

@@ -11,7 +11,7 @@ fn an_unreadable_record_is_named_and_never_overwritten_and_has_a_way_out() {
             let rig = repository(Rig::new());
             agent(&rig, "put .envrc planted; commit");
             kill_with_its_shim(&rig, paused(&rig, "put mise.toml planted", ""));
-            let record = host(&rig, &format!("find ~/.local/state -path '{pattern}' | head -1"));
+            let record = host(&rig, &format!("find ~/.local -path '{pattern}' | head -1"));
             rig.write(&record, damage);
 
             let ran = rig.inside("true").run();
@@ -38,7 +38,7 @@ fn an_unreadable_verdict_is_named_and_keeps_nothing() {
     rig.write(&record, "junk");
     assert!(rig.airlock(["doctor"]).run().stdout.contains(&record));
     let said = agent(&rig, "put .envrc planted").stderr;
-    assert!(said.contains(&format!("--reset-record {record}")), "{said}");
+    assert!(said.contains(&format!("--reset-record '{record}'")), "{said}");
     assert_is_held(&rig, ".envrc", "verdict");
     assert_eq!(rig.read(&record), "junk");
 }

@@ -16,6 +16,7 @@ pub(super) fn find(caller: &Caller) -> Vec<Refusal> {
         Ledger::open(places).and_then(|ledger| ledger.unreadable_records()),
         Session::unreadable_home_records(places),
         Unsettled::find(&crate::guard::host(caller), None).map(|unsettled| unsettled.unreadable),
+        Session::unreadable_stray_work_records(places),
         mcp::unreadable_records(places),
         snapshots::unreadable_manifests(caller),
     ];

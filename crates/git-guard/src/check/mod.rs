@@ -70,7 +70,7 @@ pub(crate) fn settle_tree(
     lines: &mut Vec<String>,
 ) -> Result<(), Refusal> {
     if tree.is_deleted() {
-        return ended.map_or(Ok(()), |ended| ended.session.remove(tree));
+        return leave_deleted_tree(tree, ended);
     }
     let mut evidence = Evidence::new(tree, network);
     loop {
@@ -92,6 +92,21 @@ pub(crate) fn settle_tree(
         let settled = check.settle(lines);
         return settled.and(tree.add_notices(lines));
     }
+}
+
+/// Nothing is left to check. The last session closes the journal, or it would be applied to whatever
+/// is put in the tree's place.
+fn leave_deleted_tree(tree: &Tree, ended: Option<Ended<'_>>) -> Result<(), Refusal> {
+    let _lock = tree.lock()?;
+    let own = ended.map(|ended| ended.session);
+    let others = sessions::others(tree, own)?;
+    if others.running.is_empty() && Journal::is_open(tree) {
+        Journal::close(tree)?;
+    }
+    for session in others.killed.iter().map(|(session, _)| session).chain(own) {
+        session.remove(tree)?;
+    }
+    Ok(())
 }
 
 impl<'a> Check<'a> {

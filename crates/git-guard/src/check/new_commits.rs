@@ -18,12 +18,12 @@ impl Check<'_> {
     /// Adds what each repository has gained to its record of what vouches for nothing.
     pub(super) fn record_new_commits(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
         let known_trees =
-            self.journal.repositories.iter().map(|repository| repository.work_tree.0.clone());
+            self.journal.all_repositories().map(|repository| repository.work_tree.0.clone());
         let work_trees: BTreeSet<PathBuf> = known_trees.chain(self.found.work_trees()).collect();
         for work_tree in work_trees {
             let Some(dirs) = GitDirs::of(&work_tree) else { continue };
             let common = &dirs.common;
-            if self.journal.can_write(common) && git_repo::is_git_directory(common) {
+            if self.journal.may_read_repository(common) {
                 let commits = self.new_commits(&dirs, lines);
                 let new = FromSessions { commits, upstreams: self.new_upstreams(common) };
                 new.add_to_record(&self.tree.host.places, common)?;
@@ -67,7 +67,7 @@ impl Check<'_> {
             for (_, settings) in self.agent_settings.iter().filter(|(_, it)| it.path == config) {
                 upstreams.extend(settings.new_upstreams.iter().cloned());
             }
-        } else if !self.journal.is_partial {
+        } else if self.journal.can_write(&config) && !self.journal.is_partial {
             upstreams = Upstream::all_in(&Config::read(&config).unwrap_or_default());
             for repository in self.at_launch(common) {
                 upstreams.retain(|upstream| !repository.upstreams.contains(upstream));
@@ -78,7 +78,7 @@ impl Check<'_> {
 
     /// The journal's entries for the git directory that is at `common` now.
     fn at_launch(&self, common: &Path) -> impl Iterator<Item = &RepositoryAtLaunch> {
-        self.journal.repositories.iter().filter(move |repository| match repository.identity {
+        self.journal.all_repositories().filter(move |repository| match repository.identity {
             Some(identity) => FileId::at(common) == Some(identity),
             None => repository.common.0 == common,
         })

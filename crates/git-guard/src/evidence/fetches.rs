@@ -17,10 +17,10 @@ const MAX_REMEMBERED: usize = 5000;
 
 /// Adds what each covered `FETCH_HEAD` now lists to the journal.
 pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
-    for index in 0..journal.repositories.len() {
-        let Some(repository) = journal.repositories.get(index) else { continue };
-        let fetches = read(&repository.work_tree.0, journal, network);
-        let Some(repository) = journal.repositories.get_mut(index) else { continue };
+    let all_fetches: Vec<Vec<HostFetch>> =
+        journal.all_repositories().map(|it| read(&it.work_tree.0, journal, network)).collect();
+    let repositories = journal.repositories.iter_mut().chain(&mut journal.enclosing);
+    for (repository, fetches) in repositories.zip(all_fetches) {
         for fetch in fetches {
             // A repository's many other branches must not take the room of what the user pulls.
             let limit =
@@ -35,7 +35,6 @@ pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
 fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> Vec<HostFetch> {
     let Some(dirs) = GitDirs::of(work_tree) else { return Vec::new() };
     let path = dirs.own.join("FETCH_HEAD");
-    let Some(identity) = journal.covered.get(path.as_path()) else { return Vec::new() };
     let is_new =
         rustix::fs::lstat(&path).is_ok_and(|stat| Time::changed(&stat).may_be_since(journal.since));
     if !is_new {
@@ -43,7 +42,12 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
     }
     let bytes = git_repo::read_file(&path).unwrap_or_default();
     // After the reading, so that a file which took its place meanwhile is noticed.
-    if identity.born().is_none() || store::FileId::at(&path) != Some(*identity) {
+    let is_covered = journal.covered.get(path.as_path()).is_some_and(|identity| {
+        identity.born().is_some() && store::FileId::at(&path) == Some(*identity)
+    });
+    let is_in_the_enclosing =
+        journal.enclosing.as_ref().is_some_and(|it| it.work_tree.0 == work_tree);
+    if !(is_covered || (is_in_the_enclosing && !journal.can_write(&path))) {
         return Vec::new();
     }
     let mut fetches = Vec::new();

@@ -48,8 +48,6 @@ pub(super) struct RepositoryEvidence {
     /// The remotes and branches that the user has chosen.
     followed: BTreeSet<Upstream>,
     pub(super) sets: BTreeMap<Commits, CommitSet>,
-    /// The other work trees of the repository that no sandbox has ever been able to write.
-    pub(super) host_worktrees: Option<Vec<PathBuf>>,
 }
 
 /// A file, as a repository would know it.
@@ -264,8 +262,8 @@ impl Evidence<'_> {
         journal: &Journal,
         path: &Path,
     ) -> Result<Option<TrackedPath>, Refusal> {
-        let mut above =
-            path.ancestors().skip(1).take_while(|above| above.starts_with(&journal.top.0));
+        let top = journal.enclosing.as_ref().map_or(&journal.top, |it| &it.work_tree);
+        let mut above = path.ancestors().skip(1).take_while(|above| above.starts_with(&top.0));
         let Some(work_tree) = above.find(|above| above.join(".git").symlink_metadata().is_ok())
         else {
             return Ok(None);
@@ -289,14 +287,13 @@ impl Evidence<'_> {
         work_tree: &Path,
     ) -> Result<Option<RepositoryEvidence>, Refusal> {
         let Some(dirs) = GitDirs::of(work_tree) else { return Ok(None) };
-        let known = &journal.repositories;
         // A worktree that the agent added shares its repository's history.
-        let at_launch = known
-            .iter()
+        let at_launch = journal
+            .all_repositories()
             .find(|repository| repository.work_tree.0 == work_tree)
-            .or(known.iter().find(|repository| repository.common.0 == dirs.common));
+            .or(journal.all_repositories().find(|repository| repository.common.0 == dirs.common));
         let common = at_launch.map_or(&dirs.common, |repository| &repository.common.0).clone();
-        if !journal.can_write(&common) || !git_repo::is_git_directory(&common) {
+        if !journal.may_read_repository(&common) {
             return Ok(None);
         }
         let mut from_sessions = FromSessions::default();
@@ -305,7 +302,7 @@ impl Evidence<'_> {
             from_sessions = FromSessions::load(&self.tree.host.places, &common)?;
             followed.clone_from(&at_launch.upstreams);
             let config = common.join("config");
-            if journal.tracked_configs.contains(&*config) {
+            if journal.tracked_configs.contains(&*config) || !journal.can_write(&config) {
                 followed.extend(Upstream::all_in(&Config::read(&config).unwrap_or_default()));
             }
             followed.retain(|upstream| !upstream.is_covered_by(&from_sessions.upstreams));
@@ -319,7 +316,6 @@ impl Evidence<'_> {
             from_sessions: from_sessions.commits.into_iter().collect(),
             followed,
             sets: BTreeMap::new(),
-            host_worktrees: None,
         }))
     }
 }

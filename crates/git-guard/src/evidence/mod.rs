@@ -176,16 +176,25 @@ impl<'a> Evidence<'a> {
         journal: &Journal,
         path: &Path,
     ) -> Result<Option<Contents>, Refusal> {
-        self.in_commit(journal, path, Commits::HeadNow)
+        let Some(file) = self.locate(journal, path)? else { return Ok(None) };
+        Ok(self.files(journal, &file, Commits::HeadNow, 1)?.pop())
     }
 
-    /// What the commit that was checked out at launch has at `path`.
+    /// What the commit that was checked out at launch has at `path`. A new worktree had none.
     pub(crate) fn at_launch_head(
         &mut self,
         journal: &Journal,
         path: &Path,
     ) -> Result<Option<Contents>, Refusal> {
-        self.in_commit(journal, path, Commits::HeadAtLaunch)
+        let Some(file) = self.locate(journal, path)? else { return Ok(None) };
+        let was_there = journal.all_repositories().any(|repository| {
+            let mut work_trees = repository.work_trees.iter().chain([&repository.work_tree]);
+            work_trees.any(|work_tree| work_tree.0 == file.work_tree)
+        });
+        if !was_there {
+            return Ok(None);
+        }
+        Ok(self.files(journal, &file, Commits::HeadAtLaunch, 1)?.pop())
     }
 
     /// Forgets where the refs are now, because they may move before the next question.
@@ -213,18 +222,6 @@ impl<'a> Evidence<'a> {
         std::mem::take(&mut self.problems)
     }
 
-    fn in_commit(
-        &mut self,
-        journal: &Journal,
-        path: &Path,
-        commit: Commits,
-    ) -> Result<Option<Contents>, Refusal> {
-        match self.locate(journal, path)? {
-            Some(file) => Ok(self.files(journal, &file, commit, 1)?.pop()),
-            None => Ok(None),
-        }
-    }
-
     /// The remote is asked only about a file that git may have written: some commit here has one
     /// of that name, in a version that the launch's commit does not have.
     fn may_have_been_pulled(
@@ -242,32 +239,32 @@ impl<'a> Evidence<'a> {
     }
 
     /// The user may have committed the file in another worktree, and then merged that branch here.
+    /// That counts only where no sandbox has ever been able to write.
     fn is_in_a_host_worktree(
-        &mut self,
+        &self,
         journal: &Journal,
         file: &TrackedPath,
         contents: &Contents,
     ) -> Result<bool, Refusal> {
-        let Some(repository) = self.repositories.get_mut(&file.work_tree) else { return Ok(false) };
-        if repository.host_worktrees.is_none() {
-            let places = &self.tree.host.places;
-            let once_writable = OnceWritable::read(places)?;
+        let Some(repository) = self.repositories.get(&file.work_tree) else { return Ok(false) };
+        let places = &self.tree.host.places;
+        for StoredPath(work_tree) in &repository.at_launch.work_trees {
+            let path = work_tree.join(&file.relative);
+            if journal.can_write(&path) {
+                continue;
+            }
+            let there = NoFollowPath::read_at(&path, MAX_FILE_SIZE);
+            if !there.is_ok_and(|there| there.is_some_and(|it| it.digest() == contents.digest())) {
+                continue;
+            }
             // A sandbox also writes its private home and its temporary directories.
             let private = [real_path(&places.data), real_path(&places.runtime), "/dev".into()];
-            let mut worktrees = Vec::new();
-            for StoredPath(path) in &repository.at_launch.work_trees {
-                let is_private = private.iter().any(|place| path.starts_with(place));
-                if !is_private && !once_writable.covers(path) && !journal.can_write(path) {
-                    worktrees.push(path.clone());
-                }
+            let is_private = private.iter().any(|place| path.starts_with(place));
+            if !is_private && !OnceWritable::read(places)?.covers(&path) {
+                return Ok(true);
             }
-            repository.host_worktrees = Some(worktrees);
         }
-        let has_it = |worktree: &PathBuf| {
-            let there = NoFollowPath::read_at(&worktree.join(&file.relative), MAX_FILE_SIZE);
-            there.is_ok_and(|there| there.is_some_and(|there| there.digest() == contents.digest()))
-        };
-        Ok(repository.host_worktrees.iter().flatten().any(has_it))
+        Ok(false)
     }
 
     /// Whether `contents` are a merge of the user's file with one of some trusted `versions`.
@@ -299,9 +296,11 @@ impl<'a> Evidence<'a> {
         let recent = self.files(journal, file, Commits::RecentHistory, MAX_MERGES_IN_A_ROW)?;
         let known_count = ours.len();
         for step in recent.iter().rev().filter(|step| step.bytes != contents.bytes) {
-            let is_new = !ours.contains(&&*step.bytes) && !others.contains(&&*step.bytes);
-            if is_new && merge::is_merge_of(&step.bytes, &ours, &others) {
-                ours.push(&step.bytes);
+            let bytes = &*step.bytes;
+            if !ours.contains(&bytes)
+                && (others.contains(&bytes) || merge::is_merge_of(bytes, &ours, &others))
+            {
+                ours.push(bytes);
             }
         }
         Ok(ours.len() > known_count && merge::is_merge_of(&contents.bytes, &ours, &others))

@@ -100,6 +100,9 @@ impl<'a> Launch<'a> {
         // After that, because it gives files new inodes.
         self.record_files(&mut journal, &found)?;
         journal.repositories = self.repositories(&found);
+        if self.control.repositories.is_empty() {
+            journal.enclosing = enclosing_repository(top);
+        }
 
         let on_host = private_state::put_to_use(self, &mut journal, &copies)?;
         journal.save(self.tree)?;
@@ -356,6 +359,11 @@ impl<'a> Launch<'a> {
             .map(|(common, work_tree)| repository_at_launch(common, work_tree))
             .collect()
     }
+}
+
+fn enclosing_repository(top: &Path) -> Option<RepositoryAtLaunch> {
+    let work_tree = top.ancestors().skip(1).find(|above| above.join(".git").exists())?;
+    Some(repository_at_launch(GitDirs::of(work_tree)?.common, work_tree.to_owned()))
 }
 
 fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaunch {

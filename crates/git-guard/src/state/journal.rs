@@ -73,6 +73,9 @@ pub(crate) struct Journal {
     pub(crate) delivered: BTreeMap<StoredPath, Option<Digest>>,
     /// The tree's own repository is first, if it has one.
     pub(crate) repositories: Vec<RepositoryAtLaunch>,
+    /// For a tree that has none, the repository that it lies in. It serves only as evidence.
+    #[serde(default)]
+    pub(crate) enclosing: Option<RepositoryAtLaunch>,
 }
 
 impl Versioned for Journal {
@@ -163,6 +166,10 @@ impl Journal {
         tree.open_journals.sync()
     }
 
+    pub(crate) fn is_open(tree: &Tree) -> bool {
+        tree.open_journals.path().join(file_name(tree)).exists()
+    }
+
     pub(crate) fn close(tree: &Tree) -> Result<(), Refusal> {
         let open = tree.open_journals.path().join(file_name(tree));
         std::fs::rename(&open, tree.records.path().join(CLOSED))
@@ -205,6 +212,16 @@ impl Journal {
             }
         }
         intact
+    }
+
+    pub(crate) fn all_repositories(&self) -> impl Iterator<Item = &RepositoryAtLaunch> {
+        self.repositories.iter().chain(&self.enclosing)
+    }
+
+    /// Whether the guard may read the git directory `common`. The agent could point it to any other.
+    pub(crate) fn may_read_repository(&self, common: &Path) -> bool {
+        let is_enclosing = self.enclosing.as_ref().is_some_and(|it| it.common.0 == common);
+        (is_enclosing || self.can_write(common)) && git_repo::is_git_directory(common)
     }
 
     pub(crate) fn can_write(&self, path: &Path) -> bool {
