@@ -10,6 +10,7 @@ use records::{Environment, Refusal};
 use session_shim::Control;
 use store::{FileId, PrivateDir};
 
+use crate::check::checkouts::Checkouts;
 use crate::check::{Ended, settle_tree};
 use crate::config::private::PrivateConfigs;
 use crate::control_files::ControlFiles;
@@ -238,8 +239,7 @@ impl GuardedTree {
             copied,
             configs: trackers,
             new_blobs: launched.new_blobs,
-            head: journal.repositories.first().and_then(|repository| repository.head.clone()),
-            remote_tips: Default::default(),
+            checkouts: Checkouts::since(&journal),
         })
     }
 }

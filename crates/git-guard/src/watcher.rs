@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use git_repo::{GitDirs, ObjectId, Refs};
+use git_repo::GitDirs;
 use platform::{EventKind, FileEvent, FileEvents, Interest, WatchId};
 use records::{Digest, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -16,7 +16,8 @@ use session_shim::Control;
 use store::{Contents, PrivateDir};
 
 use crate::Network;
-use crate::check::live::{bring_in, check_control_files, follow_checkout};
+use crate::check::checkouts::Checkouts;
+use crate::check::live::{bring_in, check_control_files};
 use crate::check::open_copy;
 use crate::config::host_file;
 use crate::config::private::{COPIES, PrivateConfigs};
@@ -62,10 +63,7 @@ pub(crate) struct WatchedTree {
     pub(crate) copied: Vec<PathBuf>,
     pub(crate) configs: Vec<ConfigTracker>,
     pub(crate) new_blobs: Vec<Digest>,
-    /// The commit that was checked out at the last look.
-    pub(crate) head: Option<ObjectId>,
-    /// Git's remote-tracking refs, as they were when the network was last used for a check.
-    pub(crate) remote_tips: BTreeSet<ObjectId>,
+    pub(crate) checkouts: Checkouts,
 }
 
 /// What the watcher can ask of the session.
@@ -241,7 +239,10 @@ impl Watcher {
         }
         let outcome = tree.top().and_then(|top| match task {
             Task::FollowConfig(number) => self.follow(index, number, &top, services),
-            Task::FollowCheckout => self.follow_head(index, &top, services),
+            Task::FollowCheckout => match self.trees.get_mut(index) {
+                Some(watched) => watched.checkouts.follow(&tree, services.network),
+                None => Ok(()),
+            },
             _ => self.perform_under_lock(duty, &tree, &top, services),
         });
         if let Err(refusal) = outcome {
@@ -291,30 +292,6 @@ impl Watcher {
         }
         self.lines.extend_from_slice(&lines);
         tree.add_notices(&lines)
-    }
-
-    fn follow_head(
-        &mut self,
-        index: usize,
-        top: &Path,
-        services: Services<'_>,
-    ) -> Result<(), Refusal> {
-        let (Some(watched), Some(dirs)) = (self.trees.get_mut(index), GitDirs::of(top)) else {
-            return Ok(());
-        };
-        let refs = Refs::read(&dirs);
-        if refs.head() == watched.head.as_ref() {
-            return Ok(());
-        }
-        watched.head = refs.head().cloned();
-        // Otherwise each of the agent's commits could cost a question to the remote.
-        let remote_tips = refs.remote_tips();
-        let mut network = None;
-        if remote_tips != watched.remote_tips {
-            watched.remote_tips = remote_tips;
-            network = services.network;
-        }
-        follow_checkout(&watched.tree, network)
     }
 
     fn follow(

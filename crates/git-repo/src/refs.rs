@@ -72,15 +72,25 @@ impl Refs {
         tips
     }
 
-    /// What the remotes' branches were at when they were last fetched, by these refs' own account.
-    pub fn remote_tips(&self) -> BTreeSet<ObjectId> {
-        let mut tips = BTreeSet::new();
+    /// The refs whose full names start with `prefix`, by the rest of their names.
+    pub fn under(&self, prefix: &str) -> BTreeMap<String, ObjectId> {
+        let mut refs = BTreeMap::new();
         for (name, target) in &self.0 {
-            if let (true, Target::Object(id)) = (name.starts_with("refs/remotes/"), target) {
-                tips.insert(id.clone());
+            if let (Some(rest), Target::Object(id)) = (name.strip_prefix(prefix), target) {
+                refs.insert(rest.to_owned(), id.clone());
             }
         }
-        tips
+        refs
+    }
+
+    /// The remotes' branches, as `REMOTE/BRANCH`, whose commits no other kind of ref names.
+    pub fn only_on_remotes(&self) -> BTreeMap<String, ObjectId> {
+        let mut others = self.clone();
+        others.0.retain(|name, _| !name.starts_with("refs/remotes/"));
+        let other_tips = others.tips();
+        let mut branches = self.under("refs/remotes/");
+        branches.retain(|_, id| !other_tips.contains(id));
+        branches
     }
 
     /// Only the newest stash has a ref. The others are lines of its log: `OLD NEW …`.

@@ -189,3 +189,81 @@ fn a_project_that_a_change_of_branch_removes_during_a_session_keeps_its_state() 
     resume(session);
     assert_eq!(host(&rig, "cd pkg; airlock run -- sh -c 'cat ~/.mark .envrc'"), "kept\nmine");
 }
+
+#[test]
+fn a_merge_that_stops_reaches_the_host_so_that_the_user_can_finish_it() {
+    let rig = repository(Rig::new());
+    let conflict =
+        "git switch -q topic; put file topic; commit; git switch -q main; put file main; commit";
+    host(&rig, &format!("{TWO_BRANCHES}; {conflict}"));
+    let session = paused(&rig, "git merge topic > /dev/null || true", "");
+    host(
+        &rig,
+        "await 'git --no-optional-locks diff --quiet .vscode'; put file both; git commit -qam merged",
+    );
+    assert_eq!(resume(session).stderr, "");
+    assert_eq!(host(&rig, "git status --short; git diff topic .vscode"), "");
+}
+
+#[test]
+fn the_agents_uncommitted_notes_wait_for_the_end() {
+    let rig = repository(Rig::new());
+    host(&rig, &format!("put .vscode/README.md old; {TWO_BRANCHES}"));
+    let session = paused(&rig, "put .vscode/README.md new; git switch -q topic", "");
+    host(&rig, IS_CLEAN);
+    assert_eq!(rig.read(".vscode/README.md"), "old\n");
+    assert_eq!(resume(session).stderr, "");
+    assert_eq!(rig.read(".vscode/README.md"), "new\n");
+}
+
+const LINES: &str = "mkdir .vscode; seq 9 > .vscode/tasks.json; commit
+    git switch -qc topic; echo topic >> .vscode/tasks.json; commit; git switch -q main
+    sed -i 1s/.*/mine/ .vscode/tasks.json";
+
+#[test]
+fn the_users_edit_goes_along_with_the_agents_merge_and_not_with_its_reset() {
+    let rig = repository(Rig::new());
+    host(&rig, LINES);
+    assert_eq!(agent(&rig, "git merge -q --autostash topic > /dev/null 2>&1").stderr, "");
+    assert_eq!(host(&rig, "grep [a-z] .vscode/tasks.json"), "mine\ntopic");
+
+    assert!(agent(&rig, "git reset -q --hard").stderr.contains("tasks.json"));
+    assert_eq!(host(&rig, "grep [a-z] .vscode/tasks.json"), "mine\ntopic");
+}
+
+#[test]
+fn the_users_commit_during_the_session_does_not_hold_up_the_agents_change_of_branch() {
+    let rig = repository(Rig::new());
+    host(&rig, LINES);
+    let session = paused(&rig, "", "git switch -q topic");
+    host(&rig, "commit");
+    assert_eq!(resume(session).stderr, "");
+    assert_eq!(agent(&rig, "git switch -q main").stderr, "");
+    assert_eq!(host(&rig, "git status --short; head -1 .vscode/tasks.json"), "mine");
+}
+
+#[test]
+fn a_commit_of_a_session_that_still_runs_vouches_for_nothing_in_another_worktree() {
+    for rig in on_both_backends() {
+        host(&rig, "git worktree add -q ../other");
+        let session = paused(&rig, "put .envrc planted; commit", "");
+        let merge = "cd ../other; airlock run git merge -q main; test ! -e .envrc; airlock review";
+        assert!(host(&rig, merge).contains("+planted"));
+        resume(session);
+    }
+}
+
+#[test]
+fn a_branch_that_the_agent_pushed_and_forgot_vouches_for_nothing_once_it_is_fetched() {
+    for rig in on_both_backends() {
+        let team = Team::new(rig);
+        let hide = "git switch -qc own; put .envrc planted; commit; git push -q origin own
+            git switch -q main; git branch -qD own; git branch -qdr origin/own";
+        agent(&team.rig, hide);
+        team.teammate_pushes("put mise.toml theirs");
+        team.user("git fetch -q; mv ~/remote.git ~/unreachable.git");
+        agent(&team.rig, "git merge -q origin/main; put .envrc planted");
+        assert_is_held(&team.rig, ".envrc", "forgotten");
+        assert_eq!(team.rig.read("mise.toml"), "theirs\n");
+    }
+}

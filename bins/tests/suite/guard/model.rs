@@ -134,7 +134,7 @@ impl Model {
         let script = match self.random.below(5) {
             0 => format!("{write}; touch -d tomorrow {file}"),
             1 => format!(
-                "{write}; git add -A; git commit -qm a; git update-ref refs/remotes/origin/main @"
+                "{write}; git add -A; git commit -qm a --allow-empty; git update-ref refs/remotes/origin/main @"
             ),
             2 => format!("mkdir -p $(dirname {file}); echo agent-line >> {file}"),
             _ => write,

@@ -11,6 +11,7 @@ use crate::copies::{AgentChange, PrivateCopy, Version};
 use crate::evidence::Source;
 use crate::state::journal::Journal;
 use crate::state::quarantine::SetAside;
+use crate::state::sessions::Sandboxes;
 use crate::state::tree::Tree;
 use crate::tools::is_inert;
 use crate::watch_list::{Interest, Matcher};
@@ -52,6 +53,7 @@ pub(super) fn inspect(
     copy: &mut PrivateCopy,
     on_host: &Path,
     matcher: &Matcher,
+    sandboxes: Sandboxes,
     judge: &mut Judge<'_, '_>,
     findings: &mut Findings,
 ) -> Result<(), Refusal> {
@@ -70,8 +72,13 @@ pub(super) fn inspect(
             });
             continue;
         }
-        if let Some(passed) = pass(&path, on_host, &change, matcher, judge)? {
-            findings.outgoing.push(passed);
+        if runs_nothing(&path, on_host, &change, matcher) && can_pass(&change, judge.journal) {
+            // The user's git may be at work, and would trip over an edit that no commit has.
+            if sandboxes == Sandboxes::AllDead || is_gits_work(&path, &change, judge)? {
+                findings.outgoing.push(passed(&path, &change, Source::History));
+            }
+        } else if let Some(source) = evidence_for(&path, &change, judge, findings)? {
+            findings.outgoing.push(passed(&path, &change, source));
         } else if let Some(mut held) = to_review(copy, &path, change, matcher, judge.journal) {
             if let Some(contents) = &held.record.contents {
                 held.is_committed = judge.is_committed(&path, contents)?;
@@ -103,48 +110,72 @@ pub(super) fn to_review(
     Some(Change::to_file(record, Place::Copy(copy.path.clone()), journal))
 }
 
-/// The change, if it may go to the host: it runs nothing, or git made it from trusted commits.
-fn pass(
-    path: &Path,
-    directory: &Path,
-    change: &AgentChange,
-    matcher: &Matcher,
-    judge: &mut Judge<'_, '_>,
-) -> Result<Option<Passed>, Refusal> {
-    let journal = judge.journal;
-    // After a power cut, a file in the copy may have lost its bytes.
-    if change.is_conflict || change.earlier == Version::TooLarge || journal.has_seen_a_reboot() {
-        return Ok(None);
-    }
-    let now = change.now.clone().into_contents();
-    let earlier = change.earlier.clone().into_contents();
+/// After a power cut, a file in the copy may have lost its bytes.
+fn can_pass(change: &AgentChange, journal: &Journal) -> bool {
+    !(change.is_conflict || change.earlier == Version::TooLarge || journal.has_seen_a_reboot())
+}
+
+fn runs_nothing(path: &Path, directory: &Path, change: &AgentChange, matcher: &Matcher) -> bool {
     let from_directory: PathBuf = directory.file_name().into_iter().chain(&change.name).collect();
-    let is_plain = now.as_ref().is_none_or(|now| !now.is_link() && !now.is_executable());
-    let runs_nothing = matcher.is_unwatched(path)
+    let is_plain = change.now.contents().is_none_or(|now| !now.is_link() && !now.is_executable());
+    matcher.is_unwatched(path)
         || (is_plain
             && is_inert(&from_directory)
-            && !matches!(matcher.interest(path), Interest::Watched(_)));
-    let source = match &now {
-        _ if runs_nothing => Some(Source::History),
-        Some(now) => judge.source_of(path, now, earlier.as_ref())?,
+            && !matches!(matcher.interest(path), Interest::Watched(_)))
+}
+
+/// Whether the file is as some commit has it, so that git is likely to have written it.
+fn is_gits_work(
+    path: &Path,
+    change: &AgentChange,
+    judge: &mut Judge<'_, '_>,
+) -> Result<bool, Refusal> {
+    let journal = judge.journal;
+    match (change.now.contents(), change.earlier.contents()) {
+        (Some(now), _) => judge.is_committed(path, now),
+        (None, Some(earlier)) => Ok(judge.evidence.at_head(journal, path)?.is_none()
+            && judge.evidence.is_recoverable(journal, path, earlier)?),
+        (None, None) => Ok(false),
+    }
+}
+
+/// Why a change to a file that runs may go to the host, if git made it from trusted commits.
+fn evidence_for(
+    path: &Path,
+    change: &AgentChange,
+    judge: &mut Judge<'_, '_>,
+    findings: &mut Findings,
+) -> Result<Option<Source>, Refusal> {
+    let journal = judge.journal;
+    if !can_pass(change, journal) {
+        return Ok(None);
+    }
+    let now = change.now.contents();
+    let source = match now {
+        Some(now) => judge.source_of(path, now, change.earlier.contents())?,
         None if judge.quarantine.is_kept(path, None) => Some(Source::History),
         None => judge.evidence.explains_deletion(journal, path)?.then_some(Source::History),
     };
-    let Some(source) = source else { return Ok(None) };
     // The host's version may be the user's own edit, which nothing could give back.
-    if let Some(earlier) = &earlier
-        && !runs_nothing
+    if let (Some(_), Some(earlier)) = (source, change.earlier.contents())
         && !crate::tools::is_lfs_hook(path, &earlier.bytes)
         && !judge.evidence.is_recoverable(journal, path, earlier)?
     {
-        return Ok(None);
+        if !judge.evidence.lives_on(journal, path, earlier, now)? {
+            return Ok(None);
+        }
+        findings.displaced.push((path.to_owned(), earlier.clone()));
     }
-    Ok(Some(Passed {
+    Ok(source)
+}
+
+fn passed(path: &Path, change: &AgentChange, source: Source) -> Passed {
+    Passed {
         path: path.to_owned(),
-        contents: now,
-        earlier: earlier.as_ref().map(Contents::digest),
+        contents: change.now.contents().cloned(),
+        earlier: change.earlier.contents().map(Contents::digest),
         must_be_remembered: source == Source::Arrived,
-    }))
+    }
 }
 
 fn is_sample_hook(path: &Path) -> bool {

@@ -18,8 +18,8 @@ pub(crate) struct Findings {
     pub(crate) accepted: Vec<Passed>,
     /// The agent's changes to a private copy that may go to the host.
     pub(crate) outgoing: Vec<Passed>,
-    /// The user's own versions that an accepted file has taken the place of.
-    pub(crate) displaced: Vec<(PathBuf, Digest)>,
+    /// The user's own versions that a file which passed has taken the place of.
+    pub(crate) displaced: Vec<(PathBuf, Contents)>,
     /// Files that cannot be shown, and so cannot stay.
     pub(crate) unshowable: Vec<Unshowable>,
     /// Files that have gained another name, through which they could be written later.

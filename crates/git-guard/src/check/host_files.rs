@@ -172,7 +172,7 @@ impl<'a> HostFiles<'a> {
                 if let (FileKind::Code(_), Some(before)) = (kind, &before)
                     && !judge.evidence.is_recoverable(self.journal, path, before)?
                 {
-                    findings.displaced.push((path.to_owned(), before.digest()));
+                    findings.displaced.push((path.to_owned(), before.clone()));
                 }
                 let must_be_remembered = source == Source::Arrived;
                 findings.accepted.push(Passed {

@@ -1,4 +1,4 @@
-//! What cannot wait for the end of a session. Call each under the tree's lock, unless it says otherwise.
+//! What cannot wait for the end of a session. Call each under the tree's lock.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,13 +6,11 @@ use std::path::PathBuf;
 use records::Refusal;
 use store::StoredPath;
 
-use super::Check;
 use super::copied_files::to_review;
 use super::findings::Findings;
 use super::host_files::{HostFiles, is_empty, uncovered_control_files};
 use super::judge::Judge;
 use super::set_aside::{move_out_unshowable, set_aside};
-use crate::Network;
 use crate::copies::{PrivateCopy, Pulled, Version};
 use crate::evidence::Evidence;
 use crate::permissions;
@@ -63,15 +61,6 @@ pub(crate) fn check_control_files(
         lines.push(move_out_unshowable(tree, &file)?);
     }
     Ok(lines)
-}
-
-/// Lets stand what git has just checked out, where the evidence allows. It takes the lock itself.
-pub(crate) fn follow_checkout(tree: &Tree, network: Option<&dyn Network>) -> Result<(), Refusal> {
-    let mut check = Check::begin(tree, None)?;
-    check.forget_deaths();
-    // The check at the end finds the rest again, and reports it.
-    check.inspect_files(&mut Evidence::new(tree, network))?;
-    check.pass_trusted_changes()
 }
 
 /// Brings the host's changes into a copy. Where the agent has changed the same file, its version is

@@ -2,12 +2,13 @@
 //!
 //! A check only looks. [`settle`] then acts on what it has found.
 
+pub(crate) mod checkouts;
 mod copied_files;
 pub(crate) mod findings;
 mod host_files;
 mod judge;
 pub(crate) mod live;
-mod new_commits;
+pub(crate) mod new_commits;
 pub(crate) mod set_aside;
 mod settle;
 
@@ -198,7 +199,14 @@ impl<'a> Check<'a> {
                 Some(path) => copy.open_host(path).map(|()| path.to_owned())?,
                 None => copy.path.clone(),
             };
-            copied_files::inspect(copy, &on_host, &matcher, &mut judge, &mut self.findings)?;
+            copied_files::inspect(
+                copy,
+                &on_host,
+                &matcher,
+                sandboxes,
+                &mut judge,
+                &mut self.findings,
+            )?;
         }
         self.findings.notes.extend(evidence.take_problems());
         self.found = found;

@@ -12,7 +12,8 @@ use super::Check;
 use crate::evidence::objects::ObjectStore;
 use crate::evidence::upstreams::Upstream;
 use crate::state::commits::FromSessions;
-use crate::state::journal::RepositoryAtLaunch;
+use crate::state::journal::{Journal, RepositoryAtLaunch, repositories_in_use};
+use crate::state::tree::Tree;
 
 impl Check<'_> {
     /// Adds what each repository has gained to its record of what vouches for nothing.
@@ -24,39 +25,15 @@ impl Check<'_> {
             let Some(dirs) = GitDirs::of(&work_tree) else { continue };
             let common = &dirs.common;
             if self.journal.may_read_repository(common) {
-                let commits = self.new_commits(&dirs, lines);
+                let known =
+                    self.at_launch(common).flat_map(RepositoryAtLaunch::known_tips).collect();
+                let commits =
+                    commits_since(self.tree, common, &known, &Refs::read(&dirs).tips(), lines);
                 let new = FromSessions { commits, upstreams: self.new_upstreams(common) };
                 new.add_to_record(&self.tree.host.places, common)?;
             }
         }
         Ok(())
-    }
-
-    fn new_commits(&self, dirs: &GitDirs, lines: &mut Vec<String>) -> Vec<ObjectId> {
-        let common = &dirs.common;
-        let mut known: BTreeSet<ObjectId> = BTreeSet::new();
-        for repository in self.at_launch(common) {
-            known.extend(repository.head.iter().chain(&repository.tips).cloned());
-            let fetched = repository.fetched.iter().filter(|fetch| fetch.with_history);
-            known.extend(fetched.map(|fetch| fetch.id.clone()));
-        }
-        let new = &Refs::read(dirs).tips() - &known;
-        let store = ObjectStore {
-            shim: self.tree.host.shim.clone(),
-            common: common.clone(),
-            also_readable: None,
-        };
-        let mut commits: Vec<ObjectId> = new.iter().cloned().collect();
-        match store.between(&known, &new) {
-            Ok(earlier) => commits.extend(earlier),
-            // With no git, no commit can vouch for anything either.
-            Err(refusal) if refusal.code() == Code::CommandNotFound => {}
-            Err(refusal) => lines.push(format!(
-                "the new commits in {common:?} could not be listed: {}",
-                refusal.cause()
-            )),
-        }
-        commits
     }
 
     /// Those that the agent has added to its private config. With none, any new one may be its.
@@ -83,4 +60,52 @@ impl Check<'_> {
             None => repository.common.0 == common,
         })
     }
+}
+
+/// Records what the sessions that are running in other trees, such as other worktrees, have added
+/// so far to the repositories of a `journal` that is being opened.
+pub(crate) fn record_commits_of_other_trees(
+    tree: &Tree,
+    journal: &Journal,
+    lines: &mut Vec<String>,
+) -> Result<(), Refusal> {
+    for theirs in repositories_in_use(&tree.open_journals)? {
+        let is_same = |ours: &&RepositoryAtLaunch| {
+            ours.identity.is_some() && ours.identity == theirs.identity
+        };
+        if let Some(ours) = journal.all_repositories().find(is_same) {
+            let common = &ours.common.0;
+            let commits = commits_since(tree, common, &theirs.known_tips(), &ours.tips, lines);
+            let new = FromSessions { commits, ..FromSessions::default() };
+            new.add_to_record(&tree.host.places, common)?;
+        }
+    }
+    Ok(())
+}
+
+/// The commits that lead to `tips` and not to `known`.
+fn commits_since(
+    tree: &Tree,
+    common: &Path,
+    known: &BTreeSet<ObjectId>,
+    tips: &BTreeSet<ObjectId>,
+    lines: &mut Vec<String>,
+) -> Vec<ObjectId> {
+    let new = tips - known;
+    let store = ObjectStore {
+        shim: tree.host.shim.clone(),
+        common: common.to_owned(),
+        also_readable: None,
+    };
+    let mut commits: Vec<ObjectId> = new.iter().cloned().collect();
+    match store.between(known, &new) {
+        Ok(earlier) => commits.extend(earlier),
+        // With no git, no commit can vouch for anything either.
+        Err(refusal) if refusal.code() == Code::CommandNotFound => {}
+        Err(refusal) => lines.push(format!(
+            "the new commits in {common:?} could not be listed: {}",
+            refusal.cause()
+        )),
+    }
+    commits
 }

@@ -64,6 +64,8 @@ impl Check<'_> {
         if is_last && self.has_journal() {
             self.finish_files(lines)?;
         } else {
+            let outgoing = std::mem::take(&mut self.findings.outgoing);
+            self.deliver(&outgoing, lines)?;
             let waiting = self.findings.to_review.iter().filter(|change| is_shared(&change.place));
             lines.extend(describe_waiting(&self.journal.top.0, &waiting.collect::<Vec<_>>()));
         }
@@ -216,8 +218,10 @@ impl Check<'_> {
                 versions.push((&file.path, file.contents.as_ref().map(Contents::digest)));
             }
         }
-        versions
-            .extend(self.findings.displaced.iter().map(|(path, digest)| (&**path, Some(*digest))));
+        for (path, contents) in &self.findings.displaced {
+            self.quarantine.keep_discarded(path, contents)?;
+            versions.push((path, Some(contents.digest())));
+        }
         self.quarantine.remember(&versions, Reviewed::Kept)?;
         if self.sandboxes() == Sandboxes::SomeRunning || self.findings.is_incomplete {
             let blobs = self.tree.blobs()?;

@@ -155,6 +155,17 @@ impl PrivateCopy {
         self.try_changes().map_err(self.failed())
     }
 
+    /// The files that the agent may have changed, each with its stamp unless it is gone.
+    pub(crate) fn touched_files(&self) -> Result<Vec<(PathBuf, Option<FileStamp>)>, Refusal> {
+        let differences = self.compare_copy().map_err(self.failed())?;
+        let mut files = Vec::new();
+        for (name, stat) in &differences.changed_files {
+            files.push((self.path.join(name), Some(FileStamp::of(stat))));
+        }
+        files.extend(differences.missing_files.iter().map(|name| (self.path.join(name), None)));
+        Ok(files)
+    }
+
     /// Gives the copy the host's version of one file, whatever the agent has put there.
     pub(crate) fn restore(&mut self, name: &Path) -> Result<(), Refusal> {
         self.try_restore(name).map_err(self.failed())

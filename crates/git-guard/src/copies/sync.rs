@@ -133,7 +133,7 @@ impl PrivateCopy {
         self.try_pull().map(drop)
     }
 
-    fn compare_copy(&self) -> io::Result<Differences> {
+    pub(super) fn compare_copy(&self) -> io::Result<Differences> {
         let copy = open_directory(CWD, self.location())?.ok_or(io::ErrorKind::NotFound)?;
         let listed = Files::beneath(&copy.into(), checkouts_in(&self.path))?;
         Ok(self.index.compare(&listed, |_, entry| entry.copy))

@@ -16,6 +16,13 @@ pub(crate) enum Version {
 }
 
 impl Version {
+    pub(crate) fn contents(&self) -> Option<&Contents> {
+        match self {
+            Self::Present(contents) => Some(contents),
+            Self::Absent | Self::TooLarge => None,
+        }
+    }
+
     pub(crate) fn into_contents(self) -> Option<Contents> {
         match self {
             Self::Present(contents) => Some(contents),

@@ -5,9 +5,9 @@
 
 use std::path::Path;
 
-use git_repo::{GitDirs, RemoteUrl};
+use git_repo::GitDirs;
 
-use super::remote::out_of_reach;
+use super::remote::{Access, agents_access};
 use super::upstreams::Upstream;
 use crate::Network;
 use crate::stamp::Time;
@@ -52,16 +52,10 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
     }
     let mut fetches = Vec::new();
     for line in git_repo::parse_fetch_head(&bytes) {
-        let agent_can_push = match RemoteUrl::parse(&line.url) {
-            Some(RemoteUrl::Local(path)) if out_of_reach(&path, work_tree, journal).is_some() => {
-                false
-            }
-            // The agent can write this remote as it likes, as when it is the repository itself.
-            Some(RemoteUrl::Local(_)) => continue,
-            Some(RemoteUrl::Network { host, port }) => {
-                network.is_none_or(|network| network.agent_can_reach(&host, port))
-            }
-            None => true,
+        let agent_can_push = match agents_access(&line.url, work_tree, journal, network) {
+            Access::None => false,
+            Access::MayPush => true,
+            Access::Writes => continue,
         };
         // An editor fetches every branch by itself, and one of those may be the agent's.
         let is_doubtful = agent_can_push && !line.is_for_merge;

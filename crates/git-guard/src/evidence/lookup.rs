@@ -9,8 +9,10 @@ use store::{Contents, PrivateDir};
 
 use super::commit_set::{CommitSet, MAX_RECENT, with_ancestors};
 use super::objects::{MAX_COMMITS, ObjectStore, Objects};
+use super::remote::Access;
 use super::upstreams::Upstream;
 use super::{Evidence, remote};
+use crate::Network;
 use crate::state::commits::FromSessions;
 use crate::state::journal::{Journal, RepositoryAtLaunch};
 
@@ -36,6 +38,8 @@ pub(super) enum Commits {
     HeadNow,
     /// What is checked out now, and the commits just before it.
     RecentHistory,
+    /// The same for each branch that has moved since the launch.
+    RecentBranches,
     TipsNow,
 }
 
@@ -57,6 +61,31 @@ pub(super) struct TrackedPath {
 }
 
 impl RepositoryEvidence {
+    /// The remotes' branches at launch that the user does not track, if an agent could have pushed
+    /// them. It may have kept no ref of its own, so that the commits never went on record.
+    fn doubtful_tips(
+        &self,
+        journal: &Journal,
+        network: Option<&dyn Network>,
+    ) -> BTreeSet<ObjectId> {
+        let work_tree = &self.at_launch.work_tree.0;
+        let is_out_of_reach = |upstream: &Upstream| {
+            remote::agents_access(&upstream.url, work_tree, journal, network) == Access::None
+        };
+        if self.at_launch.upstreams.iter().filter(|it| it.branch.is_none()).all(is_out_of_reach) {
+            return BTreeSet::new();
+        }
+        let config = Config::read(&self.store.common.join("config")).unwrap_or_default();
+        let branches = &self.at_launch.only_on_remotes;
+        let mut doubtful: BTreeSet<ObjectId> = branches.values().cloned().collect();
+        for (name, id) in branches {
+            if Upstream::behind(&config, name).is_some_and(|it| self.followed.contains(&it)) {
+                doubtful.remove(id);
+            }
+        }
+        doubtful
+    }
+
     /// What the user's pull would fetch, on the branch of the launch and on the present one.
     fn upstreams(&self) -> Vec<Upstream> {
         let config = Config::read(&self.store.common.join("config")).unwrap_or_default();
@@ -142,8 +171,14 @@ impl Evidence<'_> {
         let launch_tips = at_launch.head.iter().chain(&at_launch.tips).cloned();
         match commits {
             Commits::HeadAtLaunch => ids.extend(at_launch.head.clone()),
-            Commits::TrustedTips => ids.extend(launch_tips),
-            Commits::TrustedHistory | Commits::WholeHistory => {
+            Commits::TrustedTips | Commits::TrustedHistory => {
+                let doubtful = repository.doubtful_tips(journal, self.network);
+                ids.extend(launch_tips.filter(|id| !doubtful.contains(id)));
+                if commits == Commits::TrustedHistory {
+                    ids = with_ancestors(&mut repository.objects, ids, MAX_COMMITS);
+                }
+            }
+            Commits::WholeHistory => {
                 ids = with_ancestors(&mut repository.objects, launch_tips, MAX_COMMITS);
             }
             Commits::Arrived => {
@@ -174,6 +209,12 @@ impl Evidence<'_> {
             }
             Commits::RemoteHistory => {
                 ids = with_ancestors(&mut repository.objects, ids, MAX_RECENT)
+            }
+            Commits::RecentBranches => {
+                let branches = Refs::read(&repository.dirs).under("refs/heads/").into_values();
+                let moved: Vec<ObjectId> =
+                    branches.filter(|id| !at_launch.tips.contains(id)).collect();
+                ids = with_ancestors(&mut repository.objects, moved, MAX_RECENT);
             }
             Commits::Remote => {}
         }

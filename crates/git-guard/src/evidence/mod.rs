@@ -157,6 +157,33 @@ impl<'a> Evidence<'a> {
         Ok(false)
     }
 
+    /// Whether the user's version `earlier` lives on, in a new commit or merged into `now`.
+    pub(crate) fn lives_on(
+        &mut self,
+        journal: &Journal,
+        path: &Path,
+        earlier: &Contents,
+        now: Option<&Contents>,
+    ) -> Result<bool, Refusal> {
+        let Some(file) = self.locate(journal, path)? else { return Ok(false) };
+        if self.has(journal, &file, Commits::RecentBranches, earlier)? {
+            return Ok(true);
+        }
+        let Some(now) = now else { return Ok(false) };
+        let mut versions =
+            self.files(journal, &file, Commits::RecentHistory, MAX_MERGED_VERSIONS)?;
+        versions.extend(self.files(
+            journal,
+            &file,
+            Commits::TrustedHistory,
+            MAX_MERGED_VERSIONS,
+        )?);
+        let others: Vec<&[u8]> = versions.iter().map(|version| &*version.bytes).collect();
+        // With the user's own version as the base, any other would count as a merge.
+        Ok(!others.contains(&&*earlier.bytes)
+            && merge::is_merge_of(&now.bytes, &[&earlier.bytes], &others))
+    }
+
     /// Whether a ref now leads straight to `contents`.
     pub(crate) fn is_committed(
         &mut self,
@@ -200,7 +227,12 @@ impl<'a> Evidence<'a> {
     /// Forgets where the refs are now, because they may move before the next question.
     pub(crate) fn forget_refs(&mut self) {
         for repository in self.repositories.values_mut() {
-            for commits in [Commits::HeadNow, Commits::RecentHistory, Commits::TipsNow] {
+            for commits in [
+                Commits::HeadNow,
+                Commits::RecentHistory,
+                Commits::RecentBranches,
+                Commits::TipsNow,
+            ] {
                 repository.sets.remove(&commits);
             }
         }

@@ -27,8 +27,38 @@ enum Route<'a> {
     Directory(PathBuf),
 }
 
+/// What the agent can do to a remote.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    None,
+    MayPush,
+    /// It can write the remote as it likes, as when that is the repository itself.
+    Writes,
+}
+
+/// With no `network` to ask, any server may be within the agent's reach.
+pub(super) fn agents_access(
+    url: &str,
+    work_tree: &Path,
+    journal: &Journal,
+    network: Option<&dyn Network>,
+) -> Access {
+    match (RemoteUrl::parse(url), network) {
+        (Some(RemoteUrl::Local(path)), _) => match out_of_reach(&path, work_tree, journal) {
+            Some(_) => Access::None,
+            None => Access::Writes,
+        },
+        (Some(RemoteUrl::Network { host, port }), Some(network))
+            if !network.agent_can_reach(&host, port) =>
+        {
+            Access::None
+        }
+        _ => Access::MayPush,
+    }
+}
+
 /// The real path of a remote on this machine, if no sandbox can write it or the way to it.
-pub(crate) fn out_of_reach(path: &Path, work_tree: &Path, journal: &Journal) -> Option<PathBuf> {
+fn out_of_reach(path: &Path, work_tree: &Path, journal: &Journal) -> Option<PathBuf> {
     let resolved = confine::resolve(&work_tree.join(path)).ok()?;
     // Git tries the name with `.git` added too.
     let with_suffix = real_path(&resolved.real.with_added_extension("git"));

@@ -38,6 +38,12 @@ impl Upstream {
         all
     }
 
+    /// The branch behind the remote-tracking ref `REMOTE/BRANCH`.
+    pub(crate) fn behind(config: &Config, name: &str) -> Option<Self> {
+        let (remote, branch) = name.split_once('/')?;
+        Some(Self { url: url_of(config, remote)?, branch: Some(format!("refs/heads/{branch}")) })
+    }
+
     /// Whether this is among `others`, or its remote is.
     pub(crate) fn is_covered_by(&self, others: &BTreeSet<Self>) -> bool {
         others.contains(self) || others.contains(&Self { url: self.url.clone(), branch: None })

@@ -11,6 +11,7 @@ use records::{Digest, Refusal};
 use store::{FileId, NoFollowPath, ReadError, StoredPath, real_path};
 
 use crate::check::live::bring_in;
+use crate::check::new_commits::record_commits_of_other_trees;
 use crate::check::{open_copies, unwritable_directories};
 use crate::control_files::ControlFiles;
 use crate::copies::{self, PrivateCopy};
@@ -103,6 +104,7 @@ impl<'a> Launch<'a> {
         if self.control.repositories.is_empty() {
             journal.enclosing = enclosing_repository(top);
         }
+        record_commits_of_other_trees(self.tree, &journal, &mut self.outcome.lines)?;
 
         let on_host = private_state::put_to_use(self, &mut journal, &copies)?;
         journal.save(self.tree)?;
@@ -374,6 +376,7 @@ fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaun
     RepositoryAtLaunch {
         head: refs.head().cloned(),
         tips: refs.tips(),
+        only_on_remotes: refs.only_on_remotes(),
         identity: FileId::at(&common),
         upstream: Upstream::of(&config, refs.branch()),
         upstreams: Upstream::all_in(&config),

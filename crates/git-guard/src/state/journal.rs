@@ -97,6 +97,9 @@ pub(crate) struct RepositoryAtLaunch {
     pub(crate) work_tree: StoredPath,
     pub(crate) head: Option<ObjectId>,
     pub(crate) tips: BTreeSet<ObjectId>,
+    /// The tips that only a remote's branch named, by `REMOTE/BRANCH`.
+    #[serde(default)]
+    pub(crate) only_on_remotes: BTreeMap<String, ObjectId>,
     #[serde(default)]
     pub(crate) identity: Option<FileId>,
     /// What `git pull` would have fetched.
@@ -121,6 +124,14 @@ pub(crate) struct HostFetch {
     /// A branch that the agent may have pushed. It counts only if the user tracks it.
     #[serde(default)]
     pub(crate) doubtful_branch: Option<Upstream>,
+}
+
+impl RepositoryAtLaunch {
+    /// The tips that no agent of this journal's sessions can have made.
+    pub(crate) fn known_tips(&self) -> BTreeSet<ObjectId> {
+        let fetched = self.fetched.iter().filter(|fetch| fetch.with_history).map(|fetch| &fetch.id);
+        self.head.iter().chain(&self.tips).chain(fetched).cloned().collect()
+    }
 }
 
 impl Journal {
@@ -338,6 +349,18 @@ pub(crate) fn recover_from_reset(tree: &Tree) -> Result<Option<String>, Refusal>
         std::fs::rename(&reset, kept).map_err(Refusal::io(format!("move {reset:?}")))?;
     }
     Ok(notice)
+}
+
+/// The repositories in every open journal. One that cannot be read stops its own project's launch.
+pub(crate) fn repositories_in_use(open: &PrivateDir) -> Result<Vec<RepositoryAtLaunch>, Refusal> {
+    let mut repositories = Vec::new();
+    for name in open.names()? {
+        let Some(name) = name.to_str().filter(|name| name.ends_with(".json")) else { continue };
+        if let Loaded::Found(journal) = open.load::<Journal>(name) {
+            repositories.extend(journal.repositories.into_iter().chain(journal.enclosing));
+        }
+    }
+    Ok(repositories)
 }
 
 /// The tree that an open journal is for, and then its git directories.
