@@ -17,7 +17,7 @@ use crate::workspace::{self, cargo, output, run};
 /// The series, and the package that leads to its newest kernel.
 const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-amd64/bookworm"), ("6.12", "linux-image-amd64/bookworm-backports")];
-const PROMISES: [&str; 9] = [
+const PROMISES: [&str; 10] = [
     "Files",
     "Network",
     "Processes",
@@ -27,6 +27,7 @@ const PROMISES: [&str; 9] = [
     "Nothing planted",
     "Fails closed",
     "Distinct gates",
+    "The user's work",
 ];
 
 /// Whether every test of a promise passed, by kernel and backend.

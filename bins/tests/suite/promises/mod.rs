@@ -5,6 +5,7 @@ mod files;
 mod network;
 mod processes;
 mod secrets;
+mod users_work;
 
 use crate::rig::{Rig, Run, can_be_root};
 
