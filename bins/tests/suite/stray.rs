@@ -160,6 +160,18 @@ fn a_project_under_tmp_keeps_what_is_made_beside_it() {
 }
 
 #[test]
+fn the_directories_above_a_grant_under_tmp_are_not_kept_with_the_work() {
+    let rig = Rig::new();
+    let holder = tempfile::tempdir_in("/tmp").unwrap();
+    rig.own(holder.path());
+    let granted = rig.mkdir(holder.path().join("deep/down/papers"));
+    rig.global(&format!("agent.filesystem.read = [{granted:?}]"));
+    let ran = run(&rig, &format!("test -d {granted:?}; echo a > /tmp/notes.md"));
+    let notes = place_of(&ran, "/tmp/notes.md");
+    assert_eq!(rig.outside("ls -A").current_dir(notes.parent().unwrap()).run().ok(), "notes.md");
+}
+
+#[test]
 fn ordinary_tools_leave_nothing_to_name() {
     let script = r#"
         echo a > "$(mktemp)"; echo a > "$(mktemp -d)/a"; cat > /dev/null <<< "$(seq 50000)"

@@ -84,15 +84,17 @@ impl<'a> Search<'a> {
     }
 
     fn search_container(&mut self, directory: &Directory, at: &Path) -> io::Result<()> {
-        for name in directory.names(usize::MAX)? {
-            let Some(entry) = directory.entry(&name)? else { continue };
-            let path = at.join(&name);
+        let names = directory.names(usize::MAX)?;
+        let litter_before = self.found.litter.len();
+        for name in &names {
+            let Some(entry) = directory.entry(name)? else { continue };
+            let path = at.join(name);
             let is_worktree = self.worktrees.contains(&path);
             let is_container =
                 entry.kind == EntryKind::Directory && self.containers.contains(&path);
             if is_container && !is_worktree {
                 let searched =
-                    directory.child(&name).and_then(|it| self.search_container(&it, &path));
+                    directory.child(name).and_then(|it| self.search_container(&it, &path));
                 // The sandbox has closed it, so there is no telling what it holds.
                 if searched.is_err() && entry.changed >= self.since {
                     self.found.work.push(path);
@@ -108,6 +110,15 @@ impl<'a> Search<'a> {
             {
                 self.found.work.push(changed);
             }
+        }
+
+        // A directory that was made only to hold a mount point goes with the litter in it.
+        let litter = self.found.litter.iter().skip(litter_before);
+        let litter_here = litter.filter(|path| path.parent() == Some(at)).count();
+        let is_the_top = at.as_os_str().is_empty();
+        if self.area.kind == AreaKind::Temporary && !is_the_top && litter_here == names.len() {
+            self.found.litter.truncate(litter_before);
+            self.found.litter.push(at.to_owned());
         }
         Ok(())
     }
