@@ -128,12 +128,27 @@ fn a_private_umask_does_not_make_work_look_like_a_temporary_file() {
     let rig = Rig::new();
     rig.script(
         "write",
-        "echo a > /tmp/fix-3f2a9c1b.patch; echo a > $(mktemp)
-         python3 -c 'import os, tempfile; os.write(tempfile.mkstemp()[0], bytes(1))'",
+        "cd /tmp; echo a > fix-3f2a9c1b.patch; echo a > tmp_results
+         # As `mktemp` and Python name their files.
+         echo a > $(mktemp); echo a > tmpk3_9xq2a",
     );
     let ran = rig.outside("umask 077; airlock run ./write").run();
     ran.ok();
-    assert_eq!(named(&ran), ["/tmp/fix-3f2a9c1b.patch"]);
+    assert_eq!(named(&ran), ["/tmp/fix-3f2a9c1b.patch", "/tmp/tmp_results"]);
+}
+
+#[test]
+fn a_temporary_name_that_spells_a_word_by_chance_is_not_work() {
+    let rig = Rig::new();
+    rig.script(
+        "write",
+        "cd /tmp; mkdir tmp_results; echo a > tmp_results/a
+         # Python and GCC can draw these names, and shut other users out of what they make.
+         umask 077; mkdir tmp_fevqtn6; echo a > tmp_fevqtn6/a; echo a > ccqwerty.s",
+    );
+    let ran = rig.outside("umask 022; airlock run ./write").run();
+    ran.ok();
+    assert_eq!(named(&ran), ["/tmp/tmp_results"]);
 }
 
 #[test]

@@ -109,8 +109,18 @@ pub(super) fn has_unique_id(name: &str) -> bool {
 
 /// Whether it is shaped as Python's and GCC's temporary files are. A chosen name rarely is.
 pub(super) fn has_a_known_shape(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or_default();
-    is_from_python(stem) || is_from_gcc(stem)
+    let stem = stem_of(name);
+    is_from_python(stem) || fits(b"cc??????", stem.as_bytes())
+}
+
+/// Whether a name of a known shape also reads as a word, as `tmp_results` and `ccsource.c` do.
+/// About one in 300 of the names that Python and GCC draw does so by chance.
+pub(super) fn spells_a_word(name: &str) -> bool {
+    let stem = stem_of(name);
+    if let Some(rest) = stem.strip_prefix("tmp_") {
+        return is_like_words(rest);
+    }
+    stem.starts_with("cc") && stem.bytes().all(|it| it.is_ascii_lowercase())
 }
 
 /// Whether some part of the name could come from `mkstemp` or its like. That alone proves nothing,
@@ -121,21 +131,20 @@ pub(super) fn has_random_part(name: &str) -> bool {
     parts.any(|part| part.len() >= SHORTEST && !is_like_words(part) && !is_like_a_date(part))
 }
 
-/// Python draws eight of `a-z`, `0-9` and `_`, which can spell what looks like a word.
+fn stem_of(name: &str) -> &str {
+    name.split('.').next().unwrap_or_default()
+}
+
+/// Python draws eight of `a-z`, `0-9` and `_`.
 fn is_from_python(stem: &str) -> bool {
     let Some((prefix, drawn)) = stem.split_at_checked(stem.len().saturating_sub(8)) else {
         return false;
     };
     let is_drawn = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'_';
-    let is_tmp_and_a_word = drawn.strip_prefix('_').is_some_and(is_like_words);
-    let is_known_prefix = (prefix == "tmp" && !is_tmp_and_a_word)
+    let is_known_prefix = prefix == "tmp"
         || prefix == "pymp-"
         || (prefix.starts_with("pip-") && prefix.ends_with('-'));
     is_known_prefix && drawn.bytes().all(is_drawn)
-}
-
-fn is_from_gcc(stem: &str) -> bool {
-    fits(b"cc??????", stem.as_bytes()) && stem.bytes().any(|it| !it.is_ascii_lowercase())
 }
 
 /// Whether it reads as `report`, `README`, `FinalReport` or `draft2026` do.
@@ -188,7 +197,7 @@ mod tests {
     fn is_made_up(name: &str) -> bool {
         is_a_known_tools(name)
             || has_unique_id(name)
-            || has_a_known_shape(name)
+            || (has_a_known_shape(name) && !spells_a_word(name))
             || has_random_part(name)
     }
 

@@ -161,10 +161,13 @@ pub(super) fn judge_temporary(path: &Path, entry: &Entry, umask: Umask) -> Tempo
     if generated::is_an_agents_scratch(&name) || is_scratch(path, entry) {
         return TemporaryName::Scratch;
     }
-    // `mkstemp` and `mkdtemp` shut other users out. With the usual umask, little else does.
-    let looks_random = umask == Umask::Open && generated::has_random_part(&name);
-    let is_from_mkstemp =
-        entry.is_owner_only && (looks_random || generated::has_a_known_shape(&name));
+    // `mkstemp` and `mkdtemp` shut other users out. With the usual umask, little else does, so
+    // the name has less to prove.
+    let looks_drawn = match umask {
+        Umask::Open => generated::has_a_known_shape(&name) || generated::has_random_part(&name),
+        Umask::OwnerOnly => generated::has_a_known_shape(&name) && !generated::spells_a_word(&name),
+    };
+    let is_from_mkstemp = entry.is_owner_only && looks_drawn;
     if is_from_mkstemp || generated::is_a_known_temporary(&name) || generated::has_unique_id(&name)
     {
         return TemporaryName::Generated;
