@@ -181,10 +181,7 @@ fn signals_reach_the_tool() {
     with_shell(&rig, "");
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
         let script = "trap 'echo caught; exit 3' TERM INT HUP; sleep 999 & echo up; wait";
-        // Tests that were started with `&` inherit an ignored SIGINT, which bash cannot trap.
-        let mut command = rig.command("/usr/bin/env");
-        command.arg("--default-signal").arg(rig.bin.join("airlock"));
-        let mut session = command.args(["run", "sh2", script]).start();
+        let mut session = rig.airlock(["run", "sh2", script]).start();
         session.line();
         session.signal(signal);
         let ran = session.finish();

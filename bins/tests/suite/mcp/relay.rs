@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{Client, relayed, with_server};
+use super::{Client, server_words, with_server};
 use crate::rig::{Rig, Run};
 
 #[test]
@@ -141,7 +141,7 @@ fn a_servers_whole_tree_ends_with_its_client() {
         let stubborn = format!("trap '' TERM; setsid {marker} & \"$@\"; exec {marker}");
         let mut command = rig.airlock(["mcp", "run", "mock", "--", "sh", "-c", &stubborn, "sh"]);
         rig.global("[mcp.mock]\nread = ['~/data', '~/server.py']");
-        let mut client = Client::of(command.args(relayed(&rig).get_args().skip(4)));
+        let mut client = Client::of(command.args(server_words(&rig)));
         client.shell(&format!("until pgrep -xf '{marker}'; do :; done"));
         let survivors = || rig.command("pgrep").args(["-xf", &marker]).run().stdout.lines().count();
         assert_eq!(survivors(), 1);

@@ -184,9 +184,17 @@ impl Rig {
         command
     }
 
+    /// A command that runs its arguments with no signal ignored. Tests that were started with `&`
+    /// inherit an ignored SIGINT, which a shell cannot trap.
+    fn with_default_signals(&self) -> Command {
+        let mut command = self.command("/usr/bin/env");
+        command.arg("--default-signal");
+        command
+    }
+
     pub(crate) fn airlock<const N: usize>(&self, args: [&str; N]) -> Command {
-        let mut command = self.command(self.bin.join("airlock"));
-        command.args(args);
+        let mut command = self.with_default_signals();
+        command.arg(self.bin.join("airlock")).args(args);
         command
     }
 
@@ -197,10 +205,9 @@ impl Rig {
         command
     }
 
-    /// A shell script in a session. It heeds every signal, even if the tests were started with `&`.
+    /// A shell script in a session.
     pub(crate) fn inside(&self, script: &str) -> Command {
-        let mut command = self.command("/usr/bin/env");
-        command.arg("--default-signal");
+        let mut command = self.with_default_signals();
         if self.backend.as_deref() == Some("docker") {
             command.args(["/usr/bin/python3", "-S"]).arg(self.path("~/docker.py"));
         }
