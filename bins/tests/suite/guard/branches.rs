@@ -143,7 +143,9 @@ fn what_the_agent_pulled_stays_when_the_session_is_killed() {
         let team = Team::new(rig);
         team.teammate_pushes("put .envrc theirs; put .vscode/tasks.json theirs");
         let session = paused(&team.rig, "put mise.toml planted; git pull -q", "");
-        host(&team.rig, "await 'ls ~/.local/state/airlock/guard/*/set-aside/*.verdict'");
+        // The guard saves a verdict for each of the two files, one after the other.
+        let verdicts = "ls ~/.local/state/airlock/guard/*/set-aside/*.verdict | wc -l";
+        host(&team.rig, &format!("await 'test $({verdicts}) -ge 2'"));
         kill(session);
         assert_eq!(host(&team.rig, "cat .envrc .vscode/tasks.json"), "theirs\ntheirs");
         assert_is_held(&team.rig, "mise.toml", "killed");
