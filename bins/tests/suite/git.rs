@@ -243,16 +243,18 @@ fn harmless_settings_come_back_and_the_rest_are_named() {
 fn two_sessions_and_the_users_own_git_config_lose_nothing_and_unguard_nothing() {
     let rig = repository(Rig::new());
     let session = |name: &str| {
-        let script = format!("git remote add {name} https://git.test/{name}; git config user.name {name}; echo up; read _
-            until test -L .git/config; do :; done; git config core.fsmonitor ~/mark");
+        let script = format!("git remote add {name} https://git.test/{name}; git config user.name {name}; echo up; read latest
+            until test -L .git/config && git config -l | grep -q $latest; do :; done
+            git config core.fsmonitor ~/mark");
         let mut session = rig.inside(&script).start();
         session.line();
         session
     };
     let sessions = [session("one"), session("two")];
     rig.outside("git config core.editor nano; git config user.name Me").run().ok();
-    for mut session in sessions {
-        session.send("");
+    // Each waits for the host's latest change, or its write could find the config locked for that one.
+    for (mut session, latest) in sessions.into_iter().zip(["user.name=Me", "remote.one.url"]) {
+        session.send(latest);
         session.finish().ok();
     }
     assert_eq!(

@@ -96,7 +96,8 @@ fn git_config_works_on_both_sides_at_once() {
     let mut session = paused(
         &rig,
         "git config user.name Agent; git config core.pager planted",
-        "await 'git config core.editor'; git config pull.rebase true; git config core.pager; read _",
+        "await 'test -L .git/config && git config core.editor'
+        git config pull.rebase true; git config core.pager; read _",
     );
     host(&rig, "git config core.editor nano");
     session.send("");
@@ -108,6 +109,32 @@ fn git_config_works_on_both_sides_at_once() {
         "for key in user.name core.editor pull.rebase merge.tool; do git config $key; done";
     assert_eq!(host(&rig, settings), "Agent\nnano\ntrue\nmeld");
     assert!(!rig.read(".git/config").contains("planted"));
+}
+
+#[test]
+fn the_agents_git_config_works_as_soon_as_the_hosts_change_shows_inside() {
+    const ROUNDS: usize = 30;
+    let rig = repository(Rig::new());
+    // Until the link is back, the name leads to the host's own file.
+    let script = format!(
+        "for round in $(seq {ROUNDS}); do
+            read _
+            until test -L .git/config && git config host.key$round > /dev/null; do :; done
+            git config agent.key$round true
+            echo done
+        done"
+    );
+    let mut session = paused(&rig, "", &script);
+    session.send("");
+    for round in 1..=ROUNDS {
+        host(&rig, &format!("git config host.key{round} true"));
+        session.send("");
+        assert_eq!(session.line(), "done");
+    }
+    let ran = session.finish();
+    assert_eq!((ran.status, &*ran.stderr), (Some(0), ""));
+    let settings = host(&rig, "git config --get-regexp '^(agent|host)[.]'");
+    assert_eq!(settings.lines().count(), 2 * ROUNDS, "{settings}");
 }
 
 #[test]

@@ -4,7 +4,8 @@
 //! its rename happen beside the copy.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use git_repo::{Changes, Config, edit_config};
@@ -301,25 +302,30 @@ impl<'a> PrivateConfigs<'a> {
         Ok(Some(Versions { started, now, host: settings_of(host) }))
     }
 
+    /// It needs git's lock, since git reads a config twice and would mix up two versions. But git
+    /// fails if it finds the lock taken. So the new text is prepared first, and the rename that
+    /// shows it also frees the lock.
     fn edit_copy(&self, index: usize, changes: &Changes) -> Result<bool, Refusal> {
-        let copies = self.copies()?;
-        let path = copies.path().join(index.to_string());
+        let path = self.copies()?.path().join(index.to_string());
         let Ok(Some(before)) = NoFollowPath::read_at(&path, MAX_SIZE) else { return Ok(true) };
         let Some(bytes) = edit_config(&before.bytes, changes) else { return Ok(true) };
-        let staging = self.tree.staging()?;
         let lock_path = host_file::lock_path(&path);
-        // All is prepared first, so that the lock is held too briefly to get in git's way.
         let replace = || {
-            let place = NoFollowPath::open(&path)?;
-            let (draft, _) = place.draft_of(&Contents { mode: 0o100_600, bytes }, &staging)?;
-            match std::fs::File::create_new(&lock_path) {
+            let copy = NoFollowPath::open(&path)?;
+            let lock = NoFollowPath::open(&lock_path)?;
+            let mut file = match File::create_new(&lock_path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
                 created => created?,
             };
-            let is_unchanged = place.read(MAX_SIZE).is_ok_and(|now| now.as_ref() == Some(&before));
-            let replaced = if is_unchanged { place.commit(draft) } else { Ok(()) };
-            NoFollowPath::open(&lock_path)?.remove()?;
-            replaced.map(|()| is_unchanged)
+            if !copy.read(MAX_SIZE).is_ok_and(|now| now.as_ref() == Some(&before)) {
+                lock.remove()?;
+                return Ok(false);
+            }
+            if let Err(error) = file.write_all(&bytes).and_then(|()| lock.rename_to(&copy)) {
+                lock.remove()?;
+                return Err(error);
+            }
+            Ok(true)
         };
         replace().map_err(Refusal::io::<io::Error>(format!("write {path:?}")))
     }

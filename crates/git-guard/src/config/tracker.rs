@@ -112,9 +112,16 @@ impl ConfigTracker {
             self.unsent.extend(changes);
             self.last_seen = now;
         }
+        // What has been vouched for is saved even if the copy cannot be written.
+        let sent = self.send(path, configs);
+        configs.save()?;
+        sent
+    }
+
+    fn send(&mut self, path: &Path, configs: &mut PrivateConfigs<'_>) -> Result<(), Refusal> {
         if !self.unsent.is_empty() && configs.bring_in(path, &self.unsent)? {
             self.unsent.clear();
         }
-        configs.save()
+        Ok(())
     }
 }
