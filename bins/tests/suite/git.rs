@@ -163,7 +163,7 @@ fn worktrees_and_submodules_are_as_safe_as_the_main_checkout() {
                 "hook $(git rev-parse --git-path hooks)",
                 "git config core.fsmonitor ~/mark",
                 "git init -q --bare own; git -C own config core.bare false; git -C own config core.fsmonitor ~/mark; echo gitdir: own > .git",
-                "cp -rL $(git rev-parse --git-common-dir) /tmp/own; mv /tmp/own .; hook own/hooks; echo $PWD/own > $(git rev-parse --git-dir)/commondir",
+                "cp -rL $(git rev-parse --git-common-dir) ~/own; mv ~/own .; hook own/hooks; echo $PWD/own > $(git rev-parse --git-dir)/commondir",
             ],
         );
     }
