@@ -19,23 +19,23 @@ pub use self::selection::SelectionFlags;
 static ALLOCATOR: ZeroAlloc<std::alloc::System> = ZeroAlloc(std::alloc::System);
 
 /// Runs a binary's work with the environment as it is now, and turns the result into an exit status.
-pub fn main(work: impl FnOnce(Environment, Voice) -> Result<u8, Refusal>) -> ExitCode {
+pub fn main(work: impl FnOnce(Environment, Reporter) -> Result<u8, Refusal>) -> ExitCode {
     let env: Environment = std::env::vars_os().collect();
     let plain = env.non_empty("NO_COLOR").is_some() || env.get("TERM") == Some("dumb".as_ref());
-    let voice = Voice { colour: !plain && io::stderr().is_terminal() };
-    ExitCode::from(work(env, voice).unwrap_or_else(|refusal| {
-        voice.say(&refusal);
+    let reporter = Reporter { colour: !plain && io::stderr().is_terminal() };
+    ExitCode::from(work(env, reporter).unwrap_or_else(|refusal| {
+        reporter.say(&refusal);
         refusal.code().exit_status()
     }))
 }
 
 /// Airlock's own words, which go to standard error.
 #[derive(Debug, Clone, Copy)]
-pub struct Voice {
+pub struct Reporter {
     colour: bool,
 }
 
-impl Voice {
+impl Reporter {
     /// Says text that is already escaped. With nobody listening, it is dropped.
     pub fn say(self, text: impl Display) {
         // While a session has the terminal raw, it adds no returns itself.

@@ -21,7 +21,7 @@ mod pinning;
 
 use std::sync::Arc;
 
-use mcp_guard::{Mask, Voice};
+use mcp_guard::{Mask, Reporter};
 use pins_tofu::{PinFile, Scope, ServerId};
 use records::escape_bytes as diagnostic;
 
@@ -34,10 +34,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     let server = ServerId { name: "a".into(), scope: Scope::User };
     let file = PinFile::of(&directory.path().join("pins"), &server);
-    let voice: Voice = Arc::new(|text| assert!(!text.contains('\x1b')));
-    let pinning = pinning::Pinning::open(server, file, voice.clone());
+    let reporter: Reporter = Arc::new(|text| assert!(!text.contains('\x1b')));
+    let pinning = pinning::Pinning::open(server, file, reporter.clone());
     let pinning = pinning.unwrap_or_else(|refusal| unreachable!("{refusal}"));
-    let (mut gate, mut lines) = (gate::Gate::new(pinning, None, voice), lines::Lines::new(bytes));
+    let (mut gate, mut lines) =
+        (gate::Gate::new(pinning, None, reporter), lines::Lines::new(bytes));
     loop {
         match lines.next() {
             lines::Next::Line([b'<', line @ ..]) => {

@@ -9,7 +9,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("confine", &[]),
     ("platform", &[]),
     ("records", &[]),
-    ("config-layers", &["records"]),
+    ("config-layers", &["confine", "records"]),
     (
         "git-guard",
         &["confine", "git-repo", "platform", "records", "session-shim", "store", "trust-ledger"],
@@ -24,6 +24,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("snapshot", &["platform", "records", "store"]),
     ("store", &["platform", "confine", "records"]),
     ("takeover", &["proxy-core", "records", "store", "tokio"]),
+    ("test-fixtures", &["store"]),
     ("trust-ledger", &["git-repo", "records", "store"]),
 ];
 

@@ -4,7 +4,7 @@
 
 use std::process::ExitCode;
 
-use airlock::{SelectionFlags, Voice};
+use airlock::{Reporter, SelectionFlags};
 use broker::Daemon;
 use host_context::HostContext;
 use records::{Code, Environment, Refusal};
@@ -27,7 +27,7 @@ fn main() -> ExitCode {
     airlock::main(serve)
 }
 
-fn serve(env: Environment, voice: Voice) -> Result<u8, Refusal> {
+fn serve(env: Environment, reporter: Reporter) -> Result<u8, Refusal> {
     let Some(cli) = airlock::parse::<Cli>()? else { return Ok(0) };
     HostContext::refuse_inside_sandbox(&env, "airlockd")?;
     if let Some(role) = cli.takeover {
@@ -35,11 +35,11 @@ fn serve(env: Environment, voice: Voice) -> Result<u8, Refusal> {
     }
     match Daemon::start(HostContext::current(env)?, &cli.selection.selection()?)? {
         Ok(daemon) => {
-            daemon.warnings.iter().for_each(|warning| voice.warn(warning));
+            daemon.warnings.iter().for_each(|warning| reporter.warn(warning));
             if cli.detach {
                 daemon.detach()?;
             } else {
-                voice.say("Serving. `airlock daemon env` says how to reach this daemon.");
+                reporter.say("Serving. `airlock daemon env` says how to reach this daemon.");
             }
             daemon.wait();
         }
@@ -52,9 +52,9 @@ fn serve(env: Environment, voice: Voice) -> Result<u8, Refusal> {
             ));
         }
         Err(running) if running.config_changed => {
-            voice.warn("the daemon is running already, with an older config. Use `airlock daemon restart`.");
+            reporter.warn("the daemon is running already, with an older config. Use `airlock daemon restart`.");
         }
-        Err(_) => voice.say("The daemon is running already."),
+        Err(_) => reporter.say("The daemon is running already."),
     }
     Ok(0)
 }

@@ -23,7 +23,7 @@ pub fn allow_now(
 ) -> Result<usize, Refusal> {
     let sessions = Sessions::of(caller, &Project::root(caller, selection)?)?;
     for session in &sessions {
-        order::<()>(&caller.places.runtime, &session.id, Order::Allow(pattern.to_string()))?;
+        order::<()>(&caller.app_dirs.runtime, &session.id, Order::Allow(pattern.to_string()))?;
     }
     Ok(sessions.len())
 }

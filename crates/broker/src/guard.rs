@@ -23,7 +23,7 @@ pub type AskAbout<'a> = &'a dyn Fn(Vec<ReviewGroup>, Option<&Interrupts>);
 
 pub(crate) fn host(caller: &HostContext) -> Host {
     let git = find_on_path("git".as_ref(), &caller.search_path());
-    Host::new(caller.places.clone(), &caller.env, git.as_deref(), caller.binary(SHIM_NAME))
+    Host::new(caller.app_dirs.clone(), &caller.env, git.as_deref(), caller.binary(SHIM_NAME))
 }
 
 pub(crate) fn spec(project: &ApprovedProject, hidden: &[PathBuf]) -> GuardSpec {
@@ -39,7 +39,7 @@ pub(crate) fn spec(project: &ApprovedProject, hidden: &[PathBuf]) -> GuardSpec {
     GuardSpec {
         host: host(&project.caller),
         root: root.clone(),
-        backend: crate::sandbox::backend(&project.config),
+        backend: project.config.chosen_backend(),
         writable: project.writable.clone(),
         agent_grants,
         watch: patterns(&agent.watch),
@@ -103,7 +103,7 @@ pub fn find_review(
 ) -> Result<Review, Refusal> {
     let host = host(caller);
     let mut root = Project::root(caller, selection)?;
-    store::Writable::new([&root])?.check_anchors(&caller.places)?;
+    store::Writable::new([&root])?.check_anchors(&caller.app_dirs)?;
     // A write grant has a review of its own, even if it lies in some repository.
     if caller.directory != root && git_guard::has_set_aside(&host, &caller.directory)? {
         root.clone_from(&caller.directory);

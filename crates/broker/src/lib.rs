@@ -25,10 +25,6 @@ mod tools;
 mod unsupported;
 mod why;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use self::takeover::{open_takeover, play_takeover_role, takeover_request};
 pub use allow::{Saved, allow_now};
 pub use daemon::{Daemon, DaemonEnv, RemoteDaemon};

@@ -26,7 +26,7 @@ impl Sessions {
 
     /// Asks each session, all at once.
     pub fn find(caller: &HostContext) -> Result<Self, Refusal> {
-        let (seats, mut found) = (seats(&caller.places.runtime)?, Self::default());
+        let (seats, mut found) = (seats(&caller.app_dirs.runtime)?, Self::default());
         std::thread::scope(|scope| {
             let ask = |seat| {
                 let ask =

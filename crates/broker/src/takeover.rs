@@ -21,7 +21,7 @@ pub fn open_takeover(caller: &HostContext) -> Result<Takeover, Refusal> {
     // refuses in that case, and `doctor` names the record.
     let search_path =
         crate::project::safe_search_path(caller).unwrap_or_else(|_| SYSTEM_DIRECTORIES.into());
-    Takeover::open(&caller.places, caller.env.clone(), search_path, programs)
+    Takeover::open(&caller.app_dirs, caller.env.clone(), search_path, programs)
 }
 
 /// What `on` asks for, with the global layer's `[takeover]`.
@@ -40,6 +40,6 @@ pub fn takeover_request(
 /// Makes this process one of a takeover's.
 pub fn play_takeover_role(caller: &HostContext, role: Role) -> Result<(), Refusal> {
     crate::daemon::close_inherited_descriptors();
-    let log = Log::named(&caller.places, LOG.into(), LOG.into(), None);
+    let log = Log::named(&caller.app_dirs, LOG.into(), LOG.into(), None);
     open_takeover(caller)?.play(role, move |event| log.record(event))
 }

@@ -5,7 +5,7 @@ use confine::Backend;
 use records::{Code, Refusal};
 
 pub(crate) fn refuse(config: &Config) -> Result<(), Refusal> {
-    let backend = crate::sandbox::backend(config).on_this_host();
+    let backend = config.chosen_backend().on_this_host();
     let is_seatbelt = backend == Backend::Seatbelt;
     let refused = |origin: &Origin, cause: String, remedy| {
         Err(origin.refuse(Code::ConfineUnavailable, cause, remedy))

@@ -20,7 +20,7 @@ pub(crate) const MAX_LATEST: usize = 10;
 pub fn question(caller: &HostContext, subject: Option<&OsStr>) -> Question {
     let Some(subject) = subject else { return Question::Latest };
     let path = match Path::new(subject).strip_prefix("~") {
-        Ok(rest) => caller.places.home.join(rest),
+        Ok(rest) => caller.app_dirs.home.join(rest),
         Err(_) => caller.directory.join(subject),
     };
     let is_host = |text: &&str| {
@@ -45,7 +45,7 @@ pub fn why(
     }
     let sessions = Sessions::of(&caller, &Project::root(&caller, &selection)?)?;
     match sessions.iter().rfind(|session| session.kind == Kind::Run) {
-        Some(session) => order(&caller.places.runtime, &session.id, Order::Why(question)),
+        Some(session) => order(&caller.app_dirs.runtime, &session.id, Order::Why(question)),
         None => Session::explain(caller, selection, &question),
     }
 }

@@ -226,6 +226,11 @@ pub struct McpServer {
 }
 
 impl Config {
+    /// The backend that a layer names, or else [`Backend::Auto`].
+    pub fn chosen_backend(&self) -> Backend {
+        self.backend.as_ref().map_or(Backend::Auto, |backend| backend.value)
+    }
+
     /// Where the agent may connect.
     pub fn egress(&self) -> EgressPolicy {
         let mut policy = self.egress_heeding(|_| true);

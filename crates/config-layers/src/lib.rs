@@ -26,6 +26,7 @@ pub use config::{
     Agent, Config, EnvValue, McpServer, Network, Route, Scope, Secret, SecretId, SecretRef,
     SecretSource, Snapshot, Ssh, Terminal, Tool,
 };
+pub use confine::Backend;
 pub use edit::{ServerGrants, with_allowed_hosts, with_servers};
 pub use flags::Flags;
 pub use keys::stand_in_for;
@@ -36,4 +37,4 @@ pub use pattern::{IfMissing, PathPattern, PatternSet, Reach, is_foreign_director
 pub use profile::{LoginFile, Profile, SettingsFile};
 pub use settings::Setting;
 pub use starter::starter;
-pub use values::{Backend, CommandLine, Name, ProjectAccess, Unlisted, VarName};
+pub use values::{CommandLine, Name, ProjectAccess, Unlisted, VarName};

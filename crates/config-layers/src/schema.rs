@@ -6,14 +6,15 @@ use std::fmt;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::str::FromStr;
 
+use confine::Backend;
 use records::{Host, HostMapping, HostPattern};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess};
 
 use crate::values::{
-    ArgumentRule, Backend, CommandLine, HeaderName, HeaderTemplate, Name, Plain, Pointer,
-    ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
+    ArgumentRule, CommandLine, HeaderName, HeaderTemplate, Name, Plain, Pointer, ProjectAccess,
+    ProxyUrl, RequestRule, Unlisted, VarName,
 };
 
 macro_rules! tables {

@@ -3,7 +3,6 @@
 mod request_rule;
 
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,29 +121,6 @@ impl TryFrom<Vec<String>> for CommandLine {
         } else {
             Ok(Self(words))
         }
-    }
-}
-
-/// The mechanism that confines a session.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    /// The strongest that this host offers.
-    #[default]
-    Auto,
-    /// Linux namespaces.
-    Namespaces,
-    /// Landlock and seccomp, for Linux hosts without user namespaces.
-    Landlock,
-    /// The macOS sandbox.
-    Seatbelt,
-}
-
-impl FromStr for Backend {
-    type Err = serde::de::value::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(serde::de::value::StrDeserializer::new(text))
     }
 }
 

@@ -184,6 +184,8 @@ impl Policy {
 /// The mechanism that enforces a policy.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Backend {
     /// Namespaces on Linux, and Seatbelt on macOS. It never falls back to a weaker one.
@@ -211,6 +213,15 @@ impl Backend {
     /// Whether things can be shown at other paths than the host has them at.
     pub fn has_mounts(self) -> bool {
         self.on_this_host() == Self::Namespaces
+    }
+}
+
+#[cfg(feature = "serde")]
+impl std::str::FromStr for Backend {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(text))
     }
 }
 

@@ -27,7 +27,7 @@ pub fn settle_abandoned(
 ) -> Result<Report, Refusal> {
     let mut report = Report::default();
     settle_killed_servers(host, &mut report)?;
-    let Some(open) = PrivateDir::open(&host.places.open_journals())? else { return Ok(report) };
+    let Some(open) = PrivateDir::open(&host.app_dirs.open_journals())? else { return Ok(report) };
     let names: Vec<String> =
         open.names()?.into_iter().filter_map(|name| name.into_string().ok()).collect();
     if names.is_empty() {
@@ -37,7 +37,7 @@ pub fn settle_abandoned(
     let mut tops: BTreeSet<PathBuf> = BTreeSet::new();
     let mut others: Vec<&String> = names.iter().filter(|name| name.ends_with(".json")).collect();
     for place in places {
-        let own_name = ProjectState::peek(&host.places, place)?.journal_name();
+        let own_name = ProjectState::peek(&host.app_dirs, place)?.journal_name();
         if names.iter().any(|name| name.starts_with(&own_name)) {
             tops.insert(place.to_path_buf());
             others.retain(|name| **name != own_name);
@@ -68,7 +68,7 @@ pub fn settle_abandoned(
 /// Settles the trees of the session called `id`, which has just been killed. What there is to say
 /// stays on record, for the next session or review.
 pub fn settle_killed(host: &Host, tops: &[PathBuf], id: &str) -> Result<(), Refusal> {
-    if server::wait_for_end(&host.places, id)? {
+    if server::wait_for_end(&host.app_dirs, id)? {
         return settle_killed_servers(host, &mut Report::default());
     }
     let mut outcome = Ok(());
@@ -109,8 +109,8 @@ fn clear_obstacles_of_killed(tree: &Tree) -> Result<Vec<String>, Refusal> {
 
 /// Whether something is set aside from the tree at `top`. It changes nothing for any other directory.
 pub fn has_set_aside(host: &Host, top: &Path) -> Result<bool, Refusal> {
-    let project = ProjectState::peek(&host.places, top)?;
-    match all_records(&host.places)?.child(project.name())? {
+    let project = ProjectState::peek(&host.app_dirs, top)?;
+    match all_records(&host.app_dirs)?.child(project.name())? {
         Some(records) if Quarantine::exists_in(&records) => {
             Ok(!Quarantine::open(&records, project.first_root(), top)?.list()?.is_empty())
         }
@@ -143,8 +143,8 @@ pub struct Orphaned {
 impl Unsettled {
     /// It changes nothing. The project at `root` is known there even if it has moved.
     pub fn find(host: &Host, root: Option<&Path>) -> Result<Self, Refusal> {
-        let all = all_records(&host.places)?;
-        let open = PrivateDir::create(&host.places.open_journals())?;
+        let all = all_records(&host.app_dirs)?;
+        let open = PrivateDir::create(&host.app_dirs.open_journals())?;
         let mut unsettled = Self::default();
         for name in all.names()? {
             let Some(records) = all.child(&name)? else { continue };
@@ -155,7 +155,7 @@ impl Unsettled {
                 unsettled.unreadable.push(refusal);
             }
         }
-        unsettled.unreadable.extend(server::unreadable_records(&host.places)?);
+        unsettled.unreadable.extend(server::unreadable_records(&host.app_dirs)?);
         Ok(unsettled)
     }
 
@@ -204,7 +204,7 @@ impl Unsettled {
         // Where the project is not known any more, its files are named as they were stored.
         let mut quarantine = Quarantine::open(records, Path::new("/"), Path::new("/"))?;
         if let Some(top) = top {
-            let project = ProjectState::peek(&host.places, top)?;
+            let project = ProjectState::peek(&host.app_dirs, top)?;
             quarantine = Quarantine::open(records, project.first_root(), top)?;
         }
         let unreadable = quarantine.unreadable_records()?;
@@ -227,7 +227,7 @@ impl Unsettled {
 
 /// Whether the directory that is at `top` now is the one that a journal was written for.
 fn is_journal_of(host: &Host, top: &Path, journal_name: &str) -> Result<bool, Refusal> {
-    Ok(top.is_dir() && ProjectState::peek(&host.places, top)?.journal_name() == journal_name)
+    Ok(top.is_dir() && ProjectState::peek(&host.app_dirs, top)?.journal_name() == journal_name)
 }
 
 fn is_running(host: &Host, journal_name: &str) -> Result<bool, Refusal> {
@@ -237,5 +237,5 @@ fn is_running(host: &Host, journal_name: &str) -> Result<bool, Refusal> {
 
 fn data_directory(host: &Host, journal_name: &str) -> Result<Option<PrivateDir>, Refusal> {
     let name = journal_name.trim_end_matches(".json");
-    PrivateDir::open(&host.places.data.join("projects").join(name))
+    PrivateDir::open(&host.app_dirs.data.join("projects").join(name))
 }

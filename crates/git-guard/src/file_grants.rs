@@ -38,7 +38,7 @@ fn is_watched(file: &Path, spec: &GuardSpec) -> bool {
 
 /// People keep a server's data with their agent's own files, as in `~/.claude/memory.json`.
 fn is_data_beside_a_tools_settings(file: &Path, spec: &GuardSpec) -> bool {
-    let Ok(in_home) = file.strip_prefix(real_path(&spec.host.places.home)) else { return false };
+    let Ok(in_home) = file.strip_prefix(real_path(&spec.host.app_dirs.home)) else { return false };
     let is_in_a_tools_directory = in_home.iter().next().and_then(tool_directory).is_some();
     let spelled = in_home.to_string_lossy().to_lowercase();
     let name = spelled.rsplit('/').next().unwrap_or_default();

@@ -42,10 +42,6 @@ mod trees;
 mod watch_list;
 mod watcher;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use abandoned::{Orphaned, Unsettled, has_set_aside, settle_abandoned, settle_killed};
 pub use config::rules::{Location, safe_form, without_credentials};
 pub use confined_git::{ConfinedGit, GitCommand};

@@ -95,7 +95,7 @@ impl GuardPlan {
     /// Adds stand-ins for the private copies, to a policy that is only to be explained. A launch
     /// finds those that are deeper in the tree too.
     pub fn sketch_copies(&self, policy: &mut Policy) {
-        let stand_in = &self.spec.host.places.data;
+        let stand_in = &self.spec.host.app_dirs.data;
         for tree in self.trees.iter().filter(|_| self.spec.can_protect()) {
             let has_copies = self.spec.backend.has_mounts();
             let mut directories = git_repo::children(&tree.top);

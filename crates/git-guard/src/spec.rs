@@ -7,7 +7,7 @@ use confine::{Backend, Policy};
 use git_repo::UserConfigs;
 use records::{Environment, Refusal};
 use session_shim::{Launch, Sandbox, Stream};
-use store::{Places, Writable};
+use store::{AppDirs, Writable};
 
 use crate::Pattern;
 
@@ -15,7 +15,7 @@ use crate::Pattern;
 #[derive(Debug, Clone)]
 pub struct Host {
     /// Where Airlock keeps its state.
-    pub places: Places,
+    pub app_dirs: AppDirs,
     /// The git configs that hold in every repository.
     pub user_configs: UserConfigs,
     /// Each entry of the user's `PATH`, the relative ones too.
@@ -26,15 +26,15 @@ pub struct Host {
 
 impl Host {
     /// `git` is the program that the `PATH` in `env` leads to, if there is one.
-    pub fn new(places: Places, env: &Environment, git: Option<&Path>, shim: PathBuf) -> Self {
+    pub fn new(app_dirs: AppDirs, env: &Environment, git: Option<&Path>, shim: PathBuf) -> Self {
         let mut search_path = Vec::new();
         for entry in env.get("PATH").into_iter().flat_map(std::env::split_paths) {
             // Bash expands a tilde here too.
-            search_path.extend(entry.strip_prefix("~").map(|rest| places.home.join(rest)));
+            search_path.extend(entry.strip_prefix("~").map(|rest| app_dirs.home.join(rest)));
             search_path.push(entry);
         }
-        let user_configs = UserConfigs::locate(&places.home, env, git);
-        Self { places, user_configs, search_path, shim }
+        let user_configs = UserConfigs::locate(&app_dirs.home, env, git);
+        Self { app_dirs, user_configs, search_path, shim }
     }
 }
 

@@ -69,7 +69,7 @@ pub(crate) fn divide(
 
 /// Whether `directory` is in one of the user's caches.
 pub(crate) fn is_cache(directory: &Path, spec: &GuardSpec) -> bool {
-    let in_home = directory.strip_prefix(store::real_path(&spec.host.places.home));
+    let in_home = directory.strip_prefix(store::real_path(&spec.host.app_dirs.home));
     in_home.is_ok_and(|rest| CACHES.iter().any(|cache| rest.starts_with(cache)))
         && !directory.starts_with(&spec.root)
         && !directory.join(".git").exists()

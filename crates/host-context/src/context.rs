@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use records::{Code, DAEMON_NAME, Environment, Refusal, SHIM_NAME};
-use store::{Places, real_path};
+use store::{AppDirs, real_path};
 
 use crate::find_on_path;
 
@@ -20,7 +20,7 @@ pub struct HostContext {
     /// The real path of the working directory.
     pub directory: PathBuf,
     /// The home directory, and Airlock's own directories.
-    pub places: Places,
+    pub app_dirs: AppDirs,
     /// The real path of this binary. The others are beside it.
     pub program: PathBuf,
 }
@@ -42,7 +42,7 @@ impl HostContext {
         let started_as = started_as.filter(|path| *path != program && real_path(path) == program);
         let binaries: Vec<_> =
             [program.clone()].into_iter().chain(beside).chain(started_as).collect();
-        Ok(Self { places: Places::locate(&env, &binaries)?, env, directory, program })
+        Ok(Self { app_dirs: AppDirs::locate(&env, &binaries)?, env, directory, program })
     }
 
     /// Refuses a command that is the user's to give. This is a courtesy: without it, the command

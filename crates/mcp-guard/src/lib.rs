@@ -11,7 +11,7 @@ mod relay;
 mod remote;
 
 pub use clients::{Client, ConfigFile, Entry, Launch, Place, Wrapping};
-pub use relay::{Ended, Ends, Mask, Relay, Settings, Voice, relay_diagnostics};
+pub use relay::{Ended, Ends, Mask, Relay, Reporter, Settings, relay_diagnostics};
 pub use remote::Remote;
 
 /// The largest message, in bytes.

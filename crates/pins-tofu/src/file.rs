@@ -172,5 +172,5 @@ fn digest(server: &ServerId, pins: &Pins) -> (Digest, usize) {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/pins/*.json");
+    test_fixtures::assert_opens_whole::<Record>("*/pins/*.json");
 }

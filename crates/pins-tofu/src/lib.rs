@@ -9,10 +9,6 @@ mod file;
 mod hidden;
 mod pins;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use definition::Definition;
 pub use file::{PinFile, Scope, ServerId};
 pub use pins::{Held, Kind, Page, Pins, Standing};

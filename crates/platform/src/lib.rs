@@ -8,18 +8,18 @@ mod file_events;
 mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
-mod lookout;
 #[cfg(target_os = "macos")]
 mod macos;
+mod path_watcher;
 
 pub use file_events::{EventKind, FileEvent, FileEvents, Interest, WatchId};
 pub use limits::{forbid_core_dumps, raise_descriptor_limit};
 #[cfg(target_os = "linux")]
 pub use linux::*;
-pub use lookout::Lookout;
 #[cfg(target_os = "macos")]
 pub use macos::*;
 use nix::sys::signal::Signal;
+pub use path_watcher::PathWatcher;
 use rustix::fs::{FileType, Mode, Stat, Timespec, Timestamps};
 
 /// A signal that has been taken.

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::intercept::Pools;
 use crate::upstream::{Purpose, Upstream};
 use crate::verdict::{Allowed, Denial, Reason, Target, lists, verdict};
-use crate::{Authority, Denials, Outside, Route};
+use crate::{Authority, Denials, Route, UpstreamConnector};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a connection waits for the user, when unlisted hosts are asked about.
@@ -37,7 +37,7 @@ pub struct Settings {
     /// What certifies those hosts to the sandbox.
     pub authority: Option<Arc<Authority>>,
     /// The way to the internet.
-    pub outside: Arc<Outside>,
+    pub outside: Arc<UpstreamConnector>,
     /// The session.
     pub session: Arc<dyn Session>,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Gate {
     denials: Mutex<Denials>,
     pub(crate) routes: Vec<Route>,
     pub(crate) authority: Option<Arc<Authority>>,
-    pub(crate) outside: Arc<Outside>,
+    pub(crate) outside: Arc<UpstreamConnector>,
     pub(crate) session: Arc<dyn Session>,
     pub(crate) pools: Pools,
 }

@@ -32,5 +32,5 @@ pub use intercept::Authority;
 pub use proxy::{DNS_ADDRESS, Network, PROXY_ADDRESS, Proxy, local_addresses};
 pub use route::{Credential, Route, explain_request};
 pub use system::{SystemProxy, Way};
-pub use upstream::{CompanyProxy, HttpClient, Outside};
+pub use upstream::{CompanyProxy, HttpClient, UpstreamConnector};
 pub use verdict::{Explanation, Target, explain};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use confine::{Child, Command, Event, Facts, Plan, Stdio, Survey};
-use platform::Lookout;
+use platform::PathWatcher;
 use records::{Code, Refusal};
 use rustix::event::PollFlags;
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
@@ -85,17 +85,17 @@ fn serve_session(requests: &Channel, watcher: &mut Option<Watcher>) -> io::Resul
     platform::raise_descriptor_limit();
 
     let (mut running, mut guard) = (true, None);
-    let mut lookout = Lookout::new(child.covered(), LOOK_AFTER);
+    let mut path_watcher = PathWatcher::new(child.covered(), LOOK_AFTER);
     let mounts = child.mount_table().map_err(io::Error::other)?;
     loop {
         let inputs =
             [Some(requests.as_fd()), Some(changes.as_fd()), running.then(|| child.as_fd())];
         let [a, b, c] = inputs.map(|fd| fd.map(|fd| (fd, PollFlags::IN)));
         let table = mounts.as_ref().filter(|_| running).map(|it| (it.as_fd(), PollFlags::PRI));
-        let files = lookout.descriptor().map(|fd| (fd, PollFlags::IN));
+        let files = path_watcher.descriptor().map(|fd| (fd, PollFlags::IN));
         let [asked, hung_up, changed, uncovered, touched] =
-            wait_for([a, b, c, table, files], lookout.patience())?;
-        if (lookout.is_due(!touched.is_empty()) || !uncovered.is_empty()) && running {
+            wait_for([a, b, c, table, files], path_watcher.patience())?;
+        if (path_watcher.is_due(!touched.is_empty()) || !uncovered.is_empty()) && running {
             // If this fails the sandbox dies, rather than go on with less than it was promised.
             child.restore_covers(!uncovered.is_empty()).map_err(io::Error::other)?;
         }

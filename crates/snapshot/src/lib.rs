@@ -14,10 +14,6 @@ mod snapshot;
 mod tree;
 mod work;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use drift::{Change, Drift};
 pub use exclude::Exclusions;
 pub use snapshot::{Borrowed, Snapshot, Store};

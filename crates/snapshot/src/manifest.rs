@@ -38,5 +38,5 @@ impl Manifest {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Manifest>("*/manifest.json");
+    test_fixtures::assert_opens_whole::<Manifest>("*/manifest.json");
 }

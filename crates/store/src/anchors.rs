@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use confine::{Found, Resolved};
 use records::{Code, Refusal};
 
-use crate::places::{Anchor, Origin};
-use crate::{OnceWritable, Places, real_path};
+use crate::app_dirs::{Anchor, Origin};
+use crate::{AppDirs, OnceWritable, real_path};
 
 /// The real paths of the places that sandboxes can write.
 #[derive(Debug, Clone, Default)]
@@ -73,7 +73,7 @@ impl Writable {
 
     /// Refuses if a sandbox could write or redirect anything that Airlock trusts, or if an earlier
     /// one could have forged what this launch would trust.
-    pub fn check_anchors(&self, places: &Places) -> Result<(), Refusal> {
+    pub fn check_anchors(&self, places: &AppDirs) -> Result<(), Refusal> {
         let home = real_path(&places.home);
         for anchor in &places.anchors {
             let resolved = resolve(&anchor.path)?;
@@ -125,7 +125,7 @@ fn within_reach(anchor: &Anchor, place: &Path) -> Refusal {
 /// Refuses if the config or the state in use lies where some sandbox has been able to write.
 ///
 /// The record in use may be part of the forgery, so each other one that is known is read too.
-fn check_never_writable(places: &Places) -> Result<(), Refusal> {
+fn check_never_writable(places: &AppDirs) -> Result<(), Refusal> {
     let mut records = Vec::new();
     for data in places.data_directories() {
         // One that cannot be read stops the launches that use it, and no other.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
 
-use crate::{Loaded, Places, PrivateDir, StoredPath, Versioned};
+use crate::{AppDirs, Loaded, PrivateDir, StoredPath, Versioned};
 
 /// The list's name in a state directory.
 const IN_STATE: &str = "places";
@@ -61,7 +61,7 @@ pub(crate) fn read<'a>(
 }
 
 /// Puts `places` on the list. Call it before anything is stored in them.
-pub(crate) fn remember(places: &Places) -> Result<(), Refusal> {
+pub(crate) fn remember(places: &AppDirs) -> Result<(), Refusal> {
     let entry = KnownPlaces {
         global_config: StoredPath(places.global_config.clone()),
         state: StoredPath(places.state.clone()),

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod anchors;
+mod app_dirs;
 mod claim;
 mod contents;
 mod draft;
@@ -11,7 +12,6 @@ mod hostile;
 mod identity;
 mod known_places;
 mod nofollow;
-mod places;
 mod private;
 mod project;
 mod random;
@@ -23,22 +23,15 @@ mod stored_path;
 mod versioned;
 mod written;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-// The shared test helper names this crate as the other crates do.
-#[cfg(test)]
-extern crate self as store;
-
 pub use accounts::home_of;
 pub use anchors::Writable;
+pub use app_dirs::AppDirs;
 pub use claim::Claim;
 pub use contents::Contents;
 pub use draft::{Draft, is_abandoned_draft};
 pub use hostile::HostileDir;
 pub use identity::FileId;
 pub use nofollow::{NoFollowPath, real_path, way_to};
-pub use places::Places;
 pub use private::{Lock, PrivateDir};
 pub use project::{Arrival, ProjectState, name_for};
 pub use random::{random_bytes, random_name};

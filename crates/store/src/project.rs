@@ -11,12 +11,12 @@ use records::{Digest, Refusal};
 
 use self::registry::{Lookup, Registry};
 use self::stored::Project;
-use crate::{FileId, OnceWritable, Places, PrivateDir};
+use crate::{AppDirs, FileId, OnceWritable, PrivateDir};
 
 /// The state of one project. It follows the project's directory, and not its path.
 #[derive(Debug, Clone)]
 pub struct ProjectState {
-    places: Places,
+    places: AppDirs,
     project: Project,
     /// The identity of the project's directory, unless the project goes by its path.
     directory: Option<FileId>,
@@ -39,7 +39,7 @@ impl ProjectState {
     ///
     /// It writes only when something has changed. If nothing is at `root`, the answer is the
     /// project that was last there.
-    pub fn locate(places: &Places, root: &Path) -> Result<Self, Refusal> {
+    pub fn locate(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
         crate::known_places::remember(places)?;
         let registry = Registry::create(places)?;
         let lookup = registry.look_up(root)?;
@@ -59,7 +59,7 @@ impl ProjectState {
     }
 
     /// What [`locate`](Self::locate) would return. It writes nothing, so `root` may be any directory.
-    pub fn peek(places: &Places, root: &Path) -> Result<Self, Refusal> {
+    pub fn peek(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
         let lookup = match Registry::open(places)? {
             Some(registry) => registry.look_up(root)?,
             None => Lookup::without_registry(places, root)?,
@@ -68,7 +68,7 @@ impl ProjectState {
     }
 
     /// A refusal for each record of a project's identity that cannot be read.
-    pub fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    pub fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
         match Registry::open(places)? {
             Some(registry) => registry.unreadable_records(),
             None => Ok(Vec::new()),
@@ -97,7 +97,7 @@ impl ProjectState {
         self.project.name.as_str()
     }
 
-    /// The file name of the project's journal among [`Places::open_journals`]. While that file
+    /// The file name of the project's journal among [`AppDirs::open_journals`]. While that file
     /// exists, a sandbox may have replaced `.git`, and so another one does not make another project.
     pub fn journal_name(&self) -> String {
         self.project.journal_name()
@@ -118,7 +118,7 @@ impl ProjectState {
         PrivateDir::create(&self.places.data)?.create_child("projects")?.create_child(self.name())
     }
 
-    fn new(places: &Places, lookup: Lookup) -> Self {
+    fn new(places: &AppDirs, lookup: Lookup) -> Self {
         let Lookup { project, directory, arrival, .. } = lookup;
         Self { places: places.clone(), project, directory, arrival }
     }

@@ -9,7 +9,7 @@ use rustix::fs::{self, RenameFlags};
 use rustix::io::Errno;
 
 use crate::private::DIRECTORY;
-use crate::{Places, PrivateDir, RESET_SUFFIX};
+use crate::{AppDirs, PrivateDir, RESET_SUFFIX};
 
 /// The real path of a file in Airlock's state or data directory.
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub struct RecordPath {
 
 impl RecordPath {
     /// Checks that the absolute path `path` names such a file. It reads no record.
-    pub fn new(places: &Places, path: &Path) -> Result<Self, Refusal> {
+    pub fn new(places: &AppDirs, path: &Path) -> Result<Self, Refusal> {
         let refuse = |problem: &str| {
             let remedy = "Give the path that the error named. `airlock doctor` lists them.";
             Refusal::new(Code::ConfigInvalid, format!("{path:?} {problem}"), remedy)

@@ -118,3 +118,13 @@ impl PrivateDir {
         Ok(json)
     }
 }
+
+/// Asserts that every fixture whose path matches `pattern` loads as a `T`, and loses no field.
+#[cfg(test)]
+pub(crate) fn assert_opens_whole<T: Versioned>(pattern: &str) {
+    test_fixtures::assert_survives(pattern, |directory, name| {
+        let directory = PrivateDir::create(directory).unwrap();
+        let record: T = directory.read_record(name).expect(pattern).expect(pattern);
+        directory.save(name, &record).unwrap();
+    });
+}

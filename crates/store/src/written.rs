@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Places, PrivateDir, StoredPath, Versioned};
+use crate::{AppDirs, PrivateDir, StoredPath, Versioned};
 
 const FILE: &str = "written.json";
 
@@ -25,7 +25,7 @@ impl Versioned for OnceWritable {
 
 impl OnceWritable {
     /// Reads the record. It is empty before the first session.
-    pub fn read(places: &Places) -> Result<Self, Refusal> {
+    pub fn read(places: &AppDirs) -> Result<Self, Refusal> {
         Self::read_in(&places.data)
     }
 
@@ -42,7 +42,7 @@ impl OnceWritable {
     }
 
     /// Adds real paths to the record. Call it before any sandbox can write them.
-    pub fn add(places: &Places, paths: &[&Path]) -> Result<(), Refusal> {
+    pub fn add(places: &AppDirs, paths: &[&Path]) -> Result<(), Refusal> {
         crate::known_places::remember(places)?;
         let record = Self::read(places)?;
         if paths.iter().all(|path| record.places.iter().any(|place| place.0 == *path)) {
@@ -76,5 +76,5 @@ impl OnceWritable {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<OnceWritable>("*/written.json");
+    crate::versioned::assert_opens_whole::<OnceWritable>("*/written.json");
 }

@@ -10,12 +10,12 @@ use std::sync::Barrier;
 use std::thread;
 
 use records::Environment;
-use store::{Arrival, FileId, OnceWritable, Places, ProjectState, name_for};
+use store::{AppDirs, Arrival, FileId, OnceWritable, ProjectState, name_for};
 use tempfile::TempDir;
 
 struct Home {
     _directory: TempDir,
-    places: Places,
+    places: AppDirs,
 }
 
 impl Home {
@@ -23,7 +23,7 @@ impl Home {
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let mut env = Environment::default();
         env.set("HOME", directory.path().canonicalize().unwrap());
-        Self { places: Places::locate(&env, &[]).unwrap(), _directory: directory }
+        Self { places: AppDirs::locate(&env, &[]).unwrap(), _directory: directory }
     }
 
     fn path(&self, name: &str) -> PathBuf {

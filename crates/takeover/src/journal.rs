@@ -136,5 +136,5 @@ impl Journal {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Journal>("*/journal.json");
+    test_fixtures::assert_opens_whole::<Journal>("*/journal.json");
 }

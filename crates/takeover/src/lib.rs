@@ -16,10 +16,6 @@ mod roles;
 mod setting;
 mod site;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use commands::{Diagnosis, Request, State, Status};
 pub use desktop::Kind as DesktopKind;
 pub use roles::Role;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use records::{Environment, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{Loaded, Lock, Places, PrivateDir, Versioned};
+use store::{AppDirs, Loaded, Lock, PrivateDir, Versioned};
 
 use crate::commands::DEFAULT_PORT;
 use crate::desktop::Tools;
@@ -52,7 +52,7 @@ impl Takeover {
     /// `search_path` is where the desktop's tools are looked for. `programs` are `airlock` and `airlockd`.
     /// From here on, this process ignores Ctrl-Z.
     pub fn open(
-        places: &Places,
+        places: &AppDirs,
         env: Environment,
         search_path: OsString,
         programs: [PathBuf; 2],
@@ -200,5 +200,5 @@ impl Locked<'_> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Pids>("*/pids.json");
+    test_fixtures::assert_opens_whole::<Pids>("*/pids.json");
 }

@@ -8,7 +8,7 @@ mod slot;
 use std::path::Path;
 
 use records::{Digest, Refusal};
-use store::{Arrival, Places, PrivateDir};
+use store::{AppDirs, Arrival, PrivateDir};
 
 use self::bundle::Baseline;
 pub use self::bundle::{Approved, Bundle, Pending};
@@ -23,7 +23,7 @@ const LEDGER: &str = "trust";
 /// The approvals of one user.
 #[derive(Debug)]
 pub struct Ledger {
-    places: Places,
+    places: AppDirs,
 }
 
 /// What the ledger has for a config file.
@@ -48,7 +48,7 @@ enum Verdict {
 
 impl Ledger {
     /// Opens the ledger under Airlock's state directory. It creates nothing.
-    pub fn open(places: &Places) -> Result<Self, Refusal> {
+    pub fn open(places: &AppDirs) -> Result<Self, Refusal> {
         let ledger = Self { places: places.clone() };
         // This refuses a directory that others could have written.
         ledger.entries()?;

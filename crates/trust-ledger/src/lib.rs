@@ -6,9 +6,5 @@
 mod diff;
 mod ledger;
 
-#[cfg(test)]
-#[path = "../../../fixtures/saved.rs"]
-mod saved;
-
 pub use diff::labelled as diff;
 pub use ledger::{Approved, Bundle, Ledger, MAX_PROGRAMS_SIZE, Pending};

@@ -20,7 +20,7 @@ mod trust;
 
 use std::process::ExitCode;
 
-use airlock::{Voice, print};
+use airlock::{Reporter, print};
 use broker::{History, Project, RemoteDaemon, ResetRecord, Sessions, Starter};
 use clap::CommandFactory;
 use host_context::HostContext;
@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     airlock::main(dispatch)
 }
 
-fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
+fn dispatch(env: Environment, reporter: Reporter) -> Result<u8, Refusal> {
     let Some(cli) = airlock::parse::<Cli>()? else { return Ok(0) };
     let selection = cli.selection.selection()?;
     let reports_on_the_host = matches!(
@@ -41,25 +41,29 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
         Command::Status(_) | Command::Log { .. } | Command::Mcp(cli::Mcp::Status(_))
     );
     if reports_on_the_host && env.non_empty("AIRLOCK_SANDBOX").is_some() {
-        voice
+        reporter
             .warn("a sandbox cannot see your sessions, logs or servers. `airlock why` works here.");
     }
     match cli.command {
         Command::Run(arguments) => {
             HostContext::refuse_inside_sandbox(&env, "airlock run")?;
-            run::run(HostContext::current(env)?, selection, arguments, voice)
+            run::run(HostContext::current(env)?, selection, arguments, reporter)
         }
         Command::Init => {
             let starter = Starter::new(&HostContext::current(env)?, &selection)?;
-            let chosen = hosts::choose(&starter.suggested_hosts, voice);
-            hosts::mention_unasked(&starter.suggested_hosts, voice);
+            let chosen = hosts::choose(&starter.suggested_hosts, reporter);
+            hosts::mention_unasked(&starter.suggested_hosts, reporter);
             let path = starter.write(&chosen)?;
-            voice.say(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
+            reporter.say(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
             Ok(0)
         }
         Command::Trust(arguments) => {
             HostContext::refuse_inside_sandbox(&env, "airlock trust")?;
-            trust::trust(Project::read(HostContext::current(env)?, &selection)?, &arguments, voice)
+            trust::trust(
+                Project::read(HostContext::current(env)?, &selection)?,
+                &arguments,
+                reporter,
+            )
         }
         Command::Exec { command } => {
             let mut words = command.into_iter();
@@ -68,14 +72,18 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
         Command::List(format) => list::show(&Client::connect(&env)?.list(&env)?, format.json),
         Command::Daemon(action) => {
             HostContext::refuse_inside_sandbox(&env, "airlock daemon")?;
-            daemon::act(&RemoteDaemon::of(HostContext::current(env)?, selection)?, &action, voice)
+            daemon::act(
+                &RemoteDaemon::of(HostContext::current(env)?, selection)?,
+                &action,
+                reporter,
+            )
         }
         Command::Status(format) => {
             status::show(&Sessions::find(&HostContext::current(env)?)?, format.json)
         }
         Command::Allow { host, save } => {
             HostContext::refuse_inside_sandbox(&env, "airlock allow")?;
-            hosts::allow(HostContext::current(env)?, &selection, &host, save, voice)
+            hosts::allow(HostContext::current(env)?, &selection, &host, save, reporter)
         }
         Command::Why { subject } => {
             let caller = HostContext::current(env.clone())?;
@@ -88,15 +96,15 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
         }
         Command::Review(arguments) => {
             HostContext::refuse_inside_sandbox(&env, "airlock review")?;
-            review::review(&HostContext::current(env)?, &selection, &arguments, voice)
+            review::review(&HostContext::current(env)?, &selection, &arguments, reporter)
         }
         Command::SettleKilled { session, other_trees } => {
             HostContext::refuse_inside_sandbox(&env, "airlock settle-killed")?;
             broker::settle_killed_session(&HostContext::current(env)?, &session, other_trees)
                 .map(|()| 0)
         }
-        Command::Snapshot(action) => snapshot::act(&HostContext::current(env)?, action, voice),
-        Command::Mcp(action) => mcp::act(env, selection, action, voice),
+        Command::Snapshot(action) => snapshot::act(&HostContext::current(env)?, action, reporter),
+        Command::Mcp(action) => mcp::act(env, selection, action, reporter),
         Command::Log { json, follow, takeover } => {
             let caller = HostContext::current(env)?;
             let history = match takeover {
@@ -107,19 +115,19 @@ fn dispatch(env: Environment, voice: Voice) -> Result<u8, Refusal> {
         }
         Command::Takeover(action) => {
             HostContext::refuse_inside_sandbox(&env, "airlock takeover")?;
-            takeover::act(HostContext::current(env)?, action, voice)
+            takeover::act(HostContext::current(env)?, action, reporter)
         }
         Command::Doctor(arguments) => {
             if let Some(path) = &arguments.reset_record {
                 HostContext::refuse_inside_sandbox(&env, "airlock doctor --reset-record")?;
                 let reset = ResetRecord::reset(&HostContext::current(env)?, path)?;
-                voice.say(format!("The record is now {:?}.\n{}", reset.kept_at, reset.loss));
+                reporter.say(format!("The record is now {:?}.\n{}", reset.kept_at, reset.loss));
                 return Ok(0);
             }
             if arguments.reset_network {
                 HostContext::refuse_inside_sandbox(&env, "airlock doctor --reset-network")?;
             }
-            takeover::doctor(&HostContext::current(env)?, &selection, &arguments, voice)
+            takeover::doctor(&HostContext::current(env)?, &selection, &arguments, reporter)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

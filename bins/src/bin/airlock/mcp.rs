@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use airlock::{Voice, print};
+use airlock::{Reporter, print};
 use broker::{Acceptance, Overview, Reach, Rewrapping, Selection, ServerRequest, Subject};
 use host_context::HostContext;
 use records::{Code, Environment, Refusal};
@@ -14,7 +14,7 @@ pub(crate) fn act(
     env: Environment,
     selection: Selection,
     action: Mcp,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     if matches!(action, Mcp::Enable(_) | Mcp::Disable(_) | Mcp::Accept { .. }) {
         HostContext::refuse_inside_sandbox(&env, "airlock mcp enable, disable or accept")?;
@@ -25,12 +25,12 @@ pub(crate) fn act(
         project: arguments.project,
     };
     match action {
-        Mcp::Run(arguments) => run(caller, selection, arguments, voice),
+        Mcp::Run(arguments) => run(caller, selection, arguments, reporter),
         Mcp::Enable(arguments) => {
-            rewrap(Rewrapping::enable(caller, &reach(&arguments))?, &arguments, voice)
+            rewrap(Rewrapping::enable(caller, &reach(&arguments))?, &arguments, reporter)
         }
         Mcp::Disable(arguments) => {
-            rewrap(Rewrapping::disable(caller, &reach(&arguments))?, &arguments, voice)
+            rewrap(Rewrapping::disable(caller, &reach(&arguments))?, &arguments, reporter)
         }
         Mcp::Status(format) if format.json => {
             airlock::print_json(&serde_json::json!(Overview::gather(&caller)?))
@@ -43,19 +43,19 @@ pub(crate) fn act(
                 &format!("Forget the pins of {name}, and trust whatever it says next?"),
                 Code::PinsDrift,
             )?;
-            pins.forget().map(|()| voice.say("Forgotten.")).map(|()| 0)
+            pins.forget().map(|()| reporter.say("Forgotten.")).map(|()| 0)
         }
         Mcp::Accept { name, yes, .. } => {
             let mut pins = Acceptance::find(&caller, &selection, &name)?;
             let lines = pins.show()?;
             if lines.is_empty() {
-                voice.say(format!("Nothing of {name} is held."));
+                reporter.say(format!("Nothing of {name} is held."));
                 return Ok(0);
             }
-            voice.say(lines.join("\n") + "\n");
+            reporter.say(lines.join("\n") + "\n");
             confirm(yes, "Accept?", Code::PinsDrift)?;
             pins.accept()
-                .map(|()| voice.say("Pinned. Have your client list the server again."))
+                .map(|()| reporter.say("Pinned. Have your client list the server again."))
                 .map(|()| 0)
         }
     }
@@ -65,7 +65,7 @@ fn run(
     caller: HostContext,
     selection: Selection,
     arguments: McpRun,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let subject = match arguments.url {
         Some(url) => Subject::Url { url, headers: arguments.header },
@@ -74,23 +74,27 @@ fn run(
     };
     let request =
         ServerRequest { selection, name: arguments.name, hash: arguments.profile_hash, subject };
-    broker::run_server(caller, &request, &(Arc::new(move |text: &str| voice.say(text)) as _))
+    broker::run_server(caller, &request, &(Arc::new(move |text: &str| reporter.say(text)) as _))
 }
 
-fn rewrap(mut plan: Rewrapping, arguments: &Rewrap, voice: Voice) -> Result<u8, Refusal> {
-    plan.skipped.iter().for_each(|line| voice.say(line));
+fn rewrap(mut plan: Rewrapping, arguments: &Rewrap, reporter: Reporter) -> Result<u8, Refusal> {
+    plan.skipped.iter().for_each(|line| reporter.say(line));
     let (mut problems, is_empty) = (std::mem::take(&mut plan.problems), plan.is_empty());
-    voice.say(if is_empty { "Nothing to change.".into() } else { plan.lines().join("\n") + "\n" });
+    reporter.say(if is_empty {
+        "Nothing to change.".into()
+    } else {
+        plan.lines().join("\n") + "\n"
+    });
     if !arguments.dry_run {
         confirm(arguments.yes || is_empty, "Make these changes?", Code::TrustUnapproved)?;
         let failures = plan.apply()?;
         if !is_empty && failures.is_empty() {
-            voice.say("Done. Restart your clients.");
+            reporter.say("Done. Restart your clients.");
         }
         problems.extend(failures);
     }
     let last = problems.pop();
-    problems.iter().for_each(|refusal| voice.say(refusal));
+    problems.iter().for_each(|refusal| reporter.say(refusal));
     last.map_or(Ok(0), Err)
 }
 

@@ -1,6 +1,6 @@
 //! `airlock review`, and the same questions when a session ends.
 
-use airlock::Voice;
+use airlock::Reporter;
 use broker::Selection;
 use git_guard::{Decided, ReviewGroup, overview};
 use host_context::HostContext;
@@ -17,50 +17,50 @@ pub(crate) fn review(
     caller: &HostContext,
     selection: &Selection,
     arguments: &Review,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let found = broker::find_review(caller, selection, &arguments.paths)?;
-    broker::tell(&found.report, &|line| voice.warn(line));
+    broker::tell(&found.report, &|line| reporter.warn(line));
     let groups = found.groups;
     if groups.is_empty() {
-        voice.say("Nothing is set aside.");
+        reporter.say("Nothing is set aside.");
         return Ok(0);
     }
     let mut failures = Vec::new();
     if arguments.discard {
         for group in &groups {
-            failures.extend(announce(group, group.discard(), "Discarded", voice));
+            failures.extend(announce(group, group.discard(), "Discarded", reporter));
         }
     } else if arguments.keep {
         for group in &groups {
             print_lines(&group.diffs())?;
-            failures.extend(announce(group, group.keep(), "Kept", voice));
+            failures.extend(announce(group, group.keep(), "Kept", reporter));
         }
     } else if ask::is_possible() {
-        failures = ask_about(&groups, None, voice);
+        failures = ask_about(&groups, None, reporter);
     } else if arguments.paths.is_empty() {
         print_lines(&overview(&groups))?;
-        voice
+        reporter
             .say("`airlock review PATH` shows whole diffs. Add `--keep` or `--discard` to decide.");
     } else {
         for group in &groups {
             print_lines(&group.diffs())?;
         }
-        voice.say("Add `--keep` to put these back, or `--discard` to drop them.");
+        reporter.say("Add `--keep` to put these back, or `--discard` to drop them.");
     }
     // One that fails does not stop the rest, and the last failure gives the status.
     let last = failures.pop();
     for failure in failures {
-        voice.say(failure);
+        reporter.say(failure);
     }
     last.map_or(Ok(0), Err)
 }
 
 /// Asks about the changes that a session is about to set aside.
-pub(crate) fn offer(groups: Vec<ReviewGroup>, interrupts: Option<&Interrupts>, voice: Voice) {
+pub(crate) fn offer(groups: Vec<ReviewGroup>, interrupts: Option<&Interrupts>, reporter: Reporter) {
     if ask::is_possible() {
-        for failure in ask_about(&groups, interrupts, voice) {
-            voice.say(failure);
+        for failure in ask_about(&groups, interrupts, reporter) {
+            reporter.say(failure);
         }
     }
 }
@@ -68,11 +68,11 @@ pub(crate) fn offer(groups: Vec<ReviewGroup>, interrupts: Option<&Interrupts>, v
 fn ask_about(
     groups: &[ReviewGroup],
     interrupts: Option<&Interrupts>,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Vec<Refusal> {
     let mut failures = Vec::new();
     for group in groups {
-        match wants_to_keep(group, interrupts, voice) {
+        match wants_to_keep(group, interrupts, reporter) {
             Some(true) => failures.extend(group.keep().failures),
             Some(false) => {}
             None => break,
@@ -85,28 +85,28 @@ fn ask_about(
 fn wants_to_keep(
     group: &ReviewGroup,
     interrupts: Option<&Interrupts>,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Option<bool> {
     let name = group.name();
     if !group.is_short() {
-        voice.say(overview(std::slice::from_ref(group)).join("\n"));
+        reporter.say(overview(std::slice::from_ref(group)).join("\n"));
         let answer = ask::answer(&format!("Keep {name}? [y/N, or d for the diffs]"), interrupts)?;
         if answer != "d" {
             return Some(ask::is_yes(&answer));
         }
     }
-    voice.say(group.diffs().join("\n"));
+    reporter.say(group.diffs().join("\n"));
     Some(ask::is_yes(&ask::answer(&format!("Keep {name}? [y/N]"), interrupts)?))
 }
 
 /// Says what was done, and returns what failed.
-fn announce(group: &ReviewGroup, decided: Decided, verb: &str, voice: Voice) -> Vec<Refusal> {
+fn announce(group: &ReviewGroup, decided: Decided, verb: &str, reporter: Reporter) -> Vec<Refusal> {
     if decided.is_any_done {
         let extent = if decided.failures.is_empty() { "" } else { "part of " };
-        voice.say(format!("{verb} {extent}{}.", group.name()));
+        reporter.say(format!("{verb} {extent}{}.", group.name()));
     }
     for note in decided.notes.iter().take(MAX_NOTES) {
-        voice.say(note);
+        reporter.say(note);
     }
     decided.failures
 }

@@ -1,6 +1,6 @@
 //! `airlock run`.
 
-use airlock::{Voice, print};
+use airlock::{Reporter, print};
 use broker::{Request, Selection, Session};
 use config_layers::Flags;
 use host_context::HostContext;
@@ -14,7 +14,7 @@ pub(crate) fn run(
     caller: HostContext,
     selection: Selection,
     arguments: Run,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let mut flags = Flags::default();
     flags.read = arguments.allow_read;
@@ -30,24 +30,24 @@ pub(crate) fn run(
     }
 
     let selection = request.selection.clone();
-    hosts::offer_at_first_run(&caller, &selection, voice);
-    let (bar, warn) = (Bar::default(), move |warning: &str| voice.warn(warning));
-    let ask = |groups, interrupts: Option<&_>| crate::review::offer(groups, interrupts, voice);
+    hosts::offer_at_first_run(&caller, &selection, reporter);
+    let (bar, warn) = (Bar::default(), move |warning: &str| reporter.warn(warning));
+    let ask = |groups, interrupts: Option<&_>| crate::review::offer(groups, interrupts, reporter);
     let ask = crate::ask::has_terminal().then_some(&ask as _);
     let ending = Session::run(caller.clone(), request, warn, &|progress| bar.show(progress), ask)?;
     if !ending.denials.is_empty() {
-        voice.say(&ending.denials);
+        reporter.say(&ending.denials);
     }
     broker::tell(&ending.report, &warn);
     if ending.left_config_unapproved(&caller, &selection) {
-        voice.warn(
+        reporter.warn(
             "the project's config changed during the session. Review it with `airlock trust`.",
         );
     }
     if !ending.was_interrupted() {
         let denied: Vec<_> =
             ending.denials.unlisted().map(|host| (host, "refused just now".into())).collect();
-        hosts::offer(&caller, &selection, &denied, voice);
+        hosts::offer(&caller, &selection, &denied, reporter);
     }
     ending.status()
 }

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use airlock::Voice;
+use airlock::Reporter;
 use broker::{SnapshotRun, Snapshots};
 use host_context::HostContext;
 use records::Refusal;
@@ -12,7 +12,11 @@ use serde_json::json;
 use crate::cli::Snapshot;
 use crate::progress::Bar;
 
-pub(crate) fn act(caller: &HostContext, action: Snapshot, voice: Voice) -> Result<u8, Refusal> {
+pub(crate) fn act(
+    caller: &HostContext,
+    action: Snapshot,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
     let bar = Bar::default();
     let snapshots = Snapshots { caller, show: &|progress| bar.show(progress) };
     match action {
@@ -27,7 +31,7 @@ pub(crate) fn act(caller: &HostContext, action: Snapshot, voice: Voice) -> Resul
         Snapshot::Run { tree, env: variable, command } => {
             let run =
                 SnapshotRun { source: tree.directory, exclude: tree.exclude, variable, command };
-            snapshots.run(&run, &|warning| voice.warn(warning))?.into_status()
+            snapshots.run(&run, &|warning| reporter.warn(warning))?.into_status()
         }
     }
 }

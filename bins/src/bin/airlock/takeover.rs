@@ -1,6 +1,6 @@
 //! `airlock takeover` and `airlock doctor`.
 
-use airlock::{Voice, print};
+use airlock::{Reporter, print};
 use broker::{Checkup, Selection};
 use host_context::HostContext;
 use records::Refusal;
@@ -8,7 +8,11 @@ use takeover::{State, Status};
 
 use crate::cli::{Doctor, Takeover};
 
-pub(crate) fn act(caller: HostContext, action: Takeover, voice: Voice) -> Result<u8, Refusal> {
+pub(crate) fn act(
+    caller: HostContext,
+    action: Takeover,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
     let takeover = broker::open_takeover(&caller)?;
     match action {
         Takeover::On { port, desktop } => {
@@ -18,13 +22,13 @@ pub(crate) fn act(caller: HostContext, action: Takeover, voice: Voice) -> Result
             let unreadable_journal = takeover.check_journal().err();
             let (status, is_new) = takeover.on(&request)?;
             if let Some(refusal) = unreadable_journal {
-                voice.warn(&format!(
+                reporter.warn(&format!(
                     "{}. It was renamed and kept. The proxy settings on record in it were not put back.",
                     refusal.cause()
                 ));
             }
             let again = if is_new { "" } else { " It was running already." };
-            voice.say(format!(
+            reporter.say(format!(
                 "{}{again} `airlock log --takeover` shows what it carries.",
                 summary(&status)
             ));
@@ -62,10 +66,10 @@ pub(crate) fn doctor(
     caller: &HostContext,
     selection: &Selection,
     arguments: &Doctor,
-    voice: Voice,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     if arguments.reset_network && broker::open_takeover(caller)?.reset()? {
-        voice.warn("there was no record of your earlier proxy, so now none is set.");
+        reporter.warn("there was no record of your earlier proxy, so now none is set.");
     }
     let found = Checkup::run(caller, selection);
     match arguments.json {

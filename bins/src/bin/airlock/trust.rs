@@ -1,31 +1,35 @@
 //! `airlock trust`.
 
-use airlock::Voice;
+use airlock::Reporter;
 use broker::Project;
 use records::Refusal;
 
 use crate::ask;
 use crate::cli::Trust;
 
-pub(crate) fn trust(project: Project, arguments: &Trust, voice: Voice) -> Result<u8, Refusal> {
+pub(crate) fn trust(
+    project: Project,
+    arguments: &Trust,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
     if arguments.revoke {
         let revoked = project.revoke()?;
-        revoked.iter().for_each(|path| voice.say(format!("{path:?} is no longer approved.")));
+        revoked.iter().for_each(|path| reporter.say(format!("{path:?} is no longer approved.")));
         if revoked.is_empty() {
-            voice.say("Nothing was approved here.");
+            reporter.say("Nothing was approved here.");
         }
         return Ok(0);
     }
     if arguments.status {
         project.approved()?;
-        voice.say(NOTHING_PENDING);
+        reporter.say(NOTHING_PENDING);
         return Ok(0);
     }
     let Some(review) = project.review()? else {
-        voice.say(NOTHING_PENDING);
+        reporter.say(NOTHING_PENDING);
         return Ok(0);
     };
-    voice.say(review.lines().join("\n") + "\n");
+    reporter.say(review.lines().join("\n") + "\n");
     review.check()?;
     if !arguments.yes {
         if !ask::is_possible() {
@@ -37,7 +41,7 @@ pub(crate) fn trust(project: Project, arguments: &Trust, voice: Voice) -> Result
         }
     }
     review.approve()?;
-    voice.say("Approved.");
+    reporter.say("Approved.");
     Ok(0)
 }
 

@@ -52,7 +52,7 @@ fn discover_toolchains<'a>(project: &'a ApprovedProject, hidden: &[PathBuf]) -> 
         writable: &project.writable,
         grants: project.config.all_grants().iter().map(|grant| real_path(grant)).collect(),
         hidden: hidden.iter().chain(originals).map(|path| real_path(path)).collect(),
-        backend: sandbox::backend(&project.config),
+        backend: project.config.chosen_backend(),
     });
     for name in CERTIFICATES {
         if let Some(certificates) = project.caller.env.non_empty(name) {

@@ -49,7 +49,7 @@ impl Daemon {
         close_inherited_descriptors();
         service::adjust_limits();
         let project = Project::read(caller, selection)?.approved()?;
-        let (places, id) = (&project.caller.places, id(&project.bases.root));
+        let (places, id) = (&project.caller.app_dirs, id(&project.bases.root));
         let seat = loop {
             if let Some(seat) = Seat::take(places, &id)? {
                 break seat;
@@ -81,7 +81,7 @@ impl Daemon {
             Assembly::decide(&project, Some(seat.directory()))?;
         let mut tools = Tools::decide(&project, &common, (&toolchains, &trust))?;
         let servers = Servers::decide(&project, &common, (&toolchains, &trust))?;
-        let tmp = tools.add_tmp(&project.caller.places)?;
+        let tmp = tools.add_tmp(&project.caller.app_dirs)?;
         drop(toolchains);
 
         let said = RefCell::new(Vec::new());
@@ -151,9 +151,10 @@ impl Daemon {
         let identity = |socket: &Path| socket.metadata().ok().map(|meta| meta.ino());
         let (socket, ours, stop) = (self.socket.clone(), identity(&self.socket), self.stop);
         let _ = std::thread::Builder::new().spawn(move || {
-            let mut lookout = platform::Lookout::new(vec![socket.clone()], Duration::from_secs(1));
+            let mut path_watcher =
+                platform::PathWatcher::new(vec![socket.clone()], Duration::from_secs(1));
             while ours.is_some() && identity(&socket) == ours {
-                lookout.wait(None);
+                path_watcher.wait(None);
             }
             stop.send(())
         });

@@ -10,7 +10,7 @@ use host_context::HostContext;
 use platform::Exit;
 use records::{Code, DAEMON_NAME, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use store::{Places, PrivateDir};
+use store::{AppDirs, PrivateDir};
 
 use super::{BIN, id};
 use crate::service::control::{Line, Order, PATIENCE};
@@ -75,7 +75,7 @@ impl RemoteDaemon {
 
     /// Returns once the daemon's process has exited, and whether there was one.
     pub fn stop(&self) -> Result<bool, Refusal> {
-        let Some(seat) = seat(&self.caller.places, &self.id)? else { return Ok(false) };
+        let Some(seat) = seat(&self.caller.app_dirs, &self.id)? else { return Ok(false) };
         let Ok(line) = Line::open(&seat) else { return seat.lock().map(|_| true) };
         // The kernel says who listens. The PID file is never believed.
         let process = platform::peer_of(&line.socket).and_then(Exit::of);
@@ -91,12 +91,12 @@ impl RemoteDaemon {
         }
         // Until init has reaped it too, where there is an init that does.
         awaits(&process, PollFlags::empty(), Some(Duration::from_millis(200)));
-        seats(&self.caller.places.runtime).map(|_| true)
+        seats(&self.caller.app_dirs.runtime).map(|_| true)
     }
 
     /// How to reach the running daemon.
     pub fn env(&self) -> Result<DaemonEnv, Refusal> {
-        let places = &self.caller.places;
+        let places = &self.caller.app_dirs;
         let not_running = || {
             let cause = "this project has no daemon running";
             Refusal::new(Code::SessionInvalid, cause, "Start one with `airlock daemon start`.")
@@ -132,7 +132,7 @@ impl RemoteDaemon {
 }
 
 /// The directory called `id`, if a living session has it.
-pub(super) fn seat(places: &Places, id: &str) -> Result<Option<PrivateDir>, Refusal> {
+pub(super) fn seat(places: &AppDirs, id: &str) -> Result<Option<PrivateDir>, Refusal> {
     Ok(seats(&places.runtime)?.into_iter().find(|seat| seat.path().ends_with(id)))
 }
 

@@ -9,7 +9,7 @@ use git_guard::{Orphaned, Unsettled};
 use host_context::HostContext;
 use records::{Code, Refusal, escape};
 use serde::Serialize;
-use store::{Places, Writable};
+use store::{AppDirs, Writable};
 use takeover::Diagnosis;
 
 pub use self::reset::ResetRecord;
@@ -50,7 +50,7 @@ impl Checkup {
         }
         let checks = [Self::system_proxy, Self::sessions, Self::reviews, Self::servers];
         let results: Vec<_> = checks.iter().map(|check| check(&mut all, caller)).collect();
-        let Places { state, data, runtime, .. } = &caller.places;
+        let AppDirs { state, data, runtime, .. } = &caller.app_dirs;
         let results = results
             .into_iter()
             .chain([state, data, runtime].map(|directory| disk::check(directory)))
@@ -117,13 +117,13 @@ impl Checkup {
     }
 
     fn project(&mut self, caller: &HostContext, selection: &Selection) -> Result<(), Refusal> {
-        caller.places.check_directories()?;
+        caller.app_dirs.check_directories()?;
         let project = Project::read(caller.clone(), selection)?;
         if project.is_in_no_project()? {
             return project.users_own().map(drop);
         }
         // First, since until it passes the rest may be the project's own forgeries.
-        Writable::new([&project.bases().root])?.check_anchors(&caller.places)?;
+        Writable::new([&project.bases().root])?.check_anchors(&caller.app_dirs)?;
         match project.approved() {
             Err(refusal) if refusal.code() == Code::TrustUnapproved => {
                 self.warn(

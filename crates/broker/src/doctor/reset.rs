@@ -19,7 +19,7 @@ pub struct ResetRecord {
 impl ResetRecord {
     /// Renames the record at `path`. It reads no config and no record, so no other damage stops it.
     pub fn reset(caller: &HostContext, path: &Path) -> Result<Self, Refusal> {
-        let record = RecordPath::new(&caller.places, &caller.directory.join(path))?;
+        let record = RecordPath::new(&caller.app_dirs, &caller.directory.join(path))?;
         let parts: Vec<_> = record.relative().iter().map(|it| it.to_str().unwrap_or("")).collect();
         if is_users_file(&parts) {
             return Err(Refusal::new(

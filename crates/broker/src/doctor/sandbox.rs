@@ -23,7 +23,7 @@ pub(super) fn check(
     [SHIM_NAME, DAEMON_NAME].into_iter().try_for_each(|name| caller.check_version(name))?;
     // The name of a backend grants nothing, so it may come from a file that is not yet approved.
     let config = Project::read(caller.clone(), selection).and_then(|it| it.preview());
-    let backend = config.as_ref().map_or(Backend::Auto, crate::sandbox::backend);
+    let backend = config.as_ref().map_or(Backend::Auto, config_layers::Config::chosen_backend);
     let tried = try_out(backend);
     let describe = |plan: Plan| {
         let detail = plan.shortfalls().iter().map(|it| format!("- {it}")).collect::<Vec<_>>();

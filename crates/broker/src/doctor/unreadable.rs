@@ -10,7 +10,7 @@ use crate::{Session, mcp, snapshots};
 
 /// A refusal for each such record, and for each kind of record that could not be listed.
 pub(super) fn find(caller: &HostContext) -> Vec<Refusal> {
-    let places = &caller.places;
+    let places = &caller.app_dirs;
     let kinds = [
         OnceWritable::read(places).map(|_| Vec::new()),
         ProjectState::unreadable_records(places),

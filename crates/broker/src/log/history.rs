@@ -30,7 +30,7 @@ impl History {
         selection: &Selection,
         follow: bool,
     ) -> Result<Self, Refusal> {
-        let project = ProjectState::peek(&caller.places, &Project::root(caller, selection)?)?;
+        let project = ProjectState::peek(&caller.app_dirs, &Project::root(caller, selection)?)?;
         Self::named(caller, project.name().into(), follow)
     }
 
@@ -40,7 +40,7 @@ impl History {
     }
 
     fn named(caller: &HostContext, project: String, follow: bool) -> Result<Self, Refusal> {
-        let state = &caller.places.state;
+        let state = &caller.app_dirs.state;
         let watch = || {
             let directory = super::directory(state, &project)?;
             let watched =

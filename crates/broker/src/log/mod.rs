@@ -13,7 +13,7 @@ use host_context::HostContext;
 use records::{Code, Event, Refusal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use store::{Places, PrivateDir, ProjectState};
+use store::{AppDirs, PrivateDir, ProjectState};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
@@ -69,7 +69,7 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn new(
-        places: &Places,
+        places: &AppDirs,
         root: &Path,
         session: String,
         vault: Option<Arc<Vault>>,
@@ -79,7 +79,7 @@ impl Log {
     }
 
     pub(crate) fn named(
-        places: &Places,
+        places: &AppDirs,
         project: String,
         session: String,
         vault: Option<Arc<Vault>>,
@@ -91,13 +91,13 @@ impl Log {
     /// Records why there was no session, unless the state directory itself may be unsafe.
     pub(crate) fn launch_refused(caller: &HostContext, selection: &Selection, refusal: &Refusal) {
         let safe = |root: &PathBuf| {
-            store::Writable::new([root]).and_then(|it| it.check_anchors(&caller.places)).is_ok()
+            store::Writable::new([root]).and_then(|it| it.check_anchors(&caller.app_dirs)).is_ok()
         };
         if let Some(root) = Project::root(caller, selection)
             .ok()
             .filter(|root| refusal.code() != Code::AnchorUnsafe && safe(root))
             // The user is about to be shown the refusal, so it is not lost if there is no log.
-            && let Ok(log) = Self::new(&caller.places, &root, String::new(), None)
+            && let Ok(log) = Self::new(&caller.app_dirs, &root, String::new(), None)
         {
             log.refusal(refusal);
         }

@@ -25,12 +25,12 @@ impl Acceptance {
         let root = Project::root(caller, selection)?;
         let is_named = |file: &PinFile| {
             file.name() == name.as_str()
-                || Record::load(&caller.places, file.name())
+                || Record::load(&caller.app_dirs, file.name())
                     .ok()
                     .flatten()
                     .is_some_and(|it| it.label == name.as_str())
         };
-        let named: Vec<_> = PinFile::all(&super::pins_directory(&caller.places))?
+        let named: Vec<_> = PinFile::all(&super::pins_directory(&caller.app_dirs))?
             .into_iter()
             .filter(is_named)
             .collect();

@@ -15,11 +15,11 @@ mod wrap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcp_guard::{Mask, Settings, Voice};
+use mcp_guard::{Mask, Reporter, Settings};
 use pins_tofu::{PinFile, Scope, ServerId};
 use records::Refusal;
 use secrets::{Masks, Value};
-use store::{Places, StoredPath};
+use store::{AppDirs, StoredPath};
 
 pub use self::accept::Acceptance;
 pub(crate) use self::offered::Servers;
@@ -31,7 +31,7 @@ pub use self::wrap::Rewrapping;
 use crate::tools::sources::Vault;
 
 /// A refusal for each record of a wrapping, and each file of pins, that cannot be read.
-pub(crate) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+pub(crate) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let mut refusals = registry::Record::all_unreadable(places)?;
     for file in PinFile::all(&pins_directory(places))? {
         refusals.extend(file.read().err());
@@ -39,7 +39,7 @@ pub(crate) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusa
     Ok(refusals)
 }
 
-fn pins_directory(places: &Places) -> PathBuf {
+fn pins_directory(places: &AppDirs) -> PathBuf {
     places.state.join("pins")
 }
 
@@ -52,8 +52,8 @@ fn identify(name: &str, record: Option<&registry::Record>, root: &Path) -> Serve
     ServerId { name: name.into(), scope }
 }
 
-fn settings(pins: &Path, server: ServerId, mask: Option<Mask>, voice: Voice) -> Settings {
-    Settings { pins: PinFile::of(pins, &server), server, mask, voice }
+fn settings(pins: &Path, server: ServerId, mask: Option<Mask>, reporter: Reporter) -> Settings {
+    Settings { pins: PinFile::of(pins, &server), server, mask, reporter }
 }
 
 /// Masks the vault's secrets, and `others` under their names. Nothing, if there are none.

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use config_layers::{Layer, Name};
 use confine::Policy;
-use mcp_guard::{Ends, Relay, Voice};
+use mcp_guard::{Ends, Relay, Reporter};
 use pins_tofu::{PinFile, Scope, ServerId};
 use records::{Code, Refusal};
 use session_shim::{Connection, SHIM_NAME};
-use store::{Places, StoredPath};
+use store::{AppDirs, StoredPath};
 
 use super::registry::Record;
 use super::server::{Server, pipe};
@@ -26,7 +26,7 @@ use crate::sandbox::Toolchains;
 pub(crate) struct Servers {
     declared: BTreeMap<Name, (ServerId, Server)>,
     root: PathBuf,
-    places: Places,
+    places: AppDirs,
     pins: PathBuf,
     shim: PathBuf,
 }
@@ -40,7 +40,7 @@ impl Servers {
     ) -> Result<Self, Refusal> {
         let (caller, root, mut declared) = (&project.caller, &project.bases.root, BTreeMap::new());
         for (name, server) in &project.config.mcp {
-            let record = Record::load(&caller.places, name.as_str())?
+            let record = Record::load(&caller.app_dirs, name.as_str())?
                 .filter(|_| server.origin.layer() == Layer::Global);
             let id = super::identify(name.as_str(), record.as_ref(), root);
             let decided = Server::decide(
@@ -55,8 +55,8 @@ impl Servers {
         Ok(Self {
             declared,
             root: root.clone(),
-            places: caller.places.clone(),
-            pins: super::pins_directory(&caller.places),
+            places: caller.app_dirs.clone(),
+            pins: super::pins_directory(&caller.app_dirs),
             shim: caller.binary(SHIM_NAME),
         })
     }
@@ -105,17 +105,17 @@ impl Servers {
         let _ = rustix::io::ioctl_fionbio(&diagnostics, true);
         let (ends, diagnostics) = (Ends { from, to }, Arc::new(File::from(diagnostics)));
         let heard = Arc::downgrade(&diagnostics);
-        let voice: Voice = Arc::new(move |text| {
+        let reporter: Reporter = Arc::new(move |text| {
             _ = heard.upgrade().map(|pipe| (&*pipe).write_all(format!("{text}\n").as_bytes()))
         });
         let status = if let Some((_, server)) = declared {
             let shim = wiring.spawn_shim(&self.shim)?;
             client.hand_over(vec![input, output, errors])?;
-            server.serve((shim, wiring), guarding, ends, &voice, client.as_fd())?
+            server.serve((shim, wiring), guarding, ends, &reporter, client.as_fd())?
         } else {
             let ((server_input, to), (from, server_output)) = (pipe()?, pipe()?);
             let relay = Relay::start(
-                super::settings(&self.pins, own, None, voice),
+                super::settings(&self.pins, own, None, reporter),
                 ends,
                 Ends { from, to },
             )?;

@@ -89,23 +89,26 @@ impl Overview {
                 }
             })
         });
-        let pins = PinFile::all(&super::pins_directory(&caller.places))?.into_iter().map(|file| {
-            let read = file.read();
-            let (id, pins) = read.clone().ok().flatten().unzip();
-            let pins = pins.unwrap_or_default();
-            PinsState {
-                server: file.name().into(),
-                project: id.as_ref().and_then(|id| id.scope.root()).map(text),
-                tools: pins.count(Kind::Tool),
-                prompts: pins.count(Kind::Prompt),
-                held: pins
-                    .held()
-                    .into_iter()
-                    .map(|held| HeldName { kind: held.kind, name: held.name })
-                    .collect(),
-                error: read.err().map(|refusal| format!("{}: {}", refusal.code(), refusal.cause())),
-            }
-        });
+        let pins =
+            PinFile::all(&super::pins_directory(&caller.app_dirs))?.into_iter().map(|file| {
+                let read = file.read();
+                let (id, pins) = read.clone().ok().flatten().unzip();
+                let pins = pins.unwrap_or_default();
+                PinsState {
+                    server: file.name().into(),
+                    project: id.as_ref().and_then(|id| id.scope.root()).map(text),
+                    tools: pins.count(Kind::Tool),
+                    prompts: pins.count(Kind::Prompt),
+                    held: pins
+                        .held()
+                        .into_iter()
+                        .map(|held| HeldName { kind: held.kind, name: held.name })
+                        .collect(),
+                    error: read
+                        .err()
+                        .map(|refusal| format!("{}: {}", refusal.code(), refusal.cause())),
+                }
+            });
         Ok(Self {
             servers: servers.collect(),
             pins: pins.collect(),

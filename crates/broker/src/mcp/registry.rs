@@ -5,7 +5,7 @@ use std::path::Path;
 
 use records::{Code, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{Loaded, Places, PrivateDir, StoredPath, Versioned};
+use store::{AppDirs, Loaded, PrivateDir, StoredPath, Versioned};
 
 use super::hash;
 
@@ -41,7 +41,7 @@ pub(super) struct Wrapped {
 }
 
 impl Record {
-    pub(super) fn load(places: &Places, name: &str) -> Result<Option<Self>, Refusal> {
+    pub(super) fn load(places: &AppDirs, name: &str) -> Result<Option<Self>, Refusal> {
         let Some(directory) = PrivateDir::open(&places.state.join(DIRECTORY))? else {
             return Ok(None);
         };
@@ -56,7 +56,7 @@ impl Record {
     }
 
     /// A record that cannot be read is renamed first, and not overwritten.
-    pub(super) fn save(&self, places: &Places, name: &str) -> Result<(), Refusal> {
+    pub(super) fn save(&self, places: &AppDirs, name: &str) -> Result<(), Refusal> {
         let directory = PrivateDir::create(&places.state.join(DIRECTORY))?;
         let file = format!("{name}.json");
         if directory.load::<Self>(&file) == Loaded::Unreadable {
@@ -66,7 +66,7 @@ impl Record {
     }
 
     /// A refusal for each server's record that cannot be read.
-    pub(super) fn all_unreadable(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    pub(super) fn all_unreadable(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
         match PrivateDir::open(&places.state.join(DIRECTORY))? {
             Some(directory) => directory.unreadable_records::<Self>(),
             None => Ok(Vec::new()),
@@ -102,5 +102,5 @@ impl Record {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/mcp/servers/*.json");
+    test_fixtures::assert_opens_whole::<Record>("*/mcp/servers/*.json");
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use config_layers::{EnvValue, VarName};
-use mcp_guard::{Ends, Relay, Remote, Voice};
+use mcp_guard::{Ends, Relay, Remote, Reporter};
 use pins_tofu::ServerId;
 use records::{Code, Refusal};
 use secrets::Value;
@@ -23,7 +23,7 @@ pub(super) fn relay(
     mut project: ApprovedProject,
     request: &ServerRequest,
     id: ServerId,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> Result<u8, Refusal> {
     let variables = project.config.mcp.values().flat_map(|server| server.value.env.values());
     let used: Vec<_> = variables
@@ -35,10 +35,14 @@ pub(super) fn relay(
 
     let interrupts = Interrupts::watch()?;
     let ((input, to), (from, output)) = (pipe()?, pipe()?);
-    remote.serve(Ends { from: input, to: output }, voice.clone())?;
+    remote.serve(Ends { from: input, to: output }, reporter.clone())?;
     let mask = super::mask_for(Some(&vault).filter(|_| !used.is_empty()), &sensitive);
-    let settings =
-        super::settings(&super::pins_directory(&project.caller.places), id, mask, voice.clone());
+    let settings = super::settings(
+        &super::pins_directory(&project.caller.app_dirs),
+        id,
+        mask,
+        reporter.clone(),
+    );
     let relay = Relay::start(settings, own_streams()?, Ends { from, to })?;
     let ended = relay.wait(interrupts.as_fd());
     relay.finish(ended, "the connection was closed");

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use config_layers::{EnvValue, McpServer, Name};
 use host_context::HostContext;
-use mcp_guard::{Ends, Voice};
+use mcp_guard::{Ends, Reporter};
 use pins_tofu::{PinFile, ServerId};
 use records::{Code, Refusal};
 use session_shim::{Client, EXEC_FLAG, Interrupts, SHIM_NAME, ServerLine, Shim};
@@ -54,13 +54,13 @@ pub enum Subject {
 pub fn run_server(
     caller: HostContext,
     request: &ServerRequest,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> Result<u8, Refusal> {
     let is_inside = caller.env.non_empty("AIRLOCK_SANDBOX").is_some();
     match Client::connect(&caller.env)
         .and_then(|session| session.open_server(request.name.as_str()))
     {
-        Ok(Some(line)) => return through_session(caller, request, line, voice),
+        Ok(Some(line)) => return through_session(caller, request, line, reporter),
         Err(refusal) if is_inside || refusal.code() != Code::SessionInvalid => return Err(refusal),
         _ => {}
     }
@@ -69,7 +69,7 @@ pub fn run_server(
     let is_local = !matches!(request.subject, Subject::Url { .. });
     let shim = is_local.then(|| Shim::spawn(&caller.binary(SHIM_NAME))).transpose()?;
     service::adjust_limits();
-    let record = Record::load(&caller.places, request.name.as_str())?;
+    let record = Record::load(&caller.app_dirs, request.name.as_str())?;
     // What `enable` wrapped is the user's own, and works whatever a project's files say.
     let selection = match request.selection {
         Selection::Discover if record.is_some() => &Selection::GlobalOnly,
@@ -80,10 +80,10 @@ pub fn run_server(
     let project = project.approved_for_server(&request.name)?;
     check_hash(&project, request, record.as_ref())?;
     unsupported::refuse(&project.config)?;
-    PinFile::of(&super::pins_directory(&project.caller.places), &id).read()?;
+    PinFile::of(&super::pins_directory(&project.caller.app_dirs), &id).read()?;
     match shim {
-        Some(shim) => confined(project, request, (id, shim), voice),
-        None => remote::relay(project, request, id, voice),
+        Some(shim) => confined(project, request, (id, shim), reporter),
+        None => remote::relay(project, request, id, reporter),
     }
 }
 
@@ -129,7 +129,7 @@ fn confined(
     mut project: ApprovedProject,
     request: &ServerRequest,
     (id, shim): (ServerId, Shim),
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> Result<u8, Refusal> {
     // Dropped last, so that a signal takes effect once everything has been cleared away.
     let interrupts;
@@ -143,7 +143,7 @@ fn confined(
     let server =
         Server::decide(&project, surroundings, id, project.config.mcp.get(&request.name), command)?;
     drop(toolchains);
-    let guarding = Guarding::for_each_sandbox(&project, &hidden, &**voice)?;
+    let guarding = Guarding::for_each_sandbox(&project, &hidden, &**reporter)?;
     project.config.secrets.retain(|id, _| server.secrets().any(|used| used.id == *id));
 
     let scratch = match early {
@@ -154,15 +154,15 @@ fn confined(
         Some(scratch) => sources::open(&project, scratch.directory())?,
         None => sources::Vault::open(Default::default())?,
     };
-    vault.warnings().iter().for_each(|text| voice(&format!("warning: {text}")));
+    vault.warnings().iter().for_each(|text| reporter(&format!("warning: {text}")));
     interrupts = Interrupts::watch()?;
     vault.keep_fresh()?;
-    let (session, told) = (format!("mcp-{}", request.name), voice.clone());
+    let (session, told) = (format!("mcp-{}", request.name), reporter.clone());
     let wiring =
         Wiring::start(&project, trust, vault, (session, Announce::Denials), move |text| {
             told(text)
         })?;
-    server.serve((shim, &wiring), &guarding, own_streams()?, voice, interrupts.as_fd())
+    server.serve((shim, &wiring), &guarding, own_streams()?, reporter, interrupts.as_fd())
 }
 
 /// The session relays. If it has no such server, this process starts it, in the agent's sandbox.
@@ -170,7 +170,7 @@ fn through_session(
     caller: HostContext,
     request: &ServerRequest,
     mut line: ServerLine,
-    voice: &Voice,
+    reporter: &Reporter,
 ) -> Result<u8, Refusal> {
     let Some((from, to)) = line.own_server.take() else { return line.follow() };
     let words = match &request.subject {
@@ -179,7 +179,9 @@ fn through_session(
         Subject::Url { .. } => {
             let project = Project::read(caller, &Selection::GlobalOnly)?
                 .approved_for_server(&request.name)?;
-            remote::connect(&project, request, None)?.0.serve(Ends { from, to }, voice.clone())?;
+            remote::connect(&project, request, None)?
+                .0
+                .serve(Ends { from, to }, reporter.clone())?;
             return line.follow();
         }
     };
@@ -202,7 +204,7 @@ pub(super) fn own_streams() -> Result<Ends, Refusal> {
 
 /// A directory for secrets' commands, and for certificates.
 pub(super) fn scratch(caller: &HostContext) -> Result<Claim, Refusal> {
-    let all = PrivateDir::create(&caller.places.data)?.create_child("tmp")?;
+    let all = PrivateDir::create(&caller.app_dirs.data)?.create_child("tmp")?;
     let claimed = all.claim(&store::random_name()?, |_| Ok(()))?;
     claimed
         .map(|(claim, ())| claim)

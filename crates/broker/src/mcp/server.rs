@@ -11,7 +11,7 @@ use std::time::Duration;
 use config_layers::{EnvValue, McpServer, SecretRef, Sourced, VarName};
 use confine::Policy;
 use host_context::{DEFAULT_PATH, find_on_path};
-use mcp_guard::{Ended, Ends, Relay, Voice};
+use mcp_guard::{Ended, Ends, Relay, Reporter};
 use pins_tofu::ServerId;
 use records::{Code, EgressPolicy, Environment, Refusal};
 use secrets::Value;
@@ -94,7 +94,7 @@ impl Server {
             if sees_directory || is_on_the_way { &caller.directory } else { &home }.clone();
 
         let layer = declared.map_or(config_layers::Layer::Global, |it| it.origin.layer());
-        let homes = PrivateDir::create(&caller.places.data)?.create_child("mcp")?;
+        let homes = PrivateDir::create(&caller.app_dirs.data)?.create_child("mcp")?;
         policy
             .substitute(&home, homes.hostile_child(format!("{}-{layer}", id.key()))?.path())
             .temporary("/tmp");
@@ -104,7 +104,7 @@ impl Server {
         trust.add_to(&mut policy, &mut env, false);
         env.set("PWD", &directory);
         env.set("AIRLOCK_SANDBOX", "1");
-        let pins = super::pins_directory(&caller.places);
+        let pins = super::pins_directory(&caller.app_dirs);
         Ok(Self { id, pins, policy, egress, words, env, directory, secrets, inherited })
     }
 
@@ -119,13 +119,13 @@ impl Server {
         (mut shim, wiring): (Shim, &Arc<Wiring>),
         guarding: &Guarding,
         client: Ends,
-        voice: &Voice,
+        reporter: &Reporter,
         stop: BorrowedFd<'_>,
     ) -> Result<u8, Refusal> {
         let ((input, to), (from, output), (diagnostics, errors)) = (pipe()?, pipe()?, pipe()?);
         let mut launch = self.launch(wiring)?;
         let guard = guarding.guard(Workload::Server, &mut launch.policy, &mut shim)?;
-        guard::tell(&guard.at_start, &**voice);
+        guard::tell(&guard.at_start, &**reporter);
         let door = Door::open(&mut launch)?;
         let sandbox = shim.prepare(launch, [input, output, errors].map(Stream::Pipe), false)?;
         let _proxy = wiring.proxy(self.egress.clone(), &[], (door, sandbox.control()))?;
@@ -133,11 +133,15 @@ impl Server {
             Some(&wiring.vault).filter(|_| !self.secrets.is_empty()),
             &self.inherited,
         );
-        let settings = super::settings(&self.pins, self.id.clone(), mask.clone(), voice.clone());
+        let settings = super::settings(&self.pins, self.id.clone(), mask.clone(), reporter.clone());
         let relay = Relay::start(settings, client, Ends { from, to })?;
         std::thread::scope(|scope| {
             let tell = || {
-                mcp_guard::relay_diagnostics(std::fs::File::from(diagnostics), mask.as_ref(), voice)
+                mcp_guard::relay_diagnostics(
+                    std::fs::File::from(diagnostics),
+                    mask.as_ref(),
+                    reporter,
+                )
             };
             let started = std::thread::Builder::new()
                 .spawn_scoped(scope, tell)
@@ -150,7 +154,7 @@ impl Server {
                 sandbox.wait(Some(GRACE));
             }
             drop(sandbox);
-            guard::tell(&guard.finish(), &**voice);
+            guard::tell(&guard.finish(), &**reporter);
             relay.finish(
                 ended,
                 &status.map_or("it was stopped".into(), |it| format!("it exited with status {it}")),

@@ -38,14 +38,14 @@ pub(super) fn survey(
     reach: &Reach,
 ) -> Result<(Vec<Found>, Vec<Refusal>), Refusal> {
     let root = reach.project.then(|| Project::root(caller, &Selection::Discover)).transpose()?;
-    let root = root.filter(|root| !real_path(&caller.places.home).starts_with(root));
+    let root = root.filter(|root| !real_path(&caller.app_dirs.home).starts_with(root));
     let writable = Writable::new(&root)?;
     let (mut found, mut problems) = (Vec::<Found>::new(), Vec::new());
     for client in
         Client::all().filter(|client| reach.clients.is_empty() || reach.clients.contains(client))
     {
         let own = client
-            .user_files(&caller.places.home, &caller.env)
+            .user_files(&caller.app_dirs.home, &caller.env)
             .into_iter()
             .map(|path| (path, None));
         let checked_in = root.iter().flat_map(|root| {

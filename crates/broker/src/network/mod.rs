@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use config_layers::stand_in_for;
-use proxy_core::{Authority, Credential, Outside, Proxy, Route, Settings};
+use proxy_core::{Authority, Credential, Proxy, Route, Settings, UpstreamConnector};
 use records::{EgressPolicy, Environment, Event, Filter, HostPattern, Refusal};
 use secrets::Redactor;
 use session_shim::{Control, KillWatch, Shim};
@@ -43,7 +43,7 @@ pub(crate) struct Wiring {
     pub(crate) log: Log,
     pub(crate) reactor: Reactor,
     authority: Option<Arc<Authority>>,
-    outside: Arc<Outside>,
+    outside: Arc<UpstreamConnector>,
     denied: Vec<HostPattern>,
     /// What the user has allowed since the start.
     allowed: Mutex<Vec<HostPattern>>,
@@ -65,7 +65,7 @@ impl Wiring {
         let (authority, outside) = trust.put_to_use(project)?;
         Ok(Arc::new(Self {
             log: Log::new(
-                &project.caller.places,
+                &project.caller.app_dirs,
                 &project.bases.root,
                 session,
                 Some(vault.clone()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use confine::{Backend, Policy};
 use host_context::find_on_path;
-use proxy_core::{Authority, CompanyProxy, Outside};
+use proxy_core::{Authority, CompanyProxy, UpstreamConnector};
 use records::{Code, Environment, Refusal};
 use rustls::pki_types::CertificateDer;
 use store::{Links, PrivateDir, ReadOnce, real_path};
@@ -95,7 +95,7 @@ impl Trust {
         if !needs_roots {
             return Ok(Self { issued: Some(Issued::default()), ..trust });
         }
-        match (runtime, crate::sandbox::backend(&project.config)) {
+        match (runtime, project.config.chosen_backend()) {
             (Some(runtime), backend) if backend.has_mounts() => trust.cover(project, runtime)?,
             (Some(runtime), Backend::Landlock) => {
                 trust.covers = vec![(BUNDLE.into(), trust.blank(runtime, Blank::Bundle)?)];
@@ -119,7 +119,7 @@ impl Trust {
     pub(super) fn put_to_use(
         self,
         project: &ApprovedProject,
-    ) -> Result<(Option<Arc<Authority>>, Outside), Refusal> {
+    ) -> Result<(Option<Arc<Authority>>, UpstreamConnector), Refusal> {
         let issued = self.issued.map_or_else(|| Issued::new(project, &self.extra), Ok)?;
         for (blank, mut file) in self.blanks {
             let bytes = match blank {
@@ -130,13 +130,13 @@ impl Trust {
             file.write_all(bytes).map_err(Refusal::io("write the session's certificates"))?;
         }
         let [http, https] = self.company;
-        Ok((issued.authority, Outside::new(http, https, issued.roots)))
+        Ok((issued.authority, UpstreamConnector::new(http, https, issued.roots)))
     }
 
     /// The way out for requests of Airlock's own.
-    pub(crate) fn way_out(project: &ApprovedProject) -> Result<Outside, Refusal> {
+    pub(crate) fn way_out(project: &ApprovedProject) -> Result<UpstreamConnector, Refusal> {
         let [http, https] = company_proxies(project)?;
-        Ok(Outside::new(http, https, roots(project, &extra_roots(project)?)))
+        Ok(UpstreamConnector::new(http, https, roots(project, &extra_roots(project)?)))
     }
 
     fn cover(&mut self, project: &ApprovedProject, runtime: &PrivateDir) -> Result<(), Refusal> {

@@ -16,7 +16,7 @@ impl Project {
             self.check_root(None)?;
         } else {
             // Desktop clients start servers in `/`, which `hide` globs must not walk.
-            self.bases.root = self.caller.places.data.join("no-project");
+            self.bases.root = self.caller.app_dirs.data.join("no-project");
         }
         let config = self.merge([])?;
         let writable = Writable::default().and_elsewhere(on_record(&self.caller)?);
@@ -49,7 +49,7 @@ impl Project {
             .flat_map(|server| &server.value.write)
             .filter(|grant| !is_session_tmp(grant));
         let writable = Writable::new(own)?;
-        writable.check_anchors(&project.caller.places)?;
+        writable.check_anchors(&project.caller.app_dirs)?;
         let agents = project.writable.places().map(std::path::Path::to_owned).collect::<Vec<_>>();
         project.writable = writable.and_elsewhere(on_record(&project.caller)?.chain(agents));
         Ok(project)

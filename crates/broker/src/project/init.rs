@@ -27,8 +27,8 @@ pub struct Starter {
 impl Starter {
     /// Refuses if the file exists.
     pub fn new(caller: &HostContext, selection: &Selection) -> Result<Self, Refusal> {
-        let (root, files) = locate(caller, &Ledger::open(&caller.places)?, selection)?;
-        check_not_home(&root, &real_path(&caller.places.home), false)?;
+        let (root, files) = locate(caller, &Ledger::open(&caller.app_dirs)?, selection)?;
+        check_not_home(&root, &real_path(&caller.app_dirs.home), false)?;
         let path = files.into_iter().next().map_or_else(|| root.join(REPO_FILE), |(_, path)| path);
         if exists(&path) {
             let remedy = "Edit it, or remove it first. It was left as it is.";

@@ -67,12 +67,12 @@ pub struct Project {
 impl Project {
     /// Finds the root, and reads each selected file once.
     pub fn read(caller: HostContext, selection: &Selection) -> Result<Self, Refusal> {
-        let ledger = Ledger::open(&caller.places)?;
+        let ledger = Ledger::open(&caller.app_dirs)?;
         let (root, paths) = locate(&caller, &ledger, selection)?;
         let mut fingerprint = Fingerprint::default();
         let global = match selection {
             Selection::File(_) => None,
-            _ => file::read_global(&caller.places.global_config, &mut fingerprint)?,
+            _ => file::read_global(&caller.app_dirs.global_config, &mut fingerprint)?,
         };
         let files = paths.into_iter().map(|(layer, path)| ProjectFile::read(layer, path, &root));
         let files = files.collect::<Result<Vec<_>, _>>()?;
@@ -82,7 +82,7 @@ impl Project {
             let cause = format!("--config {path:?}: there is no such file");
             return Err(Refusal::new(Code::ConfigInvalid, cause, "Correct the path."));
         }
-        let bases = Bases { home: caller.places.home.clone(), root };
+        let bases = Bases { home: caller.app_dirs.home.clone(), root };
         files.iter().for_each(|file| fingerprint.add(&file.path, file.bytes()));
         let main_local_layers = match selection {
             Selection::Discover => {
@@ -95,7 +95,7 @@ impl Project {
 
     /// The root alone. It reads no config.
     pub(crate) fn root(caller: &HostContext, selection: &Selection) -> Result<PathBuf, Refusal> {
-        locate(caller, &Ledger::open(&caller.places)?, selection).map(|(root, _)| root)
+        locate(caller, &Ledger::open(&caller.app_dirs)?, selection).map(|(root, _)| root)
     }
 
     /// The project root and the home directory.
@@ -123,7 +123,7 @@ impl Project {
 
     /// The files that exist, lowest layer first.
     pub fn layers(&self) -> Vec<(Layer, &Path)> {
-        let global = &*self.caller.places.global_config;
+        let global = &*self.caller.app_dirs.global_config;
         let files = self.files.iter().filter(|file| file.exists());
         let global = self.global.iter().map(|_| (Layer::Global, global));
         global.chain(files.map(|file| (file.layer, &*file.path))).collect()
@@ -241,7 +241,7 @@ impl Project {
         check_not_home(root, &home, allowed.is_some_and(|setting| setting.value))?;
         // A repository could otherwise keep a forged ledger beside a nested root.
         let repositories = root::repositories(root, &home, exists);
-        Writable::new(repositories.chain([&**root]))?.check_anchors(&self.caller.places)
+        Writable::new(repositories.chain([&**root]))?.check_anchors(&self.caller.app_dirs)
     }
 
     /// Where the root would be if this one had no project file.
@@ -258,7 +258,7 @@ fn writable(caller: &HostContext, bases: &Bases, config: &Config) -> Result<Writ
     let writable = Writable::new(
         grants.chain([bases.root.clone()]).chain(git_repo::repository_outside(&bases.root)),
     )?;
-    writable.check_anchors(&caller.places)?;
+    writable.check_anchors(&caller.app_dirs)?;
     let home = real_path(&bases.home);
     let repositories = root::repositories(&bases.root, &home, exists).map(Path::to_owned);
     Ok(writable.and_elsewhere(on_record(caller)?.chain(repositories)))
@@ -266,8 +266,8 @@ fn writable(caller: &HostContext, bases: &Bases, config: &Config) -> Result<Writ
 
 /// The places that earlier sandboxes could write.
 fn on_record(caller: &HostContext) -> Result<impl Iterator<Item = PathBuf> + use<>, Refusal> {
-    let home = real_path(&caller.places.home);
-    let places = OnceWritable::read(&caller.places)?.into_paths();
+    let home = real_path(&caller.app_dirs.home);
+    let places = OnceWritable::read(&caller.app_dirs)?.into_paths();
     // One session with the home for its root would otherwise rule out every toolchain for good.
     Ok(places.filter(move |place| !home.starts_with(place)))
 }
@@ -275,7 +275,7 @@ fn on_record(caller: &HostContext) -> Result<impl Iterator<Item = PathBuf> + use
 /// `PATH`, less each entry that any sandbox has been able to write. It needs no config.
 pub(crate) fn safe_search_path(caller: &HostContext) -> Result<std::ffi::OsString, Refusal> {
     let writable = Writable::default().and_elsewhere(on_record(caller)?);
-    let bases = Bases { home: caller.places.home.clone(), root: caller.directory.clone() };
+    let bases = Bases { home: caller.app_dirs.home.clone(), root: caller.directory.clone() };
     Ok(programs::Programs::new(caller, &bases, &writable, ByLayer::new()).search_path())
 }
 
@@ -301,7 +301,7 @@ fn locate(
             (real_path(directory), if personal { Layer::Local } else { Layer::Repo });
         return Ok((root.clone(), vec![(layer, root.join(name))]));
     }
-    let home = real_path(&caller.places.home);
+    let home = real_path(&caller.app_dirs.home);
     // A file on record still counts once it is deleted, or the deletion would go unseen. And one
     // that is to be left out must not choose the root unless it was approved.
     let discover = matches!(selection, Selection::Discover);

@@ -89,7 +89,7 @@ pub(super) fn find(caller: &HostContext, root: &Path) -> Vec<(HostPattern, Strin
     {
         let place = |name: &str| match name.strip_prefix("~/") {
             None if !name.starts_with('/') => root.join(name),
-            rest => real_path(&caller.places.home.join(rest.unwrap_or(name))),
+            rest => real_path(&caller.app_dirs.home.join(rest.unwrap_or(name))),
         };
         let files = ecosystem.files.iter().map(|name| (place(name), *name));
         for (path, name) in files.chain(defaults(caller, ecosystem)) {
@@ -132,7 +132,9 @@ fn defaults(caller: &HostContext, ecosystem: &Ecosystem) -> Vec<(PathBuf, &'stat
 }
 
 fn cargo_indexes(caller: &HostContext) -> impl Iterator<Item = PathBuf> + use<> {
-    let home =
-        caller.env.non_empty("CARGO_HOME").map_or(caller.places.home.join(".cargo"), PathBuf::from);
+    let home = caller
+        .env
+        .non_empty("CARGO_HOME")
+        .map_or(caller.app_dirs.home.join(".cargo"), PathBuf::from);
     home.join("registry/index").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }

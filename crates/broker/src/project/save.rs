@@ -44,7 +44,7 @@ impl Project {
                 "Add the host to it yourself.",
             )
         })?;
-        let staging = crate::sandbox::holder(&caller.places, root)?;
+        let staging = crate::sandbox::holder(&caller.app_dirs, root)?;
         let contents = Contents { mode: 0o100_600, bytes: text.clone().into_bytes() };
         let written = NoFollowPath::open(&path).and_then(|file| file.write(&contents, &staging));
         written.map_err(Refusal::io(format!("write {path:?}")))?;
@@ -74,7 +74,8 @@ impl Project {
     pub fn hosts_to_offer_once(self) -> Result<Vec<(HostPattern, String)>, Refusal> {
         let project = self.approved()?;
         let (caller, root) = (&project.caller, &project.bases.root);
-        if crate::sandbox::holder(&caller.places, root)?.write_new("hosts-offered", b"").is_err() {
+        if crate::sandbox::holder(&caller.app_dirs, root)?.write_new("hosts-offered", b"").is_err()
+        {
             return Ok(Vec::new());
         }
         let (mut hosts, policy) = (package_hosts::find(caller, root), project.config.egress());

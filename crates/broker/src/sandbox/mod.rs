@@ -7,11 +7,11 @@ mod reach;
 
 use std::path::{Path, PathBuf};
 
-use config_layers::{Backend, Config, Origin, SecretSource};
+use config_layers::{Config, Origin, SecretSource};
 use confine::{Found, Policy};
 use git_guard::GuardPlan;
 use records::{Code, Refusal};
-use store::{Places, PrivateDir, ProjectState, real_path};
+use store::{AppDirs, PrivateDir, ProjectState, real_path};
 
 pub(crate) use self::reach::record_reach;
 use crate::ApprovedProject;
@@ -25,12 +25,12 @@ const MOVED_HOME: &str = "/.airlock/home";
 /// What holds in every sandbox of a session, and the user's own files that are hidden from them all.
 pub(crate) fn common(project: &ApprovedProject) -> Result<(Policy, Vec<PathBuf>), Refusal> {
     let (config, mut policy) = (&project.config, Policy::new());
-    policy.read_system().backend(backend(config));
+    policy.read_system().backend(config.chosen_backend());
     let originals: Vec<_> = config.snapshots.values().map(|it| it.value.path.clone()).collect();
     let patterns::Expanded { mut hidden, protected } = patterns::expand(config, &project.bases)?;
     hidden.extend(secret_files(config));
     for path in
-        project.caller.places.private().chain(hidden.iter().chain(&originals).map(|it| &**it))
+        project.caller.app_dirs.private().chain(hidden.iter().chain(&originals).map(|it| &**it))
     {
         policy.hide(path);
     }
@@ -38,15 +38,6 @@ pub(crate) fn common(project: &ApprovedProject) -> Result<(Policy, Vec<PathBuf>)
         policy.protect(path);
     }
     Ok((policy, hidden))
-}
-
-pub(crate) fn backend(config: &Config) -> confine::Backend {
-    match config.backend.as_ref().map(|backend| backend.value) {
-        Some(Backend::Namespaces) => confine::Backend::Namespaces,
-        Some(Backend::Landlock) => confine::Backend::Landlock,
-        Some(Backend::Seatbelt) => confine::Backend::Seatbelt,
-        _ => confine::Backend::Auto,
-    }
 }
 
 pub(crate) fn secret_files(config: &Config) -> impl Iterator<Item = PathBuf> {
@@ -161,6 +152,6 @@ fn cover_git_credentials(project: &ApprovedProject, grant: &Path, policy: &mut P
 }
 
 /// The directory for all that Airlock keeps for the project at `root`. No sandbox sees it.
-pub(crate) fn holder(places: &Places, root: &Path) -> Result<PrivateDir, Refusal> {
+pub(crate) fn holder(places: &AppDirs, root: &Path) -> Result<PrivateDir, Refusal> {
     ProjectState::locate(places, root)?.data_directory()
 }

@@ -9,7 +9,7 @@ use crate::ApprovedProject;
 
 /// Call it before any of the session's sandboxes starts.
 pub(crate) fn record_reach(project: &ApprovedProject) -> Result<(), Refusal> {
-    let places = &project.caller.places;
+    let places = &project.caller.app_dirs;
     let writable: Vec<&Path> = project.writable.places().collect();
     OnceWritable::add(places, &writable)?;
     // A grant may be a project's directory. Replacing `.git` there must not make it another project.

@@ -10,7 +10,7 @@ use std::sync::mpsc::Sender;
 
 use records::{Refusal, Token};
 use rustix::event::{PollFd, PollFlags};
-use store::{Claim, Places, PrivateDir};
+use store::{AppDirs, Claim, PrivateDir};
 
 use self::agent::Clients;
 use self::control::{Kind, SecretStatus, Status};
@@ -38,7 +38,7 @@ pub(crate) struct Seat {
 
 impl Seat {
     /// Takes the directory called `id`, unless a living session has it.
-    pub(crate) fn take(places: &Places, id: &str) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn take(places: &AppDirs, id: &str) -> Result<Option<Self>, Refusal> {
         let (key, token) = (Token::new(store::random_bytes()?), Token::new(store::random_bytes()?));
         let furnish = |directory: &PrivateDir| {
             directory.write_new(KEY_FILE, key.expose().as_bytes())?;

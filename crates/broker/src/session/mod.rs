@@ -341,7 +341,7 @@ impl Session {
         }
 
         let id = format!("run-{}", store::random_name()?);
-        let seat = Seat::take(&project.caller.places, &id)?.ok_or(rustix::io::Errno::EXIST);
+        let seat = Seat::take(&project.caller.app_dirs, &id)?.ok_or(rustix::io::Errno::EXIST);
         let seat = seat.map_err(Refusal::io("create the runtime directory"))?;
         let Assembly { mut common, hidden, toolchains, trust } =
             Assembly::decide(&project, Some(seat.directory()))?;

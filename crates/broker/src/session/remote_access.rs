@@ -13,7 +13,7 @@ use store::PrivateDir;
 
 use crate::ApprovedProject;
 use crate::network::{self, Door, Trust, Wiring};
-use crate::sandbox::{self, environment, etc};
+use crate::sandbox::{environment, etc};
 use crate::ssh::Ssh;
 
 /// An empty one. The agent's own has settings that could turn git to another server.
@@ -43,7 +43,7 @@ impl RemoteAccess {
         runtime: &PrivateDir,
     ) -> Self {
         let mut policy = Policy::new();
-        policy.backend(sandbox::backend(&project.config)).temporary(HOME).temporary("/tmp");
+        policy.backend(project.config.chosen_backend()).temporary(HOME).temporary("/tmp");
         let mut env = environment::base(&project.caller.env, Path::new(HOME));
         environment::drop_writable_paths(&mut env, &project.writable);
         for name in environment::CERTIFICATES {

@@ -165,7 +165,7 @@ fn admit(
     let (path, place) = (&snapshot.path, project.writable.resolve_safely(&snapshot.path)?);
     let overlaps =
         |other: &PathBuf| place.real.starts_with(other) || other.starts_with(&place.real);
-    let private = project.caller.places.private().map(real_path);
+    let private = project.caller.app_dirs.private().map(real_path);
     let mut hidden = hidden.iter().map(|path| real_path(path)).chain(private);
     let (cause, remedy) = if place.found != Found::Directory {
         (format!("{path:?} is not a directory that exists"), "Create it, or correct `path`.")

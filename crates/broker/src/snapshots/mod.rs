@@ -137,7 +137,7 @@ pub(crate) fn unreadable_manifests(caller: &HostContext) -> Result<Vec<Refusal>,
 
 fn store(caller: &HostContext) -> Store {
     let name = if is_in_sandbox(caller) { "sandbox-snapshots" } else { "snapshots" };
-    Store::at(real_path(&caller.places.data).join(name))
+    Store::at(real_path(&caller.app_dirs.data).join(name))
 }
 
 fn is_in_sandbox(caller: &HostContext) -> bool {
@@ -154,7 +154,7 @@ fn reserve(caller: &HostContext, from: &Path, source: &Path) -> Result<Snapshot,
             "Name a directory to copy.",
         ));
     }
-    store::PrivateDir::create(&caller.places.data)?;
+    store::PrivateDir::create(&caller.app_dirs.data)?;
     store(caller).reserve(&store::random_name()?, source)
 }
 
@@ -164,7 +164,7 @@ fn exclusions(
     source: &Path,
     patterns: &[String],
 ) -> Result<Exclusions, Refusal> {
-    Ok(Exclusions::new(patterns)?.and_paths(source, caller.places.private().map(real_path)))
+    Ok(Exclusions::new(patterns)?.and_paths(source, caller.app_dirs.private().map(real_path)))
 }
 
 /// The copy that an enclosing run has of `source`, or `source` itself if it is such a copy.

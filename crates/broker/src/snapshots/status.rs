@@ -39,7 +39,7 @@ pub(super) struct Status {
 impl Status {
     /// Nothing, if `source` is in no repository.
     pub(super) fn read(caller: &HostContext, source: &Path) -> Option<Self> {
-        let home = store::real_path(&caller.places.home);
+        let home = store::real_path(&caller.app_dirs.home);
         let top = crate::project::repositories(source, &home, |path| path.exists()).next()?;
         Some(Self { lines: ask(caller, top, source), source: source.into(), top: top.into() })
     }
@@ -76,7 +76,7 @@ fn ask(caller: &HostContext, top: &Path, source: &Path) -> Result<BTreeSet<Vec<u
     let mut policy = Policy::new();
     policy.read(top);
     git_repo::repository_outside(top).iter().for_each(|git| _ = policy.read(git));
-    let ignored = store::real_path(&caller.places.home.join(".config/git/ignore"));
+    let ignored = store::real_path(&caller.app_dirs.home.join(".config/git/ignore"));
     if ignored.is_file() {
         policy.alias("/.airlock/git/ignore", ignored);
     }

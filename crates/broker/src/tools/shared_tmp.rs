@@ -7,7 +7,7 @@ use std::path::Path;
 use confine::Policy;
 use records::Refusal;
 use rustix::io::Errno;
-use store::{Claim, Places, PrivateDir, real_path};
+use store::{AppDirs, Claim, PrivateDir, real_path};
 
 use super::Tools;
 
@@ -19,7 +19,7 @@ pub(crate) struct SharedTmp {
 
 impl Tools {
     /// Gives the tools a `/tmp` of their own. Call it once their policies are otherwise whole.
-    pub(crate) fn add_tmp(&mut self, places: &Places) -> Result<Option<SharedTmp>, Refusal> {
+    pub(crate) fn add_tmp(&mut self, places: &AppDirs) -> Result<Option<SharedTmp>, Refusal> {
         if self.by_name.is_empty() {
             return Ok(None);
         }

@@ -178,7 +178,7 @@ impl Tool {
 /// A project's tool never inherits the state of the global one that it shadows.
 fn state(project: &ApprovedProject, name: &Name, layer: Layer) -> Result<PathBuf, Refusal> {
     let holder =
-        sandbox::holder(&project.caller.places, &project.bases.root)?.create_child("tools")?;
+        sandbox::holder(&project.caller.app_dirs, &project.bases.root)?.create_child("tools")?;
     Ok(holder.hostile_child(format!("{layer}-{name}"))?.path().to_owned())
 }
 

@@ -30,7 +30,7 @@ impl Check<'_> {
                 let commits =
                     commits_since(self.tree, common, &known, &Refs::read(&dirs).tips(), lines);
                 let new = FromSessions { commits, upstreams: self.new_upstreams(common) };
-                new.add_to_record(&self.tree.host.places, common)?;
+                new.add_to_record(&self.tree.host.app_dirs, common)?;
             }
         }
         Ok(())
@@ -78,7 +78,7 @@ pub(crate) fn record_commits_of_other_trees(
             let common = &ours.common.0;
             let commits = commits_since(tree, common, &theirs.known_tips(), &ours.tips, lines);
             let new = FromSessions { commits, ..FromSessions::default() };
-            new.add_to_record(&tree.host.places, common)?;
+            new.add_to_record(&tree.host.app_dirs, common)?;
         }
     }
     Ok(())

@@ -94,7 +94,7 @@ impl Check<'_> {
         if new_refs.is_empty() {
             return Ok(Vec::new());
         }
-        let from_sessions = FromSessions::load(&self.tree.host.places, common)?.commits;
+        let from_sessions = FromSessions::load(&self.tree.host.app_dirs, common)?.commits;
         let shim = self.tree.host.shim.clone();
         let mut search = Search {
             work_tree,

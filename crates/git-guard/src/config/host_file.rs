@@ -136,5 +136,5 @@ fn create_when_free(path: &Path) -> io::Result<File> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<HeldLock>("*/config-lock.json");
+    test_fixtures::assert_opens_whole::<HeldLock>("*/config-lock.json");
 }

@@ -386,5 +386,5 @@ pub(crate) fn unreadable_record(session: &PrivateDir) -> Option<Refusal> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/copies.json");
+    test_fixtures::assert_opens_whole::<Record>("*/copies.json");
 }

@@ -96,5 +96,5 @@ impl Differences {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Index>("*/copies/*/index.json");
+    test_fixtures::assert_opens_whole::<Index>("*/copies/*/index.json");
 }

@@ -340,7 +340,7 @@ impl Evidence<'_> {
         let mut from_sessions = FromSessions::default();
         let mut followed = BTreeSet::new();
         if let Some(at_launch) = at_launch {
-            from_sessions = FromSessions::load(&self.tree.host.places, &common)?;
+            from_sessions = FromSessions::load(&self.tree.host.app_dirs, &common)?;
             followed.clone_from(&at_launch.upstreams);
             let config = common.join("config");
             if journal.tracked_configs.contains(&*config) || !journal.can_write(&config) {

@@ -279,7 +279,7 @@ impl<'a> Evidence<'a> {
         contents: &Contents,
     ) -> Result<bool, Refusal> {
         let Some(repository) = self.repositories.get(&file.work_tree) else { return Ok(false) };
-        let places = &self.tree.host.places;
+        let places = &self.tree.host.app_dirs;
         for StoredPath(work_tree) in &repository.at_launch.work_trees {
             let path = work_tree.join(&file.relative);
             if journal.can_write(&path) {

@@ -67,7 +67,7 @@ impl Guard {
         if plan.trees.is_empty() {
             return Self::open(plan, id);
         }
-        let server = ServerDir::create(&plan.spec.host.places, id)?;
+        let server = ServerDir::create(&plan.spec.host.app_dirs, id)?;
         let idle_watch = IdleWatch::start(shim, server.directory.clone())?;
         let mut guard = Self::open_in(plan, id, Some(server))?;
         guard.idle_watch = Some(idle_watch);

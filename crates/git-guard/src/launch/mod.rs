@@ -61,7 +61,7 @@ impl<'a> Launch<'a> {
         self.tree.clear_drafts()?;
         for repository in &self.control.repositories {
             // It will be needed at the end, when it is too late to refuse.
-            FromSessions::load(&self.tree.host.places, &repository.common)?;
+            FromSessions::load(&self.tree.host.app_dirs, &repository.common)?;
         }
         let mut journal = match Journal::load(self.tree)? {
             Some(shared) => self.join(shared)?,

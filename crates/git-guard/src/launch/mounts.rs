@@ -201,7 +201,7 @@ impl Mounts<'_> {
         let mut own = vec![Path::new("/tmp"), Path::new("/var/tmp")];
         // A sandbox's own home moves away when a grant shows the host's.
         if !policy.places().any(|place| place == Path::new("/.airlock/home")) {
-            own.push(&self.spec.host.places.home);
+            own.push(&self.spec.host.app_dirs.home);
         }
         let own: Vec<PathBuf> = own.into_iter().map(real_path).collect();
         let mut grants: Vec<PathBuf> = policy.places().map(real_path).collect();

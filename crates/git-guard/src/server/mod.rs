@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use records::Refusal;
-use store::{Lock, Places, PrivateDir};
+use store::{AppDirs, Lock, PrivateDir};
 
 pub(crate) use self::alibi::{Alibi, choose_read_only};
 pub(crate) use self::idle::IdleWatch;
@@ -35,7 +35,7 @@ pub(crate) struct ServerDir {
 }
 
 impl ServerDir {
-    pub(crate) fn create(places: &Places, id: &str) -> Result<Self, Refusal> {
+    pub(crate) fn create(places: &AppDirs, id: &str) -> Result<Self, Refusal> {
         let all = PrivateDir::create(&all_servers(places))?;
         // So that nobody finds the new directory unlocked, and takes it for abandoned.
         let _all_lock = all.lock()?;
@@ -81,12 +81,12 @@ impl ServerDir {
     }
 }
 
-fn all_servers(places: &Places) -> PathBuf {
+fn all_servers(places: &AppDirs) -> PathBuf {
     places.state.join("guard-servers")
 }
 
 /// A refusal for each record of a server's guard that cannot be read, and that a check needs.
-pub(crate) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+pub(crate) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let mut refusals = Vec::new();
     let Some(all) = PrivateDir::open(&all_servers(places))? else { return Ok(refusals) };
     for server in git_repo::children(all.path()) {
@@ -105,7 +105,7 @@ pub(crate) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusa
 /// Checks the trees of each server that was killed. One that cannot be checked stops no launch: it
 /// is named in `report`, and tried again.
 pub(crate) fn settle_killed_servers(host: &Host, report: &mut Report) -> Result<(), Refusal> {
-    let Some(all) = PrivateDir::open(&all_servers(&host.places))? else { return Ok(()) };
+    let Some(all) = PrivateDir::open(&all_servers(&host.app_dirs))? else { return Ok(()) };
     let _all_lock = all.lock()?;
     for name in all.names()? {
         let Some(directory) = all.child(&name)? else { continue };
@@ -123,7 +123,7 @@ pub(crate) fn settle_killed_servers(host: &Host, report: &mut Report) -> Result<
 }
 
 /// Waits until the process that guarded the server called `id` has gone, if that is a server.
-pub(crate) fn wait_for_end(places: &Places, id: &str) -> Result<bool, Refusal> {
+pub(crate) fn wait_for_end(places: &AppDirs, id: &str) -> Result<bool, Refusal> {
     let Some(directory) = PrivateDir::open(&all_servers(places).join(id))? else {
         return Ok(false);
     };

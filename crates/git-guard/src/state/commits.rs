@@ -7,7 +7,7 @@ use std::path::Path;
 use git_repo::ObjectId;
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{Places, PrivateDir, ProjectState, Versioned};
+use store::{AppDirs, PrivateDir, ProjectState, Versioned};
 
 use super::tree::all_records;
 use crate::evidence::upstreams::Upstream;
@@ -29,7 +29,7 @@ impl Versioned for FromSessions {
 
 impl FromSessions {
     /// The record of the git directory `common`. Its worktrees share it.
-    pub(crate) fn load(places: &Places, common: &Path) -> Result<Self, Refusal> {
+    pub(crate) fn load(places: &AppDirs, common: &Path) -> Result<Self, Refusal> {
         Self::read(&directory(places, common)?)
     }
 
@@ -38,7 +38,7 @@ impl FromSessions {
     }
 
     /// Adds these to the record of the git directory `common`.
-    pub(crate) fn add_to_record(mut self, places: &Places, common: &Path) -> Result<(), Refusal> {
+    pub(crate) fn add_to_record(mut self, places: &AppDirs, common: &Path) -> Result<(), Refusal> {
         if self.commits.is_empty() && self.upstreams.is_empty() {
             return Ok(());
         }
@@ -54,11 +54,11 @@ impl FromSessions {
     }
 }
 
-fn directory(places: &Places, common: &Path) -> Result<PrivateDir, Refusal> {
+fn directory(places: &AppDirs, common: &Path) -> Result<PrivateDir, Refusal> {
     all_records(places)?.create_child(ProjectState::locate(places, common)?.name())
 }
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<FromSessions>("*/commits.json");
+    test_fixtures::assert_opens_whole::<FromSessions>("*/commits.json");
 }

@@ -402,5 +402,5 @@ pub(crate) fn places_in(open: &PrivateDir, name: &str) -> Result<Vec<PathBuf>, R
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Journal>("*/last-journal.json");
+    test_fixtures::assert_opens_whole::<Journal>("*/last-journal.json");
 }

@@ -71,5 +71,5 @@ pub(crate) fn is_in_use(records: &PrivateDir) -> Result<bool, Refusal> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<JournalV1>("*/baseline.json");
+    test_fixtures::assert_opens_whole::<JournalV1>("*/baseline.json");
 }

@@ -276,6 +276,6 @@ pub(crate) fn sync_file_system(path: &Path) -> Result<(), Refusal> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<SetAside>("*/set-aside/*.json");
-    crate::saved::assert_opens_whole::<Verdict>("*.verdict");
+    test_fixtures::assert_opens_whole::<SetAside>("*/set-aside/*.json");
+    test_fixtures::assert_opens_whole::<Verdict>("*.verdict");
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{Lock, Places, PrivateDir, ProjectState, Versioned};
+use store::{AppDirs, Lock, PrivateDir, ProjectState, Versioned};
 
 use super::blobs::Blobs;
 use super::quarantine::Quarantine;
@@ -50,7 +50,7 @@ impl Versioned for Notices {
 }
 
 /// The directory that has every tree's records.
-pub(crate) fn all_records(places: &Places) -> Result<PrivateDir, Refusal> {
+pub(crate) fn all_records(places: &AppDirs) -> Result<PrivateDir, Refusal> {
     PrivateDir::create(&places.state.join("guard"))
 }
 
@@ -69,13 +69,13 @@ pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
 impl Tree {
     pub(crate) fn open(host: &Host, top: &Path) -> Result<Self, Refusal> {
         let handle = File::open(top).map_err(Refusal::io(format!("open {top:?}")))?;
-        let project = ProjectState::locate(&host.places, top)?;
-        let all_records = all_records(&host.places)?;
+        let project = ProjectState::locate(&host.app_dirs, top)?;
+        let all_records = all_records(&host.app_dirs)?;
         Ok(Self {
             host: host.clone(),
             shared: all_records.create_child(project.name())?,
             records: all_records.create_child(project.name())?,
-            open_journals: PrivateDir::create(&host.places.open_journals())?,
+            open_journals: PrivateDir::create(&host.app_dirs.open_journals())?,
             data: project.data_directory()?,
             server: None,
             project,
@@ -183,5 +183,5 @@ impl Tree {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Notices>("*/notices.json");
+    test_fixtures::assert_opens_whole::<Notices>("*/notices.json");
 }

@@ -215,5 +215,5 @@ fn refusal(path: &Path, error: &io::Error) -> Refusal {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<CensusCache>("*/links-*.json");
+    test_fixtures::assert_opens_whole::<CensusCache>("*/links-*.json");
 }

@@ -161,7 +161,7 @@ impl Toolchains<'_> {
         let host = self.spec.host;
         match variable.and_then(|name| host.env.non_empty(name)) {
             Some(moved) => moved.into(),
-            None => host.places.home.join(under_home),
+            None => host.app_dirs.home.join(under_home),
         }
     }
 }

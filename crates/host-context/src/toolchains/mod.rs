@@ -89,7 +89,7 @@ enum Cover {
 impl<'a> Toolchains<'a> {
     /// Known version managers, and whatever is on `PATH`.
     pub fn discover(spec: ToolchainSpec<'a>) -> Self {
-        let home = real_path(&spec.host.places.home);
+        let home = real_path(&spec.host.app_dirs.home);
         let mut found = Self {
             credentials: Credentials::of(&home).into(),
             home,

@@ -13,7 +13,7 @@ use records::Refusal;
 
 use super::message::{self, Id, LISTED, Line, Message, invalid};
 use super::pinning::{Pinning, has_pinned_keys, next_cursor};
-use super::{Mask, Voice};
+use super::{Mask, Reporter};
 use crate::json::{self, Object};
 
 /// After this long, or this many pages, a call is judged by the pins as they stand.
@@ -60,7 +60,7 @@ struct OwnListing {
 pub(super) struct Gate {
     pinning: Pinning,
     mask: Option<Mask>,
-    voice: Voice,
+    reporter: Reporter,
     pending: HashMap<Id, Vec<Pending>>,
     /// The kinds whose listing has been seen to its end, and has not changed since.
     current: BTreeSet<Kind>,
@@ -73,9 +73,19 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) fn new(pinning: Pinning, mask: Option<Mask>, voice: Voice) -> Self {
+    pub(super) fn new(pinning: Pinning, mask: Option<Mask>, reporter: Reporter) -> Self {
         let (pending, current, waiting, outbox) = Default::default();
-        Self { pinning, mask, voice, pending, current, own: None, own_requests: 0, waiting, outbox }
+        Self {
+            pinning,
+            mask,
+            reporter,
+            pending,
+            current,
+            own: None,
+            own_requests: 0,
+            waiting,
+            outbox,
+        }
     }
 
     pub(super) fn client_said<'a>(&mut self, bytes: &'a [u8]) -> Output<'a> {
@@ -95,7 +105,7 @@ impl Gate {
     }
 
     pub(super) fn refuse_client(&self, id: Option<&str>, refusal: &Refusal) -> Output<'static> {
-        (self.voice)(&refusal.to_string());
+        (self.reporter)(&refusal.to_string());
         Output {
             to_client: vec![(message::error(id, refusal) + "\n").into_bytes().into()],
             ..Output::default()
@@ -136,7 +146,7 @@ impl Gate {
     pub(super) fn server_said<'a>(&mut self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         let masked = self.mask.as_ref().and_then(|mask| mask(bytes));
         let Some(line) = Line::parse(bytes) else {
-            (self.voice)(&super::diagnostic(masked.as_deref().unwrap_or(bytes)));
+            (self.reporter)(&super::diagnostic(masked.as_deref().unwrap_or(bytes)));
             let id = message::id_of_broken_response(bytes)?;
             return Some(self.fail(Some(&id), &invalid("server", "it is not valid JSON")).into());
         };
@@ -217,7 +227,7 @@ impl Gate {
             match self.admit(message) {
                 Ok(()) => passed.push(message.text),
                 Err(refusal) => {
-                    (self.voice)(&refusal.to_string());
+                    (self.reporter)(&refusal.to_string());
                     errors
                         .extend(message.request_id().map(|id| message::error(Some(id), &refusal)));
                 }
@@ -312,7 +322,7 @@ impl Gate {
                 Some(message.text.into())
             }
             (Err(refusal), _) => {
-                (self.voice)(&refusal.to_string());
+                (self.reporter)(&refusal.to_string());
                 let answer = message.request_id().filter(|_| self.outbox.len() < MAX_PAGES);
                 self.outbox
                     .extend(answer.map(|id| (message::error(Some(id), &refusal) + "\n").into()));
@@ -348,8 +358,9 @@ impl Gate {
     fn take_own_page(&mut self, own: OwnListing, result: Option<&str>) {
         let taken = result
             .map(|result| self.pinning.listing(own.kind, own.pages == 0, result).map(|_| result));
-        let result = taken
-            .and_then(|taken| taken.inspect_err(|refusal| (self.voice)(&refusal.to_string())).ok());
+        let result = taken.and_then(|taken| {
+            taken.inspect_err(|refusal| (self.reporter)(&refusal.to_string())).ok()
+        });
         match result.and_then(Object::parse).and_then(|result| next_cursor(&result)) {
             Some(cursor) if own.pages < MAX_PAGES => {
                 self.ask(OwnListing { pages: own.pages + 1, ..own }, Some(cursor))

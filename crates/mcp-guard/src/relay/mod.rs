@@ -33,7 +33,7 @@ const PIPE_SIZE: usize = 256 << 10;
 /// Returns text with its secrets masked, if it has any.
 pub type Mask = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 /// Says escaped text to the user, and never on standard output.
-pub type Voice = Arc<dyn Fn(&str) + Send + Sync>;
+pub type Reporter = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a relay is for.
 pub struct Settings {
@@ -44,7 +44,7 @@ pub struct Settings {
     /// What masks its secrets, if it has any.
     pub mask: Option<Mask>,
     /// Where the relay's own words go.
-    pub voice: Voice,
+    pub reporter: Reporter,
 }
 
 /// The streams of one side.
@@ -85,14 +85,14 @@ struct Shared {
     to_client: Mutex<File>,
     /// To see the client close its end without taking the lock.
     client_probe: OwnedFd,
-    voice: Voice,
+    reporter: Reporter,
 }
 
 impl Relay {
     /// Reads the pins, and starts to relay.
     pub fn start(settings: Settings, client: Ends, server: Ends) -> Result<Self, Refusal> {
-        let Settings { server: id, pins, mask, voice } = settings;
-        let gate = Gate::new(Pinning::open(id, pins, voice.clone())?, mask, voice.clone());
+        let Settings { server: id, pins, mask, reporter } = settings;
+        let gate = Gate::new(Pinning::open(id, pins, reporter.clone())?, mask, reporter.clone());
         let start = || {
             _ = [&server.from, &client.to].map(|pipe| platform::resize_pipe(pipe, PIPE_SIZE));
             let shared = Arc::new(Shared {
@@ -101,7 +101,7 @@ impl Relay {
                 to_server: Mutex::new(Some(server.to.into())),
                 client_probe: client.to.try_clone()?,
                 to_client: Mutex::new(client.to.into()),
-                voice,
+                reporter,
             });
             let spawn = |work: fn(&Shared, Option<OwnedFd>), from| {
                 let (shared, (done, working)) = (shared.clone(), std::io::pipe()?);
@@ -209,7 +209,7 @@ impl Shared {
                 Next::TooLong { head, tail } => {
                     let (id, refusal) =
                         (message::id_at_either_end(&head, &tail), message::too_large("server"));
-                    (self.voice)(&refusal.to_string());
+                    (self.reporter)(&refusal.to_string());
                     self.with_gate(|gate| Some(gate.fail(id.as_deref(), &refusal).into()))
                 }
                 Next::End => None,
@@ -296,7 +296,7 @@ fn is_transient(error: &std::io::Error, fd: BorrowedFd<'_>, flags: PollFlags) ->
 }
 
 /// Says each line of a server's standard error, masked and escaped, until that ends.
-pub fn relay_diagnostics(from: impl Read, mask: Option<&Mask>, voice: &Voice) {
+pub fn relay_diagnostics(from: impl Read, mask: Option<&Mask>, reporter: &Reporter) {
     let (mut from, mut line) = (BufReader::new(from), Vec::new());
     while from
         .by_ref()
@@ -304,7 +304,7 @@ pub fn relay_diagnostics(from: impl Read, mask: Option<&Mask>, voice: &Voice) {
         .read_until(b'\n', &mut line)
         .is_ok_and(|length| length > 0)
     {
-        voice(&diagnostic(mask.and_then(|mask| mask(&line)).as_ref().unwrap_or(&line)));
+        reporter(&diagnostic(mask.and_then(|mask| mask(&line)).as_ref().unwrap_or(&line)));
         line.clear();
     }
 }

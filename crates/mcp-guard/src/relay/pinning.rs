@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use pins_tofu::{Definition, Kind, Page, PinFile, Pins, ServerId, Standing};
 use records::{Code, Refusal};
 
-use super::Voice;
+use super::Reporter;
 use super::message::{LISTED, PINNED_KEYS, invalid};
 use crate::json::{self, Object};
 
@@ -18,13 +18,17 @@ pub(super) struct Pinning {
     /// As they were when last read.
     pins: Pins,
     announced: BTreeSet<(Kind, String)>,
-    voice: Voice,
+    reporter: Reporter,
 }
 
 impl Pinning {
-    pub(super) fn open(server: ServerId, file: PinFile, voice: Voice) -> Result<Self, Refusal> {
+    pub(super) fn open(
+        server: ServerId,
+        file: PinFile,
+        reporter: Reporter,
+    ) -> Result<Self, Refusal> {
         let pins = file.read()?.map(|(_, pins)| pins).unwrap_or_default();
-        Ok(Self { server, file, pins, announced: BTreeSet::new(), voice })
+        Ok(Self { server, file, pins, announced: BTreeSet::new(), reporter })
     }
 
     /// Refuses the use of something that is not as it was pinned.
@@ -107,7 +111,7 @@ impl Pinning {
             && self.announced.len() < MAX_ANNOUNCED
             && self.announced.insert((kind, name.into()))
         {
-            (self.voice)(&self.drift(kind, name, standing).to_string());
+            (self.reporter)(&self.drift(kind, name, standing).to_string());
         }
         standing == Standing::Pinned
     }

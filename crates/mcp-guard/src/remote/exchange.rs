@@ -16,7 +16,7 @@ use super::Remote;
 use super::events::Events;
 use super::mirror::Mirror;
 use crate::relay::message::{self, Id, Line, Message};
-use crate::{MAX_MESSAGE, Voice};
+use crate::{MAX_MESSAGE, Reporter};
 
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -26,7 +26,7 @@ const MAX_RETRIES: u32 = 5;
 pub(super) struct Link {
     remote: Remote,
     to_relay: File,
-    voice: Voice,
+    reporter: Reporter,
     state: Mutex<State>,
 }
 
@@ -41,8 +41,8 @@ struct State {
 type Awaited = Vec<(String, String)>;
 
 impl Link {
-    pub(super) fn new(remote: Remote, to_relay: File, voice: Voice) -> Self {
-        Self { remote, to_relay, voice, state: Mutex::default() }
+    pub(super) fn new(remote: Remote, to_relay: File, reporter: Reporter) -> Self {
+        Self { remote, to_relay, reporter, state: Mutex::default() }
     }
 
     pub(super) fn is_modern(&self, message: &Message<'_>) -> bool {
@@ -64,7 +64,7 @@ impl Link {
         }
         let body = Bytes::copy_from_slice(bytes.trim_ascii_end());
         let outcome = self.exchange(headers, body, &mut awaited).await;
-        let refusal = outcome.inspect_err(|refusal| (self.voice)(&refusal.to_string())).err();
+        let refusal = outcome.inspect_err(|refusal| (self.reporter)(&refusal.to_string())).err();
         let refusal = refusal.unwrap_or_else(|| failed("it ended its response without an answer"));
         awaited.iter().for_each(|(id, _)| {
             self.deliver(message::error(Some(id), &refusal).into(), &mut Vec::new())

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use hyper::Uri;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use proxy_core::{HttpClient, Outside, Target};
+use proxy_core::{HttpClient, Target, UpstreamConnector};
 use records::{Code, EgressPolicy, Host, Refusal};
 use tokio::sync::mpsc::{Receiver, channel};
 use tokio::task::{AbortHandle, JoinSet};
@@ -19,7 +19,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use self::exchange::Link;
 use crate::relay::lines::{Lines, Next};
 use crate::relay::message::{Id, Line};
-use crate::{Ends, Voice};
+use crate::{Ends, Reporter};
 
 /// How long a notification, or the end of a session, may keep later messages waiting.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ impl Remote {
         url: &str,
         headers: &[(String, Vec<u8>)],
         policy: EgressPolicy,
-        outside: Outside,
+        outside: UpstreamConnector,
     ) -> Result<Self, Refusal> {
         let unusable = |cause: &str, remedy| Refusal::new(Code::ConfigInvalid, cause, remedy);
         let (url, target) = parse(url).ok_or_else(|| {
@@ -69,7 +69,7 @@ impl Remote {
     }
 
     /// Serves `ends` on threads of their own, until its input ends.
-    pub fn serve(self, ends: Ends, voice: Voice) -> Result<(), Refusal> {
+    pub fn serve(self, ends: Ends, reporter: Reporter) -> Result<(), Refusal> {
         let (sender, lines) = channel(1);
         let read = move || {
             let mut from = Lines::new(File::from(ends.from));
@@ -77,7 +77,7 @@ impl Remote {
                 _ = sender.blocking_send(line.to_vec());
             }
         };
-        let link = Arc::new(Link::new(self, ends.to.into(), voice));
+        let link = Arc::new(Link::new(self, ends.to.into(), reporter));
         let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(
             |runtime| {
                 std::thread::Builder::new().spawn(read)?;

@@ -13,7 +13,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use records::{EgressPolicy, HostMapping, HostPattern, Refusal};
 
-use super::{Outside, Purpose, Upstream};
+use super::{Purpose, Upstream, UpstreamConnector};
 use crate::gate::Failure;
 use crate::verdict::{Allowed, Target, verdict};
 
@@ -31,7 +31,7 @@ impl HttpClient {
         target: Target,
         secure: bool,
         mut policy: EgressPolicy,
-        outside: Outside,
+        outside: UpstreamConnector,
     ) -> Result<Self, Refusal> {
         policy.allow = vec![HostPattern::from(target.host.clone()).with_port(target.port)];
         let is_localhost = target.host.to_string() == "localhost";
@@ -72,7 +72,7 @@ impl HttpClient {
 struct Route {
     policy: EgressPolicy,
     allowed: Allowed,
-    outside: Outside,
+    outside: UpstreamConnector,
     secure: bool,
     /// Such a server may listen on either family's loopback.
     is_localhost: bool,

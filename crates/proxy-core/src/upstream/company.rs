@@ -9,7 +9,7 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use records::Host;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Outside, Upstream, connect_to, target_address};
+use super::{Upstream, UpstreamConnector, connect_to, target_address};
 use crate::verdict::Target;
 
 const MAX_REPLY: usize = 16 << 10;
@@ -88,7 +88,7 @@ impl CompanyProxy {
     }
 
     /// The user chose this proxy, so its address may be a private one.
-    pub(super) async fn connect(&self, outside: &Outside) -> io::Result<Upstream> {
+    pub(super) async fn connect(&self, outside: &UpstreamConnector) -> io::Result<Upstream> {
         let connect = async {
             let tcp = Upstream::Tcp(connect_to(&self.host, self.port).await?);
             if self.secure { outside.secure(tcp, &self.host, &[]).await } else { Ok(tcp) }

@@ -29,7 +29,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 /// What the proxies of one session share.
 #[derive(Debug)]
-pub struct Outside {
+pub struct UpstreamConnector {
     /// For port 80 and plain HTTP, then for the rest.
     proxies: [Option<CompanyProxy>; 2],
     roots: Vec<CertificateDer<'static>>,
@@ -43,7 +43,7 @@ pub(crate) enum Purpose {
     PlainHttp,
 }
 
-impl Outside {
+impl UpstreamConnector {
     /// `roots` verify the hosts that are intercepted, and a company proxy that speaks TLS.
     pub fn new(
         http: Option<CompanyProxy>,

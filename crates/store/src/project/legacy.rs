@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name_for;
 use super::registry::Observed;
-use crate::{FileId, Loaded, Places, PrivateDir, StoredPath, Versioned};
+use crate::{AppDirs, FileId, Loaded, PrivateDir, StoredPath, Versioned};
 
 /// Seconds and nanoseconds since 1970, by the file system's clock.
 type Time = (i64, i64);
@@ -48,7 +48,7 @@ pub(super) struct LastSession {
 impl LastSession {
     /// Returns nothing if there was none, or if its records have been copied or restored since.
     /// The project's directory was then born anew as well, so its time of birth proves nothing.
-    pub(super) fn at(places: &Places, root: &Path) -> Result<Option<Self>, Refusal> {
+    pub(super) fn at(places: &AppDirs, root: &Path) -> Result<Option<Self>, Refusal> {
         let name = name_for(root);
         let records = places.state.join("guard").join(&name);
         // That release changed this directory's status at the start and end of every session.
@@ -103,5 +103,5 @@ fn load<T: Versioned>(directory: &Path, name: &str) -> Result<Option<T>, Refusal
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Inventory>("*/inventory.json");
+    crate::versioned::assert_opens_whole::<Inventory>("*/inventory.json");
 }

@@ -13,7 +13,7 @@ use super::Arrival;
 use super::legacy::LastSession;
 use super::position::Position;
 use super::stored::{DirectoryRecord, EarlierProject, PathRecord, PositionRecord, Project};
-use crate::{FileId, Lock, Places, PrivateDir, StoredPath};
+use crate::{AppDirs, FileId, Lock, PrivateDir, StoredPath};
 
 const DIRECTORY: &str = "identity";
 
@@ -22,7 +22,7 @@ pub(super) struct Registry {
     records: PrivateDir,
     /// The identity of `records`. A record that names another was restored or copied to here.
     identity: FileId,
-    places: Places,
+    places: AppDirs,
 }
 
 /// Which project is at a path.
@@ -56,7 +56,7 @@ pub(super) struct Observed {
 }
 
 impl Observed {
-    fn at(root: &Path, directory: FileId, places: &Places) -> Self {
+    fn at(root: &Path, directory: FileId, places: &AppDirs) -> Self {
         let position = Position::of(root, &places.home);
         Self { directory, repository: repository_in(root), position }
     }
@@ -64,7 +64,7 @@ impl Observed {
 
 impl Lookup {
     /// Which project is at `root` while there is no registry yet.
-    pub(super) fn without_registry(places: &Places, root: &Path) -> Result<Self, Refusal> {
+    pub(super) fn without_registry(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
         let directory = FileId::at(root).filter(|directory| is_lasting(*directory, root));
         let observed = directory.map(|directory| Observed::at(root, directory, places));
         let (project, arrival) = first_on_record(places, root, observed.as_ref())?;
@@ -77,13 +77,13 @@ impl Lookup {
 }
 
 impl Registry {
-    pub(super) fn open(places: &Places) -> Result<Option<Self>, Refusal> {
+    pub(super) fn open(places: &AppDirs) -> Result<Option<Self>, Refusal> {
         PrivateDir::open(&places.state.join(DIRECTORY))?
             .map(|records| Self::new(records, places))
             .transpose()
     }
 
-    pub(super) fn create(places: &Places) -> Result<Self, Refusal> {
+    pub(super) fn create(places: &AppDirs) -> Result<Self, Refusal> {
         match Self::open(places)? {
             Some(registry) => Ok(registry),
             None => Self::new(PrivateDir::create(&places.state)?.create_child(DIRECTORY)?, places),
@@ -182,7 +182,7 @@ impl Registry {
         Ok(refusals)
     }
 
-    fn new(records: PrivateDir, places: &Places) -> Result<Self, Refusal> {
+    fn new(records: PrivateDir, places: &AppDirs) -> Result<Self, Refusal> {
         let metadata = records.fd.try_clone().and_then(|fd| File::from(fd).metadata());
         let metadata = metadata.map_err(Refusal::io(format!("examine {:?}", records.path())))?;
         Ok(Self { records, identity: FileId::of(&metadata), places: places.clone() })
@@ -337,7 +337,7 @@ impl Registry {
 /// The project at a path that the registry has never seen. It has the state that release 0.1 named
 /// after the path, unless that must be another project's.
 fn first_on_record(
-    places: &Places,
+    places: &AppDirs,
     root: &Path,
     observed: Option<&Observed>,
 ) -> Result<(Project, Arrival), Refusal> {

@@ -154,7 +154,7 @@ fn spell(identity: FileId) -> String {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<DirectoryRecord>("*/identity/directory-*.json");
-    crate::saved::assert_opens_whole::<PathRecord>("*/identity/path-*.json");
-    crate::saved::assert_opens_whole::<PositionRecord>("*/position-*.json");
+    crate::versioned::assert_opens_whole::<DirectoryRecord>("*/identity/directory-*.json");
+    crate::versioned::assert_opens_whole::<PathRecord>("*/identity/path-*.json");
+    crate::versioned::assert_opens_whole::<PositionRecord>("*/position-*.json");
 }

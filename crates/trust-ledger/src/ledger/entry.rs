@@ -236,6 +236,6 @@ fn holds_reset_record(directory: &PrivateDir) -> Result<bool, Refusal> {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<ListV1>("*/fixtures/0.1/*/entry.json");
-    crate::saved::assert_opens_whole::<List>("*/fixtures/0.2/*/entry.json");
+    test_fixtures::assert_opens_whole::<ListV1>("*/fixtures/0.1/*/entry.json");
+    test_fixtures::assert_opens_whole::<List>("*/fixtures/0.2/*/entry.json");
 }

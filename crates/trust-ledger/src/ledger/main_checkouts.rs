@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{Places, PrivateDir, ProjectState, StoredPath, Versioned};
+use store::{AppDirs, PrivateDir, ProjectState, StoredPath, Versioned};
 
 use super::Ledger;
 
@@ -48,7 +48,7 @@ impl Ledger {
 }
 
 /// A refusal for each of these records that cannot be read.
-pub(super) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+pub(super) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     match PrivateDir::open(&places.state.join(DIRECTORY))? {
         Some(directory) => directory.unreadable_records::<Record>(),
         None => Ok(Vec::new()),

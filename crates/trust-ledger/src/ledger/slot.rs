@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{Arrival, OnceWritable, Places, PrivateDir, ProjectState, StoredPath, Versioned};
+use store::{AppDirs, Arrival, OnceWritable, PrivateDir, ProjectState, StoredPath, Versioned};
 
 const LAST_ENTRIES: &str = "trust-paths";
 /// Holds an empty file for each entry that has ever been revoked, with that entry's name.
@@ -17,7 +17,7 @@ const REVOKED: &str = "trust-revoked";
 /// One config file of one project.
 #[derive(Debug)]
 pub(super) struct Slot<'a> {
-    places: &'a Places,
+    places: &'a AppDirs,
     pub(super) path: &'a Path,
     pub(super) project: ProjectState,
     /// The name of the file's entry.
@@ -39,16 +39,16 @@ impl Versioned for LastEntry {
 
 impl<'a> Slot<'a> {
     /// The slot of the config file at `path`, for reading.
-    pub(super) fn peek(places: &'a Places, path: &'a Path) -> Result<Self, Refusal> {
+    pub(super) fn peek(places: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
         Ok(Self::new(places, path, ProjectState::peek(places, root_of(path))?))
     }
 
     /// The same, for writing. It puts the project on record, so that the entry stays with it.
-    pub(super) fn locate(places: &'a Places, path: &'a Path) -> Result<Self, Refusal> {
+    pub(super) fn locate(places: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
         Ok(Self::new(places, path, ProjectState::locate(places, root_of(path))?))
     }
 
-    fn new(places: &'a Places, path: &'a Path, project: ProjectState) -> Self {
+    fn new(places: &'a AppDirs, path: &'a Path, project: ProjectState) -> Self {
         // The first project at a path has the entry that release 0.1 named after that path.
         let owner = if project.name() == store::name_for(project.first_root()) {
             project.first_root().to_owned()
@@ -125,7 +125,7 @@ impl<'a> Slot<'a> {
 }
 
 /// A refusal for each record of a path's last entry that cannot be read.
-pub(super) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+pub(super) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     match PrivateDir::open(&places.state.join(LAST_ENTRIES))? {
         Some(directory) => directory.unreadable_records::<LastEntry>(),
         None => Ok(Vec::new()),
@@ -142,5 +142,5 @@ fn digest_of(path: &Path) -> Digest {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<LastEntry>("*/trust-paths/*.json");
+    test_fixtures::assert_opens_whole::<LastEntry>("*/trust-paths/*.json");
 }

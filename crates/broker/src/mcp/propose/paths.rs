@@ -124,7 +124,7 @@ impl<'a> Paths<'a> {
 
     fn may_read(&self, path: &Path) -> bool {
         let anchors =
-            Writable::new([path]).and_then(|it| it.check_anchors(&self.user.caller.places));
+            Writable::new([path]).and_then(|it| it.check_anchors(&self.user.caller.app_dirs));
         !self.home.starts_with(path)
             && Credentials::of(&self.home).overlapping(path).next().is_none()
             && path.to_str().is_some()

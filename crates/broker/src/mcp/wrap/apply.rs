@@ -13,7 +13,7 @@ use crate::mcp::survey::{self, MAX_FILE_SIZE};
 impl Rewrapping {
     /// Makes the changes. One file that fails does not stop the others; each failure is returned.
     pub fn apply(self) -> Result<Vec<Refusal>, Refusal> {
-        let places = &self.caller.places;
+        let places = &self.caller.app_dirs;
         // First, so that no wrapped entry is ever without its grants or its record.
         if !self.tables.is_empty() {
             let path = real_path(&places.global_config);
@@ -40,7 +40,7 @@ impl Rewrapping {
     fn edit(&self, changes: &[Change]) -> Result<(), Refusal> {
         let Some(Change { client, file: path, .. }) = changes.first() else { return Ok(()) };
         let mut replaced = Vec::new();
-        let backups = PrivateDir::create(&self.caller.places.state.join("mcp/backups"))?;
+        let backups = PrivateDir::create(&self.caller.app_dirs.state.join("mcp/backups"))?;
         store::rewrite(path, MAX_FILE_SIZE, |old| {
             let mut file = survey::parse(*client, path, old.unwrap_or_default())?;
             for Change { place, before, wrapping, had_list, .. } in changes {

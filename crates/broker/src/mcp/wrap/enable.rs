@@ -45,7 +45,7 @@ impl Rewrapping {
         // From the text that will be written, so that the hash is of what `run` will read.
         let text = plan.global_with_tables(None)?;
         let added = Config::merge(
-            [&Document::parse(Layer::Global, &user.caller.places.global_config, &text)?],
+            [&Document::parse(Layer::Global, &user.caller.app_dirs.global_config, &text)?],
             &user.bases,
         )?;
         let (nothing, mut shown) = (McpServer::default(), BTreeMap::new());
@@ -184,7 +184,7 @@ impl Rewrapping {
             // The user has changed the command of an entry that is no longer wrapped.
             Some(known) => known.label == new.label && known.entries.is_empty() && !is_checked_in,
             // The name is in use, with its grants and pins, and only its own server may have it back.
-            None if !is_wanted && Record::load(&self.caller.places, name.as_str()).is_err() => {
+            None if !is_wanted && Record::load(&self.caller.app_dirs, name.as_str()).is_err() => {
                 false
             }
             // A project does not get the grants that the user wrote for a server of their own.

@@ -107,7 +107,7 @@ impl Rewrapping {
         }
         lines.extend(
             (!self.tables.is_empty())
-                .then(|| format!("New grants go to {:?}.", self.caller.places.global_config)),
+                .then(|| format!("New grants go to {:?}.", self.caller.app_dirs.global_config)),
         );
         lines.iter().map(|line| escape(line)).collect()
     }
@@ -122,7 +122,7 @@ impl Rewrapping {
         self.records
             .get(name)
             .cloned()
-            .or_else(|| Record::load(&self.caller.places, name.as_str()).ok()?)
+            .or_else(|| Record::load(&self.caller.app_dirs, name.as_str()).ok()?)
     }
 
     fn global_with_tables(&self, old: Option<&[u8]>) -> Result<Vec<u8>, Refusal> {
@@ -130,7 +130,7 @@ impl Rewrapping {
             .ok()
             .and_then(|text| config_layers::with_servers(text, &self.tables));
         text.map(Vec::from).ok_or_else(|| {
-            let cause = format!("{:?} cannot be edited", self.caller.places.global_config);
+            let cause = format!("{:?} cannot be edited", self.caller.app_dirs.global_config);
             Refusal::new(
                 Code::ConfigInvalid,
                 cause,

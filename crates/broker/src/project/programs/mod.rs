@@ -99,7 +99,7 @@ impl<'a> Programs<'a> {
         copies: ByLayer<&'a BTreeMap<String, Vec<u8>>>,
     ) -> Self {
         // A daemon's directory on PATH holds links back to the broker, and not the tools.
-        let runtime = real_path(&caller.places.runtime);
+        let runtime = real_path(&caller.app_dirs.runtime);
         let beyond_reach = |place: &Resolved| {
             let ours = place.real.starts_with(&runtime) || super::is_session_tmp(&place.real);
             place.found == Found::Directory && writable.influence(place).is_none() && !ours

@@ -23,7 +23,7 @@ use config_layers::{Config, LoginFile, Profile};
 use confine::Policy;
 use records::{Environment, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{Places, PrivateDir, Versioned};
+use store::{AppDirs, PrivateDir, Versioned};
 
 use self::directories::Directories;
 pub(super) use self::git::{GitFiles, GitIgnore, GitPlace};
@@ -84,7 +84,7 @@ impl PrivateHome {
                 file.yield_to(&project.config, key);
             }
         }
-        let places = &project.caller.places;
+        let places = &project.caller.app_dirs;
         let holder = crate::sandbox::holder(places, &project.bases.root)?;
         Ok(Self {
             data: PrivateDir::create(&places.data)?,
@@ -179,9 +179,9 @@ impl PrivateHome {
             let keep = move || {
                 let own = self.profile.login.iter().map(|file| self.path().join(&file.path));
                 let shared = self.data.path().join(LOGINS).join(self.shared_name());
-                let mut lookout =
-                    platform::Lookout::new(own.chain([shared]).collect(), EXCHANGE_AFTER);
-                while lookout.wait(Some(done.as_fd())) {
+                let mut path_watcher =
+                    platform::PathWatcher::new(own.chain([shared]).collect(), EXCHANGE_AFTER);
+                while path_watcher.wait(Some(done.as_fd())) {
                     // What is still wrong at the end is said then.
                     self.exchange_login(Moment::Running);
                 }
@@ -272,7 +272,7 @@ impl PrivateHome {
 
 impl Session {
     /// A refusal for each shared login, and each record of a private home, that cannot be read.
-    pub(crate) fn unreadable_home_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    pub(crate) fn unreadable_home_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
         let mut refusals = Vec::new();
         let Some(data) = PrivateDir::open(&places.data)? else { return Ok(refusals) };
         if let Some(logins) = data.child(LOGINS)? {
@@ -293,6 +293,6 @@ impl Session {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/seeded.json");
-    crate::saved::assert_opens_whole::<Logins>("*/logins/*.json");
+    test_fixtures::assert_opens_whole::<Record>("*/seeded.json");
+    test_fixtures::assert_opens_whole::<Logins>("*/logins/*.json");
 }

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use config_layers::EnvValue;
 use records::Refusal;
 use rustix::fs::Mode;
-use store::{HostileDir, Places, StoredPath, real_path};
+use store::{AppDirs, HostileDir, StoredPath, real_path};
 
 use self::area::Area;
 use self::notice::{Notice, Piece};
@@ -63,7 +63,7 @@ impl StrayWork {
     ) -> Result<Self, Refusal> {
         let root = project.bases.root.clone();
         let root_handle = File::open(&root).map_err(Refusal::io(format!("open {root:?}")))?;
-        let storage = Storage::open(&project.caller.places, &root)?;
+        let storage = Storage::open(&project.caller.app_dirs, &root)?;
         let own = storage.add_session()?;
 
         let home = real_path(Path::new(agent.launch.env.get("HOME").unwrap_or_default()));
@@ -239,7 +239,7 @@ impl StrayWork {
 
 impl Session {
     /// A refusal for each record of a session's work outside its project that cannot be read.
-    pub(crate) fn unreadable_stray_work_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+    pub(crate) fn unreadable_stray_work_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
         storage::unreadable_records(places)
     }
 }

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{Lock, Places, PrivateDir, StoredPath, Versioned, real_path};
+use store::{AppDirs, Lock, PrivateDir, StoredPath, Versioned, real_path};
 
 use super::area::{Area, AreaKind};
 use super::rules::Umask;
@@ -72,7 +72,7 @@ pub(super) struct SessionFiles {
 }
 
 impl Storage {
-    pub(super) fn open(places: &Places, root: &Path) -> Result<Self, Refusal> {
+    pub(super) fn open(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
         let sessions = crate::sandbox::holder(places, root)?.create_child(SESSIONS)?;
         Ok(Self { sessions, live: places.data.join("run") })
     }
@@ -211,7 +211,7 @@ impl SessionFiles {
 }
 
 /// A refusal for each session's record that cannot be read, in every project.
-pub(super) fn unreadable_records(places: &Places) -> Result<Vec<Refusal>, Refusal> {
+pub(super) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let mut refusals = Vec::new();
     for project in subdirectories(&places.data.join("projects"))? {
         for session in subdirectories(&project.join(SESSIONS))? {
@@ -246,5 +246,5 @@ fn is_old(directory: &Path) -> bool {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::saved::assert_opens_whole::<Record>("*/unreported.json");
+    test_fixtures::assert_opens_whole::<Record>("*/unreported.json");
 }

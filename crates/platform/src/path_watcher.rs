@@ -13,7 +13,7 @@ use crate::Changes;
 const YOUTH: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub struct Lookout {
+pub struct PathWatcher {
     paths: Vec<PathBuf>,
     /// From a change until the look, so that a busy directory costs little.
     pause: Duration,
@@ -22,7 +22,7 @@ pub struct Lookout {
     changes: Option<Changes>,
 }
 
-impl Lookout {
+impl PathWatcher {
     pub fn new(paths: Vec<PathBuf>, pause: Duration) -> Self {
         let born = Instant::now();
         Self { due: (!paths.is_empty()).then(|| born + pause), paths, pause, born, changes: None }
@@ -87,22 +87,22 @@ mod tests {
         let top = tempfile::tempdir().unwrap();
         let at = |path| top.path().join(path);
         std::fs::create_dir_all(at("a/b/c")).unwrap();
-        let mut lookout = Lookout::new(vec![at("a/b/c/file")], Duration::ZERO);
-        lookout.born -= YOUTH;
-        assert!(lookout.wait(None));
+        let mut path_watcher = PathWatcher::new(vec![at("a/b/c/file")], Duration::ZERO);
+        path_watcher.born -= YOUTH;
+        assert!(path_watcher.wait(None));
         let changes: [&dyn Fn() -> std::io::Result<()>; 3] = [
             &|| std::fs::write(at("a/b/c/file"), "new"),
             &|| std::fs::rename(at("a"), at("moved")),
             &|| std::fs::create_dir(at("a")),
         ];
-        let is_readable = |lookout: &Lookout| {
-            let fd = PollFd::from_borrowed_fd(lookout.descriptor().unwrap(), PollFlags::IN);
+        let is_readable = |path_watcher: &PathWatcher| {
+            let fd = PollFd::from_borrowed_fd(path_watcher.descriptor().unwrap(), PollFlags::IN);
             rustix::event::poll(&mut [fd], Some(&Timespec::default())) == Ok(1)
         };
         for change in changes {
-            assert!(lookout.patience().is_none() && !is_readable(&lookout));
+            assert!(path_watcher.patience().is_none() && !is_readable(&path_watcher));
             change().unwrap();
-            assert!(is_readable(&lookout) && lookout.wait(None));
+            assert!(is_readable(&path_watcher) && path_watcher.wait(None));
         }
     }
 }

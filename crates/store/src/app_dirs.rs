@@ -10,7 +10,7 @@ use crate::{StoredPath, known_places};
 /// Where things live for one user.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Places {
+pub struct AppDirs {
     /// The user's home directory.
     pub home: PathBuf,
     /// The global config file.
@@ -129,7 +129,7 @@ impl Homes {
     }
 }
 
-impl Places {
+impl AppDirs {
     /// Works out the places from the environment. `binaries` are Airlock's own.
     pub fn locate(env: &Environment, binaries: &[PathBuf]) -> Result<Self, Refusal> {
         let homes = Homes::locate(env)?;
