@@ -10,7 +10,6 @@ mod dist;
 mod dogfood;
 mod fuzz;
 mod http;
-mod layering;
 mod macos;
 mod needs;
 mod processes;
@@ -18,6 +17,7 @@ mod root_proof;
 mod scratch;
 mod soak;
 mod test;
+mod tidy;
 mod workspace;
 
 use std::process::ExitCode;
@@ -31,6 +31,11 @@ enum Task {
     Demo,
     /// Run rustfmt, clippy, cargo-deny and every test
     Test,
+    /// Check the direction of crates and modules, and the style rules that clippy lacks
+    Tidy {
+        /// Only the files under these paths
+        paths: Vec<String>,
+    },
     /// Run the tests that take minutes
     Slow,
     /// Run the real Claude Code and Codex in a sandbox, against a mock model
@@ -90,6 +95,7 @@ fn run(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test => test::run_all(),
+        Task::Tidy { paths } => tidy::check(&paths),
         Task::Slow => test::run_slow(),
         Task::Agents => agents::run(),
         Task::Dogfood { repeat, backend } => dogfood::run(repeat, backend.as_deref()),

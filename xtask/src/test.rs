@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::workspace::{cargo, run};
-use crate::{consumer, dogfood, layering, macos, needs};
+use crate::{consumer, dogfood, macos, needs, tidy};
 
 /// The real clients and toolchains that the black-box tests drive.
 const PACKAGES: &[(&str, &str)] = &[
@@ -42,7 +42,7 @@ pub(crate) fn run_all() -> Result<()> {
     let path = needs::tools()?;
     needs::mcp_packages()?;
     needs::husky()?;
-    layering::check()?;
+    tidy::check(&[])?;
     let steps: [&[&str]; 5] = [
         &["fmt", "--all", "--check"],
         &["fetch", "--locked"],

@@ -1,6 +1,6 @@
 //! Checks that each crate depends only on what it may know.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::Value;
 
 /// Each library, and the workspace crates that it may use. `tokio` is listed as if it were one.
@@ -31,22 +31,28 @@ const ALLOWED: &[(&str, &[&str])] = &[
 /// These compose the rest.
 const UNRESTRICTED: &[&str] = &["airlock", "broker", "fuzz", "xtask"];
 
-pub(crate) fn check() -> Result<()> {
+/// Each dependency that [`ALLOWED`] does not allow.
+pub(super) fn problems() -> Result<Vec<String>> {
     let metadata = crate::workspace::metadata()?;
+    let mut problems = Vec::new();
     for package in list(&metadata, "packages") {
         let name = text(package, "name");
         if UNRESTRICTED.contains(&name) {
             continue;
         }
-        let (_, allowed) = (ALLOWED.iter().find(|(known, _)| *known == name))
-            .with_context(|| format!("say in xtask/src/layering.rs what `{name}` may depend on"))?;
-        for dependency in list(package, "dependencies").filter(|used| text(used, "kind") != "dev") {
+        let Some((_, allowed)) = ALLOWED.iter().find(|(known, _)| *known == name) else {
+            problems.push(format!("say in {} what `{name}` may depend on", file!()));
+            continue;
+        };
+        for dependency in list(package, "dependencies") {
             let used = text(dependency, "name");
-            let restricted = dependency.get("path").is_some() || used == "tokio";
-            ensure!(!restricted || allowed.contains(&used), "`{name}` must not know `{used}`");
+            let is_restricted = dependency.get("path").is_some() || used == "tokio";
+            if is_restricted && text(dependency, "kind") != "dev" && !allowed.contains(&used) {
+                problems.push(format!("`{name}` must not know `{used}`"));
+            }
         }
     }
-    Ok(())
+    Ok(problems)
 }
 
 fn list<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
