@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use broker::Selection;
+use project::Selection;
 use records::{Code, Refusal};
 
 // Not a doc comment, which clap would take for the command's own.

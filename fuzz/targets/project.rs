@@ -1,4 +1,4 @@
-//! What is read of a project and its config: URLs, command lines and certificates.
+//! What is read of a project and its config: URLs and command lines.
 
 #![no_main]
 #![allow(
@@ -8,11 +8,9 @@
     reason = "only the parsers of the files below are used"
 )]
 
-#[path = "../../crates/broker/src/network/bundles.rs"]
-mod bundles;
-#[path = "../../crates/broker/src/project/urls.rs"]
+#[path = "../../crates/project/src/urls.rs"]
 mod urls;
-#[path = "../../crates/broker/src/project/programs/words.rs"]
+#[path = "../../crates/project/src/programs/words.rs"]
 mod words;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -23,9 +21,4 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let joined = words::of(&command).into_iter().map(|it| [it.prefix, it.rest].concat());
         assert_eq!(joined.collect::<Vec<_>>(), split);
     }
-
-    let certificates = bundles::from_pem(text);
-    let whole: Vec<_> = certificates.iter().flatten().collect();
-    let again = bundles::from_pem(&String::from_utf8_lossy(&bundles::pem(&whole)));
-    assert!(again.iter().map(Option::as_ref).eq(whole.into_iter().map(Some)));
 });

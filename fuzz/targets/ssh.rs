@@ -1,19 +1,8 @@
 //! Requests to the ssh-agent, and `known_hosts`.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    unreachable_pub,
-    reason = "only the parsers of the files below are used"
-)]
 
-#[path = "../../crates/broker/src/ssh/filter.rs"]
-mod filter;
-#[path = "../../crates/broker/src/ssh/known_hosts.rs"]
-mod known_hosts;
-#[path = "../../crates/broker/src/ssh/wire.rs"]
-mod wire;
+use ssh_filter::{filter, known_hosts, wire};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let key = [wire::string(b"ssh-ed25519"), wire::string(&[7; 32])].concat();

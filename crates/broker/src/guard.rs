@@ -1,18 +1,17 @@
 //! Tells the git guard about a project, and passes on what it has to say.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use config_layers::{PathPattern, Sourced};
 use git_guard::{Guard, GuardSpec, Host, Pattern, Report, Review, ReviewGroup};
 use host_context::{HostContext, find_on_path};
 use records::Refusal;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use session_shim::{AfterKill, Interrupts, KillWatch, SHIM_NAME, Shim};
 use store::real_path;
+use stray_work::has_lost_its_reader;
 
-use crate::{ApprovedProject, Project, Selection};
+use project::{ApprovedProject, Project, Selection};
 
 /// All that the check after a kill needs of the environment. None of these holds a secret.
 const VARIABLES_AFTER_KILL: &[&str] =
@@ -27,20 +26,20 @@ pub(crate) fn host(caller: &HostContext) -> Host {
 }
 
 pub(crate) fn spec(project: &ApprovedProject, hidden: &[PathBuf]) -> GuardSpec {
-    let root = &project.bases.root;
-    let agent = &project.config.agent;
+    let root = &project.bases().root;
+    let agent = &project.config().agent;
     let mut agent_grants: Vec<PathBuf> =
         agent.write.iter().map(|grant| real_path(&grant.value)).collect();
     agent_grants.push(root.clone());
     agent_grants.extend(git_repo::repository_outside(root));
     let mut off_limits = patterns(&agent.hide);
     off_limits.extend(patterns(&agent.protect));
-    let originals = project.config.snapshots.values().map(|snapshot| &snapshot.value.path);
+    let originals = project.config().snapshots.values().map(|snapshot| &snapshot.value.path);
     GuardSpec {
-        host: host(&project.caller),
+        host: host(project.host()),
         root: root.clone(),
-        backend: project.config.chosen_backend(),
-        writable: project.writable.clone(),
+        backend: project.config().chosen_backend(),
+        writable: project.writable().clone(),
         agent_grants,
         watch: patterns(&agent.watch),
         unwatch: patterns(&agent.unwatch),
@@ -60,10 +59,10 @@ pub(crate) fn settle_earlier(
     ask: Option<AskAbout<'_>>,
     warn: &dyn Fn(&str),
 ) -> Result<(), Refusal> {
-    let places: Vec<&Path> = project.writable.places().collect();
+    let places: Vec<&Path> = project.writable().places().collect();
     let ask = ask.map(|ask| |groups| ask(groups, None));
     let ask = ask.as_ref().map(|ask| ask as _);
-    tell(&git_guard::settle_abandoned(&host(&project.caller), &places, ask)?, warn);
+    tell(&git_guard::settle_abandoned(&host(project.host()), &places, ask)?, warn);
     Ok(())
 }
 
@@ -125,12 +124,4 @@ pub fn tell(report: &Report, warn: &dyn Fn(&str)) {
     {
         warn(&refusal.cause());
     }
-}
-
-/// Whether `stream` is a terminal that has been closed, or a pipe that nobody reads.
-pub(crate) fn has_lost_its_reader(stream: impl AsFd) -> bool {
-    let mut polled = [PollFd::new(&stream, PollFlags::OUT)];
-    let result = rustix::event::poll(&mut polled, Some(&Timespec::default()));
-    let [polled] = polled;
-    result.is_err() || polled.revents().intersects(PollFlags::HUP | PollFlags::ERR)
 }

@@ -5,7 +5,7 @@ use records::{DAEMON_NAME, HostPattern, Refusal};
 use takeover::{DesktopKind, Request, Role, Takeover};
 
 use crate::log::Log;
-use crate::{Project, Selection};
+use project::{Project, Selection};
 
 /// The name of its log, which is no project's.
 pub(crate) const LOG: &str = "takeover";
@@ -20,7 +20,7 @@ pub fn open_takeover(caller: &HostContext) -> Result<Takeover, Refusal> {
     // The settings must be restored even if it is not known what sandboxes could write. `on`
     // refuses in that case, and `doctor` names the record.
     let search_path =
-        crate::project::safe_search_path(caller).unwrap_or_else(|_| SYSTEM_DIRECTORIES.into());
+        project::safe_search_path(caller).unwrap_or_else(|_| SYSTEM_DIRECTORIES.into());
     Takeover::open(&caller.app_dirs, caller.env.clone(), search_path, programs)
 }
 
@@ -31,9 +31,10 @@ pub fn takeover_request(
     desktop: Option<DesktopKind>,
 ) -> Result<Request, Refusal> {
     caller.check_version(DAEMON_NAME)?;
-    let config = Project::read(caller, &Selection::GlobalOnly)?.users_own()?.config;
-    let [deny, bypass] = [config.takeover_deny, config.takeover_bypass]
-        .map(|list| list.into_iter().map(|it| it.value).collect::<Vec<HostPattern>>());
+    let project = Project::read(caller, &Selection::GlobalOnly)?.users_own()?;
+    let config = project.config();
+    let [deny, bypass] = [&config.takeover_deny, &config.takeover_bypass]
+        .map(|list| list.iter().map(|it| it.value.clone()).collect::<Vec<HostPattern>>());
     Ok(Request::new(port, desktop, [&deny, &bypass]))
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, Config, Layer, Origin, PathPattern, Sourced};
+use config_layers::{Layer, Origin, PathPattern, Sourced};
 use confine::{Facts, Plan, Policy, Sight};
 use host_context::HostContext;
 use proxy_core::{Explanation, Target};
@@ -12,7 +12,8 @@ use session_shim::{Question, refusal_for};
 use store::real_path;
 
 use crate::service::control::{Kind, Order, order};
-use crate::{Entry, History, Project, Selection, Session, Sessions};
+use crate::{Entry, History, Session, Sessions};
+use project::{Project, Selection};
 
 pub(crate) const MAX_LATEST: usize = 10;
 
@@ -72,8 +73,7 @@ pub(crate) fn latest(entries: Vec<Entry>) -> Vec<String> {
 
 #[derive(Debug)]
 pub(crate) struct Explainer {
-    pub(crate) config: Config,
-    pub(crate) bases: Bases,
+    pub(crate) project: project::ApprovedProject,
     pub(crate) policy: Policy,
 }
 
@@ -92,14 +92,14 @@ impl Explainer {
 
     /// It never looks at `path` itself, so the agent learns nothing of the host's files.
     fn path(&self, path: &Path) -> Result<Vec<String>, Refusal> {
-        if let Some(answer) = crate::snapshots::explain(&self.config, path) {
+        if let Some(answer) = crate::snapshots::explain(self.project.config(), path) {
             return Ok(vec![answer]);
         }
         let plan = Facts::gather(&self.policy)
             .and_then(|facts| Plan::new(&self.policy, &facts))
             .map_err(refusal_for)?;
-        let ((sight, at), agent) = (plan.sight(path), &self.config.agent);
-        let (shown, place) = (self.bases.show(path), self.bases.show(at));
+        let ((sight, at), agent) = (plan.sight(path), &self.project.config().agent);
+        let (shown, place) = (self.project.bases().show(path), self.project.bases().show(at));
         let granted = |key, list: &[Sourced<PathBuf>]| {
             list.iter()
                 .find(|grant| real_path(&grant.value) == at)
@@ -107,7 +107,7 @@ impl Explainer {
         };
         let covered = |key, list: &[Sourced<PathPattern>]| {
             let rule = list.iter().find(|rule| rule.value.resolved(real_path).covers(path))?;
-            Some(self.rule(key, &self.bases.show(&rule.value.spelled()), &rule.origin))
+            Some(self.rule(key, &self.project.bases().show(&rule.value.spelled()), &rule.origin))
         };
         let add = |key| {
             format!(
@@ -116,7 +116,8 @@ impl Explainer {
         };
         Ok(match (sight, covered("protect", &agent.protect)) {
             (Sight::Writable, _) => {
-                let rule = granted("write", &agent.write).filter(|_| at != self.bases.root);
+                let rule =
+                    granted("write", &agent.write).filter(|_| at != self.project.bases().root);
                 vec![format!(
                     "{shown}: allowed to read and write, by {}",
                     rule.as_deref().unwrap_or("being in the project")
@@ -147,10 +148,14 @@ impl Explainer {
                     "{shown}: denied: {place} holds secrets or Airlock's own files, and no grant opens it"
                 )],
             },
-            (Sight::Private, _) if is_env_file(at) && at.starts_with(&self.bases.root) => vec![
-                format!("{shown}: reads as empty: it is a `.env` file that git does not track"),
-                format!("  To allow it: under [agent.filesystem], reveal = [{shown:?}]"),
-            ],
+            (Sight::Private, _)
+                if is_env_file(at) && at.starts_with(&self.project.bases().root) =>
+            {
+                vec![
+                    format!("{shown}: reads as empty: it is a `.env` file that git does not track"),
+                    format!("  To allow it: under [agent.filesystem], reveal = [{shown:?}]"),
+                ]
+            }
             (Sight::Private, _) => vec![
                 format!(
                     "{shown}: the host's is denied; the sandbox has a private {place} of its own"
@@ -174,7 +179,7 @@ impl Explainer {
             )
         })?;
         let target = Target { host, port: port.unwrap_or(if scheme == "http" { 80 } else { 443 }) };
-        let network = &self.config.network;
+        let network = &self.project.config().network;
         if matches!(&target.host, Host::Address(ip) if ip.is_loopback())
             || target.host.to_string() == "localhost"
         {
@@ -234,7 +239,7 @@ impl Explainer {
                     .collect();
                 let rule = (find("allow", &network.allow, &|rule| *rule == pattern))
                     .or(find("route", &routes, &|rule| *rule == pattern))
-                    .or(find("[ssh] hosts", &self.config.ssh.hosts, &|rule| {
+                    .or(find("[ssh] hosts", &self.project.config().ssh.hosts, &|rule| {
                         rule.covers(&target.host)
                     }));
                 vec![format!(
@@ -249,7 +254,8 @@ impl Explainer {
 
     fn routes(&self, target: &Target, path: &str) -> Vec<String> {
         let routes: Vec<_> = self
-            .config
+            .project
+            .config()
             .network
             .routes
             .iter()
@@ -282,7 +288,7 @@ impl Explainer {
 
     fn rule(&self, key: &str, value: &str, origin: &Origin) -> String {
         let place = match (origin.file_and_line(), origin.layer()) {
-            (Some((file, line)), _) => format!("{}:{line}", self.bases.show(file)),
+            (Some((file, line)), _) => format!("{}:{line}", self.project.bases().show(file)),
             (None, Layer::Profile) => "the agent's profile".into(),
             (None, _) => "the command line".into(),
         };

@@ -1,8 +1,8 @@
 //! `airlock config`.
 
 use airlock::print;
-use broker::Project;
 use config_layers::Setting;
+use project::Project;
 use records::{Refusal, escape};
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 //! `airlock allow`, and offering hosts to the user.
 
 use airlock::Reporter;
-use broker::{Project, Saved, Selection};
 use host_context::HostContext;
+use project::{Project, Saved, Selection};
 use records::{Code, HostPattern, Refusal, escape};
 
 use crate::ask;

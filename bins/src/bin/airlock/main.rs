@@ -21,9 +21,10 @@ mod trust;
 use std::process::ExitCode;
 
 use airlock::{Reporter, print};
-use broker::{History, Project, RemoteDaemon, ResetRecord, Sessions, Starter};
+use broker::{History, RemoteDaemon, ResetRecord, Sessions};
 use clap::CommandFactory;
 use host_context::HostContext;
+use project::{Project, Starter};
 use records::{Environment, Refusal};
 use session_shim::Client;
 

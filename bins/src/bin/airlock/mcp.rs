@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use airlock::{Reporter, print};
-use broker::{Acceptance, Overview, Reach, Rewrapping, Selection, ServerRequest, Subject};
+use broker::ServerRequest;
 use host_context::HostContext;
+use mcp_manage::{Acceptance, Overview, Reach, Rewrapping, Subject};
+use project::Selection;
 use records::{Code, Environment, Refusal};
 
 use crate::ask;

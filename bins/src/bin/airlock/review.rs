@@ -1,9 +1,9 @@
 //! `airlock review`, and the same questions when a session ends.
 
 use airlock::Reporter;
-use broker::Selection;
 use git_guard::{Decided, ReviewGroup, overview};
 use host_context::HostContext;
+use project::Selection;
 use records::Refusal;
 use session_shim::Interrupts;
 

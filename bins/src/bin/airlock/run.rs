@@ -1,9 +1,10 @@
 //! `airlock run`.
 
 use airlock::{Reporter, print};
-use broker::{Request, Selection, Session};
+use broker::{Request, Session};
 use config_layers::Flags;
 use host_context::HostContext;
+use project::Selection;
 use records::Refusal;
 
 use crate::cli::Run;

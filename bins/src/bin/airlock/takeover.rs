@@ -1,8 +1,9 @@
 //! `airlock takeover` and `airlock doctor`.
 
 use airlock::{Reporter, print};
-use broker::{Checkup, Selection};
+use broker::Checkup;
 use host_context::HostContext;
+use project::Selection;
 use records::Refusal;
 use takeover::{State, Status};
 

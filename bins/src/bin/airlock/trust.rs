@@ -1,7 +1,7 @@
 //! `airlock trust`.
 
 use airlock::Reporter;
-use broker::Project;
+use project::Project;
 use records::Refusal;
 
 use crate::ask;

@@ -10,7 +10,8 @@ use records::{Environment, Refusal};
 use session_shim::{KillWatch, Shim};
 use store::{Writable, real_path};
 
-use crate::{ApprovedProject, guard, sandbox};
+use crate::{guard, sandbox};
+use project::ApprovedProject;
 
 /// The proof that the tools and servers of a process are guarded.
 #[derive(Debug)]
@@ -51,9 +52,9 @@ impl EnvFileRules {
 }
 
 pub(crate) fn env_file_rules(project: &ApprovedProject) -> EnvFileRules {
-    let agent = &project.config.agent;
-    let mut checkouts = vec![project.bases.root.clone()];
-    for grant in agent.read.iter().chain(&project.config.tools_read) {
+    let agent = &project.config().agent;
+    let mut checkouts = vec![project.bases().root.clone()];
+    for grant in agent.read.iter().chain(&project.config().tools_read) {
         if grant.value.join(".git").exists() {
             checkouts.push(real_path(&grant.value));
         }
@@ -95,7 +96,7 @@ impl Guarding {
         let SessionSandboxes { agent, others, shim } = sandboxes;
         let env_files = env_file_rules(project);
         let mut guard = Guard::open(plan, id)?;
-        let kill_watch = settle_if_killed(&project.caller, &guard, id, shim)?;
+        let kill_watch = settle_if_killed(project.host(), &guard, id, shim)?;
         guard::tell(&start(&mut guard, Some(agent), others, &env_files)?, warn);
         let hidden_env_files = guard.hidden_env_files().to_vec();
         Ok(SessionGuard { guard, kill_watch, guarding: Self { each: None }, hidden_env_files })
@@ -108,12 +109,12 @@ impl Guarding {
         hidden: &[PathBuf],
         warn: &dyn Fn(&str),
     ) -> Result<Self, Refusal> {
-        if project.writable.places().next().is_some() {
+        if project.writable().places().next().is_some() {
             guard::settle_earlier(project, None, warn)?;
             sandbox::record_reach(project)?;
         }
         let each = EachSandbox {
-            caller: project.caller.clone(),
+            caller: project.host().clone(),
             spec: guard::spec(project, hidden),
             env_files: env_file_rules(project),
         };

@@ -17,7 +17,8 @@ pub(crate) use self::guarding::{
 };
 use crate::network::Trust;
 use crate::sandbox::environment::CERTIFICATES;
-use crate::{ApprovedProject, sandbox, unsupported};
+use crate::{sandbox, unsupported};
+use project::ApprovedProject;
 
 /// What holds in every sandbox that one process starts.
 #[derive(Debug)]
@@ -36,7 +37,7 @@ impl<'a> Assembly<'a> {
         project: &'a ApprovedProject,
         scratch: Option<&PrivateDir>,
     ) -> Result<Self, Refusal> {
-        unsupported::refuse(&project.config)?;
+        unsupported::refuse(project.config())?;
         let (common, hidden) = sandbox::common(project)?;
         let toolchains = discover_toolchains(project, &hidden);
         let trust = Trust::decide(project, scratch)?;
@@ -45,17 +46,17 @@ impl<'a> Assembly<'a> {
 }
 
 fn discover_toolchains<'a>(project: &'a ApprovedProject, hidden: &[PathBuf]) -> Toolchains<'a> {
-    let originals = project.config.snapshots.values().map(|snapshot| &snapshot.value.path);
+    let originals = project.config().snapshots.values().map(|snapshot| &snapshot.value.path);
     let mut toolchains = Toolchains::discover(ToolchainSpec {
-        host: &project.caller,
-        root: &project.bases.root,
-        writable: &project.writable,
-        grants: project.config.all_grants().iter().map(|grant| real_path(grant)).collect(),
+        host: project.host(),
+        root: &project.bases().root,
+        writable: project.writable(),
+        grants: project.config().all_grants().iter().map(|grant| real_path(grant)).collect(),
         hidden: hidden.iter().chain(originals).map(|path| real_path(path)).collect(),
-        backend: project.config.chosen_backend(),
+        backend: project.config().chosen_backend(),
     });
     for name in CERTIFICATES {
-        if let Some(certificates) = project.caller.env.non_empty(name) {
+        if let Some(certificates) = project.host().env.non_empty(name) {
             toolchains.offer(Path::new(certificates));
         }
     }

@@ -22,7 +22,7 @@ use crate::network::{Announce, Wiring};
 use crate::service::control::{Kind, Line, Order, Status};
 use crate::service::{self, GUIDE, Offer, Seat, Serving};
 use crate::tools::{SharedTmp, Tools, sources};
-use crate::{ApprovedProject, Project, Selection};
+use project::{ApprovedProject, Project, Selection};
 
 const BIN: &str = "bin";
 
@@ -49,7 +49,7 @@ impl Daemon {
         close_inherited_descriptors();
         service::adjust_limits();
         let project = Project::read(caller, selection)?.approved()?;
-        let (places, id) = (&project.caller.app_dirs, id(&project.bases.root));
+        let (places, id) = (&project.host().app_dirs, id(&project.bases().root));
         let seat = loop {
             if let Some(seat) = Seat::take(places, &id)? {
                 break seat;
@@ -57,7 +57,7 @@ impl Daemon {
             let Some(theirs) = remote::seat(places, &id)? else { continue };
             match Line::open(&theirs).and_then(|line| line.order(Order::Status, None)) {
                 Ok(Status { config_files, .. })
-                    if config_files != project.fingerprint.config_files() =>
+                    if config_files != project.fingerprint().config_files() =>
                 {
                     let cause = format!(
                         "this project's daemon is running with other config files: {config_files:?}"
@@ -81,20 +81,20 @@ impl Daemon {
             Assembly::decide(&project, Some(seat.directory()))?;
         let mut tools = Tools::decide(&project, &common, (&toolchains, &trust))?;
         let servers = Servers::decide(&project, &common, (&toolchains, &trust))?;
-        let tmp = tools.add_tmp(&project.caller.app_dirs)?;
+        let tmp = tools.add_tmp(&project.host().app_dirs)?;
         drop(toolchains);
 
         let said = RefCell::new(Vec::new());
         let say = |line: &str| said.borrow_mut().push(line.to_owned());
         let guarding = Guarding::for_each_sandbox(&project, &hidden, &say)?;
         let sees_project =
-            |policy: &&mut Policy| policy.grants().any(|grant| grant == project.bases.root);
+            |policy: &&mut Policy| policy.grants().any(|grant| grant == project.bases().root);
         if let Some(policy) = tools.policies().find(sees_project) {
             guarding.rehearse(policy, &say)?;
         }
         let vault = sources::open(&project, seat.directory())?;
 
-        let (bin, shim) = (seat.directory().create_child(BIN)?, project.caller.binary(SHIM_NAME));
+        let (bin, shim) = (seat.directory().create_child(BIN)?, project.host().binary(SHIM_NAME));
         for link in tools.listed().map(|tool| bin.path().join(&tool.name)) {
             std::os::unix::fs::symlink(&shim, &link)
                 .map_err(Refusal::io(format!("create {link:?}")))?;
@@ -111,15 +111,15 @@ impl Daemon {
 
         let mut warnings = said.into_inner();
         warnings.extend(vault.warnings());
-        if !project.config.snapshots.is_empty() {
+        if !project.config().snapshots.is_empty() {
             warnings.push("a daemon starts no agent to give `[snapshots]` to. Wrap the agent in `airlock snapshot run`.".into());
         }
         let wiring = Wiring::start(&project, trust, vault, (seat.id(), Announce::Held), |_| {})?;
         let socket = seat.directory().path().join(service::CONTROL_SOCKET);
         let offer = Offer {
             kind: Kind::Daemon,
-            root: project.bases.root,
-            fingerprint: project.fingerprint,
+            root: project.bases().root.clone(),
+            fingerprint: project.fingerprint().clone(),
             tools,
             servers,
             guarding,

@@ -15,7 +15,7 @@ use store::{AppDirs, PrivateDir};
 use super::{BIN, id};
 use crate::service::control::{Line, Order, PATIENCE};
 use crate::service::{AGENT_SOCKET, CONTROL_SOCKET, KEY_FILE, seats};
-use crate::{Project, Selection};
+use project::{Project, Selection};
 
 /// What a daemon writes to its starter once it serves.
 pub(super) const SERVING: &[u8] = b"serving\n";
@@ -68,7 +68,7 @@ impl RemoteDaemon {
     /// Stops the daemon and starts it again, unless its config would not let it start.
     pub fn restart(&self) -> Result<u8, Refusal> {
         crate::unsupported::refuse(
-            &Project::read(self.caller.clone(), &self.selection)?.approved()?.config,
+            Project::read(self.caller.clone(), &self.selection)?.approved()?.config(),
         )?;
         self.stop().and_then(|_| self.start())
     }

@@ -13,8 +13,9 @@ use store::{AppDirs, Writable};
 use takeover::Diagnosis;
 
 pub use self::reset::ResetRecord;
-use crate::mcp::State;
-use crate::{Overview, Project, Selection, Sessions};
+use crate::Sessions;
+use mcp_manage::{Overview, State};
+use project::{Project, Selection};
 
 /// Everything that was found.
 #[derive(Debug, Default, Serialize)]
@@ -133,7 +134,7 @@ impl Checkup {
                 );
                 Ok(())
             }
-            approved => approved.and_then(|project| crate::unsupported::refuse(&project.config)),
+            approved => approved.and_then(|project| crate::unsupported::refuse(project.config())),
         }
     }
 

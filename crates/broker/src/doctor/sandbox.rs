@@ -8,7 +8,7 @@ use records::{Code, DAEMON_NAME, Refusal};
 use session_shim::{Launch, SHIM_NAME, Shim, Stream, refusal_for};
 
 use super::{Checkup, Level};
-use crate::{Project, Selection};
+use project::{Project, Selection};
 
 pub(super) fn check(
     found: &mut Checkup,

@@ -6,7 +6,7 @@ use records::Refusal;
 use store::{OnceWritable, ProjectState};
 use trust_ledger::Ledger;
 
-use crate::{Session, mcp, snapshots};
+use crate::snapshots;
 
 /// A refusal for each such record, and for each kind of record that could not be listed.
 pub(super) fn find(caller: &HostContext) -> Vec<Refusal> {
@@ -15,10 +15,10 @@ pub(super) fn find(caller: &HostContext) -> Vec<Refusal> {
         OnceWritable::read(places).map(|_| Vec::new()),
         ProjectState::unreadable_records(places),
         Ledger::open(places).and_then(|ledger| ledger.unreadable_records()),
-        Session::unreadable_home_records(places),
+        agent_home::unreadable_records(places),
         Unsettled::find(&crate::guard::host(caller), None).map(|unsettled| unsettled.unreadable),
-        Session::unreadable_stray_work_records(places),
-        mcp::unreadable_records(places),
+        stray_work::unreadable_records(places),
+        mcp_manage::unreadable_records(places),
         snapshots::unreadable_manifests(caller),
     ];
     let mut refusals = Vec::new();

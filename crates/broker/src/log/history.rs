@@ -11,7 +11,7 @@ use records::Refusal;
 use store::ProjectState;
 
 use super::{CURRENT, Entry, PREVIOUS, VERSION};
-use crate::{Project, Selection};
+use project::{Project, Selection};
 
 /// A project's log, read so far.
 #[derive(Debug)]

@@ -19,7 +19,7 @@ use time::format_description::well_known::Rfc3339;
 
 pub use self::history::History;
 use crate::tools::sources::Vault;
-use crate::{Project, Selection};
+use project::{Project, Selection};
 
 const VERSION: u32 = 1;
 const CURRENT: &str = "events.jsonl";

@@ -15,12 +15,12 @@ use records::{Code, Refusal};
 use session_shim::{Connection, SHIM_NAME};
 use store::{AppDirs, StoredPath};
 
-use super::registry::Record;
 use super::server::{Server, pipe};
-use crate::ApprovedProject;
 use crate::assembly::Guarding;
 use crate::network::{Trust, Wiring};
 use crate::sandbox::Toolchains;
+use mcp_manage::Record;
+use project::ApprovedProject;
 
 #[derive(Debug)]
 pub(crate) struct Servers {
@@ -38,11 +38,11 @@ impl Servers {
         common: &Policy,
         (toolchains, trust): (&Toolchains<'_>, &Trust),
     ) -> Result<Self, Refusal> {
-        let (caller, root, mut declared) = (&project.caller, &project.bases.root, BTreeMap::new());
-        for (name, server) in &project.config.mcp {
+        let (caller, root, mut declared) = (project.host(), &project.bases().root, BTreeMap::new());
+        for (name, server) in &project.config().mcp {
             let record = Record::load(&caller.app_dirs, name.as_str())?
                 .filter(|_| server.origin.layer() == Layer::Global);
-            let id = super::identify(name.as_str(), record.as_ref(), root);
+            let id = mcp_manage::identify(name.as_str(), record.as_ref(), root);
             let decided = Server::decide(
                 project,
                 (common, toolchains, trust),
@@ -56,7 +56,7 @@ impl Servers {
             declared,
             root: root.clone(),
             places: caller.app_dirs.clone(),
-            pins: super::pins_directory(&caller.app_dirs),
+            pins: mcp_manage::pins_directory(&caller.app_dirs),
             shim: caller.binary(SHIM_NAME),
         })
     }
@@ -72,7 +72,7 @@ impl Servers {
     /// A server that the user has wrapped gets no second first use inside a session.
     fn inherit_pins(&self, own: &ServerId) -> Result<(), Refusal> {
         let Some(record) = Record::load(&self.places, &own.name)? else { return Ok(()) };
-        let wrapped = super::identify(&own.name, Some(&record), &self.root);
+        let wrapped = mcp_manage::identify(&own.name, Some(&record), &self.root);
         let Some((_, known)) = PinFile::of(&self.pins, &wrapped).read()? else { return Ok(()) };
         PinFile::of(&self.pins, own).update(own, |pins| *pins = known).map(drop)
     }

@@ -11,12 +11,13 @@ use records::{Code, Refusal};
 use secrets::Value;
 use session_shim::Interrupts;
 
+use super::ServerRequest;
 use super::run::{own_streams, scratch};
 use super::server::pipe;
-use super::{ServerRequest, Subject};
-use crate::ApprovedProject;
 use crate::network::Trust;
 use crate::tools::sources::{self, Vault};
+use mcp_manage::Subject;
+use project::ApprovedProject;
 use records::names_a_secret;
 
 pub(super) fn relay(
@@ -25,12 +26,12 @@ pub(super) fn relay(
     id: ServerId,
     reporter: &Reporter,
 ) -> Result<u8, Refusal> {
-    let variables = project.config.mcp.values().flat_map(|server| server.value.env.values());
+    let variables = project.config().mcp.values().flat_map(|server| server.value.env.values());
     let used: Vec<_> = variables
         .filter_map(|it| if let EnvValue::Secret(it) = it { Some(it.id.clone()) } else { None })
         .collect();
-    project.config.secrets.retain(|id, _| used.contains(id));
-    let vault = sources::open(&project, scratch(&project.caller)?.directory())?;
+    project.retain_secrets(|id| used.contains(id));
+    let vault = sources::open(&project, scratch(project.host())?.directory())?;
     let (remote, sensitive) = connect(&project, request, Some(&vault))?;
 
     let interrupts = Interrupts::watch()?;
@@ -38,7 +39,7 @@ pub(super) fn relay(
     remote.serve(Ends { from: input, to: output }, reporter.clone())?;
     let mask = super::mask_for(Some(&vault).filter(|_| !used.is_empty()), &sensitive);
     let settings = super::settings(
-        &super::pins_directory(&project.caller.app_dirs),
+        &mcp_manage::pins_directory(&project.host().app_dirs),
         id,
         mask,
         reporter.clone(),
@@ -58,11 +59,11 @@ pub(super) fn connect(
     let Subject::Url { url, headers } = &request.subject else {
         return Err(super::run::nothing_to_run(request.name.as_str()));
     };
-    let declared = project.config.mcp.get(&request.name);
+    let declared = project.config().mcp.get(&request.name);
     let variable = |name: &VarName| match (declared.and_then(|it| it.value.env.get(name)), vault) {
         (Some(EnvValue::Text(text)), _) => Ok(text.into()),
         (Some(EnvValue::Secret(secret)), Some(vault)) => sources::expose(vault, secret),
-        _ => project.caller.env.get(name.as_str()).map(Into::into).ok_or_else(|| {
+        _ => project.host().env.get(name.as_str()).map(Into::into).ok_or_else(|| {
             Refusal::new(
                 Code::ConfigInvalid,
                 format!("a header needs {name}, which is not set"),
@@ -92,6 +93,6 @@ pub(super) fn connect(
         filled.push((name.trim().to_owned(), value));
     }
     let egress =
-        declared.map_or_else(|| project.config.egress(), |it| project.config.server_egress(it));
+        declared.map_or_else(|| project.config().egress(), |it| project.config().server_egress(it));
     Ok((Remote::new(url, &filled, egress, Trust::way_out(project)?)?, sensitive))
 }

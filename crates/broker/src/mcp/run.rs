@@ -1,11 +1,10 @@
 //! What `airlock mcp run` does: check the hash, then relay one server on this process's streams.
 
-use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use config_layers::{EnvValue, McpServer, Name};
+use config_layers::Name;
 use host_context::HostContext;
 use mcp_guard::{Ends, Reporter};
 use pins_tofu::{PinFile, ServerId};
@@ -13,13 +12,15 @@ use records::{Code, Refusal};
 use session_shim::{Client, EXEC_FLAG, Interrupts, SHIM_NAME, ServerLine, Shim};
 use store::{Claim, PrivateDir};
 
-use super::registry::Record;
+use super::remote;
 use super::server::Server;
-use super::{hash, remote};
 use crate::assembly::{Assembly, Guarding};
 use crate::network::{Announce, Wiring};
 use crate::tools::sources;
-use crate::{ApprovedProject, Project, Selection, service, unsupported};
+use crate::{service, unsupported};
+use mcp_manage::Record;
+use mcp_manage::Subject;
+use project::{ApprovedProject, Project, Selection};
 
 /// What the client asked `mcp run` for.
 #[derive(Debug)]
@@ -32,22 +33,6 @@ pub struct ServerRequest {
     pub hash: Option<String>,
     /// What it is.
     pub subject: Subject,
-}
-
-/// What a server is.
-#[derive(Debug, Clone)]
-pub enum Subject {
-    /// A program and its arguments.
-    Command(Vec<OsString>),
-    /// A remote server.
-    Url {
-        /// Where it is.
-        url: String,
-        /// Each as `Name: value`, in which `{NAME}` stands for a variable.
-        headers: Vec<String>,
-    },
-    /// Whatever its `command` says.
-    Declared,
 }
 
 /// Relays the server until it or its client has gone, and returns the status to exit with.
@@ -76,53 +61,21 @@ pub fn run_server(
         _ => &request.selection,
     };
     let project = Project::read(caller, selection)?;
-    let id = super::identify(request.name.as_str(), record.as_ref(), &project.bases().root);
+    let id = mcp_manage::identify(request.name.as_str(), record.as_ref(), &project.bases().root);
     let project = project.approved_for_server(&request.name)?;
-    check_hash(&project, request, record.as_ref())?;
-    unsupported::refuse(&project.config)?;
-    PinFile::of(&super::pins_directory(&project.caller.app_dirs), &id).read()?;
+    mcp_manage::check_hash(
+        &project,
+        &request.name,
+        &request.subject,
+        request.hash.as_deref(),
+        record.as_ref(),
+    )?;
+    unsupported::refuse(project.config())?;
+    PinFile::of(&mcp_manage::pins_directory(&project.host().app_dirs), &id).read()?;
     match shim {
         Some(shim) => confined(project, request, (id, shim), reporter),
         None => remote::relay(project, request, id, reporter),
     }
-}
-
-fn check_hash(
-    project: &ApprovedProject,
-    request: &ServerRequest,
-    record: Option<&Record>,
-) -> Result<(), Refusal> {
-    let (name, nothing) = (&request.name, McpServer::default());
-    let policy = project.config.mcp.get(name).map_or(&nothing, |declared| &declared.value);
-    let hash_of = |subject: &Subject| hash::of(name.as_str(), subject, policy);
-    let (actual, was_wrapped) =
-        (hash_of(&request.subject), record.is_some_and(|it| !it.entries.is_empty()));
-    let is_of_template = |given: &String| match (&request.subject, record) {
-        (Subject::Command(words), Some(record)) => {
-            record.templates_of(words).any(|it| hash_of(&Subject::Command(it)) == *given)
-        }
-        _ => false,
-    };
-    let cause = match &request.hash {
-        Some(given) if *given == actual || is_of_template(given) => return Ok(()),
-        Some(_) => format!("the command or the policy of {name} has changed since you approved it"),
-        None if was_wrapped => {
-            format!("{name} was wrapped with a hash of its command and policy, and now has none")
-        }
-        None if policy.env.values().any(|value| matches!(value, EnvValue::Secret(_))) => {
-            format!("{name} is given a secret, so it needs a hash of its command and policy")
-        }
-        None => return Ok(()),
-    };
-    let remedy = match was_wrapped {
-        true => "To review it and approve it again, run `airlock mcp enable`.".into(),
-        false => {
-            format!("To approve this, add `--profile-hash {actual}`, or run `airlock mcp enable`.")
-        }
-    };
-    let grants =
-        hash::describe(policy, &project.bases).into_iter().map(|line| format!("It {line}"));
-    Err(Refusal::new(Code::ConfineHashMismatch, cause, remedy).with_detail(grants))
 }
 
 fn confined(
@@ -133,21 +86,26 @@ fn confined(
 ) -> Result<u8, Refusal> {
     // Dropped last, so that a signal takes effect once everything has been cleared away.
     let interrupts;
-    let has_extra_ca = !project.config.network.extra_ca.is_empty();
-    let early = has_extra_ca.then(|| scratch(&project.caller)).transpose()?;
+    let has_extra_ca = !project.config().network.extra_ca.is_empty();
+    let early = has_extra_ca.then(|| scratch(project.host())).transpose()?;
     let Assembly { common, hidden, toolchains, trust } =
         Assembly::decide(&project, early.as_ref().map(Claim::directory))?;
     let command =
         if let Subject::Command(words) = &request.subject { Some(&words[..]) } else { None };
     let surroundings = (&common, &toolchains, &trust);
-    let server =
-        Server::decide(&project, surroundings, id, project.config.mcp.get(&request.name), command)?;
+    let server = Server::decide(
+        &project,
+        surroundings,
+        id,
+        project.config().mcp.get(&request.name),
+        command,
+    )?;
     drop(toolchains);
     let guarding = Guarding::for_each_sandbox(&project, &hidden, &**reporter)?;
-    project.config.secrets.retain(|id, _| server.secrets().any(|used| used.id == *id));
+    project.retain_secrets(|id| server.secrets().any(|used| used.id == *id));
 
     let scratch = match early {
-        None if !project.config.secrets.is_empty() => Some(scratch(&project.caller)?),
+        None if !project.config().secrets.is_empty() => Some(scratch(project.host())?),
         early => early,
     };
     let vault = match &scratch {

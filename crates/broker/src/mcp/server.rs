@@ -19,11 +19,12 @@ use session_shim::{Launch, Shim, Stream};
 use store::{PrivateDir, real_path};
 
 use crate::assembly::{Guarding, Workload};
+use crate::guard;
 use crate::network::{self, Door, Trust, Wiring};
-use crate::project::programs::code_in;
 use crate::sandbox::{Grants, Toolchains, environment, etc};
 use crate::tools::sources;
-use crate::{ApprovedProject, guard};
+use project::ApprovedProject;
+use project::code_in;
 
 const COPIES: &str = "/.airlock/programs";
 /// How long a server has to exit by itself, and then after SIGTERM.
@@ -52,7 +53,8 @@ impl Server {
         declared: Option<&Sourced<McpServer>>,
         command: Option<&[OsString]>,
     ) -> Result<Self, Refusal> {
-        let ApprovedProject { caller, config, .. } = project;
+        let caller = project.host();
+        let config = project.config();
         let (mut grants, mut toolchains) =
             (Grants::new(project, common.clone()), toolchains.clone());
         if let Some(Sourced { value: server, origin }) = declared {
@@ -81,7 +83,7 @@ impl Server {
                 (None, None) => return Err(super::run::nothing_to_run(&id.name)),
             };
         if is_trusted_with_secrets || command.is_none() {
-            environment::drop_writable_paths(&mut env, &project.writable);
+            environment::drop_writable_paths(&mut env, project.writable());
             env.set("PATH", project.programs().search_path());
         } else if env.get("PATH").is_none() {
             env.set("PATH", caller.env.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
@@ -104,7 +106,7 @@ impl Server {
         trust.add_to(&mut policy, &mut env, false);
         env.set("PWD", &directory);
         env.set("AIRLOCK_SANDBOX", "1");
-        let pins = super::pins_directory(&caller.app_dirs);
+        let pins = mcp_manage::pins_directory(&caller.app_dirs);
         Ok(Self { id, pins, policy, egress, words, env, directory, secrets, inherited })
     }
 
@@ -197,12 +199,12 @@ fn add_variables(
     let (mut secrets, mut inherited) = Variables::default();
     let Some(Sourced { value: server, origin }) = declared else { return Ok((secrets, inherited)) };
     for name in server.passthrough_env.iter().map(VarName::as_str) {
-        if sources::is_source(&project.config, name) {
+        if project.is_secret_source(name) {
             let cause = format!("{name} is the source of a secret, so it cannot pass through");
             let remedy = "To give the server the secret, use `env.NAME = { secret = \"LABEL\" }`.";
             return Err(origin.refuse(Code::ConfigInvalid, cause, remedy));
         }
-        let Some(value) = project.caller.env.get(name) else { continue };
+        let Some(value) = project.host().env.get(name) else { continue };
         env.set(name, value);
         let secret = match records::names_a_secret(name) {
             true => Some(value.as_bytes()),
@@ -232,13 +234,13 @@ fn add_program_files(
     words: &[OsString],
     is_trusted_with_secrets: bool,
 ) -> Result<(), Refusal> {
-    let caller = &project.caller;
+    let caller = project.host();
     let by_name = words.first().and_then(|name| find_on_path(name, &caller.search_path()));
     for path in by_name.into_iter().chain(code_in(words).map(|word| caller.directory.join(word))) {
         let place = confine::resolve(&path).ok();
         if let Some(holder) = place
             .as_ref()
-            .and_then(|it| project.writable.influence(it))
+            .and_then(|it| project.writable().influence(it))
             .filter(|_| is_trusted_with_secrets)
         {
             let cause = format!(

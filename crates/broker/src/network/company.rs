@@ -3,16 +3,16 @@
 use proxy_core::CompanyProxy;
 use records::{Code, Refusal};
 
-use crate::ApprovedProject;
+use project::ApprovedProject;
 
 /// For plain HTTP, then for the rest: the config's, or else those of the launcher's variables.
 pub(super) fn company_proxies(
     project: &ApprovedProject,
 ) -> Result<[Option<CompanyProxy>; 2], Refusal> {
     let first =
-        |names: &[&str]| names.iter().find_map(|name| project.caller.env.non_empty(name)?.to_str());
+        |names: &[&str]| names.iter().find_map(|name| project.host().env.non_empty(name)?.to_str());
     let bypass = first(&["no_proxy", "NO_PROXY"]).unwrap_or_default();
-    let configured = project.config.network.upstream_proxy.as_ref().map(|url| url.value.as_str());
+    let configured = project.config().network.upstream_proxy.as_ref().map(|url| url.value.as_str());
     let proxy = |names: [&str; 2]| {
         let url =
             configured.or(first(&names)).or_else(|| match first(&["all_proxy", "ALL_PROXY"])? {

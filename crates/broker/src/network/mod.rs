@@ -22,9 +22,9 @@ pub(crate) use self::masking::Masking;
 use self::reactor::Reactor;
 pub(crate) use self::reactor::add_addresses;
 pub(crate) use self::trust::Trust;
-use crate::ApprovedProject;
 use crate::log::Log;
 use crate::tools::sources::Vault;
+use project::ApprovedProject;
 
 /// How many hosts the user is told of as it happens.
 const MAX_ANNOUNCED: usize = 32;
@@ -65,8 +65,8 @@ impl Wiring {
         let (authority, outside) = trust.put_to_use(project)?;
         Ok(Arc::new(Self {
             log: Log::new(
-                &project.caller.app_dirs,
-                &project.bases.root,
+                &project.host().app_dirs,
+                &project.bases().root,
                 session,
                 Some(vault.clone()),
             )?,
@@ -74,7 +74,7 @@ impl Wiring {
             reactor: Reactor::start()?,
             authority,
             outside: Arc::new(outside),
-            denied: project.config.egress().deny,
+            denied: project.config().egress().deny,
             allowed: Mutex::default(),
             announce,
             announced: Mutex::default(),
@@ -121,7 +121,7 @@ impl Wiring {
         pattern: &HostPattern,
         agent: Option<&Proxy>,
     ) -> Result<(), Refusal> {
-        crate::allow::refuse_if_denied(pattern, &self.denied)?;
+        project::refuse_if_denied(pattern, &self.denied)?;
         self.allowed.lock().unwrap_or_else(PoisonError::into_inner).push(pattern.clone());
         self.log.record(Event::Allow { host: pattern.to_string() });
         self.reactor.within(|| agent.into_iter().for_each(|proxy| proxy.allow(pattern)));

@@ -15,7 +15,7 @@ use store::{Links, PrivateDir, ReadOnce, real_path};
 
 use super::bundles::{from_pem, java_store, pem};
 use super::company::company_proxies;
-use crate::ApprovedProject;
+use project::ApprovedProject;
 
 type Certificates = Vec<CertificateDer<'static>>;
 
@@ -88,14 +88,14 @@ impl Trust {
         let (company, extra) = (company_proxies(project)?, extra_roots(project)?);
         let mut trust =
             Self { company, extra, covers: Vec::new(), blanks: Vec::new(), issued: None };
-        let has_routes = project.config.all_routes().next().is_some();
+        let has_routes = project.config().all_routes().next().is_some();
         let needs_roots = has_routes
             || !trust.extra.is_empty()
             || trust.company.iter().flatten().any(CompanyProxy::is_secure);
         if !needs_roots {
             return Ok(Self { issued: Some(Issued::default()), ..trust });
         }
-        match (runtime, project.config.chosen_backend()) {
+        match (runtime, project.config().chosen_backend()) {
             (Some(runtime), backend) if backend.has_mounts() => trust.cover(project, runtime)?,
             (Some(runtime), Backend::Landlock) => {
                 trust.covers = vec![(BUNDLE.into(), trust.blank(runtime, Blank::Bundle)?)];
@@ -165,7 +165,7 @@ impl Trust {
 
 impl Issued {
     fn new(project: &ApprovedProject, extra: &Certificates) -> Result<Self, Refusal> {
-        let hosts: Vec<_> = project.config.all_routes().map(|route| &route.host).collect();
+        let hosts: Vec<_> = project.config().all_routes().map(|route| &route.host).collect();
         let authority =
             (!hosts.is_empty()).then(|| Authority::new(hosts).map(Arc::new)).transpose();
         let authority = authority.map_err(Refusal::io("create the session's CA"))?;
@@ -194,9 +194,9 @@ fn roots(project: &ApprovedProject, extra: &Certificates) -> Certificates {
 
 fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Refusal> {
     let mut roots = Vec::new();
-    for file in &project.config.network.extra_ca {
-        let place = project.writable.resolve_safely(&file.value)?;
-        if project.writable.influence(&place).is_some() {
+    for file in &project.config().network.extra_ca {
+        let place = project.writable().resolve_safely(&file.value)?;
+        if project.writable().influence(&place).is_some() {
             let cause = "a sandbox can write this file, and so could choose whom Airlock trusts";
             return Err(file.origin.refuse(
                 Code::AnchorUnsafe,
@@ -219,8 +219,8 @@ fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Refusal> {
 
 /// The file that a variable names, unless a sandbox could have written it.
 fn by_variable(project: &ApprovedProject, name: &str) -> Option<Certificates> {
-    let place = confine::resolve(project.caller.env.non_empty(name)?.as_ref()).ok()?;
-    project.writable.influence(&place).is_none().then(|| read(&place.real))?
+    let place = confine::resolve(project.host().env.non_empty(name)?.as_ref()).ok()?;
+    project.writable().influence(&place).is_none().then(|| read(&place.real))?
 }
 
 /// The certificates in a file, if it has any. A damaged one is `None`.
@@ -235,10 +235,10 @@ fn read(real: &Path) -> Option<Certificates> {
 }
 
 fn java_stores(project: &ApprovedProject) -> impl Iterator<Item = PathBuf> {
-    let java = find_on_path("java".as_ref(), &project.caller.search_path());
+    let java = find_on_path("java".as_ref(), &project.host().search_path());
     let java = java.and_then(|java| Some(real_path(&java).parent()?.parent()?.to_owned()));
     let homes =
-        project.caller.env.non_empty("JAVA_HOME").map(PathBuf::from).into_iter().chain(java);
+        project.host().env.non_empty("JAVA_HOME").map(PathBuf::from).into_iter().chain(java);
     homes
         .map(|home| home.join("lib/security/cacerts"))
         .chain(SYSTEM_JAVA_STORES.iter().map(PathBuf::from))
@@ -248,5 +248,5 @@ fn java_stores(project: &ApprovedProject) -> impl Iterator<Item = PathBuf> {
 fn existing(project: &ApprovedProject, paths: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
     let places =
         paths.filter(|path| path.is_file()).filter_map(|path| confine::resolve(&path).ok());
-    places.filter(|place| project.writable.may_offer(place)).map(|place| place.real).collect()
+    places.filter(|place| project.writable().may_offer(place)).map(|place| place.real).collect()
 }

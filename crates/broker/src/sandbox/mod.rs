@@ -14,23 +14,23 @@ use records::{Code, Refusal};
 use store::{AppDirs, PrivateDir, ProjectState, real_path};
 
 pub(crate) use self::reach::record_reach;
-use crate::ApprovedProject;
-use crate::project::is_session_tmp;
 use crate::snapshots::show_granted;
 pub(crate) use host_context::Toolchains;
+use project::ApprovedProject;
+use project::is_session_tmp;
 
 /// Where the sandbox's home goes when a grant shows the real one.
 const MOVED_HOME: &str = "/.airlock/home";
 
 /// What holds in every sandbox of a session, and the user's own files that are hidden from them all.
 pub(crate) fn common(project: &ApprovedProject) -> Result<(Policy, Vec<PathBuf>), Refusal> {
-    let (config, mut policy) = (&project.config, Policy::new());
+    let (config, mut policy) = (project.config(), Policy::new());
     policy.read_system().backend(config.chosen_backend());
     let originals: Vec<_> = config.snapshots.values().map(|it| it.value.path.clone()).collect();
-    let patterns::Expanded { mut hidden, protected } = patterns::expand(config, &project.bases)?;
+    let patterns::Expanded { mut hidden, protected } = patterns::expand(config, project.bases())?;
     hidden.extend(secret_files(config));
     for path in
-        project.caller.app_dirs.private().chain(hidden.iter().chain(&originals).map(|it| &**it))
+        project.host().app_dirs.private().chain(hidden.iter().chain(&originals).map(|it| &**it))
     {
         policy.hide(path);
     }
@@ -65,7 +65,7 @@ impl<'a> Grants<'a> {
 
     /// The root, and its repository if that lies elsewhere.
     pub(crate) fn project(&mut self, writable: bool) {
-        let root = &self.project.bases.root;
+        let root = &self.project.bases().root;
         for path in [root.clone()].into_iter().chain(git_repo::repository_outside(root)) {
             _ = if writable { self.policy.write(&path) } else { self.policy.read(&path) };
             self.granted.push(path);
@@ -94,7 +94,7 @@ impl<'a> Grants<'a> {
 
     /// The path of the sandbox's own home directory: the user's, if that is free.
     pub(crate) fn home(&self) -> PathBuf {
-        let home = &self.project.bases.home;
+        let home = &self.project.bases().home;
         let taken = self.covers(home)
             || ["/", "/tmp", "/var/tmp"].map(PathBuf::from).contains(&real_path(home));
         if taken { MOVED_HOME.into() } else { home.clone() }
@@ -125,7 +125,7 @@ impl<'a> Grants<'a> {
         if is_session_tmp(path) {
             return Ok(false);
         }
-        let place = self.project.writable.resolve_safely(path)?;
+        let place = self.project.writable().resolve_safely(path)?;
         if place.found == Found::Missing {
             let cause = format!("{path:?} is granted, and does not exist");
             return Err(origin.refuse(
@@ -141,10 +141,10 @@ impl<'a> Grants<'a> {
 
 /// Keeps out of sight the credentials in the repositories that a read grant shows.
 fn cover_git_credentials(project: &ApprovedProject, grant: &Path, policy: &mut Policy) {
-    let config = &project.config;
+    let config = project.config();
     // The guard covers what can be written, and a snapshot is shown in place of its original.
     let has_other_rule = |path: &Path| {
-        project.writable.places().any(|place| path.starts_with(place))
+        project.writable().places().any(|place| path.starts_with(place))
             || config.snapshots.values().any(|it| path.starts_with(real_path(&it.value.path)))
             || config.agent.hide.iter().any(|rule| rule.value.covers(path))
     };

@@ -11,7 +11,7 @@ use store::real_path;
 
 use self::case::Listings;
 use self::walk::{Depth, Effect, Match, Rule, Walk};
-use crate::project::is_session_tmp;
+use project::is_session_tmp;
 
 /// The paths that a config's patterns name.
 #[derive(Debug, Default)]

@@ -17,9 +17,9 @@ use self::control::{Kind, SecretStatus, Status};
 use crate::assembly::Guarding;
 use crate::mcp::Servers;
 use crate::network::Wiring;
-use crate::project::Fingerprint;
 use crate::session::Running;
 use crate::tools::Tools;
+use project::Fingerprint;
 
 pub(crate) const AGENT_SOCKET: &str = "agent.sock";
 pub(crate) const CONTROL_SOCKET: &str = "control.sock";

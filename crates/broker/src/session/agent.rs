@@ -11,14 +11,14 @@ use records::{Code, Environment, Refusal};
 use session_shim::{Launch, SHIM_NAME};
 use store::real_path;
 
-use super::home::{GitIgnore, GitPlace, PrivateHome};
-use crate::ApprovedProject;
 use crate::network::{self, Trust};
 use crate::sandbox::{Grants, Toolchains, environment, etc};
 use crate::service::{AGENT_SOCKET, GUIDE, Seat};
 use crate::ssh::Ssh;
 use crate::tools::Tools;
-use crate::tools::sources::{self, Vault, is_source};
+use crate::tools::sources::{self, Vault};
+use agent_home::{GitIgnore, GitPlace, PrivateHome};
+use project::ApprovedProject;
 
 pub(super) const GUIDE_PATH: &str = "/.airlock/guide.md";
 const SOCKET_PATH: &str = "/.airlock/agent.sock";
@@ -45,7 +45,9 @@ impl Agent {
         profile: Profile,
         (program, args): (OsString, Vec<OsString>),
     ) -> Result<Self, Refusal> {
-        let ApprovedProject { caller, bases, config, .. } = project;
+        let caller = project.host();
+        let bases = project.bases();
+        let config = project.config();
         let mut grants = Grants::new(project, common);
         grants.project(true);
         for grant in &config.agent.read {
@@ -132,8 +134,8 @@ impl Agent {
         policy
             .socket(SOCKET_PATH, seat.directory().path().join(AGENT_SOCKET))
             .file(GUIDE_PATH, GUIDE);
-        policy.alias(bin.join("airlock"), &project.caller.program);
-        policy.alias(bin.join(SHIM_NAME), project.caller.binary(SHIM_NAME));
+        policy.alias(bin.join("airlock"), &project.host().program);
+        policy.alias(bin.join(SHIM_NAME), project.host().binary(SHIM_NAME));
         for tool in tools.listed() {
             policy.link(bin.join(&tool.name), SHIM_NAME);
         }
@@ -151,13 +153,37 @@ impl Agent {
         }
     }
 
+    /// Gives the agent and the tools their temporary directories.
+    pub(super) fn add_temporary_dirs(
+        &mut self,
+        project: &ApprovedProject,
+        tools: &mut Tools,
+    ) -> Result<stray_work::StrayWork, Refusal> {
+        let mut variables = project.config().agent.env.values();
+        let has_secret = variables.any(|variable| matches!(variable.value, EnvValue::Secret(_)));
+        let sandbox = stray_work::AgentSandbox {
+            home: &self.home,
+            home_inside: Path::new(self.launch.env.get("HOME").unwrap_or_default()),
+            shown_paths: self.places().collect(),
+            backend: self.launch.policy.chosen_backend(),
+            may_hold_secrets: has_secret || tools.can_write_a_secret_to_tmp(),
+        };
+        let stray = stray_work::StrayWork::prepare(project, &sandbox)?;
+        let directories = stray.create_temporary_dirs()?;
+        tools.share_tmp(&directories.create_tmp()?, &mut self.launch.policy)?;
+        if self.needs_var_tmp {
+            self.launch.policy.substitute("/var/tmp", directories.create_var_tmp()?.path());
+        }
+        Ok(stray)
+    }
+
     /// Hands over the secrets that `[agent.env]` gives to the agent itself.
     pub(super) fn receive_secrets(
         &mut self,
         project: &ApprovedProject,
         vault: &Vault,
     ) -> Result<(), Refusal> {
-        for (name, value) in &project.config.agent.env {
+        for (name, value) in &project.config().agent.env {
             if let EnvValue::Secret(secret) = &value.value {
                 self.launch.env.set(name.as_str(), sources::expose(vault, secret)?);
                 self.launch.holds_secrets = true;
@@ -173,18 +199,18 @@ fn add_variables(
     project: &ApprovedProject,
     home: &Path,
 ) -> Result<(), Refusal> {
-    let (host, config) = (&project.caller.env, &project.config);
+    let (host, config) = (&project.host().env, project.config());
     env.set("PATH", host.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
     environment::redirect_installs(env, home);
     for name in &config.agent.passthrough_env {
         let (name, origin) = (name.value.as_str(), &name.origin);
         match host.get(name) {
-            _ if is_source(config, name) && origin.layer() != Layer::Profile => {
+            _ if project.is_secret_source(name) && origin.layer() != Layer::Profile => {
                 let cause = format!("{name} is the source of a secret, so it cannot pass through");
                 let remedy = "To give the agent the secret, use `[agent.env] NAME = { secret = \"LABEL\" }`.";
                 return Err(origin.refuse(Code::ConfigInvalid, cause, remedy));
             }
-            Some(value) if !is_source(config, name) => env.set(name, value),
+            Some(value) if !project.is_secret_source(name) => env.set(name, value),
             _ => {}
         }
     }

@@ -1,16 +1,14 @@
 //! One run of a command: its sandbox, its proxy, its tools and its private home.
 
 mod agent;
-mod home;
 mod ports;
 mod remote_access;
-mod stray;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use config_layers::{Flags, Profile};
+use config_layers::Flags;
 use confine::{Facts, Plan};
 use git_guard::{GuardPlan, Report};
 use host_context::HostContext;
@@ -20,19 +18,19 @@ use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, TerminalFilter
 
 use self::agent::Agent;
 use self::remote_access::RemoteAccess;
-use self::stray::StrayWork;
 use crate::assembly::{Assembly, Guarding, SessionGuard, SessionSandboxes, env_file_rules};
 use crate::guard::{self, AskAbout};
 use crate::log::Log;
 use crate::mcp::Servers;
 use crate::network::{Announce, Door, Trust, Wiring};
-use crate::project::Fingerprint;
 use crate::service::control::Kind;
 use crate::service::{self, Offer, Seat};
 use crate::snapshots::{Configured, ShowProgress};
 use crate::tools::{Tools, sources};
 use crate::why::Explainer;
-use crate::{ApprovedProject, Project, Selection};
+use project::Fingerprint;
+use project::{ApprovedProject, Project, Selection};
+use stray_work::StrayWork;
 
 type Prepare<'a> = &'a dyn Fn(&ApprovedProject) -> Result<(), Refusal>;
 
@@ -118,7 +116,7 @@ impl Session {
     /// variables without their values.
     pub fn dry_run(caller: HostContext, request: Request) -> Result<String, Refusal> {
         let session = Self::sketch(caller, request)?;
-        let (launch, egress) = (&session.agent.launch, session.project.config.egress());
+        let (launch, egress) = (&session.agent.launch, session.project.config().egress());
         let plan =
             Facts::gather(&launch.policy).and_then(|facts| Plan::new(&launch.policy, &facts));
         let words: Vec<_> = [&launch.program].into_iter().chain(&launch.args).collect();
@@ -128,7 +126,7 @@ impl Session {
         lines.extend(egress.allow.iter().map(|host| format!("allow      {host}")));
         lines.extend(egress.deny.iter().map(|host| format!("deny       {host}")));
         lines.extend(egress.hosts.iter().map(|(host, to)| format!("map        {host} to {to}")));
-        let network = &session.project.config.network;
+        let network = &session.project.config().network;
         lines.extend(network.routes.iter().map(|route| format!("route      {}", route.value.host)));
         lines.extend(network.host_ports.iter().map(|port| format!("host port  {}", port.value)));
         lines.extend(network.publish.iter().map(|port| format!("publish    {}", port.value)));
@@ -171,9 +169,8 @@ impl Session {
         // The plan names files of the seat and of /tmp, so those stay until it has been asked.
         let Self { project, agent, seat: _seat, stray: _stray, snapshots: _snapshots, .. } =
             Self::sketch(caller, request)?;
-        let egress = project.config.egress();
-        Explainer { config: project.config, bases: project.bases, policy: agent.launch.policy }
-            .answer(question, &egress)
+        let egress = project.config().egress();
+        Explainer { project, policy: agent.launch.policy }.answer(question, &egress)
     }
 
     /// A session that is only to be described.
@@ -237,7 +234,7 @@ impl Session {
 
         [warnings, vault.warnings(), home.arrive()?].concat().iter().for_each(|text| warn(text));
 
-        let is_filtered = project.config.agent.terminal.is_filtered();
+        let is_filtered = project.config().agent.terminal.is_filtered();
         let filter = if is_filtered { TerminalFilter::On } else { TerminalFilter::Off };
         let (console, streams) = Console::open(filter)?;
         let (policy, callback_ports) = (launch.policy.clone(), home.callback_ports(&launch.args));
@@ -251,7 +248,9 @@ impl Session {
         }
         ssh.map(|ssh| ssh.serve(wiring.clone())).transpose()?;
         let mut sandbox = sandbox.wait()?;
-        let ApprovedProject { config, bases, fingerprint, .. } = project;
+        let config = project.config();
+        let bases = project.bases().clone();
+        let fingerprint = project.fingerprint().clone();
         let routes: Vec<_> =
             config.network.routes.iter().map(|route| route.value.clone()).collect();
         let mut proxy = wiring.proxy(config.egress(), &routes, (door, sandbox.control()))?;
@@ -266,7 +265,7 @@ impl Session {
             .map(|setting| setting.value)
             .filter(|time| !time.is_zero());
         let root = bases.root.clone();
-        let running = Arc::new(Running { proxy, explainer: Explainer { config, bases, policy } });
+        let running = Arc::new(Running { proxy, explainer: Explainer { project, policy } });
         let (agent, guide) = (Some(running.clone()), agent::GUIDE_PATH.into());
         let has_helpers = tools.listed().next().is_some() || servers.names().next().is_some();
         let network = remote_access.connect(&wiring, &running.proxy, &routes, has_helpers);
@@ -326,22 +325,22 @@ impl Session {
         request: Request,
         prepare: Option<Prepare<'_>>,
     ) -> Result<Self, Refusal> {
-        let mut project = Project::read(caller, &request.selection)?.approved()?;
         let name = Path::new(&request.program).file_name().unwrap_or_default().to_string_lossy();
-        let profile = match &request.profile {
-            Some(chosen) => Profile::chosen(chosen)?,
-            None => Profile::find(&name)?,
+        let options = project::RunOptions {
+            flags: &request.flags,
+            profile: request.profile.as_deref(),
+            program_name: &name,
         };
-        let profile = profile.unwrap_or_default();
-        let warnings = project.add(&request.flags, &profile)?;
-        let about_ports = ports::check(&project.config, &profile.callback_ports)?;
+        let project::RunProject { project, profile, warnings } =
+            Project::read(caller, &request.selection)?.approved_for_run(options)?;
+        let about_ports = ports::check(project.config(), &profile.callback_ports)?;
 
         if let Some(prepare) = prepare {
             prepare(&project)?;
         }
 
         let id = format!("run-{}", store::random_name()?);
-        let seat = Seat::take(&project.caller.app_dirs, &id)?.ok_or(rustix::io::Errno::EXIST);
+        let seat = Seat::take(&project.host().app_dirs, &id)?.ok_or(rustix::io::Errno::EXIST);
         let seat = seat.map_err(Refusal::io("create the runtime directory"))?;
         let Assembly { mut common, hidden, toolchains, trust } =
             Assembly::decide(&project, Some(seat.directory()))?;
@@ -360,7 +359,7 @@ impl Session {
         agent.wrap_cargo(&toolchains, &tools);
         let snapshots = Configured::decide(&project, &hidden, &mut agent.launch)?;
         agent.warnings.extend(warnings.into_iter().chain(about_ports).chain(guard.warnings()));
-        let stray = StrayWork::prepare(&project, &mut agent, &mut tools)?;
+        let stray = agent.add_temporary_dirs(&project, &mut tools)?;
         drop(toolchains);
         Ok(Self {
             project,

@@ -11,10 +11,10 @@ use records::{Environment, Host, Refusal};
 use session_shim::{Launch, SHIM_NAME, Sandbox, Stream};
 use store::PrivateDir;
 
-use crate::ApprovedProject;
 use crate::network::{self, Door, Trust, Wiring};
 use crate::sandbox::{environment, etc};
 use crate::ssh::Ssh;
+use project::ApprovedProject;
 
 /// An empty one. The agent's own has settings that could turn git to another server.
 const HOME: &str = "/.airlock/home";
@@ -43,19 +43,19 @@ impl RemoteAccess {
         runtime: &PrivateDir,
     ) -> Self {
         let mut policy = Policy::new();
-        policy.backend(project.config.chosen_backend()).temporary(HOME).temporary("/tmp");
-        let mut env = environment::base(&project.caller.env, Path::new(HOME));
-        environment::drop_writable_paths(&mut env, &project.writable);
+        policy.backend(project.config().chosen_backend()).temporary(HOME).temporary("/tmp");
+        let mut env = environment::base(&project.host().env, Path::new(HOME));
+        environment::drop_writable_paths(&mut env, project.writable());
         for name in environment::CERTIFICATES {
             if let Some(path) = env.get(name) {
                 policy.read_if_possible(path);
             }
         }
-        trust.add_to(&mut policy, &mut env, !project.config.network.routes.is_empty());
+        trust.add_to(&mut policy, &mut env, !project.config().network.routes.is_empty());
         if let Some(ssh) = ssh {
             ssh.add_to(runtime, &mut policy, &mut env);
         }
-        Self { policy, env, shim: project.caller.binary(SHIM_NAME) }
+        Self { policy, env, shim: project.host().binary(SHIM_NAME) }
     }
 
     pub(super) fn connect<'a>(

@@ -11,8 +11,8 @@ use snapshot::Exclusions;
 use store::real_path;
 
 use super::{Frozen, ShowProgress, exclusions, store};
-use crate::ApprovedProject;
-use crate::project::is_session_tmp;
+use project::ApprovedProject;
+use project::is_session_tmp;
 
 /// Where copies go when a grant shows the directory that holds their store, which is hidden.
 const MOVED: &str = "/.airlock/snapshots";
@@ -30,8 +30,8 @@ impl Configured {
         hidden: &[PathBuf],
         Launch { policy, env, .. }: &mut Launch,
     ) -> Result<Self, Refusal> {
-        let (caller, mut copies) = (&project.caller, Vec::new());
-        for (name, declared) in &project.config.snapshots {
+        let (caller, mut copies) = (project.host(), Vec::new());
+        for (name, declared) in &project.config().snapshots {
             let Sourced { value: snapshot, origin } = declared;
             check_variable(env, &snapshot.env, origin)?;
             let source = admit(project, hidden, declared)?;
@@ -43,7 +43,7 @@ impl Configured {
             // The variable that offers a copy may have been set by the project, through direnv.
             let is_beyond_reach = |copy: &Path| {
                 confine::resolve(copy).is_ok_and(|place| {
-                    place.real == copy && project.writable.influence(&place).is_none()
+                    place.real == copy && project.writable().influence(&place).is_none()
                 })
             };
             let frozen = Frozen::decide(caller, source, exclusions, is_beyond_reach)?;
@@ -76,7 +76,7 @@ pub(crate) fn show_granted(
     policy: &mut Policy,
     path: &Path,
 ) -> Result<bool, Refusal> {
-    let store = store(&project.caller);
+    let store = store(project.host());
     let Some(copy) = store.copy_holding(path).filter(|_| !store_is_in_sight(project, path)) else {
         return Ok(false);
     };
@@ -97,8 +97,8 @@ pub(crate) fn show_granted(
 
 /// Adds the rules for what no sandbox may read. They hold for a copy, whatever its source has now.
 fn and_hidden(mut exclusions: Exclusions, project: &ApprovedProject, source: &Path) -> Exclusions {
-    let mut paths: Vec<PathBuf> = crate::sandbox::secret_files(&project.config).collect();
-    for rule in &project.config.agent.hide {
+    let mut paths: Vec<PathBuf> = crate::sandbox::secret_files(project.config()).collect();
+    for rule in &project.config().agent.hide {
         paths.push(rule.value.spelled());
         let pattern = rule.value.resolved(real_path);
         if pattern.may_concern(source) {
@@ -129,7 +129,7 @@ fn show(
     (copy, writable): (&Path, bool),
     name: &str,
 ) -> PathBuf {
-    let store = store(&project.caller);
+    let store = store(project.host());
     let at = match store_is_in_sight(project, copy) {
         true => Path::new(MOVED).join(name).join(copy.file_name().unwrap_or_default()),
         false => copy.to_owned(),
@@ -146,14 +146,14 @@ fn show(
 }
 
 fn store_is_in_sight(project: &ApprovedProject, copy: &Path) -> bool {
-    let store = store(&project.caller);
+    let store = store(project.host());
     grants(project).any(|grant| copy.starts_with(&grant) && store.copy_holding(&grant).is_none())
 }
 
 /// The real path of every place that a sandbox of the session is granted.
 fn grants(project: &ApprovedProject) -> impl Iterator<Item = PathBuf> {
-    let listed = project.config.all_grants().into_iter().filter(|grant| !is_session_tmp(grant));
-    listed.map(|grant| real_path(&grant)).chain(project.writable.places().map(Path::to_owned))
+    let listed = project.config().all_grants().into_iter().filter(|grant| !is_session_tmp(grant));
+    listed.map(|grant| real_path(&grant)).chain(project.writable().places().map(Path::to_owned))
 }
 
 /// The source's real path, if no sandbox sees it or has chosen it.
@@ -162,10 +162,10 @@ fn admit(
     hidden: &[PathBuf],
     Sourced { value: snapshot, origin }: &Sourced<config_layers::Snapshot>,
 ) -> Result<PathBuf, Refusal> {
-    let (path, place) = (&snapshot.path, project.writable.resolve_safely(&snapshot.path)?);
+    let (path, place) = (&snapshot.path, project.writable().resolve_safely(&snapshot.path)?);
     let overlaps =
         |other: &PathBuf| place.real.starts_with(other) || other.starts_with(&place.real);
-    let private = project.caller.app_dirs.private().map(real_path);
+    let private = project.host().app_dirs.private().map(real_path);
     let mut hidden = hidden.iter().map(|path| real_path(path)).chain(private);
     let (cause, remedy) = if place.found != Found::Directory {
         (format!("{path:?} is not a directory that exists"), "Create it, or correct `path`.")

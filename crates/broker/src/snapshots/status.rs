@@ -40,7 +40,7 @@ impl Status {
     /// Nothing, if `source` is in no repository.
     pub(super) fn read(caller: &HostContext, source: &Path) -> Option<Self> {
         let home = store::real_path(&caller.app_dirs.home);
-        let top = crate::project::repositories(source, &home, |path| path.exists()).next()?;
+        let top = project::repositories(source, &home, |path| path.exists()).next()?;
         Some(Self { lines: ask(caller, top, source), source: source.into(), top: top.into() })
     }
 

@@ -1,9 +1,6 @@
 //! Lets the agent use some keys of the user's ssh-agent, for some hosts, through a filtering socket.
 
-mod filter;
 mod host_keys;
-mod known_hosts;
-mod wire;
 
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -17,10 +14,11 @@ use confine::Policy;
 use records::{Code, Environment, Event, Refusal};
 use store::{Links, PrivateDir, ReadOnce};
 
-use self::filter::{Decision, Filter, Rules};
-use self::known_hosts::KnownHost;
-use crate::ApprovedProject;
 use crate::network::Wiring;
+use project::ApprovedProject;
+use ssh_filter::filter::{Decision, Filter, Rules};
+use ssh_filter::known_hosts::KnownHost;
+use ssh_filter::wire;
 
 const SOCKET: &str = "ssh.sock";
 const SOCKET_INSIDE: &str = "/.airlock/ssh.sock";
@@ -43,7 +41,7 @@ pub(crate) struct Ssh {
 
 impl Ssh {
     pub(crate) fn decide(project: &ApprovedProject) -> Result<Option<Self>, Refusal> {
-        let config = &project.config.ssh;
+        let config = &project.config().ssh;
         let sign = config.sign.as_ref().filter(|sign| sign.value);
         if let (Some(sign), true) = (sign, config.keys.is_empty()) {
             return Err(sign.origin.refuse(
@@ -59,18 +57,18 @@ impl Ssh {
             .iter()
             .map(|file| public_key(project, file))
             .collect::<Result<Vec<_>, _>>()?;
-        let hosts: Vec<_> = project.config.ssh_hosts().collect();
+        let hosts: Vec<_> = project.config().ssh_hosts().collect();
         let known = host_keys::find(project, &hosts);
         let unknown =
             hosts.iter().filter(|host| known.iter().all(|known| known.listed_by != **host));
         let agent = config.keys.first().map(|key| {
             let place = project
-                .caller
+                .host()
                 .env
                 .non_empty("SSH_AUTH_SOCK")
                 .and_then(|path| confine::resolve(path.as_ref()).ok());
             place
-                .filter(|place| project.writable.influence(place).is_none())
+                .filter(|place| project.writable().influence(place).is_none())
                 .map(|place| place.real)
                 .ok_or_else(|| {
                     let cause = "SSH_AUTH_SOCK names no ssh-agent outside the project";
@@ -196,8 +194,8 @@ fn public_key(
     project: &ApprovedProject,
     file: &Sourced<PathBuf>,
 ) -> Result<(PathBuf, String, Vec<u8>), Refusal> {
-    let place = project.writable.resolve_safely(&file.value)?;
-    if project.writable.influence(&place).is_some() {
+    let place = project.writable().resolve_safely(&file.value)?;
+    if project.writable().influence(&place).is_some() {
         let cause = "a sandbox can write this file, and so could choose which of your keys it uses";
         return Err(file.origin.refuse(
             Code::AnchorUnsafe,

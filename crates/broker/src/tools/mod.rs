@@ -17,10 +17,10 @@ use session_shim::{Call, Connection, ListedTool, SHIM_NAME, Sandbox};
 
 pub(crate) use self::shared_tmp::SharedTmp;
 use self::tool::Tool;
-use crate::ApprovedProject;
 use crate::assembly::{Guarding, Workload};
 use crate::network::{Door, Masking, Trust, Wiring};
 use crate::sandbox::Toolchains;
+use project::ApprovedProject;
 
 /// The tools of one session.
 #[derive(Debug)]
@@ -35,11 +35,11 @@ impl Tools {
         common: &Policy,
         surroundings: (&Toolchains<'_>, &Trust),
     ) -> Result<Self, Refusal> {
-        let tools = project.config.tools.iter().map(|(name, tool)| {
+        let tools = project.config().tools.iter().map(|(name, tool)| {
             Ok((name.to_string(), Tool::decide(project, common, surroundings, name, tool)?))
         });
         let by_name = tools.collect::<Result<_, Refusal>>()?;
-        Ok(Self { by_name, shim: project.caller.binary(SHIM_NAME) })
+        Ok(Self { by_name, shim: project.host().binary(SHIM_NAME) })
     }
 
     pub(crate) fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {

@@ -12,17 +12,17 @@ use secrets::{Program, Refresh, Source, Spec, Value};
 use session_shim::{EXEC_FLAG, SHIM_NAME};
 use store::PrivateDir;
 
-use crate::ApprovedProject;
-use crate::project::programs::Programs;
+use project::ApprovedProject;
+use project::Programs;
 
 pub(crate) type Vault = secrets::Vault<SecretId>;
 
 /// Fetches every secret. Commands get their directories in `scratch`.
 pub(crate) fn open(project: &ApprovedProject, scratch: &PrivateDir) -> Result<Arc<Vault>, Refusal> {
-    let (uses, mut specs) = (uses(&project.config), BTreeMap::new());
-    for (id, Sourced { value: secret, origin }) in &project.config.secrets {
+    let (uses, mut specs) = (uses(project.config()), BTreeMap::new());
+    for (id, Sourced { value: secret, origin }) in &project.config().secrets {
         let uses: Vec<_> = uses.iter().filter(|used| used.id == *id).collect();
-        let env = &project.caller.env;
+        let env = &project.host().env;
         let source = match &secret.source {
             SecretSource::Unbound if !uses.is_empty() => {
                 let cause = format!("{id} has no source");
@@ -43,7 +43,7 @@ pub(crate) fn open(project: &ApprovedProject, scratch: &PrivateDir) -> Result<Ar
                     "Keep a file that is refreshed outside every grant, or hide its directory.";
                 return Err(origin.refuse(Code::ConfigInvalid, cause, remedy));
             }
-            SecretSource::File(path) => Source::File(path.clone(), project.writable.clone()),
+            SecretSource::File(path) => Source::File(path.clone(), project.writable().clone()),
             SecretSource::Keyring { service, account } => Source::Keyring {
                 bus: session_bus(env),
                 service: service.clone(),
@@ -55,7 +55,7 @@ pub(crate) fn open(project: &ApprovedProject, scratch: &PrivateDir) -> Result<Ar
                 let holder = scratch.create_child(format!("secret-{}", specs.len()))?;
                 let copies = holder.create_child("programs")?;
                 vetted.write_copies(&copies)?;
-                let shim = [project.caller.binary(SHIM_NAME).into(), EXEC_FLAG.into()];
+                let shim = [project.host().binary(SHIM_NAME).into(), EXEC_FLAG.into()];
                 let set = env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
                 Source::Command(Program {
                     words: shim.into_iter().chain(vetted.words(copies.path())).collect(),
@@ -88,24 +88,18 @@ pub(crate) fn open(project: &ApprovedProject, scratch: &PrivateDir) -> Result<Ar
 
 /// Renaming over a hidden file takes its cover away.
 fn is_in_sight(project: &ApprovedProject, file: &Path) -> bool {
-    let (config, file) = (&project.config, store::real_path(file));
+    let (config, file) = (project.config(), store::real_path(file));
     let grants = config.all_grants();
     let mut grants = grants
         .iter()
-        .filter(|grant| !crate::project::is_session_tmp(grant))
-        .chain([&project.bases.root]);
+        .filter(|grant| !project::is_session_tmp(grant))
+        .chain([&project.bases().root]);
     grants.any(|grant| file.starts_with(store::real_path(grant)))
         && !config
             .agent
             .hide
             .iter()
             .any(|rule| file.parent().is_some_and(|parent| rule.value.covers(parent)))
-}
-
-/// Whether some secret is taken from this variable.
-pub(crate) fn is_source(config: &Config, variable: &str) -> bool {
-    let mut sources = config.secrets.values().map(|secret| &secret.value.source);
-    sources.any(|source| matches!(source, SecretSource::Env(name) if name.as_str() == variable))
 }
 
 fn uses(config: &Config) -> Vec<&SecretRef> {
@@ -140,7 +134,7 @@ fn environment<'a>(
         let words = value.as_bytes().split(|byte| b":;=, \t\"'".contains(byte));
         let starts =
             words.filter_map(|word| word.get(word.iter().position(|&byte| byte == b'/')?..));
-        let root = project.bases.root.as_os_str().as_bytes();
+        let root = project.bases().root.as_os_str().as_bytes();
         let has_root =
             |at: usize| value.as_bytes().get(at..).and_then(|rest| rest.strip_prefix(root));
         (0..value.len())
@@ -148,12 +142,12 @@ fn environment<'a>(
             .any(|rest| rest.first().is_none_or(|byte| b"/: ".contains(byte)))
             || starts
                 .filter_map(|path| confine::resolve(Path::new(OsStr::from_bytes(path))).ok())
-                .any(|place| project.writable.influence(&place).is_some())
+                .any(|place| project.writable().influence(&place).is_some())
     };
-    let inherited = project.caller.env.iter().filter(|(name, value)| {
+    let inherited = project.host().env.iter().filter(|(name, value)| {
         !clear
             && *name != "OLDPWD"
-            && !is_source(&project.config, &name.to_string_lossy())
+            && !project.is_secret_source(&name.to_string_lossy())
             && !points_inside(value)
     });
     let mut env: Environment = inherited.collect();

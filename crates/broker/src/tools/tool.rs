@@ -13,10 +13,10 @@ use store::real_path;
 
 use super::arguments::{self, Verdict};
 use super::sources::{self, Vault};
-use crate::ApprovedProject;
 use crate::network::{self, Trust};
-use crate::project::is_session_tmp;
 use crate::sandbox::{self, Grants, Toolchains, environment, etc};
+use project::ApprovedProject;
+use project::is_session_tmp;
 
 const COPIES: &str = "/.airlock/programs";
 const STATE: &str = "/.airlock/state";
@@ -53,8 +53,10 @@ impl Tool {
         name: &Name,
         sourced: &Sourced<config_layers::Tool>,
     ) -> Result<Self, Refusal> {
-        let (ApprovedProject { caller, bases, config, .. }, Sourced { value: tool, origin }) =
-            (project, sourced);
+        let caller = project.host();
+        let bases = project.bases();
+        let config = project.config();
+        let Sourced { value: tool, origin } = sourced;
         let programs = project.programs();
         let vetted = programs.vet(&tool.command, origin)?;
         let mut grants = Grants::new(project, common.clone());
@@ -81,7 +83,7 @@ impl Tool {
         network::add_addresses(&mut policy, &egress);
 
         let mut env = environment::base(&caller.env, &home);
-        environment::drop_writable_paths(&mut env, &project.writable);
+        environment::drop_writable_paths(&mut env, project.writable());
         env.set("PATH", programs.search_path());
         env.set("TMPDIR", OWN_TMP);
         toolchains.add_variables(&mut env);
@@ -178,7 +180,7 @@ impl Tool {
 /// A project's tool never inherits the state of the global one that it shadows.
 fn state(project: &ApprovedProject, name: &Name, layer: Layer) -> Result<PathBuf, Refusal> {
     let holder =
-        sandbox::holder(&project.caller.app_dirs, &project.bases.root)?.create_child("tools")?;
+        sandbox::holder(&project.host().app_dirs, &project.bases().root)?.create_child("tools")?;
     Ok(holder.hostile_child(format!("{layer}-{name}"))?.path().to_owned())
 }
 
