@@ -5,53 +5,39 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // The tags of a repository that merely holds a copy of ours say nothing.
-    let is_our_repository = Path::new("../../.git").exists();
-    let tagged = if is_our_repository { from_tag().or_else(from_cargos_tag) } else { None };
-    let version = tagged.or_else(|| std::env::var("CARGO_PKG_VERSION").ok());
-    println!("cargo::rustc-env=AIRLOCK_VERSION={}", version.unwrap_or_default());
+    let version = version_from_tag().unwrap_or_else(|| env!("CARGO_PKG_VERSION").to_owned());
+    println!("cargo::rustc-env=AIRLOCK_VERSION={version}");
 }
 
-fn from_tag() -> Option<String> {
-    ["refs/tags", "packed-refs"].into_iter().for_each(watch);
-    (!git(&["tag", "--list", "v[0-9]*"])?.is_empty()).then(|| watch("logs/HEAD"))?;
-    // Of several on one commit, a release comes before its candidates.
-    let here = git(&[
-        "-c",
-        "versionsort.suffix=-",
-        "tag",
-        "--points-at=HEAD",
-        "--sort=-v:refname",
-        "v[0-9]*",
-    ])?;
-    let tag = here
-        .lines()
-        .next()
-        .map(Into::into)
-        .or_else(|| git(&["describe", "--tags", "--match=v[0-9]*"]))?;
-    Some(tag.strip_prefix('v')?.into())
+fn version_from_tag() -> Option<String> {
+    // If the sources were copied into some other repository, its tags are not Airlock's.
+    if !Path::new("../../.git").exists() {
+        return None;
+    }
+    rerun_if_changed("refs/tags");
+    rerun_if_changed("packed-refs");
+    let description = git(&["describe", "--tags", "--match=v[0-9]*"])?;
+
+    // The description counts the commits since the tag. With no tag, a commit rebuilds nothing.
+    rerun_if_changed("logs/HEAD");
+    description.strip_prefix('v').map(str::to_owned)
 }
 
-/// `cargo install --git URL --tag TAG` builds in a clone that has no tags. The one that was asked for
-/// is in Cargo's own copy of the repository, which is that clone's origin.
-fn from_cargos_tag() -> Option<String> {
-    Path::new("../../.cargo-ok").exists().then_some(())?;
-    git(&["config", "remote.origin.url"]).filter(|url| url.starts_with("file://"))?;
-    let (head, tags) =
-        (git(&["rev-parse", "HEAD"])?, git(&["ls-remote", "origin", "tags/v[0-9]*"])?);
-    let here = tags.lines().filter_map(|line| line.strip_prefix(&head)?.rsplit_once("/tags/v"));
-    let versions = here.map(|(_, version)| version.trim_end_matches("^{}"));
-    versions.min_by_key(|version| version.contains('-')).map(Into::into)
-}
-
-fn watch(name: &str) {
-    let path = git(&["rev-parse", "--path-format=absolute", "--git-path", name]);
-    if let Some(path) = path.filter(|path| Path::new(path).exists()) {
+/// Has Cargo run this script again when the named file in the git directory changes.
+fn rerun_if_changed(name: &str) {
+    // Cargo would take a missing file for one that changes before every build.
+    if let Some(path) = git(&["rev-parse", "--git-path", name])
+        && Path::new(&path).exists()
+    {
         println!("cargo::rerun-if-changed={path}");
     }
 }
 
+/// What git prints, or `None` if it fails or is not installed.
 fn git(args: &[&str]) -> Option<String> {
-    let output = Command::new("git").args(args).output().ok().filter(|it| it.status.success())?;
-    Some(String::from_utf8(output.stdout).ok()?.trim().into())
+    let output = Command::new("git").args(args).output().ok()?;
+    if !output.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -22,12 +22,12 @@ impl Digest {
 pub struct Digester(Sha256);
 
 impl Digester {
-    /// Takes the next piece.
+    /// Hashes the next piece.
     pub fn add(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    /// The digest of them all.
+    /// The digest of all the pieces, in the order that they were added.
     pub fn finish(self) -> Digest {
         Digest(self.0.finalize().into())
     }

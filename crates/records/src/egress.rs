@@ -5,15 +5,17 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use crate::{Host, HostPattern};
+use crate::host::Host;
+use crate::pattern::HostPattern;
 
 /// Where a sandbox may connect. The default allows nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EgressPolicy {
-    /// With no port, a pattern allows 80 and 443.
+    /// The hosts that are allowed. With no port, a pattern allows 80 and 443.
     pub allow: Vec<HostPattern>,
-    /// With no port, a pattern denies every port. Denial beats `allow`.
+    /// The hosts that are denied, even if `allow` lists them. With no port, a pattern denies every
+    /// port.
     pub deny: Vec<HostPattern>,
     /// How some hosts are reached. An entry here does not allow its host.
     pub hosts: BTreeMap<Host, HostMapping>,
@@ -46,8 +48,10 @@ impl FromStr for HostMapping {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "private" {
+            return Ok(Self::Private);
+        }
         match Host::from_authority(text.as_bytes()) {
-            _ if text == "private" => Ok(Self::Private),
             Ok((Host::Address(address), port)) => Ok(Self::Fixed(address, port)),
             _ => Err("give an IP address, an address and port, or \"private\""),
         }

@@ -1,6 +1,7 @@
 //! Makes hostile text safe to show on a terminal.
 
-/// Letters and symbols by category, which draw nothing.
+/// Characters that draw nothing, but that `escape_debug` lets through because Unicode classes them
+/// as letters or symbols.
 const BLANKS: [char; 6] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}', '\u{fffc}'];
 
 /// Spells out every character that a reader could not see: controls and line breaks, bidi and
@@ -19,10 +20,12 @@ pub fn escape(text: &str) -> String {
 
 /// Like [`escape`], and shows bytes that are not UTF-8 as `\xNN`.
 pub fn escape_bytes(bytes: &[u8]) -> String {
-    let chunks = bytes.utf8_chunks();
-    chunks
-        .map(|chunk| format!("{}{}", escape(chunk.valid()), chunk.invalid().escape_ascii()))
-        .collect()
+    let mut shown = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        shown.push_str(&escape(chunk.valid()));
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    shown
 }
 
 /// JSON text with all that is not ASCII escaped, so that no string in it can act on a terminal.
@@ -32,18 +35,27 @@ pub fn ascii_json(json: &str) -> String {
         if character < '\x7f' {
             text.push(character);
         } else {
-            text.extend(
-                character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")),
-            );
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                text.push_str(&format!("\\u{unit:04x}"));
+            }
         }
     }
     text
 }
 
-/// `bytes` as one word of a POSIX shell.
+/// Quotes `bytes` so that a POSIX shell reads them as one word.
 pub fn shell_quote(bytes: &[u8]) -> Vec<u8> {
-    let parts: Vec<_> = bytes.split(|&byte| byte == b'\'').collect();
-    [&b"'"[..], &parts.join(&br"'\''"[..]), b"'"].concat()
+    let mut quoted = vec![b'\''];
+    for &byte in bytes {
+        if byte == b'\'' {
+            // Close the quotes, add an escaped quote, and open them again.
+            quoted.extend_from_slice(br"'\''");
+        } else {
+            quoted.push(byte);
+        }
+    }
+    quoted.push(b'\'');
+    quoted
 }
 
 #[cfg(test)]

@@ -4,12 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Code;
+use crate::escape::escape;
+use crate::refusal::Code;
 
 /// One decision. It holds no secret and no query string; its text is hostile, and not yet escaped.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Event {
     /// A connection was allowed, by `rule` or else because unlisted hosts are.
     Connection { host: String, port: u16, rule: Option<String> },
@@ -30,7 +31,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// Whether something was refused, or still may be.
+    /// Whether something was refused, or is being held and may yet be refused.
     pub fn is_denial(&self) -> bool {
         match self {
             Self::Refusal { code, .. } => *code != Code::CommandNotFound,
@@ -40,9 +41,9 @@ impl Event {
 }
 
 impl fmt::Display for Event {
-    /// One line, escaped.
+    /// Writes the event as one line, escaped.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::escape(&match self {
+        let line = match self {
             Self::Connection { host, port, rule: Some(_) } => format!("allowed {host}:{port}"),
             Self::Connection { host, port, rule: None } => {
                 format!("allowed {host}:{port}, though unlisted")
@@ -53,11 +54,13 @@ impl fmt::Display for Event {
             Self::Held { host, port } => format!("holding {host}:{port} for `airlock allow`"),
             Self::Denial { code, subject, reason } => format!("{code} {subject}: {reason}"),
             Self::Tool { name, subcommand, status } => {
-                format!("ran {}: status {status}", format!("{name} {subcommand}").trim_end())
+                let command = format!("{name} {subcommand}");
+                format!("ran {}: status {status}", command.trim_end())
             }
             Self::Signature { purpose } => format!("signed {purpose}"),
             Self::Allow { host } => format!("the user allowed {host}"),
             Self::Refusal { code, cause } => format!("{code}: {cause}"),
-        }))
+        };
+        f.write_str(&escape(&line))
     }
 }

@@ -1,15 +1,23 @@
-//! What masks secrets in a stream, for crates that must know nothing of them.
+//! The interface of the secret redactor, for crates that must not know about secrets.
 
 use std::time::Duration;
 
-/// Rewrites a stream. Each method appends to `output` what may be shown.
+/// Rewrites a byte stream. Each method appends to `output` whatever may now be passed on.
+///
+/// A filter may hold back the end of its input, in case the next bytes complete a secret.
+// RENAME: StreamFilter
 pub trait Filter: Send {
-    /// More input has come.
+    /// Takes the next bytes of the stream.
     fn push(&mut self, input: &[u8], output: &mut Vec<u8>);
-    /// How long a silence it takes for [`release`](Self::release) to be due, if it ever is.
+
+    /// How long the input may be idle before the caller should call [`release`](Self::release).
+    /// It is `None` if waiting would release nothing.
+    // RENAME: idle_timeout
     fn patience(&self) -> Option<Duration>;
-    /// The input has been silent for that long.
+
+    /// Passes on some of the held bytes, because the input has been idle for that long.
     fn release(&mut self, output: &mut Vec<u8>);
-    /// The input has ended.
+
+    /// Passes on all that is left, because the input has ended.
     fn finish(&mut self, output: &mut Vec<u8>);
 }

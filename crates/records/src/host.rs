@@ -4,8 +4,12 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+/// DNS's limits on a name and on one label of it, in bytes.
 const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
+
+/// The longest that a name can be in UTF-8, before it is converted to ASCII.
+const MAX_UNICODE_NAME: usize = 4 * MAX_NAME;
 
 /// A host in canonical form.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +34,7 @@ impl Name {
 /// Why some text is not a host, or not a host pattern.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)] // Each message says it.
+#[allow(missing_docs, reason = "each message documents its variant")]
 pub enum HostError {
     #[error("it is empty, or has an empty label")]
     Empty,
@@ -61,11 +65,14 @@ impl Host {
         if let Ok(address) = text.parse::<IpAddr>() {
             return Ok(Self::Address(address.to_canonical()));
         }
+
         let name = text.strip_suffix('.').unwrap_or(&text).to_ascii_lowercase();
         if name.len() > MAX_NAME {
             return Err(HostError::TooLong);
         }
-        name.split('.').try_for_each(check_label)?;
+        for label in name.split('.') {
+            check_label(label)?;
+        }
         // Resolvers read `127.1`, `0x7f000001` and `0177.0.0.1` as addresses.
         if name.rsplit('.').next().is_some_and(is_number) {
             return Err(HostError::OddAddress);
@@ -103,8 +110,9 @@ impl fmt::Display for Host {
     }
 }
 
+/// Converts an international name to its ASCII (Punycode) form. ASCII text is left as it is.
 pub(crate) fn to_ascii(text: &str) -> Result<String, HostError> {
-    if text.len() > 4 * MAX_NAME {
+    if text.len() > MAX_UNICODE_NAME {
         Err(HostError::TooLong)
     } else if text.contains('/') {
         Err(HostError::Url)
@@ -115,14 +123,21 @@ pub(crate) fn to_ascii(text: &str) -> Result<String, HostError> {
     }
 }
 
+/// Splits `host:port` into its parts. The port is optional, and the host is not checked.
 pub(crate) fn split_port(text: &str) -> Result<(&str, Option<u16>), HostError> {
-    match text.rsplit_once(':') {
-        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
-            let digits = port.bytes().all(|byte| byte.is_ascii_digit());
-            let port = port.parse().ok().filter(|&port| digits && port != 0);
-            Ok((host, Some(port.ok_or(HostError::Port)?)))
-        }
-        _ => Ok((text, None)),
+    let Some((host, port)) = text.rsplit_once(':') else {
+        return Ok((text, None));
+    };
+    let colon_is_inside_ipv6_address = host.contains(':') && !host.ends_with(']');
+    if colon_is_inside_ipv6_address {
+        return Ok((text, None));
+    }
+
+    // `parse` alone would accept a leading `+`.
+    let is_all_digits = port.bytes().all(|byte| byte.is_ascii_digit());
+    match port.parse() {
+        Ok(port) if is_all_digits && port != 0 => Ok((host, Some(port))),
+        _ => Err(HostError::Port),
     }
 }
 
@@ -135,6 +150,7 @@ fn check_label(label: &str) -> Result<(), HostError> {
     }
 }
 
+/// Whether `label` is a decimal, octal or hexadecimal number, as `inet_aton` reads them.
 fn is_number(label: &str) -> bool {
     match label.strip_prefix("0x") {
         Some(hex) => hex.bytes().all(|byte| byte.is_ascii_hexdigit()),

@@ -1,4 +1,12 @@
-//! Typed records that Airlock's crates share. Nothing here does I/O.
+//! The types and text rules that Airlock's crates share: hosts and host patterns, network policy,
+//! coded refusals, log events, digests, escaping, and tests for whether text may hold a secret.
+//!
+//! **Invariant:** a value that exists has been checked. A [`Host`] has one canonical spelling, a
+//! [`Refusal`] or [`Event`] is escaped when it is displayed, and `Debug` shows neither a [`Token`]
+//! nor the values in an [`Environment`].
+//!
+//! **Never knows:** I/O. Nothing here reads a file, the network, the clock or the process's
+//! environment, and nothing here logs.
 
 #![forbid(unsafe_code)]
 
@@ -40,5 +48,6 @@ pub const SHIM_NAME: &str = "airlock-shim";
 /// The file name of the daemon, which is installed beside `airlock`.
 pub const DAEMON_NAME: &str = "airlockd";
 
-/// The release that this was built from. Airlock's programs work only with their own.
+/// The release that this was built from. Airlock's programs refuse to work with those of
+/// another release.
 pub const VERSION: &str = env!("AIRLOCK_VERSION");

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::host::{split_port, to_ascii};
-use crate::{Host, HostError};
+use crate::host::{Host, HostError, split_port, to_ascii};
 
 /// A host, or a name with wildcards, and perhaps a port.
 ///
@@ -30,7 +30,8 @@ impl HostPattern {
         match (&self.hosts, host) {
             (Hosts::Address(ours), Host::Address(theirs)) => ours == theirs,
             (Hosts::Labels(ours), Host::Name(name)) => {
-                intersect(ours, &name.as_str().split('.').collect::<Vec<_>>())
+                let labels: Vec<&str> = name.as_str().split('.').collect();
+                intersect(ours, &labels)
             }
             _ => false,
         }
@@ -44,7 +45,7 @@ impl HostPattern {
         }
     }
 
-    /// Orders the patterns that cover one host: the greatest names it most closely.
+    /// A key for ranking the patterns that cover one host. The most specific has the greatest key.
     ///
     /// More fixed labels come first, then `*` before `**`, and last a port before none.
     pub fn specificity(&self) -> impl Ord + Copy + use<> {
@@ -73,7 +74,8 @@ impl HostPattern {
     /// The name that every covered name is, or is under: what follows the last wildcard.
     pub fn domain(&self) -> Option<String> {
         let Hosts::Labels(labels) = &self.hosts else { return None };
-        labels.rsplit(|label| is_wildcard(label)).next().map(|fixed| fixed.join("."))
+        let after_last_wildcard = labels.rsplit(|label| is_wildcard(label)).next()?;
+        Some(after_last_wildcard.join("."))
     }
 
     /// The same hosts, on this port.
@@ -85,27 +87,44 @@ impl HostPattern {
     /// How an international name looks to a reader, if this is one.
     pub fn international_spelling(&self) -> Option<String> {
         let Hosts::Labels(labels) = &self.hosts else { return None };
-        let spelling = idna::domain_to_unicode(&labels.join(".")).0;
-        (!spelling.is_ascii()).then_some(spelling)
+        // A label that cannot be decoded is marked in the spelling, which is only for display.
+        let (spelling, _validity) = idna::domain_to_unicode(&labels.join("."));
+        if spelling.is_ascii() { None } else { Some(spelling) }
     }
 }
 
 /// Whether some name matches both lists of labels. A name is a list without wildcards.
+///
+/// This searches the pairs of positions that the two lists can reach by matching the same labels.
+/// Each pair is visited once, so no pattern makes it take exponential time.
 fn intersect(ours: &[String], theirs: &[impl AsRef<str>]) -> bool {
-    // After each label, a `**` may stay where it is; everything else moves on.
-    let moves = |index: usize, label: &str| index + usize::from(label != "**")..=index + 1;
-    let (mut pending, mut seen) = (vec![(0, 0)], BTreeSet::new());
-    while let Some((i, j)) = pending.pop() {
-        match (ours.get(i), theirs.get(j).map(AsRef::as_ref)) {
+    let mut pending = vec![(0, 0)];
+    let mut seen = BTreeSet::new();
+
+    while let Some((our_index, their_index)) = pending.pop() {
+        let (our_label, their_label) = match (ours.get(our_index), theirs.get(their_index)) {
             (None, None) => return true,
-            (Some(a), Some(b)) if a == b || is_wildcard(a) || is_wildcard(b) => {
-                let next = moves(i, a).flat_map(|i| moves(j, b).map(move |j| (i, j)));
-                pending.extend(next.filter(|state| seen.insert(*state)));
+            (Some(ours), Some(theirs)) => (ours.as_str(), theirs.as_ref()),
+            _ => continue,
+        };
+        if our_label != their_label && !is_wildcard(our_label) && !is_wildcard(their_label) {
+            continue;
+        }
+        for our_next in next_positions(our_index, our_label) {
+            for their_next in next_positions(their_index, their_label) {
+                if seen.insert((our_next, their_next)) {
+                    pending.push((our_next, their_next));
+                }
             }
-            _ => {}
         }
     }
     false
+}
+
+/// Where a pattern can be after `label`, at `index`, has matched one label of a name. A `**` may
+/// stay where it is to match more.
+fn next_positions(index: usize, label: &str) -> RangeInclusive<usize> {
+    if label == "**" { index..=index + 1 } else { index + 1..=index + 1 }
 }
 
 fn is_wildcard(label: &str) -> bool {
@@ -132,14 +151,20 @@ impl FromStr for HostPattern {
         let (host, port) = split_port(text)?;
         let host = to_ascii(host)?.to_ascii_lowercase();
         if !host.contains('*') {
-            return Ok(Self { port, ..Host::from_wire(host.as_bytes())?.into() });
+            let host = Host::from_wire(host.as_bytes())?;
+            return Ok(Self { port, ..host.into() });
         }
+
         let labels: Vec<&str> = host.strip_suffix('.').unwrap_or(&host).split('.').collect();
-        let partial = labels.iter().any(|label| label.contains('*') && !is_wildcard(label));
-        if partial || labels.last().is_some_and(|label| is_wildcard(label)) {
+        let has_partial_wildcard =
+            labels.iter().any(|label| label.contains('*') && !is_wildcard(label));
+        let ends_in_wildcard = labels.last().is_some_and(|label| is_wildcard(label));
+        if has_partial_wildcard || ends_in_wildcard {
             return Err(HostError::Wildcard);
         }
+        // Apart from its wildcards, the pattern must be a valid name.
         Host::from_wire(host.replace('*', "x").as_bytes())?;
+
         Ok(Self { hosts: Hosts::Labels(labels.into_iter().map(Into::into).collect()), port })
     }
 }
@@ -150,7 +175,10 @@ impl fmt::Display for HostPattern {
             Hosts::Address(address) => Host::Address(*address).fmt(f)?,
             Hosts::Labels(labels) => f.write_str(&labels.join("."))?,
         }
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        if let Some(port) = self.port {
+            write!(f, ":{port}")?;
+        }
+        Ok(())
     }
 }
 

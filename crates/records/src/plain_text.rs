@@ -6,6 +6,9 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use crate::host::Host;
+use crate::secret_shapes::shows_a_secret;
+
 /// Subcommands, options and common names. Words that people use as passwords are left out.
 const VOCABULARY: &str = "abbrev abort accept access add aliases all always amend analyze and api \
     app apply archive assert attach audit auth author auto autosquash awk aws backup base bash \
@@ -44,19 +47,27 @@ const VOCABULARY: &str = "abbrev abort accept access add aliases all always amen
     www yaml yarn yellow yes zero zsh";
 
 /// The word after one of these names a program, a subcommand, a script or a target.
-const BEFORE_A_NAME: &str = "&& || | bun bunx cargo git just make npx nox pnpm rake sudo task uvx \
+const WORDS_BEFORE_A_PROGRAM: &str = "&& || | bun bunx cargo git just make npx nox pnpm rake sudo task uvx \
     xargs yarn";
 
-/// So does the word after one of these and its `run`, `exec` or `-m`.
+/// After one of these and its `run`, `exec` or `-m`, the next word names a program or a script.
 const RUNNERS: &str =
     "bun bundle deno hatch mise npm pdm pipenv pnpm poetry python python3 uv yarn";
 
-/// These take nothing but options and files.
-const TAKE_FILES: &str =
+/// These programs take nothing but options and files.
+const FILE_COMMANDS: &str =
     "cat cd cp du head less ls mkdir mv rm rmdir source stat tail touch tree wc";
 
+/// A word with one of these extensions is taken for a file's name.
 const FILE_EXTENSIONS: &str = "bash c cfg cjs conf cpp css go h html ini ipynb jar java js json jsx \
     lock log md mjs php pl py rb rs sh sql toml ts tsx txt xml yaml yml";
+
+/// A word that starts with one of these is taken for a file's path.
+const PATH_PREFIXES: [&str; 9] =
+    ["./", "../", "~/", "/home/", "/nix/", "/opt/", "/tmp/", "/usr/", "/Users/"];
+
+/// How many bytes of one word may be outside the vocabulary, punctuation aside.
+const MAX_UNKNOWN_BYTES: usize = 4;
 
 /// Whether all of `command` is plain.
 pub fn is_plain_command(command: &str) -> bool {
@@ -66,15 +77,15 @@ pub fn is_plain_command(command: &str) -> bool {
 /// The start of a shell command, or of a pattern for one, up to the first word that is not plain.
 pub fn plain_start_of_command(command: &str) -> &str {
     let command = command.trim();
-    let mut before: Vec<&str> = Vec::new();
+    let mut earlier_words: Vec<&str> = Vec::new();
     let mut length = 0;
     for piece in command.split_inclusive(char::is_whitespace) {
         let word = piece.trim_end();
         if !word.is_empty() {
-            if !is_plain_argument(word, &before) {
+            if !is_plain_argument(word, &earlier_words) {
                 break;
             }
-            before.push(word);
+            earlier_words.push(word);
         }
         length += piece.len();
     }
@@ -83,45 +94,71 @@ pub fn plain_start_of_command(command: &str) -> &str {
 
 /// Whether `text` has nothing but everyday words, small numbers, variables and punctuation.
 pub fn is_plain_text(text: &str) -> bool {
-    text.split_whitespace().all(|word| {
-        let pieces = word.split(|c: char| c.is_ascii_punctuation());
-        // Many short pieces could spell a password between them.
-        let unknown: usize = pieces.clone().filter(|it| !is_everyday(it)).map(str::len).sum();
-        ends_in_a_variable(word) || (unknown <= 4 && pieces.into_iter().all(is_plain_piece))
-    })
+    text.split_whitespace().all(is_plain_word)
 }
 
 /// Whether `name` is made of words, as people name a program or a directory, and not drawn at random.
 pub fn is_made_of_words(name: &str) -> bool {
-    name.split(['-', '_', '.', ':', '/', '@', '*']).all(|piece| {
-        let letters = piece.trim_end_matches(|c: char| c.is_ascii_digit());
-        let is_a_word = letters.len() <= 16
-            && letters.chars().all(|c| c.is_ascii_alphabetic())
-            && letters.chars().skip(1).filter(char::is_ascii_uppercase).count() <= 2;
-        is_everyday(piece) || (is_a_word && piece.len() - letters.len() <= 2)
-    })
+    name.split(['-', '_', '.', ':', '/', '@', '*'])
+        .all(|piece| is_everyday(piece) || looks_like_a_word(piece))
 }
 
-fn is_plain_argument(word: &str, before: &[&str]) -> bool {
-    if crate::shows_a_secret(word) {
+/// Whether `piece` is a short run of letters with few capitals, and at most two digits after it.
+fn looks_like_a_word(piece: &str) -> bool {
+    const MAX_LETTERS: usize = 16;
+    const MAX_INNER_CAPITALS: usize = 2;
+    const MAX_TRAILING_DIGITS: usize = 2;
+
+    let letters = piece.trim_end_matches(|c: char| c.is_ascii_digit());
+    let inner_capitals = letters.chars().skip(1).filter(char::is_ascii_uppercase).count();
+    letters.len() <= MAX_LETTERS
+        && letters.chars().all(|c| c.is_ascii_alphabetic())
+        && inner_capitals <= MAX_INNER_CAPITALS
+        && piece.len() - letters.len() <= MAX_TRAILING_DIGITS
+}
+
+fn is_plain_word(word: &str) -> bool {
+    if ends_in_a_variable(word) {
+        return true;
+    }
+    let mut pieces = word.split(|c: char| c.is_ascii_punctuation());
+    // Many short pieces could spell a password between them, so their total is limited too.
+    let unknown_bytes: usize =
+        pieces.clone().filter(|piece| !is_everyday(piece)).map(str::len).sum();
+    unknown_bytes <= MAX_UNKNOWN_BYTES && pieces.all(is_plain_piece)
+}
+
+/// Whether `word` is plain, given the words that come before it in the command.
+fn is_plain_argument(word: &str, earlier_words: &[&str]) -> bool {
+    if shows_a_secret(word) {
         return false;
     }
+    // `!` starts a git alias that runs a shell, and `:*` ends an agent's permission pattern.
     let bare = word.trim_start_matches('!').trim_end_matches(":*").trim_matches(['"', '\'']);
-    let names_a_program = match before {
-        [] => true,
-        [.., runner, "run" | "exec" | "-m"] => {
-            is_listed(RUNNERS, runner.trim_matches('"').rsplit('/').next().unwrap_or_default())
-        }
-        [.., last] => is_listed(BEFORE_A_NAME, last.trim_start_matches('!')),
-    };
-    let takes_files = before.first().is_some_and(|program| is_listed(TAKE_FILES, program));
+    let is_program = expects_a_program(earlier_words) && !bare.starts_with(['*', '-']);
+    let takes_files =
+        earlier_words.first().is_some_and(|program| is_listed(FILE_COMMANDS, program));
+
     is_plain_text(word)
         || is_plain_option(bare)
-        || is_plain_address(bare)
-        || (names_a_program && !bare.starts_with(['*', '-']) && is_made_of_words(bare))
+        || is_plain_url(bare)
+        || (is_program && is_made_of_words(bare))
         || (is_path(bare) && (takes_files || is_clearly_a_file(bare)))
 }
 
+/// Whether the word after `earlier_words` names a program, a subcommand, a script or a target.
+fn expects_a_program(earlier_words: &[&str]) -> bool {
+    match earlier_words {
+        [] => true,
+        [.., runner, "run" | "exec" | "-m"] => {
+            let file_name = runner.trim_matches('"').rsplit('/').next().unwrap_or_default();
+            is_listed(RUNNERS, file_name)
+        }
+        [.., last] => is_listed(WORDS_BEFORE_A_PROGRAM, last.trim_start_matches('!')),
+    }
+}
+
+/// Whether `word` is an option such as `-rf` or `--name=value`, with a plain value if it has one.
 fn is_plain_option(word: &str) -> bool {
     let (option, value) = word.split_once('=').unwrap_or((word, ""));
     let is_an_option = match option.strip_prefix("--") {
@@ -134,13 +171,13 @@ fn is_plain_option(word: &str) -> bool {
     is_an_option && is_plain_text(value)
 }
 
-/// A URL with no account, and with a plain path.
-fn is_plain_address(word: &str) -> bool {
+/// Whether `word` is a URL with no user or password, and with a plain path.
+fn is_plain_url(word: &str) -> bool {
     let Some(rest) = word.strip_prefix("https://").or(word.strip_prefix("http://")) else {
         return false;
     };
     let (server, path) = rest.split_once('/').unwrap_or((rest, ""));
-    crate::Host::from_authority(server.trim_end_matches('*').as_bytes()).is_ok()
+    Host::from_authority(server.trim_end_matches('*').as_bytes()).is_ok()
         && path.split('/').all(is_plain_text)
 }
 
@@ -151,13 +188,12 @@ fn is_path(word: &str) -> bool {
 fn is_clearly_a_file(path: &str) -> bool {
     let has_known_extension =
         path.rsplit_once('.').is_some_and(|(_, extension)| is_listed(FILE_EXTENSIONS, extension));
-    let starts = ["./", "../", "~/", "/home/", "/nix/", "/opt/", "/tmp/", "/usr/", "/Users/"];
+    let has_known_prefix = PATH_PREFIXES.iter().any(|prefix| path.starts_with(prefix));
     let is_in_words = path.starts_with(['/', '.']) && is_made_of_words(path);
-    !path.starts_with('-')
-        && (has_known_extension || is_in_words || starts.iter().any(|it| path.starts_with(it)))
+    !path.starts_with('-') && (has_known_extension || is_in_words || has_known_prefix)
 }
 
-/// `$NAME` or `name=${NAME}`, perhaps quoted.
+/// Whether `word` is like `$NAME` or `name=${NAME}`, perhaps quoted.
 fn ends_in_a_variable(word: &str) -> bool {
     let Some((start, name)) = word.split_once('$') else { return false };
     let name = name.trim_matches(['{', '}', '"', '\'', ';', ')']);
@@ -165,6 +201,7 @@ fn ends_in_a_variable(word: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
 }
 
+/// Whether the text between two punctuation marks is an everyday word, or too short to be a secret.
 fn is_plain_piece(piece: &str) -> bool {
     let is_small_number = piece.len() <= 3 && piece.bytes().all(|byte| byte.is_ascii_digit());
     piece.len() <= 2 || is_small_number || is_everyday(piece)
@@ -175,6 +212,7 @@ fn is_everyday(piece: &str) -> bool {
     piece.is_empty() || WORDS.contains(&*piece.to_ascii_lowercase())
 }
 
+/// Whether `word` is in a list that is separated by spaces.
 fn is_listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }

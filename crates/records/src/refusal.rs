@@ -1,14 +1,15 @@
-//! Coded refusals.
+//! The error that Airlock shows its user: a stable code, a cause and a remedy.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::escape;
+use crate::escape::escape;
 
+/// Defines [`Code`] from one list, so that a code is displayed and serialised under the same name.
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        /// Which gate closed. The names are stable.
+        /// Identifies the check that refused. The names are stable.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum Code { $($(#[$doc])* #[serde(rename = $name)] $variant,)* }
@@ -29,7 +30,7 @@ macro_rules! codes {
 codes! {
     /// The command line is wrong.
     Usage = "usage",
-    /// A config file, a flag's value or the place of the project is wrong.
+    /// A config file, a flag's value or the project's location is wrong.
     ConfigInvalid = "config-invalid",
     /// A project file differs from what the user approved.
     TrustUnapproved = "trust-unapproved",
@@ -67,7 +68,7 @@ codes! {
     MessageInvalid = "message-invalid",
     /// An MCP server ended, or could not be reached, before it answered.
     ServerFailed = "server-failed",
-    /// A file has changed since something was set aside from its place.
+    /// A quarantined file cannot be put back, because its original path has changed since.
     ReviewConflict = "review-conflict",
     /// A tree cannot be copied, or a path is not a snapshot.
     SnapshotInvalid = "snapshot-invalid",
@@ -81,7 +82,7 @@ codes! {
     TakeoverStopped = "takeover-stopped",
     /// A session does not answer, has an older config, or was killed.
     SessionStale = "session-stale",
-    /// A file that was set aside waits for the user.
+    /// A quarantined file is waiting for the user's review.
     ReviewPending = "review-pending",
     /// A client's entry for an MCP server names an Airlock that is not there.
     McpWrapBroken = "mcp-wrap-broken",
@@ -100,7 +101,8 @@ codes! {
 }
 
 impl Code {
-    /// The exit status of a process that ends with this code.
+    /// The exit status of a process that ends with this code. The numbers follow the conventions
+    /// of the shell, `env` and `timeout`.
     pub fn exit_status(self) -> u8 {
         match self {
             Self::Usage => 2,
@@ -142,7 +144,7 @@ impl Refusal {
         self
     }
 
-    /// Which gate closed.
+    /// The code of the check that refused.
     pub fn code(&self) -> Code {
         self.code
     }

@@ -1,9 +1,9 @@
 //! Recognises the secrets that are obvious. Text that passes may still hold one.
 
-use crate::names_a_secret;
+use crate::secret_names::names_a_secret;
 
 /// How well-known credentials begin.
-const PREFIXES: &[&str] = &[
+const TOKEN_PREFIXES: &[&str] = &[
     "AIza",
     "AKIA",
     "ASIA",
@@ -21,7 +21,12 @@ const PREFIXES: &[&str] = &[
     "xoxp-",
 ];
 
-/// Whether `text` has a well-known kind of token, a URL with a password, or `token=VALUE`.
+/// A shorter word with one of those prefixes is taken for an ordinary word.
+const MIN_TOKEN_LENGTH: usize = 14;
+
+/// Whether `text` has a well-known kind of token, a PEM block, a bearer token, a URL with a
+/// password, or an assignment such as `token=VALUE`.
+// RENAME: has_obvious_secret
 pub fn shows_a_secret(text: &str) -> bool {
     let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c)));
     let mut assignments = text.split([' ', '?', '&', '(']).filter_map(|word| word.split_once('='));
@@ -29,24 +34,27 @@ pub fn shows_a_secret(text: &str) -> bool {
         || text.contains("-----BEGIN")
         || text.split("Bearer ").skip(1).any(is_literal)
         || text.split("://").skip(1).any(starts_with_a_password)
-        || assignments.any(|(name, value)| is_literal(value) && is_name_of_a_secret(name))
+        || assignments.any(|(name, value)| is_literal(value) && is_secret_parameter(name))
 }
 
 fn is_known_token(word: &str) -> bool {
-    word.len() >= 14
+    word.len() >= MIN_TOKEN_LENGTH
         && word.contains(|c: char| c.is_ascii_digit())
-        && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+        && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
 }
 
-fn is_name_of_a_secret(name: &str) -> bool {
+/// In `name=value`, a bare `key` is an API key, and git's `credential.*` settings are no secrets.
+fn is_secret_parameter(name: &str) -> bool {
     name == "key" || (names_a_secret(name) && !name.starts_with("credential."))
 }
 
-/// `rest` follows a URL's scheme.
-fn starts_with_a_password(rest: &str) -> bool {
-    let authority = rest.split(['/', ' ']).next().unwrap_or_default();
-    let password = authority.rsplit_once('@').and_then(|(account, _)| account.split_once(':'));
-    password.is_some_and(|(_, password)| is_literal(password))
+/// Whether the text after a URL's `://` starts with `user:password@`.
+fn starts_with_a_password(after_scheme: &str) -> bool {
+    let authority = after_scheme.split(['/', ' ']).next().unwrap_or_default();
+    let Some((userinfo, _host)) = authority.rsplit_once('@') else {
+        return false;
+    };
+    userinfo.split_once(':').is_some_and(|(_user, password)| is_literal(password))
 }
 
 /// Whether a value is spelled out, and is no variable, command or wildcard.

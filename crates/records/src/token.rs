@@ -19,14 +19,15 @@ impl Token {
         &self.0
     }
 
-    /// Whether `offered` is this token. How long it takes does not say how much of it was right.
+    /// Whether `offered` is this token. The comparison takes constant time, so that it does not
+    /// reveal how much of a guess was right.
     pub fn accepts(&self, offered: &[u8]) -> bool {
         self.0.as_bytes().ct_eq(offered).into()
     }
 }
 
 impl From<String> for Token {
-    /// For text that holds something drawn at random.
+    /// Wraps existing text as a token. The text must contain something drawn at random.
     fn from(text: String) -> Self {
         Self(text)
     }
