@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
-use gix_config::file::Metadata;
-use gix_config::{AsBStr, File};
+use gix_config::file::includes::{self, conditional};
+use gix_config::file::{Metadata, init};
+use gix_config::path::interpolate;
+use gix_config::{AsBStr, File, Source};
 
 use crate::files::read_at_most;
 
 const MAX_SIZE: usize = 16 << 20;
+
+/// Git's own limit on nested includes.
+pub const MAX_INCLUDE_DEPTH: usize = 10;
 
 /// The name of a setting. Its section and name are in lower case, as git compares them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +55,7 @@ impl fmt::Display for Key {
 /// New values for some keys. A key with no values is removed.
 pub type Changes = BTreeMap<Key, Vec<String>>;
 
-/// The settings of one file. Includes are not followed.
+/// The settings of one file. Only [`parse_users_own`](Self::parse_users_own) follows includes.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Config {
     /// In the order of the file, which decides whether a setting or an include wins.
@@ -61,13 +66,43 @@ pub struct Config {
 impl Config {
     /// Reads the file at the real path `path`, if it is there and parses.
     pub fn read(path: &Path) -> Option<Self> {
-        Self::parse(&read_at_most(path, MAX_SIZE)?)
+        let config = Self::parse(&read_at_most(path, MAX_SIZE)?);
+        if config.is_none() {
+            // The parser's error is not logged, because it quotes the file.
+            tracing::debug!(?path, "treating a git config that does not parse as absent");
+        }
+        config
     }
 
-    /// A key with no value has the value `true`.
+    /// Parses a config's text. A key with no value has the value `true`.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
+        Some(Self::from_file(&open(bytes)?))
+    }
+
+    /// Parses `bytes`, the text of the user's global config at `path`, with the includes that apply
+    /// in the repository `git_directory`. `home` is what `~` stands for.
+    ///
+    /// Includes are read as git reads them, through links and with no limit on size, so this is not
+    /// for a config that a sandbox can write.
+    pub fn parse_users_own(
+        mut bytes: Vec<u8>,
+        path: &Path,
+        home: &Path,
+        git_directory: &Path,
+    ) -> Option<Self> {
+        let includes = includes::Options::follow(
+            interpolate::Context { home_dir: Some(home), ..Default::default() },
+            conditional::Context { git_dir: Some(git_directory), ..Default::default() },
+        );
+        let options = init::Options { includes, lossy: true, ignore_io_errors: true };
+        let metadata = Metadata::from(Source::User).at(path);
+        let file = File::from_bytes_owned(&mut bytes, metadata, options).ok()?;
+        Some(Self::from_file(&file))
+    }
+
+    fn from_file(file: &File) -> Self {
         let mut config = Self::default();
-        for section in open(bytes)?.sections() {
+        for section in file.sections() {
             let header = section.header();
             let mut seen = BTreeSet::new();
             for name in section.value_names() {
@@ -90,7 +125,7 @@ impl Config {
                 }
             }
         }
-        Some(config)
+        config
     }
 
     /// Gives `key` one more value.
@@ -251,6 +286,22 @@ mod tests {
     fn a_bom_crlf_and_upper_case_change_nothing() {
         let saved = Config::parse(b"\xef\xbb\xbf[User]\r\n\tName = Me\r\n");
         assert_eq!(saved, Config::parse(b"[user]\nname = Me\n"));
+    }
+
+    #[test]
+    fn the_users_own_config_follows_the_includes_for_its_repository() {
+        let home = tempfile::tempdir().unwrap();
+        let home = home.path().canonicalize().unwrap();
+        std::fs::write(home.join("work.inc"), "[user]\nname = Work\n").unwrap();
+        let text = b"[user]\nname = Me\n[includeIf \"gitdir:~/work/\"]\npath = work.inc\n";
+        for (project, name) in [("work/app", "Work"), ("play/app", "Me")] {
+            let git = home.join(project).join(".git");
+            std::fs::create_dir_all(&git).unwrap();
+            let config =
+                Config::parse_users_own(text.to_vec(), &home.join(".gitconfig"), &home, &git)
+                    .unwrap();
+            assert_eq!(config.last("user", None, "name"), Some(name));
+        }
     }
 
     #[test]

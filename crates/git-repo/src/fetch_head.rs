@@ -15,7 +15,7 @@ pub struct Fetched {
     pub branch: Option<String>,
 }
 
-/// Lines that are not whole are left out.
+/// Parses the text of a `FETCH_HEAD`. Lines that are not whole are left out.
 pub fn parse_fetch_head(bytes: &[u8]) -> Vec<Fetched> {
     String::from_utf8_lossy(bytes).split_inclusive('\n').filter_map(parse_line).collect()
 }

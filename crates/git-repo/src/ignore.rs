@@ -5,7 +5,7 @@ use std::path::Path;
 /// The line that makes git ignore the file at the real path `path`, in the nearest work tree above
 /// it. It starts and ends with a line break, so that it can follow any text.
 pub fn ignore_line_for(path: &Path) -> Vec<u8> {
-    let in_work_tree = crate::work_tree_above(path).and_then(|top| path.strip_prefix(top).ok());
+    let in_work_tree = crate::work_tree_above(path).and_then(|root| path.strip_prefix(root).ok());
     let name = in_work_tree.or(path.file_name().map(Path::new)).unwrap_or(path);
     let mut line = b"\n/".to_vec();
     for &byte in name.as_os_str().as_encoded_bytes() {

@@ -5,11 +5,16 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::object::{SHA1_SIZE, SHA256_SIZE};
 use crate::reftable::take_varint;
 use crate::{Config, GitDirs, ObjectId, read_file};
 
-/// The limit keeps a hostile index, whose paths share their beginnings, from growing when it is read.
+/// The limit keeps a hostile index, whose paths share their beginnings, from growing when it is
+/// read.
 const MAX_TOTAL_PATH_SIZE: usize = 512 << 20;
+
+/// The size of the `stat` data at the start of each entry.
+const STAT_SIZE: usize = 40;
 
 const ASSUME_UNCHANGED: u16 = 0x8000;
 const HAS_EXTENDED_FLAGS: u16 = 0x4000;
@@ -45,7 +50,7 @@ impl Index {
         }
         let config = Config::read(&dirs.common.join("config")).unwrap_or_default();
         let format = config.last("extensions", None, "objectformat");
-        let id_size = if format.is_some_and(|format| format == "sha256") { 32 } else { 20 };
+        let id_size = if format == Some("sha256") { SHA256_SIZE } else { SHA1_SIZE };
 
         let bytes = read_file(&path)?;
         let file = IndexFile::parse(&bytes, id_size)?;
@@ -123,7 +128,7 @@ fn take_entry(
     id_size: usize,
 ) -> Option<IndexEntry> {
     let size_before = rest.len();
-    let _stat: [u8; 40] = take(rest)?;
+    let _stat: [u8; STAT_SIZE] = take(rest)?;
     let id = ObjectId::from_bytes(rest.split_off(..id_size)?);
     let flags = u16::from_be_bytes(take(rest)?);
     let mut extended_flags = 0;

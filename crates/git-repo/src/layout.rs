@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use store::real_path;
 
 use crate::pointer::configured_work_tree;
-use crate::{Config, children, follow_gitfile, follow_path_file, is_git_directory};
+use crate::{Config, GitDirs, children, follow_gitfile, follow_path_file, is_git_directory};
 
 /// More than any real nesting of submodules.
 const MAX_DEPTH: usize = 10;
@@ -72,8 +72,35 @@ impl Repository {
 /// Every place where the repository at `common` is checked out.
 pub fn work_trees_of(common: &Path) -> Vec<PathBuf> {
     let linked = linked_worktrees(common).into_iter().filter_map(|worktree| worktree.work_tree);
-    let main = common.parent().filter(|_| common.ends_with(".git"));
-    linked.chain(main.map(Path::to_owned)).collect()
+    linked.chain(main_work_tree(common).map(Path::to_owned)).collect()
+}
+
+/// The work tree that the git directory `common` is the `.git` of. A bare repository has none.
+pub fn main_work_tree(common: &Path) -> Option<&Path> {
+    if common.ends_with(".git") { common.parent() } else { None }
+}
+
+/// The places that count as the main checkout of the repository at `common`: the directory that
+/// holds it, or its `core.worktree`. A bare one has no main checkout, so all its worktrees count.
+pub fn main_checkouts(common: &Path) -> Vec<PathBuf> {
+    let mut checkouts = Vec::new();
+    // People also keep a bare repository in `.bare`, beside a `.git` file that names it.
+    if let Some(parent) = common.parent()
+        && (common.ends_with(".git") || GitDirs::of(parent).is_some_and(|dirs| dirs.own == common))
+    {
+        checkouts.push(parent.to_owned());
+    }
+    // A sparse checkout moves these settings to the second file.
+    for path in GitDirs::without_work_tree(common).configs() {
+        let Some(config) = Config::read(&path) else { continue };
+        if let Some(work_tree) = config.last("core", None, "worktree") {
+            checkouts.push(real_path(&common.join(work_tree)));
+        }
+        if config.last("core", None, "bare") == Some("true") {
+            checkouts.extend(work_trees_of(common));
+        }
+    }
+    checkouts
 }
 
 fn linked_worktrees(common: &Path) -> Vec<LinkedWorktree> {

@@ -1,16 +1,15 @@
 //! The files that git's configs and hooks name: includes, directories of hooks, and scripts.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use store::{real_path, way_to};
 
 use crate::files::read_at_most;
 use crate::scripts::{CommandContext, Words};
-use crate::{Config, Key, UserConfigs, children};
+use crate::{Config, Key, MAX_INCLUDE_DEPTH, UserConfigs, children};
 
-/// Git's own limit on nested includes.
-const MAX_DEPTH: usize = 10;
 /// A larger hook is a program, and not a script that somebody wrote.
 const MAX_HOOK_SIZE: usize = 256 << 10;
 
@@ -32,13 +31,19 @@ const SECTIONS_WITHOUT_COMMANDS: &[&str] = &[
     "user",
 ];
 
-/// Packages are replaced at each install, and are what the project runs anyway.
-const PACKAGES: &[&str] = &["node_modules", "site-packages"];
+/// The names of the directories into which package managers install other people's code.
+pub const PACKAGE_DIRECTORIES: &[&str] = &["node_modules", "site-packages"];
+
+/// Whether `name` is one of the [`PACKAGE_DIRECTORIES`].
+pub fn is_package_directory(name: &OsStr) -> bool {
+    PACKAGE_DIRECTORIES.iter().any(|known| name == *known)
+}
 
 /// What some configs, and the hooks that go with them, name. The paths may be anywhere.
 #[derive(Debug, Default)]
 pub struct NamedFiles {
-    /// The user's own configs and all that is included, as they are spelled, whatever their conditions.
+    /// The user's own configs and all that is included, as they are spelled, whatever their
+    /// conditions.
     pub includes: Vec<PathBuf>,
     /// The real path of each `core.hooksPath`. The last is the one that git uses.
     pub hook_directories: Vec<PathBuf>,
@@ -109,7 +114,7 @@ impl Search<'_> {
         let (links, real) = way_to(file);
         self.found.scripts.extend(links);
         let directory = real_path(file.parent().unwrap_or(file));
-        if depth <= MAX_DEPTH && self.seen.insert((real, directory)) {
+        if depth <= MAX_INCLUDE_DEPTH && self.seen.insert((real, directory)) {
             self.found.includes.push(file.to_owned());
             self.read(file, depth);
         }
@@ -186,8 +191,9 @@ impl Search<'_> {
             }
             let Some(bytes) = read_at_most(&real_path(&hook), MAX_HOOK_SIZE) else { continue };
             let context = CommandContext { hook_directory: Some(directory), ..self.context };
-            for file in context.files_named_by(&String::from_utf8_lossy(&bytes), Words::ThoseRun) {
-                let is_packaged = file.iter().any(|name| PACKAGES.iter().any(|it| name == *it));
+            for file in context.files_named_by(&String::from_utf8_lossy(&bytes), Words::Executed) {
+                // Packages are replaced at each install, and are what the project runs anyway.
+                let is_packaged = file.iter().any(is_package_directory);
                 if !is_packaged && file.is_file() {
                     self.add_script(&file);
                 }

@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
+/// The sizes of an object's id, in bytes.
+pub(crate) const SHA1_SIZE: usize = 20;
+pub(crate) const SHA256_SIZE: usize = 32;
+
+/// The bits of a tree entry's mode that give its type, and their values.
+const TYPE_MASK: u32 = 0o170_000;
+const TREE: u32 = 0o040_000;
+const REGULAR_FILE: u32 = 0o100_000;
+const SYMBOLIC_LINK: u32 = 0o120_000;
+const SUBMODULE: u32 = 0o160_000;
+
 /// The name of an object: its SHA-1 or SHA-256, in lower-case hex.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -17,7 +28,7 @@ impl ObjectId {
     pub fn parse(text: &str) -> Option<Self> {
         let word = text.split_whitespace().next()?;
         let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_hex && [40, 64].contains(&word.len()) {
+        if is_hex && [2 * SHA1_SIZE, 2 * SHA256_SIZE].contains(&word.len()) {
             Some(Self(word.to_ascii_lowercase()))
         } else {
             None
@@ -30,7 +41,7 @@ impl ObjectId {
 
     /// Whether its repository names objects by SHA-256.
     pub fn is_sha256(&self) -> bool {
-        self.0.len() == 64
+        self.0.len() == 2 * SHA256_SIZE
     }
 
     /// The id that an object of this `kind`, such as `blob`, would have in the same repository.
@@ -77,26 +88,26 @@ pub struct TreeEntry {
 impl TreeEntry {
     /// Whether it is a directory.
     pub fn is_tree(&self) -> bool {
-        self.file_type() == 0o040_000
+        self.file_type() == TREE
     }
 
     /// Whether it is a symbolic link.
     pub fn is_link(&self) -> bool {
-        self.file_type() == 0o120_000
+        self.file_type() == SYMBOLIC_LINK
     }
 
     /// Whether it is a file or a symbolic link.
     pub fn is_blob(&self) -> bool {
-        self.file_type() == 0o100_000 || self.is_link()
+        self.file_type() == REGULAR_FILE || self.is_link()
     }
 
     /// Whether it is the commit of a submodule.
     pub fn is_submodule(&self) -> bool {
-        self.file_type() == 0o160_000
+        self.file_type() == SUBMODULE
     }
 
     fn file_type(&self) -> u32 {
-        self.mode & 0o170_000
+        self.mode & TYPE_MASK
     }
 }
 

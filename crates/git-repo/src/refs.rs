@@ -4,22 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::files::read_at_most;
-use crate::{GitDirs, ObjectId, children, parse_reftable, read_file};
+use crate::{GitDirs, ObjectId, RefTarget, children, parse_reftable, read_file};
 
 const MAX_LOOSE_SIZE: usize = 8192;
 
-/// What one ref stands for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
-    /// An object.
-    Object(ObjectId),
-    /// Another ref, by its full name.
-    Symbolic(String),
-}
-
 /// The refs that one work tree sees, by full name.
 #[derive(Debug, Clone, Default)]
-pub struct Refs(BTreeMap<String, Target>);
+pub struct Refs(BTreeMap<String, RefTarget>);
 
 impl Refs {
     /// Reads them all.
@@ -41,23 +32,34 @@ impl Refs {
         refs
     }
 
+    /// The objects that `git replace` has replaced, by their ids in hex, each with its replacement.
+    pub fn replacements(dirs: &GitDirs) -> BTreeMap<String, ObjectId> {
+        const PREFIX: &str = "refs/replace/";
+        // Reading every loose ref is slow, and nearly no repository has a replacement.
+        let packed = read_file(&dirs.common.join("packed-refs")).unwrap_or_default();
+        let may_have_any = dirs.common.join(PREFIX).exists()
+            || dirs.common.join("reftable").exists()
+            || String::from_utf8_lossy(&packed).contains(PREFIX);
+        if may_have_any { Self::read(dirs).under(PREFIX) } else { BTreeMap::new() }
+    }
+
     /// The commit that is checked out.
     pub fn head(&self) -> Option<&ObjectId> {
         let target = match self.0.get("HEAD")? {
-            Target::Symbolic(name) => self.0.get(name)?,
+            RefTarget::Symbolic(name) => self.0.get(name)?,
             detached => detached,
         };
         match target {
-            Target::Object(id) => Some(id),
-            Target::Symbolic(_) => None,
+            RefTarget::Object(id) => Some(id),
+            RefTarget::Symbolic(_) => None,
         }
     }
 
     /// The short name of the branch that is checked out.
     pub fn branch(&self) -> Option<&str> {
         match self.0.get("HEAD")? {
-            Target::Symbolic(name) => name.strip_prefix("refs/heads/"),
-            Target::Object(_) => None,
+            RefTarget::Symbolic(name) => name.strip_prefix("refs/heads/"),
+            RefTarget::Object(_) => None,
         }
     }
 
@@ -65,7 +67,7 @@ impl Refs {
     pub fn tips(&self) -> BTreeSet<ObjectId> {
         let mut tips = BTreeSet::new();
         for target in self.0.values() {
-            if let Target::Object(id) = target {
+            if let RefTarget::Object(id) = target {
                 tips.insert(id.clone());
             }
         }
@@ -76,7 +78,7 @@ impl Refs {
     pub fn under(&self, prefix: &str) -> BTreeMap<String, ObjectId> {
         let mut refs = BTreeMap::new();
         for (name, target) in &self.0 {
-            if let (Some(rest), Target::Object(id)) = (name.strip_prefix(prefix), target) {
+            if let (Some(rest), RefTarget::Object(id)) = (name.strip_prefix(prefix), target) {
                 refs.insert(rest.to_owned(), id.clone());
             }
         }
@@ -98,7 +100,7 @@ impl Refs {
         let log = read_file(&common.join("logs/refs/stash")).unwrap_or_default();
         for (number, line) in String::from_utf8_lossy(&log).lines().rev().enumerate() {
             if let Some(id) = line.split(' ').nth(1).and_then(ObjectId::parse) {
-                self.0.insert(format!("stash@{{{number}}}"), Target::Object(id));
+                self.0.insert(format!("stash@{{{number}}}"), RefTarget::Object(id));
             }
         }
     }
@@ -109,7 +111,7 @@ impl Refs {
             if let Some((id, name)) = line.split_once(' ')
                 && let Some(id) = ObjectId::parse(id)
             {
-                self.0.insert(name.to_owned(), Target::Object(id));
+                self.0.insert(name.to_owned(), RefTarget::Object(id));
             }
         }
     }
@@ -129,9 +131,9 @@ impl Refs {
         let bytes = read_at_most(file, MAX_LOOSE_SIZE).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         if let Some(other) = text.trim().strip_prefix("ref: ") {
-            self.0.insert(name, Target::Symbolic(other.to_owned()));
+            self.0.insert(name, RefTarget::Symbolic(other.to_owned()));
         } else if let Some(id) = ObjectId::parse(&text) {
-            self.0.insert(name, Target::Object(id));
+            self.0.insert(name, RefTarget::Object(id));
         }
     }
 

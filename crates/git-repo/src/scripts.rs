@@ -25,8 +25,9 @@ const MAX_DIRECTORIES: usize = 16;
 pub(crate) enum Words {
     /// Each that names a file. A setting is short, and any of its words may be run.
     All,
-    /// Only programs, and the scripts of interpreters. A hook mentions many files that it only reads.
-    ThoseRun,
+    /// Only programs, and the scripts of interpreters. A hook mentions many files that it only
+    /// reads.
+    Executed,
 }
 
 /// Where a command is run.
@@ -90,7 +91,10 @@ impl CommandContext<'_> {
             paths.push(self.work_tree.join(relative));
             let others = self.git_directories.iter().map(PathBuf::as_path);
             for directory in others.chain(self.hook_directory) {
-                paths.extend(Some(directory.join(relative)).filter(|path| path.exists()));
+                let path = directory.join(relative);
+                if path.exists() {
+                    paths.push(path);
+                }
             }
         }
         paths
@@ -133,7 +137,8 @@ fn names_in(word: &Word) -> BTreeSet<String> {
     let text = &*word.text;
     let mut names = BTreeSet::new();
     if word.role == Role::Module {
-        // Python looks for a module in the working directory first, and runs each package on the way.
+        // Python looks for a module in the working directory first, and runs each package on the
+        // way.
         let mut module = String::new();
         for part in text.split('.').filter(|part| !part.is_empty()).take(MAX_DIRECTORIES) {
             module += part;

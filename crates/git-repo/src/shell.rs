@@ -160,8 +160,7 @@ impl<'a> Splitter<'a> {
         } else if self.characters.next_if_eq(&'{').is_some() {
             name = self.take_until('}');
         } else {
-            while let Some(next) = self.characters.next_if(|it| it.is_alphanumeric() || *it == '_')
-            {
+            while let Some(next) = self.characters.next_if(|c| c.is_alphanumeric() || *c == '_') {
                 name.push(next);
             }
         }
@@ -233,9 +232,9 @@ impl<'a> Splitter<'a> {
 /// The role of a word that stands where one is `expected`, and what is expected after it.
 fn classify(text: &str, expected: Role) -> (Role, Expected) {
     let name = text.rsplit('/').next().unwrap_or(text);
-    let unversioned = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let is_option = text.starts_with('-');
-    let is_number = text.starts_with(|it: char| it.is_ascii_digit()) && !text.contains('/');
+    let is_number = text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains('/');
     let next = |role| Expected::Word(role);
     match expected {
         Role::Program
