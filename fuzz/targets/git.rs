@@ -4,12 +4,13 @@
 
 use std::path::Path;
 
-use git_guard::{Location, is_merge_of, safe_form, without_credentials};
+use git_guard::{PathChecks, is_merge_of, sanitize_config, without_credentials};
 use git_repo::{Config, ObjectId};
 
-struct Nowhere;
+/// Knows no path, so that the rules run with no I/O.
+struct NoKnownPaths;
 
-impl Location for Nowhere {
+impl PathChecks for NoKnownPaths {
     fn is_in_tree(&self, _: &str) -> bool {
         false
     }
@@ -34,8 +35,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     // What is left in a config's place has no setting that would be taken out again.
     let before = b"[core]\n\tbare = false\n";
-    if let Some(safe) = safe_form(Some(before), bytes, &Nowhere)
-        && let Some(again) = safe_form(Some(before), &safe, &Nowhere)
+    if let Some(safe) = sanitize_config(Some(before), bytes, &NoKnownPaths)
+        && let Some(again) = sanitize_config(Some(before), &safe, &NoKnownPaths)
     {
         let settings = |text: &[u8]| Config::parse(text).unwrap_or_default();
         assert!(settings(&safe).changes_to(&settings(&again)).is_empty());

@@ -1,4 +1,7 @@
-//! Runs git for Airlock's own questions. A repository can make git run anything, so it is confined.
+//! Runs git for Airlock's own queries. A repository can make git run anything, so git is confined.
+//!
+//! It runs on exactly the backend that the caller names. If that backend cannot start, the caller
+//! gets the refusal: no weaker one is tried.
 
 use std::any::Any;
 use std::ffi::OsString;
@@ -10,12 +13,17 @@ use confine::{Backend, Policy};
 use records::{Code, Environment, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use session_shim::{Launch, Sandbox, Shim, Stream};
+use tracing::debug;
 
 use crate::Network;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 64 << 20;
+const READ_SIZE: usize = 64 << 10;
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
+
+/// Serves git's network until it is dropped.
+type Proxy = Box<dyn Any>;
 
 /// One call of git. It sees the system, and what `policy` shows.
 #[derive(Debug)]
@@ -35,35 +43,35 @@ pub struct ConfinedGit {
     pub(crate) input: Option<PipeWriter>,
     pub(crate) output: PipeReader,
     sandbox: Sandbox,
-    _proxy: Option<Box<dyn Any>>,
+    _proxy: Option<Proxy>,
 }
 
 impl GitCommand<'_> {
-    /// Starts git with no network.
-    pub fn start(&self, shim: &Path) -> Result<ConfinedGit, Refusal> {
-        let start_with = |backend| {
-            self.start_by(|mut launch, streams| {
-                launch.policy.backend(backend);
-                Ok((Shim::spawn(shim)?.prepare(launch, streams, false)?, None))
-            })
-        };
-        // It only reads, so whatever a backend falls short in does not bear on it.
-        start_with(Backend::Auto.on_this_host())
-            .or_else(|first| start_with(Backend::Landlock).or(Err(first)))
+    /// Starts git with no network, in a sandbox that the program `shim` builds on `backend`.
+    pub fn spawn(&self, shim: &Path, backend: Backend) -> Result<ConfinedGit, Refusal> {
+        let mut launch = self.launch();
+        launch.policy.backend(backend);
+        self.spawn_with(launch, |launch, streams| {
+            let sandbox = Shim::spawn(shim)?.prepare(launch, streams, false)?;
+            Ok((sandbox, None))
+        })
     }
 
-    /// Starts git with a session's network.
-    pub(crate) fn start_online(&self, network: &dyn Network) -> Result<ConfinedGit, Refusal> {
-        self.start_by(|launch, streams| {
+    /// Starts git with no network, on the backend that its policy names.
+    // REMOVE: call spawn instead, as `command.spawn(&shim, config.chosen_backend())`.
+    pub fn start(&self, shim: &Path) -> Result<ConfinedGit, Refusal> {
+        self.spawn(shim, self.policy.chosen_backend())
+    }
+
+    /// Starts git with a session's network. Its policy must come from [`Network::requirements`].
+    pub(crate) fn spawn_online(&self, network: &dyn Network) -> Result<ConfinedGit, Refusal> {
+        self.spawn_with(self.launch(), |launch, streams| {
             let (sandbox, proxy) = network.prepare(launch, streams)?;
             Ok((sandbox, Some(proxy)))
         })
     }
 
-    fn start_by(
-        &self,
-        prepare: impl FnOnce(Launch, [Stream; 3]) -> Result<(Sandbox, Option<Box<dyn Any>>), Refusal>,
-    ) -> Result<ConfinedGit, Refusal> {
+    fn launch(&self) -> Launch {
         let mut launch = Launch {
             policy: self.policy.clone(),
             program: "git".into(),
@@ -75,14 +83,36 @@ impl GitCommand<'_> {
         launch.policy.read_system();
         launch.env.set("PATH", SYSTEM_PATH);
         launch.env.set("GIT_CONFIG_NOSYSTEM", "1");
+        launch
+    }
+
+    /// `prepare` builds the sandbox, and its proxy if it has one.
+    fn spawn_with(
+        &self,
+        launch: Launch,
+        prepare: impl FnOnce(Launch, [Stream; 3]) -> Result<(Sandbox, Option<Proxy>), Refusal>,
+    ) -> Result<ConfinedGit, Refusal> {
+        debug!(
+            subcommand = self.subcommand(),
+            backend = %launch.policy.chosen_backend(),
+            "starting a confined git"
+        );
+
         let pipe = || std::io::pipe().map_err(Refusal::io("open a pipe"));
         let (their_input, input) = pipe()?;
         let (output, their_output) = pipe()?;
         let streams =
             [Stream::Pipe(their_input.into()), Stream::Pipe(their_output.into()), Stream::Null];
-        let (sandbox, proxy) = prepare(launch, streams)?;
+        let (sandbox, proxy) = prepare(launch, streams).inspect_err(|refusal| {
+            debug!(code = %refusal.code(), "the confined git could not start");
+        })?;
         sandbox.control().start()?;
         Ok(ConfinedGit { input: Some(input), output, sandbox, _proxy: proxy })
+    }
+
+    /// The one argument that may be logged. The others may hold a URL or a setting's value.
+    fn subcommand(&self) -> Option<&str> {
+        self.args.iter().copied().find(|arg| !arg.starts_with('-') && !arg.contains('='))
     }
 }
 
@@ -92,7 +122,7 @@ impl ConfinedGit {
         drop(self.input.take());
         let deadline = Instant::now() + TIMEOUT;
         let mut text = Vec::new();
-        let mut piece = vec![0; 64 << 10];
+        let mut piece = vec![0; READ_SIZE];
         loop {
             if text.len() > MAX_OUTPUT {
                 return Err(git_failed("git wrote too much"));
@@ -113,6 +143,7 @@ impl std::fmt::Debug for ConfinedGit {
     }
 }
 
+/// Waits until git has written something or has exited, for at most `timeout`.
 pub(crate) fn wait_for_output(output: &PipeReader, timeout: Duration) -> Result<(), Refusal> {
     let timeout = Timespec::try_from(timeout).ok();
     let wait = || rustix::event::poll(&mut [PollFd::new(output, PollFlags::IN)], timeout.as_ref());

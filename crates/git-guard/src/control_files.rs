@@ -8,13 +8,16 @@ use git_repo::{Config, GitDirs, LinkedWorktree, NamedFiles, Repository, is_git_d
 use store::real_path;
 
 use crate::GuardSpec;
+use crate::survey::repositories::RepositoryPaths;
 use crate::survey::scope::Scope;
 
-/// It is found from git's own directories, with no walk of the work tree.
+/// The control files of one tree. They are found from git's own directories, with no walk of the
+/// work tree.
 #[derive(Debug, Default)]
 pub(crate) struct ControlFiles {
-    pub(crate) top: PathBuf,
-    /// The tree's own repository, then its submodules, then others in it that have no tree of their own.
+    pub(crate) root: PathBuf,
+    /// The tree's own repository, then its submodules, then others in it that have no tree of their
+    /// own.
     pub(crate) repositories: Vec<Repository>,
     /// Each `config` and `config.worktree`. The agent gets a private copy of these.
     pub(crate) configs: Vec<PathBuf>,
@@ -44,38 +47,43 @@ pub(crate) struct ControlFiles {
     /// The names of git's aliases, in lower case.
     pub(crate) aliases: BTreeSet<String>,
     pub(crate) scope: Scope,
-    /// The git directory and work tree of other trees' repositories that may get a worktree in this one.
-    pub(crate) neighbours: Vec<(PathBuf, PathBuf)>,
+    /// The repositories of other trees that may get a worktree in this one.
+    pub(crate) neighbours: Vec<RepositoryPaths>,
+    /// What the user should know before the launch.
     pub(crate) warning: Option<String>,
     /// How many of the repositories are the tree's own and its submodules.
     own_count: usize,
 }
 
 impl ControlFiles {
-    /// It guards no git directory that is `claimed` already, and adds those that it does guard.
-    pub(crate) fn find(top: &Path, spec: &GuardSpec, claimed: &mut BTreeSet<PathBuf>) -> Self {
-        let mut found = Self { top: top.to_owned(), ..Self::default() };
-        found.add_repositories_at(top, spec, claimed);
+    /// Finds the control files of the tree at `root`. It skips the git directories that other trees
+    /// have `claimed`, and adds its own to those.
+    pub(crate) fn find(root: &Path, spec: &GuardSpec, claimed: &mut BTreeSet<PathBuf>) -> Self {
+        let mut found = Self { root: root.to_owned(), ..Self::default() };
+        found.add_repositories_at(root, spec, claimed);
         found.own_count = found.repositories.len();
         if found.repositories.is_empty() {
             // The user's own configs hold in a repository that the agent makes here, too.
-            found.add_named_in(top, spec);
+            found.add_named_in(root, spec);
         }
         found.add_named_from_above(spec);
         found
     }
 
-    /// Guards the repository that has its work tree at `top`, or that is `top`, with its submodules.
+    /// Guards the repository that has its work tree at `root`, or that is `root`, with its
+    /// submodules.
     pub(crate) fn add_repositories_at(
         &mut self,
-        top: &Path,
+        root: &Path,
         spec: &GuardSpec,
         claimed: &mut BTreeSet<PathBuf>,
     ) {
-        let dot_git = top.join(".git");
-        let (git, work_tree) = match GitDirs::of(top) {
-            Some(dirs) => (git_repo::repository_outside(top).unwrap_or(dirs.own), top),
-            None if is_git_directory(top) => (top.to_owned(), work_tree_of(top)),
+        let dot_git = root.join(".git");
+        let (git, work_tree) = match GitDirs::of(root) {
+            Some(dirs) => (git_repo::repository_outside(root).unwrap_or(dirs.own), root),
+            None if is_git_directory(root) => {
+                (root.to_owned(), git_repo::main_work_tree(root).unwrap_or(root))
+            }
             None => return,
         };
         if spec.can_write_in(&git) {
@@ -93,7 +101,7 @@ impl ControlFiles {
             ));
         }
         if dot_git.is_symlink() {
-            // A rule beneath a link keeps that link in its place.
+            // Protecting a path beneath a link also keeps that link from being replaced.
             if dot_git.join("hooks").exists() {
                 self.read_only.push(dot_git.join("hooks"));
             }
@@ -102,8 +110,9 @@ impl ControlFiles {
         }
     }
 
+    /// The repository that is checked out at the tree's root, or that is the root.
     pub(crate) fn own_repository(&self) -> Option<&Repository> {
-        self.repositories.first().filter(|_| self.own_count > 0)
+        if self.own_count > 0 { self.repositories.first() } else { None }
     }
 
     pub(crate) fn has_submodule_at(&self, work_tree: &Path) -> bool {
@@ -111,32 +120,33 @@ impl ControlFiles {
         submodules.any(|submodule| submodule.work_tree == work_tree)
     }
 
-    /// The top, and then the git directory of the tree's own repository.
+    /// The root, and then the git directory of the tree's own repository.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Path> {
         let git = self.own_repository().map(|repository| &*repository.common);
-        [&*self.top].into_iter().chain(git)
+        [&*self.root].into_iter().chain(git)
     }
 
-    /// Makes all of them read-only, for a sandbox that gets no private copies.
+    /// Makes all control files read-only, for a sandbox that gets no private copies.
     pub(crate) fn protect_all(&self, policy: &mut Policy) {
         for path in self.configs.iter().chain(&self.hook_directories).chain(&self.removable) {
-            policy.protect(path);
+            protect(policy, path);
         }
         self.protect_read_only(policy);
     }
 
-    /// Protects those of which no sandbox gets a writable copy.
+    /// Makes read-only the control files of which no sandbox gets a writable copy.
     pub(crate) fn protect_read_only(&self, policy: &mut Policy) {
         for path in &self.read_only {
-            policy.protect(path);
+            protect(policy, path);
         }
         for path in &self.other_pointers {
-            policy.read_if_possible(path).protect(path);
+            policy.read_if_possible(path);
+            protect(policy, path);
         }
     }
 
-    /// The real paths of those that a mount keeps from the agent.
-    pub(crate) fn coverable(&self) -> Vec<PathBuf> {
+    /// The real paths of the control files that a mount keeps the agent from writing.
+    pub(crate) fn protectable(&self) -> Vec<PathBuf> {
         let all = [&self.configs, &self.hook_directories, &self.read_only, &self.other_pointers];
         all.into_iter().flatten().map(|path| real_path(path)).collect()
     }
@@ -155,7 +165,7 @@ impl ControlFiles {
             self.add_worktree(worktree, &repository, spec);
         }
         let pointer = repository.work_tree.join(".git");
-        let is_submodule = repository.work_tree != self.top && pointer.starts_with(&self.top);
+        let is_submodule = repository.work_tree != self.root && pointer.starts_with(&self.root);
         if is_submodule && pointer.is_file() {
             self.removable.push(pointer);
         }
@@ -216,14 +226,16 @@ impl ControlFiles {
 
     /// Git in a directory above the tree may be told to run files in it.
     fn add_named_from_above(&mut self, spec: &GuardSpec) {
-        let top = self.top.clone();
+        let root = self.root.clone();
         // The tree's own `core.hooksPath` stays the one that counts in it.
         let own_hook_paths = std::mem::take(&mut self.hook_paths);
-        for above in top.ancestors().skip(1) {
+        for above in root.ancestors().skip(1) {
             if above.join(".git").exists() || is_git_directory(above) {
                 self.add_named_in(above, spec);
                 // The tree may be that repository's directory of hooks.
-                self.hook_paths.extend(Some(above.join("hooks")).filter(|hooks| *hooks == top));
+                if above.join("hooks") == root {
+                    self.hook_paths.push(root.clone());
+                }
             }
         }
         let mut from_above = std::mem::replace(&mut self.hook_paths, own_hook_paths);
@@ -285,9 +297,10 @@ impl ControlFiles {
     }
 }
 
-/// Where the git directory `git` is checked out. For a bare repository, that is `git` itself.
-fn work_tree_of(git: &Path) -> &Path {
-    git.parent().filter(|_| git.ends_with(".git")).unwrap_or(git)
+/// Makes `path` read-only in `policy`, and logs that.
+pub(crate) fn protect(policy: &mut Policy, path: &Path) {
+    tracing::debug!(?path, "keeping a path read-only");
+    policy.protect(path);
 }
 
 /// Whether the agent can delete a directory: it lies inside one of its grants, and holds none.

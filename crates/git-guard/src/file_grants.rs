@@ -1,4 +1,5 @@
-//! Finds the write grants that are single files and could run code. No walk of a tree comes to them.
+//! Finds the write grants that are single files and could run code. No walk of a tree comes to
+//! them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,14 +10,14 @@ use store::real_path;
 use crate::GuardSpec;
 use crate::control_files::ControlFiles;
 use crate::tools::tool_directory;
-use crate::trees::holder_of;
+use crate::trees::containing_tree;
 use crate::watch_list::{Interest, Matcher, WatchList};
 
-/// Those that lie in none of `trees`.
+/// The granted files that are watched, and lie in none of `trees`.
 pub(crate) fn watched_outside(trees: &[ControlFiles], spec: &GuardSpec) -> BTreeSet<PathBuf> {
     let mut files = BTreeSet::new();
     for file in spec.writable.places() {
-        if file.is_file() && holder_of(trees, file).is_none() && is_watched(file, spec) {
+        if file.is_file() && containing_tree(trees, file).is_none() && is_watched(file, spec) {
             files.insert(file.to_owned());
         }
     }
@@ -42,8 +43,9 @@ fn is_data_beside_a_tools_settings(file: &Path, spec: &GuardSpec) -> bool {
     let is_in_a_tools_directory = in_home.iter().next().and_then(tool_directory).is_some();
     let spelled = in_home.to_string_lossy().to_lowercase();
     let name = spelled.rsplit('/').next().unwrap_or_default();
-    let is_data = [".db", ".json", ".jsonl", ".sqlite", ".txt"].iter().any(|it| name.ends_with(it));
-    let is_settings = ["config", "hook", "mcp.", "settings"].iter().any(|it| name.contains(it));
+    let is_data =
+        [".db", ".json", ".jsonl", ".sqlite", ".txt"].iter().any(|ending| name.ends_with(ending));
+    let is_settings = ["config", "hook", "mcp.", "settings"].iter().any(|word| name.contains(word));
     is_in_a_tools_directory && is_data && !is_settings
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use records::{Digest, Refusal};
-use store::{Contents, NoFollowPath, PrivateDir};
+use store::{Contents, NoFollowPath, PrivateDir, ReadError};
 
 use crate::MAX_FILE_SIZE;
 use crate::config::host_file::ConfigLock;
@@ -12,7 +12,8 @@ use crate::stamp::FileStamp;
 use crate::state::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
 use crate::state::tree::Tree;
 
-/// Replaces files, and never one that has changed since it was judged. Use it under the tree's lock.
+/// Replaces files, and never one that has changed since it was judged. Use it under the tree's
+/// lock.
 pub(crate) struct Writer<'a> {
     tree: &'a Tree,
     staging: PrivateDir,
@@ -37,7 +38,8 @@ impl<'a> Writer<'a> {
         Ok(Self { tree, staging: tree.staging()?, syncs_each_file: count <= MAX_SYNCED_SINGLY })
     }
 
-    /// Puts `new` at `path`, or with none removes the file, if it has the `expected` digest.
+    /// Puts `new` at `path`, or removes the file if `new` is `None`. It does so only if the file
+    /// still has the `expected` digest, where `None` means that there is no file.
     pub(crate) fn replace(
         &self,
         path: &Path,
@@ -51,8 +53,11 @@ impl<'a> Writer<'a> {
                 (None, None) => return Ok(Replaced::Done),
             };
             let stamp = || io::Result::Ok(place.stat()?.as_ref().map(FileStamp::of));
-            // Reading may have to change the file's mode first, and so its stamp.
-            drop(place.read(0));
+            // Reading may have to change the file's mode first, and so its stamp. This empty read
+            // is made only for that effect.
+            if let Err(ReadError::Io(error)) = place.read(0) {
+                tracing::debug!(?path, %error, "could not make the file readable");
+            }
             let judged_stamp = stamp()?;
             let now = place.read(MAX_FILE_SIZE).map_err(io::Error::other)?;
             if now.as_ref().map(Contents::digest) != expected {
@@ -80,8 +85,16 @@ impl<'a> Writer<'a> {
         new: &Contents,
     ) -> Result<Replaced, Refusal> {
         // The lock may be the agent's, left there to keep its settings live.
-        let Ok(lock) = ConfigLock::take(self.tree, path) else {
-            return self.replace(path, expected, Some(new));
+        let lock = match ConfigLock::take(self.tree, path) {
+            Ok(lock) => lock,
+            Err(refusal) => {
+                tracing::debug!(
+                    ?path,
+                    cause = refusal.cause(),
+                    "replacing a config without git's lock"
+                );
+                return self.replace(path, expected, Some(new));
+            }
         };
         if lock.read()?.as_ref().map(Contents::digest) != expected {
             return Ok(Replaced::HasChanged);
@@ -94,7 +107,7 @@ impl<'a> Writer<'a> {
         if self.syncs_each_file {
             return Ok(());
         }
-        sync_file_system(&self.tree.top()?)
+        sync_file_system(&self.tree.root()?)
     }
 
     fn prepare(&self, place: &NoFollowPath, contents: &Contents) -> io::Result<store::Draft> {
@@ -108,13 +121,28 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Removes the directories above `path` for as long as they are empty and `may_go`.
-pub(crate) fn remove_empty_parents(path: &Path, may_go: impl Fn(&Path) -> bool) {
+/// Removes the directories above `path`, nearest first, while they are empty and `may_remove`.
+pub(crate) fn remove_empty_parents(path: &Path, may_remove: impl Fn(&Path) -> bool) {
     for directory in path.ancestors().skip(1) {
-        let is_removed = may_go(directory)
+        let is_removed = may_remove(directory)
             && NoFollowPath::open(directory).is_ok_and(|place| place.remove_if_empty());
         if !is_removed {
             break;
         }
     }
+}
+
+/// Removes `directory` if it is empty.
+pub(crate) fn remove_if_empty(directory: &Path) {
+    if let Ok(place) = NoFollowPath::open(directory) {
+        place.remove_if_empty();
+    }
+}
+
+/// Reads a file only to compare or show it, where one that cannot be read may count as absent.
+pub(crate) fn read_if_possible(path: &Path) -> Option<Contents> {
+    read(path).unwrap_or_else(|refusal| {
+        tracing::debug!(cause = refusal.cause(), "treating an unreadable file as absent");
+        None
+    })
 }

@@ -6,16 +6,20 @@ use std::path::{Path, PathBuf};
 use confine::Policy;
 use records::{Code, Refusal};
 use store::{FileId, StoredPath, way_to};
+use tracing::{debug, debug_span};
 
-use crate::control_files::ControlFiles;
-use crate::launch::mounts::gets_copy;
+use crate::config::redaction;
+use crate::control_files::{ControlFiles, protect};
 use crate::survey::programs::ProgramDirectory;
-use crate::survey::repositories::Nesting;
+use crate::survey::repositories::{Nesting, RepositoryPaths};
 use crate::tools::tool_directory;
-use crate::trees::{self, holder_of};
+use crate::trees::{self, containing_tree};
 use crate::{GuardSpec, file_grants};
 
-/// It looks at git's own directories, searches the write grants for repositories, and writes no file.
+/// The trees that a session may write, and the control files in each.
+///
+/// Making a plan reads git's own directories and searches the write grants for repositories. It
+/// writes no file.
 #[derive(Debug)]
 pub struct GuardPlan {
     pub(crate) spec: GuardSpec,
@@ -27,20 +31,26 @@ pub struct GuardPlan {
 impl GuardPlan {
     /// For a session: the project comes first, then the other grants and the repositories in them.
     pub fn for_session(spec: GuardSpec) -> Self {
-        let trees = trees::divide(&spec, Some(&spec.root), Nesting::Outermost);
-        Self::of(spec, trees)
+        Self::new(spec.clone(), Some(&spec.root), Nesting::Outermost)
     }
 
     /// For an MCP server with no session around it. It may run for days, so even a repository
     /// within another cannot wait for the check at the end.
     pub fn for_server(spec: GuardSpec) -> Self {
-        let trees = trees::divide(&spec, None, Nesting::All);
-        Self::of(spec, trees)
+        Self::new(spec, None, Nesting::All)
     }
 
-    fn of(spec: GuardSpec, mut trees: Vec<ControlFiles>) -> Self {
-        hand_over_named_files(&mut trees, &spec);
+    fn new(mut spec: GuardSpec, project: Option<&Path>, nesting: Nesting) -> Self {
+        let _span = debug_span!("plan the guard").entered();
+        spec.host.backend = Some(spec.backend);
+
+        let mut trees = trees::partition(&spec, project, nesting);
+        assign_named_files(&mut trees, &spec);
         set_scopes(&mut trees, &spec);
+        for tree in &trees {
+            debug!(root = ?tree.root, repositories = tree.repositories.len(), "guarding a tree");
+        }
+
         let mut files = file_grants::watched_outside(&trees, &spec);
         if let Some(first) = trees.first_mut() {
             first.scope.granted_files =
@@ -74,35 +84,52 @@ impl GuardPlan {
                 tree.protect_all(policy);
             }
             for file in &self.files_without_a_tree {
-                policy.protect(file);
+                protect(policy, file);
             }
         }
     }
 
-    /// Makes read-only those of which the agent will get no private copy.
+    /// Makes read-only the control files of which the agent will get no private copy.
     pub fn protect_from_agent(&self, policy: &mut Policy) {
         if !self.spec.can_protect() {
             return;
         }
         for tree in &self.trees {
             tree.protect_read_only(policy);
-            for config in tree.configs.iter().filter(|config| !gets_copy(config, &self.spec)) {
-                policy.protect(config);
+            for config in &tree.configs {
+                if !self.spec.gets_private_copy(config) {
+                    protect(policy, config);
+                }
             }
         }
     }
 
-    /// Adds stand-ins for the private copies, to a policy that is only to be explained. A launch
-    /// finds those that are deeper in the tree too.
+    /// Redacts the credentials in the repositories that a read grant of the real path `grant`
+    /// shows. The files for which `has_other_rule` holds are left as they are.
+    // RENAME: redact_credentials_in
+    pub fn cover_credentials_in(
+        grant: &Path,
+        has_other_rule: impl Fn(&Path) -> bool,
+        policy: &mut Policy,
+    ) {
+        redaction::redact_read_grant(grant, has_other_rule, policy);
+    }
+
+    /// Adds placeholders for the private copies, to a policy that is only to be explained. A real
+    /// launch also finds the tools' directories that are deeper in the tree.
+    // RENAME: add_copies_for_dry_run
     pub fn sketch_copies(&self, policy: &mut Policy) {
+        if !self.spec.can_protect() {
+            return;
+        }
         let stand_in = &self.spec.host.app_dirs.data;
-        for tree in self.trees.iter().filter(|_| self.spec.can_protect()) {
-            let has_copies = self.spec.backend.has_mounts();
-            let mut directories = git_repo::children(&tree.top);
+        let has_copies = self.spec.backend.has_mounts();
+        for tree in &self.trees {
+            let mut directories = git_repo::children(&tree.root);
             directories
                 .retain(|path| has_copies && path.file_name().and_then(tool_directory).is_some());
             for hooks in &tree.hook_directories {
-                if has_copies && tree.top == self.spec.root {
+                if has_copies && tree.root == self.spec.root {
                     directories.push(hooks.clone());
                 } else {
                     policy.protect(hooks);
@@ -116,7 +143,7 @@ impl GuardPlan {
 }
 
 /// One repository's config may name a file in another tree. The tree that holds a file guards it.
-fn hand_over_named_files(trees: &mut [ControlFiles], spec: &GuardSpec) {
+fn assign_named_files(trees: &mut [ControlFiles], spec: &GuardSpec) {
     let mut scripts = BTreeSet::new();
     let mut includes = BTreeSet::new();
     for index in 0..trees.len() {
@@ -124,7 +151,8 @@ fn hand_over_named_files(trees: &mut [ControlFiles], spec: &GuardSpec) {
         scripts.append(&mut tree.scripts);
         includes.append(&mut tree.named_includes);
         let hook_paths = std::mem::take(&mut tree.hook_paths);
-        let is_own = |path: &PathBuf| holder_of(trees, path).is_none_or(|holder| holder == index);
+        let is_own =
+            |path: &PathBuf| containing_tree(trees, path).is_none_or(|holder| holder == index);
         let (own, others): (Vec<PathBuf>, Vec<PathBuf>) = hook_paths.into_iter().partition(is_own);
         scripts.extend(others);
         if let Some(tree) = trees.get_mut(index) {
@@ -132,57 +160,70 @@ fn hand_over_named_files(trees: &mut [ControlFiles], spec: &GuardSpec) {
         }
     }
     for script in scripts.into_iter().filter(|script| spec.can_write(script)) {
-        if let Some(holder) = holder_of(trees, &script).and_then(|holder| trees.get_mut(holder)) {
+        if let Some(holder) =
+            containing_tree(trees, &script).and_then(|holder| trees.get_mut(holder))
+        {
             holder.scripts.insert(script);
         } else if let Some(first) = trees.first_mut() {
             // It is a grant of one file, which no walk comes to.
             first.removable.push(script);
         }
     }
-    let mut handed_over = BTreeSet::new();
+    let mut assigned = BTreeSet::new();
     for include in includes {
         let (links, real) = way_to(&include);
-        let mut way = [&real].into_iter().chain(&links);
-        let Some(writable) = way.find(|path| spec.can_write(path)) else { continue };
-        let holder = holder_of(trees, writable).unwrap_or(0);
+        let mut traversed = [&real].into_iter().chain(&links);
+        let Some(writable) = traversed.find(|path| spec.can_write(path)) else { continue };
+        let holder = containing_tree(trees, writable).unwrap_or(0);
         if let Some(tree) = trees.get_mut(holder)
-            && handed_over.insert(real.clone())
+            && assigned.insert(real.clone())
         {
             tree.add_included(include, spec);
         }
     }
 }
 
+/// The root or a git directory of one tree.
+struct TreeDirectory {
+    tree_index: usize,
+    identity: FileId,
+    path: PathBuf,
+}
+
+/// Tells each tree which directories belong to other trees, and which are on the user's `PATH`.
 fn set_scopes(trees: &mut [ControlFiles], spec: &GuardSpec) {
     let program_directories = ProgramDirectory::all_for(spec);
     let aliases: BTreeSet<String> = trees.iter().flat_map(|tree| tree.aliases.clone()).collect();
     let mut places = Vec::new();
     for (index, tree) in trees.iter().enumerate() {
-        let own_git = tree.own_repository().map(|repository| &*repository.common);
-        let submodules =
-            tree.repositories.iter().map(|it| &*it.common).filter(|_| own_git.is_some());
-        for place in [&*tree.top].into_iter().chain(submodules) {
-            places.extend(FileId::at(place).map(|id| (index, (id, StoredPath(place.to_owned())))));
+        let mut directories = vec![&tree.root];
+        if tree.own_repository().is_some() {
+            directories.extend(tree.repositories.iter().map(|repository| &repository.common));
+        }
+        for directory in directories {
+            if let Some(identity) = FileId::at(directory) {
+                places.push(TreeDirectory { tree_index: index, identity, path: directory.clone() });
+            }
         }
     }
-    let repositories: Vec<(PathBuf, PathBuf)> = trees
-        .iter()
-        .filter_map(ControlFiles::own_repository)
-        .map(|repository| (repository.common.clone(), repository.work_tree.clone()))
-        .collect();
+    let repositories: Vec<RepositoryPaths> =
+        trees.iter().filter_map(ControlFiles::own_repository).map(RepositoryPaths::of).collect();
 
     for (index, tree) in trees.iter_mut().enumerate() {
-        let top: &Path = &tree.top;
-        let others = places.iter().filter(|(owner, _)| *owner != index);
-        tree.scope.other_trees = others.map(|(_, place)| place.clone()).collect();
+        let root: &Path = &tree.root;
+        let others = places.iter().filter(|place| place.tree_index != index);
+        tree.scope.other_trees =
+            others.map(|place| (place.identity, StoredPath(place.path.clone()))).collect();
         tree.scope.program_directories =
-            program_directories.iter().map(|directory| directory.relative_to(top)).collect();
+            program_directories.iter().map(|directory| directory.relative_to(root)).collect();
         if !program_directories.is_empty() {
             tree.scope.aliases.clone_from(&aliases);
         }
-        if !top.join(".git").exists() && top != spec.root {
-            let is_near = |work_tree: &Path| work_tree.starts_with(top) || work_tree == spec.root;
-            tree.neighbours = repositories.iter().filter(|it| is_near(&it.1)).cloned().collect();
+        if !root.join(".git").exists() && root != spec.root {
+            let is_near = |checkout: &&RepositoryPaths| {
+                checkout.work_tree.starts_with(root) || checkout.work_tree == spec.root
+            };
+            tree.neighbours = repositories.iter().filter(is_near).cloned().collect();
         }
     }
 }

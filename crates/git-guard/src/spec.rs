@@ -1,4 +1,4 @@
-//! What the guard is told of the machine and of a session.
+//! The guard's inputs: the facts about the machine, and what one session may do.
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,9 @@ use store::{AppDirs, Writable};
 
 use crate::Pattern;
 
-/// The user's machine.
+/// What the guard needs to know about the user's machine.
 #[derive(Debug, Clone)]
+// RENAME: GuardHost
 pub struct Host {
     /// Where Airlock keeps its state.
     pub app_dirs: AppDirs,
@@ -22,6 +23,11 @@ pub struct Host {
     pub search_path: Vec<PathBuf>,
     /// The path of `airlock-shim`, which confines git.
     pub shim: PathBuf,
+    /// The backend that the user has chosen for this process, which the confined git uses too.
+    ///
+    /// A session takes it from its [`GuardSpec`]. With `None`, as in the check after a kill, git
+    /// runs on the backend of the session whose changes are being checked.
+    pub backend: Option<Backend>,
 }
 
 impl Host {
@@ -34,7 +40,7 @@ impl Host {
             search_path.push(entry);
         }
         let user_configs = UserConfigs::locate(&app_dirs.home, env, git);
-        Self { app_dirs, user_configs, search_path, shim }
+        Self { app_dirs, user_configs, search_path, shim, backend: None }
     }
 }
 
@@ -49,7 +55,7 @@ pub struct GuardSpec {
     pub backend: Backend,
     /// Every place that one of its sandboxes can write.
     pub writable: Writable,
-    /// The real paths of those that the agent itself can write.
+    /// The real paths of the places that the agent itself can write.
     pub agent_grants: Vec<PathBuf>,
     /// What the user has added to the watched files.
     pub watch: Vec<Pattern>,
@@ -62,7 +68,7 @@ pub struct GuardSpec {
 }
 
 impl GuardSpec {
-    /// Landlock can keep nothing read-only inside a write grant.
+    /// Whether the backend can keep a path read-only inside a write grant. Landlock cannot.
     pub(crate) fn can_protect(&self) -> bool {
         self.backend != Backend::Landlock
     }
@@ -77,9 +83,26 @@ impl GuardSpec {
         self.can_write(directory)
             || self.writable.places().any(|place| place.starts_with(directory))
     }
+
+    /// Whether the agent gets a private copy of the git config at `config`. It gets none of one
+    /// that the user's own `hide` or `protect` names, or that only a tool may write.
+    pub(crate) fn gets_private_copy(&self, config: &Path) -> bool {
+        self.backend.has_mounts()
+            && self.agent_grants.iter().any(|grant| config.starts_with(grant))
+            && !self.off_limits.iter().any(|pattern| pattern.compile().covers(config))
+    }
 }
 
-/// A running session's way out, through which the guard can ask a remote what it has.
+/// The sandboxes that a session will start.
+#[derive(Debug)]
+pub struct Sandboxes<'a> {
+    /// The agent's policy and environment, if the session runs one.
+    pub agent: Option<(&'a mut Policy, &'a mut Environment)>,
+    /// The policy of each tool and MCP server.
+    pub others: Vec<&'a mut Policy>,
+}
+
+/// A running session's network, through which the guard can ask a remote what it has.
 pub trait Network: Sync {
     /// Whether the session's allowlist has this server.
     fn allows(&self, host: &records::Host, port: u16) -> bool;
@@ -87,10 +110,12 @@ pub trait Network: Sync {
     /// Whether the agent could have sent anything to this server, by itself or through a tool.
     fn agent_can_reach(&self, host: &records::Host, port: u16) -> bool;
 
-    /// What a sandbox needs to use the session's network. It shows nothing that the agent wrote.
+    /// The policy and environment that a sandbox needs to use the session's network. The policy has
+    /// the session's backend, and shows nothing that the agent wrote.
     fn requirements(&self) -> (Policy, Environment);
 
-    /// Builds a sandbox that has those. The second value serves its network until it is dropped.
+    /// Builds a sandbox that meets those requirements. The second value is its proxy, which serves
+    /// until it is dropped.
     fn prepare(
         &self,
         launch: Launch,

@@ -1,9 +1,15 @@
-//! Times, and what a file's status says of whether it has changed.
+//! Timestamps, and the parts of a file's status that show whether it has changed.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
+
+const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
+/// The most by which a file's time lags where the file system keeps only whole seconds.
+const COARSE_CLOCK_MARGIN: i128 = 2 * NANOSECONDS_PER_SECOND;
+/// The most by which it lags elsewhere.
+const FINE_CLOCK_MARGIN: i128 = 20_000_000;
 
 /// Seconds and nanoseconds since 1970.
 #[derive(
@@ -33,17 +39,22 @@ impl Time {
     /// Whether what bears this time surely happened before `later`. Most file systems use a clock
     /// that moves every few milliseconds, and some keep whole seconds, or every second one.
     pub(crate) fn is_surely_before(self, later: Self) -> bool {
-        let margin = if self.1 == 0 { 2_000_000_000 } else { 20_000_000 };
+        let margin = if self.is_whole_second() { COARSE_CLOCK_MARGIN } else { FINE_CLOCK_MARGIN };
         self.nanoseconds() + margin < later.nanoseconds()
     }
 
     /// Whether what bears this time may have happened at or after `start`, by the same clock.
     pub(crate) fn may_be_since(self, start: Self) -> bool {
-        self >= start || (self.1 == 0 && self.0 == start.0)
+        self >= start || (self.is_whole_second() && self.0 == start.0)
+    }
+
+    /// Whether this time may come from a file system that keeps no fractions of a second.
+    fn is_whole_second(self) -> bool {
+        self.1 == 0
     }
 
     fn nanoseconds(self) -> i128 {
-        i128::from(self.0) * 1_000_000_000 + i128::from(self.1)
+        i128::from(self.0) * NANOSECONDS_PER_SECOND + i128::from(self.1)
     }
 }
 
@@ -57,7 +68,7 @@ impl FileStamp {
     }
 
     /// The stamp, unless the file is so new that one more write might not change it.
-    pub(crate) fn if_settled(stat: &Stat, now: Time) -> Option<Self> {
-        Time::changed(stat).is_surely_before(now).then(|| Self::of(stat))
+    pub(crate) fn if_stable(stat: &Stat, now: Time) -> Option<Self> {
+        if Time::changed(stat).is_surely_before(now) { Some(Self::of(stat)) } else { None }
     }
 }

@@ -19,7 +19,8 @@ const MAX_TREES: u64 = 32;
 const DESCRIPTORS_FOR_A_TREE: u64 = 16;
 
 /// Directories beneath the home into which programs unpack other people's code. Nobody opens an
-/// editor there, and a missing file or a mount would break the cache, so only git's files are checked.
+/// editor there, and a missing file or a mount would break the cache, so only git's files are
+/// checked.
 const CACHES: &[&str] = &[
     ".bun/install",
     ".cache",
@@ -36,35 +37,35 @@ const CACHES: &[&str] = &[
 ];
 
 /// The control files of each tree. That of the `project` is first, if there is one.
-pub(crate) fn divide(
+pub(crate) fn partition(
     spec: &GuardSpec,
     project: Option<&Path>,
     nesting: Nesting,
 ) -> Vec<ControlFiles> {
-    let mut division = Division { spec, trees: Vec::new(), claimed: BTreeSet::new() };
+    let mut builder = TreeBuilder { spec, trees: Vec::new(), claimed: BTreeSet::new() };
     if let Some(root) = project {
-        division.add_tree(root);
+        builder.add_tree(root);
     }
-    let grants: BTreeSet<PathBuf> = spec.writable.places().filter_map(top_for).collect();
+    let grants: BTreeSet<PathBuf> = spec.writable.places().filter_map(root_for).collect();
     let mut discovered = Vec::new();
     for grant in &grants {
         let is_repository = grant.join(".git").exists() || is_git_directory(grant);
-        let is_in_a_tree = division.holder_of(grant).is_some();
+        let is_in_a_tree = builder.containing_tree(grant).is_some();
         if project.is_some_and(|root| grant.starts_with(root))
-            || division.claimed.contains(grant)
+            || builder.claimed.contains(grant)
             || (is_in_a_tree && !is_repository)
         {
             continue;
         }
-        division.add_tree(grant);
+        builder.add_tree(grant);
         if !is_cache(grant, spec) {
             discovered.extend(repositories_in(grant, nesting, project.as_slice()));
         }
     }
-    for top in discovered {
-        division.add_discovered(&top);
+    for root in discovered {
+        builder.add_discovered(&root);
     }
-    division.trees
+    builder.trees
 }
 
 /// Whether `directory` is in one of the user's caches.
@@ -76,44 +77,47 @@ pub(crate) fn is_cache(directory: &Path, spec: &GuardSpec) -> bool {
 }
 
 /// The directory to guard for a grant. For one in a git directory, that is the whole git directory.
-fn top_for(grant: &Path) -> Option<PathBuf> {
+fn root_for(grant: &Path) -> Option<PathBuf> {
     let mut outside_work_trees = grant.ancestors().take_while(|above| !above.join(".git").exists());
-    let top = outside_work_trees.find(|above| is_git_directory(above)).unwrap_or(grant);
-    (top.is_dir() && !top.starts_with("/dev")).then(|| top.to_owned())
+    let root = outside_work_trees.find(|above| is_git_directory(above)).unwrap_or(grant);
+    if root.is_dir() && !root.starts_with("/dev") { Some(root.to_owned()) } else { None }
 }
 
-struct Division<'a> {
+struct TreeBuilder<'a> {
     spec: &'a GuardSpec,
     trees: Vec<ControlFiles>,
-    /// The git directories that some tree guards. Worktrees share one, and only the first guards it.
+    /// The git directories that some tree guards. Worktrees share one, and only the first guards
+    /// it.
     claimed: BTreeSet<PathBuf>,
 }
 
-impl Division<'_> {
-    fn add_tree(&mut self, top: &Path) {
-        self.trees.push(ControlFiles::find(top, self.spec, &mut self.claimed));
+impl TreeBuilder<'_> {
+    fn add_tree(&mut self, root: &Path) {
+        self.trees.push(ControlFiles::find(root, self.spec, &mut self.claimed));
     }
 
-    fn add_discovered(&mut self, top: &Path) {
-        let is_guarded = |tree: &ControlFiles| tree.top == top || tree.has_submodule_at(top);
-        if self.claimed.contains(top) || self.trees.iter().any(is_guarded) {
+    fn add_discovered(&mut self, root: &Path) {
+        let is_guarded = |tree: &ControlFiles| tree.root == root || tree.has_submodule_at(root);
+        if self.claimed.contains(root) || self.trees.iter().any(is_guarded) {
             return;
         }
         let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if (self.trees.len() as u64) < MAX_TREES.min(descriptors / DESCRIPTORS_FOR_A_TREE) {
-            self.add_tree(top);
-        } else if let Some(holder) = self.holder_of(top).and_then(|it| self.trees.get_mut(it)) {
-            holder.add_repositories_at(top, self.spec, &mut self.claimed);
+            self.add_tree(root);
+        } else if let Some(holder) =
+            self.containing_tree(root).and_then(|index| self.trees.get_mut(index))
+        {
+            holder.add_repositories_at(root, self.spec, &mut self.claimed);
         }
     }
 
-    fn holder_of(&self, path: &Path) -> Option<usize> {
-        holder_of(&self.trees, path)
+    fn containing_tree(&self, path: &Path) -> Option<usize> {
+        containing_tree(&self.trees, path)
     }
 }
 
 /// The index of the innermost tree that holds the real path `path`.
-pub(crate) fn holder_of(trees: &[ControlFiles], path: &Path) -> Option<usize> {
+pub(crate) fn containing_tree(trees: &[ControlFiles], path: &Path) -> Option<usize> {
     let depth_in = |tree: &ControlFiles| {
         let holding = tree.places().filter(|place| path.starts_with(place));
         holding.map(|place| place.as_os_str().len()).max()

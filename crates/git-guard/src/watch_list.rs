@@ -11,15 +11,18 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 use store::StoredPath;
 
+use crate::paths::rebase;
+pub(crate) use crate::tools::built_in::Interest;
 use crate::tools::built_in::{self, Match};
 use crate::tools::{HOOKS, folded, folded_path, is_instructions, tool_directory};
 
 const BY_CONFIG: &str = "your config watches it";
 const BY_REFERENCE: &str = "git's hooks or config, or a link that is watched, lead to it";
 
-/// A path and all beneath it, or whatever matches a glob beneath a directory.
+/// A path and all beneath it, or whatever matches a glob beneath a directory. It is stored as the
+/// pair of that path and the glob.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pattern(pub(crate) StoredPath, Option<String>);
+pub struct Pattern(StoredPath, Option<String>);
 
 impl Pattern {
     /// `glob` is matched against paths relative to `base`.
@@ -27,25 +30,40 @@ impl Pattern {
         Self(StoredPath(base.to_owned()), glob.map(str::to_owned))
     }
 
+    fn base(&self) -> &Path {
+        &self.0.0
+    }
+
+    fn glob(&self) -> Option<&str> {
+        self.1.as_deref()
+    }
+
+    /// Follows the rename of the directory `from` to `to`.
+    pub(crate) fn rebase(&mut self, from: &Path, to: &Path) {
+        self.0 = StoredPath(rebase(self.base(), from, to));
+    }
+
+    /// Compiles it to match in any case.
     pub(crate) fn compile(&self) -> CompiledPattern {
         let mut globs = Vec::new();
-        if let Some(glob) = &self.1 {
+        if let Some(glob) = self.glob() {
             // The config's parser has accepted it. Were it to fail here, all of `base` would match.
             globs.extend(compile_glob(glob));
             if !globs.is_empty() {
                 globs.extend(compile_glob(&String::from_utf8_lossy(&folded(glob.as_bytes()))));
             }
         }
-        CompiledPattern { base: folded_path(&self.0.0), globs }
+        CompiledPattern { base: folded_path(self.base()), globs }
     }
 
-    /// For `unwatch`, which must take no more off the list than it says.
+    /// Compiles it to match only in its own case. That is for `unwatch`, which must take no more
+    /// off the list than it says.
     fn compile_exact(&self) -> Option<ExactPattern> {
-        let glob = match &self.1 {
+        let glob = match self.glob() {
             Some(glob) => Some(compile_glob(glob)?),
             None => None,
         };
-        Some(ExactPattern { base: self.0.0.clone(), glob })
+        Some(ExactPattern { base: self.base().to_owned(), glob })
     }
 }
 
@@ -53,6 +71,7 @@ fn compile_glob(glob: &str) -> Option<GlobMatcher> {
     Some(GlobBuilder::new(glob).literal_separator(true).build().ok()?.compile_matcher())
 }
 
+/// A pattern that ignores case.
 #[derive(Debug, Clone)]
 pub(crate) struct CompiledPattern {
     /// With its case folded.
@@ -74,7 +93,7 @@ impl CompiledPattern {
     }
 }
 
-/// A pattern that minds case.
+/// A pattern that is case-sensitive.
 #[derive(Debug, Clone)]
 struct ExactPattern {
     base: PathBuf,
@@ -110,43 +129,34 @@ impl WatchList {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Interest {
-    None,
-    /// Something beneath it may be watched. So if it is a link, it is watched itself.
-    OnTheWay,
-    /// With the reason.
-    Watched(&'static str),
-}
-
-/// A [`WatchList`] that is ready to be asked about the paths beneath `top`.
+/// A [`WatchList`] that is ready to be asked about the paths beneath `root`.
 #[derive(Debug, Clone)]
 pub(crate) struct Matcher {
-    top: PathBuf,
+    root: PathBuf,
     watch: Vec<CompiledPattern>,
     unwatch: Vec<ExactPattern>,
     referenced: BTreeSet<PathBuf>,
     /// The same paths, with their case folded as it is in the two sets below.
     folded_references: HashSet<PathBuf>,
     /// Each directory above a path that is named outright.
-    on_the_way: HashSet<PathBuf>,
+    ancestors: HashSet<PathBuf>,
     /// Each name in those paths.
     names: HashSet<Vec<u8>>,
 }
 
 impl Matcher {
-    pub(crate) fn new(top: &Path, list: &WatchList) -> Self {
+    pub(crate) fn new(root: &Path, list: &WatchList) -> Self {
         let mut matcher = Self {
-            top: top.to_owned(),
+            root: root.to_owned(),
             watch: list.watch.iter().map(Pattern::compile).collect(),
             unwatch: list.unwatch.iter().filter_map(Pattern::compile_exact).collect(),
             referenced: BTreeSet::new(),
             folded_references: HashSet::new(),
-            on_the_way: HashSet::new(),
+            ancestors: HashSet::new(),
             names: HashSet::new(),
         };
-        for pattern in list.watch.iter().filter(|pattern| pattern.1.is_none()) {
-            matcher.remember_way_to(&pattern.0.0);
+        for pattern in list.watch.iter().filter(|pattern| pattern.glob().is_none()) {
+            matcher.add_ancestors_of(pattern.base());
         }
         for StoredPath(path) in &list.referenced {
             matcher.add_reference(path);
@@ -154,15 +164,15 @@ impl Matcher {
         matcher
     }
 
-    /// Watches the real path `path` too. Returns whether that is news.
+    /// Watches the real path `path` too. Returns false if it was already referenced.
     pub(crate) fn add_reference(&mut self, path: &Path) -> bool {
-        self.remember_way_to(path);
+        self.add_ancestors_of(path);
         self.folded_references.insert(folded_path(path));
         self.referenced.insert(path.to_owned())
     }
 
-    pub(crate) fn top(&self) -> &Path {
-        &self.top
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = &PathBuf> {
@@ -197,6 +207,7 @@ impl Matcher {
         }
     }
 
+    /// Whether `path` is watched. The user's `unwatch` wins over everything else.
     pub(crate) fn interest(&self, path: &Path) -> Interest {
         if self.is_unwatched(path) {
             return Interest::None;
@@ -212,8 +223,8 @@ impl Matcher {
         if self.is_referenced(&folded) {
             return Interest::Watched(BY_REFERENCE);
         }
-        if by_name.is_some() || self.on_the_way.contains(&folded) {
-            return Interest::OnTheWay;
+        if by_name.is_some() || self.ancestors.contains(&folded) {
+            return Interest::Ancestor;
         }
         Interest::None
     }
@@ -223,12 +234,12 @@ impl Matcher {
         let Match { interest: Interest::Watched(_), start } = self.built_in_match(path)? else {
             return None;
         };
-        Some(path.strip_prefix(&self.top).ok()?.iter().skip(start).collect())
+        Some(path.strip_prefix(&self.root).ok()?.iter().skip(start).collect())
     }
 
     /// Whether `path` is a tool's directory, and is not in a package.
     pub(crate) fn is_tool_directory(&self, path: &Path) -> bool {
-        let Ok(relative) = path.strip_prefix(&self.top) else { return false };
+        let Ok(relative) = path.strip_prefix(&self.root) else { return false };
         relative.file_name().and_then(tool_directory).is_some()
             && !built_in::is_unsearched(relative)
             && !folded_path(relative).iter().any(|part| part == ".git")
@@ -238,7 +249,7 @@ impl Matcher {
     /// Whether a directory has no use but to hold what is watched.
     pub(crate) fn is_only_for_tools(&self, directory: &Path) -> bool {
         let is_referenced = self.referenced.contains(directory) && !directory.ends_with("hooks");
-        directory != self.top && (self.built_in_match(directory).is_some() || is_referenced)
+        directory != self.root && (self.built_in_match(directory).is_some() || is_referenced)
     }
 
     /// Why a file in the private copy of `directory` matters.
@@ -250,7 +261,7 @@ impl Matcher {
     }
 
     fn built_in_match(&self, path: &Path) -> Option<Match> {
-        built_in::best_match(path.strip_prefix(&self.top).ok()?)
+        built_in::best_match(path.strip_prefix(&self.root).ok()?)
     }
 
     fn is_referenced(&self, folded: &Path) -> bool {
@@ -258,9 +269,9 @@ impl Matcher {
         above.any(|above| self.folded_references.contains(above) && !is_instructions(above))
     }
 
-    fn remember_way_to(&mut self, path: &Path) {
-        self.on_the_way.extend(folded_path(path).ancestors().skip(1).map(Path::to_owned));
-        let beneath_top = folded_path(path.strip_prefix(&self.top).unwrap_or(path));
-        self.names.extend(beneath_top.iter().map(|name| name.as_bytes().to_vec()));
+    fn add_ancestors_of(&mut self, path: &Path) {
+        self.ancestors.extend(folded_path(path).ancestors().skip(1).map(Path::to_owned));
+        let beneath_root = folded_path(path.strip_prefix(&self.root).unwrap_or(path));
+        self.names.extend(beneath_root.iter().map(|name| name.as_bytes().to_vec()));
     }
 }

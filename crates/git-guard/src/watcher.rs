@@ -14,53 +14,68 @@ use records::{Digest, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use session_shim::Control;
 use store::{Contents, PrivateDir};
+use tracing::{debug, trace};
 
 use crate::Network;
 use crate::check::checkouts::Checkouts;
-use crate::check::live::{bring_in, check_control_files};
+use crate::check::live::{check_control_files, sync_from_host};
 use crate::check::open_copy;
 use crate::config::host_file;
 use crate::config::private::{COPIES, PrivateConfigs};
-use crate::config::tracker::{ConfigTracker, Sighting};
+use crate::config::tracker::{ConfigSnapshot, ConfigTracker};
 use crate::evidence::fetches;
-use crate::obstacles::clear_obstacles;
+use crate::paths::rebase;
 use crate::state::journal::Journal;
-use crate::state::sessions::Sandboxes;
-use crate::state::tree::{Tree, rebase};
+use crate::state::sessions::SandboxState;
+use crate::state::tree::Tree;
+use crate::type_changes::undo_type_changes;
 
-/// A session that is over by then has no need of watches on every directory of its copies.
-const FIRST_LOOK: Duration = Duration::from_millis(25);
-/// From a change until the look, so that one save or checkout is seen whole.
+/// The delay before the copies are first compared and watched. A session that is over by then is
+/// spared a watch on every directory.
+const FIRST_SYNC_DELAY: Duration = Duration::from_millis(25);
+/// The delay from a change until it is handled, so that one save or checkout is seen whole.
 const PAUSE: Duration = Duration::from_millis(10);
-/// From a change to git's index until the look at `HEAD`, which git moves last.
+/// The delay from a change to git's index until `HEAD` is read, because git moves `HEAD` last.
 const CHECKOUT_PAUSE: Duration = Duration::from_millis(50);
-/// How often to look where changes are not reported. Also how long the journal may stay unsynced.
+/// How often to poll where changes are not reported. Also how long the journal may stay unsynced.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Something to do in one tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Task {
+    /// Sets aside a control file that has appeared.
     CheckControlFiles,
-    /// For the config with this index.
+    /// Finds out who changed the host's config with this index.
     FollowConfig(usize),
     CopyBackRefFormat,
     RecordFetches,
     FollowCheckout,
-    /// For the copy with this index.
-    BringIn(usize),
+    /// Copies the host's changes into the private copy with this index.
+    SyncFromHost(usize),
     SyncJournal,
-    ClearObstacles,
+    UndoTypeChanges,
 }
 
-/// One tree, by its index, and a task there.
-type Duty = (usize, Task);
+/// A task in one tree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct TreeTask {
+    tree_index: usize,
+    task: Task,
+}
 
+impl Task {
+    fn in_tree(self, tree_index: usize) -> TreeTask {
+        TreeTask { tree_index, task: self }
+    }
+}
+
+/// What the watcher follows in one tree.
 #[derive(Debug)]
 pub(crate) struct WatchedTree {
     pub(crate) tree: Arc<Tree>,
     pub(crate) session: PrivateDir,
     /// Where the tree was at launch. The paths below are all from then.
-    pub(crate) top: PathBuf,
+    pub(crate) root: PathBuf,
     pub(crate) control_files: Vec<PathBuf>,
     pub(crate) fetch_heads: Vec<PathBuf>,
     pub(crate) copied: Vec<PathBuf>,
@@ -71,31 +86,39 @@ pub(crate) struct WatchedTree {
 
 /// What the watcher can ask of the session.
 #[derive(Clone, Copy)]
-pub(crate) struct Services<'a> {
+pub(crate) struct SessionHandles<'a> {
     pub(crate) sandbox: Option<&'a Control>,
     pub(crate) network: Option<&'a dyn Network>,
 }
 
+/// An event loop that turns file events into scheduled tasks, and runs those.
 #[derive(Debug)]
 pub(crate) struct Watcher {
-    /// With none, it looks every so often, and cannot tell who has written a config.
+    /// The source of file events. With none, it polls, and cannot tell who has written a config.
     events: Option<FileEvents>,
     trees: Vec<WatchedTree>,
-    /// For each watch, the names that call for a duty. No name stands for any.
-    routes: BTreeMap<WatchId, BTreeSet<(Option<OsString>, Duty)>>,
-    schedule: BTreeMap<Duty, Instant>,
-    /// Sentences for the user.
-    pub(crate) lines: Vec<String>,
+    /// For each watch, the entries whose changes call for a task. `None` stands for any entry.
+    routes: BTreeMap<WatchId, BTreeSet<(Option<OsString>, TreeTask)>>,
+    schedule: BTreeMap<TreeTask, Instant>,
+    /// Messages for the user.
+    pub(crate) messages: Vec<String>,
 }
 
 impl Watcher {
     pub(crate) fn new() -> Self {
+        let events = match FileEvents::new() {
+            Ok(events) => Some(events),
+            Err(error) => {
+                debug!(%error, "could not get file events, so the project is polled");
+                None
+            }
+        };
         Self {
-            events: FileEvents::new().ok(),
+            events,
             trees: Vec::new(),
             routes: BTreeMap::new(),
             schedule: BTreeMap::new(),
-            lines: Vec::new(),
+            messages: Vec::new(),
         }
     }
 
@@ -105,10 +128,7 @@ impl Watcher {
         path: &Path,
     ) -> Result<Option<(ConfigTracker, Contents)>, Refusal> {
         let directory = path.parent().unwrap_or(path);
-        let watch = self
-            .events
-            .as_mut()
-            .and_then(|events| events.watch(directory, Interest::Everything).ok());
+        let watch = self.add_watch(directory, Interest::Everything);
         if let Some(watch) = watch {
             self.routes.entry(watch).or_default();
         }
@@ -116,54 +136,55 @@ impl Watcher {
         Ok(contents.map(|contents| (ConfigTracker::new(path, watch, &contents), contents)))
     }
 
-    /// Call it before the command starts.
+    /// Starts to follow `tree`. Call it before the command starts.
     pub(crate) fn add(&mut self, tree: WatchedTree) {
         let index = self.trees.len();
-        let top = tree.top.clone();
+        let root = tree.root.clone();
         let private_configs = tree.session.path().join(COPIES);
         for (number, config) in tree.configs.iter().enumerate() {
-            if let Some(delay) = config.next_look() {
-                self.plan((index, Task::FollowConfig(number)), delay);
+            if let Some(delay) = config.next_read_delay() {
+                self.plan(Task::FollowConfig(number).in_tree(index), delay);
             }
         }
         for number in 0..tree.copied.len() {
-            self.plan((index, Task::BringIn(number)), FIRST_LOOK);
+            self.plan(Task::SyncFromHost(number).in_tree(index), FIRST_SYNC_DELAY);
         }
-        self.plan((index, Task::SyncJournal), POLL_INTERVAL);
+        self.plan(Task::SyncJournal.in_tree(index), POLL_INTERVAL);
         for path in &tree.fetch_heads {
-            self.watch_way_to(path, (index, Task::RecordFetches));
+            self.watch_nearest_parent(path, Task::RecordFetches.in_tree(index));
         }
-        if let Some(dirs) = GitDirs::of(&top) {
+        if let Some(dirs) = GitDirs::of(&root) {
             for name in ["HEAD", "HEAD.lock", "index"] {
-                self.watch(&dirs.own, Some(name.into()), (index, Task::FollowCheckout));
+                self.watch(&dirs.own, Some(name.into()), Task::FollowCheckout.in_tree(index));
             }
         }
         if private_configs.exists() {
-            self.watch(&private_configs, Some("0".into()), (index, Task::CopyBackRefFormat));
+            // The first copy is that of the repository's own config.
+            self.watch(&private_configs, Some("0".into()), Task::CopyBackRefFormat.in_tree(index));
         }
         self.trees.push(tree);
-        self.watch_control_files(index, &top);
+        self.watch_control_files(index, &root);
     }
 
     /// Works until `done` is readable.
-    pub(crate) fn run(&mut self, done: BorrowedFd<'_>, services: Services<'_>) {
+    pub(crate) fn run(&mut self, done: BorrowedFd<'_>, handles: SessionHandles<'_>) {
         while !self.wait(done) {
             self.take_events();
             let now = Instant::now();
-            let due: Vec<Duty> =
-                self.schedule.iter().filter(|(_, at)| **at <= now).map(|(duty, _)| *duty).collect();
-            for duty in due {
-                self.perform(duty, services);
+            let due: Vec<TreeTask> =
+                self.schedule.iter().filter(|(_, at)| **at <= now).map(|(job, _)| *job).collect();
+            for job in due {
+                self.perform(job, handles);
             }
         }
         // The check at the end does the rest. Only this thread can say who wrote a config.
         self.take_events();
-        let is_config = |duty: &&Duty| matches!(duty.1, Task::FollowConfig(_));
-        for duty in self.schedule.keys().filter(is_config).copied().collect::<Vec<_>>() {
-            self.perform(duty, services);
+        let is_config = |job: &&TreeTask| matches!(job.task, Task::FollowConfig(_));
+        for job in self.schedule.keys().filter(is_config).copied().collect::<Vec<_>>() {
+            self.perform(job, handles);
         }
         for index in 0..self.trees.len() {
-            self.perform((index, Task::ClearObstacles), services);
+            self.perform(Task::UndoTypeChanges.in_tree(index), handles);
         }
         if let Some(events) = &mut self.events {
             for watch in std::mem::take(&mut self.routes).into_keys() {
@@ -172,7 +193,7 @@ impl Watcher {
         }
     }
 
-    /// Waits for an event or for the next duty. Returns whether `done` is readable.
+    /// Waits for an event or for the next task. Returns whether `done` is readable.
     fn wait(&mut self, done: BorrowedFd<'_>) -> bool {
         let next =
             self.schedule.values().min().map(|at| at.saturating_duration_since(Instant::now()));
@@ -183,7 +204,7 @@ impl Watcher {
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut ready, timeout.as_ref()));
         let [is_done, _] = ready.map(|fd| !fd.revents().is_empty());
         if let Err(errno) = polled {
-            self.say(format!("the project was not watched for the whole session: {errno}"));
+            self.add_message(format!("the project was not watched for the whole session: {errno}"));
             return true;
         }
         is_done
@@ -198,75 +219,79 @@ impl Watcher {
                 }
             }
             Err(errno) => {
-                self.say(format!("changes to the project could not be followed: {errno}"));
+                self.add_message(format!("changes to the project could not be followed: {errno}"));
                 self.events = None;
                 self.dispatch(&FileEvent::lost());
             }
         }
     }
 
+    /// Passes `event` to the config trackers, and schedules the tasks that it calls for.
     fn dispatch(&mut self, event: &FileEvent) {
-        let mut duties = Vec::new();
+        let mut jobs = Vec::new();
         for (index, tree) in self.trees.iter_mut().enumerate() {
             for (number, config) in tree.configs.iter_mut().enumerate() {
                 config.observe(event);
                 if config.has_pending_writes() {
-                    duties.push((index, Task::FollowConfig(number)));
+                    jobs.push(Task::FollowConfig(number).in_tree(index));
                 }
             }
         }
         match event.kind {
             EventKind::Opened | EventKind::ClosedAfterReading => {}
-            EventKind::Lost => duties.extend(self.routes.values().flatten().map(|(_, duty)| *duty)),
+            EventKind::Lost => jobs.extend(self.routes.values().flatten().map(|(_, job)| *job)),
             _ => {
                 let routes = self.routes.get(&event.watch).into_iter().flatten();
                 let is_about = |name: &Option<OsString>| {
-                    event.name.is_empty() || name.as_ref().is_none_or(|it| *it == event.name)
+                    event.name.is_empty() || name.as_ref().is_none_or(|name| *name == event.name)
                 };
-                duties.extend(routes.filter(|(name, _)| is_about(name)).map(|(_, duty)| *duty));
+                jobs.extend(routes.filter(|(name, _)| is_about(name)).map(|(_, job)| *job));
             }
         }
-        for duty in duties {
-            let pause = match duty.1 {
-                Task::BringIn(_) => PAUSE,
+        for job in jobs {
+            let pause = match job.task {
+                Task::SyncFromHost(_) => PAUSE,
                 Task::FollowCheckout => CHECKOUT_PAUSE,
                 _ => Duration::ZERO,
             };
-            self.plan(duty, pause);
+            self.plan(job, pause);
         }
     }
 
-    fn perform(&mut self, duty: Duty, services: Services<'_>) {
-        self.schedule.remove(&duty);
-        let (index, task) = duty;
+    fn perform(&mut self, job: TreeTask, handles: SessionHandles<'_>) {
+        self.schedule.remove(&job);
+        let TreeTask { tree_index: index, task } = job;
+        trace!(tree = index, ?task, "running a watcher's task");
         let Some(tree) = self.trees.get(index).map(|watched| watched.tree.clone()) else { return };
         if tree.is_deleted() {
             return;
         }
-        let outcome = tree.top().and_then(|top| match task {
-            Task::FollowConfig(number) => self.follow(index, number, &top, services),
+        let outcome = tree.root().and_then(|root| match task {
+            Task::FollowConfig(number) => self.follow(index, number, &root, handles),
             Task::FollowCheckout => match self.trees.get_mut(index) {
-                Some(watched) => watched.checkouts.follow(&tree, services.network),
+                Some(watched) => watched.checkouts.follow(&tree, handles.network),
                 None => Ok(()),
             },
-            _ => self.perform_under_lock(duty, &tree, &top, services),
+            _ => self.perform_under_lock(job, &tree, &root, handles),
         });
         if let Err(refusal) = outcome {
-            self.say(refusal.cause());
+            debug!(?task, cause = refusal.cause(), "a watcher's task failed");
+            self.add_message(refusal.cause());
         }
     }
 
     fn perform_under_lock(
         &mut self,
-        duty: Duty,
+        job: TreeTask,
         tree: &Tree,
-        top: &Path,
-        services: Services<'_>,
+        root: &Path,
+        handles: SessionHandles<'_>,
     ) -> Result<(), Refusal> {
-        let (index, task) = duty;
+        let TreeTask { tree_index: index, task } = job;
         if task == Task::CheckControlFiles {
-            // First, so that nothing which happens during the check is missed.
-            self.watch_control_files(index, top);
+            // The watches are renewed first, so that nothing which happens during the check is
+            // missed.
+            self.watch_control_files(index, root);
         }
         let Some(watched) = self.trees.get(index) else { return Ok(()) };
         let _lock = tree.lock()?;
@@ -279,129 +304,156 @@ impl Watcher {
         }
         let Some(stored) = Journal::load(tree)? else { return Ok(()) };
         let mut journal = stored.clone();
-        let mut lines = Vec::new();
+        let mut messages = Vec::new();
         match task {
-            Task::BringIn(number) => {
+            Task::SyncFromHost(number) => {
                 let Some(path) = watched.copied.get(number) else { return Ok(()) };
-                let path = rebase(path, &watched.top, top);
-                self.watch_way_to(&path, duty);
+                let path = rebase(path, &watched.root, root);
+                self.watch_nearest_parent(&path, job);
                 if let Some(mut copy) = open_copy(tree, &mut journal, &path)? {
-                    let pulled = bring_in(tree, &mut journal, &mut copy, &mut lines)?;
-                    self.watch_all(&pulled.directories, duty);
+                    let pulled = sync_from_host(tree, &mut journal, &mut copy, &mut messages)?;
+                    self.watch_all(&pulled.directories, job);
                 }
             }
-            Task::RecordFetches => fetches::record(&mut journal, services.network),
-            Task::ClearObstacles => {
-                lines = clear_obstacles(tree, &journal, Sandboxes::SomeRunning)?
+            Task::RecordFetches => fetches::record(&mut journal, handles.network),
+            Task::UndoTypeChanges => {
+                messages = undo_type_changes(tree, &journal, SandboxState::SomeRunning)?
             }
-            _ => lines = check_control_files(tree, &mut journal)?,
+            _ => messages = check_control_files(tree, &mut journal)?,
         }
         if journal != stored {
             journal.save(tree)?;
         }
-        self.lines.extend_from_slice(&lines);
-        tree.add_notices(&lines)
+        self.messages.extend_from_slice(&messages);
+        tree.add_notices(&messages)
     }
 
+    /// Reads the config with index `number` in the tree `index`, and has its tracker judge the
+    /// change.
     fn follow(
         &mut self,
         index: usize,
         number: usize,
-        top: &Path,
-        services: Services<'_>,
+        root: &Path,
+        handles: SessionHandles<'_>,
     ) -> Result<(), Refusal> {
         const MAX_TRIES: usize = 8;
-        let duty = (index, Task::FollowConfig(number));
+        let job = Task::FollowConfig(number).in_tree(index);
         for tries in 1..=MAX_TRIES {
             let Some(watched) = self.trees.get(index) else { break };
             let Some(config) = watched.configs.get(number) else { break };
-            let path = rebase(&config.path, &watched.top, top);
-            let sighting = Sighting {
+            let path = rebase(&config.path, &watched.root, root);
+            let snapshot = ConfigSnapshot {
                 batch: config.pending(),
                 contents: host_file::read(&path)?,
                 has_other_names: rustix::fs::lstat(&path)
                     .is_ok_and(|stat| platform::link_count(&stat) > 1),
-                // If the sandbox cannot say, the write counts as unknown.
-                times_restored: services
+                times_restored: handles
                     .sandbox
-                    .and_then(|sandbox| sandbox.restore_covers(&config.path).ok()),
+                    .and_then(|sandbox| times_restored(sandbox, &config.path)),
             };
             // What was read is explained by those writes only if no other has come meanwhile.
             self.take_events();
             let Some(watched) = self.trees.get_mut(index) else { break };
             let Some(config) = watched.configs.get_mut(number) else { break };
-            if config.pending() != sighting.batch && tries < MAX_TRIES {
+            if config.pending() != snapshot.batch && tries < MAX_TRIES {
                 continue;
             }
             let _lock = watched.tree.lock()?;
             config.record(
-                sighting,
+                snapshot,
                 &path,
                 &mut PrivateConfigs::open(&watched.tree, &watched.session)?,
             )?;
-            if let Some(delay) = config.next_look() {
-                self.plan(duty, delay);
+            if let Some(delay) = config.next_read_delay() {
+                self.plan(job, delay);
             }
             break;
         }
         Ok(())
     }
 
-    fn watch_control_files(&mut self, index: usize, top: &Path) {
+    fn watch_control_files(&mut self, index: usize, root: &Path) {
         let Some(watched) = self.trees.get(index) else { return };
         let paths: Vec<PathBuf> =
-            watched.control_files.iter().map(|path| rebase(path, &watched.top, top)).collect();
-        let duty = (index, Task::CheckControlFiles);
+            watched.control_files.iter().map(|path| rebase(path, &watched.root, root)).collect();
+        let job = Task::CheckControlFiles.in_tree(index);
         for path in paths {
-            self.watch_way_to(&path, duty);
+            self.watch_nearest_parent(&path, job);
             if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-                self.watch(&path, None, duty);
+                self.watch(&path, None, job);
             }
         }
     }
 
     /// Watches the nearest directory above `path` that exists, for the name that leads to `path`.
-    fn watch_way_to(&mut self, path: &Path, duty: Duty) {
-        let is_in_a_directory = |it: &&Path| {
-            it.parent().is_some_and(|parent| parent.symlink_metadata().is_ok_and(|it| it.is_dir()))
+    fn watch_nearest_parent(&mut self, path: &Path, job: TreeTask) {
+        let is_in_a_directory = |entry: &&Path| {
+            entry.parent().is_some_and(|parent| {
+                parent.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+            })
         };
         if let Some(next) = path.ancestors().find(is_in_a_directory)
             && let Some(directory) = next.parent()
         {
-            self.watch(directory, next.file_name().map(OsString::from), duty);
+            self.watch(directory, next.file_name().map(OsString::from), job);
         }
     }
 
-    /// Watches each directory. What has changed in a new one before its watch calls for another look.
-    fn watch_all(&mut self, directories: &[PathBuf], duty: Duty) {
+    /// Watches each directory. A new one may have changed before its watch was added, so the task
+    /// is then run once more.
+    fn watch_all(&mut self, directories: &[PathBuf], job: TreeTask) {
         let mut has_new_watch = false;
         for directory in directories {
-            has_new_watch |= self.watch(directory, None, duty);
+            has_new_watch |= self.watch(directory, None, job);
         }
         if has_new_watch {
-            self.plan(duty, PAUSE);
+            self.plan(job, PAUSE);
         }
     }
 
-    /// Returns whether the watch is new. Where there can be none, the duty is done every so often.
-    fn watch(&mut self, directory: &Path, name: Option<OsString>, duty: Duty) -> bool {
-        let watch =
-            self.events.as_mut().and_then(|events| events.watch(directory, Interest::Changes).ok());
+    /// Returns whether the watch is new. Where there can be none, the task is run periodically.
+    fn watch(&mut self, directory: &Path, name: Option<OsString>, job: TreeTask) -> bool {
+        let watch = self.add_watch(directory, Interest::Changes);
         if watch.is_none() || !FileEvents::REPORTS_WRITES {
-            self.plan(duty, POLL_INTERVAL);
+            self.plan(job, POLL_INTERVAL);
         }
-        watch.is_some_and(|watch| self.routes.entry(watch).or_default().insert((name, duty)))
+        let Some(watch) = watch else { return false };
+        self.routes.entry(watch).or_default().insert((name, job))
     }
 
-    fn plan(&mut self, duty: Duty, delay: Duration) {
+    fn add_watch(&mut self, directory: &Path, interest: Interest) -> Option<WatchId> {
+        match self.events.as_mut()?.watch(directory, interest) {
+            Ok(watch) => Some(watch),
+            Err(error) => {
+                trace!(?directory, %error, "could not watch a directory, so it is polled");
+                None
+            }
+        }
+    }
+
+    /// Schedules `job` to run after `delay`, unless it is due sooner already.
+    fn plan(&mut self, job: TreeTask, delay: Duration) {
         let time = Instant::now() + delay;
-        let planned = self.schedule.entry(duty).or_insert(time);
+        let planned = self.schedule.entry(job).or_insert(time);
         *planned = time.min(*planned);
     }
 
-    fn say(&mut self, line: String) {
-        if !self.lines.contains(&line) {
-            self.lines.push(line);
+    fn add_message(&mut self, line: String) {
+        if !self.messages.contains(&line) {
+            self.messages.push(line);
+        }
+    }
+}
+
+/// Has the sandbox put its mounts back, and returns how often that of `config` has been. If the
+/// sandbox cannot say, the write counts as unknown.
+fn times_restored(sandbox: &Control, config: &Path) -> Option<u64> {
+    match sandbox.restore_covers(config) {
+        Ok(times) => Some(times),
+        Err(refusal) => {
+            debug!(?config, cause = refusal.cause(), "could not ask the sandbox about a mount");
+            None
         }
     }
 }

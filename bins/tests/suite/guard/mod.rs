@@ -3,6 +3,7 @@
 
 mod branches;
 mod checkouts;
+mod confined_git;
 mod everyday_git;
 mod hard_links;
 mod host_writes;

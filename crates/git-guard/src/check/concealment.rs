@@ -12,13 +12,16 @@ use store::{FileId, real_path};
 use super::Check;
 use crate::report::describe_concealed;
 use crate::stamp::{FileStamp, Time};
-use crate::state::concealment::{Concealed, Concealment, Means};
+use crate::state::concealment::{Concealed, Concealment, ConcealmentMethod};
 use crate::state::journal::Journal;
 use crate::state::tree::Tree;
 
 /// The files in a repository's `info` directory that no commit tracks and no status shows.
-const INFO_FILES: &[(&str, Means)] =
-    &[("exclude", Means::Exclude), ("attributes", Means::Attributes), ("grafts", Means::Grafts)];
+const INFO_FILES: &[(&str, ConcealmentMethod)] = &[
+    ("exclude", ConcealmentMethod::Exclude),
+    ("attributes", ConcealmentMethod::Attributes),
+    ("grafts", ConcealmentMethod::Grafts),
+];
 
 /// The settings with which `git status` shows less.
 const SETTINGS: &[(&str, &str)] = &[
@@ -37,7 +40,8 @@ struct Checkout {
 /// Records what is concealed before the first sandbox starts. Call it under the tree's lock.
 pub(crate) fn record_at_launch(tree: &Tree, journal: &Journal) -> Result<(), Refusal> {
     let cached = Concealment::cached(tree);
-    let now = look(&checkouts_of(journal), cached.as_ref().unwrap_or(&Concealment::default()));
+    let now =
+        find_concealed(&checkouts_of(journal), cached.as_ref().unwrap_or(&Concealment::default()));
     if cached.as_ref() != Some(&now) {
         now.save(tree)?;
     }
@@ -45,28 +49,28 @@ pub(crate) fn record_at_launch(tree: &Tree, journal: &Journal) -> Result<(), Ref
 }
 
 impl Check<'_> {
-    /// A sentence for each means by which more is concealed than at launch.
-    pub(super) fn name_concealment(&self) -> Result<Vec<String>, Refusal> {
+    /// Returns a message for each method by which more is concealed than at launch.
+    pub(crate) fn report_concealment(&self) -> Result<Vec<String>, Refusal> {
         // The release that opened this journal may have recorded nothing.
         if self.journal.may_lack_files() {
             return Ok(Vec::new());
         }
         let at_launch = Concealment::at_launch(&self.tree.records)?;
         let checkouts = checkouts_of(&self.journal);
-        let now = look(&checkouts, &at_launch);
+        let now = find_concealed(&checkouts, &at_launch);
         let mut lines = Vec::new();
         for checkout in &checkouts {
             let Some(identity) = FileId::at(&checkout.dirs.own) else { continue };
             let Some(concealed) = now.directories.get(&identity) else { continue };
             let earlier = at_launch.directories.get(&identity);
-            let mut news: BTreeMap<Means, Vec<&str>> = BTreeMap::new();
-            for item in &concealed.items {
+            let mut new_items: BTreeMap<ConcealmentMethod, Vec<&str>> = BTreeMap::new();
+            for item @ (method, text) in &concealed.items {
                 if !earlier.is_some_and(|earlier| earlier.items.contains(item)) {
-                    news.entry(item.0).or_default().push(&item.1);
+                    new_items.entry(*method).or_default().push(text);
                 }
             }
-            for (means, items) in news {
-                lines.push(describe_concealed(&checkout.work_tree, means, &items));
+            for (method, items) in new_items {
+                lines.push(describe_concealed(&checkout.work_tree, method, &items));
             }
         }
         if now != at_launch && !Journal::is_open(self.tree) {
@@ -79,10 +83,15 @@ impl Check<'_> {
 /// The repositories that a sandbox can write, with their submodules. A clone that a session has
 /// made is not among them: `git status` shows its whole directory as new.
 pub(super) fn repositories_of(journal: &Journal) -> Vec<Repository> {
-    let top = &journal.top.0;
+    let root = &journal.root.0;
     let mut known: Vec<(PathBuf, &Path)> = Vec::new();
-    known.extend(GitDirs::of(top).map(|dirs| (dirs.common, top.as_path())));
-    known.extend(journal.repositories.iter().map(|it| (it.common.0.clone(), &*it.work_tree.0)));
+    known.extend(GitDirs::of(root).map(|dirs| (dirs.common, root.as_path())));
+    known.extend(
+        journal
+            .repositories
+            .iter()
+            .map(|repository| (repository.common.0.clone(), &*repository.work_tree.0)),
+    );
     let mut seen = BTreeSet::new();
     let mut repositories = Vec::new();
     for (common, work_tree) in known {
@@ -108,27 +117,29 @@ fn checkouts_of(journal: &Journal) -> Vec<Checkout> {
             checkouts.extend(worktree.work_tree.map(|work_tree| Checkout { work_tree, dirs }));
         }
         // The project may be a linked worktree, and then this index is the main checkout's.
-        let work_tree = match common.parent() {
-            Some(main) if common.ends_with(".git") => main.to_owned(),
-            _ => work_tree,
-        };
-        checkouts.push(Checkout { work_tree, dirs: GitDirs { own: common.clone(), common } });
+        let work_tree = git_repo::main_work_tree(&common).map_or(work_tree, Path::to_owned);
+        checkouts.push(Checkout { work_tree, dirs: GitDirs::without_work_tree(&common) });
     }
     checkouts
 }
 
-/// What is concealed now. An index that is as `earlier` saw it is not read again.
-fn look(checkouts: &[Checkout], earlier: &Concealment) -> Concealment {
+/// What is concealed now. An index that has not changed since `earlier` is not read again.
+fn find_concealed(checkouts: &[Checkout], earlier: &Concealment) -> Concealment {
     let mut now = Concealment::default();
     for checkout in checkouts {
         let GitDirs { own, common } = &checkout.dirs;
         let Some(identity) = FileId::at(own) else { continue };
         let stat = rustix::fs::lstat(own.join("index")).ok();
-        let index = stat.and_then(|stat| FileStamp::if_settled(&stat, Time::now()));
+        let index = stat.and_then(|stat| FileStamp::if_stable(&stat, Time::now()));
         let mut items = match earlier.directories.get(&identity) {
             Some(known) if index.is_some() && known.index == index => {
                 let mut items = known.items.clone();
-                items.retain(|item| matches!(item.0, Means::SkipWorktree | Means::AssumeUnchanged));
+                items.retain(|(method, _)| {
+                    matches!(
+                        method,
+                        ConcealmentMethod::SkipWorktree | ConcealmentMethod::AssumeUnchanged
+                    )
+                });
                 items
             }
             _ => marked_in_index(checkout),
@@ -136,18 +147,20 @@ fn look(checkouts: &[Checkout], earlier: &Concealment) -> Concealment {
         items.extend(settings_in(&own.join("config.worktree")));
         if own == common {
             items.extend(settings_in(&common.join("config")));
-            for (name, means) in INFO_FILES {
+            for (name, method) in INFO_FILES {
                 let lines = lines_of(&common.join("info").join(name));
-                items.extend(lines.into_iter().map(|line| (*means, line)));
+                items.extend(lines.into_iter().map(|line| (*method, line)));
             }
-            items.extend(replaced_objects(&checkout.dirs).map(|id| (Means::Replacement, id)));
+            items.extend(
+                replaced_objects(&checkout.dirs).map(|id| (ConcealmentMethod::Replacement, id)),
+            );
         }
         now.directories.insert(identity, Concealed { index, items });
     }
     now
 }
 
-fn marked_in_index(checkout: &Checkout) -> BTreeSet<(Means, String)> {
+fn marked_in_index(checkout: &Checkout) -> BTreeSet<(ConcealmentMethod, String)> {
     let mut items = BTreeSet::new();
     // With an index that cannot be read, `git status` fails, and so misleads nobody.
     let Some(index) = Index::read(&checkout.dirs) else { return items };
@@ -156,11 +169,11 @@ fn marked_in_index(checkout: &Checkout) -> BTreeSet<(Means, String)> {
     for entry in index.entries() {
         let name = || records::escape_bytes(entry.path.as_os_str().as_bytes());
         if entry.assume_unchanged {
-            items.insert((Means::AssumeUnchanged, name()));
+            items.insert((ConcealmentMethod::AssumeUnchanged, name()));
         }
         // A sparse checkout marks each file that it leaves out.
         if entry.skip_worktree && (!is_sparse || files.has(&entry.path)) {
-            items.insert((Means::SkipWorktree, name()));
+            items.insert((ConcealmentMethod::SkipWorktree, name()));
         }
     }
     items
@@ -182,19 +195,20 @@ impl<'a> PresentFiles<'a> {
             return !metadata.is_dir();
         }
         let above = relative.ancestors().skip(1);
-        self.missing_directory = above.take_while(|it| !self.work_tree.join(it).exists()).last();
+        self.missing_directory =
+            above.take_while(|directory| !self.work_tree.join(directory).exists()).last();
         false
     }
 }
 
-fn settings_in(path: &Path) -> Vec<(Means, String)> {
+fn settings_in(path: &Path) -> Vec<(ConcealmentMethod, String)> {
     let config = Config::read(path).unwrap_or_default();
     let mut items = Vec::new();
     for (section, name) in SETTINGS {
         let Some(value) = config.last(section, None, name) else { continue };
         let shows_everything = *section == "status" && ["all", "normal"].contains(&value);
         if !shows_everything {
-            items.push((Means::Setting, format!("{section}.{name}={value}")));
+            items.push((ConcealmentMethod::Setting, format!("{section}.{name}={value}")));
         }
     }
     items
@@ -221,14 +235,7 @@ fn is_routine(line: &str) -> bool {
 }
 
 fn replaced_objects(dirs: &GitDirs) -> impl Iterator<Item = String> + use<> {
-    // Reading every loose ref is slow, and nearly no repository has a replacement.
-    let prefix = "refs/replace/";
-    let packed = git_repo::read_file(&dirs.common.join("packed-refs")).unwrap_or_default();
-    let may_have_any = dirs.common.join(prefix).exists()
-        || dirs.common.join("reftable").exists()
-        || String::from_utf8_lossy(&packed).contains(prefix);
-    let refs = if may_have_any { Refs::read(dirs) } else { Refs::default() };
-    refs.under(prefix)
+    Refs::replacements(dirs)
         .into_iter()
         .map(|(replaced, id)| format!("{replaced:.12} (by {:.12})", id.to_string()))
 }

@@ -4,18 +4,22 @@ use std::path::{Path, PathBuf};
 
 use records::Refusal;
 use store::{Contents, StoredPath};
+use tracing::debug;
 
-use super::findings::{Change, Findings, Passed, Place, Unshowable};
-use super::judge::{HOOK, Judge};
+use super::classifier::{Classifier, HOOK};
+use super::findings::{
+    AcceptedChange, Change, ChangeLocation, DisplacedVersion, Findings, UnshowableFile,
+};
 use crate::copies::{AgentChange, PrivateCopy, Version};
 use crate::evidence::Source;
 use crate::state::journal::Journal;
 use crate::state::quarantine::SetAside;
-use crate::state::sessions::Sandboxes;
+use crate::state::sessions::SandboxState;
 use crate::state::tree::Tree;
 use crate::tools::built_in::is_inert;
 use crate::watch_list::{Interest, Matcher};
 
+/// Opens each private copy that the journal lists.
 pub(crate) fn open_copies(tree: &Tree, journal: &mut Journal) -> Result<Vec<PrivateCopy>, Refusal> {
     let mut copies = Vec::new();
     for StoredPath(path) in journal.copied.clone().into_keys() {
@@ -36,13 +40,14 @@ pub(crate) fn open_copy(
 ) -> Result<Option<PrivateCopy>, Refusal> {
     let Some(identity) = journal.copied.get(path) else { return Ok(None) };
     let copy = PrivateCopy::open(tree, path, &journal.hidden)?;
-    let is_replaced = copy.host_identity() != Some(*identity) && journal.covered.contains_key(path);
+    let is_replaced =
+        copy.host_identity() != Some(*identity) && journal.protected.contains_key(path);
     if is_replaced && journal.replaced.insert(StoredPath(path.to_owned())) {
         let blobs = tree.blobs()?;
         for (file, contents) in copy.last_host_files()? {
             journal.accept(&file, Some(&contents), &blobs)?;
         }
-        // Before anything from the new directory is brought in, and taken for the old one's.
+        // Save before anything is copied from the new directory, and mistaken for the old one's.
         journal.save(tree)?;
     }
     Ok(Some(copy))
@@ -53,8 +58,8 @@ pub(super) fn inspect(
     copy: &mut PrivateCopy,
     on_host: &Path,
     matcher: &Matcher,
-    sandboxes: Sandboxes,
-    judge: &mut Judge<'_, '_>,
+    sandboxes: SandboxState,
+    classifier: &mut Classifier<'_, '_>,
     findings: &mut Findings,
 ) -> Result<(), Refusal> {
     for change in copy.changes()? {
@@ -64,25 +69,25 @@ pub(super) fn inspect(
         }
         if change.now == Version::TooLarge {
             let location = copy.location().join(&change.name);
-            findings.unshowable.push(Unshowable {
-                path,
-                location,
-                is_too_large: true,
-                replacement: None,
-            });
+            findings.unshowable.push(UnshowableFile::too_large_in_copy(path, location));
             continue;
         }
-        if runs_nothing(&path, on_host, &change, matcher) && can_pass(&change, judge.journal) {
+        if runs_nothing(&path, on_host, &change, matcher)
+            && can_reach_host(&change, classifier.journal)
+        {
             // The user's git may be at work, and would trip over an edit that no commit has.
-            if sandboxes == Sandboxes::AllDead || is_gits_work(&path, &change, judge)? {
-                findings.outgoing.push(passed(&path, &change, Source::History));
+            if sandboxes == SandboxState::AllDead || is_gits_work(&path, &change, classifier)? {
+                debug!(?path, "accepted from a private copy: the file runs nothing");
+                findings.outgoing.push(accepted(&path, &change, Source::History));
             }
-        } else if let Some(source) = evidence_for(&path, &change, judge, findings)? {
-            findings.outgoing.push(passed(&path, &change, source));
-        } else if let Some(mut held) = to_review(copy, &path, change, matcher, judge.journal) {
+        } else if let Some(source) = evidence_for(&path, &change, classifier, findings)? {
+            debug!(?path, ?source, "accepted from a private copy");
+            findings.outgoing.push(accepted(&path, &change, source));
+        } else if let Some(mut held) = to_review(copy, &path, change, matcher, classifier.journal) {
             if let Some(contents) = &held.record.contents {
-                held.is_committed = judge.is_committed(&path, contents)?;
+                held.is_committed = classifier.is_committed(&path, contents)?;
             }
+            debug!(?path, reason = held.record.reason, "to review: changed in a private copy");
             findings.to_review.push(held);
         }
     }
@@ -107,11 +112,13 @@ pub(super) fn to_review(
     let reason = if is_gits_own { HOOK } else { matcher.reason_in(&copy.path, path) };
     let record =
         SetAside::new(path, change.now.into_contents(), change.earlier.into_contents(), reason);
-    Some(Change::to_file(record, Place::Copy(copy.path.clone()), journal))
+    Some(Change::to_file(record, ChangeLocation::Copy(copy.path.clone()), journal))
 }
 
-/// After a power cut, a file in the copy may have lost its bytes.
-fn can_pass(change: &AgentChange, journal: &Journal) -> bool {
+/// Whether a change could go to the host at all. It cannot if it would overwrite the user's change
+/// or a file that has no backup, or after a power cut, when a file in the copy may have lost its
+/// bytes.
+fn can_reach_host(change: &AgentChange, journal: &Journal) -> bool {
     !(change.is_conflict || change.earlier == Version::TooLarge || journal.has_seen_a_reboot())
 }
 
@@ -128,13 +135,13 @@ fn runs_nothing(path: &Path, directory: &Path, change: &AgentChange, matcher: &M
 fn is_gits_work(
     path: &Path,
     change: &AgentChange,
-    judge: &mut Judge<'_, '_>,
+    classifier: &mut Classifier<'_, '_>,
 ) -> Result<bool, Refusal> {
-    let journal = judge.journal;
+    let journal = classifier.journal;
     match (change.now.contents(), change.earlier.contents()) {
-        (Some(now), _) => judge.is_committed(path, now),
-        (None, Some(earlier)) => Ok(judge.evidence.at_head(journal, path)?.is_none()
-            && judge.evidence.is_recoverable(journal, path, earlier)?),
+        (Some(now), _) => classifier.is_committed(path, now),
+        (None, Some(earlier)) => Ok(classifier.evidence.at_head(journal, path)?.is_none()
+            && classifier.evidence.is_recoverable(journal, path, earlier)?),
         (None, None) => Ok(false),
     }
 }
@@ -143,34 +150,38 @@ fn is_gits_work(
 fn evidence_for(
     path: &Path,
     change: &AgentChange,
-    judge: &mut Judge<'_, '_>,
+    classifier: &mut Classifier<'_, '_>,
     findings: &mut Findings,
 ) -> Result<Option<Source>, Refusal> {
-    let journal = judge.journal;
-    if !can_pass(change, journal) {
+    let journal = classifier.journal;
+    if !can_reach_host(change, journal) {
         return Ok(None);
     }
     let now = change.now.contents();
     let source = match now {
-        Some(now) => judge.source_of(path, now, change.earlier.contents())?,
-        None if judge.quarantine.is_kept(path, None) => Some(Source::History),
-        None => judge.evidence.explains_deletion(journal, path)?.then_some(Source::History),
+        Some(now) => classifier.source_of(path, now, change.earlier.contents())?,
+        None if classifier.quarantine.is_kept(path, None) => Some(Source::History),
+        None if classifier.evidence.explains_deletion(journal, path)? => Some(Source::History),
+        None => None,
     };
     // The host's version may be the user's own edit, which nothing could give back.
-    if let (Some(_), Some(earlier)) = (source, change.earlier.contents())
+    if source.is_some()
+        && let Some(earlier) = change.earlier.contents()
         && !crate::tools::is_lfs_hook(path, &earlier.bytes)
-        && !judge.evidence.is_recoverable(journal, path, earlier)?
+        && !classifier.evidence.is_recoverable(journal, path, earlier)?
     {
-        if !judge.evidence.lives_on(journal, path, earlier, now)? {
+        if !classifier.evidence.is_preserved(journal, path, earlier, now)? {
             return Ok(None);
         }
-        findings.displaced.push((path.to_owned(), earlier.clone()));
+        findings
+            .displaced
+            .push(DisplacedVersion { path: path.to_owned(), contents: earlier.clone() });
     }
     Ok(source)
 }
 
-fn passed(path: &Path, change: &AgentChange, source: Source) -> Passed {
-    Passed {
+fn accepted(path: &Path, change: &AgentChange, source: Source) -> AcceptedChange {
+    AcceptedChange {
         path: path.to_owned(),
         contents: change.now.contents().cloned(),
         earlier: change.earlier.contents().map(Contents::digest),

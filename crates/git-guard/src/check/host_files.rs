@@ -5,37 +5,54 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use records::Refusal;
+use records::{Digest, Refusal};
 use rustix::fs::Stat;
 use store::{Contents, NoFollowPath, ReadError, StoredPath, real_path};
+use tracing::debug;
 
-use super::findings::{Change, Findings, Passed, Place, Unshowable};
-use super::judge::{HOOK, Judge, Verdict};
+use super::classifier::{Classifier, HOOK, Verdict};
+use super::findings::{
+    AcceptedChange, Change, ChangeLocation, DisplacedVersion, Findings, UnshowableCause,
+    UnshowableFile,
+};
 use crate::MAX_FILE_SIZE;
 use crate::evidence::Source;
 use crate::report::with_remedy;
-use crate::server::Alibi;
+use crate::server::ServerEvidence;
 use crate::stamp::{FileStamp, Time};
 use crate::state::blobs::Blobs;
 use crate::state::journal::Journal;
 use crate::state::quarantine::SetAside;
-use crate::state::sessions::Sandboxes;
-use crate::survey::{FileKind, live_hooks_in};
+use crate::state::sessions::SandboxState;
+use crate::survey::file_kind::FileKind;
+use crate::survey::live_hooks_in;
 use crate::tools::covering_directories;
 use crate::tools::settings::is_harmless_change;
 use crate::watch_list::{Interest, Matcher};
 
 const CONTROL: FileKind = FileKind::Code("git on the host would obey it");
 
+/// Compares the host's watched files with the journal.
 pub(super) struct HostFiles<'a> {
     journal: &'a Journal,
     matcher: &'a Matcher,
     blobs: &'a Blobs,
-    sandboxes: Sandboxes,
-    intact_covers: BTreeSet<PathBuf>,
-    pub(super) alibi: Alibi,
+    sandboxes: SandboxState,
+    still_protected: BTreeSet<PathBuf>,
+    pub(super) server_evidence: ServerEvidence,
     /// Where each file was at launch, to know one whose directory has been renamed.
     by_stamp: HashMap<FileStamp, &'a Path>,
+}
+
+/// A watched file on the host whose bytes are not those of the launch.
+struct ChangedFile<'a> {
+    path: &'a Path,
+    kind: FileKind,
+    now: Contents,
+    /// What it held at launch, if it existed and Airlock's copy is whole.
+    before: Option<Contents>,
+    /// The digest that the journal has for it.
+    earlier: Option<Digest>,
 }
 
 impl<'a> HostFiles<'a> {
@@ -43,7 +60,7 @@ impl<'a> HostFiles<'a> {
         journal: &'a Journal,
         matcher: &'a Matcher,
         blobs: &'a Blobs,
-        sandboxes: Sandboxes,
+        sandboxes: SandboxState,
     ) -> Self {
         let stamped = journal.files.iter().filter_map(|(path, file)| Some((file.stamp?, &*path.0)));
         Self {
@@ -51,8 +68,8 @@ impl<'a> HostFiles<'a> {
             matcher,
             blobs,
             sandboxes,
-            intact_covers: journal.intact_covers(),
-            alibi: Alibi::default(),
+            still_protected: journal.still_protected(),
+            server_evidence: ServerEvidence::default(),
             by_stamp: stamped.collect(),
         }
     }
@@ -61,11 +78,11 @@ impl<'a> HostFiles<'a> {
     pub(super) fn inspect(
         &self,
         files: &BTreeMap<PathBuf, FileKind>,
-        judge: &mut Judge<'_, '_>,
+        classifier: &mut Classifier<'_, '_>,
         findings: &mut Findings,
     ) {
         for (path, &kind) in files {
-            if let Err(refusal) = self.inspect_file(path, kind, judge, findings) {
+            if let Err(refusal) = self.inspect_file(path, kind, classifier, findings) {
                 findings.is_incomplete = true;
                 findings.notes.push(format!("{path:?} was not checked: {}", with_remedy(refusal)));
             }
@@ -73,12 +90,13 @@ impl<'a> HostFiles<'a> {
     }
 
     /// Finds the hooks and configs that a sandbox could delete, where their repository remains.
-    pub(super) fn find_deleted(&self, judge: &Judge<'_, '_>, findings: &mut Findings) {
+    pub(super) fn find_deleted(&self, classifier: &Classifier<'_, '_>, findings: &mut Findings) {
         for repository in &self.journal.repositories {
             let git = &repository.common.0;
-            if !git.join("HEAD").exists()
-                || store::FileId::at(git) != repository.identity.or(store::FileId::at(git))
-            {
+            let is_replaced = repository
+                .identity
+                .is_some_and(|identity| store::FileId::at(git) != Some(identity));
+            if !git.join("HEAD").exists() || is_replaced {
                 continue;
             }
             let hooks = git.join("hooks");
@@ -92,11 +110,11 @@ impl<'a> HostFiles<'a> {
             }
             paths.push(git.join("config"));
             for path in paths {
-                let was_covered = covering_directories(&path)
-                    .any(|above| self.journal.covered.contains_key(above));
-                if was_covered
+                let was_protected = covering_directories(&path)
+                    .any(|above| self.journal.protected.contains_key(above));
+                if was_protected
                     || path.symlink_metadata().is_ok()
-                    || judge.quarantine.is_kept(&path, None)
+                    || classifier.quarantine.is_kept(&path, None)
                 {
                     continue;
                 }
@@ -104,11 +122,8 @@ impl<'a> HostFiles<'a> {
                     let reason =
                         if path.starts_with(&hooks) { HOOK } else { crate::config::REASON };
                     let record = SetAside::new(&path, None, Some(earlier), reason);
-                    findings.to_review.push(Change {
-                        record,
-                        place: Place::Host,
-                        is_committed: false,
-                    });
+                    debug!(?path, "to review: a control file was deleted");
+                    findings.to_review.push(Change::new(record, ChangeLocation::Host));
                 }
             }
         }
@@ -117,29 +132,31 @@ impl<'a> HostFiles<'a> {
     /// Finds the deleted links that led to a directory of hooks. Git runs no hook without them.
     pub(super) fn find_deleted_links(
         &self,
-        judge: &mut Judge<'_, '_>,
+        classifier: &mut Classifier<'_, '_>,
         findings: &mut Findings,
     ) -> Result<(), Refusal> {
         for StoredPath(path) in &self.journal.list.referenced {
             let is_missing = path.symlink_metadata().is_err();
-            if !is_missing || judge.quarantine.is_kept(path, None) {
+            if !is_missing || classifier.quarantine.is_kept(path, None) {
                 continue;
             }
             let Some(link) = self.journal.original(path, self.blobs) else { continue };
             let Some(directory) = path.parent() else { continue };
             let Ok(stat) = rustix::fs::lstat(directory) else { continue };
             let is_the_users = self.is_after_death(&stat)
-                || self.alibi.holds_for(directory, &stat, self.matcher)
-                || covering_directories(path).any(|above| self.journal.covered.contains_key(above));
+                || self.server_evidence.rules_out_server(directory, &stat, self.matcher)
+                || covering_directories(path)
+                    .any(|above| self.journal.protected.contains_key(above));
             let is_found = findings.to_review.iter().any(|change| change.record.path.0 == *path);
             if is_the_users || is_found || !self.leads_to_hooks(directory, &link) {
                 continue;
             }
-            let is_gits_work = judge.evidence.explains_deletion(self.journal, path)?
-                && judge.evidence.is_recoverable(self.journal, path, &link)?;
+            let is_gits_work = classifier.evidence.explains_deletion(self.journal, path)?
+                && classifier.evidence.is_recoverable(self.journal, path, &link)?;
             if !is_gits_work {
                 let record = SetAside::new(path, None, Some(link), "it leads git to its hooks");
-                findings.to_review.push(Change { record, place: Place::Host, is_committed: false });
+                debug!(?path, "to review: a link to hooks was deleted");
+                findings.to_review.push(Change::new(record, ChangeLocation::Host));
             }
         }
         Ok(())
@@ -151,29 +168,41 @@ impl<'a> HostFiles<'a> {
             return false;
         }
         let target = real_path(&directory.join(OsStr::from_bytes(&contents.bytes)));
-        self.journal.hook_directories.iter().any(|it| it.0.starts_with(&target) && it.0.is_dir())
+        self.journal
+            .hook_directories
+            .iter()
+            .any(|hooks| hooks.0.starts_with(&target) && hooks.0.is_dir())
     }
 
+    /// Adds the file at `path` to `findings`, unless it is unchanged or the change cannot matter.
     fn inspect_file(
         &self,
         path: &Path,
         kind: FileKind,
-        judge: &mut Judge<'_, '_>,
+        classifier: &mut Classifier<'_, '_>,
         findings: &mut Findings,
     ) -> Result<(), Refusal> {
         if self.has_its_stamp_from_launch(path) {
             return Ok(());
         }
-        let is_covered = covering_directories(path).any(|above| self.intact_covers.contains(above));
-        if is_covered || self.journal.tracked_configs.contains(path) {
+        let is_protected =
+            covering_directories(path).any(|above| self.still_protected.contains(above));
+        if is_protected || self.journal.tracked_configs.contains(path) {
+            tracing::trace!(?path, "skipped: no sandbox can write it, or it is a tracked config");
             return Ok(());
         }
+
         let failed = || Refusal::io(format!("read {path:?}"));
         let Some(place) = NoFollowPath::find(path).map_err(failed())? else { return Ok(()) };
         let Some(stat) = place.stat().map_err(failed())? else { return Ok(()) };
-        if self.is_untouched(path, &stat) || self.alibi.holds_for(path, &stat, self.matcher) {
+        if self.is_untouched(path, &stat) {
             return Ok(());
         }
+        if self.server_evidence.rules_out_server(path, &stat, self.matcher) {
+            debug!(?path, "accepted: the server was idle, or could not write it");
+            return Ok(());
+        }
+
         let before = self.journal.original(path, self.blobs);
         let now = match place.read(MAX_FILE_SIZE) {
             Ok(Some(now)) => now,
@@ -181,15 +210,21 @@ impl<'a> HostFiles<'a> {
             Err(ReadError::Io(error)) => return Err(failed()(error)),
             Err(_) if self.is_after_death(&stat) => return Ok(()),
             Err(error) => {
-                findings.unshowable.push(Unshowable {
+                let cause = match error {
+                    ReadError::TooLarge(_) => UnshowableCause::TooLarge,
+                    _ => UnshowableCause::NotRegular,
+                };
+                debug!(?path, ?cause, "to be moved out: the file cannot be shown");
+                findings.unshowable.push(UnshowableFile {
                     path: path.to_owned(),
                     location: path.to_owned(),
-                    is_too_large: matches!(error, ReadError::TooLarge(_)),
-                    replacement: judge.replacement(path, before)?,
+                    cause,
+                    replacement: classifier.replacement(path, before)?,
                 });
                 return Ok(());
             }
         };
+
         let has_other_names = platform::link_count(&stat) > 1;
         if has_other_names && Time::changed(&stat).may_be_since(self.journal.since) {
             findings.linked.push(path.to_owned());
@@ -198,6 +233,7 @@ impl<'a> HostFiles<'a> {
         if earlier == Some(now.digest()) {
             return Ok(());
         }
+
         // With the earlier bytes lost, nothing shows which settings have gone.
         let is_comparable = earlier.is_some() == before.is_some();
         if matches!(kind, FileKind::Code(_))
@@ -205,15 +241,32 @@ impl<'a> HostFiles<'a> {
             && !self.matcher.is_watched_by_config(path)
             && is_harmless_change(path, before.as_ref(), &now)
         {
+            debug!(?path, "accepted: only harmless settings changed");
             return Ok(());
         }
+
         let verdict = if self.is_after_death(&stat) && !has_other_names {
-            Verdict::Passes(Source::History)
+            debug!(?path, "the file changed after the sandbox died");
+            Verdict::Accept(Source::History)
         } else {
-            judge.host_file(path, kind, &now, before.clone())?
+            classifier.host_file(path, kind, &now, before.clone())?
         };
+        let file = ChangedFile { path, kind, now, before, earlier };
+        self.record_verdict(file, verdict, classifier, findings)
+    }
+
+    /// Adds `file` to the list in `findings` that its verdict calls for.
+    fn record_verdict(
+        &self,
+        file: ChangedFile<'_>,
+        verdict: Verdict,
+        classifier: &mut Classifier<'_, '_>,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        let ChangedFile { path, kind, now, before, earlier } = file;
         match verdict {
-            Verdict::ToReview(change) => {
+            Verdict::Review(change) => {
+                debug!(?path, reason = change.record.reason, "to review: no evidence explains it");
                 if let (Some(digest), None) = (earlier, &before) {
                     let copy = self.blobs.path(digest);
                     findings.notes.push(format!(
@@ -222,15 +275,19 @@ impl<'a> HostFiles<'a> {
                 }
                 findings.to_review.push(*change);
             }
-            Verdict::Passes(source) => {
-                // The user's uncommitted edit may be in a stash now, and come back in a later session.
+            Verdict::Accept(source) => {
+                debug!(?path, ?source, "accepted");
+                // The user's uncommitted edit may be in a stash now, and come back in a later
+                // session.
                 if let (FileKind::Code(_), Some(before)) = (kind, &before)
-                    && !judge.evidence.is_recoverable(self.journal, path, before)?
+                    && !classifier.evidence.is_recoverable(self.journal, path, before)?
                 {
-                    findings.displaced.push((path.to_owned(), before.clone()));
+                    findings
+                        .displaced
+                        .push(DisplacedVersion { path: path.to_owned(), contents: before.clone() });
                 }
                 let must_be_remembered = source == Source::Arrived;
-                findings.accepted.push(Passed {
+                findings.accepted.push(AcceptedChange {
                     path: path.to_owned(),
                     contents: Some(now),
                     earlier,
@@ -241,13 +298,15 @@ impl<'a> HostFiles<'a> {
         Ok(())
     }
 
-    /// Nearly every file has, so this is asked first, in the quickest way.
+    /// Whether the file is untouched and in its old place. Nearly every file is, so this is checked
+    /// first, with one `lstat`.
     fn has_its_stamp_from_launch(&self, path: &Path) -> bool {
         let Ok(stat) = rustix::fs::lstat(path) else { return false };
         self.by_stamp.get(&FileStamp::of(&stat)).is_some_and(|known| *known == path)
     }
 
-    /// No process can turn a file's time of change back, but moving its directory does not touch it.
+    /// Whether a file is as it was at launch. No process can set a ctime back, but moving a
+    /// directory leaves the ctimes of its files alone, so a file's place is checked too.
     fn is_untouched(&self, path: &Path, stat: &Stat) -> bool {
         let stamp = FileStamp::of(stat);
         if let Some(original) = self.journal.files.get(path) {
@@ -269,32 +328,35 @@ impl<'a> HostFiles<'a> {
         old_path.is_some_and(|old_path| self.matcher.matched_part(old_path) == Some(matched))
     }
 
-    /// A rename changes both the directory and the one that now holds it.
+    /// Whether a directory above `path` may have been moved there during the session. A rename
+    /// changes the ctime of both the directory and its new parent.
     fn is_in_a_moved_directory(&self, path: &Path) -> bool {
         let has_changed = |directory: &Path| {
             rustix::fs::lstat(directory)
                 .is_ok_and(|stat| Time::changed(&stat).may_be_since(self.journal.since))
         };
-        let is_gits =
-            !path.starts_with(&self.journal.top.0) || self.matcher.interest(path) == Interest::None;
-        let mut above = path.ancestors().skip(1).take_while(|above| *above != self.journal.top.0);
+        let is_git_file = !path.starts_with(&self.journal.root.0)
+            || self.matcher.interest(path) == Interest::None;
+        let mut above = path.ancestors().skip(1).take_while(|above| *above != self.journal.root.0);
         above.any(|directory| {
             // `.git` is on the way to Sapling's config, and changes with each of git's commands.
-            let is_a_tools =
+            let is_tool_directory =
                 self.matcher.interest(directory) != Interest::None && !directory.ends_with(".git");
-            let matters = is_a_tools || (is_gits && !self.journal.is_partial);
+            let matters = is_tool_directory || (is_git_file && !self.journal.is_partial);
             matters && has_changed(directory) && directory.parent().is_some_and(has_changed)
         })
     }
 
+    /// Whether a file was last changed after every sandbox had died, so that the change is the
+    /// user's.
     fn is_after_death(&self, stat: &Stat) -> bool {
-        self.sandboxes == Sandboxes::AllDead && self.journal.changed_after_death(stat)
+        self.sandboxes == SandboxState::AllDead && self.journal.changed_after_death(stat)
     }
 }
 
 /// The control files that no mount covers: those that have appeared since the launch, and those
 /// that the agent may remove.
-pub(super) fn uncovered_control_files(journal: &Journal) -> BTreeMap<PathBuf, FileKind> {
+pub(super) fn unprotected_control_files(journal: &Journal) -> BTreeMap<PathBuf, FileKind> {
     let mut files = BTreeMap::new();
     for StoredPath(path) in journal.absent.iter().chain(&journal.exposed) {
         // A link in a parent's place would lead git to another file.

@@ -21,8 +21,8 @@ const OUTPUT_MARKERS: &[&str] =
     &["CACHEDIR.TAG", "CMakeCache.txt", "conda-meta", "meson-info", "pyvenv.cfg"];
 
 impl Check<'_> {
-    /// A sentence for each work tree that has gained one since the launch.
-    pub(super) fn name_ignore_files(&self) -> Vec<String> {
+    /// Returns a message for each work tree that has gained such a file since the launch.
+    pub(crate) fn report_ignore_files(&self) -> Vec<String> {
         let mut by_work_tree: BTreeMap<&Path, Vec<&PathBuf>> = BTreeMap::new();
         for file in &self.found.ignore_files {
             let is_new = rustix::fs::lstat(file)
@@ -55,7 +55,7 @@ fn is_among_source(file: &Path, work_tree: &Path, index: &Index) -> bool {
     if index.get(relative).is_some() {
         return false;
     }
-    let above = relative.ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
+    let above = relative.ancestors().skip(1).filter(|directory| !directory.as_os_str().is_empty());
     let mut untracked = above.take_while(|directory| !index.has_files_in(directory));
     !untracked.any(|directory| is_output(&work_tree.join(directory)))
 }
@@ -68,7 +68,7 @@ fn is_output(directory: &Path) -> bool {
         || OUTPUT_MARKERS.iter().any(|marker| directory.join(marker).exists())
 }
 
-/// The last line that matches the file's own name decides.
+/// Whether a `.gitignore` with these bytes ignores itself. The last line that matches decides.
 fn hides_itself(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     for line in text.trim_start_matches('\u{feff}').lines().rev() {

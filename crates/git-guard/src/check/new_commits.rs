@@ -8,16 +8,24 @@ use git_repo::{Config, GitDirs, ObjectId, Refs};
 use records::{Code, Refusal};
 use store::FileId;
 
-use super::Check;
+use super::{Check, SessionSettings};
 use crate::evidence::objects::ObjectStore;
 use crate::evidence::upstreams::Upstream;
-use crate::state::commits::FromSessions;
-use crate::state::journal::{Journal, RepositoryAtLaunch, repositories_in_use};
+use crate::state::commits::SessionHistory;
+use crate::state::journal::{Journal, repositories_in_use};
+use crate::state::repository::RepositoryAtLaunch;
 use crate::state::tree::Tree;
 
+/// The commits that a repository has gained.
+struct NewCommits {
+    ids: Vec<ObjectId>,
+    /// Whether git's sandbox could not start, so that `ids` has only the tips.
+    must_retry: bool,
+}
+
 impl Check<'_> {
-    /// Adds what each repository has gained to its record of what vouches for nothing.
-    pub(super) fn record_new_commits(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+    /// Adds what each repository has gained to its record of commits that are no evidence.
+    pub(super) fn record_new_commits(&mut self, messages: &mut Vec<String>) -> Result<(), Refusal> {
         let known_trees =
             self.journal.all_repositories().map(|repository| repository.work_tree.0.clone());
         let work_trees: BTreeSet<PathBuf> = known_trees.chain(self.found.work_trees()).collect();
@@ -27,22 +35,29 @@ impl Check<'_> {
             if self.journal.may_read_repository(common) {
                 let known =
                     self.at_launch(common).flat_map(RepositoryAtLaunch::known_tips).collect();
-                let commits =
-                    commits_since(self.tree, common, &known, &Refs::read(&dirs).tips(), lines);
-                let new = FromSessions { commits, upstreams: self.new_upstreams(common) };
+                let store = ObjectStore::new(&self.tree.host, &self.journal, common);
+                let commits = commits_since(&store, &known, &Refs::read(&dirs).tips(), messages);
+                // A later session would trust a commit that is not on record, so the journal stays
+                // open until a check has listed them all.
+                self.findings.is_incomplete |= commits.must_retry;
+                let new =
+                    SessionHistory { commits: commits.ids, upstreams: self.new_upstreams(common) };
                 new.add_to_record(&self.tree.host.app_dirs, common)?;
             }
         }
         Ok(())
     }
 
-    /// Those that the agent has added to its private config. With none, any new one may be its.
+    /// The remotes and tracked branches that the agent has added to its private config. Where it
+    /// has no private config, any new one may be the agent's.
     fn new_upstreams(&self, common: &Path) -> BTreeSet<Upstream> {
         let config = common.join("config");
         let mut upstreams = BTreeSet::new();
         if self.journal.tracked_configs.contains(&*config) {
-            for (_, settings) in self.agent_settings.iter().filter(|(_, it)| it.path == config) {
-                upstreams.extend(settings.new_upstreams.iter().cloned());
+            for SessionSettings { settings, .. } in &self.agent_settings {
+                if settings.path == config {
+                    upstreams.extend(settings.new_upstreams.iter().cloned());
+                }
             }
         } else if self.journal.can_write(&config) && !self.journal.is_partial {
             upstreams = Upstream::all_in(&Config::read(&config).unwrap_or_default());
@@ -68,7 +83,7 @@ impl Check<'_> {
 pub(crate) fn record_commits_of_other_trees(
     tree: &Tree,
     journal: &Journal,
-    lines: &mut Vec<String>,
+    messages: &mut Vec<String>,
 ) -> Result<(), Refusal> {
     for theirs in repositories_in_use(&tree.open_journals)? {
         let is_same = |ours: &&RepositoryAtLaunch| {
@@ -76,8 +91,9 @@ pub(crate) fn record_commits_of_other_trees(
         };
         if let Some(ours) = journal.all_repositories().find(is_same) {
             let common = &ours.common.0;
-            let commits = commits_since(tree, common, &theirs.known_tips(), &ours.tips, lines);
-            let new = FromSessions { commits, ..FromSessions::default() };
+            let store = ObjectStore::new(&tree.host, journal, common);
+            let commits = commits_since(&store, &theirs.known_tips(), &ours.tips, messages).ids;
+            let new = SessionHistory { commits, ..SessionHistory::default() };
             new.add_to_record(&tree.host.app_dirs, common)?;
         }
     }
@@ -86,27 +102,23 @@ pub(crate) fn record_commits_of_other_trees(
 
 /// The commits that lead to `tips` and not to `known`.
 fn commits_since(
-    tree: &Tree,
-    common: &Path,
+    store: &ObjectStore,
     known: &BTreeSet<ObjectId>,
     tips: &BTreeSet<ObjectId>,
-    lines: &mut Vec<String>,
-) -> Vec<ObjectId> {
+    messages: &mut Vec<String>,
+) -> NewCommits {
     let new = tips - known;
-    let store = ObjectStore {
-        shim: tree.host.shim.clone(),
-        common: common.to_owned(),
-        also_readable: None,
-    };
-    let mut commits: Vec<ObjectId> = new.iter().cloned().collect();
+    let mut commits = NewCommits { ids: new.iter().cloned().collect(), must_retry: false };
     match store.between(known, &new) {
-        Ok(earlier) => commits.extend(earlier),
-        // With no git, no commit can vouch for anything either.
+        Ok(earlier) => commits.ids.extend(earlier),
+        // With no git installed, no commit can serve as evidence either.
         Err(refusal) if refusal.code() == Code::CommandNotFound => {}
-        Err(refusal) => lines.push(format!(
-            "the new commits in {common:?} could not be listed: {}",
-            refusal.cause()
-        )),
+        Err(refusal) => {
+            commits.must_retry = refusal.code() == Code::ConfineUnavailable;
+            let common = &store.common;
+            let cause = refusal.cause();
+            messages.push(format!("the new commits in {common:?} could not be listed: {cause}"));
+        }
     }
     commits
 }

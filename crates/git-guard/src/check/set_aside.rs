@@ -3,7 +3,7 @@
 use records::Refusal;
 use store::NoFollowPath;
 
-use super::findings::{Change, Place, Unshowable};
+use super::findings::{Change, ChangeLocation, UnshowableCause, UnshowableFile};
 use crate::files::{Replaced, Writer, remove_empty_parents};
 use crate::state::journal::Journal;
 use crate::state::quarantine::{ChangeKind, Quarantine, SetAside};
@@ -13,9 +13,9 @@ use crate::watch_list::Matcher;
 /// What became of some changes.
 #[derive(Debug, Default)]
 pub(super) struct SetAsideOutcome {
-    /// Those that the user has not been told of before.
+    /// The changes that were set aside, less those that the user has been told of before.
     pub(super) done: Vec<Change>,
-    /// A sentence for each that is still live.
+    /// A message for each that is still live.
     pub(super) failures: Vec<String>,
 }
 
@@ -38,6 +38,8 @@ pub(super) fn set_aside(
             && quarantine.holds(&record.path.0, record.digest())
     };
     let (known, new): (Vec<Change>, Vec<Change>) = changes.into_iter().partition(is_known);
+
+    // The bytes are on the disk in the quarantine before any file is touched.
     let records: Vec<&SetAside> = new.iter().map(|change| &change.record).collect();
     if let Err(refusal) = quarantine.put(&records) {
         let cause = format!("what the session wrote is still live: {}", refusal.cause());
@@ -49,13 +51,15 @@ pub(super) fn set_aside(
     }
 
     let writer = Writer::new(tree, new.len())?;
-    let matcher = Matcher::new(&journal.top.0, &journal.list);
+    let matcher = Matcher::new(&journal.root.0, &journal.list);
     let blobs = tree.blobs()?;
     let known_count = known.len();
     for (index, change) in known.into_iter().chain(new).enumerate() {
         match take_off_host(&writer, &change.record, &change.place, &matcher) {
             Ok(Replaced::Done) => {
-                if change.place == Place::Host {
+                let record = &change.record;
+                tracing::debug!(path = ?record.path.0, kind = ?record.kind, "set aside");
+                if change.place == ChangeLocation::Host {
                     journal.accept(
                         &change.record.path.0,
                         change.record.earlier.as_ref(),
@@ -88,19 +92,19 @@ pub(super) fn set_aside(
 pub(crate) fn take_off_host(
     writer: &Writer<'_>,
     record: &SetAside,
-    place: &Place,
+    place: &ChangeLocation,
     matcher: &Matcher,
 ) -> Result<Replaced, Refusal> {
     let path = &record.path.0;
     match (place, &record.earlier) {
-        (Place::Copy(_) | Place::PrivateConfig(_), _) => Ok(Replaced::Done),
+        (ChangeLocation::Copy(_) | ChangeLocation::PrivateConfig(_), _) => Ok(Replaced::Done),
         (_, Some(earlier)) if record.kind == ChangeKind::GitSettings => {
             writer.replace_config(path, record.digest(), earlier)
         }
         (_, earlier) => {
             let replaced = writer.replace(path, record.digest(), earlier.as_ref())?;
             if earlier.is_none() {
-                // Those that were made only to hold it, as `.vscode` is.
+                // Remove the directories that were made only to hold the file, such as `.vscode`.
                 remove_empty_parents(path, |directory| matcher.is_only_for_tools(directory));
             }
             Ok(replaced)
@@ -108,12 +112,12 @@ pub(crate) fn take_off_host(
     }
 }
 
-/// Takes a file that cannot be shown out of the project. Returns a sentence for the user.
-pub(super) fn move_out_unshowable(tree: &Tree, file: &Unshowable) -> Result<String, Refusal> {
-    let Unshowable { path, location, .. } = file;
+/// Takes a file that cannot be shown out of the project. Returns a message for the user.
+pub(super) fn move_out_unshowable(tree: &Tree, file: &UnshowableFile) -> Result<String, Refusal> {
+    let UnshowableFile { path, location, .. } = file;
     let failed = || Refusal::io(format!("set {path:?} aside"));
     let place = NoFollowPath::open(location).map_err(failed())?;
-    let sentence = if file.is_too_large {
+    let sentence = if file.cause == UnshowableCause::TooLarge {
         let destination = tree.shared.create_child("large")?.path().join(store::random_name()?);
         place.move_to(&destination).map_err(failed())?;
         format!(

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use git_repo::{Changes, Config, Key, edit_config, rename_remote};
 
-use super::rules::{Location, is_everyday, is_remote_name};
+use super::rules::{PathChecks, is_everyday, is_remote_name};
 use super::visible::{visible_values, without_credentials};
 
+/// What becomes of each change that the agent made to its private config.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct CopyBack {
     /// Each remote's old and new name. Its hidden credentials move with it.
     pub(crate) renamed: Vec<(String, String)>,
-    /// To be made after the renames.
+    /// The changes to make on the host, after the renames.
     pub(crate) accepted: Changes,
     /// The rest. They stay private.
     pub(crate) held: Changes,
@@ -21,18 +22,23 @@ pub(crate) struct CopyBack {
 pub(crate) struct Versions {
     /// What the agent's copy would hold if it had changed nothing.
     pub(crate) started: Config,
+    /// What the agent's copy holds.
     pub(crate) now: Config,
+    /// What the host's file holds.
     pub(crate) host: Config,
 }
 
 impl CopyBack {
-    /// What the user has changed on the host meanwhile stands.
-    pub(crate) fn plan(versions: &Versions, location: &dyn Location) -> Self {
+    /// Sorts the agent's changes. A key that the user has changed on the host meanwhile keeps the
+    /// user's value.
+    pub(crate) fn plan(versions: &Versions, path_checks: &dyn PathChecks) -> Self {
         let Versions { started, now, host } = versions;
         let mut plan = Self::default();
         let mut started = started.clone();
         let mut host = host.clone();
-        for old_name in untouched_remotes_that_went(&started, now, &host) {
+
+        // A remote that is gone has been renamed if a new one has its URL, and otherwise removed.
+        for old_name in removed_remotes(&started, now, &host) {
             let url = |config: &Config, remote: &str| config.values(&url_key(remote)).to_vec();
             let mut added = &now.remotes() - &(&host.remotes() | &started.remotes());
             added.retain(|name| is_remote_name(name) && url(now, name) == url(&started, &old_name));
@@ -47,15 +53,18 @@ impl CopyBack {
                 }
             }
         }
-        let remotes = sound_remotes(now, &host, location);
+
+        // Every other key is accepted only if its values are on the allowlist.
+        let remotes = safe_remotes(now, &host, path_checks);
         for (key, values) in started.changes_to(now) {
             let on_host = visible_values(&key, host.values(&key));
-            // `git init` tests the file system on the config, and is misled by the link to the copy.
+            // `git init` tests the file system on the config, and is misled by the link to the
+            // copy.
             let is_misjudged = key.parts() == ("core", None, "filemode") && values == ["false"];
             if plan.accepted.contains_key(&key) || on_host == values || is_misjudged {
                 continue;
             }
-            let is_allowed = |value: &String| is_everyday(&key, value, &remotes, location);
+            let is_allowed = |value: &String| is_everyday(&key, value, &remotes, path_checks);
             // Taking a setting away is allowed if making it would have been.
             let judged = if values.is_empty() { host.values(&key) } else { &values };
             let redirects = key.name == "url" && !values.is_empty() && !on_host.is_empty();
@@ -69,7 +78,8 @@ impl CopyBack {
                 plan.held.insert(key, values);
             }
         }
-        plan.hold_half_of_tracking(now);
+
+        plan.hold_merge_with_its_remote(now);
         plan
     }
 
@@ -86,8 +96,9 @@ impl CopyBack {
         edit_config(&bytes, &self.accepted)
     }
 
-    /// A branch's `merge` means nothing without its `remote`.
-    fn hold_half_of_tracking(&mut self, now: &Config) {
+    /// Holds back a branch's `merge` if its `remote` is held back, since one means nothing without
+    /// the other.
+    fn hold_merge_with_its_remote(&mut self, now: &Config) {
         let is_tracking = |key: &&Key| key.section == "branch" && key.name == "remote";
         let held: Vec<Key> = self.held.keys().filter(is_tracking).cloned().collect();
         for remote in held {
@@ -100,30 +111,30 @@ impl CopyBack {
 }
 
 /// The remotes that the agent has wholly removed, and that the user has not changed meanwhile.
-fn untouched_remotes_that_went(started: &Config, now: &Config, host: &Config) -> Vec<String> {
+fn removed_remotes(started: &Config, now: &Config, host: &Config) -> Vec<String> {
     let changed_on_host = without_credentials(host).changes_to(started);
-    let mut went = Vec::new();
+    let mut removed = Vec::new();
     for name in &started.remotes() & &host.remotes() {
         // Git would take a name that is no remote's for a path.
-        let names_it = |(key, value): (&Key, &str)| {
+        let names_remote = |(key, value): (&Key, &str)| {
             ["remote", "pushremote", "pushdefault", "partialclone"].contains(&&*key.name)
                 && value == name
         };
         let is_gone =
-            !now.keys().any(|key| is_of_remote(key, &name)) && !now.entries().any(names_it);
+            !now.keys().any(|key| is_of_remote(key, &name)) && !now.entries().any(names_remote);
         if is_gone && !changed_on_host.keys().any(|key| is_of_remote(key, &name)) {
-            went.push(name);
+            removed.push(name);
         }
     }
-    went
+    removed
 }
 
 /// The host's remotes, and the new ones whose URLs it will take.
-fn sound_remotes(now: &Config, host: &Config, location: &dyn Location) -> BTreeSet<String> {
+fn safe_remotes(now: &Config, host: &Config, path_checks: &dyn PathChecks) -> BTreeSet<String> {
     let mut remotes = host.remotes();
     for name in now.remotes() {
         let key = url_key(&name);
-        if now.values(&key).iter().all(|url| is_everyday(&key, url, &remotes, location)) {
+        if now.values(&key).iter().all(|url| is_everyday(&key, url, &remotes, path_checks)) {
             remotes.insert(name);
         }
     }

@@ -1,4 +1,8 @@
 //! Changes one of the host's git configs, under git's own lock.
+//!
+//! Other files are replaced through `store`'s drafts. A config cannot be, because git's protocol
+//! fixes the draft's name: whoever creates `config.lock` holds the lock, and renaming that file
+//! over the config both commits and unlocks. Only by following it do we exclude the user's own git.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,6 +19,7 @@ use crate::state::tree::Tree;
 pub(crate) const MAX_SIZE: usize = 16 << 20;
 /// How long git may hold a config's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const HELD_LOCK: &str = "config-lock.json";
 
 /// The lock file that this process has made, so that it can be removed if the process is killed.
@@ -61,12 +66,10 @@ impl<'a> ConfigLock<'a> {
 
     /// Replaces the config, as git does.
     pub(crate) fn commit(mut self, contents: &Contents) -> Result<(), Refusal> {
-        let written =
-            self.file.take().ok_or(io::ErrorKind::NotFound.into()).and_then(|mut file| {
-                rustix::fs::fchmod(&file, platform::permissions(contents.mode & 0o777))?;
-                file.write_all(&contents.bytes)?;
-                file.sync_all()
-            });
+        let written = match self.file.take() {
+            Some(file) => write_and_sync(file, contents),
+            None => Err(io::ErrorKind::NotFound.into()),
+        };
         let renamed = written.and_then(|()| std::fs::rename(&self.path, &self.config));
         self.is_committed = renamed.is_ok();
         renamed.map_err(Refusal::io(format!("write {:?}", self.config)))
@@ -94,11 +97,23 @@ impl<'a> ConfigLock<'a> {
 impl Drop for ConfigLock<'_> {
     fn drop(&mut self) {
         drop(self.file.take());
-        // If the lock cannot be removed, its record stays, and the next check tries again.
-        if self.is_committed || std::fs::remove_file(&self.path).is_ok() {
-            let _ = self.tree.records.remove(HELD_LOCK);
+        if !self.is_committed
+            && let Err(error) = std::fs::remove_file(&self.path)
+        {
+            // The lock's record stays, so the next check tries again.
+            tracing::debug!(path = ?self.path, %error, "could not remove git's lock file");
+            return;
+        }
+        if let Err(refusal) = self.tree.records.remove(HELD_LOCK) {
+            tracing::debug!(cause = refusal.cause(), "could not remove the record of a lock");
         }
     }
+}
+
+fn write_and_sync(mut file: File, contents: &Contents) -> io::Result<()> {
+    rustix::fs::fchmod(&file, platform::permissions(contents.mode & 0o777))?;
+    file.write_all(&contents.bytes)?;
+    file.sync_all()
 }
 
 /// Removes the lock that a killed Airlock held. Call it under the tree's lock.
@@ -127,7 +142,7 @@ fn create_when_free(path: &Path) -> io::Result<File> {
             Err(error)
                 if error.kind() == io::ErrorKind::AlreadyExists && start.elapsed() < LOCK_WAIT =>
             {
-                std::thread::sleep(Duration::from_millis(5));
+                std::thread::sleep(LOCK_POLL_INTERVAL);
             }
             created => return created,
         }

@@ -15,26 +15,29 @@ use store::{Contents, FileId, HostileDir, NoFollowPath, PrivateDir, StoredPath, 
 
 use super::copy_back::{CopyBack, Versions};
 use super::host_file::{self, ConfigLock, MAX_SIZE};
-use super::rules::{is_ref_format, safe_form};
+use super::rules::{is_ref_format, sanitize_config};
 use super::visible::{visible_changes, without_credentials};
-use super::{REASON, Surroundings, changes_for, settings_of, tools_copies};
+use super::{HostPathChecks, REASON, changes_for, settings_of, tools_copies};
 use crate::evidence::upstreams::Upstream;
+use crate::paths::rebase;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{Author, ChangeKind, SetAside};
-use crate::state::sessions::Sandboxes;
-use crate::state::tree::{Tree, rebase};
+use crate::state::sessions::SandboxState;
+use crate::state::tree::Tree;
 
 const RECORD: &str = "copies.json";
+/// The directory, in a session's own, that has the copies.
 pub(crate) const COPIES: &str = "copies";
 
+/// What one session knows of git's configs.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Record {
     /// Each host file, with what its copy would hold if the agent had changed nothing. The copy is
     /// named by its index.
     copies: Vec<(StoredPath, String)>,
     /// Where the tree was when these paths were written down.
-    #[serde(default)]
-    top: Option<StoredPath>,
+    #[serde(default, rename = "top")]
+    root: Option<StoredPath>,
     #[serde(default)]
     tracked: Vec<Tracked>,
 }
@@ -53,7 +56,7 @@ struct Tracked {
     vouched: Contents,
 }
 
-/// Use it under the tree's lock.
+/// One session's copies of git's configs. Use it under the tree's lock.
 pub(crate) struct PrivateConfigs<'a> {
     tree: &'a Tree,
     session: &'a PrivateDir,
@@ -73,20 +76,21 @@ pub(crate) struct AgentSettings {
 }
 
 impl<'a> PrivateConfigs<'a> {
+    /// Loads the record in a `session`'s directory, with its paths as they are now.
     pub(crate) fn open(tree: &'a Tree, session: &'a PrivateDir) -> Result<Self, Refusal> {
         let mut record: Record = session.read_record(RECORD)?.unwrap_or_default();
-        let top = tree.top()?;
-        let old_top = record.top.replace(StoredPath(top.clone()));
-        let old_top = old_top.map_or(tree.project.first_root().to_owned(), |old| old.0);
+        let root = tree.root()?;
+        let old_root = record.root.replace(StoredPath(root.clone()));
+        let old_root = old_root.map_or(tree.project.first_root().to_owned(), |old| old.0);
         let copied = record.copies.iter_mut().map(|(path, _)| path);
         for StoredPath(path) in copied.chain(record.tracked.iter_mut().map(|file| &mut file.path)) {
-            *path = rebase(path, &old_top, &top);
+            *path = rebase(path, &old_root, &root);
         }
         Ok(Self { tree, session, record })
     }
 
-    /// Makes a copy of the host's config at `path`, with the `private` settings of earlier sessions.
-    /// Returns the copy's name.
+    /// Makes a copy of the host's config at `path`, with the `private` settings of earlier
+    /// sessions. Returns the copy's name.
     pub(crate) fn add_copy(
         &mut self,
         path: &Path,
@@ -96,7 +100,7 @@ impl<'a> PrivateConfigs<'a> {
         let mut config = host.clone();
         let mut agents_own = Changes::new();
         for record in private {
-            let (applicable, _) = changes_for(record, &config);
+            let applicable = changes_for(record, &config).applicable;
             config.apply(&applicable);
             // What the agent wrote itself is no secret from it.
             if record.author == Author::Agent {
@@ -125,7 +129,8 @@ impl<'a> PrivateConfigs<'a> {
         self.session.save_quickly(RECORD, &self.record)
     }
 
-    /// Records that the host's config at `path` would hold `contents` with the user's changes alone.
+    /// Records that the host's config at `path` would hold `contents` with the user's changes
+    /// alone.
     pub(crate) fn set_vouched(&mut self, path: &Path, contents: &Contents) {
         for file in self.record.tracked.iter_mut().filter(|file| file.path.0 == path) {
             file.vouched = contents.clone();
@@ -136,7 +141,7 @@ impl<'a> PrivateConfigs<'a> {
     pub(crate) fn accept(&mut self, record: &SetAside) -> Result<(), Refusal> {
         let path = &record.path.0;
         match (&record.earlier, &record.contents) {
-            // It is a whole file.
+            // The record has the whole file, and the host now has exactly that.
             (_, Some(now))
                 if record.left.is_some() && host_file::read(path)?.as_ref() == Some(now) =>
             {
@@ -164,13 +169,18 @@ impl<'a> PrivateConfigs<'a> {
 
     /// Makes `changes` in the agent's copy of `path`, as if it had started with them. Returns false
     /// if the agent's git has the copy locked.
-    pub(crate) fn bring_in(&mut self, path: &Path, changes: &Changes) -> Result<bool, Refusal> {
+    pub(crate) fn sync_from_host(
+        &mut self,
+        path: &Path,
+        changes: &Changes,
+    ) -> Result<bool, Refusal> {
         let Some(index) = self.index_of(path) else { return Ok(true) };
         let visible = visible_changes(changes);
         if !self.edit_copy(index, &visible)? {
             return Ok(false);
         }
-        // Only now, or a kill would make it seem that the agent had undone the user's change.
+        // This follows the edit. Otherwise a kill in between would make it seem that the agent had
+        // undone the user's change.
         self.update_start(index, &visible);
         Ok(true)
     }
@@ -184,30 +194,34 @@ impl<'a> PrivateConfigs<'a> {
     pub(crate) fn undo(&mut self, record: &SetAside) -> Result<(), Refusal> {
         let earlier = settings_of(record.earlier.as_ref());
         let reverse = settings_of(record.contents.as_ref()).changes_to(&earlier);
-        if !self.bring_in(&record.path.0, &reverse)? {
+        if !self.sync_from_host(&record.path.0, &reverse)? {
             return Err(Refusal::io("change the agent's git config")("its git is using it"));
         }
         self.save()
     }
 
-    /// What may have slipped into the host's configs while their mounts were off.
+    /// The settings that could run code, and that the agent may have written into the host's
+    /// configs while their mounts were off.
     pub(crate) fn suspect_changes(
         &self,
         journal: &Journal,
-        sandboxes: Sandboxes,
+        sandboxes: SandboxState,
     ) -> Result<Vec<SetAside>, Refusal> {
         let mut changes = Vec::new();
         for file in &self.record.tracked {
             let path = &file.path.0;
             let identity = FileId::at(path);
-            if identity == file.identity && identity.is_some_and(|it| it.born().is_some()) {
+            if identity == file.identity
+                && identity.is_some_and(|identity| identity.born().is_some())
+            {
                 continue;
             }
+
             let now = host_file::read(path)?;
             // Git removes a `config.worktree` along with its worktree, and needs none.
             let is_needless = now.is_none() && !path.ends_with("config");
             let is_orphan = !path.with_file_name("HEAD").exists();
-            let is_later = sandboxes == Sandboxes::AllDead
+            let is_later = sandboxes == SandboxState::AllDead
                 && rustix::fs::lstat(path).is_ok_and(|stat| journal.changed_after_death(&stat));
             if now.as_ref() == Some(&file.vouched)
                 || is_later
@@ -216,10 +230,11 @@ impl<'a> PrivateConfigs<'a> {
             {
                 continue;
             }
-            let location = Surroundings { config: path, journal };
+
+            let path_checks = HostPathChecks { config: path, journal };
             let safe = match &now {
                 Some(now) if !now.is_link() => {
-                    safe_form(Some(&file.vouched.bytes), &now.bytes, &location)
+                    sanitize_config(Some(&file.vouched.bytes), &now.bytes, &path_checks)
                 }
                 _ => Some(file.vouched.bytes.clone()),
             };
@@ -236,9 +251,9 @@ impl<'a> PrivateConfigs<'a> {
     pub(crate) fn agent_settings(&self, journal: &Journal) -> Result<Vec<AgentSettings>, Refusal> {
         let mut all = Vec::new();
         for (index, (StoredPath(path), _)) in self.record.copies.iter().enumerate() {
-            let host = host_file::read(path);
-            let Some(versions) = self.versions(index, host?.as_ref())? else { continue };
-            let plan = CopyBack::plan(&versions, &Surroundings { config: path, journal });
+            let host = host_file::read(path)?;
+            let Some(versions) = self.versions(index, host.as_ref())? else { continue };
+            let plan = CopyBack::plan(&versions, &HostPathChecks { config: path, journal });
             all.push(AgentSettings {
                 path: path.clone(),
                 changed: versions.started.changes_to(&versions.now),
@@ -252,7 +267,7 @@ impl<'a> PrivateConfigs<'a> {
     }
 
     /// Each of the host's configs whose copy the agent has left unreadable.
-    pub(crate) fn spoilt(&self) -> Result<Vec<&Path>, Refusal> {
+    pub(crate) fn unreadable_copies(&self) -> Result<Vec<&Path>, Refusal> {
         let mut paths = Vec::new();
         for (index, (StoredPath(path), _)) in self.record.copies.iter().enumerate() {
             match self.copies()?.read(index.to_string().as_ref(), MAX_SIZE) {
@@ -270,8 +285,9 @@ impl<'a> PrivateConfigs<'a> {
         let lock = ConfigLock::take(self.tree, path)?;
         let Some(host) = lock.read()? else { return Ok(()) };
         let Some(versions) = self.versions(index, Some(&host))? else { return Ok(()) };
-        let plan = CopyBack::plan(&versions, &Surroundings { config: path, journal });
+        let plan = CopyBack::plan(&versions, &HostPathChecks { config: path, journal });
         let bytes = plan.apply_to(&host.bytes).ok_or_else(|| does_not_parse(path))?;
+        tracing::debug!(?path, keys = plan.accepted.len(), "copying git settings to the host");
         lock.commit(&Contents { mode: host.mode, bytes })
     }
 
@@ -297,7 +313,7 @@ impl<'a> PrivateConfigs<'a> {
         Ok(())
     }
 
-    /// `None` if the agent has not changed the copy.
+    /// The three versions of the config with this index, or `None` if the agent has not changed it.
     fn versions(&self, index: usize, host: Option<&Contents>) -> Result<Option<Versions>, Refusal> {
         let Some((_, started)) = self.record.copies.get(index) else { return Ok(None) };
         // A copy that is gone, or is no config any more, holds no setting to keep.
@@ -312,13 +328,20 @@ impl<'a> PrivateConfigs<'a> {
         Ok(Some(Versions { started, now, host: settings_of(host) }))
     }
 
-    /// It needs git's lock, since git reads a config twice and would mix up two versions. But git
+    /// Makes `changes` in the agent's copy. Returns false if the agent's git is using it.
+    ///
+    /// This needs git's lock, since git reads a config twice and would mix up two versions. But git
     /// fails if it finds the lock taken. So the new text is prepared first, and the rename that
     /// shows it also frees the lock.
     fn edit_copy(&self, index: usize, changes: &Changes) -> Result<bool, Refusal> {
         let path = self.copies()?.path().join(index.to_string());
-        let Ok(Some(before)) = NoFollowPath::read_at(&path, MAX_SIZE) else { return Ok(true) };
+        // A copy that the agent has removed or damaged is left as it is, and reported at the end.
+        let Ok(Some(before)) = NoFollowPath::read_at(&path, MAX_SIZE) else {
+            tracing::debug!(?path, "could not read the agent's copy of a git config");
+            return Ok(true);
+        };
         let Some(bytes) = edit_config(&before.bytes, changes) else { return Ok(true) };
+
         let lock_path = host_file::lock_path(&path);
         let replace = || {
             let copy = NoFollowPath::open(&path)?;
@@ -340,6 +363,8 @@ impl<'a> PrivateConfigs<'a> {
         replace().map_err(Refusal::io::<io::Error>(format!("write {path:?}")))
     }
 
+    /// Makes `changes` in the text that the copy is compared with, so that they are not taken for
+    /// the agent's.
     fn update_start(&mut self, index: usize, changes: &Changes) {
         if let Some((_, started)) = self.record.copies.get_mut(index) {
             let mut config = Config::parse(started.as_bytes()).unwrap_or_default();
@@ -357,7 +382,8 @@ impl<'a> PrivateConfigs<'a> {
     }
 }
 
-/// A record of private settings, as a change from the `host`'s values. With none, there is no record.
+/// A record of private settings, as a change from the `host`'s values. With none, there is no
+/// record.
 pub(crate) fn held_record(path: &Path, held: &Changes, host: &Config) -> Option<SetAside> {
     let mut earlier = Config::default();
     let mut changed = Config::default();

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use git_repo::{Changes, Config, Key, RemoteUrl, edit_config, is_ref_name};
 
-pub use super::visible::without_credentials;
-
-/// Says how the data on disk is to be read. Git is broken without them, so they always go along.
+/// The keys that say how the data on disk is to be read. Git is broken without them, so they are
+/// always copied back.
 const STORAGE_KEYS: &[(&str, &str)] = &[
     ("core", "repositoryformatversion"),
     ("core", "sparsecheckout"),
@@ -47,7 +46,7 @@ const PREFERENCES: &[(&str, &str)] = &[
 ];
 
 /// Sections in which nothing names a program.
-const QUIET_SECTIONS: &[&str] =
+const SECTIONS_WITHOUT_PROGRAMS: &[&str] =
     &["advice", "author", "color", "column", "committer", "rerere", "status"];
 
 /// What `git lfs install` writes.
@@ -91,20 +90,20 @@ const READ_BY_GIT: &str = "add alias am apply attr bitmappseudomerge blame branc
     showbranch sparse splitindex ssh stash submodule svn svn-remote tag tar trace2 trailer transfer \
     uploadarchive uploadpack url user versionsort web worktree";
 
-/// What the rules need to know of the paths that a config names.
-pub trait Location {
+/// What the rules need to know of the paths that a config names. It keeps the I/O out of them.
+pub trait PathChecks {
     /// Whether a value of `core.worktree` leads into the guarded tree.
     fn is_in_tree(&self, work_tree: &str) -> bool;
     /// Whether `path` is a repository in which no sandbox can leave a hook.
     fn is_guarded_repository(&self, path: &Path) -> bool;
 }
 
-/// Whether the agent may give a key this value on the host. `remotes` are those with a sound URL.
+/// Whether the agent may give a key this value on the host. `remotes` are those with a safe URL.
 pub(crate) fn is_everyday(
     key: &Key,
     value: &str,
     remotes: &BTreeSet<String>,
-    location: &dyn Location,
+    path_checks: &dyn PathChecks,
 ) -> bool {
     let (section, subsection, name) = key.parts();
     let is_name = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./#:=+%".contains(c));
@@ -119,7 +118,7 @@ pub(crate) fn is_everyday(
         ("user", None, "name" | "email") => true,
         // It runs nothing, and could keep the agent's changes out of the user's `git status`.
         ("status", None, "showuntrackedfiles") => ["all", "normal"].contains(&value),
-        ("core", None, "worktree") => location.is_in_tree(value),
+        ("core", None, "worktree") => path_checks.is_in_tree(value),
         ("extensions", None, "refstorage") => ["files", "reftable"].contains(&value),
         ("extensions", None, "partialclone") | ("remote", None, "pushdefault") => {
             remotes.contains(value)
@@ -140,14 +139,17 @@ pub(crate) fn is_everyday(
         ("branch", Some(branch), "merge") => {
             is_ref_name(branch) && value.starts_with("refs/") && is_ref_name(value)
         }
-        ("submodule", Some(_), "url") => is_sound_url(value, location),
+        ("submodule", Some(_), "url") => is_safe_url(value, path_checks),
         ("submodule", Some(_), "update") => {
             ["checkout", "merge", "none", "rebase"].contains(&value)
         }
         ("filter", Some("lfs"), _) => LFS_FILTER.contains(&(name, value)),
         _ if STORAGE_KEYS.contains(&(section, name)) => is_switch(value),
         _ if PREFERENCES.contains(&(section, name)) => is_name,
-        _ => QUIET_SECTIONS.contains(&section) || (!is_read_by_git(section) && is_switch(value)),
+        _ => {
+            SECTIONS_WITHOUT_PROGRAMS.contains(&section)
+                || (!is_read_by_git(section) && is_switch(value))
+        }
     }
 }
 
@@ -161,11 +163,16 @@ pub(crate) fn is_ref_format(key: &Key) -> bool {
 
 /// Whether a value may stay when nobody can tell who wrote it. This is more than the agent may
 /// copy back, so that the user's own everyday settings draw no question.
-fn is_inert(key: &Key, value: &str, remotes: &BTreeSet<String>, location: &dyn Location) -> bool {
+fn is_inert(
+    key: &Key,
+    value: &str,
+    remotes: &BTreeSet<String>,
+    path_checks: &dyn PathChecks,
+) -> bool {
     let is_words = value.chars().all(|c| c.is_ascii_alphanumeric() || " -_".contains(c));
     let mut words = value.split(' ');
     let first_word = words.next().unwrap_or_default();
-    if is_everyday(key, value, remotes, location) {
+    if is_everyday(key, value, remotes, path_checks) {
         return true;
     }
     match key.parts() {
@@ -188,13 +195,18 @@ fn is_inert(key: &Key, value: &str, remotes: &BTreeSet<String>, location: &dyn L
     }
 }
 
-/// What to leave in place of `now`, unless it may stay as it is: `before`, with the changes that run
-/// nothing. With no `before`, the file is that of a new repository.
-pub fn safe_form(before: Option<&[u8]>, now: &[u8], location: &dyn Location) -> Option<Vec<u8>> {
+/// What to leave in place of the config `now`, or `None` if it may stay as it is. The replacement
+/// is `before`, with those changes that run nothing. With no `before`, the file is that of a new
+/// repository.
+pub fn sanitize_config(
+    before: Option<&[u8]>,
+    now: &[u8],
+    path_checks: &dyn PathChecks,
+) -> Option<Vec<u8>> {
     let old_bytes = before.unwrap_or_default();
-    let (Some(old), Some(new)) = (Config::parse(old_bytes), Config::parse(now)) else {
-        return Some(old_bytes.into());
-    };
+    let Some(old) = Config::parse(old_bytes) else { return Some(old_bytes.into()) };
+    let Some(new) = Config::parse(now) else { return Some(old_bytes.into()) };
+
     // A remote that has been renamed brings its settings along.
     let is_inherited = |key: &Key, value: &str| {
         let same = |(other, old_value): (&Key, &str)| {
@@ -205,29 +217,31 @@ pub fn safe_form(before: Option<&[u8]>, now: &[u8], location: &dyn Location) -> 
         };
         key.section == "remote" && old.entries().any(same)
     };
-    let is_sound_remote = |key: &Key, url: &str| {
-        let is_clones_source = before.is_none() && is_sound_url(url, location);
+    let is_safe_remote = |key: &Key, url: &str| {
+        let is_clones_source = before.is_none() && is_safe_url(url, path_checks);
         let is_url =
             matches!(key.parts(), ("remote", Some(remote), "url") if is_remote_name(remote));
         is_url
             && (is_clones_source
                 || is_inherited(key, url)
-                || is_everyday(key, url, &BTreeSet::new(), location))
+                || is_everyday(key, url, &BTreeSet::new(), path_checks))
     };
     let mut remotes = old.remotes();
     for key in new.keys() {
-        if new.values(key).iter().all(|url| is_sound_remote(key, url)) {
+        if new.values(key).iter().all(|url| is_safe_remote(key, url)) {
             remotes.extend(key.subsection.clone());
         }
     }
+
+    // Take over each change that runs nothing.
     let mut taken = Changes::new();
     let mut has_refused = false;
     for (key, values) in old.changes_to(&new) {
         let passes = |value: &String| {
             old.values(&key).contains(value)
-                || is_inert(&key, value, &remotes, location)
+                || is_inert(&key, value, &remotes, path_checks)
                 || is_inherited(&key, value)
-                || is_sound_remote(&key, value)
+                || is_safe_remote(&key, value)
         };
         if values.iter().all(passes) {
             taken.insert(key, values);
@@ -235,22 +249,26 @@ pub fn safe_form(before: Option<&[u8]>, now: &[u8], location: &dyn Location) -> 
             has_refused = true;
         }
     }
+
+    // The file stays as it is only if git cannot read a new line differently from our parser.
     let known_lines: BTreeSet<&[u8]> = old_bytes.split(|&byte| byte == b'\n').collect();
     let mut lines = now.split(|&byte| byte == b'\n');
-    if !has_refused && lines.all(|line| known_lines.contains(line) || has_one_reading(line)) {
+    if !has_refused && lines.all(|line| known_lines.contains(line) || is_unambiguous(line)) {
         return None;
     }
     Some(edit_config(old_bytes, &taken).unwrap_or_else(|| old_bytes.into()))
 }
 
+/// Whether git cannot take `name` for a path, a URL or an option.
 pub(crate) fn is_remote_name(name: &str) -> bool {
     is_ref_name(name) && !name.contains(['/', ':'])
 }
 
-fn is_sound_url(url: &str, location: &dyn Location) -> bool {
+/// Whether a fetch from `url` can run nothing that a sandbox wrote.
+fn is_safe_url(url: &str, path_checks: &dyn PathChecks) -> bool {
     match RemoteUrl::parse(url) {
         Some(RemoteUrl::Network { .. }) => true,
-        Some(RemoteUrl::Local(path)) => location.is_guarded_repository(&path),
+        Some(RemoteUrl::Local(path)) => path_checks.is_guarded_repository(&path),
         None => false,
     }
 }
@@ -266,6 +284,7 @@ fn is_refspec_of(remote: &str, refspec: &str) -> bool {
     })
 }
 
+/// Whether `value` is a boolean or a number.
 fn is_switch(value: &str) -> bool {
     ["true", "false"].contains(&value) || value.parse::<u64>().is_ok()
 }
@@ -275,7 +294,7 @@ pub(super) fn is_read_by_git(section: &str) -> bool {
 }
 
 /// Whether git, and the parser here, can only read `line` the same way.
-fn has_one_reading(line: &[u8]) -> bool {
+fn is_unambiguous(line: &[u8]) -> bool {
     let line = line.trim_ascii();
     let is_simple = !line.iter().any(|byte| b"\\\0\r".contains(byte))
         && line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0;
@@ -290,10 +309,10 @@ pub(crate) mod tests {
     const BEFORE: &str =
         "# Mine.\n[core]\n\tfsmonitor = mine\n[remote \"origin\"]\n\turl = ../local\n";
 
-    /// A machine whose only guarded repository is `/srv/known`.
-    pub(crate) struct Elsewhere;
+    /// Answers as a machine would whose only guarded repository is `/srv/known`.
+    pub(crate) struct FakePathChecks;
 
-    impl Location for Elsewhere {
+    impl PathChecks for FakePathChecks {
         fn is_in_tree(&self, _: &str) -> bool {
             false
         }
@@ -305,7 +324,7 @@ pub(crate) mod tests {
 
     fn judged(added: &str) -> Option<String> {
         let now = format!("{BEFORE}{added}");
-        let safe = safe_form(Some(BEFORE.as_bytes()), now.as_bytes(), &Elsewhere);
+        let safe = sanitize_config(Some(BEFORE.as_bytes()), now.as_bytes(), &FakePathChecks);
         safe.map(|bytes| String::from_utf8(bytes).unwrap())
     }
 

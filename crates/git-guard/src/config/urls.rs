@@ -10,7 +10,7 @@ const WITHHELD: &str = "withheld://by-airlock";
 /// An account's name is shorter than this, and most tokens are longer.
 const TOKEN_LENGTH: usize = 20;
 
-/// A shorter word is taken for a name, however it looks. So each part of a UUID is.
+/// A shorter word is taken for a name, however random it looks. Each part of a UUID is shorter.
 const RANDOM_LENGTH: usize = 13;
 
 /// A repository's URL or path, without its password and its query. Over HTTP it loses the user's
@@ -54,7 +54,8 @@ pub(crate) fn has_credential(url: &str) -> bool {
     !url.contains(' ') && (is_token || !password.is_empty() || shows_a_secret(url))
 }
 
-/// Overwrites the account, the query and any token in the path of each URL in `text`. The length stays.
+/// Overwrites the account, the query and any token in the path of each URL in `text`. The length
+/// stays.
 pub(crate) fn masked(text: &[u8]) -> Vec<u8> {
     let mut bytes = text.to_vec();
     for word in bytes.split_mut(u8::is_ascii_whitespace) {
@@ -67,7 +68,7 @@ pub(crate) fn masked(text: &[u8]) -> Vec<u8> {
         // In a reflog, a colon follows the last word of the command.
         let end = spelled.trim_end_matches(':').len();
         let query = spelled.find('?').map_or(end, |mark| mark + 1)..end;
-        let token = token_in_path(spelled).filter(|_| is_http).unwrap_or_default();
+        let token = if is_http { token_in_path(spelled).unwrap_or_default() } else { 0..0 };
         for range in [0..secret_length, token, query] {
             rest.get_mut(range).unwrap_or_default().fill(b'*');
         }

@@ -44,7 +44,7 @@ pub(crate) enum Reader {
 
 /// What the values of a key are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Form {
+enum ValueKind {
     /// Names, patterns, paths or prose.
     Names,
     /// Where a repository is.
@@ -52,7 +52,7 @@ enum Form {
     /// Where a service is. Its path may be its password.
     Service,
     Command,
-    /// A command that git must not quietly do without.
+    /// A command that git must not skip in silence, such as a filter.
     NeededCommand,
     /// How the host signs in.
     SignInCommand,
@@ -66,6 +66,7 @@ pub fn without_credentials(config: &Config) -> Config {
     visible_to(Reader::Agent, config)
 }
 
+/// The settings that `reader` may see.
 pub(crate) fn visible_to(reader: Reader, config: &Config) -> Config {
     let mut visible = Config::default();
     for key in config.keys() {
@@ -79,7 +80,7 @@ pub(crate) fn visible_to(reader: Reader, config: &Config) -> Config {
     visible
 }
 
-/// What `changes` to the host's config come to in the agent's.
+/// The changes to make in the agent's copy, for these `changes` to the host's config.
 pub(crate) fn visible_changes(changes: &Changes) -> Changes {
     let mut visible = Changes::new();
     let mut required = Vec::new();
@@ -94,8 +95,9 @@ pub(crate) fn visible_changes(changes: &Changes) -> Changes {
 
 /// If this is a filter's command and it is withheld, the key that makes git stop when it fails.
 fn key_that_requires(key: &Key, visible: &[String]) -> Option<Key> {
-    let is_withheld = key.section == "filter" && visible.iter().any(|it| it == WITHHELD_COMMAND);
-    is_withheld.then(|| Key { name: "required".into(), ..key.clone() })
+    let is_withheld =
+        key.section == "filter" && visible.iter().any(|value| value == WITHHELD_COMMAND);
+    if is_withheld { Some(Key { name: "required".into(), ..key.clone() }) } else { None }
 }
 
 /// The values of one key that the agent may see.
@@ -122,15 +124,19 @@ pub(crate) fn find_credential(bytes: &[u8]) -> Option<String> {
         let is_authorization = key.name == "extraheader"
             && value.split_once(':').is_some_and(|(header, _)| names_a_secret(header));
         let is_password = is_named_as_a_secret(key) && !is_plain_command(&format!("x {value}"));
-        let is_in_url = form_of(key) != Form::Names && urls::has_credential(value);
+        let is_in_url = kind_of(key) != ValueKind::Names && urls::has_credential(value);
         if is_authorization || is_password || is_in_url || shows_a_secret(value) {
             return Some(key.to_string());
         }
-        let is_in_value = match form_of(key) {
+        let is_in_value = match kind_of(key) {
             // Git has no use for a query, whatever its parameter is called, but to sign in.
-            Form::Repository | Form::Service => value.contains("://") && value.contains('?'),
-            Form::Command | Form::NeededCommand | Form::SignInCommand => passes_a_password(value),
-            Form::Names | Form::Withheld | Form::Unknown => false,
+            ValueKind::Repository | ValueKind::Service => {
+                value.contains("://") && value.contains('?')
+            }
+            ValueKind::Command | ValueKind::NeededCommand | ValueKind::SignInCommand => {
+                passes_a_password(value)
+            }
+            ValueKind::Names | ValueKind::Withheld | ValueKind::Unknown => false,
         };
         if is_in_value {
             return Some(key.to_string());
@@ -138,7 +144,10 @@ pub(crate) fn find_credential(bytes: &[u8]) -> Option<String> {
     }
     let text = String::from_utf8_lossy(bytes);
     let is_comment = |line: &&str| config.is_empty() || line.trim_start().starts_with(['#', ';']);
-    text.lines().filter(is_comment).any(shows_a_secret).then(|| "a line that is no setting".into())
+    if text.lines().filter(is_comment).any(shows_a_secret) {
+        return Some("a line that is no setting".into());
+    }
+    None
 }
 
 /// Whether a shell command spells out a password as the argument of an option.
@@ -156,7 +165,9 @@ fn passes_a_password(command: &str) -> bool {
             }
             _ => None,
         };
-        if password.is_some_and(|it| !it.is_empty() && !it.starts_with(['$', '`', '-'])) {
+        if password
+            .is_some_and(|password| !password.is_empty() && !password.starts_with(['$', '`', '-']))
+        {
             return true;
         }
     }
@@ -167,40 +178,44 @@ fn values_for(reader: Reader, key: &Key, values: &[String]) -> Vec<String> {
     if !has_visible_subsection(key) {
         return Vec::new();
     }
-    let form = form_of(key);
-    values.iter().filter_map(|value| visible_value(reader, key, form, value)).collect()
+    let kind = kind_of(key);
+    values.iter().filter_map(|value| visible_value(reader, key, kind, value)).collect()
 }
 
-fn visible_value(reader: Reader, key: &Key, form: Form, value: &str) -> Option<String> {
-    let is_visible = match form {
-        Form::Repository => return Some(urls::of_repository(value)),
-        Form::Service => return Some(urls::of_service(value)),
-        Form::NeededCommand if !is_plain_command(value) => return Some(WITHHELD_COMMAND.into()),
-        Form::Names => !shows_a_secret(value),
-        Form::Command | Form::NeededCommand => is_plain_command(value),
-        Form::SignInCommand => reader == Reader::Tool && is_plain_command(value),
-        Form::Withheld => false,
-        Form::Unknown => is_plain_text(value) || (is_read_by_git(&key.section) && is_size(value)),
+fn visible_value(reader: Reader, key: &Key, kind: ValueKind, value: &str) -> Option<String> {
+    let is_visible = match kind {
+        ValueKind::Repository => return Some(urls::of_repository(value)),
+        ValueKind::Service => return Some(urls::of_service(value)),
+        ValueKind::NeededCommand if !is_plain_command(value) => {
+            return Some(WITHHELD_COMMAND.into());
+        }
+        ValueKind::Names => !shows_a_secret(value),
+        ValueKind::Command | ValueKind::NeededCommand => is_plain_command(value),
+        ValueKind::SignInCommand => reader == Reader::Tool && is_plain_command(value),
+        ValueKind::Withheld => false,
+        ValueKind::Unknown => {
+            is_plain_text(value) || (is_read_by_git(&key.section) && is_size(value))
+        }
     };
-    is_visible.then(|| value.to_owned())
+    if is_visible { Some(value.to_owned()) } else { None }
 }
 
-fn form_of(key: &Key) -> Form {
+fn kind_of(key: &Key) -> ValueKind {
     let (section, _, name) = key.parts();
     match (section, name) {
         ("credential", "helper" | "usehttppath") | ("core", "sshcommand" | "askpass") => {
-            Form::SignInCommand
+            ValueKind::SignInCommand
         }
-        ("credential", _) | (_, "proxy" | "gitproxy" | "extraheader") => Form::Withheld,
-        _ if is_named_as_a_secret(key) => Form::Withheld,
+        ("credential", _) | (_, "proxy" | "gitproxy" | "extraheader") => ValueKind::Withheld,
+        _ if is_named_as_a_secret(key) => ValueKind::Withheld,
         ("remote" | "submodule", "url" | "pushurl")
         | ("branch", "remote" | "pushremote")
         | ("remote", "pushdefault")
         | ("extensions", "partialclone")
-        | ("url", "insteadof" | "pushinsteadof") => Form::Repository,
-        ("lfs", "url" | "pushurl") | ("remote", "lfsurl" | "lfspushurl") => Form::Service,
+        | ("url", "insteadof" | "pushinsteadof") => ValueKind::Repository,
+        ("lfs", "url" | "pushurl") | ("remote", "lfsurl" | "lfspushurl") => ValueKind::Service,
         ("filter", "clean" | "smudge" | "process") | ("merge", "driver") | ("hook", "command") => {
-            Form::NeededCommand
+            ValueKind::NeededCommand
         }
         ("alias" | "pager", _)
         | ("core", "fsmonitor")
@@ -209,10 +224,10 @@ fn form_of(key: &Key) -> Form {
         | ("gc", "recentobjectshook")
         | ("difftool" | "mergetool", "path")
         | (_, "cmd" | "command" | "difffilter" | "editor" | "external" | "pager")
-        | (_, "program" | "textconv") => Form::Command,
-        _ if is_listed(SECTIONS_OF_NAMES, section) => Form::Names,
-        _ if is_listed(KEYS_OF_NAMES, &format!("{section}.{name}")) => Form::Names,
-        _ => Form::Unknown,
+        | (_, "program" | "textconv") => ValueKind::Command,
+        _ if is_listed(SECTIONS_OF_NAMES, section) => ValueKind::Names,
+        _ if is_listed(KEYS_OF_NAMES, &format!("{section}.{name}")) => ValueKind::Names,
+        _ => ValueKind::Unknown,
     }
 }
 

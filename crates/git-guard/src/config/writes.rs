@@ -1,4 +1,5 @@
-//! Tells from the events in a git directory whether the host alone wrote its config. It does no I/O.
+//! Tells from the events in a git directory whether the host alone wrote its config. It does no
+//! I/O.
 //!
 //! The agent cannot open the config, or rename a file onto it, while its mount is on. But it can
 //! touch the lock file that the host's git is about to rename. And that rename takes the mount off
@@ -11,18 +12,20 @@ use std::time::{Duration, Instant};
 
 use platform::EventKind;
 
-/// More new files than a git directory has at once.
+/// The most new files that are followed. A git directory never has this many at once.
 const MAX_DRAFTS: usize = 256;
-/// A lock that was taken away may have been replaced, under a git that is about to rename it.
-const TAMPERING_LASTS: Duration = Duration::from_secs(1);
+/// How long after a lock file's removal a new one is suspect. The agent may have replaced the lock
+/// under a git that is about to rename it.
+const TAMPERING_WINDOW: Duration = Duration::from_secs(1);
 
+/// A state machine over the file events of one config's directory.
 #[derive(Debug)]
 pub(super) struct Writes {
     name: OsString,
     lock_name: OsString,
     /// The new files in the directory that only one program has touched.
     drafts: HashMap<OsString, Draft>,
-    /// The first half of a rename of one of them.
+    /// The first half of a rename of one of them, with the cookie that pairs it with the second.
     moving: Option<(u32, Draft)>,
     lock_removed_at: Option<Instant>,
     /// Whether the mount has ever been off. The agent may have the file open since then.
@@ -30,6 +33,7 @@ pub(super) struct Writes {
     batch: Batch,
 }
 
+/// What has happened so far to a new file that may be renamed onto the config.
 #[derive(Debug, Clone, Copy, Default)]
 struct Draft {
     is_lock: bool,
@@ -39,23 +43,24 @@ struct Draft {
     has_read_config: bool,
 }
 
-/// The writes since the last look.
+/// The writes since the config was last read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Batch {
-    /// Each took the mount off, if it was on.
+    /// How many times a file was renamed onto the config. Each took the mount off, if it was on.
     pub(super) renames: u64,
     /// Whether one was an editor's, which may change any number of keys. Git changes one.
     pub(super) has_edit: bool,
-    pub(super) doubt: Doubt,
+    pub(super) taint: Taint,
 }
 
+/// Which writes the agent may have had a part in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Doubt {
+pub(super) enum Taint {
     #[default]
     None,
-    /// The agent may have had a hand in these writes.
+    /// Those of this batch.
     TheseWrites,
-    /// It may have had the file open for some time, and so a hand in earlier ones too.
+    /// Earlier ones too, because it may have had the file open for some time.
     AllWrites,
 }
 
@@ -88,11 +93,12 @@ impl Writes {
         self.batch = Batch::default();
     }
 
+    /// Takes note of one event about the entry called `name`.
     pub(super) fn observe(&mut self, name: &OsStr, kind: EventKind, now: Instant) {
         if kind == EventKind::Lost {
             self.drafts.clear();
             self.was_exposed = true;
-            self.doubt(Doubt::TheseWrites);
+            self.taint(Taint::TheseWrites);
         } else if name == self.name {
             self.observe_config(kind);
         } else {
@@ -108,7 +114,7 @@ impl Writes {
                 }
             }
             EventKind::Modified | EventKind::ClosedAfterWriting if self.was_exposed => {
-                self.doubt(Doubt::AllWrites);
+                self.taint(Taint::AllWrites);
             }
             EventKind::Modified | EventKind::ClosedAfterWriting => self.batch.has_edit = true,
             EventKind::MovedTo(cookie) => {
@@ -117,14 +123,14 @@ impl Writes {
                         self.batch.has_edit |= !draft.is_lock;
                         self.lock_removed_at = None;
                     }
-                    _ => self.doubt(Doubt::TheseWrites),
+                    _ => self.taint(Taint::TheseWrites),
                 }
                 self.batch.renames += 1;
                 self.was_exposed = true;
             }
             EventKind::Created | EventKind::Deleted | EventKind::MovedFrom(_) => {
                 self.was_exposed = true;
-                self.doubt(Doubt::TheseWrites);
+                self.taint(Taint::TheseWrites);
             }
             EventKind::AttributesChanged | EventKind::ClosedAfterReading | EventKind::Lost => {}
         }
@@ -137,8 +143,8 @@ impl Writes {
             (EventKind::Created, _) => {
                 let since_removal = self.lock_removed_at.map(|time| now.duration_since(time));
                 let may_be_swapped =
-                    is_lock && since_removal.is_some_and(|it| it < TAMPERING_LASTS);
-                (!may_be_swapped).then_some(Draft { is_lock, ..Draft::default() })
+                    is_lock && since_removal.is_some_and(|elapsed| elapsed < TAMPERING_WINDOW);
+                if may_be_swapped { None } else { Some(Draft { is_lock, ..Draft::default() }) }
             }
             (EventKind::Opened, Some(draft)) if !draft.is_opened => {
                 Some(Draft { is_opened: true, ..draft })
@@ -164,12 +170,13 @@ impl Writes {
         }
     }
 
-    fn doubt(&mut self, doubt: Doubt) {
-        self.batch.doubt = self.batch.doubt.max(doubt);
+    fn taint(&mut self, taint: Taint) {
+        self.batch.taint = self.batch.taint.max(taint);
     }
 }
 
 impl Draft {
+    /// Whether it was written just as git, or an editor, writes a file.
     fn is_whole(self) -> bool {
         self.is_opened && self.is_closed && (self.has_read_config || !self.is_lock)
     }
@@ -193,17 +200,17 @@ mod tests {
         ("config", MovedTo(1)),
     ];
 
-    fn doubt_after(events: &[(&str, EventKind)]) -> Doubt {
+    fn doubt_after(events: &[(&str, EventKind)]) -> Taint {
         let mut writes = Writes::new("config".as_ref());
         for (name, kind) in events {
             writes.observe(name.as_ref(), *kind, Instant::now());
         }
-        writes.batch().doubt
+        writes.batch().taint
     }
 
     #[test]
     fn whatever_else_touches_the_lock_at_any_point_makes_the_write_unknown() {
-        assert_eq!(doubt_after(&GIT_CONFIG.repeat(2)), Doubt::None);
+        assert_eq!(doubt_after(&GIT_CONFIG.repeat(2)), Taint::None);
         let lock = "config.lock";
         let rewrite = [(lock, Opened), (lock, Modified), (lock, ClosedAfterWriting)];
         let meddlings = [
@@ -216,7 +223,7 @@ mod tests {
             for position in 2..8 {
                 let (before, after) = GIT_CONFIG.split_at(position);
                 let events = [before, &meddling, after].concat();
-                assert_eq!(doubt_after(&events), Doubt::TheseWrites, "{events:?}");
+                assert_eq!(doubt_after(&events), Taint::TheseWrites, "{events:?}");
             }
         }
     }
@@ -224,7 +231,7 @@ mod tests {
     #[test]
     fn a_write_in_place_is_the_hosts_only_until_the_mount_has_been_off() {
         let in_place = [("config", Opened), ("config", Modified), ("config", ClosedAfterWriting)];
-        assert_eq!(doubt_after(&in_place), Doubt::None);
-        assert_eq!(doubt_after(&[&GIT_CONFIG[..], &in_place].concat()), Doubt::AllWrites);
+        assert_eq!(doubt_after(&in_place), Taint::None);
+        assert_eq!(doubt_after(&[&GIT_CONFIG[..], &in_place].concat()), Taint::AllWrites);
     }
 }

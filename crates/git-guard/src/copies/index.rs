@@ -13,7 +13,7 @@ use super::listing::Files;
 use crate::stamp::FileStamp;
 use crate::state::pairs;
 
-/// Paths are relative to the directory.
+/// The files and directories that were last copied. Paths are relative to the directory.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Index {
     pub(super) boot: Option<String>,
@@ -28,9 +28,9 @@ impl Versioned for Index {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// With none, the host's file is read again at the next look.
+    /// The stamp of the host's file. With none, that file is read again at the next comparison.
     pub(super) host: Option<FileStamp>,
-    /// Likewise.
+    /// The stamp of the copy's file. With none, that file is read again at the next comparison.
     pub(super) copy: Option<FileStamp>,
     /// A file that is too large has none.
     pub(super) digest: Option<Digest>,
@@ -45,9 +45,9 @@ pub(super) struct Differences {
     /// The files that are new, or whose stamp is not the one on record.
     pub(super) changed_files: Vec<(PathBuf, Stat)>,
     pub(super) missing_files: Vec<PathBuf>,
-    /// Each comes before those that are in it.
+    /// Sorted, so that each comes before those that are in it.
     pub(super) new_directories: Vec<PathBuf>,
-    /// Likewise.
+    /// Sorted in the same way.
     pub(super) missing_directories: Vec<PathBuf>,
     /// What the index never has, such as FIFOs.
     pub(super) others: Vec<PathBuf>,
@@ -62,7 +62,7 @@ impl Index {
     ) -> Differences {
         let mut differences =
             Differences { others: listed.others.clone(), ..Differences::default() };
-        // By bytes, which are much quicker to look up than paths.
+        // The keys are bytes, which are much quicker to look up than paths.
         let mut files: HashMap<&OsStr, &Entry> =
             self.files.iter().map(|(name, entry)| (name.0.as_os_str(), entry)).collect();
         for (name, stat) in &listed.files {

@@ -11,7 +11,11 @@ use rustix::io::Errno;
 
 use crate::survey::walk::{Listing, open_directory, walk};
 
-/// Paths are relative to the directory, and in no order.
+/// The longest relative path that is entered. The copy lies deeper than the project, and the full
+/// path of each of its files must still fit in `PATH_MAX`.
+const MAX_PATH_SIZE: usize = 3072;
+
+/// All that is beneath a directory. Paths are relative to it, and in no order.
 #[derive(Debug, Default)]
 pub(crate) struct Files {
     /// Regular files and links.
@@ -24,12 +28,12 @@ pub(crate) struct Files {
 
 impl Files {
     /// The directory called `not_entered` is listed, and what it holds is not.
-    pub(crate) fn beneath(top: &File, not_entered: Option<&str>) -> io::Result<Self> {
+    pub(crate) fn beneath(root: &File, not_entered: Option<&str>) -> io::Result<Self> {
         let outputs = walk(vec![PathBuf::new()], |directory, found: &mut Self, pending| {
             if not_entered.is_some_and(|name| directory == Path::new(name)) {
                 return;
             }
-            match found.visit(top, &directory, pending) {
+            match found.visit(root, &directory, pending) {
                 Ok(()) => {}
                 Err(Errno::NAMETOOLONG) => found.others.push(directory),
                 Err(errno) => found.error = Some(errno),
@@ -48,12 +52,11 @@ impl Files {
         Ok(all)
     }
 
-    fn visit(&mut self, top: &File, path: &Path, pending: &mut Vec<PathBuf>) -> Result<(), Errno> {
-        // The copy lies deeper than the project, and each of its files needs a full path too.
-        if path.as_os_str().len() > 3072 {
+    fn visit(&mut self, root: &File, path: &Path, pending: &mut Vec<PathBuf>) -> Result<(), Errno> {
+        if path.as_os_str().len() > MAX_PATH_SIZE {
             return Err(Errno::NAMETOOLONG);
         }
-        let Some(directory) = open_directory(top, &Path::new(".").join(path))? else {
+        let Some(directory) = open_directory(root, &Path::new(".").join(path))? else {
             return Ok(());
         };
         for (name, kind) in Listing::of(&directory)?.iter() {

@@ -36,15 +36,17 @@ pub(crate) struct PrivateCopy {
     pub(crate) path: PathBuf,
     /// The host's directory, if there still is one. It is held open, so that it cannot be swapped.
     host: Option<File>,
+    /// The directory in Airlock's state that has the copy and its index.
     holder: PrivateDir,
     copy: HostileDir,
     staging: PrivateDir,
-    /// Paths, relative to the directory, of which the copy has only empty stand-ins.
+    /// Paths, relative to the directory, of which the copy has only empty placeholders.
     hidden: Vec<PathBuf>,
     index: Index,
     index_has_changed: bool,
-    /// What [`changes`](Self::changes) saw, so that a reset need not list the copy again.
-    last_look: Option<Differences>,
+    /// What the last search for the agent's changes saw, so that a reset need not list the copy
+    /// again.
+    last_scan: Option<Differences>,
 }
 
 /// A file that the agent has added to a copy, or changed or deleted there.
@@ -61,7 +63,7 @@ pub(crate) struct AgentChange {
 
 /// What was seen while the host's changes were brought in.
 #[derive(Debug, Default)]
-pub(crate) struct Pulled {
+pub(crate) struct PullOutcome {
     /// The host's directories, and those of its links that may lead to code, by full path.
     pub(crate) directories: Vec<PathBuf>,
     pub(crate) links: Vec<PathBuf>,
@@ -70,8 +72,8 @@ pub(crate) struct Pulled {
 }
 
 /// Where the copy of the directory at `path` is kept, if it has one.
-pub(crate) fn location(data: &Path, top: &Path, path: &Path) -> PathBuf {
-    data.join(COPIES).join(holder_name(top, path)).join("files")
+pub(crate) fn location(data: &Path, root: &Path, path: &Path) -> PathBuf {
+    data.join(COPIES).join(holder_name(root, path)).join("files")
 }
 
 /// Deletes the copies of directories that are not among `wanted`.
@@ -80,8 +82,8 @@ pub(crate) fn remove_others<'a>(
     wanted: impl Iterator<Item = &'a Path>,
 ) -> Result<(), Refusal> {
     let Some(all) = tree.data.child(COPIES)? else { return Ok(()) };
-    let top = tree.top()?;
-    let wanted: BTreeSet<String> = wanted.map(|path| holder_name(&top, path)).collect();
+    let root = tree.root()?;
+    let wanted: BTreeSet<String> = wanted.map(|path| holder_name(&root, path)).collect();
     for name in all.names()? {
         if !name.to_str().is_some_and(|name| wanted.contains(name)) {
             all.remove(name)?;
@@ -90,18 +92,19 @@ pub(crate) fn remove_others<'a>(
     Ok(())
 }
 
-fn holder_name(top: &Path, path: &Path) -> String {
-    store::name_for(path.strip_prefix(top).unwrap_or(path))
+fn holder_name(root: &Path, path: &Path) -> String {
+    store::name_for(path.strip_prefix(root).unwrap_or(path))
 }
 
 impl PrivateCopy {
+    /// Opens the copy of the directory at `path`, and creates an empty one if there is none.
     pub(crate) fn open(
         tree: &Tree,
         path: &Path,
         hidden: &BTreeSet<StoredPath>,
     ) -> Result<Self, Refusal> {
         let holder =
-            tree.data.create_child(COPIES)?.create_child(holder_name(&tree.top()?, path))?;
+            tree.data.create_child(COPIES)?.create_child(holder_name(&tree.root()?, path))?;
         let hidden = hidden.iter().filter_map(|hidden| hidden.0.strip_prefix(path).ok());
         // It is only a cache: without it, every file is compared with the host's.
         let index = match holder.load(INDEX) {
@@ -114,7 +117,7 @@ impl PrivateCopy {
             copy: holder.hostile_child("files")?,
             index,
             index_has_changed: false,
-            last_look: None,
+            last_scan: None,
             staging: tree.staging()?,
             hidden: hidden.map(Path::to_owned).collect(),
             holder,
@@ -145,51 +148,16 @@ impl PrivateCopy {
         self.index.boot != platform::boot_id()
     }
 
-    /// Brings in what the host has changed, except where the agent has changed the same file.
-    pub(crate) fn pull(&mut self) -> Result<Pulled, Refusal> {
-        self.try_pull().map_err(self.failed())
-    }
-
-    /// What the agent has changed.
-    pub(crate) fn changes(&mut self) -> Result<Vec<AgentChange>, Refusal> {
-        self.try_changes().map_err(self.failed())
-    }
-
-    /// The files that the agent may have changed, each with its stamp unless it is gone.
-    pub(crate) fn touched_files(&self) -> Result<Vec<(PathBuf, Option<FileStamp>)>, Refusal> {
-        let differences = self.compare_copy().map_err(self.failed())?;
-        let mut files = Vec::new();
-        for (name, stat) in &differences.changed_files {
-            files.push((self.path.join(name), Some(FileStamp::of(stat))));
-        }
-        files.extend(differences.missing_files.iter().map(|name| (self.path.join(name), None)));
-        Ok(files)
-    }
-
-    /// Gives the copy the host's version of one file, whatever the agent has put there.
-    pub(crate) fn restore(&mut self, name: &Path) -> Result<(), Refusal> {
-        self.try_restore(name).map_err(self.failed())
-    }
-
-    /// Undoes all that the agent has changed. Call it when no sandbox has the copy.
-    pub(crate) fn reset(&mut self) -> Result<(), Refusal> {
-        self.try_reset().map_err(self.failed())
-    }
-
-    /// Puts a private version of a file into the copy. It will be among the agent's changes.
-    pub(crate) fn put(&self, name: &Path, contents: &Contents) -> Result<(), Refusal> {
-        self.write(name, contents, None).map(drop).map_err(self.failed())
-    }
-
-    /// Records that the host has been given the agent's version of a file, so that this is not taken
-    /// for a change of the user's.
+    /// Records that the host has been given the agent's version of a file, so that this is not
+    /// taken for a change of the user's.
     pub(crate) fn record_delivery(&mut self, name: &Path, contents: Option<&Contents>) {
         self.index_has_changed = true;
         let Some(contents) = contents else {
             self.index.files.remove(name);
             return;
         };
-        let base = is_permission_list(&self.path.join(name)).then(|| contents.clone());
+        let base =
+            if is_permission_list(&self.path.join(name)) { Some(contents.clone()) } else { None };
         let entry = Entry { host: None, copy: None, digest: Some(contents.digest()), base };
         self.index.files.insert(StoredPath(name.to_owned()), entry);
     }
@@ -215,14 +183,14 @@ impl PrivateCopy {
     }
 
     /// Moves the checkouts that the agent has made in the copy to the same place on the host.
-    /// Returns a sentence for the user about each that stays. Call it when no sandbox has the copy.
+    /// Returns a message for the user about each that stays. Call it when no sandbox has the copy.
     pub(crate) fn move_out_checkouts(&self) -> Vec<String> {
         let Some(name) = checkouts_in(&self.path) else { return Vec::new() };
         let holder = self.location().join(name);
         if holder.is_symlink() {
             return Vec::new();
         }
-        let mut sentences = Vec::new();
+        let mut messages = Vec::new();
         for checkout in git_repo::children(&holder) {
             let destination = self.path.join(name).join(checkout.file_name().unwrap_or_default());
             let move_out = || {
@@ -233,13 +201,16 @@ impl PrivateCopy {
                 NoFollowPath::open(&checkout)?.rename_to(&place)
             };
             if let Err(error) = move_out() {
-                sentences.push(format!("{destination:?} could not be moved into the project ({error}). It is at {checkout:?}."));
+                messages.push(format!(
+                    "{destination:?} could not be moved into the project ({error}). It is at \
+                     {checkout:?}."
+                ));
             }
         }
-        sentences
+        messages
     }
 
-    /// Records what has been brought in. Until then, a later look compares the files again.
+    /// Saves the index. Until it is saved, the next comparison reads the changed files again.
     pub(crate) fn save(&mut self) -> Result<(), Refusal> {
         if self.index_has_changed || self.is_from_another_boot() {
             self.index.boot = platform::boot_id();
@@ -269,14 +240,16 @@ impl PrivateCopy {
         Version::read(NoFollowPath::open(&self.location().join(name)))
     }
 
-    /// A stand-in has none, so that the real file is brought in once it is no longer hidden.
+    /// The stamp to record for the host's file. A hidden file has none, so that the real file is
+    /// copied once it is no longer hidden.
     fn host_stamp(&self, name: &Path, stat: Option<&Stat>) -> Option<FileStamp> {
         if self.is_hidden(name) {
             return None;
         }
-        FileStamp::if_settled(stat?, Time::now())
+        FileStamp::if_stable(stat?, Time::now())
     }
 
+    /// For a list of permissions, the version that the agent started from.
     fn base_of(&self, name: &Path) -> Option<Version> {
         if !is_permission_list(&self.path.join(name)) {
             return None;

@@ -3,25 +3,65 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use records::Refusal;
 use rustix::fs::{CWD, Stat};
 use store::{Contents, NoFollowPath, StoredPath};
 
 use super::index::{Differences, Entry};
 use super::listing::{self, Files};
 use super::version::is_out_of_place;
-use super::{AgentChange, PrivateCopy, Pulled, Version};
+use super::{AgentChange, PrivateCopy, PullOutcome, Version};
 use crate::stamp::FileStamp;
 use crate::survey::walk::open_directory;
 use crate::tools::built_in::is_harmless_link;
 use crate::tools::{checkouts_in, is_cache, is_permission_list};
 
 impl PrivateCopy {
-    pub(super) fn try_pull(&mut self) -> io::Result<Pulled> {
-        let Some(host) = &self.host else { return Ok(Pulled::default()) };
+    /// Brings in what the host has changed, except where the agent has changed the same file.
+    pub(crate) fn pull(&mut self) -> Result<PullOutcome, Refusal> {
+        self.try_pull().map_err(self.failed())
+    }
+
+    /// What the agent has changed.
+    pub(crate) fn changes(&mut self) -> Result<Vec<AgentChange>, Refusal> {
+        self.try_changes().map_err(self.failed())
+    }
+
+    /// The files that the agent may have changed, each with its stamp unless it is gone.
+    pub(crate) fn touched_files(&self) -> Result<Vec<(PathBuf, Option<FileStamp>)>, Refusal> {
+        let differences = self.compare_copy().map_err(self.failed())?;
+        let mut files = Vec::new();
+        for (name, stat) in &differences.changed_files {
+            files.push((self.path.join(name), Some(FileStamp::of(stat))));
+        }
+        files.extend(differences.missing_files.iter().map(|name| (self.path.join(name), None)));
+        Ok(files)
+    }
+
+    /// Gives the copy the host's version of one file, whatever the agent has put there.
+    pub(crate) fn restore(&mut self, name: &Path) -> Result<(), Refusal> {
+        self.try_restore(name).map_err(self.failed())
+    }
+
+    /// Undoes all that the agent has changed. Call it when no sandbox has the copy.
+    pub(crate) fn reset(&mut self) -> Result<(), Refusal> {
+        self.try_reset().map_err(self.failed())
+    }
+
+    /// Puts a private version of a file into the copy. It will be among the agent's changes.
+    pub(crate) fn put(&self, name: &Path, contents: &Contents) -> Result<(), Refusal> {
+        self.write(name, contents, None).map(drop).map_err(self.failed())
+    }
+
+    fn try_pull(&mut self) -> io::Result<PullOutcome> {
+        let Some(host) = &self.host else { return Ok(PullOutcome::default()) };
         let listed = Files::beneath(host, checkouts_in(&self.path))?;
-        let differences =
-            self.index.compare(&listed, |name, entry| entry.host.filter(|_| !self.is_hidden(name)));
-        let mut pulled = Pulled::default();
+        let differences = self.index.compare(&listed, |name, entry| {
+            // A hidden file's stamp is ignored, so that its placeholder is always brought up to
+            // date.
+            if self.is_hidden(name) { None } else { entry.host }
+        });
+        let mut pulled = PullOutcome::default();
         for name in &differences.new_directories {
             self.create_directory(name)?;
         }
@@ -45,6 +85,7 @@ impl PrivateCopy {
         Ok(pulled)
     }
 
+    /// Copies one file from the host, or returns the conflict if the agent has changed it too.
     /// `stat` is that of the host's file, taken before it is read.
     fn pull_file(&mut self, name: &Path, stat: Option<&Stat>) -> io::Result<Option<AgentChange>> {
         let theirs = self.host_version(name)?;
@@ -66,17 +107,17 @@ impl PrivateCopy {
             let name = name.to_owned();
             return Ok(Some(AgentChange { name, now: ours, earlier, is_conflict: true }));
         }
-        match self.bring_in(name, theirs, stat) {
+        match self.copy_from_host(name, theirs, stat) {
             // Something of the agent's is in the way, until the copy is reset.
             Err(error) if is_out_of_place(&error) => Ok(None),
             brought => brought.map(|()| None),
         }
     }
 
-    pub(super) fn try_changes(&mut self) -> io::Result<Vec<AgentChange>> {
+    fn try_changes(&mut self) -> io::Result<Vec<AgentChange>> {
         let differences = self.compare_copy()?;
         let touched: Vec<PathBuf> = differences.files().cloned().collect();
-        self.last_look = Some(differences);
+        self.last_scan = Some(differences);
         let mut changes = Vec::new();
         for name in touched {
             if is_cache(&name) || self.is_hidden(&name) {
@@ -94,23 +135,23 @@ impl PrivateCopy {
         Ok(changes)
     }
 
-    pub(super) fn try_restore(&mut self, name: &Path) -> io::Result<()> {
+    fn try_restore(&mut self, name: &Path) -> io::Result<()> {
         let stat = match self.on_host(name) {
             Err(error) if is_out_of_place(&error) => None,
             place => place?.stat()?,
         };
-        self.bring_in(name, self.host_version(name)?, stat.as_ref())
+        self.copy_from_host(name, self.host_version(name)?, stat.as_ref())
     }
 
-    pub(super) fn try_reset(&mut self) -> io::Result<()> {
-        let differences = match self.last_look.take() {
+    fn try_reset(&mut self) -> io::Result<()> {
+        let differences = match self.last_scan.take() {
             Some(differences) => differences,
             None => self.compare_copy()?,
         };
         let keeps_caches = !self.is_from_another_boot();
         let is_kept = |name: &Path| {
             (keeps_caches && is_cache(name))
-                || checkouts_in(&self.path).is_some_and(|it| name == it)
+                || checkouts_in(&self.path).is_some_and(|checkouts| name == checkouts)
         };
         let touched: Vec<&PathBuf> =
             differences.files().chain(&differences.others).filter(|name| !is_kept(name)).collect();
@@ -135,7 +176,7 @@ impl PrivateCopy {
         self.try_pull().map(drop)
     }
 
-    pub(super) fn compare_copy(&self) -> io::Result<Differences> {
+    fn compare_copy(&self) -> io::Result<Differences> {
         let copy = open_directory(CWD, self.location())?.ok_or(io::ErrorKind::NotFound)?;
         let listed = Files::beneath(&copy.into(), checkouts_in(&self.path))?;
         Ok(self.index.compare(&listed, |_, entry| entry.copy))
@@ -151,10 +192,16 @@ impl PrivateCopy {
             return Ok(None);
         }
         let version = self.copy_version(name)?;
-        Ok(Some(version).filter(|version| !version.is_recorded_by(entry)))
+        if version.is_recorded_by(entry) { Ok(None) } else { Ok(Some(version)) }
     }
 
-    fn bring_in(&mut self, name: &Path, version: Version, stat: Option<&Stat>) -> io::Result<()> {
+    /// Writes the host's `version` of a file into the copy, and records it in the index.
+    fn copy_from_host(
+        &mut self,
+        name: &Path,
+        version: Version,
+        stat: Option<&Stat>,
+    ) -> io::Result<()> {
         let copy_stamp = match &version {
             Version::Absent => None,
             Version::Present(contents) => self.write(name, contents, stat)?,
@@ -169,14 +216,15 @@ impl PrivateCopy {
             };
         }
         let digest = version.digest();
-        let base = version.into_contents().filter(|_| is_permission_list(&self.path.join(name)));
+        let base =
+            if is_permission_list(&self.path.join(name)) { version.into_contents() } else { None };
         let entry = Entry { host: self.host_stamp(name, stat), copy: copy_stamp, digest, base };
         self.index.files.insert(StoredPath(name.to_owned()), entry);
         Ok(())
     }
 
     /// Writes a file in the copy, with the times of the host's. Returns its stamp.
-    pub(super) fn write(
+    fn write(
         &self,
         name: &Path,
         contents: &Contents,

@@ -41,10 +41,7 @@ impl Version {
     }
 
     pub(super) fn digest(&self) -> Option<Digest> {
-        match self {
-            Self::Present(contents) => Some(contents.digest()),
-            Self::Absent | Self::TooLarge => None,
-        }
+        self.contents().map(Contents::digest)
     }
 
     /// Whether this is the version that `entry` records.

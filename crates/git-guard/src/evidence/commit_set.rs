@@ -20,7 +20,7 @@ type Directory = BTreeMap<Vec<u8>, Vec<TreeEntry>>;
 #[derive(Default)]
 pub(super) struct CommitSet {
     pub(super) ids: BTreeSet<ObjectId>,
-    top_trees: Vec<ObjectId>,
+    root_trees: Vec<ObjectId>,
     directories: HashMap<PathBuf, Rc<Directory>>,
 }
 
@@ -28,7 +28,7 @@ impl CommitSet {
     pub(super) fn of(objects: &mut Objects, commits: impl IntoIterator<Item = ObjectId>) -> Self {
         let mut set = Self::default();
         for id in commits.into_iter().take(MAX_COMMITS) {
-            set.top_trees.extend(objects.commit(&id).and_then(|commit| commit.tree.clone()));
+            set.root_trees.extend(objects.commit(&id).and_then(|commit| commit.tree.clone()));
             set.ids.insert(id);
         }
         set
@@ -63,6 +63,7 @@ impl CommitSet {
         files
     }
 
+    /// Every entry that the commits have at the relative path `path`, the newest first.
     pub(super) fn versions(&mut self, objects: &mut Objects, path: &Path) -> Vec<TreeEntry> {
         let mut versions: Vec<TreeEntry> = Vec::new();
         let mut current = PathBuf::new();
@@ -71,7 +72,7 @@ impl CommitSet {
                 Some(directory) => directory.clone(),
                 None => {
                     let trees = if current.as_os_str().is_empty() {
-                        self.top_trees.clone()
+                        self.root_trees.clone()
                     } else {
                         versions
                             .iter()
@@ -101,7 +102,9 @@ fn merge_trees(objects: &mut Objects, mut trees: Vec<ObjectId>) -> Directory {
                 // Most entries are as they were in the commit before, so look from the end.
                 Some(versions) if versions.iter().rev().any(|known| known == entry) => {}
                 Some(versions) => versions.push(entry.clone()),
-                None => drop(directory.insert(name.clone(), vec![entry.clone()])),
+                None => {
+                    directory.insert(name.clone(), vec![entry.clone()]);
+                }
             }
         }
     }
@@ -157,8 +160,8 @@ pub(super) fn lacks_back_to(
 }
 
 /// A tree that cannot be read proves nothing, because the agent can delete objects.
-fn surely_lacks(objects: &mut Objects, top: &ObjectId, path: &Path) -> bool {
-    let mut id = top.clone();
+fn surely_lacks(objects: &mut Objects, root: &ObjectId, path: &Path) -> bool {
+    let mut id = root.clone();
     for name in path {
         let Some(tree) = objects.tree(&id) else { return false };
         match tree.get(name.as_bytes()) {

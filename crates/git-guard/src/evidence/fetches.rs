@@ -11,14 +11,17 @@ use super::remote::{Access, agents_access};
 use super::upstreams::Upstream;
 use crate::Network;
 use crate::stamp::Time;
-use crate::state::journal::{HostFetch, Journal};
+use crate::state::journal::Journal;
+use crate::state::repository::HostFetch;
 
 const MAX_REMEMBERED: usize = 5000;
 
-/// Adds what each covered `FETCH_HEAD` now lists to the journal.
+/// Adds what each protected `FETCH_HEAD` now lists to the journal.
 pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
-    let all_fetches: Vec<Vec<HostFetch>> =
-        journal.all_repositories().map(|it| read(&it.work_tree.0, journal, network)).collect();
+    let all_fetches: Vec<Vec<HostFetch>> = journal
+        .all_repositories()
+        .map(|repository| read(&repository.work_tree.0, journal, network))
+        .collect();
     let repositories = journal.repositories.iter_mut().chain(&mut journal.enclosing);
     for (repository, fetches) in repositories.zip(all_fetches) {
         for fetch in fetches {
@@ -32,6 +35,8 @@ pub(crate) fn record(journal: &mut Journal, network: Option<&dyn Network>) {
     }
 }
 
+/// The fetches in a work tree's `FETCH_HEAD`, if that file is new and only the host can have
+/// written it.
 fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> Vec<HostFetch> {
     let Some(dirs) = GitDirs::of(work_tree) else { return Vec::new() };
     let path = dirs.own.join("FETCH_HEAD");
@@ -41,15 +46,17 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
         return Vec::new();
     }
     let bytes = git_repo::read_file(&path).unwrap_or_default();
-    // After the reading, so that a file which took its place meanwhile is noticed.
-    let is_covered = journal.covered.get(path.as_path()).is_some_and(|identity| {
+    // The identity is checked after the read, so that a file which took its place meanwhile is
+    // noticed.
+    let is_protected = journal.protected.get(path.as_path()).is_some_and(|identity| {
         identity.born().is_some() && store::FileId::at(&path) == Some(*identity)
     });
     let is_in_the_enclosing =
-        journal.enclosing.as_ref().is_some_and(|it| it.work_tree.0 == work_tree);
-    if !(is_covered || (is_in_the_enclosing && !journal.can_write(&path))) {
+        journal.enclosing.as_ref().is_some_and(|repository| repository.work_tree.0 == work_tree);
+    if !(is_protected || (is_in_the_enclosing && !journal.can_write(&path))) {
         return Vec::new();
     }
+
     let mut fetches = Vec::new();
     for line in git_repo::parse_fetch_head(&bytes) {
         let agent_can_push = match agents_access(&line.url, work_tree, journal, network) {
@@ -62,8 +69,10 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
         if is_doubtful && line.branch.is_none() {
             continue;
         }
-        let source = Upstream { url: line.url, branch: line.branch };
-        let doubtful_branch = is_doubtful.then_some(source);
+        let mut doubtful_branch = None;
+        if is_doubtful {
+            doubtful_branch = Some(Upstream { url: line.url, branch: line.branch });
+        }
         fetches.push(HostFetch { id: line.id, with_history: !agent_can_push, doubtful_branch });
     }
     fetches

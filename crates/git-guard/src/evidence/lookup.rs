@@ -9,23 +9,36 @@ use store::{Contents, PrivateDir};
 
 use super::commit_set::{CommitSet, MAX_RECENT, with_ancestors};
 use super::objects::{MAX_COMMITS, ObjectStore, Objects};
-use super::remote::Access;
+use super::remote::{self, Access};
 use super::upstreams::Upstream;
-use super::{Evidence, remote};
 use crate::Network;
-use crate::state::commits::FromSessions;
-use crate::state::journal::{Journal, RepositoryAtLaunch};
+use crate::state::commits::SessionHistory;
+use crate::state::journal::Journal;
+use crate::state::repository::RepositoryAtLaunch;
+use crate::state::tree::Tree;
 
 /// More than any real nesting of submodules.
 const MAX_DEPTH: usize = 10;
 
-/// Some commits of one repository.
+/// The evidence about one tree. It is gathered only when a file needs it, and then kept.
+pub(crate) struct Evidence<'a> {
+    pub(super) tree: &'a Tree,
+    network: Option<&'a dyn Network>,
+    /// By work tree.
+    pub(super) repositories: BTreeMap<PathBuf, RepositoryEvidence>,
+    /// The directory into which remotes are fetched.
+    scratch: Option<store::Claim>,
+    problems: Vec<String>,
+}
+
+/// A group of one repository's commits. The groups differ in how far they can be trusted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Commits {
+pub(super) enum CommitGroup {
+    /// What was checked out at launch.
     HeadAtLaunch,
     /// What the refs named at launch, less what arrived during any session.
     TrustedTips,
-    /// Those, and all before them, likewise.
+    /// Those tips and their ancestors, less what arrived during any session.
     TrustedHistory,
     /// What the refs named at launch, and all before that, whoever made it.
     WholeHistory,
@@ -35,23 +48,27 @@ pub(super) enum Commits {
     Remote,
     /// The commits just before those. A teammate may have pushed again since the agent pulled.
     RemoteHistory,
+    /// What is checked out now. The agent may have made this commit, and those of the groups below.
     HeadNow,
     /// What is checked out now, and the commits just before it.
     RecentHistory,
     /// The same for each branch that has moved since the launch.
     RecentBranches,
+    /// What the refs name now.
     TipsNow,
 }
 
+/// What has been read so far of one repository.
 pub(super) struct RepositoryEvidence {
     pub(super) at_launch: RepositoryAtLaunch,
-    pub(super) dirs: GitDirs,
+    dirs: GitDirs,
     store: ObjectStore,
-    pub(super) objects: Objects,
+    objects: Objects,
+    /// The commits that earlier sessions added, which are no evidence.
     from_sessions: BTreeSet<ObjectId>,
     /// The remotes and branches that the user has chosen.
     followed: BTreeSet<Upstream>,
-    pub(super) sets: BTreeMap<Commits, CommitSet>,
+    sets: BTreeMap<CommitGroup, CommitSet>,
 }
 
 /// A file, as a repository would know it.
@@ -72,14 +89,22 @@ impl RepositoryEvidence {
         let is_out_of_reach = |upstream: &Upstream| {
             remote::agents_access(&upstream.url, work_tree, journal, network) == Access::None
         };
-        if self.at_launch.upstreams.iter().filter(|it| it.branch.is_none()).all(is_out_of_reach) {
+        if self
+            .at_launch
+            .upstreams
+            .iter()
+            .filter(|upstream| upstream.branch.is_none())
+            .all(is_out_of_reach)
+        {
             return BTreeSet::new();
         }
         let config = Config::read(&self.store.common.join("config")).unwrap_or_default();
         let branches = &self.at_launch.only_on_remotes;
         let mut doubtful: BTreeSet<ObjectId> = branches.values().cloned().collect();
         for (name, id) in branches {
-            if Upstream::behind(&config, name).is_some_and(|it| self.followed.contains(&it)) {
+            if Upstream::behind(&config, name)
+                .is_some_and(|upstream| self.followed.contains(&upstream))
+            {
                 doubtful.remove(id);
             }
         }
@@ -91,21 +116,76 @@ impl RepositoryEvidence {
         let config = Config::read(&self.store.common.join("config")).unwrap_or_default();
         let present = Upstream::of(&config, Refs::read(&self.dirs).branch());
         let mut upstreams = Vec::from_iter(self.at_launch.upstream.clone());
-        upstreams.extend(present.filter(|it| it.branch.is_some() && !upstreams.contains(it)));
+        upstreams.extend(
+            present.filter(|upstream| upstream.branch.is_some() && !upstreams.contains(upstream)),
+        );
         upstreams.retain(|upstream| self.followed.contains(upstream));
         if upstreams.is_empty() {
-            upstreams.extend(Upstream::of(&config, None).filter(|it| self.followed.contains(it)));
+            upstreams.extend(
+                Upstream::of(&config, None).filter(|upstream| self.followed.contains(upstream)),
+            );
         }
         upstreams
     }
 }
 
-impl Evidence<'_> {
+impl<'a> Evidence<'a> {
+    pub(crate) fn new(tree: &'a Tree, network: Option<&'a dyn Network>) -> Self {
+        Self { tree, network, repositories: BTreeMap::new(), scratch: None, problems: Vec::new() }
+    }
+
+    /// Forgets where the refs are now, because they may move before the next question.
+    pub(crate) fn forget_refs(&mut self) {
+        for repository in self.repositories.values_mut() {
+            for commits in [
+                CommitGroup::HeadNow,
+                CommitGroup::RecentHistory,
+                CommitGroup::RecentBranches,
+                CommitGroup::TipsNow,
+            ] {
+                repository.sets.remove(&commits);
+            }
+        }
+    }
+
+    pub(crate) fn network(&self) -> Option<&'a dyn Network> {
+        self.network
+    }
+
+    /// What could not be found out, as messages for the user.
+    pub(crate) fn take_problems(&mut self) -> Vec<String> {
+        for repository in self.repositories.values_mut() {
+            if let Some(refusal) = repository.objects.failure.take() {
+                let git = &repository.dirs.common;
+                self.problems
+                    .push(format!("the commits in {git:?} could not be read: {}", refusal.cause()));
+            }
+        }
+        std::mem::take(&mut self.problems)
+    }
+
+    /// The remote is asked only about a file that git may have written: some commit here has one
+    /// of that name, in a version that the launch's commit does not have.
+    pub(super) fn may_have_been_pulled(
+        &mut self,
+        journal: &Journal,
+        file: &TrackedPath,
+    ) -> Result<bool, Refusal> {
+        let mut versions = |commits| {
+            self.ask(journal, &file.work_tree, commits, |set, objects| {
+                set.versions(objects, &file.relative)
+            })
+        };
+        let at_launch = versions(CommitGroup::HeadAtLaunch)?;
+        Ok(versions(CommitGroup::TipsNow)?.iter().any(|version| !at_launch.contains(version)))
+    }
+
+    /// Whether one of `commits` has `contents` at the file's path.
     pub(super) fn has(
         &mut self,
         journal: &Journal,
         file: &TrackedPath,
-        commits: Commits,
+        commits: CommitGroup,
         contents: &Contents,
     ) -> Result<bool, Refusal> {
         self.ask(journal, &file.work_tree, commits, |set, objects| {
@@ -113,11 +193,12 @@ impl Evidence<'_> {
         })
     }
 
+    /// The newest `limit` versions that `commits` have of the file.
     pub(super) fn files(
         &mut self,
         journal: &Journal,
         file: &TrackedPath,
-        commits: Commits,
+        commits: CommitGroup,
         limit: usize,
     ) -> Result<Vec<Contents>, Refusal> {
         self.ask(journal, &file.work_tree, commits, |set, objects| {
@@ -129,20 +210,23 @@ impl Evidence<'_> {
         &mut self,
         journal: &Journal,
         work_tree: &Path,
-        commits: Commits,
+        commits: CommitGroup,
     ) -> Result<BTreeSet<ObjectId>, Refusal> {
         self.ask(journal, work_tree, commits, |set, _| set.ids.clone())
     }
 
+    /// Calls `question` with the set of `commits`, which is listed when it is first needed.
     pub(super) fn ask<T: Default>(
         &mut self,
         journal: &Journal,
         work_tree: &Path,
-        commits: Commits,
+        commits: CommitGroup,
         question: impl FnOnce(&mut CommitSet, &mut Objects) -> T,
     ) -> Result<T, Refusal> {
-        let is_known =
-            self.repositories.get(work_tree).is_some_and(|it| it.sets.contains_key(&commits));
+        let is_known = self
+            .repositories
+            .get(work_tree)
+            .is_some_and(|repository| repository.sets.contains_key(&commits));
         let ids = if is_known { Vec::new() } else { self.list(journal, work_tree, commits)? };
         let Some(repository) = self.repositories.get_mut(work_tree) else {
             return Ok(T::default());
@@ -152,17 +236,18 @@ impl Evidence<'_> {
         Ok(question(set, objects))
     }
 
+    /// The ids of one group of commits.
     fn list(
         &mut self,
         journal: &Journal,
         work_tree: &Path,
-        commits: Commits,
+        commits: CommitGroup,
     ) -> Result<Vec<ObjectId>, Refusal> {
         let mut ids = match commits {
-            Commits::Arrived => self.named_by_superproject(journal, work_tree)?,
-            Commits::Remote => return self.ask_remote(journal, work_tree),
-            Commits::RemoteHistory => {
-                self.ids(journal, work_tree, Commits::Remote)?.into_iter().collect()
+            CommitGroup::Arrived => self.named_by_superproject(journal, work_tree)?,
+            CommitGroup::Remote => return self.ask_remote(journal, work_tree),
+            CommitGroup::RemoteHistory => {
+                self.ids(journal, work_tree, CommitGroup::Remote)?.into_iter().collect()
             }
             _ => Vec::new(),
         };
@@ -170,22 +255,23 @@ impl Evidence<'_> {
         let at_launch = &repository.at_launch;
         let launch_tips = at_launch.head.iter().chain(&at_launch.tips).cloned();
         match commits {
-            Commits::HeadAtLaunch => ids.extend(at_launch.head.clone()),
-            Commits::TrustedTips | Commits::TrustedHistory => {
+            CommitGroup::HeadAtLaunch => ids.extend(at_launch.head.clone()),
+            CommitGroup::TrustedTips | CommitGroup::TrustedHistory => {
                 let doubtful = repository.doubtful_tips(journal, self.network);
                 ids.extend(launch_tips.filter(|id| !doubtful.contains(id)));
-                if commits == Commits::TrustedHistory {
+                if commits == CommitGroup::TrustedHistory {
                     ids = with_ancestors(&mut repository.objects, ids, MAX_COMMITS);
                 }
             }
-            Commits::WholeHistory => {
+            CommitGroup::WholeHistory => {
                 ids = with_ancestors(&mut repository.objects, launch_tips, MAX_COMMITS);
             }
-            Commits::Arrived => {
+            CommitGroup::Arrived => {
                 let fetched = at_launch.fetched.iter().rev();
                 for fetch in fetched.clone() {
-                    let is_followed =
-                        |branch| repository.followed.iter().any(|it| it.is_source_of(branch));
+                    let is_followed = |branch| {
+                        repository.followed.iter().any(|upstream| upstream.is_source_of(branch))
+                    };
                     if fetch.doubtful_branch.as_ref().is_none_or(is_followed) {
                         ids.push(fetch.id.clone());
                     }
@@ -194,8 +280,8 @@ impl Evidence<'_> {
                 let earlier = with_ancestors(&mut repository.objects, tips, MAX_COMMITS);
                 ids.extend(earlier.into_iter().filter(|id| !repository.from_sessions.contains(id)));
             }
-            Commits::HeadNow => ids.extend(Refs::read(&repository.dirs).head().cloned()),
-            Commits::TipsNow => {
+            CommitGroup::HeadNow => ids.extend(Refs::read(&repository.dirs).head().cloned()),
+            CommitGroup::TipsNow => {
                 let refs = Refs::read(&repository.dirs);
                 ids.extend(refs.head().cloned());
                 // The new ones first, in case there are more than can be looked at.
@@ -203,22 +289,22 @@ impl Evidence<'_> {
                     refs.tips().into_iter().partition(|id| at_launch.tips.contains(id));
                 ids.extend(new.into_iter().chain(old));
             }
-            Commits::RecentHistory => {
+            CommitGroup::RecentHistory => {
                 let head = Refs::read(&repository.dirs).head().cloned();
                 ids = with_ancestors(&mut repository.objects, head, MAX_RECENT);
             }
-            Commits::RemoteHistory => {
+            CommitGroup::RemoteHistory => {
                 ids = with_ancestors(&mut repository.objects, ids, MAX_RECENT)
             }
-            Commits::RecentBranches => {
+            CommitGroup::RecentBranches => {
                 let branches = Refs::read(&repository.dirs).under("refs/heads/").into_values();
                 let moved: Vec<ObjectId> =
                     branches.filter(|id| !at_launch.tips.contains(id)).collect();
                 ids = with_ancestors(&mut repository.objects, moved, MAX_RECENT);
             }
-            Commits::Remote => {}
+            CommitGroup::Remote => {}
         }
-        if matches!(commits, Commits::TrustedTips | Commits::TrustedHistory) {
+        if matches!(commits, CommitGroup::TrustedTips | CommitGroup::TrustedHistory) {
             ids.retain(|id| !repository.from_sessions.contains(id));
         }
         Ok(ids)
@@ -235,9 +321,10 @@ impl Evidence<'_> {
             return Ok(Vec::new());
         }
         let Some(place) = self.locate(journal, work_tree)? else { return Ok(Vec::new()) };
-        let mut sources = vec![Commits::TrustedTips, Commits::TrustedHistory, Commits::Arrived];
+        let mut sources =
+            vec![CommitGroup::TrustedTips, CommitGroup::TrustedHistory, CommitGroup::Arrived];
         if self.may_have_been_pulled(journal, &place)? {
-            sources.push(Commits::Remote);
+            sources.push(CommitGroup::Remote);
         }
         let mut ids = Vec::new();
         for commits in sources {
@@ -251,6 +338,8 @@ impl Evidence<'_> {
         Ok(ids)
     }
 
+    /// Fetches the branches that the user follows, and returns their tips. If that fails there are
+    /// none, and the user is told.
     fn ask_remote(
         &mut self,
         journal: &Journal,
@@ -303,12 +392,12 @@ impl Evidence<'_> {
         journal: &Journal,
         path: &Path,
     ) -> Result<Option<TrackedPath>, Refusal> {
-        let top = journal.enclosing.as_ref().map_or(&journal.top, |it| &it.work_tree);
-        let mut above = path.ancestors().skip(1).take_while(|above| above.starts_with(&top.0));
-        let Some(work_tree) = above.find(|above| above.join(".git").symlink_metadata().is_ok())
-        else {
+        let root =
+            journal.enclosing.as_ref().map_or(&journal.root, |repository| &repository.work_tree);
+        let Some(work_tree) = git_repo::work_tree_above(path) else { return Ok(None) };
+        if !work_tree.starts_with(&root.0) {
             return Ok(None);
-        };
+        }
         let relative = path.strip_prefix(work_tree).unwrap_or(path);
         if relative.starts_with(".git") {
             return Ok(None);
@@ -337,10 +426,10 @@ impl Evidence<'_> {
         if !journal.may_read_repository(&common) {
             return Ok(None);
         }
-        let mut from_sessions = FromSessions::default();
+        let mut from_sessions = SessionHistory::default();
         let mut followed = BTreeSet::new();
         if let Some(at_launch) = at_launch {
-            from_sessions = FromSessions::load(&self.tree.host.app_dirs, &common)?;
+            from_sessions = SessionHistory::load(&self.tree.host.app_dirs, &common)?;
             followed.clone_from(&at_launch.upstreams);
             let config = common.join("config");
             if journal.tracked_configs.contains(&*config) || !journal.can_write(&config) {
@@ -348,7 +437,7 @@ impl Evidence<'_> {
             }
             followed.retain(|upstream| !upstream.is_covered_by(&from_sessions.upstreams));
         }
-        let store = ObjectStore { shim: self.tree.host.shim.clone(), common, also_readable: None };
+        let store = ObjectStore::new(&self.tree.host, journal, &common);
         Ok(Some(RepositoryEvidence {
             at_launch: at_launch.cloned().unwrap_or_default(),
             dirs,

@@ -12,6 +12,8 @@ use similar::{Algorithm, DiffOp};
 /// A larger file, or a longer search, is shown to the user instead.
 const MAX_SIZE: usize = 1 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// The longest label that a conflict marker may have.
+const MAX_LABEL_SIZE: usize = 256;
 
 type Lines<'a> = Vec<&'a [u8]>;
 
@@ -19,16 +21,11 @@ type Lines<'a> = Vec<&'a [u8]>;
 /// base. It may have conflict markers.
 pub fn is_merge_of(result: &[u8], ours: &[&[u8]], others: &[&[u8]]) -> bool {
     let Some(result) = Resolutions::parse(result) else { return false };
-    let ours = small_ones_as_lines(ours);
-    let others = small_ones_as_lines(others);
+    let ours = split_small_versions(ours);
+    let others = split_small_versions(others);
     let known: HashSet<&[u8]> = ours.iter().chain(&others).flatten().copied().collect();
-    if !result
-        .ours
-        .iter()
-        .chain(&result.theirs)
-        .chain(&result.base)
-        .all(|line| known.contains(line))
-    {
+    let mut result_lines = result.ours.iter().chain(&result.theirs).chain(&result.base);
+    if !result_lines.all(|line| known.contains(line)) {
         return false;
     }
     let deadline = Instant::now() + TIME_LIMIT;
@@ -94,7 +91,7 @@ impl<'a> Resolutions<'a> {
                 Section::Theirs => parsed.theirs.push(line),
             }
         }
-        (section == Section::Common).then_some(parsed)
+        if section == Section::Common { Some(parsed) } else { None }
     }
 
     fn add_common(&mut self, lines: &[&'a [u8]]) {
@@ -118,7 +115,8 @@ fn is_marker(line: &[u8], marker: &[u8]) -> bool {
     let is_plain = |byte: &u8| {
         byte.is_ascii_alphanumeric() || b" ._-/:,()#@+~^".contains(byte) || !byte.is_ascii()
     };
-    line.strip_prefix(marker).is_some_and(|label| label.len() <= 256 && label.iter().all(is_plain))
+    line.strip_prefix(marker)
+        .is_some_and(|label| label.len() <= MAX_LABEL_SIZE && label.iter().all(is_plain))
 }
 
 fn is_subsequence(part: &[&[u8]], whole: &[&[u8]]) -> bool {
@@ -134,7 +132,7 @@ fn lines_of(text: &[u8]) -> Lines<'_> {
         .collect()
 }
 
-fn small_ones_as_lines<'a>(versions: &[&'a [u8]]) -> Vec<Lines<'a>> {
+fn split_small_versions<'a>(versions: &[&'a [u8]]) -> Vec<Lines<'a>> {
     versions.iter().filter(|text| text.len() <= MAX_SIZE).map(|text| lines_of(text)).collect()
 }
 

@@ -13,25 +13,24 @@ pub(crate) mod objects;
 mod remote;
 pub(crate) mod upstreams;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use records::Refusal;
 use store::{Contents, NoFollowPath, OnceWritable, StoredPath, real_path};
 
 use self::commit_set::lacks_back_to;
-use self::lookup::{Commits, RepositoryEvidence, TrackedPath};
+pub(crate) use self::lookup::Evidence;
+use self::lookup::{CommitGroup, TrackedPath};
+use crate::MAX_FILE_SIZE;
 use crate::state::journal::Journal;
 use crate::state::quarantine::Quarantine;
-use crate::state::tree::Tree;
-use crate::{MAX_FILE_SIZE, Network};
 
 /// How many of a file's versions are tried as the parts of a merge.
 const MAX_MERGED_VERSIONS: usize = 24;
 /// How many of its latest versions are tried as the results of earlier merges.
 const MAX_MERGES_IN_A_ROW: usize = 8;
 
-/// Why a file may stay.
+/// Where an accepted version of a file comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Source {
     /// It is in the history from before the launch.
@@ -40,22 +39,15 @@ pub(crate) enum Source {
     Arrived,
 }
 
-/// The evidence about one tree. It is gathered only when a file needs it, and then kept.
-pub(crate) struct Evidence<'a> {
-    tree: &'a Tree,
-    network: Option<&'a dyn Network>,
-    /// By work tree.
-    repositories: BTreeMap<PathBuf, RepositoryEvidence>,
-    scratch: Option<store::Claim>,
-    problems: Vec<String>,
+/// Logs the `evidence` for the file at `path`, and returns its `source`.
+fn explained(path: &Path, source: Source, evidence: &str) -> Option<Source> {
+    tracing::debug!(?path, evidence, "found evidence for a changed file");
+    Some(source)
 }
 
-impl<'a> Evidence<'a> {
-    pub(crate) fn new(tree: &'a Tree, network: Option<&'a dyn Network>) -> Self {
-        Self { tree, network, repositories: BTreeMap::new(), scratch: None, problems: Vec::new() }
-    }
-
-    /// Why `contents` may stay at `path`, if they may. `before` is what the file held at launch.
+impl Evidence<'_> {
+    /// Where `contents` at `path` come from, if trusted commits explain them. `before` is what the
+    /// file held at launch. The cheapest evidence is tried first, and the remote last.
     pub(crate) fn source_of(
         &mut self,
         journal: &Journal,
@@ -68,36 +60,41 @@ impl<'a> Evidence<'a> {
         // The user may have committed on top of the agent's commit, with its file still in it.
         let is_disputed = quarantine.disputes(path, Some(contents.digest()));
         if !is_disputed {
-            for commits in [Commits::TrustedTips, Commits::TrustedHistory] {
+            for commits in [CommitGroup::TrustedTips, CommitGroup::TrustedHistory] {
                 if self.has(journal, &file, commits, contents)? {
-                    return Ok(Some(Source::History));
+                    return Ok(explained(path, Source::History, "a commit from before the launch"));
                 }
             }
         }
-        if self.has(journal, &file, Commits::Arrived, contents)?
-            || self.is_in_a_host_worktree(journal, &file, contents)?
-        {
-            return Ok(Some(Source::Arrived));
+        if self.has(journal, &file, CommitGroup::Arrived, contents)? {
+            return Ok(explained(path, Source::Arrived, "a commit that the host fetched"));
         }
-        let mut versions = self.files(journal, &file, Commits::Arrived, MAX_MERGED_VERSIONS)?;
-        for version in self.files(journal, &file, Commits::TrustedHistory, MAX_MERGED_VERSIONS)? {
+        if self.is_in_a_host_worktree(journal, &file, contents)? {
+            return Ok(explained(path, Source::Arrived, "a worktree that only the user writes"));
+        }
+
+        let mut versions = self.files(journal, &file, CommitGroup::Arrived, MAX_MERGED_VERSIONS)?;
+        for version in
+            self.files(journal, &file, CommitGroup::TrustedHistory, MAX_MERGED_VERSIONS)?
+        {
             if !quarantine.disputes(path, Some(version.digest())) {
                 versions.push(version);
             }
         }
         if self.is_merge(journal, &file, contents, before, &versions)? {
-            return Ok(Some(Source::Arrived));
+            return Ok(explained(path, Source::Arrived, "a merge of trusted versions"));
         }
+
         if !self.may_have_been_pulled(journal, &file)? {
             return Ok(None);
         }
-        if self.has(journal, &file, Commits::Remote, contents)?
-            || (!is_disputed && self.has(journal, &file, Commits::RemoteHistory, contents)?)
+        if self.has(journal, &file, CommitGroup::Remote, contents)?
+            || (!is_disputed && self.has(journal, &file, CommitGroup::RemoteHistory, contents)?)
         {
-            return Ok(Some(Source::Arrived));
+            return Ok(explained(path, Source::Arrived, "a commit that the remote has"));
         }
         let mut remotes =
-            self.files(journal, &file, Commits::RemoteHistory, MAX_MERGED_VERSIONS)?;
+            self.files(journal, &file, CommitGroup::RemoteHistory, MAX_MERGED_VERSIONS)?;
         remotes.retain(|version| {
             !versions.contains(version) && !quarantine.disputes(path, Some(version.digest()))
         });
@@ -105,7 +102,10 @@ impl<'a> Evidence<'a> {
             return Ok(None);
         }
         versions.splice(..0, remotes);
-        Ok(self.is_merge(journal, &file, contents, before, &versions)?.then_some(Source::Arrived))
+        if self.is_merge(journal, &file, contents, before, &versions)? {
+            return Ok(explained(path, Source::Arrived, "a merge with the remote's version"));
+        }
+        Ok(None)
     }
 
     /// Whether `path` is gone because a trusted commit does not have it, as after a pull or a
@@ -116,22 +116,23 @@ impl<'a> Evidence<'a> {
         path: &Path,
     ) -> Result<bool, Refusal> {
         let Some(file) = self.locate(journal, path)? else { return Ok(false) };
-        let head = self.ids(journal, &file.work_tree, Commits::HeadNow)?.pop_first();
+        let head = self.ids(journal, &file.work_tree, CommitGroup::HeadNow)?.pop_first();
         let Some(head) = head else { return Ok(false) };
         if self.at_head(journal, path)?.is_some() {
             return Ok(false);
         }
         let sources = [
-            Commits::TrustedTips,
-            Commits::TrustedHistory,
-            Commits::Arrived,
-            Commits::RemoteHistory,
+            CommitGroup::TrustedTips,
+            CommitGroup::TrustedHistory,
+            CommitGroup::Arrived,
+            CommitGroup::RemoteHistory,
         ];
         for commits in sources {
             let is_explained = self.ask(journal, &file.work_tree, commits, |set, objects| {
                 lacks_back_to(objects, &head, &file.relative, &set.ids)
             })?;
             if is_explained {
+                tracing::debug!(?path, ?commits, "a trusted commit explains the deletion");
                 return Ok(true);
             }
         }
@@ -149,7 +150,8 @@ impl<'a> Evidence<'a> {
             return Ok(true);
         }
         let Some(file) = self.locate(journal, path)? else { return Ok(false) };
-        for commits in [Commits::HeadAtLaunch, Commits::Arrived, Commits::WholeHistory] {
+        for commits in [CommitGroup::HeadAtLaunch, CommitGroup::Arrived, CommitGroup::WholeHistory]
+        {
             if self.has(journal, &file, commits, contents)? {
                 return Ok(true);
             }
@@ -157,8 +159,8 @@ impl<'a> Evidence<'a> {
         Ok(false)
     }
 
-    /// Whether the user's version `earlier` lives on, in a new commit or merged into `now`.
-    pub(crate) fn lives_on(
+    /// Whether the user's version `earlier` is preserved, in a new commit or merged into `now`.
+    pub(crate) fn is_preserved(
         &mut self,
         journal: &Journal,
         path: &Path,
@@ -166,16 +168,16 @@ impl<'a> Evidence<'a> {
         now: Option<&Contents>,
     ) -> Result<bool, Refusal> {
         let Some(file) = self.locate(journal, path)? else { return Ok(false) };
-        if self.has(journal, &file, Commits::RecentBranches, earlier)? {
+        if self.has(journal, &file, CommitGroup::RecentBranches, earlier)? {
             return Ok(true);
         }
         let Some(now) = now else { return Ok(false) };
         let mut versions =
-            self.files(journal, &file, Commits::RecentHistory, MAX_MERGED_VERSIONS)?;
+            self.files(journal, &file, CommitGroup::RecentHistory, MAX_MERGED_VERSIONS)?;
         versions.extend(self.files(
             journal,
             &file,
-            Commits::TrustedHistory,
+            CommitGroup::TrustedHistory,
             MAX_MERGED_VERSIONS,
         )?);
         let others: Vec<&[u8]> = versions.iter().map(|version| &*version.bytes).collect();
@@ -192,7 +194,7 @@ impl<'a> Evidence<'a> {
         contents: &Contents,
     ) -> Result<bool, Refusal> {
         match self.locate(journal, path)? {
-            Some(file) => self.has(journal, &file, Commits::TipsNow, contents),
+            Some(file) => self.has(journal, &file, CommitGroup::TipsNow, contents),
             None => Ok(false),
         }
     }
@@ -204,7 +206,7 @@ impl<'a> Evidence<'a> {
         path: &Path,
     ) -> Result<Option<Contents>, Refusal> {
         let Some(file) = self.locate(journal, path)? else { return Ok(None) };
-        Ok(self.files(journal, &file, Commits::HeadNow, 1)?.pop())
+        Ok(self.files(journal, &file, CommitGroup::HeadNow, 1)?.pop())
     }
 
     /// What the commit that was checked out at launch has at `path`. A new worktree had none.
@@ -221,53 +223,7 @@ impl<'a> Evidence<'a> {
         if !was_there {
             return Ok(None);
         }
-        Ok(self.files(journal, &file, Commits::HeadAtLaunch, 1)?.pop())
-    }
-
-    /// Forgets where the refs are now, because they may move before the next question.
-    pub(crate) fn forget_refs(&mut self) {
-        for repository in self.repositories.values_mut() {
-            for commits in [
-                Commits::HeadNow,
-                Commits::RecentHistory,
-                Commits::RecentBranches,
-                Commits::TipsNow,
-            ] {
-                repository.sets.remove(&commits);
-            }
-        }
-    }
-
-    pub(crate) fn network(&self) -> Option<&'a dyn Network> {
-        self.network
-    }
-
-    /// What could not be found out, as sentences for the user.
-    pub(crate) fn take_problems(&mut self) -> Vec<String> {
-        for repository in self.repositories.values_mut() {
-            if let Some(refusal) = repository.objects.failure.take() {
-                let git = &repository.dirs.common;
-                self.problems
-                    .push(format!("the commits in {git:?} could not be read: {}", refusal.cause()));
-            }
-        }
-        std::mem::take(&mut self.problems)
-    }
-
-    /// The remote is asked only about a file that git may have written: some commit here has one
-    /// of that name, in a version that the launch's commit does not have.
-    fn may_have_been_pulled(
-        &mut self,
-        journal: &Journal,
-        file: &TrackedPath,
-    ) -> Result<bool, Refusal> {
-        let mut versions = |commits| {
-            self.ask(journal, &file.work_tree, commits, |set, objects| {
-                set.versions(objects, &file.relative)
-            })
-        };
-        let at_launch = versions(Commits::HeadAtLaunch)?;
-        Ok(versions(Commits::TipsNow)?.iter().any(|version| !at_launch.contains(version)))
+        Ok(self.files(journal, &file, CommitGroup::HeadAtLaunch, 1)?.pop())
     }
 
     /// The user may have committed the file in another worktree, and then merged that branch here.
@@ -279,20 +235,20 @@ impl<'a> Evidence<'a> {
         contents: &Contents,
     ) -> Result<bool, Refusal> {
         let Some(repository) = self.repositories.get(&file.work_tree) else { return Ok(false) };
-        let places = &self.tree.host.app_dirs;
+        let app_dirs = &self.tree.host.app_dirs;
         for StoredPath(work_tree) in &repository.at_launch.work_trees {
             let path = work_tree.join(&file.relative);
             if journal.can_write(&path) {
                 continue;
             }
-            let there = NoFollowPath::read_at(&path, MAX_FILE_SIZE);
-            if !there.is_ok_and(|there| there.is_some_and(|it| it.digest() == contents.digest())) {
+            let elsewhere = NoFollowPath::read_at(&path, MAX_FILE_SIZE);
+            if !matches!(elsewhere, Ok(Some(found)) if found.digest() == contents.digest()) {
                 continue;
             }
             // A sandbox also writes its private home and its temporary directories.
-            let private = [real_path(&places.data), real_path(&places.runtime), "/dev".into()];
+            let private = [real_path(&app_dirs.data), real_path(&app_dirs.runtime), "/dev".into()];
             let is_private = private.iter().any(|place| path.starts_with(place));
-            if !is_private && !OnceWritable::read(places)?.covers(&path) {
+            if !is_private && !OnceWritable::read(app_dirs)?.covers(&path) {
                 return Ok(true);
             }
         }
@@ -313,8 +269,9 @@ impl<'a> Evidence<'a> {
         if contents.is_link() || others.is_empty() {
             return Ok(false);
         }
-        // The user's side is what was checked out at launch, or on a branch that was checked out since.
-        let at_head = self.files(journal, file, Commits::HeadNow, 1)?;
+        // The user's side is what was checked out at launch, or on a branch that was checked out
+        // since.
+        let at_head = self.files(journal, file, CommitGroup::HeadNow, 1)?;
         let at_head =
             at_head.iter().map(|version| &*version.bytes).filter(|bytes| others.contains(bytes));
         let mut ours: Vec<&[u8]> =
@@ -325,7 +282,7 @@ impl<'a> Evidence<'a> {
             return Ok(true);
         }
         // There may have been several merges, each on top of the last.
-        let recent = self.files(journal, file, Commits::RecentHistory, MAX_MERGES_IN_A_ROW)?;
+        let recent = self.files(journal, file, CommitGroup::RecentHistory, MAX_MERGES_IN_A_ROW)?;
         let known_count = ours.len();
         for step in recent.iter().rev().filter(|step| step.bytes != contents.bytes) {
             let bytes = &*step.bytes;

@@ -7,29 +7,46 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use confine::Policy;
+use confine::{Backend, Policy};
 use git_repo::{ObjectId, TreeEntry, header_ids, parse_tree};
 use records::Refusal;
 
+use crate::Host;
 use crate::confined_git::{ConfinedGit, GitCommand, git_failed, wait_for_output};
+use crate::state::journal::Journal;
 
 /// How far back a match is looked for. An older one is shown to the user instead.
 pub(crate) const MAX_COMMITS: usize = 5000;
 const MAX_OBJECT_SIZE: usize = 64 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The most trees that are cached. A long history of large directories would fill the memory.
+const MAX_CACHED_TREES: usize = 256;
+const READ_SIZE: usize = 16 << 10;
 
 type Tree = BTreeMap<Vec<u8>, TreeEntry>;
 
-/// Where some objects are.
+/// A repository's object database, and the sandbox in which git reads it.
 #[derive(Debug, Clone)]
 pub(crate) struct ObjectStore {
     pub(crate) shim: PathBuf,
+    pub(crate) backend: Backend,
     /// The git directory. Its `objects` may borrow from `also_readable`.
     pub(crate) common: PathBuf,
     pub(crate) also_readable: Option<PathBuf>,
 }
 
 impl ObjectStore {
+    /// The objects of the git directory `common`. Git runs on the backend that the user chose for
+    /// this process, or else on the one that they chose for the journal's session.
+    pub(crate) fn new(host: &Host, journal: &Journal, common: &Path) -> Self {
+        Self {
+            shim: host.shim.clone(),
+            backend: host.backend.unwrap_or(journal.backend),
+            common: common.to_owned(),
+            also_readable: None,
+        }
+    }
+
     /// Starts git in a directory with nothing in it but where the objects are, so that it reads
     /// none of the repository's own settings. `sample` is any id of that repository.
     fn start_git(&self, sample: &ObjectId, args: &[&str]) -> Result<ConfinedGit, Refusal> {
@@ -45,7 +62,7 @@ impl ObjectStore {
         policy.file("/.airlock/shallow", shallow);
         let env = [("GIT_DIR", Path::new("/.airlock")), ("GIT_OBJECT_DIRECTORY", &objects)];
         let env = env.into_iter().collect();
-        GitCommand { policy, env, directory: Path::new("/"), args }.start(&self.shim)
+        GitCommand { policy, env, directory: Path::new("/"), args }.spawn(&self.shim, self.backend)
     }
 
     /// The newest commits that lead to `new` and not to `old`.
@@ -78,14 +95,15 @@ pub(super) fn bare_config(sample: &ObjectId) -> String {
 
 /// A reader of objects. Git is started when the first is needed.
 pub(crate) struct Objects {
-    sources: Vec<Source>,
+    sources: Vec<StoreReader>,
     trees: HashMap<ObjectId, Option<Rc<Tree>>>,
     commits: HashMap<ObjectId, Option<Rc<CommitHeader>>>,
     /// Why git has stopped answering, if it has. Every object is missing from then on.
     pub(crate) failure: Option<Refusal>,
 }
 
-struct Source {
+/// One store, and the `git cat-file --batch` that reads it.
+struct StoreReader {
     store: ObjectStore,
     git: Option<ConfinedGit>,
     has_failed: bool,
@@ -109,8 +127,9 @@ impl Objects {
         objects
     }
 
+    /// Adds a store in which to look for the objects that the others lack.
     pub(crate) fn add_store(&mut self, store: ObjectStore) {
-        self.sources.push(Source { store, git: None, has_failed: false });
+        self.sources.push(StoreReader { store, git: None, has_failed: false });
         self.trees.retain(|_, tree| tree.is_some());
         self.commits.retain(|_, commit| commit.is_some());
     }
@@ -133,8 +152,7 @@ impl Objects {
     pub(crate) fn tree(&mut self, id: &ObjectId) -> Option<Rc<Tree>> {
         if !self.trees.contains_key(id) {
             let tree = self.read(id).and_then(|bytes| parse_tree(id, &bytes));
-            // A long history of large directories would fill the memory.
-            if self.trees.len() >= 256 {
+            if self.trees.len() >= MAX_CACHED_TREES {
                 self.trees.clear();
             }
             self.trees.insert(id.clone(), tree.map(Rc::new));
@@ -149,6 +167,10 @@ impl Objects {
                 Ok(Some(bytes)) => return Some(bytes),
                 Ok(None) => {}
                 Err(refusal) => {
+                    tracing::debug!(
+                        cause = refusal.cause(),
+                        "git failed, so its objects are no evidence"
+                    );
                     source.has_failed = true;
                     self.failure = Some(refusal);
                 }
@@ -158,7 +180,7 @@ impl Objects {
     }
 }
 
-impl Source {
+impl StoreReader {
     fn read(&mut self, id: &ObjectId) -> Result<Option<Vec<u8>>, Refusal> {
         let git = match &mut self.git {
             Some(git) => git,
@@ -186,13 +208,17 @@ impl Source {
             read_more(git, &mut answer)?;
         }
         answer.truncate(size);
-        Ok((id.for_object(kind, &answer) == *id).then_some(answer))
+        if id.for_object(kind, &answer) != *id {
+            tracing::debug!(%id, "ignoring an object that does not match its id");
+            return Ok(None);
+        }
+        Ok(Some(answer))
     }
 }
 
 fn read_more(git: &mut ConfinedGit, answer: &mut Vec<u8>) -> Result<(), Refusal> {
     wait_for_output(&git.output, TIMEOUT)?;
-    let mut piece = [0; 16 << 10];
+    let mut piece = [0; READ_SIZE];
     match git.output.read(&mut piece).map_err(Refusal::io("read from git"))? {
         0 => return Err(git_failed("git failed")),
         length => answer.extend_from_slice(piece.get(..length).unwrap_or_default()),

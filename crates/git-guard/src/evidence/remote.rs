@@ -12,7 +12,8 @@ use super::objects::{ObjectStore, bare_config};
 use super::upstreams::Upstream;
 use crate::Network;
 use crate::confined_git::GitCommand;
-use crate::state::journal::{Journal, RepositoryAtLaunch};
+use crate::state::journal::Journal;
+use crate::state::repository::RepositoryAtLaunch;
 
 /// What a remote has on the branches that the user tracks, and on its default branch.
 pub(super) struct RemoteTips {
@@ -57,7 +58,8 @@ pub(super) fn agents_access(
     }
 }
 
-/// The real path of a remote on this machine, if no sandbox can write it or the way to it.
+/// The real path of a remote on this machine, if no sandbox can write it or a link that leads to
+/// it.
 fn out_of_reach(path: &Path, work_tree: &Path, journal: &Journal) -> Option<PathBuf> {
     let resolved = confine::resolve(&work_tree.join(path)).ok()?;
     // Git tries the name with `.git` added too.
@@ -122,11 +124,11 @@ pub(super) fn fetch(
         ];
         let command = GitCommand { policy, env, directory: Path::new("/"), args: &args };
         match &route {
-            Route::Network(network) => command.start_online(*network)?.finish(),
-            Route::Directory(_) => command.start(&local.shim)?.finish(),
+            Route::Network(network) => command.spawn_online(*network)?.finish(),
+            Route::Directory(_) => command.spawn(&local.shim, local.backend)?.finish(),
         }
     };
-    // Any of them may be missing from the remote.
+    // Any of these refs may be missing from the remote, so one fetch that succeeds is enough.
     let mut outcome = fetch_ref("HEAD");
     let on_this_remote = upstreams.iter().filter(|other| other.url == upstream.url);
     for branch in on_this_remote.filter_map(|other| other.branch.as_ref()) {
@@ -137,9 +139,9 @@ pub(super) fn fetch(
     let fetched = git_repo::read_file(&scratch.path().join("FETCH_HEAD")).unwrap_or_default();
     let tips = git_repo::parse_fetch_head(&fetched).into_iter().rev().map(|line| line.id).collect();
     let store = ObjectStore {
-        shim: local.shim.clone(),
         common: scratch.path().to_owned(),
         also_readable: Some(borrowed),
+        ..local.clone()
     };
     Ok(Some(RemoteTips { tips, store }))
 }
@@ -152,7 +154,7 @@ fn create_repository(
     borrowed: &Path,
 ) -> Result<(), Refusal> {
     let mut config = repository.head.as_ref().map(bare_config).unwrap_or_default();
-    // Without the first, git would run in the project to list its refs.
+    // Without `alternateRefsCommand`, git would run in the project to list its refs.
     config += "[core]\nalternateRefsCommand = true\n[safe]\ndirectory = *\n";
     scratch.write_new("config", config.as_bytes())?;
     scratch.write_new("HEAD", b"ref: refs/heads/none\n")?;

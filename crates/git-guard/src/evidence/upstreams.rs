@@ -17,7 +17,8 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    /// What `git pull` would fetch on `branch`. One that tracks nothing is taken to follow `origin`.
+    /// What `git pull` would fetch on `branch`. One that tracks nothing is taken to follow
+    /// `origin`.
     pub(crate) fn of(config: &Config, branch: Option<&str>) -> Option<Self> {
         let setting = |name| config.last("branch", Some(branch?), name);
         let tracked = setting("remote").filter(|remote| *remote != ".");
@@ -38,7 +39,7 @@ impl Upstream {
         all
     }
 
-    /// The branch behind the remote-tracking ref `REMOTE/BRANCH`.
+    /// The remote's branch that the remote-tracking ref `REMOTE/BRANCH` follows.
     pub(crate) fn behind(config: &Config, name: &str) -> Option<Self> {
         let (remote, branch) = name.split_once('/')?;
         Some(Self { url: url_of(config, remote)?, branch: Some(format!("refs/heads/{branch}")) })

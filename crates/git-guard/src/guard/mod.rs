@@ -1,7 +1,5 @@
 //! The guard of one session, from before its launch until after its end.
 
-mod env_files;
-mod env_text;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,32 +10,37 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use confine::Policy;
-use records::{Environment, Refusal};
+use records::Refusal;
 use session_shim::Control;
 use store::real_path;
+use tracing::{debug, debug_span};
 
-use self::env_files::EnvFiles;
 use self::tree::GuardedTree;
-use crate::check::{Ended, settle_tree};
+use crate::check::EndedSession;
+use crate::env_files::{self, EnvFiles};
+use crate::finish::finish_tree;
 use crate::report::with_remedy;
 use crate::server::{IdleWatch, ServerDir};
 use crate::stamp::Time;
 use crate::state::sessions::SessionDir;
 use crate::state::tree::Tree;
 use crate::survey::hard_links::HardLinks;
-use crate::watcher::{Services, Watcher};
-use crate::{Ask, GuardPlan, GuardSpec, Network, Report};
+use crate::watcher::{SessionHandles, Watcher};
+use crate::{AskUser, GuardPlan, GuardSpec, Network, Report, Sandboxes};
 
-/// Its steps come in the order of its methods. If it is dropped early, it settles without asking.
+/// Guards the trees of one session.
+///
+/// Call [`open`](Self::open), [`start`](Self::start), [`watch`](Self::watch) and
+/// [`finish`](Self::finish) in that order. If it is dropped early, it checks the trees without
+/// asking the user.
 #[derive(Debug)]
 pub struct Guard {
     spec: GuardSpec,
     trees: Vec<GuardedTree>,
-    /// It is away while it runs in the background.
+    /// It is `None` before the start, and while the background thread has it.
     watcher: Option<Watcher>,
-    /// The watcher's thread, and the pipe whose closing stops it.
-    background: Option<(PipeWriter, JoinHandle<Watcher>)>,
-    /// By each tree's top, the `.env` files that its survey has found.
+    background: Option<BackgroundWatcher>,
+    /// By each tree's root, the `.env` files that its survey has found.
     env_files: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
     hidden_env_files: Vec<PathBuf>,
     server: Option<ServerDir>,
@@ -46,13 +49,12 @@ pub struct Guard {
     ended: Option<Time>,
 }
 
-/// The sandboxes that a session will start.
+/// A watcher that runs on a thread of its own.
 #[derive(Debug)]
-pub struct Sandboxes<'a> {
-    /// The agent's policy and environment, if the session runs one.
-    pub agent: Option<(&'a mut Policy, &'a mut Environment)>,
-    /// The policy of each tool and MCP server.
-    pub others: Vec<&'a mut Policy>,
+struct BackgroundWatcher {
+    /// Closing this pipe stops the thread.
+    stop: PipeWriter,
+    thread: JoinHandle<Watcher>,
 }
 
 impl Guard {
@@ -89,8 +91,8 @@ impl Guard {
         for control in plan.trees {
             let host = &guard.spec.host;
             let tree = Arc::new(match &guard.server {
-                Some(server) => Tree::open_for_server(host, &control.top, &server.directory)?,
-                None => Tree::open(host, &control.top)?,
+                Some(server) => Tree::open_for_server(host, &control.root, &server.directory)?,
+                None => Tree::open(host, &control.root)?,
             });
             let session = SessionDir::create(&tree, id)?;
             guard.trees.push(GuardedTree { tree, control, session });
@@ -103,9 +105,10 @@ impl Guard {
         !self.trees.is_empty()
     }
 
-    /// The tops of the other trees.
+    /// The roots of all trees but the first, which is the project.
+    // RENAME: other_roots
     pub fn other_tops(&self) -> impl Iterator<Item = &Path> {
-        self.trees.iter().skip(1).map(|guarded| &*guarded.control.top)
+        self.trees.iter().skip(1).map(|guarded| &*guarded.control.root)
     }
 
     /// The project's directory, for [`settle_killed`](crate::settle_killed) to be run in, and the
@@ -114,25 +117,27 @@ impl Guard {
         let trees = self.trees.split_first().ok_or("it has no project");
         let (project, others) = trees.map_err(Refusal::io("guard the session"))?;
         let others: Vec<&SessionDir> = others.iter().map(|guarded| &guarded.session).collect();
-        let death_note = project.session.create_death_note(&others)?;
-        Ok((project.tree.handle.as_fd(), death_note.into()))
+        let death_time_file = project.session.create_death_time_file(&others)?;
+        Ok((project.tree.handle.as_fd(), death_time_file.into()))
     }
 
     /// Records how each tree stands, and adds the private copies to the policies. Call it before
     /// any sandbox is built. The report says what is still waiting from earlier sessions.
     pub fn start(&mut self, sandboxes: &mut Sandboxes<'_>) -> Result<Report, Refusal> {
+        let _span = debug_span!("start the guard").entered();
         let mut report = Report::default();
         for (number, guarded) in self.trees.iter().enumerate() {
             let watcher = self.watcher.get_or_insert_with(Watcher::new);
-            let (watched, mut env_files) = if self.server.is_some() {
+            let started = if self.server.is_some() {
                 guarded.start_for_server(number, &self.spec, sandboxes, &mut report)?
             } else {
                 guarded.start(number, &self.spec, sandboxes, watcher, &mut report)?
             };
             // The survey stays out of the directories that have private copies.
-            env_files.extend(env_files::find_in(watched.copied.clone()));
-            self.env_files.insert(guarded.control.top.clone(), env_files);
-            watcher.add(watched);
+            let mut env_files = started.env_files;
+            env_files.extend(env_files::find_in(started.watched.copied.clone()));
+            self.env_files.insert(guarded.control.root.clone(), env_files);
+            watcher.add(started.watched);
         }
         self.separate_links_in_other_grants()?;
         Ok(report)
@@ -147,25 +152,27 @@ impl Guard {
         is_revealed: &dyn Fn(&Path) -> bool,
         report: &mut Report,
     ) -> Result<(), Refusal> {
+        let _span = debug_span!("hide .env files").entered();
         let mut policies: Vec<&mut Policy> = Vec::new();
         policies.extend(sandboxes.agent.as_mut().map(|(policy, _)| &mut **policy));
         policies.extend(sandboxes.others.iter_mut().map(|policy| &mut **policy));
 
         let mut found = std::mem::take(&mut self.env_files);
-        for top in checkouts {
-            let overlaps = |grant: PathBuf| grant.starts_with(top) || top.starts_with(grant);
-            let is_in_sight = policies.iter().any(|it| it.grants().map(real_path).any(overlaps));
-            if is_in_sight && !found.keys().any(|surveyed| top.starts_with(surveyed)) {
-                found.insert(top.clone(), env_files::find_in(vec![top.clone()]));
+        for root in checkouts {
+            let overlaps = |grant: PathBuf| grant.starts_with(root) || root.starts_with(grant);
+            let is_visible =
+                policies.iter().any(|policy| policy.grants().map(real_path).any(overlaps));
+            if is_visible && !found.keys().any(|surveyed| root.starts_with(surveyed)) {
+                found.insert(root.clone(), env_files::find_in(vec![root.clone()]));
             }
         }
-        for (top, files) in found.iter().filter(|(_, files)| !files.is_empty()) {
-            let tree = match self.trees.iter().find(|guarded| guarded.control.top == *top) {
+        for (root, files) in found.iter().filter(|(_, files)| !files.is_empty()) {
+            let tree = match self.trees.iter().find(|guarded| guarded.control.root == *root) {
                 Some(guarded) => guarded.tree.clone(),
-                None => Arc::new(Tree::open(&self.spec.host, top)?),
+                None => Arc::new(Tree::open(&self.spec.host, root)?),
             };
             let _lock = tree.lock()?;
-            let env_files = EnvFiles { tree: &tree, spec: &self.spec, top, is_revealed };
+            let env_files = EnvFiles { tree: &tree, spec: &self.spec, root, is_revealed };
             let hidden = env_files.hide(files, &mut policies)?;
             env_files.remember(&hidden)?;
             self.hidden_env_files.extend(hidden);
@@ -174,7 +181,7 @@ impl Guard {
         Ok(())
     }
 
-    /// The real paths of those that it has hidden.
+    /// The real paths of the `.env` files that it has hidden.
     pub fn hidden_env_files(&self) -> &[PathBuf] {
         &self.hidden_env_files
     }
@@ -185,11 +192,12 @@ impl Guard {
         let Some(mut watcher) = self.watcher.take() else { return Ok(()) };
         let (done, working) = std::io::pipe().map_err(Refusal::io("open a pipe"))?;
         let follow = move || {
-            watcher.run(done.as_fd(), Services { sandbox: None, network: None });
+            watcher.run(done.as_fd(), SessionHandles { sandbox: None, network: None });
             watcher
         };
         let thread = std::thread::Builder::new().name("watcher".into()).spawn(follow);
-        self.background = Some((working, thread.map_err(Refusal::io("start a thread"))?));
+        let thread = thread.map_err(Refusal::io("start a thread"))?;
+        self.background = Some(BackgroundWatcher { stop: working, thread });
         Ok(())
     }
 
@@ -205,7 +213,7 @@ impl Guard {
         let watcher = self.watcher.get_or_insert_with(Watcher::new);
         let ended = &mut self.ended;
         std::thread::scope(|scope| {
-            let follow = move || watcher.run(done.as_fd(), Services { sandbox, network });
+            let follow = move || watcher.run(done.as_fd(), SessionHandles { sandbox, network });
             let thread = std::thread::Builder::new().name("watcher".into());
             thread.spawn_scoped(scope, follow).map_err(Refusal::io("start a thread"))?;
             let result = work();
@@ -216,50 +224,61 @@ impl Guard {
     }
 
     /// Checks each tree. With `ask`, the user is asked before anything is set aside.
-    pub fn finish(mut self, network: Option<&dyn Network>, ask: Option<Ask<'_>>) -> Report {
-        self.settle(network, ask)
+    pub fn finish(mut self, network: Option<&dyn Network>, ask: Option<AskUser<'_>>) -> Report {
+        self.check_trees(network, ask)
     }
 
-    fn settle(&mut self, network: Option<&dyn Network>, ask: Option<Ask<'_>>) -> Report {
+    fn check_trees(&mut self, network: Option<&dyn Network>, ask: Option<AskUser<'_>>) -> Report {
         let mut report = Report::default();
         let at = self.ended.unwrap_or_else(Time::now);
-        if let Some((working, thread)) = self.background.take() {
-            drop(working);
+        if let Some(BackgroundWatcher { stop, thread }) = self.background.take() {
+            drop(stop);
             match thread.join() {
                 Ok(watcher) => self.watcher = Some(watcher),
                 Err(_) => report.add(["the project was not watched for the whole session".into()]),
             }
         }
         if let Some(watcher) = &mut self.watcher {
-            report.add(std::mem::take(&mut watcher.lines));
+            report.add(std::mem::take(&mut watcher.messages));
         }
         if let Some(idle_watch) = self.idle_watch.take() {
             report.add(idle_watch.finish().err().map(with_remedy));
         }
         for GuardedTree { tree, session, .. } in std::mem::take(&mut self.trees) {
-            let mut lines = Vec::new();
-            let settled =
-                settle_tree(&tree, Some(Ended { session: &session, at }), network, ask, &mut lines);
-            report.add(lines);
-            if let Err(refusal) = settled.and_then(|()| report.add_notices_of(&tree)) {
+            let mut messages = Vec::new();
+            let resolved = finish_tree(
+                &tree,
+                Some(EndedSession { session: &session, at }),
+                network,
+                ask,
+                &mut messages,
+            );
+            report.add(messages);
+            if let Err(refusal) = resolved.and_then(|()| report.add_notices_of(&tree)) {
                 let problem = with_remedy(refusal);
+                debug!(problem, "the check at exit failed");
                 report.add([format!(
                     "the project was not checked, and the next session will try again: {problem}"
                 )]);
             }
         }
         if let Some(server) = self.server.take() {
-            report.add(server.remove_if_settled().err().map(with_remedy));
+            report.add(server.remove_if_checked().err().map(with_remedy));
         }
         report
     }
 
-    /// A hard link in any directory that a sandbox writes would let it write somewhere else.
+    /// Separates the hard links in each write grant that no survey has walked, because through such
+    /// a link a sandbox could write a file elsewhere.
+    ///
+    /// Nearly every grant is in a tree. The exception is a grant of a submodule's git directory
+    /// that lies outside the tree which guards it, as when only `a/.git` and `a/sub/.git` are
+    /// granted.
     fn separate_links_in_other_grants(&self) -> Result<(), Refusal> {
         let Some(GuardedTree { tree, .. }) = self.trees.first() else { return Ok(()) };
         let mut surveyed: Vec<&Path> = Vec::new();
         for guarded in &self.trees {
-            surveyed.push(&guarded.control.top);
+            surveyed.push(&guarded.control.root);
             surveyed
                 .extend(guarded.control.repositories.first().map(|repository| &*repository.common));
         }
@@ -271,7 +290,7 @@ impl Guard {
             let _lock = tree.lock()?;
             let taken = tree.file_clock()?;
             let links = HardLinks::of(tree, vec![grant.to_owned()]);
-            links.separate(links.take_census(), taken, &Default::default())?;
+            links.separate(links.scan(), taken, &Default::default())?;
             surveyed.push(grant);
         }
         Ok(())
@@ -279,17 +298,19 @@ impl Guard {
 }
 
 impl GuardPlan {
-    /// Hides the project's `.env` files as a launch would, in a policy that is only to be explained.
+    /// Hides the project's `.env` files as a launch would, in a policy that is only to be
+    /// explained.
+    // RENAME: hide_env_files_for_dry_run
     pub fn sketch_env_files(
         &self,
         policy: &mut Policy,
         is_revealed: &dyn Fn(&Path) -> bool,
     ) -> Result<(), Refusal> {
-        let top = &self.spec.root;
-        let found = env_files::find_in(vec![top.clone()]);
+        let root = &self.spec.root;
+        let found = env_files::find_in(vec![root.clone()]);
         if !found.is_empty() {
-            let tree = Tree::open(&self.spec.host, top)?;
-            EnvFiles { tree: &tree, spec: &self.spec, top, is_revealed }
+            let tree = Tree::open(&self.spec.host, root)?;
+            EnvFiles { tree: &tree, spec: &self.spec, root, is_revealed }
                 .hide(&found, &mut [policy])?;
         }
         Ok(())
@@ -298,7 +319,7 @@ impl GuardPlan {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // What there is to say stays on record, for the next session.
-        self.settle(None, None);
+        // The report's messages stay on record, and the next session shows them.
+        self.check_trees(None, None);
     }
 }

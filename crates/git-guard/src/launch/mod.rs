@@ -1,4 +1,4 @@
-//! Records how a tree stands before a session's command can write it.
+//! Records the state of a tree in its journal, before a session's command can write it.
 
 pub(crate) mod mounts;
 pub(crate) mod private_state;
@@ -9,21 +9,25 @@ use std::path::{Path, PathBuf};
 use git_repo::{Config, GitDirs, Refs};
 use records::{Digest, Refusal};
 use store::{FileId, NoFollowPath, ReadError, StoredPath, real_path};
+use tracing::{debug, debug_span};
 
-use crate::check::live::bring_in;
+use crate::check::live::sync_from_host;
 use crate::check::new_commits::record_commits_of_other_trees;
 use crate::check::{concealment, open_copies, unwritable_directories};
 use crate::control_files::ControlFiles;
 use crate::copies::{self, PrivateCopy};
 use crate::evidence::upstreams::Upstream;
 use crate::stamp::{FileStamp, Time};
-use crate::state::commits::FromSessions;
-use crate::state::journal::{Journal, Original, RepositoryAtLaunch};
+use crate::state::commits::SessionHistory;
+use crate::state::journal::{Journal, OriginalFile};
 use crate::state::quarantine::SetAside;
+use crate::state::repository::RepositoryAtLaunch;
 use crate::state::tree::Tree;
+use crate::survey::file_kind::PROGRAM;
 use crate::survey::hard_links::HardLinks;
+use crate::survey::repositories::RepositoryPaths;
 use crate::survey::scope::Scope;
-use crate::survey::{Found, PROGRAM, Skip, Survey};
+use crate::survey::{SkipRule, Survey, SurveyFindings};
 use crate::tools::covering_directories;
 use crate::trees::is_cache;
 use crate::watch_list::{Interest, Matcher, WatchList};
@@ -39,124 +43,148 @@ pub(crate) struct Launch<'a> {
     pub(crate) control: &'a ControlFiles,
     /// Everything that is set aside, the oldest first.
     pub(crate) set_aside: &'a [SetAside],
-    pub(crate) outcome: Launched,
+    pub(crate) outcome: LaunchOutcome,
 }
 
+/// What the rest of the guard needs to know of a launch.
 #[derive(Debug, Default)]
-pub(crate) struct Launched {
+pub(crate) struct LaunchOutcome {
     /// The directories of which this session is to have a private copy.
     pub(crate) copied: Vec<PathBuf>,
     /// The earlier bytes that have been stored, and may not be on the disk yet.
     pub(crate) new_blobs: Vec<Digest>,
     /// The files whose names start with `.env`, outside the directories that are copied.
     pub(crate) env_files: BTreeSet<PathBuf>,
-    /// Sentences for the user.
-    pub(crate) lines: Vec<String>,
+    /// Messages for the user.
+    pub(crate) messages: Vec<String>,
 }
 
 impl<'a> Launch<'a> {
-    /// Opens a journal, or joins that of the sessions which are running. The journal that it returns
-    /// is for building the sandboxes, and is not to be saved.
-    pub(crate) fn run(mut self) -> Result<(Journal, Launched), Refusal> {
+    /// Opens a journal, or joins that of the sessions which are running. The journal that it
+    /// returns is for building the sandboxes, and is not to be saved.
+    pub(crate) fn run(mut self) -> Result<(Journal, LaunchOutcome), Refusal> {
         self.tree.clear_drafts()?;
         for repository in &self.control.repositories {
-            // It will be needed at the end, when it is too late to refuse.
-            FromSessions::load(&self.tree.host.app_dirs, &repository.common)?;
+            // This record is needed at exit, when it is too late to refuse, so check now that it
+            // can be read.
+            SessionHistory::load(&self.tree.host.app_dirs, &repository.common)?;
         }
         let mut journal = match Journal::load(self.tree)? {
             Some(shared) => self.join(shared)?,
             None => self.open()?,
         };
-        // The stored journal has them as evidence. Their own trees give them their mounts.
-        journal.repositories.retain(|it| !self.control.scope.is_other_tree(&it.common.0));
-        if is_cache(&self.control.top, self.spec) {
-            // Those came with packages, and are not the user's.
+        // The stored journal keeps other trees' repositories as evidence. The mounts for those are
+        // added by their own trees.
+        journal
+            .repositories
+            .retain(|repository| !self.control.scope.is_other_tree(&repository.common.0));
+        if is_cache(&self.control.root, self.spec) {
+            // The `.env` files in a cache came with packages, and are not the user's.
             self.outcome.env_files.clear();
         }
         Ok((journal, self.outcome))
     }
 
+    /// Surveys the tree, and opens a new journal for it.
     fn open(&mut self) -> Result<Journal, Refusal> {
-        let top = &self.control.top;
+        debug!(root = ?self.control.root, "opening a journal");
+        let root = &self.control.root;
         let mut journal = self.empty_journal()?;
         self.create_mount_points(&mut journal)?;
+
         let links = self.hard_links();
-        let mut skip = Skip::Only(BTreeSet::new());
+        let mut skip = SkipRule::Only(BTreeSet::new());
         if self.spec.backend.has_mounts() {
-            skip = Skip::AllOutside(self.control.removable_worktrees.clone());
+            skip = SkipRule::AllOutside(self.control.removable_worktrees.clone());
         }
         let mut survey =
-            Survey::new(top, Matcher::new(top, &journal.list), skip, Some(&links.cache));
+            Survey::new(root, Matcher::new(root, &journal.list), skip, Some(&links.cache));
         let scope = &self.control.scope;
         scope.save(&self.tree.records)?;
         survey.run_in(scope.clone(), self.git_directory_outside(), &self.tree.host.user_configs);
 
         journal.copied = self.choose_copies(&mut survey);
-        journal.covered = self.own_covers();
-        journal.covered.extend(journal.copied.clone());
+        journal.protected = self.protected_control_files();
+        journal.protected.extend(journal.copied.clone());
         copies::remove_others(self.tree, journal.copied.keys().map(|path| &*path.0))?;
+        let copies = self.refresh_copies(&mut journal, &mut survey)?;
+        journal.list.referenced.extend(survey.matcher.references().cloned().map(StoredPath));
+
+        let mut found = survey.found;
+        self.outcome.env_files = std::mem::take(&mut found.env_files);
+        let protected = journal.protected.keys().map(|path| path.0.clone()).collect();
+        links.separate(std::mem::take(&mut found.link_scan), journal.since, &protected)?;
+        // This must follow the separation, which gives files new inodes.
+        self.record_files(&mut journal, &found)?;
+        journal.repositories = self.repositories(&found);
+        if self.control.own_repository().is_none() {
+            journal.enclosing = enclosing_repository(root);
+        }
+        concealment::record_at_launch(self.tree, &journal)?;
+        record_commits_of_other_trees(self.tree, &journal, &mut self.outcome.messages)?;
+
+        let on_host =
+            private_state::install(self.set_aside, self.spec.backend, &mut journal, &copies)?;
+        journal.save(self.tree)?;
+        // The journal is saved first, so that these are taken off the host again whatever happens.
+        private_state::put_on_host(self.tree, &on_host)?;
+        Ok(journal)
+    }
+
+    /// Brings each private copy that the journal lists up to date with the host's directory.
+    fn refresh_copies(
+        &mut self,
+        journal: &mut Journal,
+        survey: &mut Survey<'_>,
+    ) -> Result<Vec<PrivateCopy>, Refusal> {
+        let _span = debug_span!("refresh private copies").entered();
         let mut copies = Vec::new();
         for StoredPath(path) in journal.copied.clone().into_keys() {
             let mut copy = PrivateCopy::open(self.tree, &path, &journal.hidden)?;
             if copy.is_from_another_boot() {
                 copy.reset()?;
             }
-            let pulled = bring_in(self.tree, &mut journal, &mut copy, &mut self.outcome.lines)?;
+            let pulled = sync_from_host(self.tree, journal, &mut copy, &mut self.outcome.messages)?;
             survey.follow_links(pulled.links);
             self.outcome.copied.push(path);
             copies.push(copy);
         }
-        journal.list.referenced.extend(survey.matcher.references().cloned().map(StoredPath));
-
-        let mut found = survey.found;
-        self.outcome.env_files = std::mem::take(&mut found.env_files);
-        let covered = journal.covered.keys().map(|path| path.0.clone()).collect();
-        links.separate(std::mem::take(&mut found.census), journal.since, &covered)?;
-        // After that, because it gives files new inodes.
-        self.record_files(&mut journal, &found)?;
-        journal.repositories = self.repositories(&found);
-        if self.control.own_repository().is_none() {
-            journal.enclosing = enclosing_repository(top);
-        }
-        concealment::record_at_launch(self.tree, &journal)?;
-        record_commits_of_other_trees(self.tree, &journal, &mut self.outcome.lines)?;
-
-        let on_host = private_state::put_to_use(self, &mut journal, &copies)?;
-        journal.save(self.tree)?;
-        // Only now, so that they are taken off the host again whatever happens.
-        private_state::put_on_host(self.tree, &on_host)?;
-        Ok(journal)
+        Ok(copies)
     }
 
+    /// Widens the journal of the sessions that are running, so that it guards this one too.
     fn join(&mut self, mut journal: Journal) -> Result<Journal, Refusal> {
-        let top = &self.control.top;
+        debug!(root = ?self.control.root, "joining an open journal");
+        let root = &self.control.root;
         let own = self.empty_journal()?;
-        let watched_before = Matcher::new(top, &journal.list);
+        let watched_before = Matcher::new(root, &journal.list);
         journal.died = None;
+        journal.backend = own.backend;
         journal.list.widen(&own.list);
         journal.writable.extend(own.writable);
         journal.hidden.extend(own.hidden);
 
-        let own_matcher = Matcher::new(top, &own.list);
-        let mut still_covered = self.own_covers();
+        let own_matcher = Matcher::new(root, &own.list);
+        let mut still_protected = self.protected_control_files();
         for mut copy in open_copies(self.tree, &mut journal)? {
             let path = copy.path.clone();
             let may_copy = self.spec.backend.has_mounts() && !own_matcher.is_unwatched(&path);
             let is_read_only = self.control.hook_directories.contains(&path) && !self.is_project();
             if may_copy && !is_read_only && copy.host_identity().is_some() {
-                bring_in(self.tree, &mut journal, &mut copy, &mut self.outcome.lines)?;
-                still_covered.extend(
-                    journal.copied.get_key_value(&*path).map(|(path, id)| (path.clone(), *id)),
-                );
+                sync_from_host(self.tree, &mut journal, &mut copy, &mut self.outcome.messages)?;
+                if let Some(identity) = journal.copied.get(&*path) {
+                    still_protected.insert(StoredPath(path.clone()), *identity);
+                }
                 self.outcome.copied.push(path);
             }
         }
+
         // What this session can write, and no earlier one could, is the user's as it is now.
-        let mut uncovered = journal.intact_covers();
-        uncovered.retain(|path| !still_covered.contains_key(&**path));
-        journal.covered.retain(|path, _| still_covered.contains_key(path));
+        let mut newly_writable = journal.still_protected();
+        newly_writable.retain(|path| !still_protected.contains_key(&**path));
+        journal.protected.retain(|path, _| still_protected.contains_key(path));
         if !self.spec.can_protect() {
-            uncovered.extend(
+            newly_writable.extend(
                 std::mem::take(&mut journal.tracked_configs).into_iter().map(|path| path.0),
             );
         }
@@ -164,17 +192,19 @@ impl<'a> Launch<'a> {
         let mut scope = Scope::load(&self.tree.records)?;
         let had_own_programs =
             scope.program_directories.is_superset(&self.control.scope.program_directories);
-        uncovered.extend(scope.widen(&self.control.scope, top));
+        newly_writable.extend(scope.widen(&self.control.scope, root));
         scope.save(&self.tree.records)?;
 
         let links = self.hard_links();
-        let matcher = Matcher::new(top, &journal.list);
+        let matcher = Matcher::new(root, &journal.list);
         let mut survey =
-            Survey::new(top, matcher, unwritable_directories(&journal), Some(&links.cache));
+            Survey::new(root, matcher, unwritable_directories(&journal), Some(&links.cache));
         survey.run_in(scope, self.git_directory_outside(), &self.tree.host.user_configs);
-        let covered = journal.covered.keys().map(|path| path.0.clone()).collect();
-        links.separate(std::mem::take(&mut survey.found.census), own.since, &covered)?;
+        let protected = journal.protected.keys().map(|path| path.0.clone()).collect();
+        links.separate(std::mem::take(&mut survey.found.link_scan), own.since, &protected)?;
         self.outcome.env_files = std::mem::take(&mut survey.found.env_files);
+
+        // Record the files that only this session watches or can write.
         for path in survey.found.files.keys().chain(&self.control.included) {
             let is_newly_watched = matches!(own_matcher.interest(path), Interest::Watched(_))
                 && !matches!(watched_before.interest(path), Interest::Watched(_))
@@ -184,8 +214,9 @@ impl<'a> Launch<'a> {
                 && !journal.files.contains_key(&**path)
                 && rustix::fs::lstat(path)
                     .is_ok_and(|stat| !Time::changed(&stat).may_be_since(journal.since));
-            let is_uncovered = covering_directories(path).any(|above| uncovered.contains(above));
-            if is_newly_watched || is_newly_on_path || is_uncovered {
+            let is_newly_writable =
+                covering_directories(path).any(|above| newly_writable.contains(above));
+            if is_newly_watched || is_newly_on_path || is_newly_writable {
                 let original = self.read_original(path)?;
                 journal.files.extend(original.map(|original| (StoredPath(path.clone()), original)));
             }
@@ -194,29 +225,32 @@ impl<'a> Launch<'a> {
         Ok(journal)
     }
 
-    /// Another repository in a write grant keeps its hooks read-only.
-    pub(crate) fn is_project(&self) -> bool {
-        self.control.top == self.spec.root
+    /// Whether this tree is the project. Another repository in a write grant gets no private copy
+    /// of its hooks: they are read-only.
+    fn is_project(&self) -> bool {
+        self.control.root == self.spec.root
     }
 
+    /// A journal with what the plan knows, before any survey.
     fn empty_journal(&self) -> Result<Journal, Refusal> {
         let control = self.control;
         let stored =
             |paths: &mut dyn Iterator<Item = &PathBuf>| paths.cloned().map(StoredPath).collect();
         let own_hooks: Vec<PathBuf> =
-            control.repositories.iter().map(|it| it.common.join("hooks")).collect();
+            control.repositories.iter().map(|repository| repository.common.join("hooks")).collect();
         let mut tracked_configs = BTreeSet::new();
         if self.spec.can_protect() {
             tracked_configs = stored(&mut control.configs.iter());
         }
         let mut unwatch = self.spec.unwatch.clone();
-        if is_cache(&control.top, self.spec) {
-            unwatch.push(Pattern::new(&control.top, None));
+        if is_cache(&control.root, self.spec) {
+            unwatch.push(Pattern::new(&control.root, None));
         }
         Ok(Journal {
-            top: StoredPath(control.top.clone()),
+            root: StoredPath(control.root.clone()),
             since: self.tree.file_clock()?,
             boot: platform::boot_id(),
+            backend: self.spec.host.backend.unwrap_or_default(),
             writable: self.spec.writable.places().map(|place| StoredPath(place.into())).collect(),
             list: WatchList {
                 watch: self.spec.watch.clone(),
@@ -233,19 +267,29 @@ impl<'a> Launch<'a> {
         })
     }
 
-    /// A mount needs something to be mounted on.
+    /// Creates the files and directories that are to be mounted on, where they are missing.
     fn create_mount_points(&self, journal: &mut Journal) -> Result<(), Refusal> {
         if !self.spec.backend.has_mounts() {
             return Ok(());
         }
         for fetch_head in &self.control.fetch_heads {
-            // Without one, the host's fetches vouch for nothing, and the rest is as it would be.
-            if real_path(fetch_head) == *fetch_head && std::fs::File::create_new(fetch_head).is_ok()
-            {
-                journal.mount_points.insert(StoredPath(fetch_head.clone()));
+            if real_path(fetch_head) != *fetch_head {
+                continue;
+            }
+            match std::fs::File::create_new(fetch_head) {
+                Ok(_) => {
+                    journal.mount_points.insert(StoredPath(fetch_head.clone()));
+                }
+                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+                // Without this file the host's fetches are no evidence, and nothing else changes.
+                Err(error) => debug!(path = ?fetch_head, %error, "could not create a mount point"),
             }
         }
-        for directory in private_state::directories_needed(self, journal) {
+        if !self.is_project() {
+            return Ok(());
+        }
+
+        for directory in private_state::directories_needed(self.set_aside, journal) {
             if directory.symlink_metadata().is_err()
                 && let Some(place) = NoFollowPath::find(&directory)
                     .map_err(Refusal::io(format!("open {directory:?}")))?
@@ -273,15 +317,21 @@ impl<'a> Launch<'a> {
         let wanted = directories.iter().filter(|(path, _)| !is_off_limits(path)).count();
         let left_out = directories.split_off(wanted.min(MAX_COPIES));
         survey.found.skipped.extend(directories.iter().cloned());
-        survey.skip = Skip::Only(BTreeSet::new());
+        survey.skip = SkipRule::Only(BTreeSet::new());
         survey.enter(left_out.iter().map(|(path, _)| &**path));
         chosen.extend(directories.into_iter().map(|(path, identity)| (StoredPath(path), identity)));
 
-        let top = &self.control.top;
-        let own_hooks = self.control.repositories.iter().map(|it| it.common.join("hooks"));
+        let root = &self.control.root;
+        let mut hook_directories = Vec::new();
+        if self.is_project() {
+            hook_directories.extend(
+                self.control.repositories.iter().map(|repository| repository.common.join("hooks")),
+            );
+        }
         let in_work_tree =
-            self.control.hook_paths.iter().filter(|path| path.starts_with(top) && *path != top);
-        for directory in own_hooks.filter(|_| self.is_project()).chain(in_work_tree.cloned()) {
+            self.control.hook_paths.iter().filter(|path| path.starts_with(root) && *path != root);
+        hook_directories.extend(in_work_tree.cloned());
+        for directory in hook_directories {
             let overlaps = |other: &StoredPath| {
                 other.0.starts_with(&directory) || directory.starts_with(&other.0)
             };
@@ -298,10 +348,10 @@ impl<'a> Launch<'a> {
     }
 
     /// The control files that this session's sandboxes cannot write.
-    fn own_covers(&self) -> BTreeMap<StoredPath, FileId> {
+    fn protected_control_files(&self) -> BTreeMap<StoredPath, FileId> {
         let mut paths = Vec::new();
         if self.spec.can_protect() {
-            paths = self.control.coverable();
+            paths = self.control.protectable();
         }
         if self.spec.backend.has_mounts() {
             paths.extend(self.control.fetch_heads.iter().filter(|path| path.is_file()).cloned());
@@ -313,21 +363,28 @@ impl<'a> Launch<'a> {
     }
 
     fn hard_links(&self) -> HardLinks<'a> {
-        let places = [&*self.control.top].into_iter().chain(self.git_directory_outside());
+        let places = [&*self.control.root].into_iter().chain(self.git_directory_outside());
         HardLinks::of(self.tree, places.map(Path::to_owned).collect())
     }
 
+    /// The git directory of the tree's own repository, if it lies outside the tree, as a linked
+    /// worktree's does.
     fn git_directory_outside(&self) -> Option<&Path> {
         let git = &self.control.own_repository()?.common;
-        (!git.starts_with(&self.control.top)).then_some(git)
+        if git.starts_with(&self.control.root) { None } else { Some(git) }
     }
 
     /// Keeps the bytes of each watched file. One that the last session saw need not be read again.
-    fn record_files(&mut self, journal: &mut Journal, found: &Found) -> Result<(), Refusal> {
+    fn record_files(
+        &mut self,
+        journal: &mut Journal,
+        found: &SurveyFindings,
+    ) -> Result<(), Refusal> {
+        let _span = debug_span!("record watched files").entered();
         let last = Journal::load_closed(self.tree)?.unwrap_or_default();
         let blobs = self.tree.blobs()?;
         let stored = blobs.digests()?;
-        let mut reusable: HashMap<FileStamp, (&Path, Original)> = HashMap::new();
+        let mut reusable: HashMap<FileStamp, (&Path, OriginalFile)> = HashMap::new();
         for (StoredPath(path), original) in &last.files {
             if let Some(stamp) = original.stamp
                 && original.digest.is_none_or(|digest| stored.contains(&digest))
@@ -335,6 +392,7 @@ impl<'a> Launch<'a> {
                 reusable.insert(stamp, (path, *original));
             }
         }
+
         let mut files = Vec::new();
         let others = self.control.included.iter().chain(&self.control.removable);
         for path in found.files.keys().chain(others) {
@@ -352,69 +410,75 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    fn read_original(&mut self, path: &Path) -> Result<Option<Original>, Refusal> {
+    /// Stores the bytes of the file at `path`, and returns its entry for the journal.
+    fn read_original(&mut self, path: &Path) -> Result<Option<OriginalFile>, Refusal> {
         let failed = || Refusal::io(format!("read {path:?}"));
         let Some(place) = NoFollowPath::find(path).map_err(failed())? else { return Ok(None) };
         let Some(stat) = place.stat().map_err(failed())? else { return Ok(None) };
-        let stamp = FileStamp::if_settled(&stat, Time::now());
+        let stamp = FileStamp::if_stable(&stat, Time::now());
         let mode = platform::mode_of(&stat);
         match place.read(MAX_FILE_SIZE) {
             Ok(None) => Ok(None),
             Ok(Some(contents)) => {
                 let digest = self.tree.blobs()?.put(&contents)?;
                 self.outcome.new_blobs.push(digest);
-                Ok(Some(Original { mode: contents.mode, digest: Some(digest), stamp }))
+                Ok(Some(OriginalFile { mode: contents.mode, digest: Some(digest), stamp }))
             }
             Err(ReadError::Io(error)) if error.kind() != std::io::ErrorKind::PermissionDenied => {
                 Err(failed()(error))
             }
             // It cannot be copied, so only its stamp can say that it has not changed.
-            Err(_) => Ok(Some(Original { mode, digest: None, stamp: Some(FileStamp::of(&stat)) })),
+            Err(_) => {
+                Ok(Some(OriginalFile { mode, digest: None, stamp: Some(FileStamp::of(&stat)) }))
+            }
         }
     }
 
-    /// The tree's own repository, its submodules, each other that is in it, and its neighbours.
-    fn repositories(&self, found: &Found) -> Vec<RepositoryAtLaunch> {
-        let mut pairs: Vec<(PathBuf, PathBuf)> = Vec::new();
-        for repository in &self.control.repositories {
-            pairs.push((repository.common.clone(), repository.work_tree.clone()));
-        }
+    /// The tree's own repository, its submodules, the other repositories in it, and its neighbours.
+    fn repositories(&self, found: &SurveyFindings) -> Vec<RepositoryAtLaunch> {
+        let mut checkouts: Vec<RepositoryPaths> =
+            self.control.repositories.iter().map(RepositoryPaths::of).collect();
         for work_tree in found.work_trees() {
             if let Some(dirs) = GitDirs::of(&work_tree)
                 && (found.git_directories.contains(&dirs.common)
                     || self.control.scope.is_other_tree(&dirs.common))
-                && !pairs.iter().any(|(common, _)| *common == dirs.common)
+                && !checkouts.iter().any(|known| known.common == dirs.common)
             {
-                pairs.push((dirs.common, work_tree));
+                checkouts.push(RepositoryPaths { common: dirs.common, work_tree });
             }
         }
         for neighbour in &self.control.neighbours {
-            if !pairs.iter().any(|(common, _)| *common == neighbour.0) {
-                pairs.push(neighbour.clone());
+            if !checkouts.iter().any(|known| known.common == neighbour.common) {
+                checkouts.push(neighbour.clone());
             }
         }
-        pairs
-            .into_iter()
-            .map(|(common, work_tree)| repository_at_launch(common, work_tree))
-            .collect()
+        checkouts.into_iter().map(repository_at_launch).collect()
     }
 }
 
-/// The repository whose work tree `top` is, or is in. This tree does not guard it.
-fn enclosing_repository(top: &Path) -> Option<RepositoryAtLaunch> {
+/// The repository whose work tree `root` is, or is in. This tree does not guard it.
+fn enclosing_repository(root: &Path) -> Option<RepositoryAtLaunch> {
     let is_work_tree = |above: &&Path| {
         let Some(dirs) = GitDirs::of(above) else { return false };
-        // The agent may have written the top's own pointer, so that counts only if it is confirmed.
-        *above != top || dirs.common.starts_with(top) || git_repo::repository_outside(top).is_some()
+        // The agent may have written the root's own pointer, so that counts only if it is
+        // confirmed.
+        *above != root
+            || dirs.common.starts_with(root)
+            || git_repo::repository_outside(root).is_some()
     };
-    let work_tree = top.ancestors().find(is_work_tree)?;
-    Some(repository_at_launch(GitDirs::of(work_tree)?.common, work_tree.to_owned()))
+    let work_tree = root.ancestors().find(is_work_tree)?;
+    let common = GitDirs::of(work_tree)?.common;
+    Some(repository_at_launch(RepositoryPaths { common, work_tree: work_tree.to_owned() }))
 }
 
-fn repository_at_launch(common: PathBuf, work_tree: PathBuf) -> RepositoryAtLaunch {
-    let own = GitDirs::of(&work_tree).filter(|dirs| dirs.common == common).map(|dirs| dirs.own);
-    let refs =
-        Refs::read(&GitDirs { own: own.unwrap_or_else(|| common.clone()), common: common.clone() });
+fn repository_at_launch(
+    RepositoryPaths { common, work_tree }: RepositoryPaths,
+) -> RepositoryAtLaunch {
+    let dirs = match GitDirs::of(&work_tree) {
+        Some(dirs) if dirs.common == common => dirs,
+        _ => GitDirs::without_work_tree(&common),
+    };
+    let refs = Refs::read(&dirs);
     let config = Config::read(&common.join("config")).unwrap_or_default();
     RepositoryAtLaunch {
         head: refs.head().cloned(),

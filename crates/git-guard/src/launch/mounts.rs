@@ -6,14 +6,15 @@ use confine::Policy;
 use git_repo::{Config, Repository};
 use records::{Environment, Refusal};
 use store::{PrivateDir, real_path};
+use tracing::debug;
 
 use super::private_state::{PRIVATE_CONFIG, write_settings_without_mounts};
 use crate::GuardSpec;
-use crate::config::covers::{self, Covers};
 use crate::config::private::{COPIES, PrivateConfigs};
+use crate::config::redaction::{self, Redactions};
 use crate::config::visible::{Reader, visible_to};
 use crate::config::{tools_copies, urls};
-use crate::control_files::ControlFiles;
+use crate::control_files::{ControlFiles, protect};
 use crate::copies;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{ChangeKind, SetAside};
@@ -29,6 +30,7 @@ const TOOLS_CONFIGS: &str = "/.airlock/git-configs";
 /// Where a sandbox without mounts finds its private hooks and settings.
 const PRIVATE_SETTINGS: &str = "/.airlock/git/private";
 
+/// What one tree contributes to the sandboxes of one session.
 pub(crate) struct Mounts<'a> {
     pub(crate) tree: &'a Tree,
     pub(crate) spec: &'a GuardSpec,
@@ -37,23 +39,24 @@ pub(crate) struct Mounts<'a> {
     pub(crate) set_aside: &'a [SetAside],
     pub(crate) copied: &'a [PathBuf],
     pub(crate) session: &'a PrivateDir,
-    /// Tells this tree's files under `/.airlock` from another's.
+    /// The tree's index, which keeps its files under `/.airlock` apart from other trees'.
     pub(crate) number: usize,
 }
 
 impl Mounts<'_> {
     /// Masks the passwords in reflogs. Without mounts, it refuses a config that has a credential.
-    pub(crate) fn secure_what_has_no_cover(&self) -> Result<(), Refusal> {
+    pub(crate) fn mask_or_refuse_credentials(&self) -> Result<(), Refusal> {
         let repositories = self.repositories();
         for repository in &repositories {
-            self.tree.add_notices(&covers::mask_reflogs(repository)?)?;
+            self.tree.add_notices(&redaction::mask_reflogs(repository)?)?;
         }
         if self.spec.backend.has_mounts() {
             return Ok(());
         }
-        self.covers(&repositories).refuse_credentials(self.spec.backend.on_this_host())
+        self.redactions(&repositories).refuse_credentials(self.spec.backend.on_this_host())
     }
 
+    /// Gives the agent its private copies of tools' directories, hooks, configs and `FETCH_HEAD`.
     pub(crate) fn add_to_agent(
         &self,
         policy: &mut Policy,
@@ -61,24 +64,26 @@ impl Mounts<'_> {
         configs: &mut PrivateConfigs<'_>,
     ) -> Result<(), Refusal> {
         if self.spec.can_protect() {
-            for hooks in self.control.hook_directories.iter().filter(|it| !self.copied.contains(it))
+            for hooks in
+                self.control.hook_directories.iter().filter(|hooks| !self.copied.contains(hooks))
             {
-                policy.protect(hooks);
+                protect(policy, hooks);
             }
         }
-        self.secure_what_has_no_cover()?;
+        self.mask_or_refuse_credentials()?;
         if !self.spec.backend.has_mounts() {
             return self.add_settings_by_variable(policy, env);
         }
-        let mut covers = self.covers(&self.repositories());
-        covers.retain(|path| !(self.is_own_config(path) && gets_copy(path, self.spec)));
-        let grants = self.grants_of(policy);
-        covers.add_to(policy, Reader::Agent, |path| is_beneath_one(path, &grants));
+        let mut redactions = self.redactions(&self.repositories());
+        redactions.retain(|path| !(self.is_own_config(path) && self.spec.gets_private_copy(path)));
+        let grants = real_grants(policy);
+        redactions.add_to(policy, Reader::Agent, |path| is_beneath_one(path, &grants));
         self.add_copies(policy, self.copied.iter());
 
         let inside = PathBuf::from(format!("/.airlock/git/{}", self.number));
-        for path in self.control.configs.iter().filter(|path| gets_copy(path, self.spec)) {
+        for path in self.control.configs.iter().filter(|path| self.spec.gets_private_copy(path)) {
             let Some(host) = Config::read(path) else {
+                debug!(?path, "hiding a git config that cannot be read");
                 policy.hide(path);
                 continue;
             };
@@ -86,6 +91,7 @@ impl Mounts<'_> {
                 record.kind == ChangeKind::GitSettings && record.path.0 == *path
             };
             let private: Vec<&SetAside> = self.set_aside.iter().filter(is_private).collect();
+            debug!(?path, "the agent gets a private copy of a git config");
             policy.link(path, inside.join(configs.add_copy(path, &host, &private)?));
         }
         for (index, path) in self.fetch_heads().enumerate() {
@@ -104,27 +110,30 @@ impl Mounts<'_> {
     /// and the host's git config without its credentials.
     pub(crate) fn add_to_tool(&self, policy: &mut Policy) {
         let writable_grants: Vec<PathBuf> =
-            policy.places().map(real_path).filter(|it| self.spec.can_write(it)).collect();
-        let is_in_sight = |path: &Path| {
-            writable_grants.iter().any(|it| path.starts_with(it) || it.starts_with(path))
+            policy.places().map(real_path).filter(|place| self.spec.can_write(place)).collect();
+        let is_visible = |path: &Path| {
+            writable_grants.iter().any(|grant| path.starts_with(grant) || grant.starts_with(path))
         };
         let is_gits_own = |path: &&PathBuf| {
-            self.control.repositories.iter().any(|it| **path == it.common.join("hooks"))
+            self.control
+                .repositories
+                .iter()
+                .any(|repository| **path == repository.common.join("hooks"))
         };
         self.add_copies(
             policy,
-            self.copied.iter().filter(|path| !is_gits_own(path) && is_in_sight(path)),
+            self.copied.iter().filter(|path| !is_gits_own(path) && is_visible(path)),
         );
         for hooks in self.copied.iter().filter(is_gits_own) {
-            policy.protect(hooks);
+            protect(policy, hooks);
         }
         if !self.spec.backend.has_mounts() {
             return;
         }
-        let grants = self.grants_of(policy);
-        let mut covers = self.covers(&self.repositories());
-        covers.retain(|path| !self.is_own_config(path));
-        covers.add_to(policy, Reader::Tool, |path| is_beneath_one(path, &grants));
+        let grants = real_grants(policy);
+        let mut redactions = self.redactions(&self.repositories());
+        redactions.retain(|path| !self.is_own_config(path));
+        redactions.add_to(policy, Reader::Tool, |path| is_beneath_one(path, &grants));
         for (index, path) in self.control.configs.iter().enumerate() {
             if is_beneath_one(path, &grants) && !self.is_hidden(path) {
                 self.add_tools_config(policy, path, index);
@@ -144,10 +153,14 @@ impl Mounts<'_> {
             policy.hide(path);
             return;
         };
-        let Ok(copy) = tools_copies::create(self.session, path, &host) else {
-            // This needs no room on the disk, and only fails to follow the host.
-            policy.file(path, visible_to(Reader::Tool, &host).render());
-            return;
+        let copy = match tools_copies::create(self.session, path, &host) {
+            Ok(copy) => copy,
+            Err(refusal) => {
+                // A fixed copy needs no room on the disk. It only misses the host's later changes.
+                debug!(?path, cause = refusal.cause(), "a tool gets a fixed copy of a git config");
+                policy.file(path, visible_to(Reader::Tool, &host).render());
+                return;
+            }
         };
         // Unlike an alias, a link is put back when the host replaces the file beneath it.
         let inside = Path::new(TOOLS_CONFIGS).join(format!("{}-{index}", self.number));
@@ -168,24 +181,27 @@ impl Mounts<'_> {
     }
 
     /// The files of `repositories` that have something to withhold.
-    fn covers(&self, repositories: &[Repository]) -> Covers {
-        let mut covers = Covers::default();
+    fn redactions(&self, repositories: &[Repository]) -> Redactions {
+        let mut redactions = Redactions::default();
         for repository in repositories {
-            covers.add_repository(repository);
+            redactions.add_repository(repository);
         }
         for path in &self.control.included {
-            covers.add_config(path, &self.control.top, 0);
+            redactions.add_config(path, &self.control.root, 0);
         }
-        covers.retain(|path| self.spec.can_write(path) && !self.is_hidden(path));
-        // The guard of a repository in another grant covers its own files.
-        covers.retain(|path| {
-            let is_in_repository =
-                self.control.repositories.iter().any(|it| path.starts_with(&it.common));
-            path.starts_with(&self.control.top)
+        redactions.retain(|path| self.spec.can_write(path) && !self.is_hidden(path));
+        // The guard of a repository in another grant redacts its own files.
+        redactions.retain(|path| {
+            let is_in_repository = self
+                .control
+                .repositories
+                .iter()
+                .any(|repository| path.starts_with(&repository.common));
+            path.starts_with(&self.control.root)
                 || is_in_repository
                 || self.control.included.contains(path)
         });
-        covers
+        redactions
     }
 
     fn is_own_config(&self, path: &Path) -> bool {
@@ -196,27 +212,16 @@ impl Mounts<'_> {
         self.journal.hidden.iter().any(|hidden| path.starts_with(&hidden.0))
     }
 
-    /// The real paths at which `policy` shows the host's own files.
-    fn grants_of(&self, policy: &Policy) -> Vec<PathBuf> {
-        let mut own = vec![Path::new("/tmp"), Path::new("/var/tmp")];
-        // A sandbox's own home moves away when a grant shows the host's.
-        if !policy.places().any(|place| place == Path::new("/.airlock/home")) {
-            own.push(&self.spec.host.app_dirs.home);
-        }
-        let own: Vec<PathBuf> = own.into_iter().map(real_path).collect();
-        let mut grants: Vec<PathBuf> = policy.places().map(real_path).collect();
-        grants.retain(|place| !own.contains(place));
-        grants
-    }
-
+    /// Mounts the private copy of each of `directories` in its place.
     fn add_copies<'p>(&self, policy: &mut Policy, directories: impl Iterator<Item = &'p PathBuf>) {
         for directory in directories {
-            let location = copies::location(self.tree.data.path(), &self.control.top, directory);
+            let location = copies::location(self.tree.data.path(), &self.control.root, directory);
             let is_in_both = |name: &&str| {
-                [directory, &location]
-                    .iter()
-                    .all(|it| it.join(name).symlink_metadata().is_ok_and(|it| it.is_dir()))
+                [directory, &location].iter().all(|side| {
+                    side.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+                })
             };
+            debug!(?directory, "mounting a private copy");
             policy.private_copy(directory, &location, checkouts_in(directory).filter(is_in_both));
         }
     }
@@ -224,11 +229,12 @@ impl Mounts<'_> {
     fn fetch_heads(&self) -> impl Iterator<Item = &PathBuf> {
         self.control.fetch_heads.iter().filter(|path| {
             self.spec.backend.has_mounts()
-                && self.journal.covered.contains_key(&***path)
+                && self.journal.protected.contains_key(&***path)
                 && path.is_file()
         })
     }
 
+    /// Without mounts, gives the agent its private hooks and settings through `GIT_CONFIG_*`.
     fn add_settings_by_variable(
         &self,
         policy: &mut Policy,
@@ -236,7 +242,7 @@ impl Mounts<'_> {
     ) -> Result<(), Refusal> {
         let is_private =
             |record: &SetAside| matches!(record.kind, ChangeKind::Hook | ChangeKind::GitSettings);
-        if self.control.top != self.spec.root || !self.set_aside.iter().any(is_private) {
+        if self.control.root != self.spec.root || !self.set_aside.iter().any(is_private) {
             return Ok(());
         }
         let directory = self.session.create_child("private")?;
@@ -271,9 +277,7 @@ fn is_beneath_one(path: &Path, directories: &[PathBuf]) -> bool {
     directories.iter().any(|directory| path.starts_with(directory))
 }
 
-/// A config that the user's own `hide` or `protect` names, or that only a tool may write, gets none.
-pub(crate) fn gets_copy(config: &Path, spec: &GuardSpec) -> bool {
-    spec.backend.has_mounts()
-        && spec.agent_grants.iter().any(|grant| config.starts_with(grant))
-        && !spec.off_limits.iter().any(|pattern| pattern.compile().covers(config))
+/// The real paths at which `policy` shows the host's own files.
+fn real_grants(policy: &Policy) -> Vec<PathBuf> {
+    policy.grants().map(real_path).collect()
 }

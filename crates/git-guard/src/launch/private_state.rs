@@ -1,16 +1,16 @@
-//! Puts the hooks and permissions from earlier sessions to use. They have not been reviewed, so
-//! they work inside the sandbox alone.
+//! Installs the hooks and permissions that earlier sessions left. They have not been reviewed, so
+//! they work only inside the sandbox.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use confine::Backend;
 use git_repo::{Config, GitDirs, Key};
 use records::{Digest, Refusal};
 use store::{Contents, NoFollowPath, PrivateDir, StoredPath, real_path};
 
-use super::Launch;
 use crate::check::findings::hook_directory_of;
-use crate::config::rules::without_credentials;
+use crate::config::visible::without_credentials;
 use crate::config::{changes_for, host_file, settings_of};
 use crate::control_files::ControlFiles;
 use crate::copies::PrivateCopy;
@@ -31,9 +31,9 @@ pub(super) struct OnHost {
 }
 
 /// The directories that private files are in.
-pub(super) fn directories_needed(launch: &Launch<'_>, journal: &Journal) -> BTreeSet<PathBuf> {
+pub(super) fn directories_needed(set_aside: &[SetAside], journal: &Journal) -> BTreeSet<PathBuf> {
     let mut directories = BTreeSet::new();
-    for record in launch.set_aside.iter().filter(|_| launch.is_project()) {
+    for record in set_aside {
         let directory = match record.kind {
             ChangeKind::Hook => hook_directory_of(&record.path.0, journal),
             ChangeKind::Permissions => record.path.0.parent(),
@@ -45,13 +45,14 @@ pub(super) fn directories_needed(launch: &Launch<'_>, journal: &Journal) -> BTre
 }
 
 /// Writes the private files into `copies`. Returns those that have no copy to go in.
-pub(super) fn put_to_use(
-    launch: &Launch<'_>,
+pub(super) fn install(
+    set_aside: &[SetAside],
+    backend: Backend,
     journal: &mut Journal,
     copies: &[PrivateCopy],
 ) -> Result<Vec<OnHost>, Refusal> {
     let mut on_host = Vec::new();
-    for (path, contents) in private_versions(launch.set_aside)? {
+    for (path, contents) in private_versions(set_aside)? {
         let host = files::read(&path)?;
         if journal.hidden.iter().any(|hidden| path.starts_with(&hidden.0))
             || host.as_ref() == Some(&contents)
@@ -59,11 +60,11 @@ pub(super) fn put_to_use(
             continue;
         }
         let digest = contents.digest();
-        let in_a_copy =
+        let containing_copy =
             copies.iter().find_map(|copy| Some((copy, path.strip_prefix(&copy.path).ok()?)));
-        if let Some((copy, name)) = in_a_copy {
+        if let Some((copy, name)) = containing_copy {
             copy.put(name, &contents)?;
-        } else if crate::tools::is_permission_list(&path) && !launch.spec.backend.has_mounts() {
+        } else if crate::tools::is_permission_list(&path) && !backend.has_mounts() {
             on_host.push(OnHost {
                 path: path.clone(),
                 replaces: host.as_ref().map(Contents::digest),
@@ -93,8 +94,11 @@ fn private_versions(records: &[SetAside]) -> Result<BTreeMap<PathBuf, Contents>,
         let version = match record.kind {
             ChangeKind::File | ChangeKind::GitSettings => None,
             ChangeKind::Hook => {
-                let is_as_it_was = files::read(path)?.as_ref().map(Contents::digest) == record.left;
-                is_as_it_was.then(|| contents.clone())
+                let on_host = files::read(path)?.as_ref().map(Contents::digest);
+                if on_host != record.left {
+                    continue;
+                }
+                Some(contents.clone())
             }
             ChangeKind::Permissions => {
                 let so_far = match versions.get(path) {
@@ -118,36 +122,37 @@ pub(crate) fn write_settings_without_mounts(
     records: &[SetAside],
     directory: &PrivateDir,
 ) -> Result<Option<PathBuf>, Refusal> {
-    let (Some(repository), Some(dirs)) = (control.own_repository(), GitDirs::of(&control.top))
-    else {
-        return Ok(None);
-    };
+    let Some(repository) = control.own_repository() else { return Ok(None) };
+    let Some(dirs) = GitDirs::of(&control.root) else { return Ok(None) };
     let config_path = repository.common.join("config");
     let mut effective = settings_of(host_file::read(&config_path)?.as_ref());
     let mut private = Config::default();
-    for record in
-        records.iter().filter(|it| it.kind == ChangeKind::GitSettings && it.path.0 == config_path)
+    for record in records
+        .iter()
+        .filter(|record| record.kind == ChangeKind::GitSettings && record.path.0 == config_path)
     {
-        let (applicable, _) = changes_for(record, &effective);
+        let applicable = changes_for(record, &effective).applicable;
         effective.apply(&applicable);
         private.apply(&applicable);
     }
     let mut private = without_credentials(&private);
 
     let hooks = match private.last("core", None, "hookspath") {
-        Some(path) => real_path(&control.top.join(path)),
+        Some(path) => real_path(&control.root.join(path)),
         None => {
             control.hook_paths.first().cloned().unwrap_or_else(|| repository.common.join("hooks"))
         }
     };
     // A hook manager's scripts call each other, so all of its directory goes along.
     let probe = hooks.join("hook");
-    let root = hook_directory_of(&probe, journal).unwrap_or(&hooks);
+    let hooks_root = hook_directory_of(&probe, journal).unwrap_or(&hooks);
     let mut versions = private_versions(records)?;
-    versions.retain(|path, _| path.starts_with(root));
-    if let (false, Ok(rest)) = (versions.is_empty(), hooks.strip_prefix(root)) {
-        let copy = directory.path().join(root.file_name().unwrap_or_default());
-        copy_hooks(root, versions, &copy, directory)?;
+    versions.retain(|path, _| path.starts_with(hooks_root));
+    if !versions.is_empty()
+        && let Ok(rest) = hooks.strip_prefix(hooks_root)
+    {
+        let copy = directory.path().join(hooks_root.file_name().unwrap_or_default());
+        copy_hooks(hooks_root, versions, &copy, directory)?;
         let value = copy.join(rest).to_string_lossy().into_owned();
         private.set(&Key::new("core", None, "hookspath"), &[value]);
     }
@@ -158,22 +163,22 @@ pub(crate) fn write_settings_without_mounts(
     Ok(Some(dirs.own))
 }
 
-/// Writes the host's files beneath `root` to `copy`, with the private `versions` over them.
+/// Writes the host's files beneath `hooks_root` to `copy`, with the private `versions` over them.
 fn copy_hooks(
-    root: &Path,
+    hooks_root: &Path,
     mut versions: BTreeMap<PathBuf, Contents>,
     copy: &Path,
     staging: &PrivateDir,
 ) -> Result<(), Refusal> {
-    let failed = || Refusal::io(format!("copy the hooks in {root:?}"));
-    let on_host = crate::survey::walk::open_directory(rustix::fs::CWD, root);
+    let failed = || Refusal::io(format!("copy the hooks in {hooks_root:?}"));
+    let on_host = crate::survey::walk::open_directory(rustix::fs::CWD, hooks_root);
     if let Some(directory) = on_host.map_err(|errno| failed()(errno.into()))? {
         for (name, _) in Files::beneath(&directory.into(), None).map_err(failed())?.files {
-            let path = root.join(name);
+            let path = hooks_root.join(name);
             if !versions.contains_key(&path) {
                 // A relative link would lead nowhere from the copy.
                 let mut contents = files::read(&path)?;
-                if let Some(link) = contents.as_mut().filter(|it| it.is_link()) {
+                if let Some(link) = contents.as_mut().filter(|file| file.is_link()) {
                     link.bytes = real_path(&path).into_os_string().into_encoded_bytes();
                 }
                 versions.extend(contents.map(|contents| (path, contents)));
@@ -181,7 +186,7 @@ fn copy_hooks(
         }
     }
     for (path, contents) in versions {
-        let destination = copy.join(path.strip_prefix(root).unwrap_or(Path::new("")));
+        let destination = copy.join(path.strip_prefix(hooks_root).unwrap_or(Path::new("")));
         let place = NoFollowPath::create_parents(&destination).map_err(failed())?;
         let (draft, _) = place.draft_of(&contents, staging).map_err(failed())?;
         place.commit(draft).map_err(failed())?;

@@ -6,27 +6,28 @@ use git_repo::{Changes, edit_config};
 use records::{Code, Digest, Refusal};
 use store::{Contents, PrivateDir};
 
-use super::{Item, ReviewGroup};
-use crate::check::findings::Place;
+use super::group::{ReviewGroup, ReviewItem};
+use crate::check::findings::ChangeLocation;
 use crate::check::set_aside::take_off_host;
 use crate::check::{Check, open_copy};
 use crate::config::host_file::ConfigLock;
 use crate::config::private::{PrivateConfigs, does_not_parse};
-use crate::config::{changes_for, settings_of};
+use crate::config::{SplitChanges, changes_for, settings_of};
 use crate::files::{self, Replaced, Writer};
 use crate::permissions;
 use crate::report::name_in;
-use crate::state::quarantine::{Author, ChangeKind, DISCARDED_DAYS, Reviewed, SetAside};
+use crate::state::quarantine::{Author, ChangeKind, DISCARDED_DAYS, Decision, SetAside};
 use crate::watch_list::Matcher;
 
 /// What became of a group.
 #[derive(Debug, Default)]
+// RENAME: ReviewOutcome
 pub struct Decided {
     /// Whether it was done for any of its files.
     pub is_any_done: bool,
     /// Why it was not done for the others.
     pub failures: Vec<Refusal>,
-    /// Sentences for the user, escaped.
+    /// Messages for the user, escaped.
     pub notes: Vec<String>,
 }
 
@@ -34,18 +35,18 @@ impl ReviewGroup {
     /// Makes the changes on the host, except to a file that has changed since. For one that is live
     /// there already, this says that its bytes are the user's.
     pub fn keep(&self) -> Decided {
-        self.decide(Reviewed::Kept)
+        self.decide(Decision::Kept)
     }
 
     /// Drops the changes. Bytes that may have been the user's own are kept for a while.
     pub fn discard(&self) -> Decided {
-        self.decide(Reviewed::Discarded)
+        self.decide(Decision::Discarded)
     }
 
-    fn decide(&self, verdict: Reviewed) -> Decided {
+    fn decide(&self, verdict: Decision) -> Decided {
         let mut decided = Decided::default();
         if let Err(mut refusal) = self.try_decide(verdict, &mut decided) {
-            if decided.is_any_done && verdict == Reviewed::Kept {
+            if decided.is_any_done && verdict == Decision::Kept {
                 let state =
                     format!("{} is back in its place, but that is not on record.", self.name());
                 refusal = refusal.with_detail([state]);
@@ -56,16 +57,16 @@ impl ReviewGroup {
         decided
     }
 
-    fn try_decide(&self, verdict: Reviewed, decided: &mut Decided) -> Result<(), Refusal> {
+    fn try_decide(&self, verdict: Decision, decided: &mut Decided) -> Result<(), Refusal> {
         let mut check = Check::begin(&self.tree, None)?;
         // This is no check at the end, so it must not say that any session has ended.
-        check.forget_deaths();
+        check.clear_death_time();
         let writer = Writer::new(&self.tree, self.items.len())?;
-        let mut done: Vec<&Item> = Vec::new();
+        let mut done: Vec<&ReviewItem> = Vec::new();
         for item in &self.items {
             let outcome = match verdict {
-                Reviewed::Kept => self.keep_item(item, &mut check, &writer),
-                Reviewed::Discarded => {
+                Decision::Kept => self.keep_item(item, &mut check, &writer),
+                Decision::Discarded => {
                     self.discard_item(item, &mut check, &writer, &mut decided.notes)
                 }
             };
@@ -80,19 +81,23 @@ impl ReviewGroup {
         let versions: Vec<(&Path, Option<Digest>)> =
             done.iter().map(|item| (&*item.record.path.0, item.record.digest())).collect();
         check.quarantine.remember(&versions, verdict)?;
-        done.iter().try_for_each(|item| check.quarantine.remove(&item.record))
+        for item in done {
+            tracing::debug!(path = ?item.record.path.0, ?verdict, "the user has decided");
+            check.quarantine.remove(&item.record)?;
+        }
+        Ok(())
     }
 
     fn keep_item(
         &self,
-        item: &Item,
+        item: &ReviewItem,
         check: &mut Check<'_>,
         writer: &Writer<'_>,
     ) -> Result<(), Refusal> {
         let record = &item.record;
         let path = &record.path.0;
         let kept = match (&item.live_in, record.kind) {
-            (Some(Place::Host | Place::TrackedConfig), _) => {
+            (Some(ChangeLocation::Host | ChangeLocation::TrackedConfig), _) => {
                 if files::read(path)?.as_ref().map(Contents::digest) != record.digest() {
                     return Err(self.conflict(record));
                 }
@@ -103,7 +108,7 @@ impl ReviewGroup {
             }
             _ => self.keep_file(record, writer)?,
         };
-        // So that a session which is still running does not take it away again.
+        // Each session is told, so that one which is still running does not set it aside again.
         if record.kind == ChangeKind::GitSettings {
             for session in check.session_directories() {
                 PrivateConfigs::open(&self.tree, session)?.accept(record)?;
@@ -152,8 +157,9 @@ impl ReviewGroup {
         let kept = match &record.contents {
             Some(whole) if record.left == Some(now.digest()) && !whole.is_link() => whole.clone(),
             _ => {
-                let (applicable, overtaken) = changes_for(record, &settings_of(Some(&now)));
-                if !overtaken.is_empty() {
+                let SplitChanges { applicable, conflicting } =
+                    changes_for(record, &settings_of(Some(&now)));
+                if !conflicting.is_empty() {
                     return Err(self.conflict(record));
                 }
                 let bytes =
@@ -167,7 +173,7 @@ impl ReviewGroup {
 
     fn discard_item(
         &self,
-        item: &Item,
+        item: &ReviewItem,
         check: &mut Check<'_>,
         writer: &Writer<'_>,
         notes: &mut Vec<String>,
@@ -178,7 +184,7 @@ impl ReviewGroup {
             let copy = check.quarantine.keep_discarded(path, contents)?;
             // With nothing left in its place, this may be the only copy of a file of the user's.
             if record.left.is_none() {
-                let name = name_in(&self.top, path);
+                let name = name_in(&self.root, path);
                 notes.push(records::escape(&format!(
                     "{name} stays in {copy:?} for {DISCARDED_DAYS} days."
                 )));
@@ -186,13 +192,13 @@ impl ReviewGroup {
         }
         match &item.live_in {
             None => Ok(()),
-            Some(Place::Copy(directory)) => discard_from_copy(check, directory, path),
-            Some(Place::PrivateConfig(session)) => match PrivateDir::open(session)? {
+            Some(ChangeLocation::Copy(directory)) => discard_from_copy(check, directory, path),
+            Some(ChangeLocation::PrivateConfig(session)) => match PrivateDir::open(session)? {
                 Some(session) => PrivateConfigs::open(&self.tree, &session)?.undo(record),
                 None => Ok(()),
             },
             Some(place) => {
-                let matcher = Matcher::new(&self.top, &check.journal.list);
+                let matcher = Matcher::new(&self.root, &check.journal.list);
                 if take_off_host(writer, record, place, &matcher)? == Replaced::HasChanged {
                     return Err(self.conflict(record));
                 }
@@ -202,7 +208,7 @@ impl ReviewGroup {
     }
 
     fn conflict(&self, record: &SetAside) -> Refusal {
-        let name = name_in(&self.top, &record.path.0);
+        let name = name_in(&self.root, &record.path.0);
         Refusal::new(
             Code::ReviewConflict,
             format!("{name} has changed since it was set aside, or shown"),
@@ -211,7 +217,8 @@ impl ReviewGroup {
     }
 }
 
-/// Adds a record's keys to the journal's version of their config, and nothing else that is there now.
+/// Adds a record's keys to the journal's version of their config, and nothing else that is there
+/// now.
 fn accept_keys(check: &mut Check<'_>, record: &SetAside) -> Result<(), Refusal> {
     let blobs = check.tree.blobs()?;
     let path = &record.path.0;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use records::escape;
 use store::Contents;
 
-use super::{Item, ReviewGroup};
-use crate::check::findings::Place;
+use super::group::{ReviewGroup, ReviewItem};
+use crate::check::findings::ChangeLocation;
 use crate::report::{group_of, name_in};
 use crate::state::quarantine::ChangeKind;
 use crate::tools::{HOOKS, tool_directory};
@@ -14,6 +14,12 @@ use crate::tools::{HOOKS, tool_directory};
 /// A small terminal, less the lines for a prompt and for what to do next.
 const SCREEN_ROWS: usize = 21;
 const SCREEN_COLUMNS: usize = 80;
+/// The most directories that a group's name lists.
+const MAX_NAMED_PLACES: usize = 4;
+/// The most git settings that a summary shows.
+const MAX_SETTINGS_IN_SUMMARY: usize = 4;
+/// A diff starts with a line for the old version and one for the new.
+const DIFF_HEADER_LINES: usize = 2;
 
 /// The groups on one screen, if their headings fit on one. The shortest diffs are shown whole.
 pub fn overview(groups: &[ReviewGroup]) -> Vec<String> {
@@ -37,12 +43,14 @@ impl ReviewGroup {
     /// Its file, or its directory and the number of its files.
     pub fn name(&self) -> String {
         let files: BTreeSet<_> = self.items.iter().map(|item| &*item.record.path.0).collect();
-        let places: BTreeSet<_> = files.iter().map(|file| group_of(&self.top, file)).collect();
-        if let (1, Some(file)) = (files.len(), files.first()) {
-            return name_in(&self.top, file);
+        let places: BTreeSet<_> = files.iter().map(|file| group_of(&self.root, file)).collect();
+        if files.len() == 1
+            && let Some(file) = files.first()
+        {
+            return name_in(&self.root, file);
         }
         let places: Vec<String> =
-            places.iter().take(4).map(|place| name_in(&self.top, place)).collect();
+            places.iter().take(MAX_NAMED_PLACES).map(|place| name_in(&self.root, place)).collect();
         format!("{} ({} files)", places.join(", "), files.len())
     }
 
@@ -50,7 +58,7 @@ impl ReviewGroup {
     pub fn diffs(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for item in &self.items {
-            let name = name_in(&self.top, &item.record.path.0);
+            let name = name_in(&self.root, &item.record.path.0);
             lines.push(escape(&format!("{name}: {}{}", item.record.reason, item.state())));
             lines.extend(item.diff(&name));
         }
@@ -71,7 +79,12 @@ impl ReviewGroup {
             lines.push(cut(&format!("  {}", names.join(", "))));
         }
         let settings = self.items.iter().filter(|item| item.record.kind == ChangeKind::GitSettings);
-        lines.extend(settings.flat_map(Item::changed_lines).take(4).map(|line| cut(&line)));
+        lines.extend(
+            settings
+                .flat_map(ReviewItem::changed_lines)
+                .take(MAX_SETTINGS_IN_SUMMARY)
+                .map(|line| cut(&line)),
+        );
         lines
     }
 
@@ -100,17 +113,19 @@ impl ReviewGroup {
         escape(&format!("{}: {reason}{}", self.name(), first.state()))
     }
 
-    fn short_name(&self, item: &Item) -> String {
+    fn short_name(&self, item: &ReviewItem) -> String {
         let path = &item.record.path.0;
-        let group = group_of(&self.top, path);
-        name_in(if group == path { &self.top } else { group }, path)
+        let group = group_of(&self.root, path);
+        name_in(if group == path { &self.root } else { group }, path)
     }
 }
 
-impl Item {
+impl ReviewItem {
     fn state(&self) -> &'static str {
         match (&self.live_in, self.record.kind) {
-            (Some(Place::Host | Place::TrackedConfig), _) => " (live on the host)",
+            (Some(ChangeLocation::Host | ChangeLocation::TrackedConfig), _) => {
+                " (live on the host)"
+            }
             (None, ChangeKind::File) => "",
             (Some(_) | None, _) => " (in use inside)",
         }
@@ -120,9 +135,10 @@ impl Item {
     fn sides(&self) -> (Option<Contents>, Option<Contents>) {
         let record = &self.record;
         match (record.kind, &self.live_in) {
-            // Keeping it would replace what is there now. One that cannot be read is a conflict then.
+            // Keeping it would replace what is there now. One that cannot be read is a conflict
+            // then.
             (ChangeKind::File | ChangeKind::Hook, None) => {
-                (crate::files::read(&record.path.0).unwrap_or_default(), record.contents.clone())
+                (crate::files::read_if_possible(&record.path.0), record.contents.clone())
             }
             _ => (record.earlier.clone(), record.contents.clone()),
         }
@@ -152,8 +168,8 @@ impl Item {
     /// The lines of the diff that are added or removed.
     fn changed_lines(&self) -> Vec<String> {
         let mut lines = self.diff("it");
-        if lines.len() > 1 {
-            lines.drain(..2);
+        if lines.len() >= DIFF_HEADER_LINES {
+            lines.drain(..DIFF_HEADER_LINES);
             lines.retain(|line| line.starts_with(['+', '-']));
         }
         if self.record.contents.as_ref().is_some_and(Contents::is_link) {

@@ -33,7 +33,8 @@ impl Versioned for IdlePeriods {
 }
 
 impl IdlePeriods {
-    /// A record that is damaged proves nothing, so the files that it would have explained are reviewed.
+    /// A record that is damaged proves nothing, so the files that it would have explained are
+    /// reviewed.
     pub(super) fn load(directory: &PrivateDir) -> Self {
         match directory.load(FILE) {
             Loaded::Found(periods) => periods,
@@ -48,7 +49,8 @@ impl IdlePeriods {
         }
     }
 
-    /// The clocks of files and of processes both move in steps, so a period's very end does not count.
+    /// The clocks of files and of processes both move in steps, so a period's very end does not
+    /// count.
     pub(super) fn contain(&self, time: Time) -> bool {
         let started = self.periods.partition_point(|(start, _)| *start < time);
         let latest = started.checked_sub(1).and_then(|index| self.periods.get(index));
@@ -87,21 +89,21 @@ fn follow(shim: u32, directory: &PrivateDir, stop: &PipeReader) -> Result<(), Re
     let mut ran_at = Instant::now();
     let mut pause = SHORTEST_PAUSE;
     let mut last_times = None;
-    let mut last_look = Time::now();
+    let mut last_sample = Time::now();
     while !is_closed_within(stop, pause) {
         let before = Time::now();
         let times = processor_times(shim);
         if times.is_some() && times == last_times {
-            idle.add(last_look, before);
-            last_look = before;
+            idle.add(last_sample, before);
+            last_sample = before;
             pause = LONGEST_PAUSE.min(pause * 5 / 4);
-            // Ever more seldom, the longer the server has been idle.
+            // The longer the server has been idle, the less often the record is saved.
             if saved_at.elapsed() > LONGEST_UNSAVED.min(ran_at.elapsed() / 2) {
                 directory.save_quickly(FILE, &idle)?;
                 saved_at = Instant::now();
             }
         } else {
-            last_look = Time::now();
+            last_sample = Time::now();
             ran_at = Instant::now();
             pause = if times.is_some() { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
         }
@@ -123,10 +125,11 @@ fn processor_times(shim: u32) -> Option<BTreeMap<i32, Duration>> {
             pending.extend(platform::children_of(process));
         }
     }
-    (!times.is_empty()).then_some(times)
+    if times.is_empty() { None } else { Some(times) }
 }
 
-/// An error counts as closed. Nothing more is then taken for idle time.
+/// Waits up to `time` for `pipe` to be closed. An error counts as closed, so that nothing more is
+/// taken for idle time.
 fn is_closed_within(pipe: &PipeReader, time: Duration) -> bool {
     let timeout = Timespec::try_from(time).unwrap_or_default();
     let wait = || rustix::event::poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&timeout));

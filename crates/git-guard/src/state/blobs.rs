@@ -8,6 +8,7 @@ use store::{Contents, PrivateDir};
 
 use crate::MAX_FILE_SIZE;
 
+/// A content-addressed directory of file versions.
 #[derive(Debug)]
 pub(crate) struct Blobs(PrivateDir);
 
@@ -32,17 +33,27 @@ impl Blobs {
         Ok(digest)
     }
 
-    /// The contents with this digest, if they can be read and are whole. Otherwise the check names
-    /// the blob, and goes on without it: the file that took its place must not stay live.
+    /// The contents with this digest, if they can be read and are whole.
+    ///
+    /// A damaged blob is no error here. The check reports it and goes on without it, because the
+    /// file that took the original's place must not stay live.
     pub(crate) fn get(&self, digest: Digest, mode: u32) -> Option<Contents> {
-        let file = self.0.read(&digest.to_string(), MAX_FILE_SIZE).ok()??;
-        Some(Contents { mode, bytes: file.into_bytes() }).filter(|found| found.digest() == digest)
+        let file = match self.0.read(&digest.to_string(), MAX_FILE_SIZE) {
+            Ok(file) => file?,
+            Err(error) => {
+                tracing::debug!(%digest, %error, "could not read a file's earlier version");
+                return None;
+            }
+        };
+        let contents = Contents { mode, bytes: file.into_bytes() };
+        if contents.digest() == digest { Some(contents) } else { None }
     }
 
     pub(crate) fn path(&self, digest: Digest) -> PathBuf {
         self.0.path().join(digest.to_string())
     }
 
+    /// Deletes every blob that is not `wanted`.
     pub(crate) fn keep_only(&self, wanted: impl Iterator<Item = Digest>) -> Result<(), Refusal> {
         let mut unused = self.digests()?;
         for digest in wanted {

@@ -15,22 +15,23 @@ use crate::evidence::upstreams::Upstream;
 const FILE: &str = "commits.json";
 const MAX_REMEMBERED: usize = 20_000;
 
+/// The commits, remotes and tracked branches that sessions have added to one repository.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct FromSessions {
+pub(crate) struct SessionHistory {
     /// The newest first.
     pub(crate) commits: Vec<ObjectId>,
     #[serde(default)]
     pub(crate) upstreams: BTreeSet<Upstream>,
 }
 
-impl Versioned for FromSessions {
+impl Versioned for SessionHistory {
     const VERSION: u32 = 1;
 }
 
-impl FromSessions {
+impl SessionHistory {
     /// The record of the git directory `common`. Its worktrees share it.
-    pub(crate) fn load(places: &AppDirs, common: &Path) -> Result<Self, Refusal> {
-        Self::read(&directory(places, common)?)
+    pub(crate) fn load(app_dirs: &AppDirs, common: &Path) -> Result<Self, Refusal> {
+        Self::read(&directory(app_dirs, common)?)
     }
 
     pub(super) fn read(directory: &PrivateDir) -> Result<Self, Refusal> {
@@ -38,11 +39,15 @@ impl FromSessions {
     }
 
     /// Adds these to the record of the git directory `common`.
-    pub(crate) fn add_to_record(mut self, places: &AppDirs, common: &Path) -> Result<(), Refusal> {
+    pub(crate) fn add_to_record(
+        mut self,
+        app_dirs: &AppDirs,
+        common: &Path,
+    ) -> Result<(), Refusal> {
         if self.commits.is_empty() && self.upstreams.is_empty() {
             return Ok(());
         }
-        let directory = directory(places, common)?;
+        let directory = directory(app_dirs, common)?;
         let _lock = directory.lock()?;
         let earlier = Self::read(&directory)?;
         self.upstreams.extend(earlier.upstreams);
@@ -54,11 +59,11 @@ impl FromSessions {
     }
 }
 
-fn directory(places: &AppDirs, common: &Path) -> Result<PrivateDir, Refusal> {
-    all_records(places)?.create_child(ProjectState::locate(places, common)?.name())
+fn directory(app_dirs: &AppDirs, common: &Path) -> Result<PrivateDir, Refusal> {
+    all_records(app_dirs)?.create_child(ProjectState::locate(app_dirs, common)?.name())
 }
 
 #[test]
 fn saved_copies_open_whole() {
-    test_fixtures::assert_opens_whole::<FromSessions>("*/commits.json");
+    test_fixtures::assert_opens_whole::<SessionHistory>("*/commits.json");
 }

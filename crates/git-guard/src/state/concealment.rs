@@ -1,7 +1,7 @@
 //! What a tree's repositories kept from `git status` when its first session began.
 //!
-//! While a journal is open, this is what the end of a session is compared with. Otherwise it is only
-//! a cache, which spares a launch from reading an index that has not changed.
+//! While a journal is open, this is what the end of a session is compared with. Otherwise it is
+//! only a cache, which spares a launch from reading an index that has not changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,13 +32,13 @@ pub(crate) struct Concealed {
     /// The stamp of the index that was read.
     pub(crate) index: Option<FileStamp>,
     /// Each path, pattern or line, as the user is to see it.
-    pub(crate) items: BTreeSet<(Means, String)>,
+    pub(crate) items: BTreeSet<(ConcealmentMethod, String)>,
 }
 
 /// A way to keep a change out of what git shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Means {
+pub(crate) enum ConcealmentMethod {
     SkipWorktree,
     AssumeUnchanged,
     Exclude,

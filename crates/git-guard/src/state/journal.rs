@@ -7,52 +7,65 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use git_repo::ObjectId;
-use records::{Digest, Refusal};
+use confine::Backend;
+use records::{Code, Digest, Refusal};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use store::{Contents, FileId, Loaded, PrivateDir, StoredPath, Versioned};
 
 use super::blobs::Blobs;
-use super::journal_v1::JournalV1;
+use super::journal_v1::{self, JournalV1};
 use super::pairs;
 use super::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
-use super::tree::{Tree, rebase};
-use crate::evidence::upstreams::Upstream;
+use super::repository::RepositoryAtLaunch;
+use super::tree::Tree;
+use crate::paths::rebase;
 use crate::stamp::{FileStamp, Time};
 use crate::tools::{covering_directories, digest_of_lists};
 use crate::watch_list::WatchList;
 
+/// The name under which the last closed journal is kept.
 const CLOSED: &str = "last-journal.json";
 
+const JOURNAL_LOST: &str = "a session's journal was lost, so check the project's hooks, its git \
+    config and files such as .envrc yourself";
+
+/// The state of one tree at the launch of its first running session.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Journal {
     /// Where the tree was when the paths below were written down.
-    pub(crate) top: StoredPath,
+    #[serde(rename = "top")]
+    pub(crate) root: StoredPath,
     /// When the first session began.
     pub(crate) since: Time,
     /// The boot in which it began.
     pub(crate) boot: Option<String>,
+    /// The backend that the user chose for the latest session. A check that has no session of its
+    /// own confines git with it.
+    #[serde(default)]
+    pub(crate) backend: Backend,
     /// A time by which the sandboxes of every session that has ended were dead.
     pub(crate) died: Option<Time>,
     /// Every place that one of the sessions can write.
     pub(crate) writable: BTreeSet<StoredPath>,
+    /// What the sessions add to the built-in list of watched files, and take out of it.
     pub(crate) list: WatchList,
     /// Which built-in lists `files` was recorded by. Earlier releases did not say.
     #[serde(default = "BuiltInLists::unknown")]
     pub(crate) built_in_lists: BuiltInLists,
     /// The watched files as they were, or as they have since been accepted.
     #[serde(with = "pairs")]
-    pub(crate) files: BTreeMap<StoredPath, Original>,
-    /// If so, `files` lacks some that were there: the journal was written in version 1.
+    pub(crate) files: BTreeMap<StoredPath, OriginalFile>,
+    /// Whether `files` lacks some that were there, because the journal was written in version 1.
     pub(crate) is_partial: bool,
-    /// What no sandbox can write. Until the host puts another in its place, a change is the user's.
-    #[serde(with = "pairs")]
-    pub(crate) covered: BTreeMap<StoredPath, FileId>,
+    /// The paths that a mount keeps every sandbox from writing. Until the host replaces one, a
+    /// change to it is the user's.
+    #[serde(rename = "covered", with = "pairs")]
+    pub(crate) protected: BTreeMap<StoredPath, FileId>,
     /// The directories of which a sandbox has a private copy.
     #[serde(with = "pairs")]
     pub(crate) copied: BTreeMap<StoredPath, FileId>,
-    /// Those of them that the host has replaced. Their files as they last were are in `files`.
+    /// The copied directories that the host has replaced. Their last known files are in `files`.
     pub(crate) replaced: BTreeSet<StoredPath>,
     /// The git configs that each session follows, and checks, by itself.
     pub(crate) tracked_configs: BTreeSet<StoredPath>,
@@ -103,54 +116,11 @@ impl Default for BuiltInLists {
 
 /// A watched file as it was.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Original {
+pub(crate) struct OriginalFile {
     pub(crate) mode: u32,
     /// Names its bytes among the blobs. A file that is too large has none.
     pub(crate) digest: Option<Digest>,
     pub(crate) stamp: Option<FileStamp>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct RepositoryAtLaunch {
-    pub(crate) common: StoredPath,
-    pub(crate) work_tree: StoredPath,
-    pub(crate) head: Option<ObjectId>,
-    pub(crate) tips: BTreeSet<ObjectId>,
-    /// The tips that only a remote's branch named, by `REMOTE/BRANCH`.
-    #[serde(default)]
-    pub(crate) only_on_remotes: BTreeMap<String, ObjectId>,
-    #[serde(default)]
-    pub(crate) identity: Option<FileId>,
-    /// What `git pull` would have fetched.
-    #[serde(default)]
-    pub(crate) upstream: Option<Upstream>,
-    /// Every remote and tracked branch.
-    #[serde(default)]
-    pub(crate) upstreams: BTreeSet<Upstream>,
-    /// Every place where it was checked out.
-    #[serde(default)]
-    pub(crate) work_trees: Vec<StoredPath>,
-    /// What the host's own git has fetched since.
-    #[serde(default)]
-    pub(crate) fetched: Vec<HostFetch>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct HostFetch {
-    pub(crate) id: ObjectId,
-    /// Whether the commits before it count too, because the agent cannot have pushed them.
-    pub(crate) with_history: bool,
-    /// A branch that the agent may have pushed. It counts only if the user tracks it.
-    #[serde(default)]
-    pub(crate) doubtful_branch: Option<Upstream>,
-}
-
-impl RepositoryAtLaunch {
-    /// The tips that no agent of this journal's sessions can have made.
-    pub(crate) fn known_tips(&self) -> BTreeSet<ObjectId> {
-        let fetched = self.fetched.iter().filter(|fetch| fetch.with_history).map(|fetch| &fetch.id);
-        self.head.iter().chain(&self.tips).chain(fetched).cloned().collect()
-    }
 }
 
 impl Journal {
@@ -161,22 +131,54 @@ impl Journal {
             Loaded::Missing => return Ok(None),
             Loaded::Found(journal) => journal,
             Loaded::Unreadable => match tree.open_journals.read_record::<JournalV1>(&name)? {
-                Some(old) => old.upgrade(tree)?,
+                Some(old) => Self::from_v1(old, tree)?,
                 None => return Ok(None),
             },
         };
-        journal.move_to(&tree.top()?);
+        journal.move_to(&tree.root()?);
         Ok(Some(journal))
+    }
+
+    /// Converts the journal that a killed session of release 0.1 left open.
+    fn from_v1(old: JournalV1, tree: &Tree) -> Result<Self, Refusal> {
+        if journal_v1::is_in_use(&tree.records)? {
+            return Err(Refusal::new(
+                Code::SessionStale,
+                format!("a session of an earlier Airlock is running in {:?}", tree.root()?),
+                "End that session first. The two could not guard the project together.",
+            ));
+        }
+        let root = old.root.unwrap_or_else(|| StoredPath(tree.project.first_root().to_owned()));
+        let git_directories = old.stores.iter().map(|store| &store.common);
+        let mut journal = Self {
+            writable: git_directories.clone().chain([&root]).cloned().collect(),
+            hook_directories: git_directories.map(|git| StoredPath(git.0.join("hooks"))).collect(),
+            root,
+            since: old.since,
+            list: old.list,
+            is_partial: true,
+            protected: old.protected.into_iter().collect(),
+            configs: old.configs,
+            absent: old.absent,
+            repositories: old.stores,
+            ..Self::default()
+        };
+        let blobs = tree.blobs()?;
+        for (StoredPath(path), contents) in &old.files {
+            journal.accept(path, Some(contents), &blobs)?;
+        }
+        Ok(journal)
     }
 
     /// The last journal that was closed. It is only a cache, so a damaged one is passed over.
     pub(crate) fn load_closed(tree: &Tree) -> Result<Option<Self>, Refusal> {
         let Loaded::Found(mut journal) = tree.records.load::<Self>(CLOSED) else { return Ok(None) };
-        journal.move_to(&tree.top()?);
+        journal.move_to(&tree.root()?);
         Ok(Some(journal))
     }
 
-    /// It does not wait for the disk. A session that lasts does that soon after it starts.
+    /// Saves the journal without waiting for the disk. The watcher calls [`sync`](Self::sync) soon
+    /// after the session starts.
     pub(crate) fn save(&self, tree: &Tree) -> Result<(), Refusal> {
         tree.open_journals.save_quickly(&file_name(tree), self)
     }
@@ -200,6 +202,7 @@ impl Journal {
         tree.open_journals.path().join(file_name(tree)).exists()
     }
 
+    /// Ends the journal. It is kept as a cache for the next launch.
     pub(crate) fn close(tree: &Tree) -> Result<(), Refusal> {
         let open = tree.open_journals.path().join(file_name(tree));
         std::fs::rename(&open, tree.records.path().join(CLOSED))
@@ -214,7 +217,7 @@ impl Journal {
     /// What the file at `path` held, if it is known.
     pub(crate) fn original(&self, path: &Path, blobs: &Blobs) -> Option<Contents> {
         match self.files.get(path) {
-            Some(Original { mode, digest: Some(digest), .. }) => blobs.get(*digest, *mode),
+            Some(OriginalFile { mode, digest: Some(digest), .. }) => blobs.get(*digest, *mode),
             _ => None,
         }
     }
@@ -231,16 +234,18 @@ impl Journal {
             return Ok(());
         };
         let digest = Some(blobs.put(contents)?);
-        let original = Original { mode: contents.mode, digest, stamp: None };
+        let original = OriginalFile { mode: contents.mode, digest, stamp: None };
         self.files.insert(StoredPath(path.to_owned()), original);
         Ok(())
     }
 
-    /// The covered paths that the host has not replaced. No sandbox can have written beneath them.
-    pub(crate) fn intact_covers(&self) -> BTreeSet<PathBuf> {
+    /// The protected paths that the host has not replaced. No sandbox can have written beneath
+    /// them.
+    pub(crate) fn still_protected(&self) -> BTreeSet<PathBuf> {
         let mut intact = BTreeSet::new();
-        for (StoredPath(path), identity) in &self.covered {
-            // With no time of birth, a new file could have the old one's number.
+        for (StoredPath(path), identity) in &self.protected {
+            // Where the file system has no birth times, a new file could reuse the old one's inode
+            // number.
             let is_certain = identity.born().is_some() || path.is_dir();
             if is_certain && FileId::at(path) == Some(*identity) {
                 intact.insert(path.clone());
@@ -253,12 +258,15 @@ impl Journal {
         self.repositories.iter().chain(&self.enclosing)
     }
 
-    /// Whether the guard may read the git directory `common`. The agent could point it to any other.
+    /// Whether the guard may read the git directory `common`. The agent could point it to any
+    /// other.
     pub(crate) fn may_read_repository(&self, common: &Path) -> bool {
-        let is_enclosing = self.enclosing.as_ref().is_some_and(|it| it.common.0 == common);
+        let is_enclosing =
+            self.enclosing.as_ref().is_some_and(|repository| repository.common.0 == common);
         (is_enclosing || self.can_write(common)) && git_repo::is_git_directory(common)
     }
 
+    /// Whether a sandbox of one of the journal's sessions can write the real path `path`.
     pub(crate) fn can_write(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.writable.contains(above))
     }
@@ -280,25 +288,27 @@ impl Journal {
         let changed = Time::changed(stat);
         // A clock that has been set back proves nothing.
         self.died.is_some_and(|died| self.since < died && died < changed && changed <= Time::now())
-            && platform::has_local_clock(&self.top.0)
+            && platform::has_local_clock(&self.root.0)
     }
 
     fn reboot_time(&self) -> Option<Time> {
         let booted = std::time::SystemTime::now().checked_sub(platform::uptime()?)?;
-        self.has_seen_a_reboot().then(|| Time::of(booted))
+        if self.has_seen_a_reboot() { Some(Time::of(booted)) } else { None }
     }
 
+    /// Whether the machine has been restarted since the journal was opened.
     pub(crate) fn has_seen_a_reboot(&self) -> bool {
         self.boot.is_some() && platform::boot_id().is_some_and(|now| Some(now) != self.boot)
     }
 
-    fn move_to(&mut self, top: &Path) {
-        let old_top = self.top.0.clone();
-        if old_top == top {
+    /// Rewrites every path for a tree that has been moved to `root`.
+    fn move_to(&mut self, root: &Path) {
+        let old_root = self.root.0.clone();
+        if old_root == root {
             return;
         }
-        let moved = |path: &StoredPath| StoredPath(rebase(&path.0, &old_top, top));
-        self.top = moved(&self.top);
+        let moved = |path: &StoredPath| StoredPath(rebase(&path.0, &old_root, root));
+        self.root = moved(&self.root);
         for paths in [
             &mut self.writable,
             &mut self.list.referenced,
@@ -314,12 +324,12 @@ impl Journal {
             *paths = paths.iter().map(moved).collect();
         }
         self.files = with_keys(&self.files, moved);
-        self.covered = with_keys(&self.covered, moved);
+        self.protected = with_keys(&self.protected, moved);
         self.copied = with_keys(&self.copied, moved);
         self.private_files = with_keys(&self.private_files, moved);
         self.delivered = with_keys(&self.delivered, moved);
         for pattern in self.list.watch.iter_mut().chain(&mut self.list.unwatch) {
-            pattern.0 = moved(&pattern.0);
+            pattern.rebase(&old_root, root);
         }
         for repository in &mut self.repositories {
             repository.common = moved(&repository.common);
@@ -340,9 +350,9 @@ pub(crate) fn file_name(tree: &Tree) -> String {
 }
 
 /// Where the tree with these `records` was when its last journal was closed.
-pub(crate) fn last_top(records: &PrivateDir) -> Option<PathBuf> {
+pub(crate) fn last_root(records: &PrivateDir) -> Option<PathBuf> {
     match records.load::<Journal>(CLOSED) {
-        Loaded::Found(journal) => Some(journal.top.0),
+        Loaded::Found(journal) => Some(journal.root.0),
         Loaded::Missing | Loaded::Unreadable => None,
     }
 }
@@ -361,7 +371,7 @@ pub(crate) fn recover_from_reset(tree: &Tree) -> Result<Option<String>, Refusal>
                 journal.boot = None;
                 journal.save(tree)?;
             } else {
-                notice = Some("a session's journal was lost, so check the project's hooks, its git config and files such as .envrc yourself".into());
+                notice = Some(JOURNAL_LOST.into());
             }
         }
         let reset = tree.open_journals.path().join(&name);
@@ -389,15 +399,15 @@ pub(crate) fn repositories_in_use(open: &PrivateDir) -> Result<Vec<RepositoryAtL
 
 /// The tree that an open journal is for, and then its git directories.
 pub(crate) fn places_in(open: &PrivateDir, name: &str) -> Result<Vec<PathBuf>, Refusal> {
-    let (top, repositories) = match open.load::<Journal>(name) {
-        Loaded::Found(journal) => (Some(journal.top), journal.repositories),
+    let (root, repositories) = match open.load::<Journal>(name) {
+        Loaded::Found(journal) => (Some(journal.root), journal.repositories),
         Loaded::Missing | Loaded::Unreadable => match open.read_record::<JournalV1>(name)? {
-            Some(old) => (old.top, old.stores),
+            Some(old) => (old.root, old.stores),
             None => return Ok(Vec::new()),
         },
     };
     let git_directories = repositories.into_iter().map(|repository| repository.common);
-    Ok(top.into_iter().chain(git_directories).map(|path| path.0).collect())
+    Ok(root.into_iter().chain(git_directories).map(|path| path.0).collect())
 }
 
 #[test]

@@ -6,17 +6,20 @@ pub(crate) mod concealment;
 pub(crate) mod env_files;
 pub(crate) mod journal;
 pub(crate) mod journal_v1;
+pub(crate) mod pairs;
 pub(crate) mod quarantine;
+pub(crate) mod repository;
 pub(crate) mod sessions;
 pub(crate) mod tree;
 
 use records::Refusal;
 use store::PrivateDir;
 
-/// A refusal for each record that is directly in a tree's `records`, is no cache, and cannot be read.
+/// A refusal for each record that is directly in a tree's `records`, is no cache, and cannot be
+/// read.
 pub(crate) fn unreadable_records(records: &PrivateDir) -> Vec<Refusal> {
     let mut refusals = Vec::new();
-    refusals.extend(commits::FromSessions::read(records).err());
+    refusals.extend(commits::SessionHistory::read(records).err());
     refusals.extend(tree::notices_in(records).err());
     refusals.extend(env_files::HiddenEnvFiles::read(records).err());
     refusals
@@ -29,27 +32,4 @@ pub(crate) fn unreadable_beside_journal(records: &PrivateDir) -> Vec<Refusal> {
     refusals.extend(crate::survey::scope::Scope::load(records).err());
     refusals.extend(concealment::Concealment::at_launch(records).err());
     refusals
-}
-
-/// Stores a map as a list of pairs, because JSON allows only text as a key.
-pub(crate) mod pairs {
-    use std::collections::BTreeMap;
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub(crate) fn serialize<K: Serialize, V: Serialize, S: Serializer>(
-        map: &BTreeMap<K, V>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(map)
-    }
-
-    pub(crate) fn deserialize<'de, K, V, D>(deserializer: D) -> Result<BTreeMap<K, V>, D::Error>
-    where
-        K: Deserialize<'de> + Ord,
-        V: Deserialize<'de>,
-        D: Deserializer<'de>,
-    {
-        Ok(Vec::<(K, V)>::deserialize(deserializer)?.into_iter().collect())
-    }
 }

@@ -8,7 +8,7 @@ use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
 use store::{Contents, PrivateDir, StoredPath, Versioned};
 
-use super::tree::rebase;
+use crate::paths::rebase;
 
 const DIRECTORY: &str = "set-aside";
 /// How long a file that was discarded can still be fetched back.
@@ -41,7 +41,7 @@ impl Versioned for SetAside {
     const VERSION: u32 = 1;
 }
 
-/// Every kind but `File` goes on working inside later sessions.
+/// What a change is to. Every kind but `File` goes on working inside later sessions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ChangeKind {
@@ -54,6 +54,7 @@ pub(crate) enum ChangeKind {
     Permissions,
 }
 
+/// Who made a change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Author {
@@ -67,14 +68,14 @@ pub(crate) enum Author {
 /// What the user said of some contents at some path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Reviewed {
+pub(crate) enum Decision {
     Kept,
     Discarded,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Verdict {
-    verdict: Reviewed,
+    verdict: Decision,
 }
 
 impl Versioned for Verdict {
@@ -115,24 +116,25 @@ impl SetAside {
     }
 }
 
+/// The directory of one tree's set-aside changes and verdicts.
 #[derive(Debug)]
 pub(crate) struct Quarantine {
     directory: PrivateDir,
     /// Paths are stored as they would be here, so that a record keeps its name when the tree moves.
-    first_top: PathBuf,
-    top: PathBuf,
+    first_root: PathBuf,
+    root: PathBuf,
 }
 
 impl Quarantine {
     pub(crate) fn open(
         records: &PrivateDir,
-        first_top: &Path,
-        top: &Path,
+        first_root: &Path,
+        root: &Path,
     ) -> Result<Self, Refusal> {
         Ok(Self {
             directory: records.create_child(DIRECTORY)?,
-            first_top: first_top.to_owned(),
-            top: top.to_owned(),
+            first_root: first_root.to_owned(),
+            root: root.to_owned(),
         })
     }
 
@@ -148,7 +150,7 @@ impl Quarantine {
     pub(crate) fn put(&self, changes: &[&SetAside]) -> Result<(), Refusal> {
         let mut records = Vec::new();
         for &change in changes {
-            let stored_path = StoredPath(rebase(&change.path.0, &self.top, &self.first_top));
+            let stored_path = StoredPath(rebase(&change.path.0, &self.root, &self.first_root));
             let name = self.name(&change.path.0, change.digest(), "json");
             records.push((name, SetAside { path: stored_path, ..change.clone() }));
         }
@@ -163,13 +165,13 @@ impl Quarantine {
     /// Whether the user has kept these contents. A verdict that cannot be read keeps nothing, and
     /// is named when the file is set aside.
     pub(crate) fn is_kept(&self, path: &Path, digest: Option<Digest>) -> bool {
-        matches!(self.verdict(path, digest), Ok(Some(Reviewed::Kept)))
+        matches!(self.verdict(path, digest), Ok(Some(Decision::Kept)))
     }
 
     /// Whether these contents are waiting, or may have been discarded.
     pub(crate) fn disputes(&self, path: &Path, digest: Option<Digest>) -> bool {
         self.holds(path, digest)
-            || matches!(self.verdict(path, digest), Ok(Some(Reviewed::Discarded)) | Err(_))
+            || matches!(self.verdict(path, digest), Ok(Some(Decision::Discarded)) | Err(_))
     }
 
     /// A refusal for each record that cannot be read.
@@ -189,7 +191,7 @@ impl Quarantine {
         for name in self.directory.names()? {
             let Some(name) = name.to_str().filter(|name| name.ends_with(".json")) else { continue };
             if let Some(mut change) = self.directory.read_record::<SetAside>(name)? {
-                change.path.0 = rebase(&change.path.0, &self.first_top, &self.top);
+                change.path.0 = rebase(&change.path.0, &self.first_root, &self.root);
                 changes.push(change);
             }
         }
@@ -205,7 +207,7 @@ impl Quarantine {
     pub(crate) fn remember(
         &self,
         versions: &[(&Path, Option<Digest>)],
-        verdict: Reviewed,
+        verdict: Decision,
     ) -> Result<(), Refusal> {
         let mut records = Vec::new();
         for &(path, digest) in versions {
@@ -221,7 +223,7 @@ impl Quarantine {
         &self,
         path: &Path,
         digest: Option<Digest>,
-    ) -> Result<Option<Reviewed>, Refusal> {
+    ) -> Result<Option<Decision>, Refusal> {
         let record = self.directory.read_record::<Verdict>(&self.name(path, digest, "verdict"))?;
         Ok(record.map(|record| record.verdict))
     }
@@ -238,6 +240,7 @@ impl Quarantine {
         Ok(directory.path().join(name))
     }
 
+    /// Deletes the discarded files that are older than [`DISCARDED_DAYS`].
     pub(crate) fn expire_discarded(&self) -> Result<(), Refusal> {
         let Some(directory) = self.directory.child("discarded")? else { return Ok(()) };
         let max_age = Duration::from_secs(DISCARDED_DAYS * 24 * 60 * 60);
@@ -252,7 +255,10 @@ impl Quarantine {
 
     fn save_all<T: Versioned>(&self, records: &[(String, T)]) -> Result<(), Refusal> {
         if records.len() <= MAX_SYNCED_SINGLY {
-            return records.iter().try_for_each(|(name, record)| self.directory.save(name, record));
+            for (name, record) in records {
+                self.directory.save(name, record)?;
+            }
+            return Ok(());
         }
         for (name, record) in records {
             self.directory.save_quickly(name, record)?;
@@ -260,8 +266,9 @@ impl Quarantine {
         sync_file_system(self.directory.path())
     }
 
+    /// The name of the record for one version of one file.
     fn name(&self, path: &Path, digest: Option<Digest>, extension: &str) -> String {
-        let stored_path = rebase(path, &self.top, &self.first_top);
+        let stored_path = rebase(path, &self.root, &self.first_root);
         let mut key = stored_path.into_os_string().into_encoded_bytes();
         key.extend(digest.map_or("\0deleted".into(), |digest| digest.to_string()).as_bytes());
         format!("{}.{extension}", Digest::of(&key))

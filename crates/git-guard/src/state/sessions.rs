@@ -14,9 +14,12 @@ use store::{Lock, PrivateDir};
 use super::tree::Tree;
 use crate::stamp::Time;
 
-const DEATH_NOTE: &str = "died";
+/// The file in which a killed session's shim writes the time at which its sandboxes were dead.
+const DEATH_TIME_FILE: &str = "died";
+/// How often the lock of that file is tried.
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// How long the sandboxes of a killed session may take to die.
-const DYING_TIME: Duration = Duration::from_secs(10);
+const DEATH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The directory of a session that this process runs, or is finishing for one that was killed.
 #[derive(Debug)]
@@ -29,18 +32,26 @@ pub(crate) struct SessionDir {
 #[derive(Debug, Default)]
 pub(crate) struct OtherSessions {
     pub(crate) running: Vec<PrivateDir>,
-    /// Each with its time of death, if that was written down.
-    pub(crate) killed: Vec<(SessionDir, Option<Time>)>,
+    pub(crate) killed: Vec<KilledSession>,
+}
+
+/// A session whose process and sandboxes are gone, and whose changes have not been checked.
+#[derive(Debug)]
+pub(crate) struct KilledSession {
+    pub(crate) session: SessionDir,
+    /// The time of death, if its shim wrote that down.
+    pub(crate) died: Option<Time>,
 }
 
 /// Whether anything but the user can still write a tree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sandboxes {
+pub(crate) enum SandboxState {
     SomeRunning,
     AllDead,
 }
 
 impl SessionDir {
+    /// Registers the session called `id`. It counts as running until the result is dropped.
     pub(crate) fn create(tree: &Tree, id: &str) -> Result<Self, Refusal> {
         let _tree_lock = tree.lock()?;
         let directory = all(tree)?.create_child(id)?;
@@ -48,16 +59,16 @@ impl SessionDir {
     }
 
     /// Makes the file for the time of death, in this directory and in `others`, and locks it.
-    pub(crate) fn create_death_note(&self, others: &[&Self]) -> Result<File, Refusal> {
-        let note = self.directory.append(DEATH_NOTE)?;
-        let path = self.directory.path().join(DEATH_NOTE);
-        rustix::fs::flock(&note, FlockOperation::LockExclusive)
+    pub(crate) fn create_death_time_file(&self, others: &[&Self]) -> Result<File, Refusal> {
+        let file = self.directory.append(DEATH_TIME_FILE)?;
+        let path = self.directory.path().join(DEATH_TIME_FILE);
+        rustix::fs::flock(&file, FlockOperation::LockExclusive)
             .map_err(Refusal::io(format!("lock {path:?}")))?;
         for other in others {
-            let link = other.directory.path().join(DEATH_NOTE);
+            let link = other.directory.path().join(DEATH_TIME_FILE);
             std::fs::hard_link(&path, &link).map_err(Refusal::io(format!("create {link:?}")))?;
         }
-        Ok(note)
+        Ok(file)
     }
 
     pub(crate) fn remove(&self, tree: &Tree) -> Result<(), Refusal> {
@@ -73,7 +84,8 @@ pub(crate) fn wait_for_end(tree: &Tree, id: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Call it under the tree's lock.
+/// Finds which of the tree's other sessions are running, and which were killed. Call it under the
+/// tree's lock.
 pub(crate) fn others(tree: &Tree, own: Option<&SessionDir>) -> Result<OtherSessions, Refusal> {
     let all = all(tree)?;
     let mut others = OtherSessions::default();
@@ -86,9 +98,12 @@ pub(crate) fn others(tree: &Tree, own: Option<&SessionDir>) -> Result<OtherSessi
             others.running.push(directory);
             continue;
         };
-        match read_death_note(&directory)? {
-            Fate::Dying => others.running.push(directory),
-            Fate::Dead(time) => others.killed.push((SessionDir { directory, _lock: lock }, time)),
+        match read_liveness(&directory)? {
+            Liveness::Dying => others.running.push(directory),
+            Liveness::Dead(died) => {
+                let session = SessionDir { directory, _lock: lock };
+                others.killed.push(KilledSession { session, died });
+            }
         }
     }
     Ok(others)
@@ -109,17 +124,19 @@ fn all(tree: &Tree) -> Result<PrivateDir, Refusal> {
     tree.data.create_child("git")
 }
 
-enum Fate {
+enum Liveness {
     /// Its shim is still there, and so its sandbox may be.
     Dying,
     Dead(Option<Time>),
 }
 
-fn read_death_note(directory: &PrivateDir) -> Result<Fate, Refusal> {
-    let path = directory.path().join(DEATH_NOTE);
+fn read_liveness(directory: &PrivateDir) -> Result<Liveness, Refusal> {
+    let path = directory.path().join(DEATH_TIME_FILE);
     let failed = || Refusal::io::<std::io::Error>(format!("read {path:?}"));
-    let mut note = match File::open(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Fate::Dead(None)),
+    let mut file = match File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            return Ok(Liveness::Dead(None));
+        }
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             return Err(store::unreadable(&path));
         }
@@ -127,14 +144,14 @@ fn read_death_note(directory: &PrivateDir) -> Result<Fate, Refusal> {
     };
     let start = Instant::now();
     // A lock cannot be waited for with a time limit.
-    while rustix::fs::flock(&note, FlockOperation::NonBlockingLockShared).is_err() {
-        if start.elapsed() > DYING_TIME {
-            return Ok(Fate::Dying);
+    while rustix::fs::flock(&file, FlockOperation::NonBlockingLockShared).is_err() {
+        if start.elapsed() > DEATH_TIMEOUT {
+            return Ok(Liveness::Dying);
         }
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(LOCK_POLL_INTERVAL);
     }
     let mut text = String::new();
-    note.read_to_string(&mut text).map_err(failed())?;
+    file.read_to_string(&mut text).map_err(failed())?;
     let nanoseconds = text.strip_suffix('\n').and_then(|line| line.parse().ok());
-    Ok(Fate::Dead(nanoseconds.map(Duration::from_nanos).map(Time::since_epoch)))
+    Ok(Liveness::Dead(nanoseconds.map(Duration::from_nanos).map(Time::since_epoch)))
 }

@@ -35,11 +35,11 @@ pub(crate) struct Tree {
     pub(crate) data: PrivateDir,
     /// The directory of the MCP server whose journal this is, if it is not the sessions'.
     pub(crate) server: Option<Arc<PrivateDir>>,
-    /// The tree's top directory. It is followed when the user renames it.
+    /// The tree's root directory. It is followed when the user renames it.
     pub(crate) handle: File,
 }
 
-/// What has been said, or should have been, and may not have reached the user.
+/// Messages for the user that may not have been shown yet.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Notices {
     lines: Vec<String>,
@@ -50,26 +50,19 @@ impl Versioned for Notices {
 }
 
 /// The directory that has every tree's records.
-pub(crate) fn all_records(places: &AppDirs) -> Result<PrivateDir, Refusal> {
-    PrivateDir::create(&places.state.join("guard"))
+pub(crate) fn all_records(app_dirs: &AppDirs) -> Result<PrivateDir, Refusal> {
+    PrivateDir::create(&app_dirs.state.join("guard"))
 }
 
 pub(super) fn notices_in(records: &PrivateDir) -> Result<Vec<String>, Refusal> {
     Ok(records.read_record::<Notices>(NOTICES)?.unwrap_or_default().lines)
 }
 
-/// Where `path` is now that the directory `from` has become `to`.
-pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
-    match path.strip_prefix(from) {
-        Ok(rest) => to.components().chain(rest.components()).collect(),
-        Err(_) => path.to_owned(),
-    }
-}
-
 impl Tree {
-    pub(crate) fn open(host: &Host, top: &Path) -> Result<Self, Refusal> {
-        let handle = File::open(top).map_err(Refusal::io(format!("open {top:?}")))?;
-        let project = ProjectState::locate(&host.app_dirs, top)?;
+    /// Opens the tree at `root`, and creates its directories in Airlock's state.
+    pub(crate) fn open(host: &Host, root: &Path) -> Result<Self, Refusal> {
+        let handle = File::open(root).map_err(Refusal::io(format!("open {root:?}")))?;
+        let project = ProjectState::locate(&host.app_dirs, root)?;
         let all_records = all_records(&host.app_dirs)?;
         Ok(Self {
             host: host.clone(),
@@ -86,10 +79,10 @@ impl Tree {
     /// The tree with a journal of one MCP server's own, which is kept in that server's `directory`.
     pub(crate) fn open_for_server(
         host: &Host,
-        top: &Path,
+        root: &Path,
         directory: &Arc<PrivateDir>,
     ) -> Result<Self, Refusal> {
-        let mut tree = Self::open(host, top)?;
+        let mut tree = Self::open(host, root)?;
         let own = directory.create_child(tree.project.name())?;
         tree.records = own.create_child(SERVERS_RECORDS)?;
         tree.open_journals = own.create_child(OPEN_JOURNALS)?;
@@ -99,7 +92,7 @@ impl Tree {
     }
 
     /// Where the tree is now. It is an error if it has been deleted.
-    pub(crate) fn top(&self) -> Result<PathBuf, Refusal> {
+    pub(crate) fn root(&self) -> Result<PathBuf, Refusal> {
         let found = if self.is_deleted() {
             Err(std::io::ErrorKind::NotFound.into())
         } else {
@@ -112,12 +105,13 @@ impl Tree {
         self.handle.metadata().is_ok_and(|meta| meta.nlink() == 0)
     }
 
+    /// Takes the lock that all of the tree's sessions share. It waits until that is free.
     pub(crate) fn lock(&self) -> Result<Lock, Refusal> {
         self.shared.lock()
     }
 
     pub(crate) fn quarantine(&self) -> Result<Quarantine, Refusal> {
-        Quarantine::open(&self.shared, self.project.first_root(), &self.top()?)
+        Quarantine::open(&self.shared, self.project.first_root(), &self.root()?)
     }
 
     pub(crate) fn blobs(&self) -> Result<Blobs, Refusal> {
@@ -138,10 +132,10 @@ impl Tree {
         self.shared.clear_drafts()
     }
 
-    /// No later change to a file is stamped earlier than this.
+    /// The current time by the file system's clock. No later change to a file has an earlier ctime.
     ///
-    /// A change to a file whose stamp has just been read gets an exact stamp from recent kernels,
-    /// so there every earlier change is stamped earlier too.
+    /// Recent kernels give an exact ctime to a change of a file whose status has just been read, so
+    /// on those every earlier change has an earlier ctime too.
     pub(crate) fn file_clock(&self) -> Result<Time, Refusal> {
         let path = self.records.path();
         let touch = || {
@@ -169,6 +163,7 @@ impl Tree {
         self.shared.save(NOTICES, &Notices { lines: all })
     }
 
+    /// Removes the messages that have been `shown`. It takes the lock itself.
     pub(crate) fn forget_notices(&self, shown: &[String]) -> Result<(), Refusal> {
         let _lock = self.lock()?;
         let mut lines = self.notices()?;

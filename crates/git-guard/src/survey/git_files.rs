@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 
+use super::file_kind::{FileKind, LINK};
 use super::walk::open_directory;
-use super::{FileKind, LINK};
 
 const GIT_FILES: &[(&str, FileKind)] = &[
     ("config", FileKind::GitConfig),
@@ -16,7 +16,7 @@ const GIT_FILES: &[(&str, FileKind)] = &[
     ("sequencer/opts", FileKind::Strategy),
 ];
 
-/// Those that the git directory `git` has.
+/// The files of the git directory `git` that can make git run something.
 pub(super) fn files_in(git: &Path) -> rustix::io::Result<Vec<(PathBuf, FileKind)>> {
     let mut files: Vec<_> = GIT_FILES.iter().map(|(name, kind)| (git.join(name), *kind)).collect();
     for name in ["hooks", "remotes", "branches", "rebase-merge", "sequencer"] {

@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use records::{Code, Refusal};
 use rustix::fs::{Gid, Mode, Stat, Uid, XattrFlags};
 use store::{Draft, Loaded, NoFollowPath, PrivateDir};
+use tracing::{debug, debug_span};
 
-use super::census::LinkedFile;
-use super::{Census, CensusCache, Skip, Survey};
+use super::link_scan::LinkedFile;
+use super::{LinkScan, LinkScanCache, SkipRule, Survey};
 use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
 use crate::tools::covering_directories;
@@ -21,6 +22,9 @@ use crate::watch_list::{Matcher, WatchList};
 
 /// How many copies wait for the disk together. Each holds two descriptors.
 const BATCH_SIZE: usize = 256;
+/// The room for all the names of a file's extended attributes, and for each value.
+const ATTRIBUTE_NAMES_SIZE: usize = 1024;
+const ATTRIBUTE_VALUE_SIZE: usize = 4096;
 
 /// The hard links beneath one directory that sandboxes will write.
 pub(crate) struct HardLinks<'a> {
@@ -28,7 +32,7 @@ pub(crate) struct HardLinks<'a> {
     /// The directory, and then a git directory that belongs to it.
     places: Vec<PathBuf>,
     cache_name: String,
-    pub(crate) cache: CensusCache,
+    pub(crate) cache: LinkScanCache,
 }
 
 impl<'a> HardLinks<'a> {
@@ -38,40 +42,41 @@ impl<'a> HardLinks<'a> {
         let cache_name = format!("links-{}.json", store::name_for(first));
         let cache = match tree.shared.load(&cache_name) {
             Loaded::Found(cache) => cache,
-            Loaded::Missing | Loaded::Unreadable => CensusCache::default(),
+            Loaded::Missing | Loaded::Unreadable => LinkScanCache::default(),
         };
         Self { tree, places, cache_name, cache }
     }
 
     /// Walks the places for their links alone.
-    pub(crate) fn take_census(&self) -> Census {
-        census_of(&self.places, &self.cache)
+    pub(crate) fn scan(&self) -> LinkScan {
+        scan_links(&self.places, &self.cache)
     }
 
-    /// Separates each file in a census that was begun at `taken`. A name beneath one of `covered`
+    /// Separates each file in a scan that was begun at `taken`. A name beneath one of `protected`
     /// counts as outside, because no sandbox may write it.
     pub(crate) fn separate(
         &self,
-        mut census: Census,
+        mut link_scan: LinkScan,
         taken: Time,
-        covered: &BTreeSet<PathBuf>,
+        protected: &BTreeSet<PathBuf>,
     ) -> Result<(), Refusal> {
+        let _span = debug_span!("separate hard links").entered();
         let is_doubtful = |file: &LinkedFile| {
             has_other_names(file) && !self.cache.internal.contains(&FileStamp::of(&file.stat))
         };
-        if census.has_sampled && census.linked.values().any(is_doubtful) {
+        if link_scan.has_sampled && link_scan.linked.values().any(is_doubtful) {
             // The other names may be among the files that were not looked at.
-            census = census_of(&self.places, &CensusCache::default());
+            link_scan = scan_links(&self.places, &LinkScanCache::default());
         }
         let mut internal = BTreeSet::new();
-        if census.has_sampled {
+        if link_scan.has_sampled {
             internal.clone_from(&self.cache.internal);
         }
         let mut shared = Vec::new();
-        for mut file in census.linked.into_values() {
+        for mut file in link_scan.linked.into_values() {
             let count = file.names.len();
             file.names
-                .retain(|name| !covering_directories(name).any(|above| covered.contains(above)));
+                .retain(|name| !covering_directories(name).any(|above| protected.contains(above)));
             let stamp = FileStamp::of(&file.stat);
             if !has_other_names(&file) || (file.names.len() == count && internal.contains(&stamp)) {
                 internal.insert(stamp);
@@ -80,28 +85,29 @@ impl<'a> HardLinks<'a> {
             }
         }
         if !shared.is_empty() {
+            debug!(files = shared.len(), "copying files that are hard links to somewhere else");
             let staging = self.tree.staging()?;
             for batch in shared.chunks(BATCH_SIZE) {
                 separate_batch(batch, &staging)?;
             }
         }
-        if census.has_news || internal != self.cache.internal {
-            let cache = CensusCache { taken, bulk: census.bulk, internal };
+        if link_scan.has_rescanned || internal != self.cache.internal {
+            let cache = LinkScanCache { taken, bulk: link_scan.bulk, internal };
             self.tree.shared.save_quickly(&self.cache_name, &cache)?;
         }
         Ok(())
     }
 }
 
-fn census_of(places: &[PathBuf], cache: &CensusCache) -> Census {
-    let mut census = Census::default();
+fn scan_links(places: &[PathBuf], cache: &LinkScanCache) -> LinkScan {
+    let mut link_scan = LinkScan::default();
     for place in places {
         let matcher = Matcher::new(place, &WatchList::default());
-        let mut survey = Survey::new(place, matcher, Skip::Only(BTreeSet::new()), Some(cache));
+        let mut survey = Survey::new(place, matcher, SkipRule::Only(BTreeSet::new()), Some(cache));
         survey.count_links();
-        census.absorb(survey.found.census);
+        link_scan.absorb(survey.found.link_scan);
     }
-    census
+    link_scan
 }
 
 fn has_other_names(file: &LinkedFile) -> bool {
@@ -175,15 +181,20 @@ impl Replacement<'_> {
     }
 }
 
-/// Copies the bytes, by reflink where the disk has them, and all that programs can see of the inode.
+/// Copies the bytes, by reflink where the disk has them, and all that programs can see of the
+/// inode.
 fn copy_file(mut original: &File, mut copy: &File, stat: &Stat) -> io::Result<()> {
     if platform::reflink(copy, original).is_err() {
         io::copy(&mut original, &mut copy)?;
     }
-    // Only root can give a file away, or to a group that it is not in. The copy then stays the user's.
+    // Only root can give a file away, or to a group that it is not in. The copy then stays the
+    // user's.
     let group = Some(Gid::from_raw(stat.st_gid));
-    let _ = rustix::fs::fchown(copy, Some(Uid::from_raw(stat.st_uid)), group)
+    let changed = rustix::fs::fchown(copy, Some(Uid::from_raw(stat.st_uid)), group)
         .or_else(|_| rustix::fs::fchown(copy, None, group));
+    if let Err(errno) = changed {
+        debug!(%errno, "could not give a copy its original's owner or group");
+    }
     copy_attributes(original, copy);
     rustix::fs::fchmod(copy, Mode::from_raw_mode(stat.st_mode))?;
     Ok(rustix::fs::futimens(copy, &platform::times_of(stat))?)
@@ -191,16 +202,25 @@ fn copy_file(mut original: &File, mut copy: &File, stat: &Stat) -> io::Result<()
 
 /// Copies the extended attributes, and so the ACLs, that this user may read and set.
 fn copy_attributes(original: &File, copy: &File) {
-    let mut names = [0; 1024];
-    let Ok(length) = rustix::fs::flistxattr(original, &mut names[..]) else { return };
+    let mut names = [0; ATTRIBUTE_NAMES_SIZE];
+    let length = match rustix::fs::flistxattr(original, &mut names[..]) {
+        Ok(length) => length,
+        Err(errno) => {
+            tracing::trace!(%errno, "could not list a file's extended attributes");
+            return;
+        }
+    };
     for name in names.get(..length).unwrap_or_default().split(|&byte| byte == 0) {
-        let mut value = [0; 4096];
+        let mut value = [0; ATTRIBUTE_VALUE_SIZE];
         if !name.is_empty()
             && let Ok(length) = rustix::fs::fgetxattr(original, name, &mut value[..])
         {
             let value = value.get(..length).unwrap_or_default();
-            // A security label is the system's to set, and it has set one already.
-            let _ = rustix::fs::fsetxattr(copy, name, value, XattrFlags::empty());
+            // This fails for a security label, which is the system's to set. It has set one
+            // already.
+            if let Err(errno) = rustix::fs::fsetxattr(copy, name, value, XattrFlags::empty()) {
+                tracing::trace!(%errno, "could not copy an extended attribute");
+            }
         }
     }
 }
@@ -215,5 +235,5 @@ fn refusal(path: &Path, error: &io::Error) -> Refusal {
 
 #[test]
 fn saved_copies_open_whole() {
-    test_fixtures::assert_opens_whole::<CensusCache>("*/links-*.json");
+    test_fixtures::assert_opens_whole::<LinkScanCache>("*/links-*.json");
 }

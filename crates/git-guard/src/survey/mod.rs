@@ -1,9 +1,10 @@
 //! The one walk of a tree. It finds the watched files, the tools' directories, the repositories,
 //! the programs on `PATH` and, at launch, the hard links. It follows no link.
 
-mod census;
+pub(crate) mod file_kind;
 mod git_files;
 pub(crate) mod hard_links;
+mod link_scan;
 pub(crate) mod programs;
 pub(crate) mod repositories;
 pub(crate) mod scope;
@@ -18,41 +19,21 @@ use git_repo::{GitDirs, NamedFiles, UserConfigs};
 use rustix::fs::{CWD, FileType};
 use store::{FileId, way_to};
 
-pub(crate) use self::census::{Census, CensusCache};
-use self::census::{Freshness, Scrutiny};
+use self::file_kind::{FileKind, GRANTED_FILE, LINK, PROGRAM};
 pub(crate) use self::git_files::live_hooks_in;
+use self::link_scan::{DirectoryScan, Freshness};
+pub(crate) use self::link_scan::{LinkScan, LinkScanCache};
 use self::programs::{Candidate, Programs};
-use self::repositories::{is_dot_git, is_git_directory};
+use self::repositories::{is_dot_git, may_be_git_directory};
 use self::scope::Scope;
 use self::walk::{Listing, open_directory, walk};
 use crate::state::tree::Tree;
 use crate::tools::{checkouts_in, covering_directories};
 use crate::watch_list::{Interest, Matcher};
 
-/// What a file is to the tool that reads it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FileKind {
-    /// It runs, for this reason.
-    Code(&'static str),
-    Hook,
-    GitConfig,
-    /// A `.git` that is a file or a link.
-    Pointer,
-    CommonDir,
-    RebaseSteps,
-    /// It names the merge strategy of a rebase or a cherry-pick that has stopped.
-    Strategy,
-}
-
-const LINK: FileKind = FileKind::Code("it is a link to where tools look for code to run");
-
-pub(crate) const PROGRAM: FileKind =
-    FileKind::Code("its directory is on your PATH, where it takes the place of another program");
-
-const GRANTED_FILE: FileKind = FileKind::Code("a program on the host runs it, or obeys it");
-
+/// What a survey has found.
 #[derive(Debug, Default)]
-pub(crate) struct Found {
+pub(crate) struct SurveyFindings {
     pub(crate) files: BTreeMap<PathBuf, FileKind>,
     pub(crate) git_directories: BTreeSet<PathBuf>,
     /// The tools' directories that were not entered.
@@ -65,7 +46,7 @@ pub(crate) struct Found {
     pub(crate) env_files: BTreeSet<PathBuf>,
     /// The files that are called `.gitignore`.
     pub(crate) ignore_files: BTreeSet<PathBuf>,
-    pub(crate) census: Census,
+    pub(crate) link_scan: LinkScan,
     /// Watched links whose targets have not been looked at yet.
     links: Vec<PathBuf>,
     /// The directories that a relative entry of `PATH` may lead to.
@@ -74,24 +55,26 @@ pub(crate) struct Found {
 
 /// The tools' directories that a walk stays out of, because no sandbox can write them.
 #[derive(Debug, Clone)]
-pub(crate) enum Skip {
+pub(crate) enum SkipRule {
     /// Each one, except in these worktrees.
     AllOutside(Vec<PathBuf>),
     /// These, by their last name and their identity, wherever they have been moved.
     Only(BTreeSet<(PathBuf, FileId)>),
 }
 
+/// One walk of one tree.
 pub(crate) struct Survey<'a> {
-    top: PathBuf,
+    root: PathBuf,
     pub(crate) matcher: Matcher,
-    pub(crate) skip: Skip,
+    pub(crate) skip: SkipRule,
     /// With this, each file's links are counted too.
-    census_cache: Option<&'a CensusCache>,
+    link_cache: Option<&'a LinkScanCache>,
     scope: Scope,
     programs: Programs,
-    pub(crate) found: Found,
+    pub(crate) found: SurveyFindings,
 }
 
+/// One directory to visit.
 struct Job {
     directory: PathBuf,
     /// With none, the directory is visited only to count links.
@@ -101,39 +84,43 @@ struct Job {
 
 impl<'a> Survey<'a> {
     pub(crate) fn new(
-        top: &Path,
+        root: &Path,
         matcher: Matcher,
-        skip: Skip,
-        census_cache: Option<&'a CensusCache>,
+        skip: SkipRule,
+        link_cache: Option<&'a LinkScanCache>,
     ) -> Self {
         let scope = Scope::default();
         let programs = Programs::new(&scope.program_directories, &scope.aliases);
-        let found = Found::default();
-        Self { top: top.to_owned(), matcher, skip, census_cache, scope, programs, found }
+        let found = SurveyFindings::default();
+        Self { root: root.to_owned(), matcher, skip, link_cache, scope, programs, found }
     }
 
     /// Walks the tree, and its git directory if that lies `outside`, for the journal that is open.
     pub(crate) fn run(&mut self, outside: Option<&Path>, tree: &Tree) {
-        let scope = Scope::load(&tree.records).unwrap_or_else(|_| {
+        let scope = Scope::load(&tree.records).unwrap_or_else(|refusal| {
+            tracing::debug!(cause = refusal.cause(), "could not read the survey's scope");
             // All else is still checked, and the user is told that something was not.
-            self.found.closed.push(self.top.clone());
+            self.found.closed.push(self.root.clone());
             Scope::default()
         });
         self.run_in(scope, outside, &tree.host.user_configs);
     }
 
-    /// The same, for a journal that is being opened or joined.
+    /// Like [`run`](Self::run), for a journal that is being opened or joined, whose `scope` is
+    /// given.
     pub(crate) fn run_in(&mut self, scope: Scope, outside: Option<&Path>, configs: &UserConfigs) {
+        let _span = tracing::debug_span!("survey").entered();
         self.programs = Programs::new(&scope.program_directories, &scope.aliases);
         self.scope = scope;
-        let top = self.top.clone();
-        self.enter([&*top].into_iter().chain(outside));
+        let root = self.root.clone();
+        self.enter([&*root].into_iter().chain(outside));
         self.add_programs();
         for file in &self.scope.granted_files {
             self.found.files.insert(file.0.clone(), GRANTED_FILE);
         }
         self.add_code_named_in_other_repositories(configs);
         self.add_git_directories_of_other_trees();
+        tracing::debug!(root = ?self.root, watched_files = self.found.files.len(), "surveyed");
     }
 
     /// Walks `directories`, and whatever a watched link in them leads to.
@@ -150,7 +137,7 @@ impl<'a> Survey<'a> {
 
     /// Counts the links in the tree, and looks for nothing else.
     pub(crate) fn count_links(&mut self) {
-        let directory = self.top.clone();
+        let directory = self.root.clone();
         self.walk_all(vec![Job { directory, interest: None, freshness: Freshness::Ordinary }]);
     }
 
@@ -158,13 +145,14 @@ impl<'a> Survey<'a> {
     pub(crate) fn follow_links(&mut self, mut links: Vec<PathBuf>) {
         let named: BTreeSet<PathBuf> = self.matcher.references().cloned().collect();
         while let Some(link) = links.pop() {
-            // It is on the way to a named file, and the rest of where it leads is of no interest.
+            // Such a link only leads towards a named file. The rest of its target is of no
+            // interest.
             if named.contains(&link) && link.is_dir() && self.matcher.matched_part(&link).is_none()
             {
                 continue;
             }
-            let (way, target) = way_to(&link);
-            for next in way.iter().filter(|next| **next != link && !next.is_dir()) {
+            let (traversed, target) = way_to(&link);
+            for next in traversed.iter().filter(|next| **next != link && !next.is_dir()) {
                 self.watch_target(next, &link);
             }
             self.watch_target(&target, &link);
@@ -173,7 +161,7 @@ impl<'a> Survey<'a> {
     }
 
     fn watch_target(&mut self, target: &Path, link: &Path) {
-        let Ok(relative) = target.strip_prefix(&self.top) else { return };
+        let Ok(relative) = target.strip_prefix(&self.root) else { return };
         // A link that is new is set aside itself, and must not take git's own files with it.
         let is_in_git = relative.iter().any(|name| is_dot_git(name.as_ref()));
         let may_watch = !is_in_git || (self.is_at_launch() && !is_dot_git(target));
@@ -183,13 +171,14 @@ impl<'a> Survey<'a> {
     }
 
     fn is_at_launch(&self) -> bool {
-        self.census_cache.is_some()
+        self.link_cache.is_some()
     }
 
     fn is_own(&self, path: &Path) -> bool {
-        path.starts_with(&self.top) && !self.scope.leaves_to_other_tree(path, &self.top)
+        path.starts_with(&self.root) && !self.scope.leaves_to_other_tree(path, &self.root)
     }
 
+    /// Adds `path`, and all beneath it, to what is watched.
     fn watch_too(&mut self, path: &Path) {
         let is_skipped =
             covering_directories(path).any(|above| self.found.skipped.contains_key(above));
@@ -197,7 +186,7 @@ impl<'a> Survey<'a> {
             return;
         }
         let Ok(stat) = rustix::fs::lstat(path) else { return };
-        let mut found = Found::default();
+        let mut found = SurveyFindings::default();
         let mut jobs = Vec::new();
         let kind = FileType::from_raw_mode(stat.st_mode);
         let interest = self.matcher.interest(path);
@@ -209,17 +198,17 @@ impl<'a> Survey<'a> {
         }
         self.found.absorb(found);
         // Its links have been counted already.
-        let census_cache = self.census_cache.take();
+        let link_cache = self.link_cache.take();
         self.walk_all(jobs);
-        self.census_cache = census_cache;
+        self.link_cache = link_cache;
     }
 
     /// Adds the programs that would be run in place of the host's, and the links that lead to them.
     fn add_programs(&mut self) {
         let mut candidates: BTreeSet<Candidate> =
             std::mem::take(&mut self.found.program_directories).into_iter().collect();
-        candidates.extend(self.programs.candidates_of(&self.top));
-        for (rule, spelled) in candidates {
+        candidates.extend(self.programs.candidates_of(&self.root));
+        for Candidate { rule, spelled } in candidates {
             let (mut links, directory) = way_to(&spelled);
             links.retain(|link| self.is_own(link));
             let is_own = self.is_own(&directory);
@@ -235,7 +224,10 @@ impl<'a> Survey<'a> {
             for link in links {
                 self.found.files.entry(link).or_insert(PROGRAM);
             }
-            for file in files.into_iter().filter(|_| is_own) {
+            if !is_own {
+                continue;
+            }
+            for file in files {
                 if self.is_at_launch() && file.is_symlink() {
                     self.found.links.push(file.clone());
                 }
@@ -244,23 +236,26 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Each repository has hooks and scripts of its own, which its config may name by relative path.
+    /// Each repository has hooks and scripts of its own, which its config may name by relative
+    /// path.
     fn add_code_named_in_other_repositories(&mut self, user_configs: &UserConfigs) {
         let mut repositories = Vec::new();
-        for work_tree in self.found.work_trees().into_iter().filter(|it| *it != self.top) {
+        for work_tree in
+            self.found.work_trees().into_iter().filter(|work_tree| *work_tree != self.root)
+        {
             repositories.extend(GitDirs::of(&work_tree).map(|dirs| (dirs, work_tree)));
         }
         for git in &self.found.git_directories {
             let is_bare = !git.iter().any(|name| is_dot_git(name.as_ref()));
-            if is_bare && *git != self.top {
-                repositories.push((GitDirs { own: git.clone(), common: git.clone() }, git.clone()));
+            if is_bare && *git != self.root {
+                repositories.push((GitDirs::without_work_tree(git), git.clone()));
             }
         }
         for (dirs, work_tree) in repositories {
             let configs = dirs.configs();
             let mut named = NamedFiles::find(user_configs, &configs, &work_tree);
             named.includes.extend(configs.into_iter().filter(|config| config.is_symlink()));
-            for path in named.into_paths_beneath(&self.top) {
+            for path in named.into_paths_beneath(&self.root) {
                 if !work_tree.starts_with(&path) {
                     self.watch_too(&path);
                 }
@@ -274,7 +269,7 @@ impl<'a> Survey<'a> {
     fn add_git_directories_of_other_trees(&mut self) {
         for work_tree in self.found.work_trees() {
             if let Some(GitDirs { own, .. }) = GitDirs::of(&work_tree)
-                && self.scope.leaves_to_other_tree(&own, &self.top)
+                && self.scope.leaves_to_other_tree(&own, &self.root)
                 && own.join("HEAD").symlink_metadata().is_ok()
                 && (own.join("objects").exists() || own.join("commondir").exists())
             {
@@ -284,8 +279,9 @@ impl<'a> Survey<'a> {
     }
 
     fn walk_all(&mut self, jobs: Vec<Job>) {
-        let outputs = walk(jobs, |job, found: &mut Found, pending| {
-            if self.visit(&job, found, pending).is_err() {
+        let outputs = walk(jobs, |job, found: &mut SurveyFindings, pending| {
+            if let Err(errno) = self.visit(&job, found, pending) {
+                tracing::debug!(directory = ?job.directory, %errno, "could not list a directory");
                 found.closed.push(job.directory);
             }
         });
@@ -297,27 +293,28 @@ impl<'a> Survey<'a> {
     fn visit(
         &self,
         job: &Job,
-        found: &mut Found,
+        found: &mut SurveyFindings,
         pending: &mut Vec<Job>,
     ) -> rustix::io::Result<()> {
-        if job.directory != self.top && self.scope.is_other_tree(&job.directory) {
+        if job.directory != self.root && self.scope.is_other_tree(&job.directory) {
             return Ok(());
         }
         let Some(directory) = open_directory(CWD, &job.directory)? else { return Ok(()) };
         let mut freshness = job.freshness;
-        let mut scrutiny = None;
-        if let Some(cache) = self.census_cache {
-            scrutiny = Some(Scrutiny { cache, path: &job.directory, directory: &directory });
+        let mut directory_scan = None;
+        if let Some(cache) = self.link_cache {
+            let is_root = job.directory == self.root;
+            directory_scan =
+                Some(DirectoryScan { cache, path: &job.directory, directory: &directory, is_root });
         }
-        if let Some(scrutiny) = &scrutiny
-            && scrutiny.is_done_without_listing(freshness, &mut found.census)?
+        if let Some(directory_scan) = &directory_scan
+            && directory_scan.is_done_without_listing(freshness, &mut found.link_scan)?
         {
             return Ok(());
         }
         let listing = Listing::of(&directory)?;
-        if let Some(scrutiny) = &scrutiny {
-            let is_top = job.directory == self.top;
-            freshness = scrutiny.count(&listing, freshness, is_top, &mut found.census)?;
+        if let Some(directory_scan) = &directory_scan {
+            freshness = directory_scan.count(&listing, freshness, &mut found.link_scan)?;
         }
         if job.interest.is_some() {
             self.programs.add_candidates(&job.directory, &listing, &mut found.program_directories);
@@ -342,7 +339,8 @@ impl<'a> Survey<'a> {
                 found.add_file(path, kind, interest);
             }
         }
-        if job.interest.is_some() && (is_git_directory(&listing) || is_dot_git(&job.directory)) {
+        if job.interest.is_some() && (may_be_git_directory(&listing) || is_dot_git(&job.directory))
+        {
             for (path, kind) in git_files::files_in(&job.directory)? {
                 if kind == FileKind::Hook && self.is_at_launch() && path.is_symlink() {
                     found.links.push(path.clone());
@@ -354,7 +352,7 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    fn add_directory(&self, job: Job, found: &mut Found, pending: &mut Vec<Job>) {
+    fn add_directory(&self, job: Job, found: &mut SurveyFindings, pending: &mut Vec<Job>) {
         if job.interest.is_some() && job.directory.file_name().is_some_and(is_env_name) {
             found.env_files.insert(job.directory.clone());
         }
@@ -377,17 +375,17 @@ impl<'a> Survey<'a> {
         crate::tools::tool_directory(name)?;
         let identity = FileId::at(directory)?;
         let is_skipped = match &self.skip {
-            Skip::AllOutside(worktrees) => {
+            SkipRule::AllOutside(worktrees) => {
                 self.matcher.is_tool_directory(directory)
                     && !worktrees.iter().any(|worktree| directory.starts_with(worktree))
             }
-            Skip::Only(known) => known.contains(&(name.into(), identity)),
+            SkipRule::Only(known) => known.contains(&(name.into(), identity)),
         };
-        is_skipped.then_some(identity)
+        if is_skipped { Some(identity) } else { None }
     }
 }
 
-impl Found {
+impl SurveyFindings {
     /// Each directory that has a `.git`.
     pub(crate) fn work_trees(&self) -> BTreeSet<PathBuf> {
         let dot_gits = self.files.keys().chain(&self.git_directories);
@@ -411,7 +409,7 @@ impl Found {
             (FileType::RegularFile | FileType::Symlink, Interest::Watched(reason)) => {
                 FileKind::Code(reason)
             }
-            (FileType::Symlink, Interest::OnTheWay) => LINK,
+            (FileType::Symlink, Interest::Ancestor) => LINK,
             _ => return,
         };
         if kind == FileType::Symlink && file_kind != FileKind::Pointer {
@@ -435,10 +433,11 @@ impl Found {
         self.ignore_files.extend(other.ignore_files);
         self.links.extend(other.links);
         self.program_directories.extend(other.program_directories);
-        self.census.absorb(other.census);
+        self.link_scan.absorb(other.link_scan);
     }
 }
 
 pub(crate) fn is_env_name(name: &OsStr) -> bool {
-    name.as_bytes().get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b".env"))
+    const PREFIX: &[u8] = b".env";
+    name.as_bytes().get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }

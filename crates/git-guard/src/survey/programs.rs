@@ -1,4 +1,5 @@
-//! Finds the programs in a tree that the user's shell, or their git, would run in place of the host's.
+//! Finds the programs in a tree that the user's shell, or their git, would run in place of the
+//! host's.
 //!
 //! A directory of the project may be on `PATH`, as `bin`, `node_modules/.bin` and `.venv/bin` often
 //! are. A program there with a name of its own runs only when the user asks for it, like any other
@@ -11,20 +12,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use records::{fold_case, wildcard_fits};
+use records::wildcard_fits;
 use serde::{Deserialize, Serialize};
 use store::{StoredPath, real_path, way_to};
 
 use super::walk::Listing;
 use crate::GuardSpec;
-
-/// The directories that hold installed packages.
-const PACKAGES: &[&str] = &["node_modules", "site-packages"];
+use crate::tools::folded_name;
 
 /// These are watched wherever they are on `PATH`, and whether or not the host has them.
 const ALWAYS_WATCHED: &[&str] = &["airlock", "airlock-shim", "airlockd", "git"];
 
-/// So are these with `git-` before them, which git looks for by itself.
+/// These are always watched too, with `git-` before them, because git looks for them by itself.
 const RUN_BY_GIT: &[&str] = &["credential-*", "lfs", "merge-*", "remote-*"];
 
 /// Activating an environment, or running one of a package's scripts, puts these on `PATH` later.
@@ -38,7 +37,7 @@ const PYTHON_TOOLS: &str = "alembic black chardetect coverage cython django-admi
     pyftmerge pyftsubset pygmentize pylint* pyright pytest rst2* ruff sphinx-* stubgen tabulate tox \
     tqdm ttx uvicorn wheel";
 
-/// The same, for `node_modules`.
+/// What the programs in `node_modules/.bin` are there to take the place of.
 const NODE_TOOLS: &str = "acorn babel biome browserslist esbuild eslint esparse esvalidate glob \
     handlebars he jest js-yaml jsesc json5 marked mime mkdirp mocha nanoid next ng node-gyp \
     node-which nodemon nopt parser playwright prettier resolve rimraf rollup sass semver terser \
@@ -57,7 +56,7 @@ pub(crate) struct ProgramDirectory {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Location {
-    /// An absolute path, or one from the tree's top.
+    /// An absolute path, or one from the tree's root.
     At(StoredPath),
     /// A relative entry, which holds in whichever directory the user is. `.` is the empty path.
     Anywhere(StoredPath),
@@ -71,7 +70,8 @@ enum Contents {
     Scripts,
     PythonEnvironment,
     NodePackages,
-    /// The user's installed programs, as in `~/.local/bin`. None of them is a project's source code.
+    /// The user's installed programs, as in `~/.local/bin`. None of them is a project's source
+    /// code.
     Installed,
 }
 
@@ -82,8 +82,8 @@ impl ProgramDirectory {
         let mut is_writable = Vec::new();
         for entry in entries {
             let (links, real) = way_to(entry);
-            let mut way = links.iter().chain([&real]);
-            is_writable.push(entry.is_relative() || way.any(|path| spec.can_write(path)));
+            let mut traversed = links.iter().chain([&real]);
+            is_writable.push(entry.is_relative() || traversed.any(|path| spec.can_write(path)));
         }
         let mut directories: Vec<Self> = Vec::new();
         let mut earlier = Vec::new();
@@ -105,11 +105,12 @@ impl ProgramDirectory {
         directories
     }
 
-    /// The same directory by its path from `top`, which still leads there once the tree is renamed.
-    pub(crate) fn relative_to(&self, top: &Path) -> Self {
+    /// The same directory by its path from `root`, which still leads there once the tree is
+    /// renamed.
+    pub(crate) fn relative_to(&self, root: &Path) -> Self {
         let mut relative = self.clone();
         if let Location::At(StoredPath(path)) = &mut relative.location
-            && let Ok(rest) = path.strip_prefix(top)
+            && let Ok(rest) = path.strip_prefix(root)
         {
             *path = rest.to_owned();
         }
@@ -127,7 +128,9 @@ impl Location {
         for component in entry.components() {
             match component {
                 Component::Normal(name) => names.push(name),
-                Component::ParentDir => _ = names.pop(),
+                Component::ParentDir => {
+                    names.pop();
+                }
                 _ => {}
             }
         }
@@ -142,7 +145,9 @@ impl Contents {
         let is_python = |environment: &Path| {
             let name = environment.file_name().unwrap_or_default();
             ["venv", ".venv", "env", ".env"].iter().any(|usual| name == *usual)
-                || ["pyvenv.cfg", "conda-meta"].iter().any(|it| environment.join(it).exists())
+                || ["pyvenv.cfg", "conda-meta"]
+                    .iter()
+                    .any(|marker| environment.join(marker).exists())
         };
         let is_in_a_repository = || {
             let mut granted = real.ancestors().take_while(|above| spec.can_write(above));
@@ -176,7 +181,7 @@ fn is_link_to_python(program: &Path, name: &[u8]) -> bool {
     let is_installed = real.parent().is_some_and(|directory| directory.ends_with("bin"))
         && real.parent() != program.parent();
     let leads_to_python =
-        real.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"py"));
+        real.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"py"));
     name.starts_with(b"python") && is_installed && leads_to_python
 }
 
@@ -192,8 +197,14 @@ struct Rule {
     later_names: OnceLock<HashSet<OsString>>,
 }
 
-/// A directory that may hold programs, as it is spelled, with the index of its rule.
-pub(super) type Candidate = (usize, PathBuf);
+/// A directory that may hold programs.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Candidate {
+    /// The index of its rule.
+    pub(super) rule: usize,
+    /// Its path, with links unresolved.
+    pub(super) spelled: PathBuf,
+}
 
 impl Programs {
     pub(super) fn new(on_path: &BTreeSet<ProgramDirectory>, aliases: &BTreeSet<String>) -> Self {
@@ -208,12 +219,12 @@ impl Programs {
         Self { directories: rules.collect(), aliases: aliases.clone() }
     }
 
-    /// The directories that are known without a walk of the tree at `top`.
-    pub(super) fn candidates_of(&self, top: &Path) -> Vec<Candidate> {
+    /// The directories that are known without a walk of the tree at `root`.
+    pub(super) fn candidates_of(&self, root: &Path) -> Vec<Candidate> {
         let mut candidates = Vec::new();
         for (index, rule) in self.directories.iter().enumerate() {
             if let Location::At(StoredPath(path)) = &rule.directory.location {
-                candidates.push((index, top.join(path)));
+                candidates.push(Candidate { rule: index, spelled: root.join(path) });
             }
         }
         candidates
@@ -234,15 +245,14 @@ impl Programs {
                 None => names.any(|name| self.has_watched_name(rule, name)),
             };
             // Nobody works inside an installed package, and some have a script called `install`.
-            let is_in_a_package =
-                || directory.iter().any(|name| PACKAGES.iter().any(|it| name == *it));
-            if leads_somewhere && !is_in_a_package() {
-                found.push((index, directory.join(entry)));
+            if leads_somewhere && !directory.iter().any(git_repo::is_package_directory) {
+                found.push(Candidate { rule: index, spelled: directory.join(entry) });
             }
         }
     }
 
-    /// The files in the real directory `directory` whose names make them watched, under rule `index`.
+    /// The files in the real directory `directory` whose names make them watched, under rule
+    /// `index`.
     pub(super) fn watched_in(&self, index: usize, directory: &Path) -> Vec<PathBuf> {
         let Some(rule) = self.directories.get(index) else { return Vec::new() };
         let mut files = git_repo::children(directory);
@@ -253,7 +263,7 @@ impl Programs {
     fn is_watched(&self, rule: &Rule, file: &Path) -> bool {
         let ProgramDirectory { contents, earlier, .. } = &rule.directory;
         let name = file.file_name().unwrap_or_default();
-        let folded = fold(name);
+        let folded = folded_name(name);
         if *contents == Contents::Installed || self.is_always_watched(&folded) {
             return true;
         }
@@ -264,7 +274,7 @@ impl Programs {
 
     /// The part of [`is_watched`](Self::is_watched) that needs no look at the file.
     fn has_watched_name(&self, rule: &Rule, name: &OsStr) -> bool {
-        let folded = fold(name);
+        let folded = folded_name(name);
         self.is_always_watched(&folded) || rule.later_names().contains(&folded)
     }
 
@@ -285,21 +295,23 @@ impl Rule {
         self.later_names.get_or_init(|| {
             // `/bin` is often a link to `/usr/bin`.
             let later: BTreeSet<PathBuf> =
-                self.directory.later.iter().map(|it| real_path(&it.0)).collect();
-            let listings = later.iter().filter_map(|directory| directory.read_dir().ok());
-            listings.flatten().flatten().map(|entry| fold(&entry.file_name())).collect()
+                self.directory.later.iter().map(|directory| real_path(&directory.0)).collect();
+            let mut names = HashSet::new();
+            for directory in later {
+                // A directory that cannot be listed, or does not exist, gives no names.
+                let Ok(entries) = directory.read_dir() else { continue };
+                names.extend(entries.flatten().map(|entry| folded_name(&entry.file_name())));
+            }
+            names
         })
     }
-}
-
-/// A name as a disk that ignores case compares it. There are thousands, and nearly all are ASCII.
-fn fold(name: &OsStr) -> OsString {
-    if name.is_ascii() { name.to_ascii_lowercase() } else { fold_case(name) }
 }
 
 /// Whether a shell would pass over the file at `path`. A link may come to lead to anything.
 pub(super) fn cannot_run(path: &Path) -> bool {
     let metadata = path.symlink_metadata();
-    metadata
-        .is_ok_and(|it| !it.is_symlink() && (!it.is_file() || it.permissions().mode() & 0o111 == 0))
+    metadata.is_ok_and(|metadata| {
+        !metadata.is_symlink()
+            && (!metadata.is_file() || metadata.permissions().mode() & 0o111 == 0)
+    })
 }

@@ -1,13 +1,37 @@
-//! Finds the repositories beneath a directory, at any depth. It follows no link.
+//! Finds the repositories beneath a grant. It follows no link.
+//!
+//! There are two searches, because the grants differ. A write grant is searched in full, since a
+//! repository that is missed would go unguarded. A read grant may be as large as a whole disk and
+//! must not be touched, so its search is bounded and changes no permissions.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use records::fold_case;
+use git_repo::{GitDirs, PACKAGE_DIRECTORIES};
 use rustix::fs::{CWD, FileType};
 
 use super::walk::{Listing, open_directory, walk};
+use crate::tools::is_named;
+
+/// How far beneath a read grant to look for repositories, and in how many directories.
+const MAX_READ_GRANT_DEPTH: usize = 4;
+const MAX_READ_GRANT_DIRECTORIES: usize = 2000;
+
+/// Where one repository is.
+#[derive(Debug, Clone)]
+pub(crate) struct RepositoryPaths {
+    /// Its git directory.
+    pub(crate) common: PathBuf,
+    pub(crate) work_tree: PathBuf,
+}
+
+impl RepositoryPaths {
+    pub(crate) fn of(repository: &git_repo::Repository) -> Self {
+        Self { common: repository.common.clone(), work_tree: repository.work_tree.clone() }
+    }
+}
 
 /// Which repositories are wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,14 +41,14 @@ pub(crate) enum Nesting {
     All,
 }
 
-/// The top of each work tree that has a `.git` directory, and each bare repository, the nearest
-/// first. It stays out of `skipped`, and of installed packages.
-pub(crate) fn repositories_in(top: &Path, nesting: Nesting, skipped: &[&Path]) -> Vec<PathBuf> {
-    let outputs = walk(vec![top.to_owned()], |directory, found: &mut Vec<PathBuf>, pending| {
+/// Searches a write grant. Returns the root of each work tree that has a `.git` directory, and each
+/// bare repository, the nearest first. It stays out of `skipped`, and of installed packages.
+pub(crate) fn repositories_in(root: &Path, nesting: Nesting, skipped: &[&Path]) -> Vec<PathBuf> {
+    let outputs = walk(vec![root.to_owned()], |directory, found: &mut Vec<PathBuf>, pending| {
         // The survey comes here too, and reports a directory that cannot be listed.
         let Ok(Some(opened)) = open_directory(CWD, &directory) else { return };
         let Ok(listing) = Listing::of(&opened) else { return };
-        let is_bare = is_git_directory(&listing) && git_repo::is_git_directory(&directory);
+        let is_bare = may_be_git_directory(&listing) && git_repo::is_git_directory(&directory);
         let is_work_tree = listing.iter().any(|(name, _)| is_named(name, ".git"));
         if is_bare || (is_work_tree && git_repo::is_git_directory(&directory.join(".git"))) {
             found.push(directory.clone());
@@ -33,10 +57,9 @@ pub(crate) fn repositories_in(top: &Path, nesting: Nesting, skipped: &[&Path]) -
             return;
         }
         for (name, kind) in listing.iter() {
-            let is_passed_over = |known: &&str| is_named(name, known);
-            if kind != FileType::Directory
-                || [".git", "node_modules", "site-packages"].iter().any(is_passed_over)
-            {
+            let is_skipped = is_named(name, ".git")
+                || PACKAGE_DIRECTORIES.iter().any(|known| is_named(name, known));
+            if kind != FileType::Directory || is_skipped {
                 continue;
             }
             let path = directory.join(OsStr::from_bytes(name));
@@ -50,19 +73,42 @@ pub(crate) fn repositories_in(top: &Path, nesting: Nesting, skipped: &[&Path]) -
     found
 }
 
-/// Whether git may take a directory with these entries for a repository.
-pub(super) fn is_git_directory(listing: &Listing) -> bool {
-    let has = |wanted| listing.iter().any(|(name, _)| is_named(name, wanted));
-    has("head") && (has("objects") || has("commondir"))
+/// Searches a read grant. It does not look inside a repository.
+pub(crate) fn repositories_in_read_grant(grant: &Path) -> Vec<RepositoryPaths> {
+    let mut pending = VecDeque::from([(grant.to_owned(), 0)]);
+    let mut found = Vec::new();
+    for _ in 0..MAX_READ_GRANT_DIRECTORIES {
+        let Some((directory, depth)) = pending.pop_front() else { break };
+        if let Some(dirs) = GitDirs::of(&directory) {
+            found.push(RepositoryPaths { common: dirs.common, work_tree: directory.clone() });
+            // A repository of dotfiles may be the root of a grant that holds many others.
+            if depth > 0 {
+                continue;
+            }
+        } else if git_repo::is_git_directory(&directory) {
+            found.push(RepositoryPaths { common: directory.clone(), work_tree: directory });
+            continue;
+        }
+        if depth == MAX_READ_GRANT_DEPTH {
+            continue;
+        }
+        // What cannot be listed here cannot be listed in the sandbox either.
+        let Ok(entries) = directory.read_dir() else { continue };
+        for entry in entries.flatten() {
+            let is_skipped = [".git", "node_modules"].iter().any(|name| entry.file_name() == *name);
+            if !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push_back((entry.path(), depth + 1));
+            }
+        }
+    }
+    found
 }
 
-/// Whether `name` opens the file called `lower_case` on a disk that ignores case, as a Mac's does.
-pub(super) fn is_named(name: &[u8], lower_case: &str) -> bool {
-    if name.is_ascii() {
-        name.eq_ignore_ascii_case(lower_case.as_bytes())
-    } else {
-        fold_case(OsStr::from_bytes(name)) == lower_case
-    }
+/// Whether git may take a directory with these entries for a repository. It needs no further I/O,
+/// and errs towards yes: `git_repo::is_git_directory` is the exact test.
+pub(super) fn may_be_git_directory(listing: &Listing) -> bool {
+    let has = |wanted| listing.iter().any(|(name, _)| is_named(name, wanted));
+    has("head") && (has("objects") || has("commondir"))
 }
 
 /// Whether the last name in `path` is `.git`, in any case.

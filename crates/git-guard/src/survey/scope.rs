@@ -14,9 +14,10 @@ use super::programs::ProgramDirectory;
 
 const FILE: &str = "scope.json";
 
+/// What a tree's surveys look at, beyond the watch list.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scope {
-    /// The tops and git directories of the sessions' other trees, with their paths at launch. Each
+    /// The roots and git directories of the sessions' other trees, with their paths at launch. Each
     /// has a journal of its own. They are known by identity, because a directory can be renamed.
     pub(crate) other_trees: BTreeSet<(FileId, StoredPath)>,
     /// The entries of `PATH` that a sandbox can write.
@@ -33,7 +34,7 @@ impl Versioned for Scope {
 }
 
 impl Scope {
-    /// That of the open journal of the tree with these `records`. Most trees need none.
+    /// The scope of the open journal of the tree with these `records`. Most trees have the default.
     pub(crate) fn load(records: &PrivateDir) -> Result<Self, Refusal> {
         Ok(records.read_record(FILE)?.unwrap_or_default())
     }
@@ -47,13 +48,13 @@ impl Scope {
         }
     }
 
-    /// Covers whatever either scope does. Returns the granted files, and the directories in `top`,
-    /// that it now covers too.
-    pub(crate) fn widen(&mut self, other: &Self, top: &Path) -> Vec<PathBuf> {
+    /// Widens this scope to include `other`. Returns the granted files, and the directories in
+    /// `root`, that it has gained.
+    pub(crate) fn widen(&mut self, other: &Self, root: &Path) -> Vec<PathBuf> {
         self.program_directories.extend(other.program_directories.iter().cloned());
         self.aliases.extend(other.aliases.iter().cloned());
         let is_gained = |(identity, path): &(FileId, StoredPath)| {
-            path.0.starts_with(top) && !other.has_tree(*identity)
+            path.0.starts_with(root) && !other.has_tree(*identity)
         };
         let mut gained: Vec<PathBuf> =
             self.other_trees.extract_if(.., is_gained).map(|(_, path)| path.0).collect();
@@ -65,15 +66,15 @@ impl Scope {
         gained
     }
 
-    /// Whether `directory` is the top or the git directory of another tree.
+    /// Whether `directory` is the root or the git directory of another tree.
     pub(crate) fn is_other_tree(&self, directory: &Path) -> bool {
         !self.other_trees.is_empty()
             && FileId::at(directory).is_some_and(|identity| self.has_tree(identity))
     }
 
-    /// Whether another tree checks `path`, and the one at `top` does not.
-    pub(crate) fn leaves_to_other_tree(&self, path: &Path, top: &Path) -> bool {
-        path.ancestors().take_while(|above| *above != top).any(|above| self.is_other_tree(above))
+    /// Whether another tree checks `path`, and the one at `root` does not.
+    pub(crate) fn leaves_to_other_tree(&self, path: &Path, root: &Path) -> bool {
+        path.ancestors().take_while(|above| *above != root).any(|above| self.is_other_tree(above))
     }
 
     fn has_tree(&self, identity: FileId) -> bool {

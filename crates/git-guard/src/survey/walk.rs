@@ -7,7 +7,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-/// A small tree is done before a thread could start.
+/// How many directories are visited before threads start. A small tree is done sooner than a thread
+/// could start.
 const VISITS_BEFORE_THREADS: usize = 64;
 const MAX_THREADS: usize = 8;
 
@@ -37,8 +38,10 @@ pub(crate) fn walk<Job: Send, Output: Default + Send>(
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     std::thread::scope(|scope| {
         for _ in 1..threads {
-            if std::thread::Builder::new().name("walk".into()).spawn_scoped(scope, work).is_err() {
-                // This thread does what is left.
+            let spawned = std::thread::Builder::new().name("walk".into()).spawn_scoped(scope, work);
+            if let Err(error) = spawned {
+                // The threads that have started, and this one, do all the work.
+                tracing::debug!(%error, "could not start a thread for the walk");
                 break;
             }
         }
@@ -86,7 +89,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Opens a directory with no link on the way, and undoes a `chmod` with which an agent may have
 /// shut its owner out. One that is gone, or that no sandbox could have written, is `None`.
 pub(crate) fn open_directory(start: impl AsFd, path: &Path) -> Result<Option<OwnedFd>> {
-    // Through `.`, which also needs the right to search it.
+    // The path is opened through `.`, which also needs the right to search the directory.
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
     let open = || platform::open_without_links(&start, &path.join("."), flags);
     match open() {
@@ -118,7 +121,7 @@ impl Listing {
             if name == b"." || name == b".." {
                 return;
             }
-            // Some file systems do not say.
+            // Some file systems do not report an entry's type.
             if kind == FileType::Unknown
                 && let Ok(stat) = rustix::fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW)
             {

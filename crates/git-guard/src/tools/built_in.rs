@@ -3,14 +3,25 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::lists::{INERT, LITTER, NAMED_BY_GIT, PACKAGES, POINTERS, TOOL_DIRECTORIES, WATCHED};
+use super::lists::{
+    INERT, NAMED_BY_GIT, PACKAGES, POINTERS, STRAY_FILES, TOOL_DIRECTORIES, WATCHED,
+};
 use super::names::{ListPattern, Name, names_of};
-use crate::watch_list::Interest;
 
 /// The name in a tool's directory that holds whole checkouts.
 pub(super) const CHECKOUTS: &str = "worktrees";
 
 static LISTS: LazyLock<Lists> = LazyLock::new(Lists::new);
+
+/// Whether a path is watched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    None,
+    /// Something beneath it may be watched. So if it is a link, it is watched itself.
+    Ancestor,
+    /// It is watched, for this reason.
+    Watched(&'static str),
+}
 
 /// What the lists say of a path.
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +31,7 @@ pub(crate) struct Match {
     pub(crate) start: usize,
 }
 
-/// The best match for a path that is relative to the top of its tree.
+/// The best match for a path that is relative to the root of its tree.
 pub(crate) fn best_match(relative: &Path) -> Option<Match> {
     let names = names_of(relative);
     let mut best = None;
@@ -31,7 +42,7 @@ pub(crate) fn best_match(relative: &Path) -> Option<Match> {
         }
         match LISTS.interest(rest) {
             Interest::None => {}
-            interest @ Interest::OnTheWay => best = Some(Match { interest, start }),
+            interest @ Interest::Ancestor => best = Some(Match { interest, start }),
             interest @ Interest::Watched(_) => return Some(Match { interest, start }),
         }
     }
@@ -52,7 +63,7 @@ pub(crate) fn is_unsearched(relative: &Path) -> bool {
 /// Whether a file is known to run nothing. `path` starts with the name of its tool's directory.
 pub(crate) fn is_inert(path: &Path) -> bool {
     let names = names_of(path);
-    LISTS.is_inert(&names) || LISTS.is_litter(&names)
+    LISTS.is_inert(&names) || LISTS.is_stray_file(&names)
 }
 
 /// Whether a link in a tool's directory leads to nothing that the tool would run. `path` starts
@@ -63,9 +74,10 @@ pub(crate) fn is_harmless_link(path: &Path) -> bool {
 
 /// Why a directory with this folded name matters, if it is a tool's.
 pub(super) fn reason_for_directory(name: &[u8]) -> Option<&'static str> {
-    LISTS.rules_for(name).find(|rule| rule.reach == Reach::Inside).map(|rule| rule.reason)
+    LISTS.rules_for(name).find(|rule| rule.scope == RuleScope::Inside).map(|rule| rule.reason)
 }
 
+/// The built-in lists, indexed for a walk that asks about every name.
 struct Lists {
     /// The rules whose patterns start with a literal byte, by that byte.
     by_first_byte: Vec<Vec<Rule>>,
@@ -73,19 +85,19 @@ struct Lists {
     by_ending: Vec<Rule>,
     inert_in_any_tool: Vec<ListPattern>,
     inert_in_one_tool: Vec<ListPattern>,
-    litter: Vec<ListPattern>,
+    stray_files: Vec<ListPattern>,
     unsearched: Vec<ListPattern>,
 }
 
 struct Rule {
     pattern: ListPattern,
-    reach: Reach,
+    scope: RuleScope,
     reason: &'static str,
 }
 
 /// What a rule watches, of the path that its pattern matches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum RuleScope {
     Itself,
     Inside,
     ItselfAndInside,
@@ -98,14 +110,14 @@ impl Lists {
             by_ending: Vec::new(),
             inert_in_any_tool: Vec::new(),
             inert_in_one_tool: Vec::new(),
-            litter: ListPattern::all_in(LITTER),
+            stray_files: ListPattern::all_in(STRAY_FILES),
             unsearched: ListPattern::all_in(PACKAGES),
         };
         lists.unsearched.extend(ListPattern::all_in(NAMED_BY_GIT));
         // The first rule that matches gives the reason, so single files come before directories.
-        lists.add_rules(WATCHED, Reach::ItselfAndInside);
-        lists.add_rules(POINTERS, Reach::Itself);
-        lists.add_rules(TOOL_DIRECTORIES, Reach::Inside);
+        lists.add_rules(WATCHED, RuleScope::ItselfAndInside);
+        lists.add_rules(POINTERS, RuleScope::Itself);
+        lists.add_rules(TOOL_DIRECTORIES, RuleScope::Inside);
         for text in INERT.split_whitespace() {
             if text.starts_with("*/") {
                 lists.inert_in_any_tool.push(ListPattern::new(text));
@@ -116,10 +128,10 @@ impl Lists {
         lists
     }
 
-    fn add_rules(&mut self, list: &[(&'static str, &'static str)], reach: Reach) {
+    fn add_rules(&mut self, list: &[(&'static str, &'static str)], scope: RuleScope) {
         for &(patterns, reason) in list {
             for text in patterns.split_whitespace() {
-                let rule = Rule { pattern: ListPattern::new(text), reach, reason };
+                let rule = Rule { pattern: ListPattern::new(text), scope, reason };
                 let first_byte = text.bytes().next().filter(|byte| *byte != b'*');
                 match first_byte.and_then(|byte| self.by_first_byte.get_mut(usize::from(byte))) {
                     Some(rules) => rules.push(rule),
@@ -142,27 +154,27 @@ impl Lists {
         let mut interest = Interest::None;
         for rule in self.rules_for(first).filter(|rule| rule.pattern.agrees_with(names)) {
             let depth = rule.pattern.depth();
-            let is_reached = match rule.reach {
-                Reach::Itself => names.len() == depth,
-                Reach::Inside => names.len() > depth,
-                Reach::ItselfAndInside => names.len() >= depth,
+            let is_reached = match rule.scope {
+                RuleScope::Itself => names.len() == depth,
+                RuleScope::Inside => names.len() > depth,
+                RuleScope::ItselfAndInside => names.len() >= depth,
             };
             if is_reached {
-                return self.less_exemptions(names, rule.reason);
+                return self.apply_exemptions(names, rule.reason);
             }
             if names.len() <= depth {
-                interest = Interest::OnTheWay;
+                interest = Interest::Ancestor;
             }
         }
         interest
     }
 
-    fn less_exemptions(&self, names: &[Name<'_>], reason: &'static str) -> Interest {
+    fn apply_exemptions(&self, names: &[Name<'_>], reason: &'static str) -> Interest {
         if self.is_exempt(names) {
             Interest::None
-        } else if self.is_litter(names) {
+        } else if self.is_stray_file(names) {
             // A directory or a link of such a name could still hold a skill.
-            Interest::OnTheWay
+            Interest::Ancestor
         } else {
             Interest::Watched(reason)
         }
@@ -182,8 +194,10 @@ impl Lists {
         self.inert_in_one_tool.iter().any(|pattern| pattern.matches(names))
     }
 
-    fn is_litter(&self, names: &[Name<'_>]) -> bool {
-        names.last().is_some_and(|name| self.litter.iter().any(|it| it.starts_with(name)))
+    fn is_stray_file(&self, names: &[Name<'_>]) -> bool {
+        names
+            .last()
+            .is_some_and(|name| self.stray_files.iter().any(|pattern| pattern.starts_with(name)))
     }
 
     fn is_unsearched(&self, names: &[Name<'_>]) -> bool {

@@ -1,4 +1,7 @@
-//! The names of tools' files. Each entry is some patterns with blanks between them.
+//! The names of tools' files. **To watch another tool, add it here,** and to the same list in
+//! `docs/git.md`.
+//!
+//! Each entry is some patterns with blanks between them.
 //!
 //! Within a name, `*` is any text. Patterns are in lower case, because names are folded before they
 //! are compared.
@@ -147,9 +150,10 @@ pub(super) const INERT: &str = "\
     .vscode/*.db* .vscode/extensions.json .vscode/ipch/**";
 
 /// The files that editors and the Finder leave in any directory.
-pub(super) const LITTER: &str = "*~ .*.swo .*.swp .ds_store";
+pub(super) const STRAY_FILES: &str = "*~ .*.swo .*.swp .ds_store";
 
-/// Agents' instructions. People link a tool's own file to one of these, and that does not make it code.
+/// Agents' instructions. People link a tool's own file to one of these, and that does not make it
+/// code.
 pub(super) const INSTRUCTIONS: &str = "agents.md claude.md copilot-instructions.md gemini.md";
 
 /// Names in tools' directories under which they keep what they can make again.

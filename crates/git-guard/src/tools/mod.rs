@@ -1,7 +1,8 @@
 //! What is known of each tool: which of a project's files make it run code, and which do not.
 //!
-//! Names are compared with their case folded, on every platform. On a Mac's default disk `.MCP.json`
-//! opens as `.mcp.json`, and a project that is written on Linux may be checked out there.
+//! Names are compared with their case folded, on every platform. On a Mac's default disk
+//! `.MCP.json` opens as `.mcp.json`, and a project that is written on Linux may be checked out
+//! there.
 
 pub(crate) mod built_in;
 mod lists;
@@ -18,20 +19,20 @@ use records::Digest;
 pub(crate) use self::lists::HOOKS;
 use self::lists::{CACHES, INSTRUCTIONS, PERMISSION_LISTS};
 use self::names::{ListPattern, names_of};
-pub(crate) use self::names::{folded, folded_path};
+pub(crate) use self::names::{folded, folded_name, folded_path, is_named};
 
-/// Tells these lists from those of a release that watched other files.
+/// A digest that tells these lists from those of a release that watched other files.
 pub(crate) fn digest_of_lists() -> Digest {
     static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
         let rules = [lists::TOOL_DIRECTORIES, lists::WATCHED, lists::POINTERS].concat();
         let mut patterns: Vec<&str> = rules.iter().map(|(patterns, _)| *patterns).collect();
-        patterns.extend([lists::INERT, lists::LITTER, lists::PACKAGES, lists::NAMED_BY_GIT]);
+        patterns.extend([lists::INERT, lists::STRAY_FILES, lists::PACKAGES, lists::NAMED_BY_GIT]);
         Digest::of(patterns.join("\n").as_bytes())
     });
     *DIGEST
 }
 
-/// Why a directory of this name matters, if it is a tool's.
+/// If a directory of this name is a tool's, the reason why it is watched.
 pub(crate) fn tool_directory(name: &OsStr) -> Option<&'static str> {
     built_in::reason_for_directory(&folded(name.as_bytes()))
 }
@@ -43,7 +44,8 @@ pub(crate) fn checkouts_in(directory: &Path) -> Option<&'static str> {
     Some(built_in::CHECKOUTS)
 }
 
-/// `path` and each directory above it whose mount would cover it.
+/// `path`, and each directory above it whose mount would cover it. The mount of a tool's directory
+/// leaves out the checkouts in it.
 pub(crate) fn covering_directories(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors()
         .filter(|above| !checkouts_in(above).is_some_and(|name| path.starts_with(above.join(name))))
@@ -55,6 +57,7 @@ pub(crate) fn is_cache(path: &Path) -> bool {
     names_of(path).iter().any(|name| PATTERNS.iter().any(|pattern| pattern.starts_with(name)))
 }
 
+/// Whether `path` is a file in which an agent records what it may do without asking.
 pub(crate) fn is_permission_list(path: &Path) -> bool {
     let path = folded_path(path);
     PERMISSION_LISTS.split_whitespace().any(|name| path.ends_with(name))
@@ -109,7 +112,7 @@ mod tests {
         assert_eq!(listed_after("### Tools' directories"), words(directories));
         assert_eq!(
             listed_after("### Files that run nothing"),
-            words([lists::INERT, lists::LITTER])
+            words([lists::INERT, lists::STRAY_FILES])
         );
     }
 }

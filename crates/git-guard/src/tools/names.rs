@@ -1,7 +1,7 @@
 //! Compares paths with the patterns of the lists, whatever their case.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,8 @@ use records::{fold_case, wildcard_fits};
 /// One name of a path, with its case folded.
 pub(super) type Name<'a> = Cow<'a, [u8]>;
 
-/// Folds the case of a name. A walk asks about every file, so ASCII takes the short way.
+/// Folds the case of a name, as `records::fold_case` does. A walk asks about every file, so ASCII
+/// has a fast path that seldom allocates.
 pub(crate) fn folded(name: &[u8]) -> Cow<'_, [u8]> {
     if !name.is_ascii() {
         Cow::Owned(fold_case(OsStr::from_bytes(name)).into_vec())
@@ -21,8 +22,22 @@ pub(crate) fn folded(name: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+pub(crate) fn folded_name(name: &OsStr) -> OsString {
+    OsString::from_vec(folded(name.as_bytes()).into_owned())
+}
+
 pub(crate) fn folded_path(path: &Path) -> PathBuf {
-    OsStr::from_bytes(&folded(path.as_os_str().as_bytes())).into()
+    folded_name(path.as_os_str()).into()
+}
+
+/// Whether `name` opens the file called `lower_case` on a disk that ignores case, as a Mac's does.
+/// For ASCII it never allocates.
+pub(crate) fn is_named(name: &[u8], lower_case: &str) -> bool {
+    if name.is_ascii() {
+        name.eq_ignore_ascii_case(lower_case.as_bytes())
+    } else {
+        fold_case(OsStr::from_bytes(name)) == lower_case
+    }
 }
 
 pub(super) fn names_of(path: &Path) -> Vec<Name<'_>> {

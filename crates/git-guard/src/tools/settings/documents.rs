@@ -7,7 +7,7 @@ use jsonc_parser::ast;
 use saphyr_parser::{Event, Parser};
 use serde_json::{Map, Value};
 
-use super::Harmless;
+use super::harmless::HarmlessKeys;
 
 const MAX_DEPTH: usize = 32;
 
@@ -15,14 +15,14 @@ const MAX_DEPTH: usize = 32;
 const ALIAS: &str = "\0alias";
 
 /// A document, less its harmless keys.
-pub(super) fn other_keys(document: Value, harmless: Harmless) -> Option<Value> {
+pub(super) fn other_keys(document: Value, harmless: HarmlessKeys) -> Option<Value> {
     let Value::Object(mut table) = document else { return None };
     remove_harmless(&mut table, &[], harmless);
     let rest = Value::Object(table);
-    (!has_alias(&rest)).then_some(rest)
+    if has_alias(&rest) { None } else { Some(rest) }
 }
 
-fn remove_harmless(table: &mut Map<String, Value>, above: &[&str], harmless: Harmless) {
+fn remove_harmless(table: &mut Map<String, Value>, above: &[&str], harmless: HarmlessKeys) {
     table.retain(|name, value| {
         let key = [above, &[name.as_str()]].concat();
         if harmless.allows(&key, value) {

@@ -15,7 +15,8 @@ use super::documents::from_json;
 
 const MAX_DEPTH: usize = 64;
 
-/// The components that record what the user has looked at, and how the project's sources are laid out.
+/// The components that record what the user has looked at, and how the project's sources are laid
+/// out.
 const HARMLESS: &str = "AutoImportSettings BookmarksManager ChangeListManager ChangesViewManager \
     CoverageDataManager CoverageViewManager Encoding ExternalProjectsData FavoritesManager \
     FileEditorManager FileTemplateManagerImpl FindInProjectRecents Git.Settings \
@@ -62,7 +63,8 @@ fn other_parts_of(mut element: Element) -> Vec<Value> {
         return vec![element.to_value()];
     }
     let name = element.attribute("name").to_owned();
-    let is_in = |list: &str| list.split_whitespace().any(|it| wildcard_fits(it, name.as_bytes()));
+    let is_in =
+        |list: &str| list.split_whitespace().any(|pattern| wildcard_fits(pattern, name.as_bytes()));
     if is_in(HARMLESS) || (!is_in(LAUNCHERS) && element.has_only_switches()) {
         return Vec::new();
     }
@@ -179,7 +181,8 @@ fn parse(text: &str) -> Option<Element> {
             Event::PI(_) | Event::DocType(_) => return None,
             Event::Eof => {
                 let document = open.pop()?;
-                return (open.is_empty() && document.text.trim().is_empty()).then_some(document);
+                let is_complete = open.is_empty() && document.text.trim().is_empty();
+                return if is_complete { Some(document) } else { None };
             }
         }
     }

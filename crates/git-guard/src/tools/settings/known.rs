@@ -3,11 +3,28 @@
 //! A key that chooses where packages come from is not among them, nor one that lets a package's
 //! scripts run. Choosing packages and their versions is, because a manifest can do that anyway.
 
+use super::harmless::HarmlessKeys;
 use super::lines::LineFormat;
-use super::values::Values::{
+use super::values::AllowedValues::{
     Any, CargoRun, OneOf, Packages, PythonVersion, RustFlags, Version, Word,
 };
-use super::{Format, Harmless, KnownFile};
+
+/// One kind of settings file.
+pub(super) struct KnownFile {
+    /// Patterns for the end of its path, with blanks between them.
+    pub(super) names: &'static str,
+    pub(super) format: Format,
+    pub(super) harmless: HarmlessKeys,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Format {
+    Json,
+    Toml,
+    Yaml,
+    Lines(LineFormat),
+    JetBrains,
+}
 
 const NPM: &str = "audit audit-level auto-install-peers color dedupe-peer-dependents engine-strict \
     fetch-retries fetch-timeout fund hoist legacy-peer-deps link-workspace-packages lockfile \
@@ -49,12 +66,12 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".npmrc",
         format: Format::Lines(LineFormat::Ini),
-        harmless: Harmless(&[(Word, NPM), (Any, "hoist-pattern[] public-hoist-pattern[]")]),
+        harmless: HarmlessKeys(&[(Word, NPM), (Any, "hoist-pattern[] public-hoist-pattern[]")]),
     },
     KnownFile {
         names: "pnpm-workspace.yaml",
         format: Format::Yaml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Word, PNPM),
             (Any, PNPM_PACKAGES),
             (OneOf("false"), "allowBuilds/*"),
@@ -63,7 +80,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".yarnrc",
         format: Format::Lines(LineFormat::Columns),
-        harmless: Harmless(&[(
+        harmless: HarmlessKeys(&[(
             Word,
             "--install.frozen-lockfile ignore-engines network-timeout save-exact save-prefix",
         )]),
@@ -71,7 +88,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".yarnrc.yml",
         format: Format::Yaml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Word, YARN),
             (Any, "catalog catalogs logFilters packageExtensions supportedArchitectures"),
         ]),
@@ -79,7 +96,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: "bunfig.toml",
         format: Format::Toml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Word, BUN),
             (Any, "test/coveragePathIgnorePatterns test/coverageThreshold"),
         ]),
@@ -87,7 +104,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".bundle/config",
         format: Format::Yaml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Word, "BUNDLE_CLEAN BUNDLE_DEPLOYMENT BUNDLE_FROZEN BUNDLE_JOBS BUNDLE_RETRY"),
             (Word, "BUNDLE_FORCE_RUBY_PLATFORM BUNDLE_WITH BUNDLE_WITHOUT"),
             (OneOf("vendor/bundle"), "BUNDLE_PATH"),
@@ -96,7 +113,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".cargo/config .cargo/config.toml",
         format: Format::Toml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Word, CARGO),
             (RustFlags, "build/rustdocflags build/rustflags target/*/rustflags"),
             // Another alias could take the place of a command that editors run, such as `clippy`.
@@ -107,7 +124,7 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: "rust-toolchain rust-toolchain.toml",
         format: Format::Toml,
-        harmless: Harmless(&[
+        harmless: HarmlessKeys(&[
             (Version, "toolchain/channel"),
             (Word, "toolchain/components toolchain/profile toolchain/targets"),
         ]),
@@ -116,32 +133,35 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
         names: ".bazelversion .go-version .java-version .node-version .nvmrc .ruby-version \
                 rust-toolchain",
         format: Format::Lines(LineFormat::Values),
-        harmless: Harmless(&[(Version, "*")]),
+        harmless: HarmlessKeys(&[(Version, "*")]),
     },
     KnownFile {
         names: ".python-version",
         format: Format::Lines(LineFormat::Values),
-        harmless: Harmless(&[(PythonVersion, "*")]),
+        harmless: HarmlessKeys(&[(PythonVersion, "*")]),
     },
     KnownFile {
         names: ".tool-versions",
         format: Format::Lines(LineFormat::Columns),
-        harmless: Harmless(&[(Version, "*")]),
+        harmless: HarmlessKeys(&[(Version, "*")]),
     },
     KnownFile {
         names: ".sdkmanrc",
         format: Format::Lines(LineFormat::Properties),
-        harmless: Harmless(&[(Version, "*")]),
+        harmless: HarmlessKeys(&[(Version, "*")]),
     },
     KnownFile {
         names: ".prototools",
         format: Format::Toml,
-        harmless: Harmless(&[(Version, "bun deno go moon node npm pnpm python ruby rust uv yarn")]),
+        harmless: HarmlessKeys(&[(
+            Version,
+            "bun deno go moon node npm pnpm python ruby rust uv yarn",
+        )]),
     },
     KnownFile {
         names: "gradle-wrapper.properties maven-wrapper.properties",
         format: Format::Lines(LineFormat::Properties),
-        harmless: Harmless(&[(
+        harmless: HarmlessKeys(&[(
             Word,
             "distributionSha256Sum networkTimeout validateDistributionUrl wrapperVersion",
         )]),
@@ -149,17 +169,17 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".jvmopts .mvn/jvm.config .mvn/maven.config .sbtopts",
         format: Format::Lines(LineFormat::Flags),
-        harmless: Harmless(&[(Any, JVM_FLAGS)]),
+        harmless: HarmlessKeys(&[(Any, JVM_FLAGS)]),
     },
     KnownFile {
         names: "devbox.json",
         format: Format::Json,
-        harmless: Harmless(&[(Packages, "packages"), (Any, "$schema description name")]),
+        harmless: HarmlessKeys(&[(Packages, "packages"), (Any, "$schema description name")]),
     },
     KnownFile {
         names: ".flox/env/manifest.toml",
         format: Format::Toml,
-        harmless: Harmless(&[(
+        harmless: HarmlessKeys(&[(
             Word,
             "install/*/pkg-path install/*/version options/systems version",
         )]),
@@ -167,22 +187,22 @@ pub(super) const KNOWN_FILES: &[KnownFile] = &[
     KnownFile {
         names: ".hg/hgrc .sl/config",
         format: Format::Lines(LineFormat::Ini),
-        harmless: Harmless(&[(Any, "ui/username")]),
+        harmless: HarmlessKeys(&[(Any, "ui/username")]),
     },
     KnownFile {
         names: ".jj/repo/config.toml .jj/workspace-config.toml",
         format: Format::Toml,
-        harmless: Harmless(&[(Any, "$schema revset-aliases/trunk() user/email user/name")]),
+        harmless: HarmlessKeys(&[(Any, "$schema revset-aliases/trunk() user/email user/name")]),
     },
     KnownFile {
         // opencode writes this file at each start.
         names: ".opencode/package.json",
         format: Format::Json,
-        harmless: Harmless(&[(Version, "dependencies/@opencode-ai%2Fplugin")]),
+        harmless: HarmlessKeys(&[(Version, "dependencies/@opencode-ai%2Fplugin")]),
     },
     KnownFile {
         names: ".idea/**/*.iml .idea/**/*.xml *.ipr *.iws",
         format: Format::JetBrains,
-        harmless: Harmless(&[]),
+        harmless: HarmlessKeys(&[]),
     },
 ];

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::Harmless;
+use super::harmless::HarmlessKeys;
 
 /// A longer name is kept as a line like any other, because each line is stored with its section.
 const MAX_SECTION_LENGTH: usize = 64;
@@ -26,7 +26,7 @@ pub(super) enum LineFormat {
 
 impl LineFormat {
     /// The lines that are not known to be harmless, each with its section.
-    pub(super) fn other_lines(self, text: &str, harmless: Harmless) -> Option<Value> {
+    pub(super) fn other_lines(self, text: &str, harmless: HarmlessKeys) -> Option<Value> {
         let mut others = Vec::new();
         let mut section = None;
         for line in text.lines().map(str::trim_ascii_end) {
@@ -45,10 +45,11 @@ impl LineFormat {
 
     fn section_of(self, line: &str) -> Option<&str> {
         let name = line.strip_prefix('[')?.strip_suffix(']')?;
-        (self == Self::Ini && name.len() <= MAX_SECTION_LENGTH && is_key(name)).then_some(name)
+        let is_section = self == Self::Ini && name.len() <= MAX_SECTION_LENGTH && is_key(name);
+        if is_section { Some(name) } else { None }
     }
 
-    fn is_harmless(self, line: &str, section: Option<&str>, harmless: Harmless) -> bool {
+    fn is_harmless(self, line: &str, section: Option<&str>, harmless: HarmlessKeys) -> bool {
         // Some tools expand variables and templates, even in comments.
         if line.contains(['$', '`', '{']) {
             return false;
@@ -62,7 +63,9 @@ impl LineFormat {
         };
         match self {
             Self::Values => harmless.allows(&[""], &line.into()),
-            Self::Columns => line.split_once([' ', '\t']).is_some_and(|(key, it)| allows(key, it)),
+            Self::Columns => {
+                line.split_once([' ', '\t']).is_some_and(|(key, value)| allows(key, value))
+            }
             Self::Ini | Self::Properties => {
                 line.split_once('=').is_some_and(|(key, value)| allows(key.trim_ascii_end(), value))
             }
@@ -82,9 +85,13 @@ impl LineFormat {
         }
     }
 
-    /// A wrapper may move to another version of its build tool, from the same place.
+    /// Masks the version in a wrapper's `distributionUrl`. A wrapper may move to another version of
+    /// its build tool, from the same place.
     fn without_version(self, line: &str) -> String {
-        let address = line.strip_prefix("distributionUrl=").filter(|_| self == Self::Properties);
+        if self != Self::Properties {
+            return line.to_owned();
+        }
+        let address = line.strip_prefix("distributionUrl=");
         let Some((scheme, rest)) = address.and_then(|address| address.split_once("//")) else {
             return line.to_owned();
         };

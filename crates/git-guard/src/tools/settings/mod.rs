@@ -5,6 +5,7 @@
 //! one, such as `ignore-scripts`. A file that cannot be read with certainty is always reviewed.
 
 mod documents;
+mod harmless;
 mod jetbrains;
 mod known;
 mod lines;
@@ -12,39 +13,14 @@ mod values;
 
 use std::path::Path;
 
-use records::wildcard_fits;
 use serde_json::Value;
 use store::Contents;
 
-use self::known::KNOWN_FILES;
-use self::lines::LineFormat;
-use self::values::Values;
+use self::known::{Format, KNOWN_FILES, KnownFile};
 use super::names::{ListPattern, names_of};
 
 /// A larger file is reviewed without being parsed.
 const MAX_SIZE: usize = 4 << 20;
-
-/// One kind of settings file.
-struct KnownFile {
-    /// Patterns for the end of its path, with blanks between them.
-    names: &'static str,
-    format: Format,
-    harmless: Harmless,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Format {
-    Json,
-    Toml,
-    Yaml,
-    Lines(LineFormat),
-    JetBrains,
-}
-
-/// The harmless keys of a file, with the values that each may have. Keys have blanks between them.
-/// In one, `/` leads into a table, `%2F` is a slash in a name, and `*` is any text.
-#[derive(Clone, Copy)]
-struct Harmless(&'static [(Values, &'static str)]);
 
 /// Whether the file at `path` went from `before` to `now` by harmless settings alone.
 pub(crate) fn is_harmless_change(path: &Path, before: Option<&Contents>, now: &Contents) -> bool {
@@ -80,30 +56,6 @@ impl KnownFile {
         };
         documents::other_keys(document, self.harmless)
     }
-}
-
-impl Harmless {
-    fn allows(self, key: &[&str], value: &Value) -> bool {
-        self.0.iter().any(|(values, keys)| {
-            let is_named = |pattern: &str| names_in(pattern) == key.len() && agrees(pattern, key);
-            keys.split_whitespace().any(is_named) && values.include(value)
-        })
-    }
-
-    /// Whether the table at `key` can hold a harmless setting.
-    fn has_any_in(self, key: &[&str]) -> bool {
-        let mut patterns = self.0.iter().flat_map(|(_, keys)| keys.split_whitespace());
-        patterns.any(|pattern| names_in(pattern) > key.len() && agrees(pattern, key))
-    }
-}
-
-fn names_in(pattern: &str) -> usize {
-    pattern.split('/').count()
-}
-
-fn agrees(pattern: &str, key: &[&str]) -> bool {
-    let mut pairs = pattern.split('/').zip(key);
-    pairs.all(|(pattern, name)| wildcard_fits(&pattern.replace("%2F", "/"), name.as_bytes()))
 }
 
 /// The text of a file, unless it has characters that some parsers take for the end of a line.

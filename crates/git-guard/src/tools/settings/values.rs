@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Values {
+pub(super) enum AllowedValues {
     Any,
     /// A flag, a number, a name that is no path, or a list of those.
     Word,
     /// One of these, which have blanks between them.
     OneOf(&'static str),
-    /// Versions of a toolchain, such as `22.1.0`, `temurin-21` or `lts/iron`, and no path or address.
+    /// Versions of a toolchain, such as `22.1.0`, `temurin-21` or `lts/iron`, and no path or
+    /// address.
     Version,
     /// A version of Python. uv takes any other word for the name of a file to run.
     PythonVersion,
@@ -25,20 +26,26 @@ const CHANNELS: &str = "beta current latest lts nightly node stable system";
 const CODEGEN_OPTIONS: &str =
     "codegen-units debuginfo force-frame-pointers opt-level strip target-cpu target-feature";
 
-impl Values {
+impl AllowedValues {
     pub(super) fn include(self, value: &Value) -> bool {
-        let words = || words_of(value);
         match self {
             Self::Any => true,
-            Self::Word => words().is_some_and(|words| words.iter().all(|word| is_word(word))),
-            Self::OneOf(known) => words().is_some_and(|it| it.iter().all(|it| has(known, it))),
-            Self::Version => words().is_some_and(|it| !it.is_empty() && all(&it, is_version)),
-            Self::PythonVersion => words().is_some_and(|it| all(&it, is_python_version)),
+            Self::Word => has_words(value, |words| all(words, is_word)),
+            Self::OneOf(known) => {
+                has_words(value, |words| words.iter().all(|word| has(known, word)))
+            }
+            Self::Version => has_words(value, |words| !words.is_empty() && all(words, is_version)),
+            Self::PythonVersion => has_words(value, |words| all(words, is_python_version)),
             Self::Packages => are_packages(value),
-            Self::RustFlags => words().is_some_and(|words| are_rust_flags(&words)),
-            Self::CargoRun => words().is_some_and(|words| is_cargo_run(&words)),
+            Self::RustFlags => has_words(value, are_rust_flags),
+            Self::CargoRun => has_words(value, is_cargo_run),
         }
     }
+}
+
+/// Whether `value` is made of words, and `are_allowed` accepts them.
+fn has_words(value: &Value, are_allowed: impl Fn(&[String]) -> bool) -> bool {
+    words_of(value).is_some_and(|words| are_allowed(&words))
 }
 
 /// The words of a single value, or of a list. A table has none.
@@ -84,14 +91,16 @@ fn is_python_version(word: &str) -> bool {
         }
     }
     let parts: Vec<&str> = number.strip_suffix('t').unwrap_or(number).split('.').collect();
-    let is_number = |part: &&str| part.len() <= 2 && part.bytes().all(|it| it.is_ascii_digit());
+    let is_number = |part: &&str| part.len() <= 2 && part.bytes().all(|byte| byte.is_ascii_digit());
     word == "system" || (parts.len() <= 3 && !parts.contains(&"") && parts.iter().all(is_number))
 }
 
 fn are_packages(value: &Value) -> bool {
     let is_name = |word: &str| is_word(word) && !word.contains(':') && !word.starts_with('.');
     match value {
-        Value::Object(table) => table.iter().all(|(name, it)| is_name(name) && are_packages(it)),
+        Value::Object(table) => {
+            table.iter().all(|(name, value)| is_name(name) && are_packages(value))
+        }
         _ => words_of(value).is_some_and(|words| all(&words, is_name)),
     }
 }

@@ -11,13 +11,13 @@ use records::{Code, Digest, Refusal};
 use store::Contents;
 
 use super::Check;
+use super::classifier::{Classifier, has_same_text};
 use super::concealment::repositories_of;
-use super::judge::{Judge, has_same_text};
 use crate::evidence::Evidence;
 use crate::evidence::objects::{MAX_COMMITS, ObjectStore, Objects};
-use crate::report::describe_side_refs;
-use crate::state::commits::FromSessions;
-use crate::state::journal::RepositoryAtLaunch;
+use crate::report::{RefWithFiles, describe_new_refs};
+use crate::state::commits::SessionHistory;
+use crate::state::repository::RepositoryAtLaunch;
 use crate::tools::settings::is_harmless_change;
 use crate::watch_list::{Interest, Matcher};
 
@@ -25,7 +25,7 @@ use crate::watch_list::{Interest, Matcher};
 const MAX_CHANGED_PATHS: usize = 200_000;
 /// No checkout could make a longer path.
 const MAX_PATH_LENGTH: usize = 4096;
-/// With this many files, a ref has been named, and one more would tell the user nothing.
+/// The most files that are collected for one ref. More would tell the user nothing new.
 const MAX_FILES_IN_A_REF: usize = 100;
 
 /// A ref that leads somewhere new.
@@ -43,6 +43,13 @@ struct ChangedFile {
     earlier: Option<TreeEntry>,
 }
 
+/// One directory, with its tree in a new commit and in the last commit that is not new.
+struct TreePair {
+    directory: PathBuf,
+    tree: ObjectId,
+    base: Option<ObjectId>,
+}
+
 /// Finds the watched files that one repository's new commits change.
 struct Search<'a> {
     work_tree: &'a Path,
@@ -55,29 +62,29 @@ struct Search<'a> {
 }
 
 impl Check<'_> {
-    /// Sentences about the files that wait in new commits, except those that are `in_review`.
-    pub(super) fn name_side_refs(
+    /// Messages about the files that wait in new commits, except those that are `in_review`.
+    pub(crate) fn report_new_refs(
         &self,
         evidence: &mut Evidence<'_>,
         in_review: &HashSet<(PathBuf, Digest)>,
     ) -> Result<Vec<String>, Refusal> {
-        let mut lines = Vec::new();
-        let mut judge = Judge {
+        let mut messages = Vec::new();
+        let mut classifier = Classifier {
             journal: &self.journal,
             quarantine: &self.quarantine,
             evidence,
             git_directories: &self.found.git_directories,
         };
         for repository in repositories_of(&self.journal) {
-            lines.extend(self.name_refs_of(&repository, &mut judge, in_review)?);
+            messages.extend(self.report_refs_of(&repository, &mut classifier, in_review)?);
         }
-        Ok(lines)
+        Ok(messages)
     }
 
-    fn name_refs_of(
+    fn report_refs_of(
         &self,
         repository: &Repository,
-        judge: &mut Judge<'_, '_>,
+        classifier: &mut Classifier<'_, '_>,
         in_review: &HashSet<(PathBuf, Digest)>,
     ) -> Result<Vec<String>, Refusal> {
         let Repository { common, work_tree, .. } = repository;
@@ -86,7 +93,7 @@ impl Check<'_> {
         };
         let at_launch = self.at_launch(common).next();
         // A submodule that has just been cloned has only what its remote has.
-        if at_launch.is_none() && *work_tree != self.journal.top.0 {
+        if at_launch.is_none() && *work_tree != self.journal.root.0 {
             return Ok(Vec::new());
         }
         let known = at_launch.map(RepositoryAtLaunch::known_tips).unwrap_or_default();
@@ -94,19 +101,16 @@ impl Check<'_> {
         if new_refs.is_empty() {
             return Ok(Vec::new());
         }
-        let from_sessions = FromSessions::load(&self.tree.host.app_dirs, common)?.commits;
-        let shim = self.tree.host.shim.clone();
+
+        let from_sessions = SessionHistory::load(&self.tree.host.app_dirs, common)?.commits;
         let mut search = Search {
             work_tree,
-            matcher: &Matcher::new(&self.journal.top.0, &self.journal.list),
-            objects: Objects::new(ObjectStore {
-                shim,
-                common: common.clone(),
-                also_readable: None,
-            }),
+            matcher: &Matcher::new(&self.journal.root.0, &self.journal.list),
+            objects: Objects::new(ObjectStore::new(&self.tree.host, &self.journal, common)),
             new_commits: from_sessions.into_iter().filter(|id| !known.contains(id)).collect(),
             seen: HashSet::new(),
         };
+
         let mut named = Vec::new();
         for new_ref in new_refs {
             let mut files = Vec::new();
@@ -114,7 +118,7 @@ impl Check<'_> {
                 if files.len() < MAX_FILES_IN_A_REF
                     && let Some(now) = search.contents_of(&file.now)
                     && !in_review.contains(&(file.path.clone(), now.digest()))
-                    && !self.may_be_checked_out(&file, &now, &mut search, judge)?
+                    && !self.may_be_checked_out(&file, &now, &mut search, classifier)?
                 {
                     files.push(file.path);
                 }
@@ -122,31 +126,34 @@ impl Check<'_> {
             if !files.is_empty() {
                 files.sort();
                 files.dedup();
-                named.push((new_ref.name, files));
+                named.push(RefWithFiles { name: new_ref.name, files });
             }
         }
-        let mut lines = describe_side_refs(work_tree, &named);
-        lines.extend(search.shortfall().map(|cause| {
+
+        let mut messages = describe_new_refs(work_tree, &named);
+        messages.extend(search.shortfall().map(|cause| {
             format!(
                 "the new commits in {common:?} were not all searched for watched files: {cause}"
             )
         }));
-        Ok(lines)
+        Ok(messages)
     }
 
-    /// Whether the host has, or has had, this version, or it would pass if it were checked out.
+    /// Whether the host has, or has had, this version, or it would be accepted if it were checked
+    /// out.
     fn may_be_checked_out(
         &self,
         file: &ChangedFile,
         now: &Contents,
         search: &mut Search<'_>,
-        judge: &mut Judge<'_, '_>,
+        classifier: &mut Classifier<'_, '_>,
     ) -> Result<bool, Refusal> {
         let path = &file.path;
         let at_launch = self.journal.original(path, &self.tree.blobs()?);
         // One that cannot be read is not this version.
-        let on_host = crate::files::read(path).unwrap_or_default();
-        let is_same = |it: &Contents| it.is_link() == now.is_link() && has_same_text(it, now);
+        let on_host = crate::files::read_if_possible(path);
+        let is_same =
+            |other: &Contents| other.is_link() == now.is_link() && has_same_text(other, now);
         if on_host.iter().chain(&at_launch).any(is_same) {
             return Ok(true);
         }
@@ -156,7 +163,7 @@ impl Check<'_> {
         {
             return Ok(true);
         }
-        Ok(judge.source_of(path, now, at_launch.as_ref())?.is_some())
+        Ok(classifier.source_of(path, now, at_launch.as_ref())?.is_some())
     }
 }
 
@@ -207,7 +214,7 @@ impl Search<'_> {
             // A stash keeps the index and the untracked files in its other parents.
             if new_ref.is_stash && id == new_ref.id {
                 for parent in commit.parents.iter().skip(1) {
-                    tips.extend(self.objects.commit(parent).and_then(|it| it.tree.clone()));
+                    tips.extend(self.objects.commit(parent).and_then(|commit| commit.tree.clone()));
                 }
             }
             next = commit.parents.first().cloned();
@@ -218,15 +225,16 @@ impl Search<'_> {
         files
     }
 
+    /// Adds to `files` the watched files in which the tree `tip` differs from the tree `base`.
     fn compare_trees(
         &mut self,
         tip: ObjectId,
         base: Option<ObjectId>,
         files: &mut Vec<ChangedFile>,
     ) {
-        let mut pending = vec![(self.work_tree.to_owned(), tip, base)];
+        let mut pending = vec![TreePair { directory: self.work_tree.to_owned(), tree: tip, base }];
         let no_entries = BTreeMap::new();
-        while let Some((directory, tree, base)) = pending.pop() {
+        while let Some(TreePair { directory, tree, base }) = pending.pop() {
             let Some(tree) = self.objects.tree(&tree) else { continue };
             let base = base.and_then(|id| self.objects.tree(&id));
             for (name, entry) in tree.iter() {
@@ -242,10 +250,11 @@ impl Search<'_> {
                     continue;
                 }
                 if entry.is_tree() {
-                    let base = earlier.filter(|it| it.is_tree()).map(|it| it.id.clone());
-                    pending.push((path, entry.id.clone(), base));
+                    let base =
+                        earlier.filter(|entry| entry.is_tree()).map(|entry| entry.id.clone());
+                    pending.push(TreePair { directory: path, tree: entry.id.clone(), base });
                 } else if self.is_watched(&path, entry) {
-                    let earlier = earlier.filter(|it| it.is_blob()).cloned();
+                    let earlier = earlier.filter(|entry| entry.is_blob()).cloned();
                     files.push(ChangedFile { path, now: entry.clone(), earlier });
                 }
             }
@@ -255,12 +264,12 @@ impl Search<'_> {
     fn is_watched(&self, path: &Path, entry: &TreeEntry) -> bool {
         match self.matcher.interest(path) {
             Interest::Watched(_) => entry.is_blob(),
-            Interest::OnTheWay => entry.is_link(),
+            Interest::Ancestor => entry.is_link(),
             Interest::None => false,
         }
     }
 
-    /// A partial clone may not have them.
+    /// The bytes of a blob. A partial clone may not have them.
     fn contents_of(&mut self, entry: &TreeEntry) -> Option<Contents> {
         Some(Contents { mode: entry.mode, bytes: self.objects.read(&entry.id)? })
     }
@@ -271,7 +280,8 @@ impl Search<'_> {
             return Some(format!("they change more than {MAX_CHANGED_PATHS} paths"));
         }
         // With no git, nothing can be checked out either.
-        let failure = self.objects.failure.take().filter(|it| it.code() != Code::CommandNotFound);
+        let failure =
+            self.objects.failure.take().filter(|refusal| refusal.code() != Code::CommandNotFound);
         failure.map(|refusal| refusal.cause().to_string())
     }
 }

@@ -1,34 +1,29 @@
 //! Keeps credentials out of sight in the files of a repository that get no private copy: included
 //! configs, the configs of other repositories, backups, reflogs and `FETCH_HEAD`.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
-use git_repo::{Config, GitDirs, Index, Repository};
+use git_repo::{Config, GitDirs, Index, MAX_INCLUDE_DEPTH, Repository};
 use records::{Code, Refusal};
 use rustix::fs::{CWD, OFlags};
 use store::real_path;
 
 use super::urls;
 use super::visible::{Reader, find_credential, is_all_visible, visible_to};
-use crate::GuardPlan;
-
-/// How far beneath a read grant to look for repositories, and in how many directories.
-const MAX_DEPTH: usize = 4;
-const MAX_DIRECTORIES: usize = 2000;
-/// Git's own limit on nested includes.
-const MAX_INCLUDE_DEPTH: usize = 10;
+use crate::survey::repositories::{RepositoryPaths, repositories_in_read_grant};
 
 /// Files that a sandbox must not read as they are, by their real paths.
 #[derive(Debug, Default)]
-pub(crate) struct Covers(BTreeMap<PathBuf, Cover>);
+pub(crate) struct Redactions(BTreeMap<PathBuf, Redaction>);
 
+/// What a sandbox is shown in place of one file.
 #[derive(Debug)]
-struct Cover {
+struct Redaction {
     /// The settings to show in the file's place, less what the reader may not see.
     settings: Config,
     /// For a file that is no config, the text to show.
@@ -37,41 +32,40 @@ struct Cover {
     credential: Option<String>,
 }
 
-impl GuardPlan {
-    /// Covers the credentials in the repositories that a read grant of the real path `grant` shows.
-    /// The files for which `has_other_rule` holds are left as they are.
-    pub fn cover_credentials_in(
-        grant: &Path,
-        has_other_rule: impl Fn(&Path) -> bool,
-        policy: &mut Policy,
-    ) {
-        let mut covers = Covers::default();
-        for (common, work_tree) in repositories_beneath(grant) {
-            for repository in Repository::with_submodules(&common, &work_tree) {
-                covers.add_repository(&repository);
-                for directory in git_directories(&repository) {
-                    covers.add_list_of_urls(&directory.join("FETCH_HEAD"));
-                    for reflog in reflogs_with_credentials(&directory) {
-                        covers.add_list_of_urls(&reflog);
-                    }
+/// Redacts the credentials in the repositories that a read grant of the real path `grant` shows.
+/// The files for which `has_other_rule` holds are left as they are.
+pub(crate) fn redact_read_grant(
+    grant: &Path,
+    has_other_rule: impl Fn(&Path) -> bool,
+    policy: &mut Policy,
+) {
+    let mut redactions = Redactions::default();
+    for RepositoryPaths { common, work_tree } in repositories_in_read_grant(grant) {
+        for repository in Repository::with_submodules(&common, &work_tree) {
+            redactions.add_repository(&repository);
+            for directory in git_directories(&repository) {
+                redactions.add_list_of_urls(&directory.join("FETCH_HEAD"));
+                for reflog in reflogs_with_credentials(&directory) {
+                    redactions.add_list_of_urls(&reflog);
                 }
             }
         }
-        covers.retain(|path| path.starts_with(grant) && !has_other_rule(path));
-        if policy.chosen_backend().has_mounts() {
-            covers.add_to(policy, Reader::Agent, |_| true);
-            return;
-        }
-        // Git refuses a repository whose config it cannot read, so only a plain case is hidden.
-        for (path, cover) in &covers.0 {
-            if cover.credential.is_some() {
-                policy.hide(path);
-            }
+    }
+    redactions.retain(|path| path.starts_with(grant) && !has_other_rule(path));
+    if policy.chosen_backend().has_mounts() {
+        redactions.add_to(policy, Reader::Agent, |_| true);
+        return;
+    }
+    // Git refuses a repository whose config it cannot read, so only a plain case is hidden.
+    for (path, redaction) in &redactions.0 {
+        if redaction.credential.is_some() {
+            tracing::debug!(?path, "hiding a git file that has a credential");
+            policy.hide(path);
         }
     }
 }
 
-impl Covers {
+impl Redactions {
     /// Adds each config of the repository that has something to withhold, with what it includes.
     pub(crate) fn add_repository(&mut self, repository: &Repository) {
         for directory in git_directories(repository) {
@@ -94,12 +88,13 @@ impl Covers {
         let Some(bytes) = git_repo::read_file(&real) else { return };
         let settings = Config::parse(&bytes).unwrap_or_default();
         let credential = find_credential(&bytes);
-        // Git would take a cover on a tracked file for a change, and its history shows it anyway.
+        // A tracked file is left alone: git would take the redaction for a change, and its history
+        // shows the bytes anyway.
         let is_needed =
             credential.is_some() || !(is_all_visible(&bytes) || is_tracked(&real, work_tree));
-        let cover = Cover { settings: settings.clone(), text: Vec::new(), credential };
+        let redaction = Redaction { settings: settings.clone(), text: Vec::new(), credential };
         // It is noted even if it is not needed, so that a loop of includes ends.
-        self.0.insert(real.clone(), cover);
+        self.0.insert(real.clone(), redaction);
         for (key, value) in settings.entries() {
             match key.parts() {
                 ("include" | "includeif", _, "path") => {
@@ -120,9 +115,9 @@ impl Covers {
         let bytes = git_repo::read_file(path).unwrap_or_default();
         let text = urls::masked(&bytes);
         if text != bytes {
-            let cover =
-                Cover { settings: Config::default(), text, credential: Some("a URL".into()) };
-            self.0.insert(path.to_owned(), cover);
+            let redaction =
+                Redaction { settings: Config::default(), text, credential: Some("a URL".into()) };
+            self.0.insert(path.to_owned(), redaction);
         }
     }
 
@@ -132,16 +127,18 @@ impl Covers {
 
     /// Shows a read-only file in the place of each that the sandbox `sees`. It needs mounts.
     pub(crate) fn add_to(&self, policy: &mut Policy, reader: Reader, sees: impl Fn(&Path) -> bool) {
-        for (path, cover) in self.0.iter().filter(|(path, _)| sees(path)) {
-            let settings = visible_to(reader, &cover.settings).render();
-            policy.file(path, [settings.as_bytes(), &cover.text].concat());
+        for (path, redaction) in self.0.iter().filter(|(path, _)| sees(path)) {
+            tracing::debug!(?path, "showing a git file without its credentials");
+            let settings = visible_to(reader, &redaction.settings).render();
+            policy.file(path, [settings.as_bytes(), &redaction.text].concat());
         }
     }
 
-    /// For a backend that can cover nothing inside a write grant.
+    /// Refuses the launch if a file has a credential. It is for a backend that can redact nothing
+    /// inside a write grant.
     pub(crate) fn refuse_credentials(&self, backend: confine::Backend) -> Result<(), Refusal> {
-        for (path, cover) in &self.0 {
-            if let Some(credential) = &cover.credential {
+        for (path, redaction) in &self.0 {
+            if let Some(credential) = &redaction.credential {
                 return Err(Refusal::new(
                     Code::ConfineUnavailable,
                     format!(
@@ -162,27 +159,29 @@ impl Covers {
         let path = real_path(&work_tree.join(option.trim_matches(['=', ' ', '"', '\''])));
         if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
             let credential = Some("a stored login".into());
-            self.0
-                .insert(path, Cover { settings: Config::default(), text: Vec::new(), credential });
+            self.0.insert(
+                path,
+                Redaction { settings: Config::default(), text: Vec::new(), credential },
+            );
         }
     }
 }
 
 /// Overwrites the passwords that `git pull URL` has left in a repository's reflogs.
 ///
-/// Git appends to these as it works, so a cover would lose the agent's entries. Nothing reads a
-/// password back from there. Returns a sentence for each log that it has changed.
+/// Git appends to these as it works, so a read-only copy would lose the agent's entries. Nothing
+/// reads a password back from there. Returns a message for each log that it has changed.
 pub(crate) fn mask_reflogs(repository: &Repository) -> Result<Vec<String>, Refusal> {
-    let mut lines = Vec::new();
+    let mut messages = Vec::new();
     for directory in git_directories(repository) {
         for path in reflogs_with_credentials(&directory) {
             mask_in_place(&path).map_err(Refusal::io(format!("mask a password in {path:?}")))?;
-            lines.push(format!(
+            messages.push(format!(
                 "git had logged a URL's password in {path:?}. Stars stand in its place now."
             ));
         }
     }
-    Ok(lines)
+    Ok(messages)
 }
 
 fn mask_in_place(path: &Path) -> io::Result<()> {
@@ -207,7 +206,8 @@ fn reflogs_with_credentials(git: &Path) -> Vec<PathBuf> {
     let common = git_repo::follow_path_file(&git.join("commondir"));
     let mut pending = vec![git.join("logs")];
     // A linked worktree's branches are logged by the repository that holds its record.
-    pending.extend(common.filter(|common| git.starts_with(common)).map(|it| it.join("logs")));
+    pending
+        .extend(common.filter(|common| git.starts_with(common)).map(|common| common.join("logs")));
     let mut found = Vec::new();
     while let Some(path) = pending.pop() {
         if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
@@ -233,34 +233,4 @@ fn is_tracked(path: &Path, work_tree: &Path) -> bool {
     }
     let index = GitDirs::of(work_tree).and_then(|dirs| Index::read(&dirs));
     index.is_some_and(|index| index.get(relative).is_some())
-}
-
-/// Each git directory, with its work tree. It follows no link, and does not look inside a repository.
-fn repositories_beneath(grant: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let mut pending = VecDeque::from([(grant.to_owned(), 0)]);
-    let mut found = Vec::new();
-    for _ in 0..MAX_DIRECTORIES {
-        let Some((directory, depth)) = pending.pop_front() else { break };
-        if let Some(dirs) = GitDirs::of(&directory) {
-            found.push((dirs.common, directory.clone()));
-            // A repository of dotfiles may be the top of a grant that holds many others.
-            if depth > 0 {
-                continue;
-            }
-        } else if git_repo::is_git_directory(&directory) {
-            found.push((directory.clone(), directory));
-            continue;
-        }
-        if depth == MAX_DEPTH {
-            continue;
-        }
-        // What cannot be listed here cannot be listed in the sandbox either.
-        for entry in directory.read_dir().into_iter().flatten().flatten() {
-            let is_skipped = [".git", "node_modules"].iter().any(|name| entry.file_name() == *name);
-            if !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.push_back((entry.path(), depth + 1));
-            }
-        }
-    }
-    found
 }

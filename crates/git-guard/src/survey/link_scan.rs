@@ -21,31 +21,33 @@ use crate::stamp::{FileStamp, Time};
 /// A directory with one of these in it can be made again by the tool that made it.
 const BULK_MARKERS: &[&[u8]] = &[b"CACHEDIR.TAG", b"pyvenv.cfg", b"conda-meta"];
 
-/// What the last census of a tree saw. Without it, every file is looked at.
+/// What the last scan of a tree saw. Without it, every file is looked at.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct CensusCache {
+pub(crate) struct LinkScanCache {
     pub(crate) taken: Time,
-    /// The top of each bulk directory, with its inode's number.
+    /// The root of each bulk directory, with its inode's number.
     pub(crate) bulk: BTreeSet<(StoredPath, u64)>,
     /// The files whose every name is in the tree.
     pub(crate) internal: BTreeSet<FileStamp>,
 }
 
-impl Versioned for CensusCache {
+impl Versioned for LinkScanCache {
     const VERSION: u32 = 1;
 }
 
+/// The files with more than one name that one scan has found.
 #[derive(Debug, Default)]
-pub(crate) struct Census {
+pub(crate) struct LinkScan {
     /// By device and inode.
     pub(crate) linked: BTreeMap<(u64, u64), LinkedFile>,
     pub(crate) bulk: BTreeSet<(StoredPath, u64)>,
     /// Whether some files were not looked at, so that a file may have more names than were seen.
     pub(crate) has_sampled: bool,
     /// Whether a bulk directory had to be looked at in full.
-    pub(crate) has_news: bool,
+    pub(crate) has_rescanned: bool,
 }
 
+/// A file with more than one name.
 #[derive(Debug)]
 pub(crate) struct LinkedFile {
     pub(crate) stat: Stat,
@@ -53,7 +55,7 @@ pub(crate) struct LinkedFile {
     pub(crate) names: BTreeSet<PathBuf>,
 }
 
-impl Census {
+impl LinkScan {
     pub(super) fn absorb(&mut self, other: Self) {
         for file in other.linked.into_values() {
             for name in file.names {
@@ -62,7 +64,7 @@ impl Census {
         }
         self.bulk.extend(other.bulk);
         self.has_sampled |= other.has_sampled;
-        self.has_news |= other.has_news;
+        self.has_rescanned |= other.has_rescanned;
     }
 
     fn add(&mut self, name: PathBuf, stat: Stat) {
@@ -71,30 +73,33 @@ impl Census {
     }
 }
 
-/// What is known of a directory from those above it.
+/// Whether a directory's entries can be taken from the cache, as far as those above it show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Freshness {
     /// It is in no bulk directory.
     Ordinary,
-    /// It is in one, and nothing on the way from that one's top has changed.
+    /// It is in a bulk directory, and nothing from that one's root down to it has changed.
     Unchanged,
-    /// It is in one, and may have been moved there.
+    /// It is in a bulk directory that has changed, or it may have been moved there.
     Changed,
 }
 
-/// The census of one directory.
-pub(super) struct Scrutiny<'a> {
-    pub(super) cache: &'a CensusCache,
+/// The scan of one directory.
+pub(super) struct DirectoryScan<'a> {
+    pub(super) cache: &'a LinkScanCache,
     pub(super) path: &'a Path,
     pub(super) directory: &'a OwnedFd,
+    /// Whether it is the root of the tree, which never counts as a bulk directory.
+    pub(super) is_root: bool,
 }
 
-impl Scrutiny<'_> {
-    /// Git's loose objects are many, and there is nothing beneath them, so they need no listing.
+impl DirectoryScan<'_> {
+    /// Whether one sample is enough for this directory. That holds for git's loose objects, which
+    /// are many and have nothing beneath them.
     pub(super) fn is_done_without_listing(
         &self,
         above: Freshness,
-        census: &mut Census,
+        link_scan: &mut LinkScan,
     ) -> Result<bool> {
         let holds_loose_objects = above == Freshness::Unchanged
             && self.path.file_name().is_some_and(|name| name.len() == 2)
@@ -102,7 +107,7 @@ impl Scrutiny<'_> {
         if !(holds_loose_objects && self.is_unchanged(&rustix::fs::fstat(self.directory)?)) {
             return Ok(false);
         }
-        census.has_sampled = true;
+        link_scan.has_sampled = true;
         match platform::any_file_in(self.directory)? {
             Some(name) => Ok(!self.has_unknown_links(&name)?),
             None => Ok(true),
@@ -114,13 +119,14 @@ impl Scrutiny<'_> {
         &self,
         listing: &Listing,
         above: Freshness,
-        is_top: bool,
-        census: &mut Census,
+        link_scan: &mut LinkScan,
     ) -> Result<Freshness> {
         let freshness = match above {
-            Freshness::Ordinary if is_top || !self.is_bulk(listing) => Freshness::Ordinary,
+            Freshness::Ordinary if self.is_root || !self.is_bulk(listing) => Freshness::Ordinary,
             Freshness::Changed => Freshness::Changed,
-            Freshness::Ordinary | Freshness::Unchanged => self.compare_with_cache(above, census)?,
+            Freshness::Ordinary | Freshness::Unchanged => {
+                self.compare_with_cache(above, link_scan)?
+            }
         };
         let files = listing.iter().filter(|(_, kind)| *kind == FileType::RegularFile);
         let mut names = files.map(|(name, _)| name).peekable();
@@ -128,25 +134,25 @@ impl Scrutiny<'_> {
             && let Some(sample) = names.peek()
             && !self.has_unknown_links(sample)?
         {
-            census.has_sampled = true;
+            link_scan.has_sampled = true;
             return Ok(freshness);
         }
-        census.has_news |= freshness == Freshness::Changed;
+        link_scan.has_rescanned |= freshness == Freshness::Changed;
         for name in names {
             if let Some(stat) = self.stat_if_linked(name)? {
-                census.add(self.path.join(OsStr::from_bytes(name)), stat);
+                link_scan.add(self.path.join(OsStr::from_bytes(name)), stat);
             }
         }
         Ok(freshness)
     }
 
-    fn compare_with_cache(&self, above: Freshness, census: &mut Census) -> Result<Freshness> {
+    fn compare_with_cache(&self, above: Freshness, link_scan: &mut LinkScan) -> Result<Freshness> {
         let stat = rustix::fs::fstat(self.directory)?;
         let mut is_known = true;
         if above == Freshness::Ordinary {
-            let top = (StoredPath(self.path.to_owned()), stat.st_ino);
-            is_known = self.cache.bulk.contains(&top);
-            census.bulk.insert(top);
+            let root = (StoredPath(self.path.to_owned()), stat.st_ino);
+            is_known = self.cache.bulk.contains(&root);
+            link_scan.bulk.insert(root);
         }
         if is_known && self.is_unchanged(&stat) {
             Ok(Freshness::Unchanged)

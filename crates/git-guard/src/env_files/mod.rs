@@ -1,7 +1,7 @@
 //! Keeps a tree's untracked `.env` files from its sandboxes.
 //!
-//! Such a file reads as empty inside, so that programs which load it go on. A tracked one stays: its
-//! bytes are in the repository, which the sandbox can read anyway.
+//! Such a file reads as empty inside, so that programs which load it go on. A tracked one stays:
+//! its bytes are in the repository, which the sandbox can read anyway.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -9,49 +9,49 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use confine::{Backend, Policy};
-use git_repo::{GitDirs, Index};
+use git_repo::{GitDirs, Index, is_package_directory};
 use records::{Code, Refusal};
 use rustix::fs::{CWD, FileType};
 use store::{Links, ReadOnce, StoredPath, real_path};
 
-use super::env_text;
+mod text;
 use crate::GuardSpec;
-use crate::report::name_in;
+use crate::report::{self, name_in};
 use crate::state::env_files::HiddenEnvFiles;
 use crate::state::tree::Tree;
 use crate::survey::is_env_name;
 use crate::survey::walk::{Listing, open_directory, walk};
 
-/// Each file is a mount.
+/// The most files that are hidden in one tree. Each takes a mount.
 const MAX_FILES: usize = 2048;
 /// No user keeps a file this deep, and a rule could not name one much deeper.
 const MAX_PATH_SIZE: usize = 3072;
 /// A larger file is hidden without a look at what it holds.
 const MAX_SIZE: usize = 1 << 20;
-const MAX_NAMED: usize = 6;
-
-/// Packages ship `.env` files of their own, which hold nothing of the user's.
-const NOT_SEARCHED: &[&str] = &[".git", "node_modules", "site-packages"];
 
 /// The `.env` files of one tree.
-pub(super) struct EnvFiles<'a> {
-    pub(super) tree: &'a Tree,
-    pub(super) spec: &'a GuardSpec,
-    pub(super) top: &'a Path,
-    pub(super) is_revealed: &'a dyn Fn(&Path) -> bool,
+pub(crate) struct EnvFiles<'a> {
+    pub(crate) tree: &'a Tree,
+    pub(crate) spec: &'a GuardSpec,
+    pub(crate) root: &'a Path,
+    /// Whether the user's `reveal` names a path.
+    pub(crate) is_revealed: &'a dyn Fn(&Path) -> bool,
 }
 
 impl EnvFiles<'_> {
     /// Hides those of `found` that need it from each of `policies` that shows them. Returns the
     /// ones that it has hidden.
-    pub(super) fn hide(
+    pub(crate) fn hide(
         &self,
         found: &BTreeSet<PathBuf>,
         policies: &mut [&mut Policy],
     ) -> Result<BTreeSet<PathBuf>, Refusal> {
         let chosen = self.choose(found)?;
         let mut hidden = BTreeSet::new();
-        for policy in policies.iter_mut().filter(|_| !chosen.is_empty()) {
+        if chosen.is_empty() {
+            return Ok(hidden);
+        }
+        for policy in policies {
             let readable: Vec<PathBuf> = policy.grants().map(real_path).collect();
             let writable: Vec<PathBuf> = policy.write_grants().map(real_path).collect();
             let mut cannot_hide = Vec::new();
@@ -65,13 +65,14 @@ impl EnvFiles<'_> {
                     policy.file(path, Vec::new());
                 } else if self.spec.backend == Backend::Landlock && writable.iter().any(is_beneath)
                 {
-                    if read(path).is_none_or(|text| !env_text::is_blank(&text)) {
+                    if read(path).is_none_or(|bytes| !text::is_blank(&bytes)) {
                         cannot_hide.push(path);
                     }
                     continue;
                 } else {
                     policy.hide(path);
                 }
+                tracing::debug!(?path, "hiding a .env file");
                 hidden.insert(path.clone());
             }
             if !cannot_hide.is_empty() {
@@ -83,7 +84,7 @@ impl EnvFiles<'_> {
 
     /// Records what has been hidden, and tells the user of each file that is new. Call it under the
     /// tree's lock.
-    pub(super) fn remember(&self, hidden: &BTreeSet<PathBuf>) -> Result<(), Refusal> {
+    pub(crate) fn remember(&self, hidden: &BTreeSet<PathBuf>) -> Result<(), Refusal> {
         if hidden.is_empty() {
             return Ok(());
         }
@@ -101,11 +102,11 @@ impl EnvFiles<'_> {
             if self.spec.backend.has_mounts() { "reads as empty" } else { "is unreadable" };
         self.tree.add_notices(&[format!(
             "a `.env` file that git does not track {effect} in the sandbox. In {:?}: {}. {}",
-            self.top,
+            self.root,
             self.list(&new),
             self.how_to_reveal(&new),
         )])?;
-        record.files.retain(|path| self.top.join(&path.0).symlink_metadata().is_ok());
+        record.files.retain(|path| self.root.join(&path.0).symlink_metadata().is_ok());
         record.save(&self.tree.shared)
     }
 
@@ -117,7 +118,7 @@ impl EnvFiles<'_> {
         }
         let hidden_before = HiddenEnvFiles::read(&self.tree.shared)?;
         let hidden_by_config: Vec<PathBuf> =
-            self.spec.hidden.iter().map(|it| real_path(it)).collect();
+            self.spec.hidden.iter().map(|path| real_path(path)).collect();
         let mut indexes = Indexes::default();
         for path in &with_directories_opened(found) {
             // A link is often all that stands at the name, and the secrets are where it leads.
@@ -141,7 +142,7 @@ impl EnvFiles<'_> {
                 None => false,
             };
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_harmless = text.is_some_and(|text| env_text::is_harmless(&name, &text));
+            let is_harmless = text.is_some_and(|bytes| text::is_harmless(&name, &bytes));
             if !is_in_repository && !is_harmless {
                 chosen.insert(real);
             }
@@ -149,7 +150,7 @@ impl EnvFiles<'_> {
         if chosen.len() > MAX_FILES {
             let cause = format!(
                 "{:?} has more than {MAX_FILES} `.env` files that git does not track",
-                self.top
+                self.root
             );
             let remedy = "Remove those that you do not need, or name their directory in `reveal`.";
             return Err(Refusal::new(Code::LimitExceeded, cause, remedy));
@@ -158,19 +159,19 @@ impl EnvFiles<'_> {
     }
 
     fn is_searched(&self, path: &Path) -> bool {
-        let Ok(in_tree) = path.strip_prefix(self.top) else { return false };
+        let Ok(in_tree) = path.strip_prefix(self.root) else { return false };
         path.as_os_str().len() <= MAX_PATH_SIZE && !in_tree.iter().any(is_not_searched)
     }
 
     fn stored(&self, path: &Path) -> StoredPath {
-        StoredPath(path.strip_prefix(self.top).unwrap_or(path).to_owned())
+        StoredPath(path.strip_prefix(self.root).unwrap_or(path).to_owned())
     }
 
     fn refuse_on_landlock(&self, files: &[&PathBuf]) -> Refusal {
         let cause = format!(
             "`landlock` cannot hide a file in a directory that the sandbox writes, and these `.env` \
              files in {:?} may hold secrets: {}",
-            self.top,
+            self.root,
             self.list(files)
         );
         let remedy = format!("Move them out of that directory. {}", self.how_to_reveal(files));
@@ -178,7 +179,7 @@ impl EnvFiles<'_> {
     }
 
     fn how_to_reveal(&self, files: &[&PathBuf]) -> String {
-        let base = if self.top == self.spec.root { self.top } else { Path::new("") };
+        let base = if self.root == self.spec.root { self.root } else { Path::new("") };
         let example = files.first().map(|path| name_in(base, path)).unwrap_or_default();
         format!(
             "To let the sandbox read one, add `reveal = [{example:?}]` under [agent.filesystem]."
@@ -186,12 +187,7 @@ impl EnvFiles<'_> {
     }
 
     fn list(&self, files: &[&PathBuf]) -> String {
-        let mut names: Vec<String> =
-            files.iter().take(MAX_NAMED).map(|path| name_in(self.top, path)).collect();
-        if files.len() > MAX_NAMED {
-            names.push(format!("and {} more", files.len() - MAX_NAMED));
-        }
-        names.join(", ")
+        report::list(files.iter().map(|path| name_in(self.root, path)).collect())
     }
 }
 
@@ -208,7 +204,8 @@ impl Indexes {
         });
         let id = &index.get(path.strip_prefix(work_tree).ok()?)?.id;
         // `git add` in a sandbox stages the empty stand-in, and `git add -N` stages nothing.
-        (id.for_object("blob", b"") != *id).then(|| id.clone())
+        let is_empty = id.for_object("blob", b"") == *id;
+        if is_empty { None } else { Some(id.clone()) }
     }
 }
 
@@ -236,8 +233,9 @@ fn holds_an_environment(directory: &Path) -> bool {
     candidates.iter().any(|path| markers.iter().any(|marker| path.join(marker).exists()))
 }
 
-/// The `.env` files and directories beneath `directories`, for places that the survey does not walk.
-pub(super) fn find_in(directories: Vec<PathBuf>) -> BTreeSet<PathBuf> {
+/// The `.env` files and directories beneath `directories`, for places that the survey does not
+/// walk.
+pub(crate) fn find_in(directories: Vec<PathBuf>) -> BTreeSet<PathBuf> {
     find_named(directories, is_env_name)
 }
 
@@ -259,8 +257,9 @@ fn find_named(directories: Vec<PathBuf>, is_wanted: fn(&OsStr) -> bool) -> BTree
     outputs.into_iter().flatten().collect()
 }
 
+/// Packages ship `.env` files of their own, which hold nothing of the user's.
 fn is_not_searched(name: &OsStr) -> bool {
-    NOT_SEARCHED.iter().any(|known| name == *known)
+    name == ".git" || is_package_directory(name)
 }
 
 /// A FIFO, such as a password manager puts there, is not opened: that could make it ask the user.
@@ -268,5 +267,11 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     if !path.is_file() {
         return None;
     }
-    Some(ReadOnce::open(path, Links::Refuse, MAX_SIZE).ok()??.into_bytes())
+    match ReadOnce::open(path, Links::Refuse, MAX_SIZE) {
+        Ok(file) => file.map(ReadOnce::into_bytes),
+        Err(_) => {
+            tracing::debug!(?path, "could not read a .env file, so it may hold secrets");
+            None
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! What shows that a change to a watched file is not the server's.
+//! The evidence that a change to a watched file was not made by an MCP server.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -30,43 +30,46 @@ impl Versioned for ReadOnly {
     const VERSION: u32 = 1;
 }
 
-/// What shows that a change is not the server's. A session has none.
+/// The paths that a server could not write, and the times in which it did not run. For a session,
+/// both are empty.
 #[derive(Debug, Default)]
-pub(crate) struct Alibi {
+pub(crate) struct ServerEvidence {
     read_only: ReadOnly,
     idle: IdlePeriods,
 }
 
-impl Alibi {
-    /// A record that is damaged proves nothing, so the files that it would have explained are reviewed.
+impl ServerEvidence {
+    /// Reads the records. One that is damaged proves nothing, so the files that it would have
+    /// explained are reviewed.
     pub(crate) fn load(tree: &Tree) -> Self {
-        let mut alibi = Self::default();
-        let Some(server) = &tree.server else { return alibi };
-        alibi.idle = IdlePeriods::load(server);
+        let mut server_evidence = Self::default();
+        let Some(server) = &tree.server else { return server_evidence };
+        server_evidence.idle = IdlePeriods::load(server);
         if let Loaded::Found(read_only) = tree.records.load(READ_ONLY) {
-            alibi.read_only = read_only;
+            server_evidence.read_only = read_only;
         }
-        alibi
+        server_evidence
     }
 
     /// Whether the server cannot have put the file with this status at `path`.
-    pub(crate) fn holds_for(&self, path: &Path, stat: &Stat, matcher: &Matcher) -> bool {
+    pub(crate) fn rules_out_server(&self, path: &Path, stat: &Stat, matcher: &Matcher) -> bool {
         if path.ancestors().any(|above| self.read_only.paths.contains(above)) {
             return true;
         }
-        if !self.idle.contain(Time::changed(stat)) || !platform::has_local_clock(matcher.top()) {
+        if !self.idle.contain(Time::changed(stat)) || !platform::has_local_clock(matcher.root()) {
             return false;
         }
         // Moving a directory does not touch the files in it.
         let was_left_alone = |stat: Stat| self.idle.contain(Time::changed(&stat));
-        let mut directories = path.ancestors().skip(1).filter(|it| matcher.is_tool_directory(it));
+        let mut directories =
+            path.ancestors().skip(1).filter(|above| matcher.is_tool_directory(above));
         directories.all(|directory| rustix::fs::lstat(directory).is_ok_and(was_left_alone))
     }
 }
 
 /// Chooses what the server must not write, and keeps that on record.
 pub(crate) fn choose_read_only(tree: &Tree, journal: &Journal) -> Result<Vec<PathBuf>, Refusal> {
-    let matcher = Matcher::new(&journal.top.0, &journal.list);
+    let matcher = Matcher::new(&journal.root.0, &journal.list);
     let mut chosen = BTreeSet::new();
     for StoredPath(file) in journal.files.keys() {
         let is_whole_tool_directory = |above: &&Path| {

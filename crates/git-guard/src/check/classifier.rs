@@ -6,22 +6,28 @@ use std::path::{Path, PathBuf};
 use git_repo::{follow_path_file, gitfile_target};
 use records::Refusal;
 use store::{Contents, real_path};
+use tracing::debug;
 
-use super::findings::{Change, Place, hook_directory_of};
-use crate::config::rules::safe_form;
-use crate::config::{self, Surroundings};
+use super::findings::{Change, ChangeLocation, hook_directory_of};
+use crate::config::rules::sanitize_config;
+use crate::config::{self, HostPathChecks};
 use crate::evidence::{Evidence, Source};
 use crate::permissions;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{ChangeKind, Quarantine, SetAside};
-use crate::survey::FileKind;
+use crate::survey::file_kind::FileKind;
 use crate::tools::{is_lfs_hook, is_permission_list};
 use crate::watch_list::{Interest, Matcher};
 
+/// Reasons that the user is shown in a review.
 const REDIRECTS: &str = "it leads git to other hooks and config";
 pub(super) const HOOK: &str = "git runs it as a hook";
 
-pub(super) struct Judge<'a, 'b> {
+/// The mode of a config that had none before: a regular file that its owner may write.
+const NEW_CONFIG_MODE: u32 = 0o100_644;
+
+/// Gives a verdict on each changed file of one tree.
+pub(super) struct Classifier<'a, 'b> {
     pub(super) journal: &'a Journal,
     pub(super) quarantine: &'a Quarantine,
     pub(super) evidence: &'a mut Evidence<'b>,
@@ -29,12 +35,15 @@ pub(super) struct Judge<'a, 'b> {
     pub(super) git_directories: &'a BTreeSet<PathBuf>,
 }
 
+/// The decision on one changed file.
 pub(super) enum Verdict {
-    Passes(Source),
-    ToReview(Box<Change>),
+    /// The change may stay on the host.
+    Accept(Source),
+    /// The change is set aside, unless the user keeps it.
+    Review(Box<Change>),
 }
 
-impl Judge<'_, '_> {
+impl Classifier<'_, '_> {
     /// Judges a file on the host that held `before` at launch.
     pub(super) fn host_file(
         &mut self,
@@ -44,7 +53,8 @@ impl Judge<'_, '_> {
         before: Option<Contents>,
     ) -> Result<Verdict, Refusal> {
         if self.quarantine.is_kept(path, Some(now.digest())) {
-            return Ok(Verdict::Passes(Source::History));
+            debug!(?path, "the user has kept this version before");
+            return Ok(Verdict::Accept(Source::History));
         }
         let (reason, replacement) = match kind {
             FileKind::Code(reason) => return self.code(path, reason, now, before),
@@ -53,7 +63,7 @@ impl Judge<'_, '_> {
             FileKind::RebaseSteps => {
                 let others = without_new_exec_lines(&now.bytes, before.as_ref());
                 if others == now.bytes && !now.is_link() {
-                    return Ok(Verdict::Passes(Source::History));
+                    return Ok(Verdict::Accept(Source::History));
                 }
                 ("`git rebase --continue` runs its `exec` lines", Some(Contents::plain(others)))
             }
@@ -61,19 +71,19 @@ impl Judge<'_, '_> {
             FileKind::Strategy if now.bytes.contains(&b'/') || now.is_link() => {
                 ("`--continue` runs the merge strategy that it names", before)
             }
-            FileKind::Pointer if !self.is_sound_pointer(path, now, before.as_ref()) => {
+            FileKind::Pointer if !self.is_safe_pointer(path, now, before.as_ref()) => {
                 (REDIRECTS, before)
             }
-            FileKind::CommonDir if !self.is_sound_common_dir(path) => (REDIRECTS, before),
+            FileKind::CommonDir if !self.is_safe_common_dir(path) => (REDIRECTS, before),
             FileKind::Strategy | FileKind::Pointer | FileKind::CommonDir => {
-                return Ok(Verdict::Passes(Source::History));
+                return Ok(Verdict::Accept(Source::History));
             }
         };
         let record = SetAside::new(path, Some(now.clone()), replacement, reason);
-        Ok(Verdict::ToReview(Box::new(Change { record, place: Place::Host, is_committed: false })))
+        Ok(Verdict::Review(Box::new(Change::new(record, ChangeLocation::Host))))
     }
 
-    /// Why these contents of a file that runs may be on the host, if they may.
+    /// The evidence by which these contents of a file that runs code may be on the host, if any.
     pub(super) fn source_of(
         &mut self,
         path: &Path,
@@ -81,13 +91,14 @@ impl Judge<'_, '_> {
         before: Option<&Contents>,
     ) -> Result<Option<Source>, Refusal> {
         let is_kept = self.quarantine.is_kept(path, Some(now.digest()));
-        let is_new_lfs_hook = hook_directory_of(path, self.journal)
-            .or(path.parent().filter(|it| it.ends_with("hooks")))
-            .is_some()
+        let is_hook = hook_directory_of(path, self.journal).is_some()
+            || path.parent().is_some_and(|parent| parent.ends_with("hooks"));
+        let is_new_lfs_hook = is_hook
             && !now.is_link()
             && is_lfs_hook(path, &now.bytes)
             && before.is_none_or(|before| is_lfs_hook(path, &before.bytes));
         if is_kept || is_new_lfs_hook {
+            debug!(?path, is_kept, is_new_lfs_hook, "this version needs no commit as evidence");
             return Ok(Some(Source::History));
         }
         if self.is_private_version(path, now) {
@@ -115,8 +126,8 @@ impl Judge<'_, '_> {
 
     /// What should be at `path` in place of a change that cannot stay.
     ///
-    /// That is what was there at launch, unless the file was unedited then and git has since brought
-    /// a trusted version. Going back past that one would undo a pull.
+    /// That is what was there at launch, unless the file was unedited then and git has since
+    /// brought a trusted version. Going back past that one would undo a pull.
     pub(super) fn replacement(
         &mut self,
         path: &Path,
@@ -129,8 +140,11 @@ impl Judge<'_, '_> {
             (None, Some(_)) => self.may_lack_earlier_version(path),
             (before, None) => before.is_none(),
         };
-        let is_news = before.is_none() || at_launch.as_ref() != Some(&at_head);
-        if was_unedited && is_news && self.source_of(path, &at_head, before.as_ref())?.is_some() {
+        let is_new_version = before.is_none() || at_launch.as_ref() != Some(&at_head);
+        if was_unedited
+            && is_new_version
+            && self.source_of(path, &at_head, before.as_ref())?.is_some()
+        {
             return Ok(Some(at_head));
         }
         Ok(before)
@@ -138,13 +152,14 @@ impl Judge<'_, '_> {
 
     /// Whether the file may have been there at launch, although the journal has no bytes for it.
     fn may_lack_earlier_version(&self, path: &Path) -> bool {
-        let at_launch = Matcher::new(&self.journal.top.0, &self.journal.list);
+        let at_launch = Matcher::new(&self.journal.root.0, &self.journal.list);
         self.journal.may_lack_files()
             || self.journal.files.contains_key(path)
             || (hook_directory_of(path, self.journal).is_none()
                 && !matches!(at_launch.interest(path), Interest::Watched(_)))
     }
 
+    /// Judges a file that a tool runs as code.
     fn code(
         &mut self,
         path: &Path,
@@ -153,49 +168,58 @@ impl Judge<'_, '_> {
         before: Option<Contents>,
     ) -> Result<Verdict, Refusal> {
         if let Some(source) = self.source_of(path, now, before.as_ref())? {
-            return Ok(Verdict::Passes(source));
+            return Ok(Verdict::Accept(source));
         }
         // The user may have withdrawn a permission, and that is safe whoever did it.
         if is_permission_list(path) && permissions::only_withdraws(before.as_ref(), now) {
-            return Ok(Verdict::Passes(Source::History));
+            debug!(?path, "the change only withdraws permissions");
+            return Ok(Verdict::Accept(Source::History));
         }
+
         let replacement = self.replacement(path, before)?;
         let record = SetAside::new(path, Some(now.clone()), replacement, reason);
-        let mut change = Change::to_file(record, Place::Host, self.journal);
+        let mut change = Change::to_file(record, ChangeLocation::Host, self.journal);
         change.is_committed = self.is_committed(path, now)?;
-        Ok(Verdict::ToReview(Box::new(change)))
+        Ok(Verdict::Review(Box::new(change)))
     }
 
+    /// Judges a git config. Only the settings that could run code are taken out of it.
     fn config(
         &mut self,
         path: &Path,
         now: &Contents,
         before: Option<Contents>,
     ) -> Result<Verdict, Refusal> {
-        let location = Surroundings { config: path, journal: self.journal };
+        let path_checks = HostPathChecks { config: path, journal: self.journal };
         let has_link = now.is_link() || before.as_ref().is_some_and(Contents::is_link);
         let replacement = if has_link {
             before.clone()
         } else {
             let old_bytes = before.as_ref().map(|before| &*before.bytes);
-            let Some(bytes) = safe_form(old_bytes, &now.bytes, &location) else {
-                return Ok(Verdict::Passes(Source::History));
+            let Some(bytes) = sanitize_config(old_bytes, &now.bytes, &path_checks) else {
+                debug!(?path, "no changed git setting can run code");
+                return Ok(Verdict::Accept(Source::History));
             };
-            Some(Contents { mode: before.as_ref().map_or(0o100_644, |before| before.mode), bytes })
+            Some(Contents {
+                mode: before.as_ref().map_or(NEW_CONFIG_MODE, |before| before.mode),
+                bytes,
+            })
         };
+
         // An included config may be tracked, and a pull may have changed it.
         if let Some(source) = self.source_of(path, now, before.as_ref())? {
-            return Ok(Verdict::Passes(source));
+            return Ok(Verdict::Accept(source));
         }
         let mut record = SetAside::new(path, Some(now.clone()), replacement, config::REASON);
-        let is_a_guarded_repositorys = self.journal.configs.contains(path);
-        if is_a_guarded_repositorys && !has_link {
+        let is_guarded_config = self.journal.configs.contains(path);
+        if is_guarded_config && !has_link {
             record.kind = ChangeKind::GitSettings;
         }
-        Ok(Verdict::ToReview(Box::new(Change { record, place: Place::Host, is_committed: false })))
+        Ok(Verdict::Review(Box::new(Change::new(record, ChangeLocation::Host))))
     }
 
-    fn is_sound_pointer(&self, path: &Path, now: &Contents, before: Option<&Contents>) -> bool {
+    /// Whether a `.git` file or link leads where it did before, or to a repository that is checked.
+    fn is_safe_pointer(&self, path: &Path, now: &Contents, before: Option<&Contents>) -> bool {
         let directory = path.parent().unwrap_or(path);
         let target = if now.is_link() {
             Some(real_path(path))
@@ -212,14 +236,16 @@ impl Judge<'_, '_> {
     }
 
     /// A linked worktree's `commondir` must lead to the repository that it is in.
-    fn is_sound_common_dir(&self, path: &Path) -> bool {
+    fn is_safe_common_dir(&self, path: &Path) -> bool {
         let mut above = path.ancestors().skip(2);
-        let is_in_a_worktrees_record = above.next().is_some_and(|it| it.ends_with("worktrees"));
+        let is_in_a_worktrees_record =
+            above.next().is_some_and(|directory| directory.ends_with("worktrees"));
         let common = above.next().filter(|common| self.git_directories.contains(*common));
         is_in_a_worktrees_record && common.is_some() && follow_path_file(path).as_deref() == common
     }
 }
 
+/// Whether a file is the `committed` one, apart from line ends that git may have converted.
 pub(super) fn has_same_text(checked_out: &Contents, committed: &Contents) -> bool {
     checked_out.bytes == committed.bytes
         || git_repo::with_unix_line_ends(&checked_out.bytes).as_ref() == Some(&committed.bytes)

@@ -1,7 +1,8 @@
-//! Acts on a check: sets changes aside, copies back what may go to the host, and closes the journal.
+//! Acts on a check: sets changes aside, copies back what may go to the host, and closes the
+//! journal.
 //!
-//! A kill may come at any point. So a file's bytes are on the disk in the quarantine before the file
-//! is touched, and the journal is closed last, so that the next check does what is left.
+//! A kill may come at any point. So a file's bytes are on the disk in the quarantine before the
+//! file is touched, and the journal is closed last, so that the next check does what is left.
 
 use std::path::{Path, PathBuf};
 
@@ -9,85 +10,95 @@ use git_repo::Changes;
 use records::{Digest, Refusal};
 use store::{Contents, NoFollowPath, PrivateDir, StoredPath};
 
-use super::Check;
-use super::findings::{Change, Passed, Place};
+use super::findings::{AcceptedChange, Change, ChangeLocation, DisplacedVersion};
 use super::set_aside::{move_out_unshowable, set_aside};
+use super::{Check, SessionSettings};
 use crate::config::private::{PrivateConfigs, held_record};
-use crate::config::rules::without_credentials;
+use crate::config::visible::without_credentials;
 use crate::config::{all_changes, changes_for, host_file, settings_of};
-use crate::files::{self, Replaced, Writer, remove_empty_parents};
+use crate::files::{self, Replaced, Writer, remove_empty_parents, remove_if_empty};
 use crate::report::{describe_set_aside, describe_waiting, with_remedy};
 use crate::stamp::Time;
 use crate::state::journal::Journal;
-use crate::state::quarantine::{Author, ChangeKind, Reviewed, SetAside};
-use crate::state::sessions::Sandboxes;
+use crate::state::quarantine::{Author, ChangeKind, Decision, SetAside};
+use crate::state::sessions::SandboxState;
 
 impl Check<'_> {
-    /// The changes that settling would now take away from where they are.
+    /// The changes that [`resolve`](Self::resolve) would now set aside.
     pub(crate) fn due_changes(&self) -> Vec<Change> {
-        let is_last = self.sandboxes() == Sandboxes::AllDead;
+        let is_last = self.sandboxes() == SandboxState::AllDead;
         let is_due = |change: &&Change| is_last || !is_shared(&change.place);
         self.findings.to_review.iter().filter(is_due).cloned().collect()
     }
 
-    /// Does all that is due, and adds sentences for the user to `lines`. While another session runs,
-    /// the files that it shares stay as they are.
-    pub(super) fn settle(&mut self, lines: &mut Vec<String>) -> Result<(), Refusal> {
-        // The time of death must outlast the sessions' directories. With a full disk, the rest fails too.
-        let is_last = self.sandboxes() == Sandboxes::AllDead;
+    /// Does all that is due, and adds messages for the user to `messages`. While another session
+    /// runs, the files that it shares stay as they are.
+    pub(crate) fn resolve(&mut self, messages: &mut Vec<String>) -> Result<(), Refusal> {
+        // The time of death is saved before the sessions' directories, which hold it, are removed.
+        // If the disk is too full for that, the steps below would fail too.
+        let is_last = self.sandboxes() == SandboxState::AllDead;
         if !self.others.killed.is_empty() || !is_last {
             self.save_journal()?;
         }
         self.tree.clear_drafts()?;
         host_file::remove_abandoned_lock(self.tree)?;
-        lines.append(&mut self.findings.notes);
-        self.record_new_commits(lines)?;
+        messages.append(&mut self.findings.notes);
+        self.record_new_commits(messages)?;
         // Whatever goes wrong here, the changes that are live must still be set aside.
-        if let Err(refusal) = self.remember_arrivals() {
-            lines.push(with_remedy(refusal));
+        if let Err(refusal) = self.remember_accepted() {
+            messages.push(with_remedy(refusal));
         }
 
+        // Set aside what the user has not kept. A verdict that cannot be read is reported first.
         let due = self.due_changes();
         for Change { record, .. } in &due {
             let verdict = self.quarantine.verdict(&record.path.0, record.digest());
-            lines.extend(verdict.err().map(with_remedy));
+            messages.extend(verdict.err().map(with_remedy));
         }
-        let (private, others): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|change| matches!(change.place, Place::PrivateConfig(_)));
+        let (private, others): (Vec<_>, Vec<_>) = due
+            .into_iter()
+            .partition(|change| matches!(change.place, ChangeLocation::PrivateConfig(_)));
         let outcome = set_aside(self.tree, &mut self.journal, &self.quarantine, others)?;
-        lines.extend(describe_set_aside(&self.journal.top.0, &outcome.done));
+        messages.extend(describe_set_aside(&self.journal.root.0, &outcome.done));
         let is_complete = outcome.failures.is_empty() && !self.findings.is_incomplete;
-        lines.extend(outcome.failures);
-        self.finish_private_configs(lines)?;
-        lines.extend(describe_set_aside(&self.journal.top.0, &private));
+        messages.extend(outcome.failures);
+        self.finish_private_configs(messages)?;
+        messages.extend(describe_set_aside(&self.journal.root.0, &private));
 
         if is_last && self.has_journal() {
-            self.finish_files(lines)?;
+            self.finish_files(messages)?;
         } else {
             let outgoing = std::mem::take(&mut self.findings.outgoing);
-            self.deliver(&outgoing, lines)?;
+            self.deliver(&outgoing, messages)?;
             let waiting = self.findings.to_review.iter().filter(|change| is_shared(&change.place));
-            lines.extend(describe_waiting(&self.journal.top.0, &waiting.collect::<Vec<_>>()));
+            messages.extend(describe_waiting(&self.journal.root.0, &waiting.collect::<Vec<_>>()));
         }
+
+        tracing::debug!(is_last, is_complete, "the check is done");
         if !(is_last && is_complete) {
             self.save_journal()?;
         } else if self.has_journal() {
-            self.tree.project.record_repository(&self.journal.top.0)?;
+            self.tree.project.record_repository(&self.journal.root.0)?;
             Journal::close(self.tree)?;
         }
-        for (session, _) in std::mem::take(&mut self.others.killed) {
-            session.remove(self.tree)?;
+        for killed in std::mem::take(&mut self.others.killed) {
+            killed.session.remove(self.tree)?;
         }
-        self.own.map_or(Ok(()), |own| own.remove(self.tree))
+        if let Some(own) = self.own {
+            own.remove(self.tree)?;
+        }
+        Ok(())
     }
 
-    /// What only the last session may do, because the others still use these files.
-    fn finish_files(&mut self, lines: &mut Vec<String>) -> Result<(), Refusal> {
+    /// Does what only the last session of a tree may do, because the others still use these files.
+    fn finish_files(&mut self, messages: &mut Vec<String>) -> Result<(), Refusal> {
         self.forget_superseded()?;
         let findings = std::mem::take(&mut self.findings);
         for file in &findings.unshowable {
-            lines.push(move_out_unshowable(self.tree, file)?);
+            messages.push(move_out_unshowable(self.tree, file)?);
         }
+
+        // Rewriting a file gives it a new inode, which its other names do not lead to.
         let writer = Writer::new(self.tree, findings.linked.len())?;
         for path in &findings.linked {
             if let Some(contents) = files::read(path)? {
@@ -95,17 +106,20 @@ impl Check<'_> {
             }
         }
         writer.finish()?;
-        let overtaken = self.deliver(&findings.outgoing, lines)?;
-        self.hold_overtaken(&overtaken, lines)?;
+
+        let conflicting = self.deliver(&findings.outgoing, messages)?;
+        self.set_aside_conflicting(&conflicting, messages)?;
 
         for copy in &mut self.copies {
             copy.reset()?;
             copy.save()?;
         }
-        // As git would have, had no mount been in its way.
-        for (StoredPath(path), _) in self.journal.delivered.iter().filter(|(_, it)| it.is_none()) {
-            if let Some(directory) = self.journal.copied_directory_of(path) {
-                remove_empty_parents(&directory.join("x"), |it| it == directory);
+        // Git would have removed a directory that it emptied, had no mount been in its way.
+        for (StoredPath(path), digest) in &self.journal.delivered {
+            if digest.is_none()
+                && let Some(directory) = self.journal.copied_directory_of(path)
+            {
+                remove_if_empty(directory);
             }
         }
         self.remove_leftovers()
@@ -113,33 +127,37 @@ impl Check<'_> {
 
     /// While sessions run, does only what lets trusted changes stand. The host's tree then matches
     /// the commit that is checked out, and a kill does not take the evidence with it.
-    pub(super) fn pass_trusted_changes(&mut self) -> Result<(), Refusal> {
-        self.remember_arrivals()?;
+    pub(super) fn apply_trusted_changes(&mut self) -> Result<(), Refusal> {
+        self.remember_accepted()?;
         let outgoing = std::mem::take(&mut self.findings.outgoing);
         // What cannot be written now is tried again at the end, and reported then.
-        self.deliver(&outgoing, &mut Vec::new())?;
+        let mut failures = Vec::new();
+        self.deliver(&outgoing, &mut failures)?;
+        for failure in failures {
+            tracing::debug!(failure, "could not copy an accepted change to the host yet");
+        }
         self.save_journal()
     }
 
     /// Takes changes from the private copies to the host. Returns those that found something in
-    /// their way, and adds a sentence to `lines` for each error.
+    /// their way, and adds a message to `messages` for each error.
     fn deliver<'f>(
         &mut self,
-        outgoing: &'f [Passed],
-        lines: &mut Vec<String>,
-    ) -> Result<Vec<&'f Passed>, Refusal> {
+        outgoing: &'f [AcceptedChange],
+        messages: &mut Vec<String>,
+    ) -> Result<Vec<&'f AcceptedChange>, Refusal> {
         let writer = Writer::new(self.tree, outgoing.len())?;
-        let mut overtaken = Vec::new();
+        let mut conflicting = Vec::new();
         // Deletions first, because a file may have become a directory.
-        let (deleted, written): (Vec<&Passed>, Vec<&Passed>) =
+        let (deleted, written): (Vec<&AcceptedChange>, Vec<&AcceptedChange>) =
             outgoing.iter().partition(|file| file.contents.is_none());
         for file in deleted.into_iter().chain(written) {
             match writer.replace(&file.path, file.earlier, file.contents.as_ref()) {
                 Ok(Replaced::Done) => self.record_delivery(file),
-                Ok(Replaced::HasChanged) => overtaken.push(file),
+                Ok(Replaced::HasChanged) => conflicting.push(file),
                 Err(refusal) => {
-                    lines.push(with_remedy(refusal));
-                    overtaken.push(file);
+                    messages.push(with_remedy(refusal));
+                    conflicting.push(file);
                 }
             }
         }
@@ -147,10 +165,11 @@ impl Check<'_> {
         for copy in &mut self.copies {
             copy.save()?;
         }
-        Ok(overtaken)
+        Ok(conflicting)
     }
 
-    fn record_delivery(&mut self, file: &Passed) {
+    /// Notes in the journal, and in the copy's index, that the host now has the agent's version.
+    fn record_delivery(&mut self, file: &AcceptedChange) {
         let digest = file.contents.as_ref().map(Contents::digest);
         self.journal.delivered.insert(StoredPath(file.path.clone()), digest);
         for copy in &mut self.copies {
@@ -162,11 +181,12 @@ impl Check<'_> {
         }
     }
 
-    /// Sets aside the agent's changes that were to go to the host, and found something in their way.
-    fn hold_overtaken(
+    /// Sets aside the agent's changes that were to go to the host, and found something in their
+    /// way.
+    fn set_aside_conflicting(
         &mut self,
-        files: &[&Passed],
-        lines: &mut Vec<String>,
+        files: &[&AcceptedChange],
+        messages: &mut Vec<String>,
     ) -> Result<(), Refusal> {
         let mut changes = Vec::new();
         for file in files.iter().filter(|file| file.contents.is_some()) {
@@ -175,10 +195,14 @@ impl Check<'_> {
                 left: file.earlier,
                 ..SetAside::new(&file.path, file.contents.clone(), None, reason)
             };
-            changes.push(Change::to_file(record, Place::Copy(PathBuf::new()), &self.journal));
+            changes.push(Change::to_file(
+                record,
+                ChangeLocation::Copy(PathBuf::new()),
+                &self.journal,
+            ));
         }
         let outcome = set_aside(self.tree, &mut self.journal, &self.quarantine, changes)?;
-        lines.extend(describe_set_aside(&self.journal.top.0, &outcome.done));
+        messages.extend(describe_set_aside(&self.journal.root.0, &outcome.done));
         Ok(())
     }
 
@@ -190,9 +214,7 @@ impl Check<'_> {
         };
         for StoredPath(path) in &self.journal.mount_points {
             match path.symlink_metadata() {
-                Ok(metadata) if metadata.is_dir() => {
-                    remove_empty_parents(&path.join("x"), |it| it == path)
-                }
+                Ok(metadata) if metadata.is_dir() => remove_if_empty(path),
                 Ok(metadata) if metadata.len() == 0 => remove(path)?,
                 Ok(_) | Err(_) => {}
             }
@@ -211,23 +233,25 @@ impl Check<'_> {
     }
 
     /// Records the files that have passed on evidence which only this session has.
-    fn remember_arrivals(&mut self) -> Result<(), Refusal> {
+    fn remember_accepted(&mut self) -> Result<(), Refusal> {
         let mut versions: Vec<(&Path, Option<Digest>)> = Vec::new();
         for file in self.findings.accepted.iter().chain(&self.findings.outgoing) {
             if file.must_be_remembered {
                 versions.push((&file.path, file.contents.as_ref().map(Contents::digest)));
             }
         }
-        for (path, contents) in &self.findings.displaced {
+        for DisplacedVersion { path, contents } in &self.findings.displaced {
             self.quarantine.keep_discarded(path, contents)?;
             versions.push((path, Some(contents.digest())));
         }
-        self.quarantine.remember(&versions, Reviewed::Kept)?;
-        if self.sandboxes() == Sandboxes::SomeRunning || self.findings.is_incomplete {
+        self.quarantine.remember(&versions, Decision::Kept)?;
+
+        // If the journal stays open, the next check must not judge these files again.
+        if self.sandboxes() == SandboxState::SomeRunning || self.findings.is_incomplete {
             let blobs = self.tree.blobs()?;
             for file in &self.findings.accepted {
                 // The user's uncommitted version stays the one to go back to.
-                if !self.findings.displaced.iter().any(|(path, _)| *path == file.path) {
+                if !self.findings.displaced.iter().any(|displaced| displaced.path == file.path) {
                     self.journal.accept(&file.path, file.contents.as_ref(), &blobs)?;
                 }
             }
@@ -235,7 +259,8 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// Forgets the private hooks and permissions that the agent has since changed again, or removed.
+    /// Forgets the private hooks and permissions that the agent has since changed again, or
+    /// removed.
     fn forget_superseded(&self) -> Result<(), Refusal> {
         if self.journal.private_files.is_empty() || self.findings.is_incomplete {
             return Ok(());
@@ -249,7 +274,8 @@ impl Check<'_> {
             };
             let mut changes = self.findings.to_review.iter().map(|change| &change.record);
             let successor = changes.find(|new| new.path == record.path);
-            // A version of another kind is not put to use, so this one still is.
+            // A successor of another kind is not installed in later sessions, so this record still
+            // is.
             let is_current = successor
                 .is_some_and(|new| new.digest() == record.digest() || new.kind != record.kind);
             if is_in_use && !is_current && self.journal.private_files.contains_key(&record.path) {
@@ -262,9 +288,10 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// Copies back the everyday settings of each session that has ended, and keeps the rest private.
-    fn finish_private_configs(&self, lines: &mut Vec<String>) -> Result<(), Refusal> {
-        for (session, settings) in &self.agent_settings {
+    /// Copies back the everyday settings of each session that has ended, and keeps the rest
+    /// private.
+    fn finish_private_configs(&self, messages: &mut Vec<String>) -> Result<(), Refusal> {
+        for SessionSettings { session, settings } in &self.agent_settings {
             let path = &settings.path;
             let mut held = settings.held.as_ref().map(all_changes).unwrap_or_default();
             if settings.changes_the_host
@@ -272,12 +299,13 @@ impl Check<'_> {
                 && let Err(refusal) =
                     PrivateConfigs::open(self.tree, &session)?.copy_back(path, &self.journal)
             {
-                lines.push(format!(
+                messages.push(format!(
                     "git settings not copied to {path:?}, and kept for `airlock review`: {}",
                     refusal.cause()
                 ));
                 held.clone_from(&settings.changed);
             }
+
             // One record holds all of a config's private settings.
             let host = without_credentials(&settings_of(host_file::read(path)?.as_ref()));
             let mut earlier = self.quarantine.list()?;
@@ -288,18 +316,17 @@ impl Check<'_> {
             });
             let mut private = Changes::new();
             for old in &earlier {
-                let (applicable, _) = changes_for(old, &host);
-                private.extend(applicable);
+                private.extend(changes_for(old, &host).applicable);
             }
             private.retain(|key, _| !settings.changed.contains_key(key));
             private.extend(held);
+
             let record = held_record(path, &private, &host);
             self.quarantine.put(&Vec::from_iter(&record))?;
-            for old in earlier
-                .iter()
-                .filter(|old| record.as_ref().map(SetAside::digest) != Some(old.digest()))
-            {
-                self.quarantine.remove(old)?;
+            for old in &earlier {
+                if record.as_ref().map(SetAside::digest) != Some(old.digest()) {
+                    self.quarantine.remove(old)?;
+                }
             }
         }
         Ok(())
@@ -307,8 +334,8 @@ impl Check<'_> {
 }
 
 /// Whether every session of the tree uses the files there.
-fn is_shared(place: &Place) -> bool {
-    matches!(place, Place::Host | Place::Copy(_))
+fn is_shared(place: &ChangeLocation) -> bool {
+    matches!(place, ChangeLocation::Host | ChangeLocation::Copy(_))
 }
 
 /// Release 0.1 named its drafts `.draft-PROCESS-COUNT`.
