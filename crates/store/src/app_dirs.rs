@@ -1,13 +1,15 @@
-//! The directories and files that Airlock trusts, and what chose each.
+//! The directories and files that Airlock trusts, and what chose each one's path.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use records::{Code, Environment, Refusal};
+use rustix::fs::Access;
 
-use crate::{StoredPath, known_places};
+use crate::known_dirs::{self, KnownDirs};
+use crate::{PrivateDir, StoredPath};
 
-/// Where things live for one user.
+/// Where Airlock keeps one user's files.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct AppDirs {
@@ -15,23 +17,25 @@ pub struct AppDirs {
     pub home: PathBuf,
     /// The global config file.
     pub global_config: PathBuf,
-    /// Approvals and other records.
+    /// The directory of approvals and other records.
     pub state: PathBuf,
-    /// Private homes and tools' state.
+    /// The directory of private homes and tools' state.
     pub data: PathBuf,
     /// The directory that holds each session's sockets. It never comes from the environment.
     pub runtime: PathBuf,
     /// The default state directories of `HOME` and of the account's home, less the one in use.
-    pub(crate) usual_states: Vec<PathBuf>,
-    pub(crate) anchors: Vec<Anchor>,
-    /// How many of the anchors come before the binaries.
-    private: usize,
+    unused_default_states: Vec<PathBuf>,
+    /// The anchors that no sandbox may read either.
+    private_anchors: Vec<Anchor>,
+    /// The anchors that a sandbox only must not change.
+    readable_anchors: Vec<Anchor>,
 }
 
-/// A place that no sandbox may write or redirect.
+/// A path that no sandbox may write or redirect.
 #[derive(Debug, Clone)]
 pub(crate) struct Anchor {
-    pub(crate) what: &'static str,
+    /// What it is, in the words of an error message.
+    pub(crate) description: &'static str,
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
 }
@@ -39,75 +43,215 @@ pub(crate) struct Anchor {
 /// Why an anchor is where it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// This launch uses it, and `variable` moves it. Unless it has been moved, it is `in_home`.
-    InUse { variable: &'static str, in_home: Option<&'static str> },
-    /// A launch with no variable set would use it. The user's other shells may have none.
-    Usual,
+    /// This launch uses it.
+    InUse {
+        /// The environment variable that can move it.
+        variable: &'static str,
+        /// Its path relative to the home directory, unless the variable has moved it.
+        in_home: Option<&'static str>,
+    },
+    /// A launch with no variable set would use it, as one from another of the user's shells may.
+    Default,
     /// A launch with other variables has used it.
     UsedBefore,
     /// No variable moves it.
     Fixed,
 }
 
-/// One of the three places that a variable moves.
-struct Movable {
-    what: &'static str,
+impl AppDirs {
+    /// Works out the paths from the environment. `binaries` are Airlock's own programs.
+    pub fn locate(env: &Environment, binaries: &[PathBuf]) -> Result<Self, Refusal> {
+        let homes = Homes::locate(env)?;
+        let global_config = CONFIG.path_in_use(env, &homes)?;
+        let state = STATE.path_in_use(env, &homes)?;
+        let data = DATA.path_in_use(env, &homes)?;
+        let runtime = platform::runtime_directory();
+
+        let mut private_anchors = CONFIG.anchors(&homes, &global_config);
+        private_anchors.extend(STATE.anchors(&homes, &state));
+        private_anchors.extend(DATA.anchors(&homes, &data));
+        private_anchors.push(Anchor::fixed("the runtime directory", runtime.clone()));
+        let list = known_dirs::list_beside(&runtime);
+        private_anchors.push(Anchor::fixed("the list of Airlock's directories", list));
+
+        let mut readable_anchors = Vec::new();
+        for binary in binaries {
+            readable_anchors.push(Anchor::fixed("Airlock's own program", binary.clone()));
+        }
+        readable_anchors.push(Anchor::fixed("other sandboxes' own files", confine::stages()));
+
+        let mut app_dirs = Self {
+            unused_default_states: STATE.unused_defaults(&homes, &state),
+            home: homes.in_use,
+            global_config,
+            state,
+            data,
+            runtime,
+            private_anchors,
+            readable_anchors,
+        };
+        app_dirs.add_anchors_of_other_launches();
+        Ok(app_dirs)
+    }
+
+    /// Refuses if one of Airlock's directories is a link, or is open to other users.
+    pub fn check_directories(&self) -> Result<(), Refusal> {
+        for path in [&self.state, &self.data, &self.runtime] {
+            PrivateDir::open(path)?;
+        }
+        Ok(())
+    }
+
+    /// The directory that has the guard's journal for each project whose sessions have not been
+    /// checked yet.
+    // RENAME: open_journals_dir
+    pub fn open_journals(&self) -> PathBuf {
+        self.state.join("guard/open")
+    }
+
+    /// The paths that no sandbox may read, even through a grant.
+    // RENAME: private_paths
+    pub fn private(&self) -> impl Iterator<Item = &Path> {
+        self.private_anchors
+            .iter()
+            .filter(|anchor| anchor.origin != Origin::Default || anchor.path.exists())
+            .map(|anchor| anchor.path.as_path())
+    }
+
+    /// Every anchor.
+    pub(crate) fn anchors(&self) -> impl Iterator<Item = &Anchor> {
+        self.private_anchors.iter().chain(&self.readable_anchors)
+    }
+
+    /// The data directory in use, and each other one that this user is known to have.
+    pub(crate) fn data_directories(&self) -> impl Iterator<Item = &Path> {
+        self.anchors()
+            .filter(|anchor| anchor.description == DATA.description)
+            .map(|anchor| anchor.path.as_path())
+    }
+
+    /// Adds these directories to the lists from which other launches learn to protect them. Call
+    /// it before anything is stored in them.
+    pub(crate) fn register(&self) -> Result<(), Refusal> {
+        let mut states: Vec<&PathBuf> = self.unused_default_states.iter().collect();
+        if self.is_moved_by_xdg_variable() {
+            states.push(&self.state);
+        }
+
+        let mut lists = vec![known_dirs::list_beside(&self.runtime)];
+        for state in states {
+            // A home that cannot be written is a common reason to move the state.
+            if rustix::fs::access(state, Access::WRITE_OK).is_ok() {
+                lists.push(known_dirs::list_in(state));
+            }
+        }
+
+        let entry = KnownDirs {
+            global_config: StoredPath(self.global_config.clone()),
+            state: StoredPath(self.state.clone()),
+            data: StoredPath(self.data.clone()),
+        };
+        for list in lists {
+            entry.add_to_list(&list)?;
+        }
+        Ok(())
+    }
+
+    /// Makes an anchor of each existing path that a launch with other variables has registered.
+    fn add_anchors_of_other_launches(&mut self) {
+        let states = self.unused_default_states.iter().chain([&self.state]);
+        let mut lists: Vec<PathBuf> = states.map(|state| known_dirs::list_in(state)).collect();
+        lists.push(known_dirs::list_beside(&self.runtime));
+
+        for known in lists.iter().flat_map(|list| known_dirs::read_list(list)) {
+            self.add_used_anchor(&CONFIG, known.global_config.0);
+            self.add_used_anchor(&STATE, known.state.0);
+            self.add_used_anchor(&DATA, known.data.0);
+        }
+    }
+
+    fn add_used_anchor(&mut self, location: &XdgLocation, path: PathBuf) {
+        let is_new = self.private_anchors.iter().all(|anchor| anchor.path != path);
+        if is_new && path.exists() {
+            self.private_anchors.push(location.anchor(path, Origin::UsedBefore));
+        }
+    }
+
+    fn is_moved_by_xdg_variable(&self) -> bool {
+        self.anchors().any(|anchor| matches!(anchor.origin, Origin::InUse { in_home: None, .. }))
+    }
+}
+
+impl Anchor {
+    fn fixed(description: &'static str, path: PathBuf) -> Self {
+        Self { description, path, origin: Origin::Fixed }
+    }
+}
+
+/// One of the three paths that an XDG variable can move.
+struct XdgLocation {
+    description: &'static str,
     variable: &'static str,
     /// Its path beneath the directory that the variable names.
-    name: &'static str,
-    /// Its path beneath the home, if the variable is not set.
-    default: &'static str,
+    in_base: &'static str,
+    /// Its path beneath the home directory, if the variable is not set.
+    in_home: &'static str,
 }
 
-const CONFIG: Movable = Movable {
-    what: "the global config",
+const CONFIG: XdgLocation = XdgLocation {
+    description: "the global config",
     variable: "XDG_CONFIG_HOME",
-    name: "airlock/airlock.toml",
-    default: ".config/airlock/airlock.toml",
+    in_base: "airlock/airlock.toml",
+    in_home: ".config/airlock/airlock.toml",
 };
-const STATE: Movable = Movable {
-    what: "the ledger of approvals",
+const STATE: XdgLocation = XdgLocation {
+    description: "the ledger of approvals",
     variable: "XDG_STATE_HOME",
-    name: "airlock",
-    default: ".local/state/airlock",
+    in_base: "airlock",
+    in_home: ".local/state/airlock",
 };
-const DATA: Movable = Movable {
-    what: "the store of private homes",
+const DATA: XdgLocation = XdgLocation {
+    description: "the store of private homes",
     variable: "XDG_DATA_HOME",
-    name: "airlock",
-    default: ".local/share/airlock",
+    in_base: "airlock",
+    in_home: ".local/share/airlock",
 };
 
-impl Movable {
-    /// Returns the path in use. It adds that to `anchors`, and the default in each of `homes`.
-    fn locate(
-        &self,
-        env: &Environment,
-        homes: &Homes,
-        anchors: &mut Vec<Anchor>,
-    ) -> Result<PathBuf, Refusal> {
-        let Self { what, variable, .. } = *self;
-        let default = homes.in_use.join(self.default);
-        let path = absolute(env, variable)?.map_or(default.clone(), |base| base.join(self.name));
-        let in_home = (path == default).then_some(self.default);
-        anchors.push(Anchor {
-            what,
-            path: path.clone(),
-            origin: Origin::InUse { variable, in_home },
-        });
-        for usual in self.usual_paths(homes, &path) {
-            anchors.push(Anchor { what, path: usual, origin: Origin::Usual });
+impl XdgLocation {
+    fn path_in_use(&self, env: &Environment, homes: &Homes) -> Result<PathBuf, Refusal> {
+        match absolute_path_from(env, self.variable)? {
+            Some(base) => Ok(base.join(self.in_base)),
+            None => Ok(homes.in_use.join(self.in_home)),
         }
-        Ok(path)
     }
 
-    fn usual_paths(&self, homes: &Homes, in_use: &Path) -> Vec<PathBuf> {
-        let all = [&homes.in_use].into_iter().chain(&homes.of_account);
-        all.map(|home| home.join(self.default)).filter(|path| path != in_use).collect()
+    /// An anchor for the path in use, and one for each default path that is not in use.
+    fn anchors(&self, homes: &Homes, in_use: &Path) -> Vec<Anchor> {
+        let is_default = in_use == homes.in_use.join(self.in_home);
+        let in_home = if is_default { Some(self.in_home) } else { None };
+        let origin = Origin::InUse { variable: self.variable, in_home };
+
+        let mut anchors = vec![self.anchor(in_use.to_owned(), origin)];
+        for path in self.unused_defaults(homes, in_use) {
+            anchors.push(self.anchor(path, Origin::Default));
+        }
+        anchors
+    }
+
+    fn anchor(&self, path: PathBuf, origin: Origin) -> Anchor {
+        Anchor { description: self.description, path, origin }
+    }
+
+    /// The default path in each of `homes`, other than `in_use`.
+    fn unused_defaults(&self, homes: &Homes, in_use: &Path) -> Vec<PathBuf> {
+        let homes = std::iter::once(&homes.in_use).chain(&homes.of_account);
+        homes.map(|home| home.join(self.in_home)).filter(|path| path != in_use).collect()
     }
 }
 
+/// The user's home directories.
 struct Homes {
+    /// The one that `HOME` names, or else the account's.
     in_use: PathBuf,
     /// The account's own, if `HOME` names another.
     of_account: Option<PathBuf>,
@@ -116,89 +260,32 @@ struct Homes {
 impl Homes {
     fn locate(env: &Environment) -> Result<Self, Refusal> {
         let of_account = crate::accounts::own_home();
-        let Some(in_use) = absolute(env, "HOME")?.or(of_account.clone()) else {
+        let Some(in_use) = absolute_path_from(env, "HOME")?.or(of_account.clone()) else {
             let cause = "this account has no home directory";
             return Err(Refusal::new(Code::ConfigInvalid, cause, "Set HOME."));
         };
-        // An account for a service often names a home that is not there, or is another's.
-        let is_own = |home: &PathBuf| {
-            home.metadata().is_ok_and(|meta| meta.uid() == rustix::process::geteuid().as_raw())
-        };
-        let of_account = of_account.filter(|home| *home != in_use && is_own(home));
+        // A service's account often names a home that does not exist, or that is someone else's.
+        let of_account = of_account.filter(|home| *home != in_use && is_owned_by_user(home));
         Ok(Self { in_use, of_account })
     }
 }
 
-impl AppDirs {
-    /// Works out the places from the environment. `binaries` are Airlock's own.
-    pub fn locate(env: &Environment, binaries: &[PathBuf]) -> Result<Self, Refusal> {
-        let homes = Homes::locate(env)?;
-        let mut anchors = Vec::new();
-        let global_config = CONFIG.locate(env, &homes, &mut anchors)?;
-        let state = STATE.locate(env, &homes, &mut anchors)?;
-        let data = DATA.locate(env, &homes, &mut anchors)?;
-        let usual_states = STATE.usual_paths(&homes, &state);
-        let runtime = platform::runtime_directory();
-        let fixed = |what, path| Anchor { what, path, origin: Origin::Fixed };
-        anchors.push(fixed("the runtime directory", runtime.clone()));
-        anchors.push(fixed("the list of Airlock's directories", known_places::beside(&runtime)));
-
-        for known in known_places::read(&runtime, usual_states.iter().chain([&state])) {
-            let paths = [(CONFIG, known.global_config), (STATE, known.state), (DATA, known.data)];
-            for (Movable { what, .. }, StoredPath(path)) in paths {
-                if anchors.iter().all(|anchor| anchor.path != path) && path.exists() {
-                    anchors.push(Anchor { what, path, origin: Origin::UsedBefore });
-                }
-            }
-        }
-        let private = anchors.len();
-        for binary in binaries {
-            anchors.push(fixed("Airlock's own program", binary.clone()));
-        }
-        anchors.push(fixed("other sandboxes' own files", confine::stages()));
-        let home = homes.in_use;
-        Ok(Self { home, global_config, state, data, runtime, usual_states, anchors, private })
-    }
-
-    /// Refuses if one of Airlock's directories is a link, or is open to other users.
-    pub fn check_directories(&self) -> Result<(), Refusal> {
-        let directories = [&self.state, &self.data, &self.runtime];
-        directories.into_iter().try_for_each(|path| crate::PrivateDir::open(path).map(drop))
-    }
-
-    /// The directory with the guard's journal of each project whose sessions are not yet checked.
-    pub fn open_journals(&self) -> PathBuf {
-        self.state.join("guard/open")
-    }
-
-    /// What no sandbox may read either, even through a grant.
-    pub fn private(&self) -> impl Iterator<Item = &Path> {
-        let private = self.anchors.iter().take(self.private);
-        let matters = |anchor: &&Anchor| anchor.origin != Origin::Usual || anchor.path.exists();
-        private.filter(matters).map(|anchor| &*anchor.path)
-    }
-
-    /// Whether an XDG variable has moved any of the places out of its default.
-    pub(crate) fn has_moved_part(&self) -> bool {
-        let is_moved =
-            |anchor: &Anchor| matches!(anchor.origin, Origin::InUse { in_home: None, .. });
-        self.anchors.iter().any(is_moved)
-    }
-
-    /// The data directory in use, and each other that this user is known to have.
-    pub(crate) fn data_directories(&self) -> impl Iterator<Item = &Path> {
-        self.anchors.iter().filter(|anchor| anchor.what == DATA.what).map(|anchor| &*anchor.path)
-    }
+fn is_owned_by_user(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.uid() == rustix::process::geteuid().as_raw())
 }
 
-/// A relative path would lead into whichever project is the working directory.
-fn absolute(env: &Environment, variable: &str) -> Result<Option<PathBuf>, Refusal> {
+/// The path in `variable`, if that is set. A relative path is refused, because it would lead into
+/// whichever project is the working directory.
+fn absolute_path_from(env: &Environment, variable: &str) -> Result<Option<PathBuf>, Refusal> {
     match env.non_empty(variable).map(PathBuf::from) {
-        Some(path) if path.is_relative() => Err(Refusal::new(
-            Code::AnchorUnsafe,
-            format!("{variable} is the relative path {path:?}"),
-            format!("Unset {variable}, or set it to an absolute path outside the project."),
-        )),
+        Some(path) if path.is_relative() => {
+            tracing::debug!(variable, "refused an anchor: the variable holds a relative path");
+            Err(Refusal::new(
+                Code::AnchorUnsafe,
+                format!("{variable} is the relative path {path:?}"),
+                format!("Unset {variable}, or set it to an absolute path outside the project."),
+            ))
+        }
         path => Ok(path),
     }
 }

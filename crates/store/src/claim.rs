@@ -1,5 +1,7 @@
 //! Directories that belong to one living process.
 
+use std::ffi::OsStr;
+
 use records::Refusal;
 
 use crate::{Lock, PrivateDir};
@@ -8,6 +10,7 @@ use crate::{Lock, PrivateDir};
 ///
 /// The owner holds the directory's lock, so no process id is ever needed to tell that it is alive.
 #[derive(Debug)]
+// RENAME: ClaimedDir
 pub struct Claim {
     parent: PrivateDir,
     name: String,
@@ -17,43 +20,56 @@ pub struct Claim {
 
 impl PrivateDir {
     /// Clears out what dead owners left in this directory, then claims `name` unless it is taken.
-    /// Nobody who holds this directory's lock sees the claim before `furnish` has returned.
+    ///
+    /// `populate` fills the new directory. It runs under this directory's lock, so
+    /// [`claims`](Self::claims) never returns a directory that is half filled.
     pub fn claim<T>(
         self,
         name: &str,
-        furnish: impl FnOnce(&Self) -> Result<T, Refusal>,
+        populate: impl FnOnce(&Self) -> Result<T, Refusal>,
     ) -> Result<Option<(Claim, T)>, Refusal> {
-        let guard = self.lock()?;
-        if self.claimed()?.iter().any(|directory| directory.path().ends_with(name)) {
+        let parent_lock = self.lock()?;
+        if self.live_claims()?.iter().any(|directory| directory.path().ends_with(name)) {
             return Ok(None);
         }
+
         let directory = self.create_child(name)?;
-        let (lock, furnished) = (directory.lock()?, furnish(&directory)?);
-        drop(guard);
-        Ok(Some((Claim { parent: self, name: name.into(), directory, _lock: lock }, furnished)))
+        let lock = directory.lock()?;
+        let populated = populate(&directory)?;
+        drop(parent_lock);
+
+        let claim = Claim { parent: self, name: name.into(), directory, _lock: lock };
+        Ok(Some((claim, populated)))
     }
 
     /// The directories that living processes have claimed in this one. The rest are cleared out.
     pub fn claims(&self) -> Result<Vec<Self>, Refusal> {
-        let _guard = self.lock()?;
-        self.claimed()
+        let _lock = self.lock()?;
+        self.live_claims()
     }
 
-    fn claimed(&self) -> Result<Vec<Self>, Refusal> {
+    /// Does the work of [`claims`](Self::claims). The caller holds the lock.
+    fn live_claims(&self) -> Result<Vec<Self>, Refusal> {
         let mut alive = Vec::new();
         for name in self.names()? {
             match self.child(&name) {
                 Ok(Some(directory)) if directory.try_lock()?.is_none() => alive.push(directory),
-                // What cannot be removed stands in nobody's way but that of a claim to its name.
-                _ => _ = self.remove(&name),
+                _ => self.remove_claim(&name),
             }
         }
         Ok(alive)
     }
+
+    /// Removes a claimed directory if it can. One that stays only blocks a claim to the same name.
+    fn remove_claim(&self, name: &OsStr) {
+        if let Err(refusal) = self.remove(name) {
+            tracing::debug!(cause = %refusal.cause(), "could not remove a claimed directory");
+        }
+    }
 }
 
 impl Claim {
-    /// The directory.
+    /// The claimed directory.
     pub fn directory(&self) -> &PrivateDir {
         &self.directory
     }
@@ -61,6 +77,6 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _ = self.parent.remove(&self.name);
+        self.parent.remove_claim(self.name.as_ref());
     }
 }

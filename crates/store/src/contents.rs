@@ -5,12 +5,18 @@ use base64::engine::general_purpose::STANDARD;
 use records::{Digest, Digester};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// The bits of a mode that give the file's type.
+const TYPE_MASK: u32 = 0o170_000;
+const TYPE_LINK: u32 = 0o120_000;
+const TYPE_REGULAR: u32 = 0o100_000;
+const OWNER_EXECUTE: u32 = 0o100;
+
 /// A file's bytes and mode, or a link's target. The mode is git's: 0o120000 for a link.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contents {
     /// The type and the permissions.
     pub mode: u32,
-    /// The bytes.
+    /// The file's bytes, or the link's target.
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
     pub bytes: Vec<u8>,
 }
@@ -18,24 +24,24 @@ pub struct Contents {
 impl Contents {
     /// An ordinary file that is not a program.
     pub fn plain(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { mode: 0o100_644, bytes: bytes.into() }
+        Self { mode: TYPE_REGULAR | 0o644, bytes: bytes.into() }
     }
 
     pub(crate) fn link(target: Vec<u8>) -> Self {
-        Self { mode: 0o120_000, bytes: target }
+        Self { mode: TYPE_LINK, bytes: target }
     }
 
     /// Whether it is a link.
     pub fn is_link(&self) -> bool {
-        self.mode & 0o170_000 == 0o120_000
+        self.mode & TYPE_MASK == TYPE_LINK
     }
 
     /// Whether its owner may execute it.
     pub fn is_executable(&self) -> bool {
-        self.mode & 0o100 != 0
+        self.mode & OWNER_EXECUTE != 0
     }
 
-    /// Covers the bytes, and whether they are a link, a program or plain.
+    /// A digest of the bytes, and of whether they are a link, a program or a plain file.
     pub fn digest(&self) -> Digest {
         let mut digester = Digester::default();
         digester.add(&[u8::from(self.is_link()), u8::from(self.is_executable())]);
@@ -49,5 +55,6 @@ fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Err
 }
 
 fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    let encoded = String::deserialize(deserializer)?;
+    STANDARD.decode(encoded).map_err(serde::de::Error::custom)
 }

@@ -1,4 +1,33 @@
-//! Where Airlock keeps things, and how it reads and writes files that others may tamper with.
+//! Where Airlock keeps its state, and how it reads and writes files that others may tamper with.
+//!
+//! **Invariant:** no sandbox can write or redirect anything that Airlock trusts. The trusted paths
+//! are called *anchors*: the global config, the state, data and runtime directories, and Airlock's
+//! own binaries. A file is replaced whole or not at all, and a record that cannot be read is never
+//! mistaken for a missing one.
+//!
+//! **Never knows:** what the records of other crates mean, or what a config file says.
+//!
+//! # Where the promises are kept
+//!
+//! - **Anchors (promise 6).** `app_dirs` lists them, and [`WritablePaths::check_anchors`] in
+//!   `anchors` refuses a launch that could change one. [`WritablePaths::resolve_safely`] and
+//!   [`WritablePaths::resolve_strictly`] refuse a path that leads through a link that a sandbox
+//!   could have planted.
+//! - **What is checked is what is used (half of promise 5).** [`ReadOnce`], in `read`, holds a
+//!   file's bytes so that nobody has to open it twice. Approval itself is in `trust-ledger`.
+//!
+//! # Modules, in reading order
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `read`, `contents`, `directory` | Bounded reads, and listing and removing directories |
+//! | `temp_file` | The atomic replacement of a file, on which every other writer here is built |
+//! | `private`, `socket`, `claim` | Directories and sockets that only the user can reach |
+//! | `hostile`, `nofollow` | Files in directories that a sandbox can write |
+//! | `rewrite` | Editing a file that another program also writes |
+//! | `versioned`, `stored_path`, `reset` | JSON records, and setting a damaged one aside |
+//! | `app_dirs`, `known_dirs`, `writable_history`, `anchors` | The anchors, and their checks |
+//! | `file_id`, `project` | Which stored state belongs to which project |
 
 #![forbid(unsafe_code)]
 
@@ -7,10 +36,10 @@ mod anchors;
 mod app_dirs;
 mod claim;
 mod contents;
-mod draft;
+mod directory;
+mod file_id;
 mod hostile;
-mod identity;
-mod known_places;
+mod known_dirs;
 mod nofollow;
 mod private;
 mod project;
@@ -20,17 +49,17 @@ mod reset;
 mod rewrite;
 mod socket;
 mod stored_path;
+mod temp_file;
 mod versioned;
-mod written;
+mod writable_history;
 
 pub use accounts::home_of;
 pub use anchors::Writable;
 pub use app_dirs::AppDirs;
 pub use claim::Claim;
 pub use contents::Contents;
-pub use draft::{Draft, is_abandoned_draft};
+pub use file_id::FileId;
 pub use hostile::HostileDir;
-pub use identity::FileId;
 pub use nofollow::{NoFollowPath, real_path, way_to};
 pub use private::{Lock, PrivateDir};
 pub use project::{Arrival, ProjectState, name_for};
@@ -39,5 +68,6 @@ pub use read::{Links, ReadError, ReadOnce};
 pub use reset::RecordPath;
 pub use rewrite::rewrite;
 pub use stored_path::StoredPath;
+pub use temp_file::{Draft, is_abandoned_draft};
 pub use versioned::{Loaded, RESET_SUFFIX, Versioned, unreadable};
-pub use written::OnceWritable;
+pub use writable_history::OnceWritable;

@@ -3,25 +3,33 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::private::DIRECTORY;
+use crate::directory::{self, OPEN_DIRECTORY};
+use crate::temp_file::PROJECT_PREFIX;
 use crate::{Contents, Draft, Links, PrivateDir, ReadError, ReadOnce};
 
-/// Where `path` really leads. One that cannot be resolved stays as it is.
+/// `path` with every link resolved. A path that cannot be resolved is returned as it is.
 pub fn real_path(path: &Path) -> PathBuf {
-    confine::resolve(path).map_or_else(|_| path.to_owned(), |resolved| resolved.real)
+    match confine::resolve(path) {
+        Ok(resolved) => resolved.real,
+        Err(_) => path.to_owned(),
+    }
 }
 
-/// The real path of each link on the way to `path`, and then where it really leads.
+/// The location of each link on the way to `path`, and its [`real_path`].
+// RENAME: links_and_real_path
 pub fn way_to(path: &Path) -> (Vec<PathBuf>, PathBuf) {
     match confine::resolve(path) {
-        Ok(resolved) => (resolved.links.into_iter().map(|link| link.at).collect(), resolved.real),
+        Ok(resolved) => {
+            let links = resolved.links.into_iter().map(|link| link.at).collect();
+            (links, resolved.real)
+        }
         Err(_) => (Vec::new(), path.to_owned()),
     }
 }
@@ -38,7 +46,7 @@ impl NoFollowPath {
     pub fn open(path: &Path) -> io::Result<Self> {
         let parent = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
-        let parent = platform::open_without_links(CWD, parent, DIRECTORY)?;
+        let parent = platform::open_without_links(CWD, parent, OPEN_DIRECTORY)?;
         Ok(Self { parent, name: name.into() })
     }
 
@@ -46,11 +54,11 @@ impl NoFollowPath {
     pub fn open_in(directory: impl AsFd, path: &Path) -> io::Result<Self> {
         let parent = Path::new(".").join(path.parent().ok_or(io::ErrorKind::InvalidInput)?);
         let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
-        let parent = platform::open_without_links(directory, &parent, DIRECTORY)?;
+        let parent = platform::open_without_links(directory, &parent, OPEN_DIRECTORY)?;
         Ok(Self { parent, name: name.into() })
     }
 
-    /// Like [`open`](Self::open), if there is such a directory.
+    /// Like [`open`](Self::open), but returns `None` if the directory is missing or is behind a link.
     pub fn find(path: &Path) -> io::Result<Option<Self>> {
         match Self::open(path) {
             Ok(found) => Ok(Some(found)),
@@ -72,15 +80,15 @@ impl NoFollowPath {
         }
     }
 
-    /// What is at `path`, if that is a file or a link.
+    /// Reads the file or link at `path`, as [`read`](Self::read) does.
     pub fn read_at(path: &Path, limit: usize) -> Result<Option<Contents>, ReadError> {
         match Self::find(path)? {
-            Some(place) => place.read(limit),
+            Some(found) => found.read(limit),
             None => Ok(None),
         }
     }
 
-    /// The status of what is here, if anything is.
+    /// The status of whatever has this name. A link is not followed.
     pub fn stat(&self) -> io::Result<Option<Stat>> {
         match fs::statat(&self.parent, &self.name, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(stat) => Ok(Some(stat)),
@@ -89,17 +97,18 @@ impl NoFollowPath {
         }
     }
 
-    /// What is here, if that is a file or a link. A FIFO or a socket is an error.
+    /// Reads the file or link. A directory counts as missing, and a FIFO or a socket is an error.
     pub fn read(&self, limit: usize) -> Result<Option<Contents>, ReadError> {
         let Some(stat) = self.stat()? else { return Ok(None) };
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::Directory => Ok(None),
             FileType::Symlink => {
                 let target = fs::readlinkat(&self.parent, &self.name, Vec::new());
-                Ok(Some(Contents::link(target.map_err(io::Error::from)?.into_bytes())))
+                let target = target.map_err(io::Error::from)?;
+                Ok(Some(Contents::link(target.into_bytes())))
             }
             FileType::RegularFile => {
-                self.regain_reading(&stat)?;
+                self.restore_read_permission(&stat)?;
                 let name = Path::new(&self.name);
                 let file = ReadOnce::open_at(self.parent.as_fd(), name, Links::Refuse, limit)?;
                 let mode = platform::mode_of(&stat);
@@ -112,18 +121,21 @@ impl NoFollowPath {
     /// Opens the file that is here for reading. It never waits on a FIFO.
     pub fn open_file(&self) -> io::Result<File> {
         if let Some(stat) = self.stat()? {
-            self.regain_reading(&stat)?;
+            self.restore_read_permission(&stat)?;
         }
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         Ok(fs::openat(&self.parent, &self.name, flags, Mode::empty())?.into())
     }
 
-    /// Starts an empty file that can take this place.
+    /// Creates an empty temporary file, which [`replace_with`](Self::replace_with) can put here.
+    // RENAME: create_temp_file
     pub fn draft(&self, staging: &PrivateDir) -> io::Result<(Draft, File)> {
-        Draft::file(self.draft_directory(staging)?)
+        Draft::create(self.temp_directory(staging)?, PROJECT_PREFIX)
     }
 
-    /// Prepares `contents` to take this place. A file is returned too, so that it can be synced.
+    /// Creates a temporary file or link that holds `contents`. For a file, the open file is
+    /// returned too, so that it can be synced.
+    // RENAME: create_temp_file_with
     pub fn draft_of(
         &self,
         contents: &Contents,
@@ -131,46 +143,44 @@ impl NoFollowPath {
     ) -> io::Result<(Draft, Option<File>)> {
         if contents.is_link() {
             let target = OsStr::from_bytes(&contents.bytes);
-            let link = |directory: &OwnedFd, name: &str| fs::symlinkat(target, directory, name);
-            let (draft, ()) = Draft::make(self.draft_directory(staging)?, link)?;
-            return Ok((draft, None));
+            let temp_link = self.create_temp_link(staging, |directory, name| {
+                fs::symlinkat(target, directory, name)
+            })?;
+            return Ok((temp_link, None));
         }
-        let (draft, mut file) = self.draft(staging)?;
+
+        let (temp_file, mut file) = self.draft(staging)?;
         file.write_all(&contents.bytes)?;
         fs::fchmod(&file, platform::permissions(contents.mode & 0o777))?;
-        Ok((draft, Some(file)))
+        Ok((temp_file, Some(file)))
     }
 
-    /// Prepares another name for the file at `other`, to take this place.
+    /// Creates a temporary hard link to the file at `other`.
+    // RENAME: create_temp_hard_link
     pub fn draft_link_to(&self, other: &Self, staging: &PrivateDir) -> io::Result<Draft> {
-        let link = |directory: &OwnedFd, name: &str| {
+        self.create_temp_link(staging, |directory, name| {
             fs::linkat(&other.parent, &other.name, directory, name, AtFlags::empty())
-        };
-        let (draft, ()) = Draft::make(self.draft_directory(staging)?, link)?;
-        Ok(draft)
+        })
     }
 
-    /// Puts `draft` here, in one step.
-    pub fn commit(&self, mut draft: Draft) -> io::Result<()> {
-        self.in_writable_directory(|| {
-            Ok(fs::renameat(&draft.directory, &draft.name, &self.parent, &self.name)?)
-        })?;
-        draft.is_placed = true;
-        Ok(())
+    /// Renames `temp_file` over whatever is here.
+    // RENAME: replace_with
+    pub fn commit(&self, mut temp_file: Draft) -> io::Result<()> {
+        self.with_writable_parent(|| Ok(temp_file.rename_over(self.parent.as_fd(), &self.name)?))
     }
 
-    /// Puts `contents` here, in one step, and on the disk first.
+    /// Replaces whatever is here with `contents`, in one step. A file's bytes are synced first.
     pub fn write(&self, contents: &Contents, staging: &PrivateDir) -> io::Result<()> {
-        let (draft, file) = self.draft_of(contents, staging)?;
+        let (temp_file, file) = self.draft_of(contents, staging)?;
         if let Some(file) = file {
             file.sync_all()?;
         }
-        self.commit(draft)
+        self.commit(temp_file)
     }
 
     /// Makes a directory here, unless something has this name.
     pub fn create_directory(&self) -> io::Result<()> {
-        self.in_writable_directory(|| {
+        self.with_writable_parent(|| {
             match fs::mkdirat(&self.parent, &self.name, Mode::from_raw_mode(0o777)) {
                 Ok(()) | Err(Errno::EXIST) => Ok(()),
                 Err(errno) => Err(errno.into()),
@@ -180,7 +190,7 @@ impl NoFollowPath {
 
     /// Removes the file that is here. A missing one is no error.
     pub fn remove(&self) -> io::Result<()> {
-        self.in_writable_directory(|| {
+        self.with_writable_parent(|| {
             match fs::unlinkat(&self.parent, &self.name, AtFlags::empty()) {
                 Ok(()) | Err(Errno::NOENT) => Ok(()),
                 Err(errno) => Err(errno.into()),
@@ -190,7 +200,7 @@ impl NoFollowPath {
 
     /// Removes whatever is here, and all in it.
     pub fn remove_all(&self) -> io::Result<()> {
-        self.in_writable_directory(|| crate::hostile::remove_tree(self.parent.as_fd(), &self.name))
+        self.with_writable_parent(|| directory::remove_tree(self.parent.as_fd(), &self.name))
     }
 
     /// Removes the directory that is here if it is empty, and says whether it did.
@@ -200,7 +210,7 @@ impl NoFollowPath {
 
     /// Renames what is here to `other`, on the same file system.
     pub fn rename_to(&self, other: &Self) -> io::Result<()> {
-        self.in_writable_directory(|| {
+        self.with_writable_parent(|| {
             Ok(fs::renameat(&self.parent, &self.name, &other.parent, &other.name)?)
         })
     }
@@ -211,6 +221,7 @@ impl NoFollowPath {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
             renamed => return renamed,
         }
+
         let mut copy = File::create_new(to)?;
         let copied = io::copy(&mut self.open_file()?, &mut copy).and_then(|_| copy.sync_all());
         if let Err(error) = copied {
@@ -220,10 +231,21 @@ impl NoFollowPath {
         self.remove()
     }
 
-    /// A draft is made in `staging`, so that a kill leaves nothing in the project. Only where no
-    /// rename leads from there to here is it made beside its place.
-    fn draft_directory(&self, staging: &PrivateDir) -> io::Result<OwnedFd> {
-        // Linux checks the two mounts before it looks for the file, and no file has this name.
+    fn create_temp_link(
+        &self,
+        staging: &PrivateDir,
+        link: impl Fn(BorrowedFd<'_>, &str) -> Result<(), Errno>,
+    ) -> io::Result<Draft> {
+        let directory = self.temp_directory(staging)?;
+        let (temp_link, ()) = Draft::create_with(directory, PROJECT_PREFIX, link)?;
+        Ok(temp_link)
+    }
+
+    /// The directory in which to create a temporary file. That is `staging`, so that a kill leaves
+    /// nothing in the project, unless a file cannot be renamed from there to here.
+    fn temp_directory(&self, staging: &PrivateDir) -> io::Result<OwnedFd> {
+        // Try to rename a file that does not exist. Linux compares the two mounts before it looks
+        // for the file, so the error is `EXDEV` if they differ and `ENOENT` if they do not.
         let probe = fs::renameat(&staging.fd, "absent", &self.parent, &self.name);
         let same_device = fs::fstat(&staging.fd)?.st_dev == fs::fstat(&self.parent)?.st_dev;
         if same_device && probe == Err(Errno::NOENT) {
@@ -233,24 +255,26 @@ impl NoFollowPath {
         }
     }
 
-    /// A sandbox may have shut the file's owner out, to keep it from being looked at.
-    fn regain_reading(&self, stat: &Stat) -> io::Result<()> {
+    /// Makes the file readable by its owner. A sandbox may have removed that permission, to keep
+    /// the file from being inspected.
+    fn restore_read_permission(&self, stat: &Stat) -> io::Result<()> {
         if !Mode::from_raw_mode(stat.st_mode).contains(Mode::RUSR) {
             platform::regain(&self.parent, self.name.as_ref(), Mode::RUSR)?;
         }
         Ok(())
     }
 
-    /// A sandbox may have made the directory read-only, to keep what it planted there.
-    fn in_writable_directory(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    /// Runs `change` with the parent directory writable, and then restores its mode. A sandbox may
+    /// have made it read-only, to protect what it planted there.
+    fn with_writable_parent(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let stat = fs::fstat(&self.parent)?;
         let mode = Mode::from_raw_mode(stat.st_mode);
         if mode.contains(Mode::RWXU) || stat.st_uid != rustix::process::geteuid().as_raw() {
             return change();
         }
         fs::fchmod(&self.parent, mode | Mode::RWXU)?;
-        let changed = change();
+        let result = change();
         fs::fchmod(&self.parent, mode)?;
-        changed
+        result
     }
 }

@@ -2,21 +2,19 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use records::{Code, Refusal};
-use rustix::fs::{self, AtFlags, CWD, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, CWD, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::{HostileDir, ReadError, ReadOnce};
-
-pub(crate) const DIRECTORY: OFlags =
-    OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+use crate::directory::{self, OPEN_DIRECTORY, OWNER_READ_WRITE};
+use crate::temp_file::{Durability, PRIVATE_PREFIX, replace_file};
+use crate::{HostileDir, Links, ReadError, ReadOnce};
 
 /// An open directory that is the user's own, has mode 0700, and is not a link.
 ///
@@ -27,14 +25,16 @@ pub struct PrivateDir {
     path: PathBuf,
 }
 
-/// An exclusive lock on a directory, held until this is dropped or the process dies.
+/// A lock on a directory, held until this is dropped or the process dies.
 #[derive(Debug)]
 pub struct Lock(OwnedFd);
 
 impl Drop for Lock {
     fn drop(&mut self) {
         // A child that is between fork and exec shares the descriptor, so closing is not enough.
-        let _ = fs::flock(&self.0, FlockOperation::Unlock);
+        if let Err(error) = fs::flock(&self.0, FlockOperation::Unlock) {
+            tracing::debug!(%error, "could not unlock a directory");
+        }
     }
 }
 
@@ -56,7 +56,8 @@ impl PrivateDir {
 
     /// Opens a directory inside this one, creating it if need be.
     pub fn create_child(&self, name: impl AsRef<Path>) -> Result<Self, Refusal> {
-        let (name, path) = (name.as_ref(), self.path.join(&name));
+        let name = name.as_ref();
+        let path = self.path.join(name);
         if let Some(existing) = self.child(name)? {
             return Ok(existing);
         }
@@ -79,32 +80,34 @@ impl PrivateDir {
             .map_err(Refusal::io(format!("open {path:?}")))
     }
 
+    /// Opens the directory `name` in `parent`, and checks that it is private. `path` is its full
+    /// path, for messages.
     fn open_at(
         parent: BorrowedFd<'_>,
         name: &Path,
         path: PathBuf,
     ) -> Result<Option<Self>, Refusal> {
-        let unsafe_because = |problem: &str| {
-            let remedy = "Check what is in it. Then remove it, or make it a directory of yours with mode 700.";
-            Refusal::new(Code::AnchorUnsafe, format!("{path:?} {problem}"), remedy)
-        };
         let failed = |errno| Refusal::io(format!("open {path:?}"))(errno);
-        let fd = match fs::openat(parent, name, DIRECTORY, Mode::empty()) {
+        let fd = match fs::openat(parent, name, OPEN_DIRECTORY, Mode::empty()) {
             Ok(fd) => fd,
             Err(Errno::NOENT) => return Ok(None),
             Err(Errno::NOTDIR | Errno::LOOP) => {
-                return Err(unsafe_because("is a link, or not a directory"));
+                return Err(refuse_unsafe(&path, "is a link, or not a directory"));
             }
-            Err(Errno::ACCESS) => return Err(unsafe_because("is closed to you")),
+            Err(Errno::ACCESS) => return Err(refuse_unsafe(&path, "is closed to you")),
             Err(errno) => return Err(failed(errno)),
         };
+
         let stat = fs::fstat(&fd).map_err(failed)?;
         let mode = Mode::from_raw_mode(stat.st_mode);
         if stat.st_uid != rustix::process::geteuid().as_raw() {
-            return Err(unsafe_because("belongs to another user"));
-        } else if mode.intersects(Mode::WGRP | Mode::WOTH) {
-            return Err(unsafe_because("can be written by other users"));
-        } else if mode.intersects(Mode::RWXG | Mode::RWXO) {
+            return Err(refuse_unsafe(&path, "belongs to another user"));
+        }
+        if mode.intersects(Mode::WGRP | Mode::WOTH) {
+            return Err(refuse_unsafe(&path, "can be written by other users"));
+        }
+        // Others could look but not write, so nothing in it is forged, and closing it is enough.
+        if mode.intersects(Mode::RWXG | Mode::RWXO) {
             fs::fchmod(&fd, mode & Mode::RWXU).map_err(failed)?;
         }
         Ok(Some(Self { fd, path }))
@@ -117,34 +120,46 @@ impl PrivateDir {
 
     /// The names in the directory.
     pub fn names(&self) -> Result<Vec<OsString>, Refusal> {
-        names(self.fd.as_fd()).map_err(Refusal::io(format!("list {:?}", self.path)))
+        directory::list(self.fd.as_fd()).map_err(Refusal::io(format!("list {:?}", self.path)))
     }
 
     /// Reads a file of at most `limit` bytes. A missing file is `None`.
     pub fn read(&self, name: &str, limit: usize) -> Result<Option<ReadOnce>, ReadError> {
-        ReadOnce::open_at(self.fd.as_fd(), Path::new(name), crate::Links::Refuse, limit)
+        ReadOnce::open_at(self.fd.as_fd(), Path::new(name), Links::Refuse, limit)
     }
 
     /// Replaces a file. After a crash or a power cut it has all of the old bytes or all of the new.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Refusal> {
-        replace(self.fd.as_fd(), name.as_ref(), bytes)
+        self.replace(name, bytes, Durability::Synced)
+    }
+
+    /// Replaces a file in one step.
+    pub(crate) fn replace(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        durability: Durability,
+    ) -> Result<(), Refusal> {
+        replace_file(self.fd.as_fd(), name.as_ref(), bytes, durability)
             .map_err(Refusal::io(format!("write {:?}", self.path.join(name))))
     }
 
     /// Creates a file that need not survive a crash, and that nobody reads until this returns.
     pub fn write_new(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Refusal> {
         let name = name.as_ref();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = fs::openat(&self.fd, name, flags, Mode::RUSR | Mode::WUSR);
-        (file.map_err(io::Error::from).and_then(|file| File::from(file).write_all(bytes)))
-            .map_err(Refusal::io(format!("write {:?}", self.path.join(name))))
+        let written = match directory::create_file(self.fd.as_fd(), name) {
+            Ok(mut file) => file.write_all(bytes),
+            Err(errno) => Err(errno.into()),
+        };
+        written.map_err(Refusal::io(format!("write {:?}", self.path.join(name))))
     }
 
-    /// Opens a file to add to, creating it if need be.
+    /// Opens a file for appending, creating it if need be.
     pub fn append(&self, name: &str) -> Result<File, Refusal> {
         let flags =
             OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        (fs::openat(&self.fd, name, flags, Mode::RUSR | Mode::WUSR).map(File::from))
+        fs::openat(&self.fd, name, flags, OWNER_READ_WRITE)
+            .map(File::from)
             .map_err(Refusal::io(format!("open {:?}", self.path.join(name))))
     }
 
@@ -156,17 +171,20 @@ impl PrivateDir {
 
     /// Removes a file, or a directory and all in it, following no link. A missing one is no error.
     pub fn remove(&self, name: impl AsRef<OsStr>) -> Result<(), Refusal> {
-        crate::hostile::remove_tree(self.fd.as_fd(), name.as_ref())
+        directory::remove_tree(self.fd.as_fd(), name.as_ref())
             .map_err(Refusal::io(format!("remove {:?}", self.path.join(name.as_ref()))))
     }
 
-    /// Removes what writes that were killed have left. Call it under a lock that all writers take.
+    /// Removes the temporary files that killed writers have left. Call it only under a lock that
+    /// all writers take, or it may remove a file that is still being written.
+    // RENAME: remove_temp_files
     pub fn clear_drafts(&self) -> Result<(), Refusal> {
-        let names = self.names()?;
-        names
-            .iter()
-            .filter(|name| name.as_bytes().starts_with(b".draft-"))
-            .try_for_each(|name| self.remove(name))
+        for name in self.names()? {
+            if name.as_bytes().starts_with(PRIVATE_PREFIX.as_bytes()) {
+                self.remove(name)?;
+            }
+        }
+        Ok(())
     }
 
     /// Makes removals survive a power cut, as writes already do.
@@ -174,18 +192,18 @@ impl PrivateDir {
         fs::fsync(&self.fd).map_err(Refusal::io(format!("sync {:?}", self.path)))
     }
 
-    /// Waits for the directory's lock.
+    /// Waits for an exclusive lock on the directory.
     pub fn lock(&self) -> Result<Lock, Refusal> {
         self.flock(FlockOperation::LockExclusive)
             .map_err(Refusal::io(format!("lock {:?}", self.path)))
     }
 
-    /// Waits for a share in the directory's lock.
+    /// Waits for a shared lock on the directory.
     pub fn lock_shared(&self) -> Result<Lock, Refusal> {
         self.flock(FlockOperation::LockShared).map_err(Refusal::io(format!("lock {:?}", self.path)))
     }
 
-    /// Takes the directory's lock, unless someone holds it.
+    /// Takes an exclusive lock on the directory, unless someone holds a lock on it.
     pub fn try_lock(&self) -> Result<Option<Lock>, Refusal> {
         match self.flock(FlockOperation::NonBlockingLockExclusive) {
             Err(Errno::WOULDBLOCK) => Ok(None),
@@ -193,54 +211,24 @@ impl PrivateDir {
         }
     }
 
-    /// Whether someone holds the directory's lock, and not just a share. Askers do not disturb each other.
+    /// Whether someone holds an exclusive lock on the directory. The test takes only a shared lock,
+    /// so two callers do not mistake each other for the holder.
     pub fn is_locked(&self) -> bool {
         matches!(self.flock(FlockOperation::NonBlockingLockShared), Err(Errno::WOULDBLOCK))
     }
 
     fn flock(&self, operation: FlockOperation) -> Result<Lock, Errno> {
-        // A descriptor of its own, so that threads exclude each other as processes do.
-        let fd = fs::openat(&self.fd, ".", DIRECTORY, Mode::empty())?;
-        rustix::io::retry_on_intr(|| fs::flock(&fd, operation)).map(|()| Lock(fd))
+        // A lock belongs to an open file, so each gets its own. Threads then exclude each other as
+        // processes do.
+        let fd = fs::openat(&self.fd, ".", OPEN_DIRECTORY, Mode::empty())?;
+        rustix::io::retry_on_intr(|| fs::flock(&fd, operation))?;
+        Ok(Lock(fd))
     }
 }
 
-pub(crate) fn names(directory: BorrowedFd<'_>) -> io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
-    for entry in fs::Dir::read_from(directory)? {
-        names.push(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned());
-    }
-    names.retain(|name| name != "." && name != "..");
-    Ok(names)
-}
-
-/// Writes a new file with mode 0600, syncs it, and renames it over `name`.
-pub(crate) fn replace(directory: BorrowedFd<'_>, name: &OsStr, bytes: &[u8]) -> io::Result<()> {
-    replace_with(directory, name, bytes, |file| file.sync_all())
-        .and_then(|()| Ok(fs::fsync(directory)?))
-}
-
-/// `finish` is given the new file before it takes the old one's place.
-pub(crate) fn replace_with(
-    directory: BorrowedFd<'_>,
-    name: &OsStr,
-    bytes: &[u8],
-    finish: impl FnOnce(&File) -> io::Result<()>,
-) -> io::Result<()> {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let (draft, mut file) = loop {
-        let draft =
-            format!(".draft-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        match fs::openat(directory, &draft, flags, Mode::RUSR | Mode::WUSR) {
-            Err(Errno::EXIST) => {}
-            opened => break (draft, File::from(opened?)),
-        }
-    };
-    let written = file.write_all(bytes).and_then(|()| finish(&file));
-    let renamed = written.and_then(|()| Ok(fs::renameat(directory, &draft, directory, name)?));
-    if renamed.is_err() {
-        let _ = fs::unlinkat(directory, &draft, AtFlags::empty());
-    }
-    renamed
+fn refuse_unsafe(path: &Path, problem: &str) -> Refusal {
+    tracing::debug!(?path, problem, "refused a directory that should be private");
+    let remedy =
+        "Check what is in it. Then remove it, or make it a directory of yours with mode 700.";
+    Refusal::new(Code::AnchorUnsafe, format!("{path:?} {problem}"), remedy)
 }

@@ -1,37 +1,37 @@
 //! Which stored state belongs to which project.
+//!
+//! A project is identified by its directory's inode and birth time, and by those of its `.git`.
+//! So its state follows it when it is moved, and another project at the same path starts afresh.
+//!
+//! `observed` reads those facts, `stored` has the formats that record them, and `registry` compares
+//! the two to produce a `lookup`. `legacy` decides who inherits the state of release 0.1.
 
 mod legacy;
-mod position;
+mod lookup;
+mod name;
+mod observed;
 mod registry;
 mod stored;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use records::{Digest, Refusal};
+use records::Refusal;
 
-use self::registry::{Lookup, Registry};
+pub use self::lookup::Arrival;
+use self::lookup::Lookup;
+pub use self::name::name_for;
+use self::registry::Registry;
 use self::stored::Project;
 use crate::{AppDirs, FileId, OnceWritable, PrivateDir};
 
 /// The state of one project. It follows the project's directory, and not its path.
 #[derive(Debug, Clone)]
 pub struct ProjectState {
-    places: AppDirs,
+    app_dirs: AppDirs,
     project: Project,
-    /// The identity of the project's directory, unless the project goes by its path.
+    /// The identity of the project's directory, unless the project is identified by its path.
     directory: Option<FileId>,
-    arrival: Arrival,
-}
-
-/// How a project came to be at its path.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Arrival {
-    /// It was there last time, or nothing was.
-    InPlace,
-    /// It was last seen at this other path.
-    MovedFrom(PathBuf),
-    /// Another project was there last time.
-    Replacing,
+    change: Arrival,
 }
 
 impl ProjectState {
@@ -39,37 +39,47 @@ impl ProjectState {
     ///
     /// It writes only when something has changed. If nothing is at `root`, the answer is the
     /// project that was last there.
-    pub fn locate(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
-        crate::known_places::remember(places)?;
-        let registry = Registry::create(places)?;
-        let lookup = registry.look_up(root)?;
-        if lookup.update.is_none() {
-            return Ok(Self::new(places, lookup));
+    pub fn locate(app_dirs: &AppDirs, root: &Path) -> Result<Self, Refusal> {
+        let _span = tracing::debug_span!("identify the project").entered();
+        app_dirs.register()?;
+        let registry = Registry::create(app_dirs)?;
+        let mut lookup = registry.look_up(root)?;
+
+        if lookup.update.is_some() {
+            let _lock = registry.lock()?;
+            // Another process may have made the same update while this one waited for the lock.
+            lookup = registry.look_up(root)?;
+            if lookup.update.as_ref().is_some_and(|update| update.old_root.is_some()) {
+                // The links that sandboxes planted have moved with the project. Record that before
+                // updating the registry: once that is updated, the move is never noticed again.
+                OnceWritable::add(app_dirs, &[root])?;
+            }
+            registry.apply(root, &lookup)?;
         }
-        let _lock = registry.lock()?;
-        // Another process may have made the same update while this one waited for the lock.
-        let lookup = registry.look_up(root)?;
-        if lookup.update.as_ref().is_some_and(|update| update.old_root.is_some()) {
-            // The links that sandboxes planted have moved too. This comes first, because the move
-            // is noticed again after a kill only if the registry does not have it yet.
-            OnceWritable::add(places, &[root])?;
-        }
-        registry.apply(root, &lookup)?;
-        Ok(Self::new(places, lookup))
+
+        let state = Self::new(app_dirs, lookup);
+        tracing::debug!(
+            ?root,
+            name = state.name(),
+            directory = ?state.directory,
+            change = ?state.change,
+            "identified the project"
+        );
+        Ok(state)
     }
 
     /// What [`locate`](Self::locate) would return. It writes nothing, so `root` may be any directory.
-    pub fn peek(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
-        let lookup = match Registry::open(places)? {
+    pub fn peek(app_dirs: &AppDirs, root: &Path) -> Result<Self, Refusal> {
+        let lookup = match Registry::open(app_dirs)? {
             Some(registry) => registry.look_up(root)?,
-            None => Lookup::without_registry(places, root)?,
+            None => Lookup::without_registry(app_dirs, root)?,
         };
-        Ok(Self::new(places, lookup))
+        Ok(Self::new(app_dirs, lookup))
     }
 
     /// A refusal for each record of a project's identity that cannot be read.
-    pub fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
-        match Registry::open(places)? {
+    pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
+        match Registry::open(app_dirs)? {
             Some(registry) => registry.unreadable_records(),
             None => Ok(Vec::new()),
         }
@@ -89,7 +99,7 @@ impl ProjectState {
         if FileId::at(root) != self.directory {
             return Ok(());
         }
-        self.set_repository(registry::repository_in(root))
+        self.set_repository(observed::repository_in(root))
     }
 
     /// The file name of each of the project's directories. It never changes.
@@ -97,7 +107,7 @@ impl ProjectState {
         self.project.name.as_str()
     }
 
-    /// The file name of the project's journal among [`AppDirs::open_journals`]. While that file
+    /// The file name of the project's journal in [`AppDirs::open_journals_dir`]. While that file
     /// exists, a sandbox may have replaced `.git`, and so another one does not make another project.
     pub fn journal_name(&self) -> String {
         self.project.journal_name()
@@ -108,35 +118,26 @@ impl ProjectState {
         &self.project.first_root.0
     }
 
-    /// How the project came to be where it is. Once any process has located it there, it is in place.
+    /// Whether the project has moved, or has replaced another. Only the first process to locate
+    /// it after the change is told so.
+    // RENAME: location_change
     pub fn arrival(&self) -> &Arrival {
-        &self.arrival
+        &self.change
     }
 
     /// The directory for the project's private home, and the like. No sandbox sees it.
     pub fn data_directory(&self) -> Result<PrivateDir, Refusal> {
-        PrivateDir::create(&self.places.data)?.create_child("projects")?.create_child(self.name())
+        let projects = PrivateDir::create(&self.app_dirs.data)?.create_child("projects")?;
+        projects.create_child(self.name())
     }
 
-    fn new(places: &AppDirs, lookup: Lookup) -> Self {
-        let Lookup { project, directory, arrival, .. } = lookup;
-        Self { places: places.clone(), project, directory, arrival }
+    fn new(app_dirs: &AppDirs, lookup: Lookup) -> Self {
+        let Lookup { project, directory, change, .. } = lookup;
+        Self { app_dirs: app_dirs.clone(), project, directory, change }
     }
 
     fn set_repository(&self, repository: Option<FileId>) -> Result<(), Refusal> {
         let Some(directory) = self.directory else { return Ok(()) };
-        Registry::create(&self.places)?.set_repository(directory, &self.project, repository)
+        Registry::create(&self.app_dirs)?.set_repository(directory, &self.project, repository)
     }
-}
-
-/// A file name that stands for `path`.
-pub fn name_for(path: &Path) -> String {
-    name_with_digest(path, Digest::of(path.as_os_str().as_encoded_bytes()))
-}
-
-/// The last part of `path`, for people to read, and then `digest`, which makes the name unique.
-fn name_with_digest(path: &Path, digest: Digest) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-    format!("{name}-{digest:.32}")
 }

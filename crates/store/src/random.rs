@@ -2,7 +2,7 @@
 
 use records::Refusal;
 
-/// Sixteen hex digits.
+/// A random name of sixteen hex digits.
 pub fn random_name() -> Result<String, Refusal> {
     let bytes = random_bytes()?;
     Ok(format!("{:016x}", u64::from_le_bytes(bytes)))

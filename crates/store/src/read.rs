@@ -1,4 +1,4 @@
-//! Reads a file once, whatever stands in its place.
+//! Reads a file into memory once, with a bound on its size, and without blocking on a FIFO.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,7 +10,12 @@ use records::{Code, Digest, Refusal};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 
-/// A file's bytes as they were at one moment. What is checked is then what is used.
+const ROOT_UID: u32 = 0;
+const WORLD_WRITABLE: u32 = 0o002;
+
+/// A file's bytes as they were at one moment.
+///
+/// Callers check and use this one copy, so the file cannot change between the check and the use.
 #[derive(Debug, Clone)]
 pub struct ReadOnce {
     path: PathBuf,
@@ -21,9 +26,10 @@ pub struct ReadOnce {
 /// Whether links on the way to a file are followed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Links {
-    /// For places that only the user can write.
+    /// Follow them. This is for paths that only the user can write.
     Follow,
-    /// For real paths in places that a sandbox can write: a link there was planted since.
+    /// Fail on any. This is for a real path that a sandbox can write, where a link must have been
+    /// planted since the path was resolved.
     Refuse,
 }
 
@@ -36,7 +42,7 @@ pub enum ReadError {
     /// It is larger than this many bytes.
     #[error("it is larger than {} KiB", .0 / 1024)]
     TooLarge(usize),
-    /// The system refused.
+    /// A system call failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -58,6 +64,7 @@ impl ReadOnce {
         Self::open_at(CWD, path, links, limit)
     }
 
+    /// Like [`open`](Self::open), for a path that is relative to `directory`.
     pub(crate) fn open_at(
         directory: BorrowedFd<'_>,
         path: &Path,
@@ -75,21 +82,26 @@ impl ReadOnce {
             Err(Errno::NXIO) => return Err(ReadError::NotRegular),
             Err(errno) => return Err(io::Error::from(errno).into()),
         };
-        let meta = file.metadata()?;
-        if !meta.is_file() {
+
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
             return Err(ReadError::NotRegular);
         }
-        let size = usize::try_from(meta.len()).ok().filter(|size| *size <= limit);
-        let mut bytes = Vec::with_capacity(size.ok_or(ReadError::TooLarge(limit))? + 1);
+        let size = match usize::try_from(metadata.len()) {
+            Ok(size) if size <= limit => size,
+            _ => return Err(ReadError::TooLarge(limit)),
+        };
+
+        // The file may have grown since `fstat`, so ask for one byte more than the limit.
+        let mut bytes = Vec::with_capacity(size + 1);
         if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
             return Err(ReadError::TooLarge(limit));
         }
-        let foreign = ![0, rustix::process::geteuid().as_raw()].contains(&meta.uid());
-        Ok(Some(Self {
-            path: path.to_owned(),
-            bytes,
-            others_can_write: foreign || meta.mode() & 0o002 != 0,
-        }))
+
+        let trusted_owners = [ROOT_UID, rustix::process::geteuid().as_raw()];
+        let others_can_write =
+            !trusted_owners.contains(&metadata.uid()) || metadata.mode() & WORLD_WRITABLE != 0;
+        Ok(Some(Self { path: path.to_owned(), bytes, others_can_write }))
     }
 
     /// The path that was opened.
@@ -102,7 +114,7 @@ impl ReadOnce {
         &self.bytes
     }
 
-    /// The contents, as the one copy that there is.
+    /// The contents, without copying them.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

@@ -1,4 +1,4 @@
-//! Moves a record out of the way, and keeps its bytes.
+//! Resets an unreadable record by renaming it, so that its bytes are kept.
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -8,7 +8,7 @@ use records::{Code, Digest, Refusal};
 use rustix::fs::{self, RenameFlags};
 use rustix::io::Errno;
 
-use crate::private::DIRECTORY;
+use crate::directory::OPEN_DIRECTORY;
 use crate::{AppDirs, PrivateDir, RESET_SUFFIX};
 
 /// The real path of a file in Airlock's state or data directory.
@@ -21,23 +21,24 @@ pub struct RecordPath {
 
 impl RecordPath {
     /// Checks that the absolute path `path` names such a file. It reads no record.
-    pub fn new(places: &AppDirs, path: &Path) -> Result<Self, Refusal> {
+    pub fn new(app_dirs: &AppDirs, path: &Path) -> Result<Self, Refusal> {
         let refuse = |problem: &str| {
             let remedy = "Give the path that the error named. `airlock doctor` lists them.";
             Refusal::new(Code::ConfigInvalid, format!("{path:?} {problem}"), remedy)
         };
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Err(refuse("does not name a file"));
-        };
+        let parent = path.parent().ok_or_else(|| refuse("does not name a file"))?;
+        let name = path.file_name().ok_or_else(|| refuse("does not name a file"))?;
+
         let cannot_be_found = |error| refuse(&format!("cannot be found: {error}"));
         // A link in the record's own place is what gets renamed, so only the parent is resolved.
         let real = parent.canonicalize().map_err(cannot_be_found)?.join(name);
         let metadata = real.symlink_metadata().map_err(cannot_be_found)?;
         // A directory that stands in a record's place is one kind of damage.
-        if metadata.is_dir() && !is_a_records_name(name) {
+        if metadata.is_dir() && !is_record_name(name) {
             return Err(refuse("is a directory, and not a record"));
         }
-        for base in [&places.state, &places.data] {
+
+        for base in [&app_dirs.state, &app_dirs.data] {
             if let Ok(base) = base.canonicalize()
                 && let Ok(relative) = real.strip_prefix(&base)
             {
@@ -56,7 +57,7 @@ impl RecordPath {
     pub fn reset(&self) -> Result<PathBuf, Refusal> {
         let path = self.base.join(&self.relative);
         let parent = path.parent().unwrap_or(&self.base);
-        let directory = platform::open_without_links(fs::CWD, parent, DIRECTORY)
+        let directory = platform::open_without_links(fs::CWD, parent, OPEN_DIRECTORY)
             .map_err(Refusal::io(format!("open {parent:?}")))?;
         rename_aside(directory.as_fd(), parent, path.file_name().unwrap_or_default())
     }
@@ -71,7 +72,7 @@ impl PrivateDir {
 
 /// Whether `name` is a record's, and not that of a directory of records. An entry of the ledger is
 /// one record: a directory that is named by a digest.
-fn is_a_records_name(name: &OsStr) -> bool {
+fn is_record_name(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     name.ends_with(".json")
         || name.ends_with(".verdict")
@@ -79,6 +80,7 @@ fn is_a_records_name(name: &OsStr) -> bool {
         || Digest::try_from(name.into_owned()).is_ok()
 }
 
+/// Renames `name` to the first free name with [`RESET_SUFFIX`], and returns its new path.
 /// `directory` is the open directory at `parent`.
 fn rename_aside(
     directory: BorrowedFd<'_>,
@@ -93,9 +95,10 @@ fn rename_aside(
         new_name.push(format!("{RESET_SUFFIX}{number}"));
         match rename_unless_taken(directory, name, &new_name) {
             Err(Errno::EXIST) => {}
-            renamed => {
-                renamed.map_err(failed())?;
+            Err(errno) => return Err(failed()(errno)),
+            Ok(()) => {
                 fs::fsync(directory).map_err(failed())?;
+                tracing::debug!(path = ?parent.join(name), ?new_name, "reset a record");
                 return Ok(parent.join(new_name));
             }
         }
@@ -104,7 +107,7 @@ fn rename_aside(
 
 fn rename_unless_taken(directory: BorrowedFd<'_>, from: &OsStr, to: &OsStr) -> Result<(), Errno> {
     match fs::renameat_with(directory, from, directory, to, RenameFlags::NOREPLACE) {
-        // Network file systems lack the flag.
+        // Network file systems lack the flag, so there the name is checked in a separate step.
         Err(Errno::INVAL | Errno::NOTSUP) => {}
         result => return result,
     }

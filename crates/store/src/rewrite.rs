@@ -1,112 +1,164 @@
-//! Edits a file that another program may be writing, and loses neither's change.
+//! Edits a file that another program may be writing, without losing either one's change.
+//!
+//! The other program takes no lock that we could share. So the new file is *exchanged* with the
+//! old one, and what comes out is compared with what was edited. If they differ, the other program
+//! wrote in between: its version is put back, and the edit starts again.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use records::{Code, Refusal};
-use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, RenameFlags, Uid};
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Uid};
 use rustix::io::Errno;
 
-use crate::private::DIRECTORY;
-use crate::{ReadError, ReadOnce};
+use crate::directory::OPEN_DIRECTORY;
+use crate::temp_file::PROJECT_PREFIX;
+use crate::{Draft, Links, ReadError, ReadOnce};
 
 const MAX_TRIES: usize = 200;
 
-/// Replaces the file at the real path `path` with what `edit` makes of its bytes, or of its absence.
-/// It keeps its mode and owner. If the file changes meanwhile, `edit` is called again.
+/// Replaces the file at the real path `path` with what `edit` makes of its bytes, which are `None`
+/// if it is missing. The file keeps its mode and owner. If it changes meanwhile, `edit` is called
+/// again. A file of more than `limit` bytes is refused.
 pub fn rewrite(
     path: &Path,
     limit: usize,
     mut edit: impl FnMut(Option<&[u8]>) -> Result<Vec<u8>, Refusal>,
 ) -> Result<(), Refusal> {
-    let failed = || Refusal::io(format!("write {path:?}"));
-    let target = Target::open(path, limit).map_err(failed())?;
+    let failed = |error: io::Error| Refusal::io(format!("write {path:?}"))(error);
+    let target = Target::open(path, limit).map_err(failed)?;
+
     for _ in 0..MAX_TRIES {
-        let old =
-            target.read(target.name).map_err(|error| error.refusal(path, Code::ConfigInvalid))?;
+        let old = target.read(target.name);
+        let old = old.map_err(|error| error.refusal(path, Code::ConfigInvalid))?;
         let new = edit(old.as_deref())?;
         if old.as_ref() == Some(&new) {
             return Ok(());
         }
-        let swapped = target.draft(&new).and_then(|()| target.swap(old, new));
-        let _ = fs::unlinkat(&target.directory, &target.draft, AtFlags::empty());
-        if swapped.map_err(failed())? {
-            return fs::fsync(&target.directory).map_err(|errno| failed()(errno.into()));
+        match target.replace_if_unchanged(old, new).map_err(failed)? {
+            Outcome::Replaced => {
+                return fs::fsync(&target.directory).map_err(|errno| failed(errno.into()));
+            }
+            Outcome::Conflict => tracing::trace!(?path, "the file changed while it was edited"),
         }
     }
-    Err(failed()(io::Error::other("another program keeps changing it")))
+    Err(failed(io::Error::other("another program keeps changing it")))
 }
 
+/// The result of one attempt to replace the file.
+enum Outcome {
+    Replaced,
+    /// Another program changed the file first, and its version is still there.
+    Conflict,
+}
+
+/// The file that is being edited.
 struct Target<'a> {
     directory: OwnedFd,
     name: &'a OsStr,
-    draft: String,
     limit: usize,
 }
 
 impl<'a> Target<'a> {
     fn open(path: &'a Path, limit: usize) -> io::Result<Self> {
-        let (parent, name) =
-            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-        let directory = platform::open_without_links(CWD, parent, DIRECTORY)?;
-        Ok(Self { directory, name, draft: format!(".airlock-draft-{}", std::process::id()), limit })
+        let parent = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        let name = path.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+        let directory = platform::open_without_links(CWD, parent, OPEN_DIRECTORY)?;
+        Ok(Self { directory, name, limit })
     }
 
-    fn read(&self, name: impl AsRef<Path>) -> Result<Option<Vec<u8>>, ReadError> {
-        let file = ReadOnce::open_at(
-            self.directory.as_fd(),
-            name.as_ref(),
-            crate::Links::Refuse,
-            self.limit,
-        )?;
-        Ok(file.map(ReadOnce::into_bytes))
-    }
-
-    fn draft(&self, bytes: &[u8]) -> io::Result<()> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file =
-            File::from(fs::openat(&self.directory, &self.draft, flags, Mode::RUSR | Mode::WUSR)?);
-        if let Ok(stat) = fs::statat(&self.directory, self.name, AtFlags::SYMLINK_NOFOLLOW) {
-            let _ = fs::fchown(
-                &file,
-                Some(Uid::from_raw(stat.st_uid)),
-                Some(Gid::from_raw(stat.st_gid)),
-            );
-            fs::fchmod(&file, Mode::from_raw_mode(stat.st_mode & 0o777))?;
+    /// Puts `new` in the file's place, if the file still holds `old`.
+    fn replace_if_unchanged(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<Outcome> {
+        let mut temp_file = self.write_temp_file(&new)?;
+        if self.read_for_comparison(self.name) != old {
+            return Ok(Outcome::Conflict);
         }
-        file.write_all(bytes).and_then(|()| file.sync_all())
-    }
 
-    /// Puts the draft in place if the file still holds `old`. An exchange shows what was really there.
-    fn swap(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<bool> {
-        let rename = |flags| {
-            fs::renameat_with(&self.directory, &self.draft, &self.directory, self.name, flags)
+        let renamed = match old {
+            Some(_) => temp_file.exchange_with(self.name),
+            None => temp_file.rename_if_free(self.name),
         };
-        if self.read(self.name).ok().flatten() != old {
-            return Ok(false);
+        match renamed {
+            Ok(()) => {}
+            Err(Errno::EXIST | Errno::NOENT) => return Ok(Outcome::Conflict),
+            // This file system has only the plain rename.
+            Err(Errno::INVAL) => {
+                temp_file.rename_over(self.directory.as_fd(), self.name)?;
+                return Ok(Outcome::Replaced);
+            }
+            Err(errno) => return Err(errno.into()),
         }
-        match rename(if old.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE }) {
-            Err(Errno::EXIST | Errno::NOENT) => return Ok(false),
-            // This file system can only rename.
-            Err(Errno::INVAL) => return Ok(rename(RenameFlags::empty()).map(|()| true)?),
-            renamed => renamed?,
-        }
-        let (mut displaced, mut placed) = (self.read(&self.draft).ok().flatten(), Some(new));
+
+        let displaced = self.read_for_comparison(temp_file.name());
         if displaced == old {
-            return Ok(true);
+            return Ok(Outcome::Replaced);
         }
-        // Theirs goes back, unless a still newer one has come since.
+        self.undo_exchange(&mut temp_file, Some(new), displaced)?;
+        Ok(Outcome::Conflict)
+    }
+
+    /// Puts the other program's version back, after an exchange has put `placed` in the file's
+    /// place and `displaced` in `temp_file`.
+    ///
+    /// If what comes out this time is not `placed`, the other program has written a still newer
+    /// version, and so that one has to go back in turn.
+    fn undo_exchange(
+        &self,
+        temp_file: &mut Draft<BorrowedFd<'_>>,
+        mut placed: Option<Vec<u8>>,
+        mut displaced: Option<Vec<u8>>,
+    ) -> io::Result<()> {
         for _ in 0..MAX_TRIES {
-            rename(RenameFlags::EXCHANGE)?;
-            let taken_out = self.read(&self.draft).ok().flatten();
+            temp_file.exchange_with(self.name)?;
+            let taken_out = self.read_for_comparison(temp_file.name());
             if taken_out == placed {
                 break;
             }
-            (placed, displaced) = (displaced, taken_out);
+            placed = displaced;
+            displaced = taken_out;
         }
-        Ok(false)
+        Ok(())
+    }
+
+    /// Writes and syncs a temporary file beside the target.
+    fn write_temp_file(&self, bytes: &[u8]) -> io::Result<Draft<BorrowedFd<'_>>> {
+        let (temp_file, mut file) = Draft::create(self.directory.as_fd(), PROJECT_PREFIX)?;
+        self.copy_owner_and_mode_to(&file)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        Ok(temp_file)
+    }
+
+    fn copy_owner_and_mode_to(&self, file: &File) -> io::Result<()> {
+        let Ok(stat) = fs::statat(&self.directory, self.name, AtFlags::SYMLINK_NOFOLLOW) else {
+            // The target is new, so it keeps the temporary file's mode of 0600.
+            return Ok(());
+        };
+        let owner = Uid::from_raw(stat.st_uid);
+        let group = Gid::from_raw(stat.st_gid);
+        // Only root may give a file away, so this is best effort.
+        if let Err(error) = fs::fchown(file, Some(owner), Some(group)) {
+            tracing::debug!(%error, name = ?self.name, "could not keep the file's owner");
+        }
+        Ok(fs::fchmod(file, Mode::from_raw_mode(stat.st_mode & 0o777))?)
+    }
+
+    /// Reads the file `name` in the target's directory.
+    fn read(&self, name: &OsStr) -> Result<Option<Vec<u8>>, ReadError> {
+        let directory = self.directory.as_fd();
+        let file = ReadOnce::open_at(directory, name.as_ref(), Links::Refuse, self.limit)?;
+        Ok(file.map(ReadOnce::into_bytes))
+    }
+
+    /// Like [`read`](Self::read), but an unreadable file counts as a missing one. That leads to a
+    /// conflict, after which the next attempt reports the error.
+    fn read_for_comparison(&self, name: &OsStr) -> Option<Vec<u8>> {
+        self.read(name).unwrap_or_else(|error| {
+            tracing::debug!(%error, ?name, "could not read the file again");
+            None
+        })
     }
 }

@@ -6,8 +6,8 @@ use records::{Code, Refusal};
 use rustix::fs::{self, AtFlags, FileType, Mode};
 
 use crate::PrivateDir;
+use crate::directory::OWNER_READ_WRITE;
 
-const OWNER_ONLY: Mode = Mode::RUSR.union(Mode::WUSR);
 const BACKLOG: i32 = 1024;
 
 impl PrivateDir {
@@ -15,21 +15,21 @@ impl PrivateDir {
     pub fn listen(&self, name: &str) -> Result<UnixListener, Refusal> {
         let path = self.path().join(name);
         let failed = |errno| Refusal::io(format!("listen on {path:?}"))(errno);
-        let socket = platform::bind_unix(&path, OWNER_ONLY).map_err(failed)?;
+        let socket = platform::bind_unix(&path, OWNER_READ_WRITE).map_err(failed)?;
 
-        // Through the directory's descriptor, which also shows that the path led here.
+        // `bind` takes a path. Checking the socket through the directory's descriptor also proves
+        // that the path led to this directory.
         let stat = fs::statat(&self.fd, name, AtFlags::SYMLINK_NOFOLLOW).map_err(failed)?;
-        if FileType::from_raw_mode(stat.st_mode) != FileType::Socket
-            || stat.st_uid != rustix::process::geteuid().as_raw()
-            || !OWNER_ONLY.contains(Mode::from_raw_mode(stat.st_mode))
-        {
+        let is_socket = FileType::from_raw_mode(stat.st_mode) == FileType::Socket;
+        let is_own = stat.st_uid == rustix::process::geteuid().as_raw();
+        let is_private = OWNER_READ_WRITE.contains(Mode::from_raw_mode(stat.st_mode));
+        if !(is_socket && is_own && is_private) {
+            tracing::debug!(?path, is_socket, is_own, is_private, "refused a new socket");
             let cause = format!("{path:?} is not a socket that only you can use");
-            return Err(Refusal::new(
-                Code::AnchorUnsafe,
-                cause,
-                "Check the file system that holds it.",
-            ));
+            let remedy = "Check the file system that holds it.";
+            return Err(Refusal::new(Code::AnchorUnsafe, cause, remedy));
         }
+
         rustix::net::listen(&socket, BACKLOG).map_err(failed)?;
         Ok(socket.into())
     }

@@ -8,30 +8,31 @@ use serde::{Deserialize, Serialize};
 
 /// A path in a stored record: text, or an array of bytes where it is not UTF-8.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "Spelling", into = "Spelling")]
+#[serde(from = "JsonPath", into = "JsonPath")]
 pub struct StoredPath(pub PathBuf);
 
+/// The two forms of a path in JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Spelling {
+enum JsonPath {
     Text(String),
     Bytes(Vec<u8>),
 }
 
-impl From<StoredPath> for Spelling {
+impl From<StoredPath> for JsonPath {
     fn from(path: StoredPath) -> Self {
-        path.0
-            .into_os_string()
-            .into_string()
-            .map_or_else(|other| Self::Bytes(other.into_vec()), Self::Text)
+        match path.0.into_os_string().into_string() {
+            Ok(text) => Self::Text(text),
+            Err(not_utf8) => Self::Bytes(not_utf8.into_vec()),
+        }
     }
 }
 
-impl From<Spelling> for StoredPath {
-    fn from(spelling: Spelling) -> Self {
-        Self(match spelling {
-            Spelling::Text(text) => text.into(),
-            Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),
+impl From<JsonPath> for StoredPath {
+    fn from(json: JsonPath) -> Self {
+        Self(match json {
+            JsonPath::Text(text) => text.into(),
+            JsonPath::Bytes(bytes) => OsString::from_vec(bytes).into(),
         })
     }
 }

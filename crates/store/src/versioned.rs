@@ -1,6 +1,5 @@
 //! JSON files that say which version of their format they are.
 
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use records::{Code, Refusal};
@@ -8,9 +7,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::PrivateDir;
-use crate::private::replace_with;
+use crate::temp_file::Durability;
 
-const MAX_SIZE: usize = 128 << 20;
+const MAX_SIZE_MIB: usize = 128;
+const MAX_SIZE: usize = MAX_SIZE_MIB << 20;
 
 /// A record that the user has reset is renamed to its old name, this, and a number.
 pub const RESET_SUFFIX: &str = ".unreadable-";
@@ -21,25 +21,26 @@ pub trait Versioned: Serialize + DeserializeOwned {
     const VERSION: u32;
 }
 
-/// What stood in a versioned file's place.
+/// The result of reading a versioned file.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Loaded<T> {
-    /// The record.
+    /// The file holds this record.
     Found(T),
-    /// Nothing.
+    /// There is no such file.
     Missing,
-    /// Something that is damaged, or of another version.
+    /// The file is damaged, or of another version.
     Unreadable,
 }
 
 /// The refusal for a record that is damaged, or of a later version.
+// RENAME: unreadable_record
 pub fn unreadable(path: &Path) -> Refusal {
-    let word = records::shell_quote(path.as_os_str().as_encoded_bytes());
-    let word = String::from_utf8_lossy(&word);
+    let quoted = records::shell_quote(path.as_os_str().as_encoded_bytes());
+    let quoted = String::from_utf8_lossy(&quoted);
     Refusal::new(
         Code::StateUnreadable,
         format!("{path:?} is damaged, or was written by a later release of Airlock"),
-        format!("Upgrade Airlock, or go on without it: `airlock doctor --reset-record {word}`"),
+        format!("Upgrade Airlock, or go on without it: `airlock doctor --reset-record {quoted}`"),
     )
 }
 
@@ -49,6 +50,7 @@ struct Header {
     version: u32,
 }
 
+/// A record as it is stored.
 #[derive(Serialize)]
 struct Envelope<T> {
     version: u32,
@@ -57,18 +59,20 @@ struct Envelope<T> {
 }
 
 impl PrivateDir {
-    /// Reads a record.
+    /// Reads a record, and leaves it to the caller what to do about one that is unreadable.
     pub fn load<T: Versioned>(&self, name: &str) -> Loaded<T> {
-        let file = match self.read(name, MAX_SIZE) {
-            Ok(Some(file)) => file,
+        let parsed = match self.read(name, MAX_SIZE) {
+            Ok(Some(file)) => parse(file.bytes()),
             Ok(None) => return Loaded::Missing,
-            Err(_) => return Loaded::Unreadable,
+            Err(error) => Err(error.to_string()),
         };
-        let header = serde_json::from_slice::<Header>(file.bytes());
-        if !header.is_ok_and(|header| header.version == T::VERSION) {
-            return Loaded::Unreadable;
+        match parsed {
+            Ok(record) => Loaded::Found(record),
+            Err(reason) => {
+                tracing::debug!(path = ?self.path().join(name), reason, "a record is unreadable");
+                Loaded::Unreadable
+            }
         }
-        serde_json::from_slice(file.bytes()).map_or(Loaded::Unreadable, Loaded::Found)
     }
 
     /// Reads a record, if there is one. One that cannot be read is an error that names it.
@@ -82,41 +86,63 @@ impl PrivateDir {
 
     /// A refusal for each `.json` file in this directory that cannot be read as a `T`.
     pub fn unreadable_records<T: Versioned>(&self) -> Result<Vec<Refusal>, Refusal> {
-        let mut names = self.names()?;
+        let mut names = self.record_names()?;
         names.sort();
         let mut refusals = Vec::new();
-        for name in names.iter().filter_map(|name| name.to_str()) {
-            if name.ends_with(".json")
-                && let Err(refusal) = self.read_record::<T>(name)
-            {
+        for name in names {
+            if let Err(refusal) = self.read_record::<T>(&name) {
                 refusals.push(refusal);
             }
         }
         Ok(refusals)
     }
 
+    /// The names of the `.json` files in this directory.
+    pub(crate) fn record_names(&self) -> Result<Vec<String>, Refusal> {
+        let names = self.names()?.into_iter().filter_map(|name| name.into_string().ok());
+        Ok(names.filter(|name| name.ends_with(".json")).collect())
+    }
+
     /// Replaces a record, as [`write`](Self::write) does.
     pub fn save<T: Versioned>(&self, name: &str, record: &T) -> Result<(), Refusal> {
         let json = serde_json::to_vec_pretty(&Envelope { version: T::VERSION, record });
-        self.write(name, &self.loadable(name, json)?)
+        self.save_json(name, json, Durability::Synced)
     }
 
     /// Like [`save`](Self::save), without waiting for the disk. It survives a crash of the process,
     /// and perhaps not of the machine.
+    // RENAME: save_without_sync
     pub fn save_quickly<T: Versioned>(&self, name: &str, record: &T) -> Result<(), Refusal> {
         let json = serde_json::to_vec(&Envelope { version: T::VERSION, record });
-        replace_with(self.fd.as_fd(), name.as_ref(), &self.loadable(name, json)?, |_| Ok(()))
-            .map_err(Refusal::io(format!("write {:?}", self.path().join(name))))
+        self.save_json(name, json, Durability::Unsynced)
     }
 
-    fn loadable(&self, name: &str, json: serde_json::Result<Vec<u8>>) -> Result<Vec<u8>, Refusal> {
+    /// Writes an encoded record, unless it is too large to be read back.
+    fn save_json(
+        &self,
+        name: &str,
+        json: serde_json::Result<Vec<u8>>,
+        durability: Durability,
+    ) -> Result<(), Refusal> {
         let json = json.map_err(Refusal::io(format!("encode {name}")))?;
         if json.len() > MAX_SIZE {
-            let cause = format!("{:?} would exceed {} MiB", self.path().join(name), MAX_SIZE >> 20);
+            let cause = format!("{:?} would exceed {MAX_SIZE_MIB} MiB", self.path().join(name));
             return Err(Refusal::new(Code::LimitExceeded, cause, "Give it less to record."));
         }
-        Ok(json)
+        self.replace(name, &json, durability)
     }
+}
+
+/// Parses a record. The error is a reason for the log, and quotes nothing from the file.
+fn parse<T: Versioned>(json: &[u8]) -> Result<T, String> {
+    let locate = |error: serde_json::Error| {
+        format!("invalid at line {}, column {}", error.line(), error.column())
+    };
+    let header: Header = serde_json::from_slice(json).map_err(locate)?;
+    if header.version != T::VERSION {
+        return Err(format!("it has version {}, and not {}", header.version, T::VERSION));
+    }
+    serde_json::from_slice(json).map_err(locate)
 }
 
 /// Asserts that every fixture whose path matches `pattern` loads as a `T`, and loses no field.

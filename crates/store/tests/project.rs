@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 struct Home {
     _directory: TempDir,
-    places: AppDirs,
+    app_dirs: AppDirs,
 }
 
 impl Home {
@@ -23,23 +23,23 @@ impl Home {
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let mut env = Environment::default();
         env.set("HOME", directory.path().canonicalize().unwrap());
-        Self { places: AppDirs::locate(&env, &[]).unwrap(), _directory: directory }
+        Self { app_dirs: AppDirs::locate(&env, &[]).unwrap(), _directory: directory }
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.places.home.join(name)
+        self.app_dirs.home.join(name)
     }
 
     fn shell(&self, script: &str) {
         let status =
-            Command::new("sh").args(["-ec", script]).current_dir(&self.places.home).status();
+            Command::new("sh").args(["-ec", script]).current_dir(&self.app_dirs.home).status();
         assert!(status.unwrap().success(), "{script}");
     }
 
     /// Locates a project, and checks that a peek gave the same answer beforehand.
     fn locate(&self, name: &str) -> ProjectState {
-        let peeked = ProjectState::peek(&self.places, &self.path(name)).unwrap();
-        let located = ProjectState::locate(&self.places, &self.path(name)).unwrap();
+        let peeked = ProjectState::peek(&self.app_dirs, &self.path(name)).unwrap();
+        let located = ProjectState::locate(&self.app_dirs, &self.path(name)).unwrap();
         assert_eq!(peeked.name(), located.name());
         assert_eq!(peeked.arrival(), located.arrival());
         located
@@ -51,8 +51,9 @@ impl Home {
 
     /// Each record's path and identity. A write replaces the file, and so changes its identity.
     fn records(&self) -> BTreeSet<(PathBuf, Option<FileId>)> {
-        let files = self.places.state.join("identity").read_dir().unwrap();
-        files.map(|file| file.unwrap().path()).map(|it| (it.clone(), FileId::at(&it))).collect()
+        let files = self.app_dirs.state.join("identity").read_dir().unwrap();
+        let paths = files.map(|file| file.unwrap().path());
+        paths.map(|path| (path.clone(), FileId::at(&path))).collect()
     }
 }
 
@@ -74,7 +75,7 @@ fn a_name_follows_its_directory_and_a_known_project_costs_no_write() {
     assert_eq!(moved.name(), first);
     assert_eq!(moved.first_root(), home.path("a"));
     assert_eq!(moved.arrival(), &Arrival::MovedFrom(home.path("a")));
-    assert!(OnceWritable::read(&home.places).unwrap().covers(&home.path("b")));
+    assert!(OnceWritable::read(&home.app_dirs).unwrap().covers(&home.path("b")));
 
     home.shell("mv a c; mv b a; ln -s a b");
     assert_eq!(home.name("a"), first);
@@ -126,7 +127,7 @@ fn fifty_at_once_agree_on_one_new_name() {
     let barrier = Barrier::new(50);
     let locate = || {
         barrier.wait();
-        ProjectState::locate(&home.places, &home.path("a")).unwrap().name().to_owned()
+        ProjectState::locate(&home.app_dirs, &home.path("a")).unwrap().name().to_owned()
     };
     let names: BTreeSet<String> = thread::scope(|scope| {
         let threads: Vec<_> = (0..50).map(|_| scope.spawn(locate)).collect();
@@ -155,9 +156,9 @@ fn an_update_that_was_cut_short_is_finished_with_the_same_answer() {
 fn a_file_system_with_no_lasting_identities_goes_by_path() {
     let home = Home::new();
     let root = Path::new("/proc/sys");
-    assert_eq!(ProjectState::locate(&home.places, root).unwrap().name(), name_for(root));
+    assert_eq!(ProjectState::locate(&home.app_dirs, root).unwrap().name(), name_for(root));
     let records = home.records();
     assert_eq!(records.len(), 1);
-    assert_eq!(ProjectState::locate(&home.places, root).unwrap().name(), name_for(root));
+    assert_eq!(ProjectState::locate(&home.app_dirs, root).unwrap().name(), name_for(root));
     assert_eq!(home.records(), records);
 }

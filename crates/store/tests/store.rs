@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use store::{Links, Loaded, PrivateDir, ReadError, ReadOnce, Versioned};
 use tempfile::TempDir;
 
-fn private() -> (TempDir, PrivateDir) {
+fn temp_private_dir() -> (TempDir, PrivateDir) {
     let temp = tempfile::tempdir().unwrap();
     let directory = PrivateDir::create(&temp.path().join("a/private")).unwrap();
     (temp, directory)
@@ -35,22 +35,29 @@ impl Versioned for Counter {
 
 #[test]
 fn sockets_bound_by_16_threads_at_once_are_never_wider_and_the_umask_stays() {
-    let (temp, directory) = private();
+    let (temp, directory) = temp_private_dir();
     let ordinary_mode = |name: String| {
         fs::create_dir(temp.path().join(&name)).unwrap();
         mode(&temp.path().join(name))
     };
-    let (expected, barrier) = (ordinary_mode("control".into()), Barrier::new(16));
-    let rounds = |thread: usize| -> Vec<_> {
-        let round = |round| {
+    let expected = ordinary_mode("control".into());
+    let barrier = Barrier::new(16);
+    // Each round gives the mode of its socket, and that of a directory made just afterwards.
+    let rounds = |thread: usize| {
+        let mut modes = Vec::new();
+        for round in 0..200 {
             let name = format!("{thread}-{round}");
             barrier.wait();
             let listener = directory.listen(&name);
             let path = directory.path().join(&name);
-            (listener.is_ok() && UnixStream::connect(&path).is_ok())
-                .then(|| (mode(&path), ordinary_mode(name)))
-        };
-        (0..200).map(round).collect()
+            // A panic here would leave the other threads waiting at the barrier.
+            if listener.is_ok() && UnixStream::connect(&path).is_ok() {
+                modes.push(Some((mode(&path), ordinary_mode(name))));
+            } else {
+                modes.push(None);
+            }
+        }
+        modes
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..16).map(|thread| scope.spawn(move || rounds(thread))).collect();
@@ -62,7 +69,7 @@ fn sockets_bound_by_16_threads_at_once_are_never_wider_and_the_umask_stays() {
 
 #[test]
 fn a_directory_is_private_or_refused() {
-    let (temp, directory) = private();
+    let (temp, directory) = temp_private_dir();
     let path = directory.path();
     assert_eq!(mode(path), 0o700);
 
@@ -83,7 +90,7 @@ fn a_directory_is_private_or_refused() {
 
 #[test]
 fn another_users_directory_is_refused() {
-    let (_temp, directory) = private();
+    let (_temp, directory) = temp_private_dir();
     // Root can give a directory away, and anyone else finds one of root's.
     let given = std::os::unix::fs::chown(directory.path(), Some(65534), None).is_ok();
     let refusal =
@@ -94,7 +101,7 @@ fn another_users_directory_is_refused() {
 
 #[test]
 fn locked_updates_lose_nothing_and_readers_never_see_a_part() {
-    let (_temp, directory) = private();
+    let (_temp, directory) = temp_private_dir();
     directory.save("counter", &Counter { count: 0 }).unwrap();
     let load = || directory.read_record::<Counter>("counter").unwrap().unwrap().count;
     thread::scope(|scope| {
@@ -116,7 +123,7 @@ fn locked_updates_lose_nothing_and_readers_never_see_a_part() {
 
 #[test]
 fn damage_and_other_versions_are_unreadable() {
-    let (_temp, directory) = private();
+    let (_temp, directory) = temp_private_dir();
     assert_eq!(directory.load::<Counter>("record"), Loaded::Missing);
     directory.write("record", br#"{"version": 1, "count": 3}"#).unwrap();
     assert_eq!(directory.load("record"), Loaded::Found(Counter { count: 3 }));
@@ -143,8 +150,36 @@ fn reading_is_bounded_and_never_waits() {
 }
 
 #[test]
+fn a_rewrite_keeps_the_mode_and_a_concurrent_change_and_leaves_no_temp_file() {
+    let (_temp, directory) = temp_private_dir();
+    let path = directory.path().canonicalize().unwrap().join("file");
+    store::rewrite(&path, 99, |_| Ok(b"first".to_vec())).unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+
+    let append = |old: Option<&[u8]>| {
+        if old == Some(b"first") {
+            fs::write(&path, "theirs").unwrap();
+        }
+        Ok([old.unwrap(), b" and ours"].concat())
+    };
+    store::rewrite(&path, 99, append).unwrap();
+
+    assert_eq!(fs::read(&path).unwrap(), b"theirs and ours");
+    assert_eq!(mode(&path), 0o640);
+    assert_eq!(directory.names().unwrap(), ["file"]);
+}
+
+#[test]
+fn a_failed_replacement_leaves_no_temp_file() {
+    let (_temp, directory) = temp_private_dir();
+    directory.create_child("taken").unwrap();
+    assert!(directory.write("taken", b"bytes").is_err());
+    assert_eq!(directory.names().unwrap(), ["taken"]);
+}
+
+#[test]
 fn links_in_a_hostile_directory_lead_nowhere() {
-    let (temp, directory) = private();
+    let (temp, directory) = temp_private_dir();
     let home = directory.hostile_child("home").unwrap();
     fs::write(temp.path().join("canary"), "host").unwrap();
     symlink(temp.path(), home.path().join("parent")).unwrap();
@@ -157,7 +192,7 @@ fn links_in_a_hostile_directory_lead_nowhere() {
     home.write(Path::new("file"), b"inside").unwrap();
     assert_eq!(home.read(Path::new("file"), 9).unwrap().unwrap().bytes(), b"inside");
 
-    // Deeper than a path can be long, and closed at every level.
+    // Build a tree that is deeper than the longest path, with mode 0 at every level.
     let script =
         "for i in $(seq 60); do d=$(printf %0100d 1); mkdir $d 1; cd -P $d; chmod 0 ..; done";
     let built =

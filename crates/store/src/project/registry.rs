@@ -5,16 +5,16 @@
 //! the next lookup gives the same project, and asks for the same update.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use records::Refusal;
 
-use super::Arrival;
-use super::legacy::LastSession;
-use super::position::Position;
+use super::lookup::{Arrival, Lookup, Update, project_at_unknown_path};
+use super::observed::{Observed, Position, has_stable_identity, is_at};
 use super::stored::{DirectoryRecord, EarlierProject, PathRecord, PositionRecord, Project};
 use crate::{AppDirs, FileId, Lock, PrivateDir, StoredPath};
 
+/// The registry's name in the state directory.
 const DIRECTORY: &str = "identity";
 
 /// The records of which project is in which directory, and which was last at each path.
@@ -22,98 +22,56 @@ pub(super) struct Registry {
     records: PrivateDir,
     /// The identity of `records`. A record that names another was restored or copied to here.
     identity: FileId,
-    places: AppDirs,
-}
-
-/// Which project is at a path.
-pub(super) struct Lookup {
-    pub(super) project: Project,
-    /// Nothing, if the project goes by its path.
-    pub(super) directory: Option<FileId>,
-    pub(super) arrival: Arrival,
-    /// Nothing, if the registry says all this already.
-    pub(super) update: Option<Update>,
-}
-
-/// What must be written besides the record of the path.
-#[derive(Default)]
-pub(super) struct Update {
-    directory_record: Option<DirectoryRecord>,
-    /// Where the directory was, if it has moved.
-    pub(super) old_root: Option<PathBuf>,
-    /// The position in a repository that the directory has left.
-    old_position: Option<Position>,
-    /// The directory that held this sub-project before it was made again.
-    old_directory: Option<FileId>,
-}
-
-/// What identifies the directory that is at a root now.
-pub(super) struct Observed {
-    pub(super) directory: FileId,
-    /// Its own `.git` directory.
-    pub(super) repository: Option<FileId>,
-    pub(super) position: Option<Position>,
-}
-
-impl Observed {
-    fn at(root: &Path, directory: FileId, places: &AppDirs) -> Self {
-        let position = Position::of(root, &places.home);
-        Self { directory, repository: repository_in(root), position }
-    }
-}
-
-impl Lookup {
-    /// Which project is at `root` while there is no registry yet.
-    pub(super) fn without_registry(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
-        let directory = FileId::at(root).filter(|directory| is_lasting(*directory, root));
-        let observed = directory.map(|directory| Observed::at(root, directory, places));
-        let (project, arrival) = first_on_record(places, root, observed.as_ref())?;
-        Ok(Self { project, directory: None, arrival, update: None })
-    }
-
-    fn unchanged(project: Project, directory: Option<FileId>) -> Self {
-        Self { project, directory, arrival: Arrival::InPlace, update: None }
-    }
+    app_dirs: AppDirs,
 }
 
 impl Registry {
-    pub(super) fn open(places: &AppDirs) -> Result<Option<Self>, Refusal> {
-        PrivateDir::open(&places.state.join(DIRECTORY))?
-            .map(|records| Self::new(records, places))
-            .transpose()
+    /// Opens the registry, if it exists.
+    pub(super) fn open(app_dirs: &AppDirs) -> Result<Option<Self>, Refusal> {
+        match PrivateDir::open(&app_dirs.state.join(DIRECTORY))? {
+            Some(records) => Ok(Some(Self::new(records, app_dirs)?)),
+            None => Ok(None),
+        }
     }
 
-    pub(super) fn create(places: &AppDirs) -> Result<Self, Refusal> {
-        match Self::open(places)? {
-            Some(registry) => Ok(registry),
-            None => Self::new(PrivateDir::create(&places.state)?.create_child(DIRECTORY)?, places),
+    /// Opens the registry, creating it if need be.
+    pub(super) fn create(app_dirs: &AppDirs) -> Result<Self, Refusal> {
+        if let Some(registry) = Self::open(app_dirs)? {
+            return Ok(registry);
         }
+        let records = PrivateDir::create(&app_dirs.state)?.create_child(DIRECTORY)?;
+        Self::new(records, app_dirs)
     }
 
     pub(super) fn lock(&self) -> Result<Lock, Refusal> {
         self.records.lock()
     }
 
+    /// Works out which project is at the real path `root`. It writes nothing.
     pub(super) fn look_up(&self, root: &Path) -> Result<Lookup, Refusal> {
         let Some(directory) = FileId::at(root) else {
-            let last = self.path_record(root)?.map(|record| record.project);
-            return Ok(Lookup::unchanged(last.unwrap_or_else(|| Project::first_at(root)), None));
+            let project = match self.path_record(root)? {
+                Some(record) => record.project,
+                None => Project::first_at(root),
+            };
+            return Ok(Lookup::unchanged(project, None));
         };
-        let observed = Observed::at(root, directory, &self.places);
+
+        let observed = Observed::at(root, directory, &self.app_dirs);
         match self.directory_record(directory)? {
             Some(record) if self.is_up_to_date(&record, root, &observed) => {
                 Ok(Lookup::unchanged(record.project, Some(directory)))
             }
-            _ if !is_lasting(directory, root) => self.look_up_by_path(root, None),
+            _ if !has_stable_identity(directory, root) => self.look_up_by_path(root, None),
             // A bind mount or a snapshot of the disk shows one identity at two paths.
             Some(record) if record.last_root.0 != root && is_at(directory, &record.last_root.0) => {
                 self.look_up_by_path(root, None)
             }
-            Some(record) => Ok(self.follow(record, root, &observed)),
+            Some(record) => Ok(self.look_up_changed(record, root, &observed)),
             None => match self.position_record(observed.position.as_ref())? {
                 // An open journal describes the old directory's files, and would put them back.
-                Some(last) if !self.is_unchecked(&last.project) => {
-                    Ok(self.take_position(last, root, &observed))
+                Some(last) if !self.has_open_journal(&last.project) => {
+                    Ok(self.look_up_recreated(last, root, &observed))
                 }
                 _ => self.look_up_by_path(root, Some(&observed)),
             },
@@ -124,10 +82,13 @@ impl Registry {
     pub(super) fn apply(&self, root: &Path, lookup: &Lookup) -> Result<(), Refusal> {
         let Some(update) = &lookup.update else { return Ok(()) };
         self.records.clear_drafts()?;
-        // A record that cannot be read must not be overwritten.
+
+        // Read the records that are about to be replaced: an unreadable one must not be overwritten.
         self.path_record(root)?;
-        let position = update.directory_record.as_ref().and_then(|it| it.position.as_ref());
-        self.position_record(position)?;
+        if let Some(record) = &update.directory_record {
+            self.position_record(record.position.as_ref())?;
+        }
+
         let path_record = PathRecord {
             registry: self.identity,
             root: StoredPath(root.to_owned()),
@@ -138,13 +99,15 @@ impl Registry {
         self.records.save(&PathRecord::file_name(root), &path_record)?;
 
         if let Some(old_root) = &update.old_root
-            && let Some(mut left) = self.path_record(old_root)?
-            && (left.directory == lookup.directory || left.project == lookup.project)
+            && let Some(mut old_record) = self.path_record(old_root)?
+            && (old_record.directory == lookup.directory || old_record.project == lookup.project)
         {
-            left.moved_away = true;
-            self.records.save(&PathRecord::file_name(old_root), &left)?;
+            old_record.moved_away = true;
+            self.records.save(&PathRecord::file_name(old_root), &old_record)?;
         }
-        if let (Some(directory), Some(record)) = (lookup.directory, &update.directory_record) {
+        if let Some(directory) = lookup.directory
+            && let Some(record) = &update.directory_record
+        {
             self.update_positions(directory, record, update)?;
             self.records.save(&DirectoryRecord::file_name(directory), record)?;
         }
@@ -167,10 +130,10 @@ impl Registry {
         self.records.save(&DirectoryRecord::file_name(directory), &record)
     }
 
+    /// A refusal for each of the registry's records that cannot be read.
     pub(super) fn unreadable_records(&self) -> Result<Vec<Refusal>, Refusal> {
         let mut refusals = Vec::new();
-        for name in self.records.names()? {
-            let Some(name) = name.to_str().filter(|name| name.ends_with(".json")) else { continue };
+        for name in &self.records.record_names()? {
             if name.starts_with(DirectoryRecord::PREFIX) {
                 refusals.extend(self.records.read_record::<DirectoryRecord>(name).err());
             } else if name.starts_with(PathRecord::PREFIX) {
@@ -182,14 +145,14 @@ impl Registry {
         Ok(refusals)
     }
 
-    fn new(records: PrivateDir, places: &AppDirs) -> Result<Self, Refusal> {
+    fn new(records: PrivateDir, app_dirs: &AppDirs) -> Result<Self, Refusal> {
         let metadata = records.fd.try_clone().and_then(|fd| File::from(fd).metadata());
         let metadata = metadata.map_err(Refusal::io(format!("examine {:?}", records.path())))?;
-        Ok(Self { records, identity: FileId::of(&metadata), places: places.clone() })
+        Ok(Self { records, identity: FileId::of(&metadata), app_dirs: app_dirs.clone() })
     }
 
-    /// Leaves `directory` with the position in `record` and no other, and leaves no other directory
-    /// with its project.
+    /// Records that `directory` is at the position in `record`, and removes the records of its old
+    /// position and of the project's old directory.
     fn update_positions(
         &self,
         directory: FileId,
@@ -198,15 +161,18 @@ impl Registry {
     ) -> Result<(), Refusal> {
         // If the old directory was only moved away, it must not share the project with the new one.
         if let Some(old_directory) = update.old_directory
-            && self.directory_record(old_directory)?.is_some_and(|it| it.project == record.project)
+            && let Some(old_record) = self.directory_record(old_directory)?
+            && old_record.project == record.project
         {
             self.records.remove(DirectoryRecord::file_name(old_directory))?;
         }
         if let Some(old_position) = &update.old_position
-            && self.position_record(Some(old_position))?.is_some_and(|it| it.directory == directory)
+            && let Some(old_record) = self.position_record(Some(old_position))?
+            && old_record.directory == directory
         {
             self.records.remove(PositionRecord::file_name(old_position))?;
         }
+
         let Some(position) = &record.position else { return Ok(()) };
         let position_record = PositionRecord {
             project: record.project.clone(),
@@ -222,32 +188,40 @@ impl Registry {
             && record.position == observed.position
             && (record.repository.is_none()
                 || record.repository == observed.repository
-                || self.is_unchecked(&record.project))
+                || self.has_open_journal(&record.project))
     }
 
     /// Whether a session is running in the project, or has been killed there.
-    fn is_unchecked(&self, project: &Project) -> bool {
-        self.places.open_journals().join(project.journal_name()).exists()
+    fn has_open_journal(&self, project: &Project) -> bool {
+        self.app_dirs.open_journals().join(project.journal_name()).exists()
     }
 
-    /// For a known directory that has moved, or whose `.git` or position is not the one on record.
-    fn follow(&self, mut record: DirectoryRecord, root: &Path, observed: &Observed) -> Lookup {
+    /// Looks up a known directory that has moved, or whose `.git` or position has changed.
+    fn look_up_changed(
+        &self,
+        mut record: DirectoryRecord,
+        root: &Path,
+        observed: &Observed,
+    ) -> Lookup {
         let Observed { directory, repository, .. } = *observed;
-        let mut arrival = Arrival::InPlace;
+        let mut change = Arrival::InPlace;
         let mut update = Update::default();
         if record.last_root.0 != root {
-            arrival = Arrival::MovedFrom(record.last_root.0.clone());
+            change = Arrival::MovedFrom(record.last_root.0.clone());
             update.old_root = Some(record.last_root.0.clone());
         }
         if record.position != observed.position {
             update.old_position = record.position.take();
             record.position.clone_from(&observed.position);
         }
+
         match (record.repository, repository) {
             (Some(recorded), Some(found))
-                if recorded != found && !self.is_unchecked(&record.project) =>
+                if recorded != found && !self.has_open_journal(&record.project) =>
             {
-                let returning = record.earlier.iter().position(|it| it.repository == found);
+                // Another `.git` means another project, which may be one that was here before.
+                let returning =
+                    record.earlier.iter().position(|earlier| earlier.repository == found);
                 let successor = match returning {
                     Some(index) => record.earlier.remove(index).project,
                     None => Project::later_at(root, Some(directory), repository),
@@ -255,41 +229,45 @@ impl Registry {
                 let project = std::mem::replace(&mut record.project, successor);
                 record.earlier.push(EarlierProject { project, repository: recorded });
                 record.repository = repository;
-                arrival = Arrival::Replacing;
+                change = Arrival::Replacing;
             }
-            // The next `git init` is a first one again, and a sandbox may be the one to run it.
+            // `.git` is gone. Forget it, so that the next `git init`, which a sandbox may run, does
+            // not make this another project.
             (Some(_), None) => record.repository = None,
             _ => {}
         }
+
         record.registry = self.identity;
         record.last_root = StoredPath(root.to_owned());
         let project = record.project.clone();
         update.directory_record = Some(record);
-        Lookup { project, directory: Some(directory), arrival, update: Some(update) }
+        Lookup { project, directory: Some(directory), change, update: Some(update) }
     }
 
-    /// For a new directory at the position of a known sub-project, as a switch of branches leaves.
-    fn take_position(&self, last: PositionRecord, root: &Path, observed: &Observed) -> Lookup {
-        let mut arrival = Arrival::InPlace;
+    /// Looks up a new directory at the position of a known sub-project, which is what a switch of
+    /// branches leaves.
+    fn look_up_recreated(&self, last: PositionRecord, root: &Path, observed: &Observed) -> Lookup {
+        let mut change = Arrival::InPlace;
         let mut update = Update {
             directory_record: Some(self.new_record(root, &last.project, observed)),
             old_directory: Some(last.directory),
             ..Update::default()
         };
         if last.last_root.0 != root {
-            arrival = Arrival::MovedFrom(last.last_root.0.clone());
+            change = Arrival::MovedFrom(last.last_root.0.clone());
             update.old_root = Some(last.last_root.0);
         }
         let directory = Some(observed.directory);
-        Lookup { project: last.project, directory, arrival, update: Some(update) }
+        Lookup { project: last.project, directory, change, update: Some(update) }
     }
 
-    /// For a directory that is not on record, or that has no identity to go by.
+    /// Looks up a directory that is not on record. `observed` is `None` if it has no usable
+    /// identity.
     fn look_up_by_path(&self, root: &Path, observed: Option<&Observed>) -> Result<Lookup, Refusal> {
-        let directory = observed.map(|it| it.directory);
-        let repository = observed.and_then(|it| it.repository);
-        let (project, arrival) = match self.path_record(root)? {
-            None => first_on_record(&self.places, root, observed)?,
+        let directory = observed.map(|observed| observed.directory);
+        let repository = observed.and_then(|observed| observed.repository);
+        let (project, change) = match self.path_record(root)? {
+            None => project_at_unknown_path(&self.app_dirs, root, observed)?,
             Some(last) if last.directory.is_none() && directory.is_none() => {
                 return Ok(Lookup::unchanged(last.project, None));
             }
@@ -301,9 +279,9 @@ impl Registry {
             }
             Some(_) => (Project::later_at(root, directory, repository), Arrival::Replacing),
         };
-        let directory_record = observed.map(|it| self.new_record(root, &project, it));
+        let directory_record = observed.map(|observed| self.new_record(root, &project, observed));
         let update = Some(Update { directory_record, ..Update::default() });
-        Ok(Lookup { project, directory, arrival, update })
+        Ok(Lookup { project, directory, change, update })
     }
 
     fn new_record(&self, root: &Path, project: &Project, observed: &Observed) -> DirectoryRecord {
@@ -332,40 +310,4 @@ impl Registry {
     fn path_record(&self, root: &Path) -> Result<Option<PathRecord>, Refusal> {
         self.records.read_record(&PathRecord::file_name(root))
     }
-}
-
-/// The project at a path that the registry has never seen. It has the state that release 0.1 named
-/// after the path, unless that must be another project's.
-fn first_on_record(
-    places: &AppDirs,
-    root: &Path,
-    observed: Option<&Observed>,
-) -> Result<(Project, Arrival), Refusal> {
-    if let Some(observed) = observed
-        && let Some(session) = LastSession::at(places, root)?
-        && session.ran_elsewhere(observed)
-    {
-        let project = Project::later_at(root, Some(observed.directory), observed.repository);
-        return Ok((project, Arrival::Replacing));
-    }
-    Ok((Project::first_at(root), Arrival::InPlace))
-}
-
-/// The identity of the `.git` directory in `root`. A pointer file or a link has none, because git
-/// rewrites those.
-pub(super) fn repository_in(root: &Path) -> Option<FileId> {
-    let metadata = root.join(".git").symlink_metadata().ok()?;
-    metadata.is_dir().then(|| FileId::of(&metadata))
-}
-
-/// Whether the directory at `root` will keep its identity, and no other will ever have it.
-fn is_lasting(directory: FileId, root: &Path) -> bool {
-    // Tools that build disk images leave the time of birth at zero.
-    let has_birth_time = directory.born().is_some_and(|time| time != (0, 0));
-    has_birth_time && platform::keeps_file_identities(root)
-}
-
-/// Whether `directory` is at `path`, with no link on the way.
-fn is_at(directory: FileId, path: &Path) -> bool {
-    FileId::at(path) == Some(directory) && path.canonicalize().is_ok_and(|real| real == path)
 }

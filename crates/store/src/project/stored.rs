@@ -5,8 +5,8 @@ use std::path::Path;
 use records::{Digest, Digester};
 use serde::{Deserialize, Serialize};
 
-use super::position::Position;
-use super::{name_for, name_with_digest};
+use super::name::{name_for, name_with_digest};
+use super::observed::Position;
 use crate::{FileId, StoredPath, Versioned};
 
 /// What never changes about a project.
@@ -17,6 +17,7 @@ pub(super) struct Project {
 }
 
 impl Project {
+    /// The file name of the guard's journal for this project.
     pub(super) fn journal_name(&self) -> String {
         format!("{}.json", self.name.as_str())
     }
@@ -37,7 +38,7 @@ impl Project {
         digester.add(root.as_os_str().as_encoded_bytes());
         for identity in [directory, repository] {
             digester.add(b"\0");
-            digester.add(identity.map(spell).unwrap_or_default().as_bytes());
+            digester.add(identity.map(id_to_string).unwrap_or_default().as_bytes());
         }
         let name = ProjectName(name_with_digest(root, digester.finish()));
         Self { name, first_root: StoredPath(root.to_owned()) }
@@ -88,7 +89,7 @@ impl DirectoryRecord {
     pub(super) const PREFIX: &str = "directory-";
 
     pub(super) fn file_name(directory: FileId) -> String {
-        format!("{}{}.json", Self::PREFIX, spell(directory))
+        format!("{}{}.json", Self::PREFIX, id_to_string(directory))
     }
 }
 
@@ -104,10 +105,10 @@ pub(super) struct EarlierProject {
 pub(super) struct PathRecord {
     /// The identity that the registry's own directory had when this was written.
     pub(super) registry: FileId,
-    /// For people: the file's name has only a digest of this.
+    /// The path. It is stored for people to read, since the file's name has only its digest.
     pub(super) root: StoredPath,
     pub(super) project: Project,
-    /// Nothing, if the project goes by its path.
+    /// The identity of its directory. It is `None` if the project is identified by its path.
     pub(super) directory: Option<FileId>,
     /// Whether the project has since been seen at another path.
     pub(super) moved_away: bool,
@@ -143,11 +144,12 @@ impl PositionRecord {
 
     pub(super) fn file_name(position: &Position) -> String {
         let path = Digest::of(position.path.0.as_os_str().as_encoded_bytes());
-        format!("{}{}-{path}.json", Self::PREFIX, spell(position.repository))
+        format!("{}{}-{path}.json", Self::PREFIX, id_to_string(position.repository))
     }
 }
 
-fn spell(identity: FileId) -> String {
+/// An identity as it is written in a file's name.
+fn id_to_string(identity: FileId) -> String {
     let (seconds, nanoseconds) = identity.born().unwrap_or_default();
     format!("{}-{seconds}-{nanoseconds}", identity.inode())
 }

@@ -7,24 +7,25 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-/// An inode's number, and its time of birth in seconds and nanoseconds.
+/// An inode's number, and its birth time in seconds and nanoseconds.
 ///
 /// The number alone may be used again at once. The device's number is left out, because it can
 /// change at a reboot. A rename keeps both, and on Linux no process can set either.
+///
+/// Records store it as a JSON array, which is why its fields have no names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileId(u64, Option<(i64, i64)>);
 
 impl FileId {
     /// The identity of what `metadata` describes.
     pub fn of(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let born = born.map(|time| (time.as_secs().cast_signed(), time.subsec_nanos().into()));
-        Self(metadata.ino(), born)
+        Self(metadata.ino(), birth_time(metadata))
     }
 
     /// The identity of what is at `path`, if anything is. A link is not followed.
     pub fn at(path: &Path) -> Option<Self> {
-        path.symlink_metadata().ok().as_ref().map(Self::of)
+        let metadata = path.symlink_metadata().ok()?;
+        Some(Self::of(&metadata))
     }
 
     /// The inode's number.
@@ -32,8 +33,16 @@ impl FileId {
         self.0
     }
 
-    /// The time of birth, on a file system that records it.
+    /// The birth time, in seconds and nanoseconds since 1970, on a file system that records it.
+    // RENAME: birth_time
     pub fn born(self) -> Option<(i64, i64)> {
         self.1
     }
+}
+
+fn birth_time(metadata: &Metadata) -> Option<(i64, i64)> {
+    // This fails where the file system does not record the time.
+    let created = metadata.created().ok()?;
+    let since_epoch = created.duration_since(UNIX_EPOCH).ok()?;
+    Some((since_epoch.as_secs().cast_signed(), since_epoch.subsec_nanos().into()))
 }
