@@ -1,6 +1,16 @@
-//! Secrets: where they come from, keeping them fresh, and masking them in output.
+//! Fetches secrets from their sources, keeps them fresh, and masks them in output.
 //!
-//! Nothing here knows who asks for a secret. No error and no `Debug` output holds one.
+//! **Invariant:** a secret's bytes leave this crate only through [`Value::expose`]. No error, log
+//! event or `Debug` output holds them, and nothing here writes them to disk.
+//!
+//! **Never knows:** who asks for a secret. The caller decides which tool or route may have one.
+//!
+//! The modules, in reading order:
+//!
+//! - `value`: the type that holds a secret's bytes.
+//! - `source`: reading a secret from a variable, a command, a file or the keyring.
+//! - `redact`: finding secrets, in any common encoding, in a stream of bytes.
+//! - `vault`: one session's secrets, and their refresh.
 
 #![forbid(unsafe_code)]
 
@@ -12,4 +22,4 @@ mod vault;
 pub use redact::{MIN_MASKED, Masks, Redactor};
 pub use source::{Program, Source};
 pub use value::Value;
-pub use vault::{Refresh, Spec, Vault};
+pub use vault::{Refresh, SecretHealth, Spec, Vault};

@@ -9,6 +9,7 @@ pub(crate) const MAX_SIZE: usize = 64 << 10;
 
 /// Bytes that `Debug` does not show, and that are wiped when the last clone is dropped.
 #[derive(Debug, Clone)]
+// RENAME: SecretValue
 pub struct Value(Arc<SecretSlice<u8>>);
 
 impl Value {
@@ -17,7 +18,7 @@ impl Value {
         Self(Arc::new(bytes.into()))
     }
 
-    /// The bytes.
+    /// The secret's bytes. Whoever calls this must keep them out of logs and errors.
     pub fn expose(&self) -> &[u8] {
         self.0.expose_secret()
     }
@@ -32,14 +33,14 @@ impl Value {
                 Err(format!("its value has no field {pointer}"))
             }
             Some(serde_json::Value::String(text)) => {
-                Self::new(without_line_ends(text).into()).usable()
+                Self::new(without_line_ends(text).into()).check_usable()
             }
             Some(other) => Ok(Self::new(other.to_string().into())),
         }
     }
 
-    /// The value, if it could stand in a variable or a header.
-    pub(crate) fn usable(self) -> Result<Self, String> {
+    /// Returns the value, unless it could not be put in a variable or a header.
+    pub(crate) fn check_usable(self) -> Result<Self, String> {
         match self.expose() {
             [] => Err("its value is empty".into()),
             bytes if bytes.contains(&0) => {
@@ -50,8 +51,8 @@ impl Value {
     }
 }
 
-/// A one-line JSON string, less the line break and byte order mark of a file that it was made from.
-/// Its quotes show that blanks are meant, so they stay.
+/// Trims the line break and byte order mark that a one-line JSON string may have kept from the file
+/// that it was made from. Spaces stay, because inside quotes they are deliberate.
 fn without_line_ends(text: &str) -> &str {
     let line = text.trim_matches(['\r', '\n', '\u{feff}']);
     if line.contains('\n') { text } else { line }

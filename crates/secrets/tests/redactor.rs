@@ -2,7 +2,6 @@
 
 #![cfg(test)]
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,31 +13,35 @@ use secrets::{Masks, Redactor, Value};
 
 const SECRET: &str = "[A-Z][!-~]{7,48}";
 
-fn masks(secrets: &[(&str, &str)]) -> Arc<Masks> {
+const NO_GAP: Duration = Duration::ZERO;
+const SHORT_GAP: Duration = Duration::from_millis(300);
+
+/// The masks for these pairs of a label and a value.
+fn masks(secrets: &[(&str, &str)]) -> Masks {
+    let labels = secrets.iter().map(|(label, _)| *label);
     let values: Vec<_> = secrets.iter().map(|(_, value)| Value::new((*value).into())).collect();
-    Arc::new(Masks::new(
-        secrets.iter().map(|(label, _)| *label).zip(values.iter().map(|value| [value])),
-    ))
+    Masks::new(labels.zip(values.iter().map(|value| [value])))
 }
 
+/// Streams `chunks` from the holder of the first secret, with a pause of `gap` after each.
 fn streamed<'a>(
     masks: &Masks,
     chunks: impl IntoIterator<Item = &'a [u8]>,
-    pauses: bool,
+    gap: Duration,
 ) -> Vec<u8> {
-    let (mut redactor, mut output) = (Redactor::for_holder_of([0]), Vec::new());
+    let mut redactor = Redactor::for_holder_of([0]);
+    let mut output = Vec::new();
     for chunk in chunks {
         redactor.push(masks, chunk, &mut output);
-        if pauses {
-            pause(&mut redactor, masks, Duration::from_millis(300), &mut output);
-        }
+        pause(&mut redactor, masks, gap, &mut output);
     }
     redactor.finish(masks, &mut output);
     output
 }
 
+/// Does what a caller would do if the stream were idle for `length`.
 fn pause(redactor: &mut Redactor, masks: &Masks, length: Duration, output: &mut Vec<u8>) {
-    while redactor.patience().is_some_and(|patience| patience <= length) {
+    while redactor.patience().is_some_and(|timeout| timeout <= length) {
         redactor.release(masks, output);
     }
 }
@@ -52,9 +55,10 @@ proptest! {
 
     #[test]
     fn a_secret_split_at_any_byte_is_masked(secret in SECRET, before in "[ a-z\n]{0,40}", after in "[ \n]{0,9}") {
-        let (masks, text) = (masks(&[("S", &secret)]), format!("{before}{secret}{after}{secret}"));
+        let masks = masks(&[("S", &secret)]);
+        let text = format!("{before}{secret}{after}{secret}");
         for split in 0..=text.len() {
-            let output = streamed(&masks, <[_; 2]>::from(text.as_bytes().split_at(split)), false);
+            let output = streamed(&masks, <[_; 2]>::from(text.as_bytes().split_at(split)), NO_GAP);
             prop_assert_eq!(String::from_utf8(output).unwrap(), format!("{before}[REDACTED:S]{after}[REDACTED:S]"));
         }
     }
@@ -66,16 +70,18 @@ proptest! {
     ) {
         let form = if as_hex { hex::encode(&secret) } else { secret.clone() };
         let wrapped = form.chars().map(String::from).collect::<Vec<_>>().join(&breaks);
-        let (masks, text) = (masks(&[("S", &secret)]), gaps.join(&wrapped));
-        let (mut rest, mut sizes) = (text.as_bytes(), sizes.iter().cycle());
+        let masks = masks(&[("S", &secret)]);
+        let text = gaps.join(&wrapped);
+        let mut rest = text.as_bytes();
+        let mut sizes = sizes.iter().cycle();
         let pieces = std::iter::from_fn(|| rest.split_off(..rest.len().min(*sizes.next()?)));
-        let output = streamed(&masks, pieces.take_while(|piece| !piece.is_empty()), false);
+        let output = streamed(&masks, pieces.take_while(|piece| !piece.is_empty()), NO_GAP);
         prop_assert_eq!(String::from_utf8(output).unwrap(), gaps.join("[REDACTED:S]"));
     }
 
     #[test]
     fn a_secret_that_drips_out_is_masked(secret in SECRET) {
-        let output = streamed(&masks(&[("S", &secret)]), secret.as_bytes().chunks(1), true);
+        let output = streamed(&masks(&[("S", &secret)]), secret.as_bytes().chunks(1), SHORT_GAP);
         prop_assert_eq!(output, b"[REDACTED:S]");
     }
 
@@ -83,10 +89,12 @@ proptest! {
     fn what_is_held_back_says_nothing_of_anothers_secret(secret in "[a-z]{30}", length in 1..30usize) {
         let masks = masks(&[("OWN", "Something-else"), ("S", &secret)]);
         let behaviour = |guess: &str| {
-            let (mut redactor, mut output, mut seen) = (Redactor::for_holder_of([0]), Vec::new(), Vec::new());
+            let mut redactor = Redactor::for_holder_of([0]);
+            let mut output = Vec::new();
+            let mut seen = Vec::new();
             redactor.push(&masks, format!("guess {guess}").as_bytes(), &mut output);
-            while let Some(patience) = redactor.patience() {
-                seen.push((output.len(), patience));
+            while let Some(timeout) = redactor.patience() {
+                seen.push((output.len(), timeout));
                 redactor.release(&masks, &mut output);
             }
             (seen, output.len())
@@ -101,24 +109,26 @@ proptest! {
         let masks = masks(&secrets.iter().map(|secret| ("S", &**secret)).collect::<Vec<_>>());
         let text = format!("{text}{}", secrets.concat());
         let whole = masks.mask(text.as_bytes());
-        prop_assert_eq!(&streamed(&masks, text.as_bytes().chunks(size), false), &whole);
+        prop_assert_eq!(&streamed(&masks, text.as_bytes().chunks(size), NO_GAP), &whole);
         let shown = String::from_utf8(whole).unwrap().replace('\n', "");
         prop_assert!(secrets.iter().all(|secret| !shown.contains(secret)));
     }
 
     #[test]
     fn other_bytes_pass_exactly(secret in SECRET, bytes in vec(any::<u8>(), 0..2000), size in 1..99usize, pauses: bool) {
-        prop_assert_eq!(streamed(&masks(&[("S", &secret)]), bytes.chunks(size), pauses), bytes);
+        let gap = if pauses { SHORT_GAP } else { NO_GAP };
+        prop_assert_eq!(streamed(&masks(&[("S", &secret)]), bytes.chunks(size), gap), bytes);
     }
 
     #[test]
     fn base64_is_masked_at_every_alignment_and_wrapping(
         secret in SECRET, user in "[a-z]{0,70}", after in "[a-z]{0,4}", width in 4..80usize, size in 1..99usize,
     ) {
-        let (masks, plain) = (masks(&[("S", &secret)]), format!("{user}:{secret}{after}"));
+        let masks = masks(&[("S", &secret)]);
+        let plain = format!("{user}:{secret}{after}");
         for (encoded, line_end) in [(STANDARD.encode(&plain), "\n"), (URL_SAFE_NO_PAD.encode(&plain), "\r\n")] {
             let wrapped = encoded.as_bytes().chunks(width).collect::<Vec<_>>().join(line_end.as_bytes());
-            let output = String::from_utf8(streamed(&masks, wrapped.chunks(size), false)).unwrap();
+            let output = String::from_utf8(streamed(&masks, wrapped.chunks(size), NO_GAP)).unwrap();
             let (left, right) = output.split_once("[REDACTED:S]").unwrap();
             // What is left is the neighbours' share, and at most one mixed character at each end.
             let share = |text: &str| text.replace(['\r', '\n', '='], "").len();
@@ -145,9 +155,13 @@ proptest! {
 
     #[test]
     fn a_mask_can_keep_the_length(secret in SECRET, size in 1..60usize) {
-        let (masks, text) = (masks(&[("S", &secret)]), format!(" {secret} {}", hex::encode(&secret)));
-        let (mut redactor, mut output) = (Redactor::keeping_length(), Vec::new());
-        text.as_bytes().chunks(size).for_each(|chunk| redactor.push(&masks, chunk, &mut output));
+        let masks = masks(&[("S", &secret)]);
+        let text = format!(" {secret} {}", hex::encode(&secret));
+        let mut redactor = Redactor::keeping_length();
+        let mut output = Vec::new();
+        for chunk in text.as_bytes().chunks(size) {
+            redactor.push(&masks, chunk, &mut output);
+        }
         redactor.finish(&masks, &mut output);
         prop_assert_eq!(output.len(), text.len());
         prop_assert!(output.iter().all(|byte| b" [REDACTED:S]*".contains(byte)));
@@ -155,7 +169,9 @@ proptest! {
 
     #[test]
     fn a_prompt_or_a_line_appears_at_once(secret in "[a-z]{20}", text in "[a-z ]{1,30}([:?>] ?|\n)") {
-        let (masks, mut redactor, mut output) = (masks(&[("S", &secret), ("T", "Something-else")]), Redactor::for_holder_of([0]), Vec::new());
+        let masks = masks(&[("S", &secret), ("T", "Something-else")]);
+        let mut redactor = Redactor::for_holder_of([0]);
+        let mut output = Vec::new();
         redactor.push(&masks, text.as_bytes(), &mut output);
         pause(&mut redactor, &masks, Duration::from_millis(10), &mut output);
         prop_assert_eq!(output, text.into_bytes());
@@ -179,7 +195,8 @@ fn a_structured_secret_masks_its_long_values_and_not_its_punctuation() {
 
 #[test]
 fn nothing_is_held_without_bound_or_for_ever() {
-    let (masks, mut output) = (masks(&[("S", "postgres://app:password")]), Vec::new());
+    let masks = masks(&[("S", "postgres://app:password")]);
+    let mut output = Vec::new();
     let mut redactor = Redactor::for_holder_of([0]);
     redactor.push(&masks, b"postgres", &mut output);
     pause(&mut redactor, &masks, Duration::from_secs(3), &mut output);

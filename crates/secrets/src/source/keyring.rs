@@ -1,4 +1,4 @@
-//! The desktop's store of passwords.
+//! Reads a secret from the desktop's keyring: the Secret Service, or on macOS the Keychain.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -6,25 +6,32 @@ use std::time::Duration;
 
 use secret_service::{EncryptionType, SecretService};
 
-use super::{Failure, Program};
+use super::command::Program;
+use super::fetch::{FetchError, Prompting};
 
 /// Long enough to type a password into the keyring's own dialog.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What programs call the account: `secret-tool` and keytar, then Python's, Go's and Rust's keyring.
+/// The attributes that may hold an entry's account. `secret-tool` and keytar use the first, and the
+/// keyring libraries of Python, Go and Rust use the second.
 const ACCOUNT_ATTRIBUTES: [&str; 2] = ["account", "username"];
 
+/// Asks the Secret Service on the session bus `bus` for one entry.
 pub(super) fn secret_service(
     bus: Option<&OsStr>,
     service: &str,
     account: &str,
-    may_unlock: bool,
-) -> Result<Vec<u8>, Failure> {
+    prompting: Prompting,
+) -> Result<Vec<u8>, FetchError> {
     let bus = bus.and_then(OsStr::to_str).ok_or("there is no session bus to reach a keyring on")?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| error.to_string())?;
+
     let lookup =
-        async { tokio::time::timeout(TIMEOUT, look_up(bus, service, account, may_unlock)).await };
-    match runtime.map_err(|error| error.to_string())?.block_on(lookup) {
+        async { tokio::time::timeout(TIMEOUT, look_up(bus, service, account, prompting)).await };
+    match runtime.block_on(lookup) {
         Ok(Ok(Some(value))) => Ok(value),
         Ok(Ok(None)) => {
             Err(format!("the keyring has no entry for service {service:?}, account {account:?}")
@@ -39,17 +46,17 @@ async fn look_up(
     bus: &str,
     service: &str,
     account: &str,
-    may_unlock: bool,
+    prompting: Prompting,
 ) -> Result<Option<Vec<u8>>, secret_service::Error> {
     let connection = zbus::connection::Builder::address(bus).build().await?;
-    // Encrypted, so that the value does not cross the bus in the clear.
+    // The session is encrypted, so that the value does not cross the bus in the clear.
     let keyring = SecretService::connect_with_existing(EncryptionType::Dh, connection).await?;
     for attribute in ACCOUNT_ATTRIBUTES {
         let wanted = HashMap::from([("service", service), (attribute, account)]);
         let found = keyring.search_items(wanted).await?;
         match (found.unlocked.first(), found.locked.first()) {
             (Some(item), _) => return item.get_secret().await.map(Some),
-            (None, Some(item)) if may_unlock => {
+            (None, Some(item)) if prompting == Prompting::Allowed => {
                 item.unlock().await?;
                 return item.get_secret().await.map(Some);
             }
@@ -60,7 +67,8 @@ async fn look_up(
     Ok(None)
 }
 
-/// Apple's own tool, so that the user's "Always Allow" survives an upgrade of Airlock.
+/// The command that prints one entry of the Keychain. It is Apple's own tool, so that the user's
+/// "Always Allow" survives an upgrade of Airlock.
 pub(super) fn keychain(service: &str, account: &str) -> Program {
     let words = ["/usr/bin/security", "find-generic-password", "-w", "-s", service, "-a", account];
     Program {

@@ -2,29 +2,29 @@
 
 mod clean;
 mod command;
+mod fetch;
 mod keyring;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use records::Code;
 use store::{Links, ReadError, ReadOnce, Writable};
 
 pub use self::command::Program;
-use crate::Value;
-use crate::value::MAX_SIZE;
-
-/// The most that is read from a source. The largest secret fits, even in UTF-16 with CRLF.
-const MAX_SAVED_SIZE: usize = 4 * MAX_SIZE;
+use self::fetch::MAX_RAW_SIZE;
+pub(crate) use self::fetch::{FetchError, Prompting};
+use crate::value::{MAX_SIZE, Value};
 
 /// Where a secret comes from.
 #[derive(Debug)]
+// RENAME: SecretSource
 pub enum Source {
     /// The variable of this name, and its value at start-up.
     Variable(String, Option<Value>),
     /// A command's output.
     Command(Program),
-    /// A file's contents, unless a link in one of these places leads to it.
+    /// A file's contents. The file is refused if its path goes through a link in one of these
+    /// places, which a sandbox could have written.
     File(PathBuf, Writable),
     /// The Secret Service, or on macOS the Keychain.
     Keyring {
@@ -37,44 +37,48 @@ pub enum Source {
     },
 }
 
-/// Why a source gave no value. It never holds any of the source's output.
-#[derive(Debug, Clone)]
-pub(crate) struct Failure {
-    pub(crate) code: Code,
-    pub(crate) cause: String,
-}
-
-impl<T: Into<String>> From<T> for Failure {
-    fn from(cause: T) -> Self {
-        Self { code: Code::SecretUnavailable, cause: cause.into() }
-    }
-}
-
 impl Source {
-    /// With `attended`, the user is waiting, and the source may prompt them.
-    pub(crate) fn fetch(&self, attended: bool) -> Result<Value, Failure> {
+    /// Reads the secret, cleans it, and checks that it can be used.
+    pub(crate) fn fetch(&self, prompting: Prompting) -> Result<Value, FetchError> {
         let bytes = match self {
             Self::Variable(name, value) => {
                 let value = value.as_ref().ok_or(format!("${name} is not set"))?;
                 clean::variable(value.expose())
             }
-            Self::Command(program) => clean::saved_text(program.output(attended)?)?,
-            Self::File(path, writable) => clean::saved_text(read(path, writable)?)?,
+            Self::Command(program) => clean::saved_text(program.output(prompting)?)?,
+            Self::File(path, writable) => clean::saved_text(read_file(path, writable)?)?,
             Self::Keyring { service, account, .. } if cfg!(target_os = "macos") => {
-                clean::saved_text(keyring::keychain(service, account).output(attended)?)?
+                clean::saved_text(keyring::keychain(service, account).output(prompting)?)?
             }
             Self::Keyring { bus, service, account } => {
-                let found = keyring::secret_service(bus.as_deref(), service, account, attended)?;
+                let found = keyring::secret_service(bus.as_deref(), service, account, prompting)?;
                 clean::saved_text(found)?
             }
         };
+
         let value = Value::new(bytes);
         if value.expose().len() > MAX_SIZE {
-            return Err(too_large());
+            return Err(FetchError::too_large());
         }
-        Ok(value.usable()?)
+        Ok(value.check_usable()?)
     }
 
+    /// The kind of source, as the log names it.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Variable(..) => "variable",
+            Self::Command(_) => "command",
+            Self::File(..) => "file",
+            Self::Keyring { .. } => "keyring",
+        }
+    }
+
+    /// Whether a fetch does I/O, and so may take a long time.
+    pub(crate) fn may_block(&self) -> bool {
+        !matches!(self, Self::Variable(..))
+    }
+
+    /// What the user can do when a fetch fails.
     pub(crate) fn remedy(&self) -> &'static str {
         match self {
             Self::Variable(..) => "Export it in the shell that starts Airlock.",
@@ -89,17 +93,14 @@ impl Source {
     }
 }
 
-fn read(path: &std::path::Path, writable: &Writable) -> Result<Vec<u8>, Failure> {
-    let real = (writable.resolve_strictly(path))
-        .map_err(|refusal| Failure { code: refusal.code(), cause: refusal.cause() })?;
-    match ReadOnce::open(&real, Links::Refuse, MAX_SAVED_SIZE) {
+fn read_file(path: &Path, writable: &Writable) -> Result<Vec<u8>, FetchError> {
+    let real_path = writable
+        .resolve_strictly(path)
+        .map_err(|refusal| FetchError { code: refusal.code(), cause: refusal.cause() })?;
+    match ReadOnce::open(&real_path, Links::Refuse, MAX_RAW_SIZE) {
         Ok(Some(file)) => Ok(file.into_bytes()),
         Ok(None) => Err(format!("{path:?} does not exist").into()),
-        Err(ReadError::TooLarge(_)) => Err(too_large()),
+        Err(ReadError::TooLarge(_)) => Err(FetchError::too_large()),
         Err(error) => Err(format!("{path:?} cannot be read: {error}").into()),
     }
-}
-
-fn too_large() -> Failure {
-    Failure { code: Code::LimitExceeded, cause: "its value is larger than 64 KiB".into() }
 }
