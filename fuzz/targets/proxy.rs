@@ -1,51 +1,36 @@
 //! What a client sends the proxy: a connection's first bytes, framing headers and paths.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    unreachable_pub,
-    reason = "only the parsers of the files below are used"
-)]
 
-#[path = "../../crates/proxy-core/src/intercept/framing.rs"]
-mod framing;
-#[path = "../../crates/proxy-core/src/opening.rs"]
-mod opening;
-#[path = "../../crates/proxy-core/src/route/path.rs"]
-mod path;
-
-mod client {
-    pub(crate) trait Stream: tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin {}
-    impl Stream for std::io::Cursor<Vec<u8>> {}
-}
-
-use std::pin::Pin;
-use std::task::{Context, Waker};
-
-use tokio::io::{AsyncRead, ReadBuf};
+use hyper::header::{HeaderMap, HeaderValue, TRANSFER_ENCODING};
+use proxy_core::parsers::{
+    Case, FramingConflict, FramingScanner, path_matches, path_segments, sniff,
+};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    opening::recognise(bytes);
+    sniff(bytes);
+
     let text = String::from_utf8_lossy(bytes);
-    let (pattern, asked) = text.split_once(' ').unwrap_or(("/**", &text));
-    if let Some(segments) = path::segments(asked) {
-        assert!(segments.iter().all(|it| it != b".." && !it.contains(&b'/')));
-        path::matches(pattern, &segments, path::Case::Exact);
-        path::matches(pattern, &segments, path::Case::Ignored);
+    let (pattern, path) = text.split_once(' ').unwrap_or(("/**", &text));
+    if let Some(segments) = path_segments(path) {
+        assert!(segments.iter().all(|segment| segment != b".." && !segment.contains(&b'/')));
+        path_matches(pattern, &segments, Case::Exact);
+        path_matches(pattern, &segments, Case::Ignored);
     }
+
+    // How the bytes are cut makes no difference.
     assert_eq!(is_ambiguous(bytes, 3), is_ambiguous(bytes, bytes.len() + 1));
 });
 
-/// When the bytes arrive in pieces of this size.
-fn is_ambiguous(bytes: &[u8], size: usize) -> bool {
-    let (seen, mut piece) = (framing::Framing::default(), vec![0; size]);
-    let mut stream =
-        framing::Watched::new(std::io::Cursor::new(bytes.to_vec()), Some(seen.clone()));
-    for _ in 0..=bytes.len() / size {
-        let mut context = Context::from_waker(Waker::noop());
-        let _ = Pin::new(&mut stream).poll_read(&mut context, &mut ReadBuf::new(&mut piece));
+/// Whether a chunked request is ambiguous, after `bytes` have arrived in pieces of `piece_size`.
+fn is_ambiguous(bytes: &[u8], piece_size: usize) -> bool {
+    let conflict = FramingConflict::default();
+    let mut scanner = FramingScanner::new(conflict.clone());
+    for piece in bytes.chunks(piece_size) {
+        scanner.scan(piece);
     }
-    let chunked = hyper::header::HeaderValue::from_static("chunked");
-    seen.is_ambiguous(&[(hyper::header::TRANSFER_ENCODING, chunked)].into_iter().collect())
+
+    let mut headers = HeaderMap::new();
+    headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    conflict.is_ambiguous(&headers)
 }

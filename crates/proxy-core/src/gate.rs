@@ -1,155 +1,200 @@
-//! Asks for verdicts, records them, and dials what is allowed.
+//! The one checkpoint between a sandbox and the internet. It asks for each verdict, records it, and
+//! dials what is allowed.
 
-use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use std::{fmt, io};
 
-use hyper::HeaderMap;
 use records::{EgressPolicy, Event, Filter, HostPattern, Unlisted};
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tracing::debug;
 
-use crate::intercept::Pools;
-use crate::upstream::{Purpose, Upstream};
-use crate::verdict::{Allowed, Denial, Reason, Target, lists, verdict};
-use crate::{Authority, Denials, Route, UpstreamConnector};
+use crate::policy::{Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, verdict};
+use crate::route::Route;
+use crate::upstream::{DIAL_TIMEOUT, Dialled, Purpose, Upstream, UpstreamConnector};
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a connection waits for the user, when unlisted hosts are asked about.
-const HOLD: Duration = Duration::from_secs(120);
+/// How long a connection waits for the user to allow its host, when unlisted hosts are asked about.
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a proxy needs from the session that it serves.
+// RENAME: SessionHooks
 pub trait Session: Send + Sync + 'static {
-    /// Takes note of a decision.
+    /// Records a decision.
     fn observe(&self, event: Event);
-    /// A new filter that masks secrets, and keeps the length of what it masks.
+    /// Makes a filter that masks the session's secrets, and keeps the length of what it masks.
+    // RENAME: new_redactor
     fn mask(&self) -> Box<dyn Filter>;
     /// How many bytes such a filter must see on each side of a byte, to know whether to mask it.
     fn mask_margin(&self) -> u64;
 }
 
-/// All that one sandbox's proxy is started with.
-pub struct Settings {
-    /// Where it may connect. A route's host must be listed here too.
-    pub policy: EgressPolicy,
-    /// The hosts to intercept. Of the most specific routes that allow a request, the first is used.
-    pub routes: Vec<Route>,
-    /// What certifies those hosts to the sandbox.
-    pub authority: Option<Arc<Authority>>,
-    /// The way to the internet.
-    pub outside: Arc<UpstreamConnector>,
-    /// The session.
-    pub session: Arc<dyn Session>,
-}
-
+/// One sandbox's network policy, and the connector that enforces it.
 pub(crate) struct Gate {
+    /// The user can add to the policy during a session. Connections that are on hold watch for that.
     policy: watch::Sender<Arc<EgressPolicy>>,
     denials: Mutex<Denials>,
     pub(crate) routes: Vec<Route>,
-    pub(crate) authority: Option<Arc<Authority>>,
-    pub(crate) outside: Arc<UpstreamConnector>,
+    pub(crate) connector: Arc<UpstreamConnector>,
     pub(crate) session: Arc<dyn Session>,
-    pub(crate) pools: Pools,
-}
-
-/// Why a client gets no connection.
-#[derive(Debug)]
-pub(crate) enum Failure {
-    Denied(Denial),
-    Unreachable(Target, io::Error),
 }
 
 impl Gate {
-    pub(crate) fn new(Settings { policy, routes, authority, outside, session }: Settings) -> Self {
-        let (policy, denials) = (watch::Sender::new(Arc::new(policy)), Mutex::default());
-        Self { policy, denials, routes, authority, outside, session, pools: Pools::default() }
+    pub(crate) fn new(
+        policy: EgressPolicy,
+        routes: Vec<Route>,
+        connector: Arc<UpstreamConnector>,
+        session: Arc<dyn Session>,
+    ) -> Self {
+        let policy = watch::Sender::new(Arc::new(policy));
+        Self { policy, denials: Mutex::default(), routes, connector, session }
     }
 
     pub(crate) fn policy(&self) -> Arc<EgressPolicy> {
         self.policy.borrow().clone()
     }
 
+    /// Adds to the allowlist, which wakes the connections that are on hold.
     pub(crate) fn allow(&self, pattern: &HostPattern) {
         self.policy.send_modify(|policy| Arc::make_mut(policy).allow.push(pattern.clone()));
-        self.denials.lock().unwrap_or_else(PoisonError::into_inner).forget(pattern);
+        self.denials().forget(pattern);
     }
 
-    pub(crate) fn denials(&self) -> Denials {
-        self.denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn denials(&self) -> MutexGuard<'_, Denials> {
+        self.denials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Records a denial in the log, in the session's events and for the summary at its end.
+    pub(crate) fn record_denial(&self, denial: &Denial) {
+        // The subject is not logged, because it may hold a request's path.
+        debug!(
+            host = denial.target.as_ref().map(|target| self.redact(&target.host)),
+            port = denial.target.as_ref().map(|target| target.port),
+            code = %denial.code(),
+            reason = %denial.reason,
+            "denied",
+        );
+        self.denials().record(denial);
+        self.session.observe(Event::Denial {
+            code: denial.code(),
+            subject: denial.subject.clone(),
+            reason: denial.reason.to_string(),
+        });
+    }
+
+    /// Records a denial, and returns it as the failure to give the client.
     pub(crate) fn deny(&self, denial: Denial) -> Failure {
-        self.denials.lock().unwrap_or_else(PoisonError::into_inner).record(&denial);
-        let (subject, reason) = (denial.subject.clone(), denial.reason.to_string());
-        self.session.observe(Event::Denial { code: denial.code(), subject, reason });
+        self.record_denial(&denial);
         Failure::Denied(denial)
     }
 
+    /// Logs why an allowed target could not be reached, and returns the failure to give the client.
+    pub(crate) fn unreachable(&self, target: &Target, error: io::Error) -> Failure {
+        debug!(
+            host = self.redact(&target.host),
+            port = target.port,
+            error = self.redact(&error),
+            "the upstream connection failed",
+        );
+        Failure::Unreachable(target.clone(), error)
+    }
+
+    /// Masks the session's secrets in text that is about to be logged. Whatever a client chose needs
+    /// this, even a host name: a tool that holds a secret can put it anywhere.
+    ///
+    /// Call it only inside a logging macro, so that it costs nothing when logging is off.
+    pub(crate) fn redact(&self, text: &dyn fmt::Display) -> String {
+        let mut redactor = self.session.mask();
+        let mut masked = Vec::new();
+        redactor.push(text.to_string().as_bytes(), &mut masked);
+        redactor.finish(&mut masked);
+        String::from_utf8_lossy(&masked).into_owned()
+    }
+
+    /// Whether requests to `target` are intercepted.
     pub(crate) fn is_routed(&self, target: &Target) -> bool {
         self.routes.iter().any(|route| route.covers(target))
     }
 
-    pub(crate) fn has_rules(&self) -> bool {
-        self.routes.iter().any(Route::has_rules)
-    }
-
-    /// The verdict, once the user has had their chance to change it.
+    /// The verdict on `target`. If the user is to be asked about it, this waits for their answer.
     pub(crate) async fn admit(&self, target: &Target) -> Result<Allowed, Failure> {
         let policy = self.policy();
-        let mut decided = verdict(&policy, target);
-        if policy.unlisted == Unlisted::Ask
-            && decided.as_ref().is_err_and(|denial| denial.reason == Reason::Unlisted)
-        {
-            self.session.observe(Event::Held { host: target.host.to_string(), port: target.port });
-            let mut changes = self.policy.subscribe();
-            drop(timeout(HOLD, changes.wait_for(|policy| verdict(policy, target).is_ok())).await);
-            decided = verdict(&self.policy(), target);
+        let mut decision = verdict(&policy, target);
+
+        let is_unlisted = decision.as_ref().is_err_and(|denial| denial.reason == Reason::Unlisted);
+        if is_unlisted && policy.unlisted == Unlisted::Ask {
+            self.hold_for_approval(target).await;
+            decision = verdict(&self.policy(), target);
         }
-        decided.map_err(|denial| self.deny(denial))
+
+        let allowed = decision.map_err(|denial| self.deny(denial))?;
+        debug!(
+            host = self.redact(&target.host),
+            port = target.port,
+            rule = allowed.rule().map_or("unlisted = allow".into(), ToString::to_string),
+            "allowed",
+        );
+        Ok(allowed)
     }
 
-    /// Admits a client whose protocol is not yet known, and connects for it, since the server may
-    /// speak first. It does not where HTTP is expected, and the way out depends on the request.
-    pub(crate) async fn open(&self, target: &Target) -> Result<Option<Upstream>, Failure> {
-        let routes_own = self.routes.iter().any(|route| lists(&route.host, target));
-        if routes_own || (target.port == 80 && self.outside.has_proxy()) {
-            self.admit(target).await.map(|_| None)
-        } else {
-            self.connect(target).await.map(Some)
-        }
+    /// Waits until the user has allowed `target`, or the time for that has run out.
+    async fn hold_for_approval(&self, target: &Target) {
+        debug!(host = self.redact(&target.host), port = target.port, "holding for `airlock allow`");
+        self.session.observe(Event::Held { host: target.host.to_string(), port: target.port });
+
+        let mut changes = self.policy.subscribe();
+        let approval = changes.wait_for(|policy| verdict(policy, target).is_ok());
+        let timed_out = timeout(APPROVAL_TIMEOUT, approval).await.is_err();
+        debug!(
+            host = self.redact(&target.host),
+            port = target.port,
+            timed_out,
+            "the hold has ended"
+        );
     }
 
+    /// Admits a client whose protocol is not yet known.
+    ///
+    /// This usually connects at once, because the server may be the one to speak first. It returns
+    /// no connection where HTTP is expected and the request will decide how to connect: on a route's
+    /// own port, and on port 80 behind an upstream proxy.
+    pub(crate) async fn admit_tunnel(&self, target: &Target) -> Result<Option<Upstream>, Failure> {
+        let is_routes_own_port = self.routes.iter().any(|route| target.is_listed_by(&route.host));
+        let is_proxied_http = target.port == HTTP_PORT && self.connector.has_proxy();
+        if is_routes_own_port || is_proxied_http {
+            self.admit(target).await?;
+            return Ok(None);
+        }
+        self.connect(target).await.map(Some)
+    }
+
+    /// Admits `target`, and opens a byte stream to it.
     pub(crate) async fn connect(&self, target: &Target) -> Result<Upstream, Failure> {
-        self.dial(target, Purpose::Tunnel).await.map(|(upstream, _)| upstream)
+        Ok(self.dial(target, Purpose::Tunnel).await?.stream)
     }
 
-    /// The connection may lead to the company's proxy instead, and then comes with headers for it.
-    pub(crate) async fn connect_for_http(
-        &self,
-        target: &Target,
-    ) -> Result<(Upstream, Option<HeaderMap>), Failure> {
-        self.dial(target, Purpose::PlainHttp).await
-    }
+    /// Admits `target`, and connects. This is the only place from which a sandbox's name is looked
+    /// up or its connection leaves the machine.
+    pub(crate) async fn dial(&self, target: &Target, purpose: Purpose) -> Result<Dialled, Failure> {
+        let allowed = self.admit(target).await?;
+        let policy = self.policy();
 
-    /// The only place from which a name is looked up or a connection leaves.
-    async fn dial(
-        &self,
-        target: &Target,
-        purpose: Purpose,
-    ) -> Result<(Upstream, Option<HeaderMap>), Failure> {
-        let (allowed, policy) = (self.admit(target).await?, self.policy());
-        let dialled =
-            timeout(DIAL_TIMEOUT, Box::pin(self.outside.dial(&policy, &allowed, purpose))).await;
-        match dialled.unwrap_or_else(|_| {
-            Err(Failure::Unreachable(target.clone(), io::ErrorKind::TimedOut.into()))
-        }) {
-            Err(Failure::Denied(denial)) => Err(self.deny(denial)),
-            dialled => {
-                let (host, rule) =
-                    (target.host.to_string(), allowed.rule.map(|rule| rule.to_string()));
-                self.session.observe(Event::Connection { host, port: target.port, rule });
-                dialled
-            }
-        }
+        // It is boxed so that a connection's task does not keep room for it for life.
+        let dialling = Box::pin(self.connector.dial(&policy, &allowed, purpose));
+        let outcome = match timeout(DIAL_TIMEOUT, dialling).await {
+            Ok(Ok(dialled)) => Ok(dialled),
+            // The name is allowed, but the address that it leads to is not.
+            Ok(Err(Failure::Denied(denial))) => return Err(self.deny(denial)),
+            Ok(Err(Failure::Unreachable(_, error))) => Err(error),
+            Err(_elapsed) => Err(io::ErrorKind::TimedOut.into()),
+        };
+
+        // The event records the verdict, so it is there even if the server did not answer.
+        self.session.observe(Event::Connection {
+            host: target.host.to_string(),
+            port: target.port,
+            rule: allowed.rule().map(ToString::to_string),
+        });
+        outcome.map_err(|error| self.unreachable(target, error))
     }
 }

@@ -2,35 +2,61 @@
 //!
 //! There are three ways in. A client that follows `HTTPS_PROXY` sends `CONNECT`, or a plain HTTP
 //! request with an absolute target. Any other client asks DNS, is given a synthetic address, and
-//! connects there. All three parse the host into one [`records::Host`] and meet one verdict.
-//!
+//! connects there. All three parse the host into one [`records::Host`] and get the same verdict.
 //! An allowed host is tunnelled untouched, unless it has a [`Route`].
+//!
+//! **Invariant:** no name is looked up and nothing is dialled for a sandbox without an `Allowed`,
+//! which only `policy::verdict` can make. The exceptions are the loopback ports that the user
+//! opened. A route's credential goes only on a request that the route allows, and is masked in the
+//! response.
+//!
+//! **Never knows:** namespaces or config files. The caller opens the sockets inside the sandbox
+//! (see [`Network`]), and hands over the policy as values.
+//!
+//! The modules, in reading order. Each uses only those above it.
+//!
+//! - `policy`: the verdict on a host and port, and the reasons for a denial. It does no I/O.
+//! - `route`: the verdict on one request to a routed host, and its credential. It does no I/O.
+//! - `client`, `tls`, `upstream`: the connections on either side of the proxy.
+//! - `splice`, `http`: the plumbing that joins those connections.
+//! - `gate`: asks for each verdict, records it, and dials what is allowed.
+//! - `intercept`: forwards a request to a routed host, and masks the response.
+//! - `inbound`: serves one connection from the sandbox.
+//! - `network`, `listener`, `dns`, `port_forward`: the sockets inside the sandbox.
+//! - `proxy`: starts all of that for one sandbox.
+//! - `system`: a separate proxy for desktop programs, which confines nothing.
 
 #![forbid(unsafe_code)]
 
-mod addresses;
 mod client;
-mod denials;
 mod dns;
 mod gate;
 mod http;
+mod inbound;
 mod intercept;
-mod names;
-mod opening;
-mod ports;
+mod listener;
+mod network;
+mod policy;
+mod port_forward;
 mod proxy;
 mod route;
 mod splice;
 mod system;
-mod tunnel;
+mod tls;
 mod upstream;
-mod verdict;
 
-pub use denials::Denials;
-pub use gate::{Session, Settings};
+pub use gate::Session;
 pub use intercept::Authority;
-pub use proxy::{DNS_ADDRESS, Network, PROXY_ADDRESS, Proxy, local_addresses};
+pub use network::{DNS_ADDRESS, Network, PROXY_ADDRESS, local_addresses};
+pub use policy::{Denials, Explanation, Scheme, Target, explain};
+pub use proxy::{Proxy, Settings};
 pub use route::{Credential, Route, explain_request};
 pub use system::{SystemProxy, Way};
 pub use upstream::{CompanyProxy, HttpClient, UpstreamConnector};
-pub use verdict::{Explanation, Target, explain};
+
+/// The parsers that read a client's raw bytes. They are public so that they can be fuzzed.
+pub mod parsers {
+    pub use crate::http::framing::{FramingConflict, FramingScanner};
+    pub use crate::inbound::sniff::{Sniffed, sniff};
+    pub use crate::route::path::{Case, path_matches, path_segments};
+}

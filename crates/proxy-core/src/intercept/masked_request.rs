@@ -1,45 +1,22 @@
 //! A request to a host that has a credential, whose response must therefore be masked.
 
-use std::sync::Arc;
-
 use http_body_util::{Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
 use records::Filter;
 
-use super::masked;
-use super::pools::{self, Pools, Protocol, RequestBody};
+use super::masked_body::mask_headers;
+use super::masked_response;
+use super::pools::Destination;
 use super::range::{self, RangePlan, Treatment};
-use crate::gate::{Failure, Gate};
 use crate::http::Response;
-use crate::route::{Fault, RangeFault};
-use crate::verdict::{Denial, Reason, Target};
-
-/// The server that a request goes to, and the way there.
-pub(super) struct Destination<'a> {
-    pub(super) gate: &'a Arc<Gate>,
-    pub(super) target: &'a Target,
-    pub(super) protocol: Protocol,
-}
-
-impl Destination<'_> {
-    pub(super) async fn send(
-        &self,
-        request: Request<RequestBody>,
-    ) -> Result<hyper::Response<Incoming>, Failure> {
-        let response = Pools::of(self.gate, self.protocol).request(request).await;
-        response.map_err(|error| pools::failure(self.target, &error))
-    }
-
-    fn deny(&self, fault: impl Into<Fault>) -> Failure {
-        self.gate.deny(Denial::new(self.target, Reason::Route(fault.into())))
-    }
-}
+use crate::policy::{Failure, RangeRefusal, RouteRefusal};
 
 /// What must be remembered of a request in order to mask its response.
 pub(super) struct MaskedRequest {
     plan: RangePlan,
+    /// Whether the client asked for a range, even if the whole object was fetched in the end.
     has_range: bool,
     /// Whether the client's `Accept-Encoding` offered to undo compression.
     client_decompresses: bool,
@@ -53,12 +30,13 @@ impl MaskedRequest {
     ) -> Result<(Self, hyper::Response<Incoming>), Failure> {
         let (mut head, body) = request.into_parts();
         let client_decompresses = accepts_compression(&head.headers);
-        masked::ask_for_plain_bytes(&mut head.headers);
+        masked_response::ask_for_plain_bytes(&mut head.headers);
         let margin = destination.gate.session.mask_margin();
-        let plan = RangePlan::prepare(&mut head, margin).map_err(|it| destination.deny(it))?;
+        let plan =
+            RangePlan::prepare(&mut head, margin).map_err(|refusal| destination.deny(refusal))?;
         let has_range = plan.is_widened();
         let can_repeat = has_range && body.is_end_stream();
-        let spare_head = can_repeat.then(|| head.clone());
+        let spare_head = if can_repeat { Some(head.clone()) } else { None };
 
         let response = destination.send(Request::from_parts(head, Either::Left(body))).await?;
         if !plan.may_be_unlabelled_part(response.status(), response.headers()) {
@@ -68,12 +46,12 @@ impl MaskedRequest {
         // Only the answer to a request without a range is sure to be the whole object.
         let (doubtful, doubtful_body) = response.into_parts();
         drop(doubtful_body);
-        let mut head = spare_head.ok_or_else(|| destination.deny(RangeFault::OtherRange))?;
+        let mut head = spare_head.ok_or_else(|| destination.deny(RangeRefusal::OtherRange))?;
         range::remove_range(&mut head.headers);
         let whole =
             destination.send(Request::from_parts(head, Either::Right(Empty::new()))).await?;
         plan.check_range_was_ignored(&doubtful.headers, whole.headers())
-            .map_err(|fault| destination.deny(fault))?;
+            .map_err(|refusal| destination.deny(refusal))?;
         Ok((Self { plan: RangePlan::Whole, has_range, client_decompresses }, whole))
     }
 
@@ -84,9 +62,9 @@ impl MaskedRequest {
         mut response: hyper::Response<Incoming>,
         mut filter: Box<dyn Filter>,
     ) -> Result<Response, Failure> {
-        let invalid_header = |error| pools::failure(destination.target, &error);
+        let invalid_header = |error| destination.failure(&error);
         let treatment = self.plan.treatment(response.status(), response.headers());
-        match treatment.map_err(|fault| destination.deny(fault))? {
+        match treatment.map_err(|refusal| destination.deny(refusal))? {
             Treatment::Forward => {}
             Treatment::ForwardWithoutChecksums => {
                 range::remove_body_checksums(response.headers_mut());
@@ -95,18 +73,19 @@ impl MaskedRequest {
                 return range::unsatisfiable_response(total).map_err(invalid_header);
             }
             Treatment::Trim(selection) => {
-                if masked::has_unmaskable_framing(response.headers()) {
-                    return Err(destination.deny(Fault::Unmaskable));
+                if masked_response::has_unmaskable_framing(response.headers()) {
+                    return Err(destination.deny(RouteRefusal::Unmaskable));
                 }
-                masked::mask_headers(response.headers_mut(), &mut *filter);
+                mask_headers(response.headers_mut(), &mut *filter);
                 return range::trimmed_response(response, &selection, filter)
                     .map_err(invalid_header);
             }
         }
         if !self.client_decompresses && self.is_compressed_file(&response) {
-            return Err(destination.deny(Fault::StoredCompressed));
+            return Err(destination.deny(RouteRefusal::StoredCompressed));
         }
-        masked::response(response, filter).ok_or_else(|| destination.deny(Fault::Unmaskable))
+        masked_response::mask(response, filter)
+            .ok_or_else(|| destination.deny(RouteRefusal::Unmaskable))
     }
 
     /// Whether the body is a file that is stored compressed. Masking decompresses it, so a client
@@ -124,6 +103,7 @@ impl MaskedRequest {
     }
 }
 
+/// Whether `Accept-Encoding` offers a coding that masking may have to undo.
 fn accepts_compression(headers: &HeaderMap) -> bool {
     for value in headers.get_all(header::ACCEPT_ENCODING) {
         let list = String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase();

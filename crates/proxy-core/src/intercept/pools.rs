@@ -1,135 +1,177 @@
-//! Upstream connections for routed hosts, kept for the next request.
+//! Connections to routed hosts, kept for the next request.
 
+use std::error::Error;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
 use http_body_util::{Either, Empty};
-use hyper::Uri;
 use hyper::body::Incoming;
+use hyper::{Request, Response, Uri};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::{Connected, Connection};
-use hyper_util::rt::TokioIo;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use records::Host;
+use tokio::time::timeout;
 
-use crate::gate::{Failure, Gate};
-use crate::http::MAX_HEAD;
-use crate::upstream::Upstream;
-use crate::verdict::{Denial, Target};
+use crate::gate::Gate;
+use crate::http::{MAX_HEAD_SIZE, MAX_HEADERS};
+use crate::policy::{Denial, Failure, Reason, RouteRefusal, Scheme, Target};
+use crate::tls::{ALPN_HTTP2, ALPN_HTTP11, HANDSHAKE_TIMEOUT};
+use crate::upstream::{Upstream, root_cause};
 
-const KEEP_FOR: Duration = Duration::from_secs(30);
-const MAX_KEPT: usize = 64;
-const HANDSHAKE_WAIT: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_IDLE_PER_HOST: usize = 64;
 
-/// The client's body, or none where a request is sent a second time.
+/// The client's body, or an empty one where a request is sent a second time.
 pub(super) type RequestBody = Either<Incoming, Empty<Bytes>>;
 
-/// The upstream is offered what the client speaks. An upgrade needs HTTP/1.1, and gRPC HTTP/2.
+type Pool = Client<PoolConnector, RequestBody>;
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// What the server is offered. It follows what the client speaks, because an upgrade needs HTTP/1.1
+/// and gRPC needs HTTP/2.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
     Http1,
+    /// HTTP/2 over TLS if the server agrees, and otherwise HTTP/1.1.
     PreferHttp2,
     CleartextHttp2,
 }
 
-#[derive(Default)]
-pub(crate) struct Pools([OnceLock<Client<Connector, RequestBody>>; 3]);
+/// One pool for each [`Protocol`], made on first use.
+pub(crate) struct Pools {
+    gate: Arc<Gate>,
+    http1: OnceLock<Pool>,
+    prefer_http2: OnceLock<Pool>,
+    cleartext_http2: OnceLock<Pool>,
+}
 
 impl Pools {
-    pub(super) fn of(gate: &Arc<Gate>, protocol: Protocol) -> &Client<Connector, RequestBody> {
-        let [http1, prefer_http2, cleartext_http2] = &gate.pools.0;
+    pub(crate) fn new(gate: Arc<Gate>) -> Self {
+        Self {
+            gate,
+            http1: OnceLock::new(),
+            prefer_http2: OnceLock::new(),
+            cleartext_http2: OnceLock::new(),
+        }
+    }
+
+    /// The way to send requests to `target`.
+    pub(super) fn destination<'a>(
+        &'a self,
+        target: &'a Target,
+        protocol: Protocol,
+    ) -> Destination<'a> {
         let pool = match protocol {
-            Protocol::Http1 => http1,
-            Protocol::PreferHttp2 => prefer_http2,
-            Protocol::CleartextHttp2 => cleartext_http2,
+            Protocol::Http1 => &self.http1,
+            Protocol::PreferHttp2 => &self.prefer_http2,
+            Protocol::CleartextHttp2 => &self.cleartext_http2,
         };
-        pool.get_or_init(|| {
-            let mut builder = Client::builder(TokioExecutor::new());
-            builder
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(KEEP_FOR)
-                .pool_max_idle_per_host(MAX_KEPT);
-            builder
-                .http1_title_case_headers(true)
-                .http1_max_buf_size(MAX_HEAD)
-                .http1_max_headers(crate::http::MAX_HEADERS);
-            builder
-                .http2_only(protocol == Protocol::CleartextHttp2)
-                .http2_max_header_list_size(MAX_HEAD as u32);
-            builder.build(Connector { gate: Arc::downgrade(gate), protocol })
-        })
+        Destination { gate: &self.gate, target, pool: pool.get_or_init(|| self.new_pool(protocol)) }
+    }
+
+    fn new_pool(&self, protocol: Protocol) -> Pool {
+        Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
+            .http1_title_case_headers(true)
+            .http1_max_buf_size(MAX_HEAD_SIZE)
+            .http1_max_headers(MAX_HEADERS)
+            .http2_only(protocol == Protocol::CleartextHttp2)
+            .http2_max_header_list_size(MAX_HEAD_SIZE as u32)
+            .build(PoolConnector { gate: self.gate.clone(), protocol })
     }
 }
 
+/// The server that a request goes to, and the pool through which it gets there.
+pub(super) struct Destination<'a> {
+    pub(super) gate: &'a Gate,
+    target: &'a Target,
+    pool: &'a Pool,
+}
+
+impl Destination<'_> {
+    pub(super) async fn send(
+        &self,
+        request: Request<RequestBody>,
+    ) -> Result<Response<Incoming>, Failure> {
+        self.pool.request(request).await.map_err(|error| self.failure(&error))
+    }
+
+    /// Records that the route refuses this request, or its response.
+    pub(super) fn deny(&self, refusal: impl Into<RouteRefusal>) -> Failure {
+        self.gate.deny(Denial::new(self.target, Reason::Route(refusal.into())))
+    }
+
+    /// What to tell the client of a request that failed with `error`.
+    pub(super) fn failure(&self, error: &(dyn Error + 'static)) -> Failure {
+        let cause = root_cause(error);
+        match cause.downcast_ref() {
+            // The gate has recorded it already.
+            Some(DeniedError(denial)) => Failure::Denied(denial.clone()),
+            None => self.gate.unreachable(self.target, io::Error::other(cause.to_string())),
+        }
+    }
+}
+
+/// Opens a pool's connections. Each goes through the gate, like any other.
 #[derive(Clone)]
-pub(super) struct Connector {
-    gate: Weak<Gate>,
+struct PoolConnector {
+    gate: Arc<Gate>,
     protocol: Protocol,
 }
 
-impl tower_service::Service<Uri> for Connector {
-    type Response = TokioIo<Upstream>;
-    type Error = Box<dyn std::error::Error + Send + Sync>;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Self::Error>> + Send>>;
+impl PoolConnector {
+    async fn connect(self, uri: Uri) -> Result<TokioIo<Upstream>, BoxError> {
+        let scheme = if uri.scheme_str() == Some("https") { Scheme::Https } else { Scheme::Http };
+        let authority = uri.authority().ok_or("no host")?;
+        let (host, port) = Host::from_authority(authority.as_str().as_bytes())?;
+        let target = Target { host, port: port.unwrap_or(scheme.default_port()) };
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        let stream = match self.gate.connect(&target).await {
+            Ok(stream) => stream,
+            Err(Failure::Denied(denial)) => return Err(DeniedError(denial).into()),
+            Err(Failure::Unreachable(_, error)) => return Err(error.into()),
+        };
+        if scheme == Scheme::Http {
+            return Ok(TokioIo::new(stream));
+        }
+
+        let alpn_protocols: &[&[u8]] = match self.protocol {
+            Protocol::Http1 => &[ALPN_HTTP11],
+            Protocol::PreferHttp2 | Protocol::CleartextHttp2 => &[ALPN_HTTP2, ALPN_HTTP11],
+        };
+        let handshake = self.gate.connector.start_tls(stream, &target.host, alpn_protocols);
+        Ok(TokioIo::new(timeout(HANDSHAKE_TIMEOUT, handshake).await??))
+    }
+}
+
+impl tower_service::Service<Uri> for PoolConnector {
+    type Response = TokioIo<Upstream>;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, BoxError>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let Self { gate, protocol } = self.clone();
-        Box::pin(async move {
-            let (gate, secure) =
-                (gate.upgrade().ok_or("the proxy has closed")?, uri.scheme_str() == Some("https"));
-            let (host, port) =
-                Host::from_authority(uri.authority().ok_or("no host")?.as_str().as_bytes())?;
-            let target = Target { host, port: port.unwrap_or(if secure { 443 } else { 80 }) };
-            let upstream = gate.connect(&target).await.map_err(|failure| match failure {
-                Failure::Denied(denial) => Self::Error::from(Refused(denial)),
-                Failure::Unreachable(_, error) => error.into(),
-            })?;
-            let protocols: &[&[u8]] = match protocol {
-                _ if !secure => return Ok(TokioIo::new(upstream)),
-                Protocol::Http1 => &[b"http/1.1"],
-                _ => &[b"h2", b"http/1.1"],
-            };
-            let secured = tokio::time::timeout(
-                HANDSHAKE_WAIT,
-                gate.outside.secure(upstream, &target.host, protocols),
-            );
-            Ok(TokioIo::new(secured.await??))
-        })
+        Box::pin(self.clone().connect(uri))
     }
 }
 
-impl Connection for Upstream {
-    fn connected(&self) -> Connected {
-        if self.speaks_h2() { Connected::new().negotiated_h2() } else { Connected::new() }
-    }
-}
-
-/// Carries a denial out through the pool.
+/// Carries a denial out through the pool, which passes on only boxed errors.
 #[derive(Debug)]
-struct Refused(Denial);
+struct DeniedError(Denial);
 
-impl fmt::Display for Refused {
+impl fmt::Display for DeniedError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.reason.fmt(f)
     }
 }
 
-impl std::error::Error for Refused {}
-
-/// What the client is told of a request that failed.
-pub(super) fn failure(target: &Target, error: &(dyn std::error::Error + 'static)) -> Failure {
-    let deepest =
-        std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    match deepest.downcast_ref() {
-        Some(Refused(denial)) => Failure::Denied(denial.clone()),
-        None => Failure::Unreachable(target.clone(), io::Error::other(deepest.to_string())),
-    }
-}
+impl Error for DeniedError {}

@@ -1,49 +1,70 @@
 //! Request paths, and patterns for them.
 
-/// The decoded segments, unless servers would disagree about what they are. A last `/` is dropped.
-pub(super) fn segments(path: &str) -> Option<Vec<Vec<u8>>> {
+use percent_encoding::percent_decode_str;
+
+/// Bytes that some servers give a meaning in a decoded segment. They would end the segment or the
+/// path, `;` starts parameters, and `%` would be decoded a second time.
+const AMBIGUOUS_BYTES: &[u8] = b"/\\;%?#";
+
+/// Whether upper and lower case count as different.
+#[derive(Debug, Clone, Copy)]
+pub enum Case {
+    /// They are different.
+    Exact,
+    /// They are the same.
+    Ignored,
+}
+
+/// The decoded segments of `path`, or `None` if servers would disagree about what they are. One
+/// trailing `/` is ignored.
+pub fn path_segments(path: &str) -> Option<Vec<Vec<u8>>> {
     let rest = path.strip_prefix('/')?;
     if rest.is_empty() {
         return Some(Vec::new());
     }
-    let plain = |segment: &str| {
-        let decoded: Vec<u8> = percent_encoding::percent_decode_str(segment).collect();
-        // `;` starts parameters for some, `%` would be decoded again, and Windows trims dots and spaces.
-        let odd = decoded.iter().any(|byte| byte.is_ascii_control() || b"/\\;%?#".contains(byte));
-        let trimmed = decoded.last().is_none_or(|last| b". ".contains(last));
-        (!odd && !trimmed && str::from_utf8(&decoded).is_ok()).then_some(decoded)
-    };
-    rest.strip_suffix('/').unwrap_or(rest).split('/').map(plain).collect()
+    let rest = rest.strip_suffix('/').unwrap_or(rest);
+    rest.split('/').map(decode_segment).collect()
 }
 
-/// Whether upper and lower case count as different.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Case {
-    Exact,
-    Ignored,
-}
-
-/// `*` is any text within a segment, and `**` any number of segments.
-pub(super) fn matches(pattern: &str, segments: &[Vec<u8>], case: Case) -> bool {
-    // For each count of segments, whether the pattern so far can have taken that many.
-    let mut reached: Vec<_> = (0..=segments.len()).map(|count| count == 0).collect();
-    for part in pattern.split('/').filter(|part| !part.is_empty()) {
-        reached = if part == "**" {
-            let first = reached.iter().position(|reached| *reached);
-            (0..reached.len()).map(|count| first.is_some_and(|first| count >= first)).collect()
-        } else {
-            let part = percent_encoding::percent_decode_str(part).decode_utf8_lossy();
-            let fits = reached
-                .iter()
-                .zip(segments)
-                .map(|(&reached, segment)| reached && segment_fits(&part, segment, case));
-            [false].into_iter().chain(fits).collect()
-        };
+fn decode_segment(segment: &str) -> Option<Vec<u8>> {
+    let decoded: Vec<u8> = percent_decode_str(segment).collect();
+    let has_ambiguous_byte =
+        decoded.iter().any(|byte| byte.is_ascii_control() || AMBIGUOUS_BYTES.contains(byte));
+    // Servers drop empty segments, resolve `.` and `..`, and on Windows trim dots and spaces.
+    let may_be_normalised = decoded.last().is_none_or(|last| b". ".contains(last));
+    if has_ambiguous_byte || may_be_normalised || str::from_utf8(&decoded).is_err() {
+        return None;
     }
-    reached.last() == Some(&true)
+    Some(decoded)
 }
 
-fn segment_fits(part: &str, segment: &[u8], case: Case) -> bool {
+/// Whether a path's `segments` match `pattern`. In that, `*` is any text within a segment, and `**`
+/// is any number of segments.
+pub fn path_matches(pattern: &str, segments: &[Vec<u8>], case: Case) -> bool {
+    // `can_match[n]` says whether the pattern so far can match exactly the first `n` segments.
+    let mut can_match: Vec<bool> = (0..=segments.len()).map(|count| count == 0).collect();
+
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        if part == "**" {
+            // From the shortest match so far, it can go on to every longer one.
+            for longer in can_match.iter_mut().skip_while(|matched| !**matched) {
+                *longer = true;
+            }
+        } else {
+            // Any other part takes exactly one more segment.
+            let part = percent_decode_str(part).decode_utf8_lossy();
+            let mut next = Vec::with_capacity(can_match.len());
+            next.push(false);
+            for (&matched, segment) in can_match.iter().zip(segments) {
+                next.push(matched && segment_matches(&part, segment, case));
+            }
+            can_match = next;
+        }
+    }
+    can_match.last() == Some(&true)
+}
+
+fn segment_matches(part: &str, segment: &[u8], case: Case) -> bool {
     match case {
         Case::Exact => records::wildcard_fits(part, segment),
         Case::Ignored => {
@@ -59,7 +80,8 @@ mod tests {
 
     #[test]
     fn wildcards_keep_to_their_segments() {
-        let fits = |pattern, path| matches(pattern, &segments(path).unwrap(), Case::Exact);
+        let fits =
+            |pattern, path| path_matches(pattern, &path_segments(path).unwrap(), Case::Exact);
         for (pattern, path) in [
             ("/**", "/"),
             ("/a/*", "/a/b/"),
@@ -93,7 +115,7 @@ mod tests {
             "/a.",
             "/%c0%af",
         ] {
-            assert_eq!(segments(path), None, "{path}");
+            assert_eq!(path_segments(path), None, "{path}");
         }
     }
 }

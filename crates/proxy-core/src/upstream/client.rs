@@ -1,9 +1,9 @@
 //! HTTP requests of Airlock's own, to one server that the user has named.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
@@ -12,45 +12,64 @@ use hyper::{Request, Response, Uri};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use records::{EgressPolicy, HostMapping, HostPattern, Refusal};
+use tokio::time::timeout;
+use tracing::debug;
 
-use super::{Purpose, Upstream, UpstreamConnector};
-use crate::gate::Failure;
-use crate::verdict::{Allowed, Target, verdict};
-
-const CONNECT_WAIT: Duration = Duration::from_secs(30);
+use super::connector::{Purpose, UpstreamConnector};
+use super::stream::{Upstream, root_cause};
+use super::tcp::{DIAL_TIMEOUT, connect_to_any};
+use crate::policy::{Allowed, Endpoint, Failure, Scheme, Target, verdict};
+use crate::tls::{ALPN_HTTP2, ALPN_HTTP11};
 
 /// A pool of connections to one server. It goes out as the proxy does, and follows no redirect.
 pub struct HttpClient {
-    client: Client<Connector, Full<Bytes>>,
+    client: Client<PoolConnector, Full<Bytes>>,
     is_confidential: bool,
 }
 
 impl HttpClient {
-    /// `target` is allowed, at a private address too, unless `policy` denies it.
+    /// A client for `target`. That is allowed, at a private address too, unless `policy` denies it.
+    pub fn for_server(
+        target: Target,
+        scheme: Scheme,
+        mut policy: EgressPolicy,
+        connector: UpstreamConnector,
+    ) -> Result<Self, Refusal> {
+        policy.allow = vec![HostPattern::from(target.host.clone()).with_port(target.port)];
+
+        // A mapping that the user wrote for the host is kept.
+        let is_unmapped = !policy.hosts.contains_key(&target.host);
+        let is_localhost = is_unmapped && target.host.to_string() == "localhost";
+        if is_localhost {
+            let loopback = HostMapping::Fixed(Ipv4Addr::LOCALHOST.into(), None);
+            policy.hosts.insert(target.host.clone(), loopback);
+        } else if is_unmapped {
+            policy.hosts.insert(target.host.clone(), HostMapping::Private);
+        }
+
+        let allowed = verdict(&policy, &target).map_err(|denial| denial.refusal())?;
+        let is_loopback =
+            matches!(allowed.endpoint(), Endpoint::Address(address) if address.is_loopback());
+        let is_confidential = scheme == Scheme::Https || is_loopback;
+
+        let server = Server { policy, allowed, connector, scheme, is_localhost };
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(PoolConnector(Arc::new(server)));
+        Ok(Self { client, is_confidential })
+    }
+
+    /// Like [`for_server`](Self::for_server), with `secure` for HTTPS.
+    #[expect(clippy::fn_params_excessive_bools, reason = "its callers are moving to `for_server`")]
+    // REMOVE: call HttpClient::for_server instead, as for_server(target, Scheme::Https or Scheme::Http, policy, connector)
     pub fn new(
         target: Target,
         secure: bool,
-        mut policy: EgressPolicy,
-        outside: UpstreamConnector,
+        policy: EgressPolicy,
+        connector: UpstreamConnector,
     ) -> Result<Self, Refusal> {
-        policy.allow = vec![HostPattern::from(target.host.clone()).with_port(target.port)];
-        let is_localhost = target.host.to_string() == "localhost";
-        let mapping = if is_localhost {
-            HostMapping::Fixed([127, 0, 0, 1].into(), None)
-        } else {
-            HostMapping::Private
-        };
-        let is_chosen = policy.hosts.contains_key(&target.host);
-        policy.hosts.entry(target.host.clone()).or_insert(mapping);
-        let allowed = verdict(&policy, &target).map_err(|denial| denial.refusal())?;
-        let is_confidential =
-            secure || allowed.address().is_ok_and(|address| address.is_loopback());
-        let route =
-            Route { policy, allowed, outside, secure, is_localhost: is_localhost && !is_chosen };
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .build(Connector(Arc::new(route)));
-        Ok(Self { client, is_confidential })
+        let scheme = if secure { Scheme::Https } else { Scheme::Http };
+        Self::for_server(target, scheme, policy, connector)
     }
 
     /// Whether what is sent is encrypted, or stays on this machine.
@@ -58,55 +77,47 @@ impl HttpClient {
         self.is_confidential
     }
 
-    /// Sends a request on the current tokio runtime. An error is the deepest cause.
+    /// Sends a request on the current tokio runtime. An error is the text of its root cause.
     pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, String> {
-        self.client.request(request).await.map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-                error.source()
-            });
-            causes.last().map(ToString::to_string).unwrap_or_default()
-        })
+        self.client.request(request).await.map_err(|error| root_cause(&error).to_string())
     }
 }
 
-struct Route {
+/// The one server that a client talks to, and how to reach it.
+struct Server {
     policy: EgressPolicy,
     allowed: Allowed,
-    outside: UpstreamConnector,
-    secure: bool,
-    /// Such a server may listen on either family's loopback.
+    connector: UpstreamConnector,
+    scheme: Scheme,
+    /// A server on `localhost` may listen on either family's loopback address.
     is_localhost: bool,
 }
 
-impl Route {
+impl Server {
     async fn connect(&self) -> Result<Upstream, String> {
         let Target { host, port } = self.allowed.target();
-        let stream = match self.outside.dial(&self.policy, &self.allowed, Purpose::Tunnel).await {
-            Ok((stream, _)) => stream,
+        let stream = match self.connector.dial(&self.policy, &self.allowed, Purpose::Tunnel).await {
+            Ok(dialled) => dialled.stream,
             Err(Failure::Denied(denial)) => return Err(denial.refusal().cause()),
-            Err(Failure::Unreachable(_, error)) if self.is_localhost => {
-                let other =
-                    super::first_to_answer(vec![(std::net::Ipv6Addr::LOCALHOST, *port).into()])
-                        .await;
-                Upstream::Tcp(other.map_err(|_| error.to_string())?)
+            Err(Failure::Unreachable(_, ipv4_error)) if self.is_localhost => {
+                let over_ipv6 = connect_to_any(vec![(Ipv6Addr::LOCALHOST, *port).into()]).await;
+                Upstream::Tcp(over_ipv6.map_err(|_| ipv4_error.to_string())?)
             }
             Err(Failure::Unreachable(_, error)) => return Err(error.to_string()),
         };
-        match self.secure {
-            true => self
-                .outside
-                .secure(stream, host, &[b"h2", b"http/1.1"])
-                .await
-                .map_err(|error| error.to_string()),
-            false => Ok(stream),
+        if self.scheme == Scheme::Http {
+            return Ok(stream);
         }
+        let handshake = self.connector.start_tls(stream, host, &[ALPN_HTTP2, ALPN_HTTP11]);
+        handshake.await.map_err(|error| error.to_string())
     }
 }
 
+/// Opens the pool's connections. It ignores a request's URI, so no request can go anywhere else.
 #[derive(Clone)]
-struct Connector(Arc<Route>);
+struct PoolConnector(Arc<Server>);
 
-impl tower_service::Service<Uri> for Connector {
+impl tower_service::Service<Uri> for PoolConnector {
     type Response = TokioIo<Upstream>;
     type Error = String;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, String>> + Send>>;
@@ -116,10 +127,15 @@ impl tower_service::Service<Uri> for Connector {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let route = self.0.clone();
+        let server = self.0.clone();
         Box::pin(async move {
-            let connected = tokio::time::timeout(CONNECT_WAIT, route.connect()).await;
-            connected.unwrap_or(Err("it did not answer".into())).map(TokioIo::new)
+            let connected = timeout(DIAL_TIMEOUT, server.connect()).await;
+            let connected = connected.unwrap_or_else(|_elapsed| Err("it did not answer".into()));
+            if let Err(error) = &connected {
+                let Target { host, port } = server.allowed.target();
+                debug!(%host, port, error, "the upstream connection failed");
+            }
+            connected.map(TokioIo::new)
         })
     }
 }

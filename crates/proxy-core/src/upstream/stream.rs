@@ -1,28 +1,31 @@
-//! A connection to the outside, with or without TLS.
+//! A connection to a server or an upstream proxy, with or without TLS.
 
+use std::error::Error;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use hyper_util::client::legacy::connect::{Connected, Connection};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 
 use crate::client::Stream;
+use crate::tls::ALPN_HTTP2;
+
+const TLS_READ_BUFFER_SIZE: usize = 128 << 10;
 
 pub(crate) enum Upstream {
     Tcp(TcpStream),
+    /// TLS may run over TCP, or inside the TLS of an upstream proxy.
     Tls(Box<TlsStream<BufReader<Upstream>>>),
 }
 
 impl Upstream {
-    /// For TLS to read from. By itself it would ask the kernel for a few kilobytes at a time.
+    /// Adds a buffer for TLS to read from. rustls by itself would ask the kernel for a few
+    /// kilobytes at a time.
     pub(super) fn buffered(self) -> BufReader<Self> {
-        BufReader::with_capacity(128 << 10, self)
-    }
-
-    pub(crate) fn speaks_h2(&self) -> bool {
-        matches!(self, Self::Tls(tls) if tls.get_ref().1.alpn_protocol() == Some(b"h2"))
+        BufReader::with_capacity(TLS_READ_BUFFER_SIZE, self)
     }
 
     fn inner(self: Pin<&mut Self>) -> Pin<&mut dyn Stream> {
@@ -33,6 +36,27 @@ impl Upstream {
     }
 }
 
+/// Tells hyper's pool which version of HTTP the server agreed to.
+impl Connection for Upstream {
+    fn connected(&self) -> Connected {
+        let Self::Tls(tls) = self else { return Connected::new() };
+        let (_, session) = tls.get_ref();
+        if session.alpn_protocol() == Some(ALPN_HTTP2) {
+            Connected::new().negotiated_h2()
+        } else {
+            Connected::new()
+        }
+    }
+}
+
+/// The innermost source of `error`. hyper's pool wraps the error of a connection in several of its own.
+pub(crate) fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+}
+
 impl AsyncRead for Upstream {
     fn poll_read(
         mut self: Pin<&mut Self>,
@@ -41,14 +65,16 @@ impl AsyncRead for Upstream {
     ) -> Poll<io::Result<()>> {
         let mut filled = buffer.filled().len();
         ready!(self.as_mut().inner().poll_read(cx, buffer))?;
-        // TLS gives one record at a time, and each piece costs a whole trip through the proxy. An
-        // error here comes again at the next read.
+
+        // rustls returns one record at a time, and each piece costs a whole trip through the proxy.
+        // So keep reading for as long as that adds anything without waiting.
         while matches!(*self, Self::Tls(_))
             && buffer.remaining() > 0
             && buffer.filled().len() > filled
         {
             filled = buffer.filled().len();
-            let _ = self.as_mut().inner().poll_read(cx, buffer);
+            // What has been read must be returned first. An error comes again at the next read.
+            let Poll::Ready(Ok(())) = self.as_mut().inner().poll_read(cx, buffer) else { break };
         }
         Poll::Ready(Ok(()))
     }

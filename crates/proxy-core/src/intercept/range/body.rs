@@ -14,9 +14,10 @@ use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue, InvalidHeaderValue};
 use records::Filter;
 
+use super::headers::remove_body_checksums;
+use super::plan::Selection;
 use super::positions::ContentRange;
-use super::{Selection, remove_body_checksums};
-use crate::http::{Response, full};
+use crate::http::{NextFrame, Response, full_body};
 
 /// The 206 for the client. The headers of `response` must have been masked already.
 pub(in crate::intercept) fn trimmed_response(
@@ -35,7 +36,7 @@ pub(in crate::intercept) fn trimmed_response(
 pub(in crate::intercept) fn unsatisfiable_response(
     total: u64,
 ) -> Result<Response, InvalidHeaderValue> {
-    let mut response = Response::new(full(""));
+    let mut response = Response::new(full_body(""));
     *response.status_mut() = StatusCode::RANGE_NOT_SATISFIABLE;
     response.headers_mut().insert(header::CONTENT_RANGE, format!("bytes */{total}").try_into()?);
     Ok(response)
@@ -66,12 +67,12 @@ impl Layout {
             let part = Part { heading: Vec::new(), bytes: range.bytes };
             Self { parts: VecDeque::from([part]), closing: Vec::new() }
         } else {
-            // Random, so that no object contains it.
+            // The boundary is random, so that no object contains it.
             let boundary = format!("{:016x}", RandomState::new().hash_one(()));
-            let kind = format!("multipart/byteranges; boundary={boundary}");
-            let object_kind = headers.insert(header::CONTENT_TYPE, kind.try_into()?);
+            let content_type = format!("multipart/byteranges; boundary={boundary}");
+            let object_type = headers.insert(header::CONTENT_TYPE, content_type.try_into()?);
             headers.remove(header::CONTENT_RANGE);
-            Self::multipart(selection, &boundary, object_kind.as_ref())
+            Self::multipart(selection, &boundary, object_type.as_ref())
         };
         remove_body_checksums(headers);
         headers.remove(header::TRANSFER_ENCODING);
@@ -80,16 +81,20 @@ impl Layout {
         Ok(layout)
     }
 
-    fn multipart(selection: &Selection, boundary: &str, kind: Option<&HeaderValue>) -> Self {
+    fn multipart(
+        selection: &Selection,
+        boundary: &str,
+        content_type: Option<&HeaderValue>,
+    ) -> Self {
         /// Each part repeats the type, so one of absurd length is left out.
         const MAX_TYPE_LENGTH: usize = 256;
         let mut parts = VecDeque::new();
         for bytes in &selection.wanted {
             let mut heading = format!("\r\n--{boundary}\r\n").into_bytes();
-            if let Some(kind) = kind
-                && kind.len() <= MAX_TYPE_LENGTH
+            if let Some(content_type) = content_type
+                && content_type.len() <= MAX_TYPE_LENGTH
             {
-                heading.extend([b"Content-Type: ", kind.as_bytes(), b"\r\n"].concat());
+                heading.extend([b"Content-Type: ", content_type.as_bytes(), b"\r\n"].concat());
             }
             let range = ContentRange { bytes: bytes.clone(), total: selection.received.total };
             heading.extend(format!("Content-Range: {range}\r\n\r\n").bytes());
@@ -109,7 +114,8 @@ impl Layout {
 
 /// Turns the server's body into the client's, a chunk at a time.
 ///
-/// Unlike a stream, a range is not hurried: no pause makes the filter let go of what it holds.
+/// Unlike a stream, a range is never released early: however long the server is idle, the filter
+/// keeps what it holds back.
 pub(super) struct Trimmer {
     filter: Box<dyn Filter>,
     /// What is still to be written.
@@ -170,6 +176,7 @@ impl Trimmer {
         Ok(std::mem::take(&mut self.output))
     }
 
+    /// Adds to the output those of the next masked bytes that the client asked for.
     fn keep_wanted(&mut self, masked: &[u8]) {
         let start = self.position;
         let end = start + masked.len() as u64;
@@ -200,10 +207,7 @@ impl Body for TrimmedBody {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
         while !self.trimmer.is_finished {
             let frame = ready!(Pin::new(&mut self.upstream).poll_frame(cx));
             let frame = frame.transpose().map_err(io::Error::other)?;

@@ -27,7 +27,7 @@ impl ByteRange {
             (first, last) => {
                 let first = parse_position(first)?;
                 let last = parse_position(last)?;
-                (first <= last).then_some(Self::Between { first, last })
+                if first <= last { Some(Self::Between { first, last }) } else { None }
             }
         }
     }
@@ -115,7 +115,10 @@ impl RangeSet {
                 ranges.push(ByteRange::parse(item)?);
             }
         }
-        (1..=MAX_RANGES).contains(&ranges.len()).then_some(Self(ranges))
+        if ranges.is_empty() || ranges.len() > MAX_RANGES {
+            return None;
+        }
+        Some(Self(ranges))
     }
 
     /// Whether the set is `range` and nothing else.

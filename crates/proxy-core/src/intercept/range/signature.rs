@@ -3,7 +3,9 @@
 use hyper::header::{self, HeaderName};
 use hyper::http::request::Parts;
 
-/// Knows SigV4 and its imitations, in a header or a presigned URL; Azure's shared keys; and HTTP
+/// Whether the request's signature covers the header `name`.
+///
+/// This knows SigV4 and its imitations, in a header or a presigned URL; Azure's shared keys; and HTTP
 /// message signatures. With any other scheme, it is the server that refuses the changed request.
 pub(super) fn covers(request: &Parts, name: &HeaderName) -> bool {
     for value in request.headers.get_all(header::AUTHORIZATION) {

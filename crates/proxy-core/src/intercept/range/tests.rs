@@ -1,11 +1,20 @@
+//! Tests of the plan for a range together with the trimming of its body.
+
+use std::ops::Range;
 use std::time::Duration;
 
+use hyper::header::{HeaderMap, HeaderName};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use records::Filter;
 
 use super::body::{Layout, Trimmer};
-use super::*;
+use super::headers::content_length;
+use super::plan::{RangePlan, Treatment};
+use super::positions::ContentRange;
+use crate::policy::RangeRefusal;
 
 const SECRET: &[u8] = b"0123456789";
 const MARGIN: u64 = SECRET.len() as u64;
@@ -52,11 +61,11 @@ fn request(method: Method, lines: &str) -> Parts {
     request
 }
 
-fn plan(method: Method, lines: &str) -> Result<RangePlan, RangeFault> {
+fn plan(method: Method, lines: &str) -> Result<RangePlan, RangeRefusal> {
     RangePlan::prepare(&mut request(method, lines), MARGIN)
 }
 
-fn treat(plan: &RangePlan, status: u16, lines: &str) -> Result<Treatment, RangeFault> {
+fn treat(plan: &RangePlan, status: u16, lines: &str) -> Result<Treatment, RangeRefusal> {
     plan.treatment(StatusCode::from_u16(status).unwrap(), &headers(lines))
 }
 
@@ -83,7 +92,7 @@ fn a_range_that_says_where_to_write_is_left_alone() {
     assert_eq!(request.headers["x-ms-range"], "bytes=512-1023");
     let receipt = "content-range: bytes 512-1023/2048|content-length: 2";
     assert_eq!(treat(&plan, 201, receipt), Ok(Treatment::Forward));
-    assert_eq!(treat(&plan, 200, "content-range: bytes 512-1023/2048"), Err(RangeFault::Unasked));
+    assert_eq!(treat(&plan, 200, "content-range: bytes 512-1023/2048"), Err(RangeRefusal::Unasked));
 }
 
 #[test]
@@ -94,7 +103,7 @@ fn a_signed_range_is_refused_only_if_it_changed_and_the_server_minds() {
         "signature-input: sig=(\"@path\" \"range\")",
     ] {
         let changed = plan(Method::GET, &format!("range: bytes=5-|{signature}")).unwrap();
-        assert_eq!(treat(&changed, 403, "content-length: 0"), Err(RangeFault::Signed));
+        assert_eq!(treat(&changed, 403, "content-length: 0"), Err(RangeRefusal::Signed));
         let served = treat(&changed, 206, "content-range: bytes 0-98/99");
         assert!(matches!(served, Ok(Treatment::Trim(_))));
         let unchanged = plan(Method::GET, &format!("range: bytes=0-|{signature}")).unwrap();
@@ -123,7 +132,7 @@ fn a_part_that_cannot_be_placed_is_refused() {
         (404, "content-range: bytes 10-39/99"),
         (416, "content-range: bytes */35"),
     ] {
-        assert_eq!(treat(&plan, status, lines), Err(RangeFault::OtherRange), "{status} {lines}");
+        assert_eq!(treat(&plan, status, lines), Err(RangeRefusal::OtherRange), "{status} {lines}");
     }
 }
 
@@ -134,7 +143,7 @@ fn an_unasked_part_passes_only_if_it_is_whole_or_a_page_of_records() {
         assert_eq!(treat(&plan, 206, lines), Ok(Treatment::Forward));
     }
     for lines in ["", "content-range: bytes 0-7/9", "content-range: bytes 0-8/*"] {
-        assert_eq!(treat(&plan, 206, lines), Err(RangeFault::Unasked));
+        assert_eq!(treat(&plan, 206, lines), Err(RangeRefusal::Unasked));
     }
 }
 

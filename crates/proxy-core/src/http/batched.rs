@@ -1,4 +1,5 @@
-//! Joins an HTTP/2 connection's writes, which come a frame and a flush at a time.
+//! Batches an HTTP/2 connection's writes. hyper writes and flushes one frame at a time, which would
+//! cost a system call for each.
 
 use std::io;
 use std::pin::Pin;
@@ -8,22 +9,26 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 const MAX_BATCH: usize = 128 << 10;
 
-/// What is written goes out when the batch is full, or at the task's next turn. So it suits only a
-/// task that reads at every turn, as an HTTP/2 connection does.
-pub(super) struct Batched<S> {
+/// A stream that ignores `flush`. What is written goes out when the batch is full, or at the next
+/// read. So it suits only a task that reads each time that it is polled, as an HTTP/2 connection does.
+pub(super) struct BatchedWriter<S> {
     inner: S,
     batch: Vec<u8>,
+    /// How much of the batch has been written to `inner`.
     sent: usize,
-    unflushed: bool,
+    needs_flush: bool,
 }
 
-impl<S: AsyncWrite + Unpin> Batched<S> {
+impl<S: AsyncWrite + Unpin> BatchedWriter<S> {
     pub(super) fn new(inner: S) -> Self {
-        Self { inner, batch: Vec::new(), sent: 0, unflushed: false }
+        Self { inner, batch: Vec::new(), sent: 0, needs_flush: false }
     }
 
+    /// Writes out the whole batch, and flushes it.
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(rest) = self.batch.get(self.sent..).filter(|rest| !rest.is_empty()) {
+        while let Some(rest) = self.batch.get(self.sent..)
+            && !rest.is_empty()
+        {
             match ready!(Pin::new(&mut self.inner).poll_write(cx, rest))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 length => self.sent += length,
@@ -31,26 +36,29 @@ impl<S: AsyncWrite + Unpin> Batched<S> {
         }
         self.batch.clear();
         self.sent = 0;
-        if self.unflushed {
+        if self.needs_flush {
             ready!(Pin::new(&mut self.inner).poll_flush(cx))?;
-            self.unflushed = false;
+            self.needs_flush = false;
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Batched<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for BatchedWriter<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let _ = self.poll_send(cx)?;
+        // If the batch cannot all be sent yet, the read must still go ahead.
+        if let Poll::Ready(Err(error)) = self.poll_send(cx) {
+            return Poll::Ready(Err(error));
+        }
         Pin::new(&mut self.inner).poll_read(cx, buffer)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for BatchedWriter<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -69,10 +77,13 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
         }
         let before = self.batch.len();
         if before == 0 {
+            // Have the task polled once more, so that its read sends this batch.
             cx.waker().wake_by_ref();
         }
-        slices.iter().for_each(|slice| self.batch.extend_from_slice(slice));
-        self.unflushed = true;
+        for slice in slices {
+            self.batch.extend_from_slice(slice);
+        }
+        self.needs_flush = true;
         Poll::Ready(Ok(self.batch.len() - before))
     }
 

@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// IPv4 ranges that lead to this host, its network or its cloud provider.
+/// The IPv4 ranges that lead to this host, its network or its cloud provider. Each is an address and
+/// a prefix length.
 const PRIVATE_V4: &[(Ipv4Addr, u32)] = &[
     (Ipv4Addr::new(0, 0, 0, 0), 8),        // This host.
     (Ipv4Addr::new(10, 0, 0, 0), 8),       // Private.
@@ -17,32 +18,47 @@ const PRIVATE_V4: &[(Ipv4Addr, u32)] = &[
     (Ipv4Addr::new(224, 0, 0, 0), 3),      // Multicast, reserved and broadcast.
 ];
 
-pub(crate) fn is_public(address: IpAddr) -> bool {
-    match unwrapped(address) {
-        IpAddr::V4(address) => !PRIVATE_V4.iter().any(|(network, bits)| {
-            (address.to_bits() ^ network.to_bits()).leading_zeros() >= *bits
-        }),
-        // Only 2000::/3 is global, and Teredo tunnels within it may end anywhere.
-        IpAddr::V6(address) => match address.segments() {
-            [0x2001, 0, ..] => false,
-            [first, ..] => first & 0xe000 == 0x2000,
-        },
+/// Whether `address` is on the public internet.
+pub(super) fn is_public(address: IpAddr) -> bool {
+    match unwrap_embedded_ipv4(address) {
+        IpAddr::V4(address) => !is_private_ipv4(address),
+        IpAddr::V6(address) => is_global_ipv6(address),
+    }
+}
+
+fn is_private_ipv4(address: Ipv4Addr) -> bool {
+    PRIVATE_V4.iter().any(|&(network, prefix_length)| {
+        let common_bits = (address.to_bits() ^ network.to_bits()).leading_zeros();
+        common_bits >= prefix_length
+    })
+}
+
+fn is_global_ipv6(address: Ipv6Addr) -> bool {
+    match address.segments() {
+        // This is Teredo, whose tunnels may end anywhere.
+        [0x2001, 0, ..] => false,
+        // Only 2000::/3 is global.
+        [first, ..] => first & 0xe000 == 0x2000,
     }
 }
 
 /// The IPv4 address that an IPv6 address stands for, or else the address itself.
-pub(crate) fn unwrapped(address: IpAddr) -> IpAddr {
-    let join = |high: u16, low: u16| Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low));
-    match address.to_canonical() {
-        IpAddr::V6(v6) => match Ipv6Addr::segments(&v6) {
-            // NAT64, then 6to4.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                join(high, low).into()
-            }
-            _ => address,
-        },
-        v4 => v4,
-    }
+pub(super) fn unwrap_embedded_ipv4(address: IpAddr) -> IpAddr {
+    let ipv6 = match address.to_canonical() {
+        IpAddr::V4(ipv4) => return ipv4.into(),
+        IpAddr::V6(ipv6) => ipv6,
+    };
+    let (high, low) = match ipv6.segments() {
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] => (high, low), // NAT64.
+        [0x2002, high, low, ..] => (high, low),               // 6to4.
+        _ => return address,
+    };
+    Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into()
+}
+
+/// The prefix length of a network that holds only `address`.
+pub(crate) fn host_prefix_length(address: IpAddr) -> u8 {
+    if address.is_ipv4() { 32 } else { 128 }
 }
 
 #[cfg(test)]

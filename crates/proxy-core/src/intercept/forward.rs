@@ -1,0 +1,216 @@
+//! One request to a routed host, and its response.
+
+use std::io;
+
+use http_body_util::Either;
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Request, StatusCode, Uri, Version};
+use records::Event;
+use tracing::debug;
+
+use super::masked_request::MaskedRequest;
+use super::pools::{Pools, Protocol};
+use super::websocket;
+use crate::client::spawn_relay;
+use crate::gate::Gate;
+use crate::http::framing::FramingConflict;
+use crate::http::{self, Response};
+use crate::policy::{Allowed, Failure, RouteRefusal, Scheme, Target};
+use crate::route::{self, Attachment, RequestView};
+
+/// Headers that are about one connection, and so are not passed on to the next.
+const HOP_BY_HOP: &[&str] = &[
+    "connection",
+    "expect",
+    "http2-settings",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "upgrade",
+];
+
+/// What a request that its route allows is sent with.
+struct Authorized {
+    /// The headers that hold the secrets.
+    credentials: Vec<(HeaderName, HeaderValue)>,
+    path_and_query: String,
+}
+
+/// Checks a request, sends it on with its credential, and returns the response for the client.
+///
+/// The proxy speaks TLS to the server if, as `scheme` says, the client spoke it to the proxy.
+pub(crate) async fn forward(
+    gate: &Gate,
+    pools: &Pools,
+    mut request: Request<Incoming>,
+    target: Target,
+    scheme: Scheme,
+    framing_conflict: &FramingConflict,
+) -> Result<Response, Failure> {
+    let allowed = gate.admit(&target).await?;
+    let authorized = authorize(gate, &request, &allowed, scheme, framing_conflict)?;
+
+    let protocol = match (request.version(), scheme) {
+        (Version::HTTP_2, Scheme::Https) => Protocol::PreferHttp2,
+        (Version::HTTP_2, Scheme::Http) => Protocol::CleartextHttp2,
+        _ => Protocol::Http1,
+    };
+    let destination = pools.destination(&target, protocol);
+
+    // WebSocket is the only upgrade that is passed on, because no other protocol could be masked.
+    let client_upgrade = if asks_for_websocket(request.headers()) {
+        Some(hyper::upgrade::on(&mut request))
+    } else {
+        None
+    };
+    rewrite(&mut request, &target, scheme, &authorized.path_and_query)
+        .map_err(|error| destination.failure(&error))?;
+    let headers = request.headers_mut();
+    if client_upgrade.is_some() {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    // These go in last, so that nothing that the client sent can change or remove them.
+    for (name, value) in authorized.credentials {
+        headers.insert(name, value);
+    }
+
+    // Even if this request has no credential, an earlier one may have left the server one to echo.
+    let needs_masking =
+        gate.routes.iter().any(|route| route.credential.is_some() && route.covers(&target));
+    let (masked_request, mut response) = if needs_masking {
+        let (masked_request, response) = MaskedRequest::send(&destination, request).await?;
+        (Some(masked_request), response)
+    } else {
+        (None, destination.send(request.map(Either::Left)).await?)
+    };
+
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let Some(client_upgrade) = client_upgrade else {
+            return Err(destination.failure(&io::Error::other("it switched protocols unasked")));
+        };
+        let server_upgrade = hyper::upgrade::on(&mut response);
+        spawn_relay(websocket::relay(client_upgrade, server_upgrade, gate.session.mask()));
+    } else {
+        remove_hop_by_hop(response.headers_mut());
+    }
+    // An HTTP/1.0 response would make the client's connection HTTP/1.0 too.
+    *response.version_mut() = Version::HTTP_11;
+    // The extensions hold the server's reason phrase, which is not masked.
+    response.extensions_mut().clear();
+
+    match masked_request {
+        Some(masked_request) => masked_request.respond(&destination, response, gate.session.mask()),
+        None => Ok(http::pass_through(response)),
+    }
+}
+
+/// Gets the routes' verdict on a request and records it. If it is allowed, this fetches its secrets.
+fn authorize(
+    gate: &Gate,
+    request: &Request<Incoming>,
+    allowed: &Allowed,
+    scheme: Scheme,
+    framing_conflict: &FramingConflict,
+) -> Result<Authorized, Failure> {
+    let target = allowed.target();
+    let view = RequestView {
+        method: request.method().as_str(),
+        path: request.uri().path(),
+        query: request.uri().query().unwrap_or_default(),
+        headers: request.headers(),
+        has_ambiguous_framing: framing_conflict.is_ambiguous(request.headers()),
+    };
+    let deny = |refusal: RouteRefusal| {
+        debug!(
+            host = gate.redact(&target.host),
+            method = gate.redact(&view.method),
+            reason = %refusal,
+            "the route denies a request",
+        );
+        gate.deny(view.denial(target, refusal))
+    };
+
+    let decision = route::decide(&gate.routes, target, &view).map_err(deny)?;
+    check_confidential(&decision.attachment, allowed, scheme).map_err(deny)?;
+    let credentials = decision.attachment.headers().map_err(deny)?;
+
+    debug!(
+        host = gate.redact(&target.host),
+        method = gate.redact(&view.method),
+        rule = decision.rule,
+        credentials = credentials.len(),
+        "the route allows a request",
+    );
+    gate.session.observe(Event::Request {
+        host: target.host.to_string(),
+        port: target.port,
+        method: view.shown_method(),
+        path: view.shown_path(),
+    });
+    Ok(Authorized {
+        credentials,
+        path_and_query: decision.attachment.path_and_query(request.uri()),
+    })
+}
+
+/// A credential travels only over TLS, or within this machine.
+fn check_confidential(
+    attachment: &Attachment<'_>,
+    allowed: &Allowed,
+    scheme: Scheme,
+) -> Result<(), RouteRefusal> {
+    if attachment.is_empty() || scheme == Scheme::Https || allowed.is_mapped_to_loopback() {
+        Ok(())
+    } else {
+        Err(RouteRefusal::Cleartext)
+    }
+}
+
+fn asks_for_websocket(headers: &HeaderMap) -> bool {
+    let upgrade = headers.get(header::UPGRADE);
+    upgrade.is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
+/// Addresses the request to the target that was checked, whatever it said itself, and removes what
+/// belonged to the client's connection.
+fn rewrite(
+    request: &mut Request<Incoming>,
+    target: &Target,
+    scheme: Scheme,
+    path_and_query: &str,
+) -> Result<(), hyper::http::Error> {
+    let Target { host, port } = target;
+    let authority =
+        if *port == scheme.default_port() { host.to_string() } else { format!("{host}:{port}") };
+    *request.uri_mut() = Uri::builder()
+        .scheme(scheme.as_str())
+        .authority(authority)
+        .path_and_query(path_and_query)
+        .build()?;
+    // The pool chooses the real version, and sets `Host` from the URI.
+    *request.version_mut() = Version::HTTP_11;
+    request.extensions_mut().clear();
+
+    let headers = request.headers_mut();
+    remove_hop_by_hop(headers);
+    headers.remove(header::HOST);
+
+    // HTTP/2 may split the cookies over several headers, and HTTP/1.1 may not.
+    let cookies: Vec<_> =
+        headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1 {
+        let joined = HeaderValue::from_bytes(&cookies.join(b"; ".as_slice()))?;
+        headers.insert(header::COOKIE, joined);
+    }
+    Ok(())
+}
+
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let present: Vec<_> =
+        headers.keys().filter(|name| HOP_BY_HOP.contains(&name.as_str())).cloned().collect();
+    for name in present {
+        headers.remove(name);
+    }
+}
