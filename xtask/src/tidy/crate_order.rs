@@ -10,6 +10,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("platform", &[]),
     ("records", &[]),
     ("config-layers", &["confine", "records"]),
+    ("diagnostics", &["records"]),
     (
         "git-guard",
         &["confine", "git-repo", "platform", "records", "session-shim", "store", "trust-ledger"],
@@ -20,7 +21,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("pins-tofu", &["records", "store"]),
     ("proxy-core", &["platform", "records", "tokio"]),
     ("secrets", &["platform", "records", "store", "tokio"]),
-    ("session-shim", &["platform", "confine", "records"]),
+    ("session-shim", &["confine", "diagnostics", "platform", "records"]),
     ("snapshot", &["platform", "records", "store"]),
     ("store", &["platform", "confine", "records"]),
     ("takeover", &["proxy-core", "records", "store", "tokio"]),
