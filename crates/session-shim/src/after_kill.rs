@@ -16,64 +16,83 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-/// A command to run with no sandbox.
+/// The `airlock` command that a shim runs, with no sandbox, if its session is killed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AfterKill {
-    /// The program's absolute path.
+    /// The absolute path of `airlock`.
     pub program: OsString,
     /// Its arguments.
     pub args: Vec<OsString>,
-    /// Its whole environment. A shim must never hold a secret.
+    /// Its environment, to which the shim adds only its filter of diagnostics. A shim must never
+    /// hold a secret.
     pub env: Vec<(OsString, OsString)>,
 }
 
 /// The session's end of the pipe.
 #[derive(Debug, Clone)]
-pub struct KillWatch(Arc<PipeWriter>);
+pub struct KillWatch {
+    pipe: Arc<PipeWriter>,
+}
 
 impl KillWatch {
     pub(crate) fn new(pipe: PipeWriter) -> Self {
-        Self(Arc::new(pipe))
+        Self { pipe: Arc::new(pipe) }
     }
 
-    /// A descriptor that keeps the command waiting for as long as it is open.
-    pub(crate) fn hold(&self) -> io::Result<PipeWriter> {
-        self.0.try_clone()
+    /// Another descriptor for the pipe. The command does not run for as long as it is open.
+    pub(crate) fn clone_pipe(&self) -> io::Result<PipeWriter> {
+        self.pipe.try_clone()
     }
 
-    pub(crate) fn release(&self) {
+    /// Tells the shim that the session is ending in order.
+    pub(crate) fn disarm(&self) {
+        let mut pipe = self.pipe.as_ref();
         // This fails only if the shim is gone, and then it runs nothing either.
-        let _ = (&*self.0).write_all(b".");
+        if let Err(error) = pipe.write_all(b".") {
+            tracing::debug!(%error, "the shim was gone before the session ended");
+        }
     }
 }
 
 /// The shim's end of the pipe.
-pub(crate) struct Watcher {
+pub(crate) struct KillHandler {
     command: AfterKill,
     pipe: PipeReader,
     directory: OwnedFd,
-    death_note: File,
+    time_of_death: File,
 }
 
-impl Watcher {
+impl KillHandler {
+    /// `fds` are the pipe, the command's working directory, and the file for the time of death.
     pub(crate) fn new(command: AfterKill, fds: Vec<OwnedFd>) -> io::Result<Self> {
-        let [pipe, directory, death_note] = fds.try_into().or(Err(io::ErrorKind::InvalidData))?;
-        Ok(Self { command, pipe: pipe.into(), directory, death_note: death_note.into() })
+        let Ok([pipe, directory, time_of_death]) = <[OwnedFd; 3]>::try_from(fds) else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        Ok(Self { command, pipe: pipe.into(), directory, time_of_death: time_of_death.into() })
     }
 
-    /// Returns if the session ends in order. Call it once this shim's own sandbox is dead.
+    /// Returns if the session ends in order, and otherwise becomes the command. Call it once this
+    /// shim's own sandbox is dead.
     pub(crate) fn wait(mut self) -> io::Result<()> {
         match self.pipe.read_exact(&mut [0]) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-            released => return released,
+            result => return result,
         }
-        let died = UNIX_EPOCH.elapsed().map_err(io::Error::other)?;
+
+        let now = UNIX_EPOCH.elapsed().map_err(io::Error::other)?;
+        let line = format!("{}\n", now.as_nanos());
         // With a full disk the time stays unknown, and the command runs all the same.
-        let _ = self.death_note.write_all(format!("{}\n", died.as_nanos()).as_bytes());
+        if let Err(error) = self.time_of_death.write_all(line.as_bytes()) {
+            tracing::debug!(%error, "could not record when the session died");
+        }
+
+        tracing::debug!("the session was killed, so the project is checked now");
         rustix::process::fchdir(&self.directory)?;
         let mut command = Command::new(self.command.program);
         command.args(self.command.args);
-        command.env_clear().envs(self.command.env).stdin(Stdio::null());
+        command.env_clear().envs(self.command.env);
+        command.stdin(Stdio::null());
+        diagnostics::pass_to(&mut command);
         Err(command.exec())
     }
 }

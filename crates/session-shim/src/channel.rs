@@ -6,68 +6,86 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-use rustix::event::PollFlags;
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::{Errno, FdFlags, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::relay::wait_for;
+use crate::fd::{poll, readable};
 
+/// The most descriptors that travel with one message.
 const MAX_FDS: usize = 5;
 /// Room for the largest command line and policy, approved programs included.
 const MAX_MESSAGE: usize = 80 << 20;
 
+/// The length of a message's body, in little-endian order.
+type LengthPrefix = [u8; 4];
+
 #[derive(Debug)]
-pub(crate) struct Channel(pub(crate) UnixStream);
+pub(crate) struct Channel {
+    socket: UnixStream,
+}
 
 impl Channel {
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        Self { socket }
+    }
+
     pub(crate) fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
         let length = u32::try_from(body.len()).map_err(io::Error::other)?;
         let frame = [&length.to_le_bytes()[..], &body].concat();
 
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !fds.is_empty() && !control.push(SendAncillaryMessage::ScmRights(fds)) {
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        if !fds.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(fds)) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
+
+        // The descriptors go with the first bytes, and whatever did not fit follows.
         let data = [IoSlice::new(&frame)];
-        let sent =
-            retry_on_intr(|| rustix::net::sendmsg(&self.0, &data, &mut control, platform::SEND))?;
-        (&self.0).write_all(frame.get(sent..).unwrap_or_default())
+        let sent = retry_on_intr(|| {
+            rustix::net::sendmsg(&self.socket, &data, &mut ancillary, platform::SEND_FLAGS)
+        })?;
+        let mut socket = &self.socket;
+        socket.write_all(frame.get(sent..).unwrap_or_default())
     }
 
+    /// Waits for a message from a trusted peer, and returns it with its descriptors.
     pub(crate) fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        let mut length = [0; 4];
+        let (body, fds) = self.receive_encoded()?;
+        Ok((decode(&body)?, fds))
+    }
+
+    /// Like [`receive`](Self::receive), and leaves the message for the caller to [`decode`].
+    pub(crate) fn receive_encoded(&self) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+        let mut prefix = LengthPrefix::default();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let received = retry_on_intr(|| {
-            let data = &mut [IoSliceMut::new(&mut length)];
-            rustix::net::recvmsg(&self.0, data, &mut control, platform::RECEIVE)
+            let data = &mut [IoSliceMut::new(&mut prefix)];
+            rustix::net::recvmsg(&self.socket, data, &mut ancillary, platform::RECEIVE_FLAGS)
         })?;
+
         let mut fds = Vec::new();
-        for message in control.drain() {
+        for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(rights) = message {
                 fds.extend(rights);
             }
         }
-        if platform::RECEIVE.is_empty() {
-            fds.iter()
-                .try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
+        if platform::RECEIVE_FLAGS.is_empty() {
+            for fd in &fds {
+                rustix::io::fcntl_setfd(fd, FdFlags::CLOEXEC)?;
+            }
         }
-        (&self.0).read_exact(length.get_mut(received.bytes..).unwrap_or_default())?;
 
-        let length = u32::from_le_bytes(length) as usize;
-        if length > MAX_MESSAGE {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let mut body = vec![0; length];
-        (&self.0).read_exact(&mut body)?;
-        let message = postcard::from_bytes(&body).map_err(|_| io::ErrorKind::InvalidData)?;
-        Ok((message, fds))
+        let mut socket = &self.socket;
+        socket.read_exact(prefix.get_mut(received.bytes..).unwrap_or_default())?;
+        let mut body = allocate_body(prefix, MAX_MESSAGE)?;
+        socket.read_exact(&mut body)?;
+        Ok((body, fds))
     }
 
     /// For a hostile peer: takes at most `limit` bytes by `deadline`, and drops any descriptors.
@@ -76,26 +94,23 @@ impl Channel {
         limit: usize,
         deadline: Instant,
     ) -> io::Result<T> {
-        let mut length = [0; 4];
-        self.fill_by(&mut length, deadline)?;
-        let length = u32::from_le_bytes(length) as usize;
-        if length > limit {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let mut body = vec![0; length];
-        self.fill_by(&mut body, deadline)?;
-        Ok(postcard::from_bytes(&body).map_err(|_| io::ErrorKind::InvalidData)?)
+        let mut prefix = LengthPrefix::default();
+        self.read_exact_by(&mut prefix, deadline)?;
+        let mut body = allocate_body(prefix, limit)?;
+        self.read_exact_by(&mut body, deadline)?;
+        decode(&body)
     }
 
-    fn fill_by(&self, mut buffer: &mut [u8], deadline: Instant) -> io::Result<()> {
+    fn read_exact_by(&self, mut buffer: &mut [u8], deadline: Instant) -> io::Result<()> {
         while !buffer.is_empty() {
-            let left =
-                deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
-            match rustix::net::recv(&self.0, &mut *buffer, RecvFlags::DONTWAIT) {
+            let Some(time_left) = deadline.checked_duration_since(Instant::now()) else {
+                return Err(io::ErrorKind::TimedOut.into());
+            };
+            match rustix::net::recv(&self.socket, &mut *buffer, RecvFlags::DONTWAIT) {
                 Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok((length, _)) => buffer = buffer.get_mut(length..).unwrap_or_default(),
                 Err(Errno::AGAIN) => {
-                    _ = wait_for([Some((self.as_fd(), PollFlags::IN))], Some(left))?
+                    poll([readable(self)], Some(time_left))?;
                 }
                 Err(errno) => return Err(errno.into()),
             }
@@ -106,6 +121,19 @@ impl Channel {
 
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.socket.as_fd()
     }
+}
+
+/// Decodes a `T` from the start of `body`, and ignores any bytes after it.
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(body).map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+fn allocate_body(prefix: LengthPrefix, limit: usize) -> io::Result<Vec<u8>> {
+    let length = u32::from_le_bytes(prefix) as usize;
+    if length > limit {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(vec![0; length])
 }

@@ -3,80 +3,83 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use platform::Signals;
 use records::Refusal;
-use rustix::event::PollFlags;
 
-use crate::relay::wait_for;
+use crate::fd::{is_readable_within, poll, readable};
+use crate::signals::{TERMINATING, discard_pending, not_ignored};
 
-pub(crate) const ENDING: [Signal; 4] =
-    [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
-
-/// While this lives, such a signal waits. It takes effect when this is dropped.
+/// While this lives, SIGHUP, SIGINT, SIGQUIT and SIGTERM are blocked. One that has arrived
+/// meanwhile takes effect when this is dropped.
 #[derive(Debug)]
-pub struct Interrupts(Signals);
+pub struct Interrupts {
+    signals: Signals,
+}
 
 impl Interrupts {
-    /// Call it before starting any thread that would otherwise take them.
+    /// Blocks the signals. Call it before starting any thread that would otherwise take them.
     pub fn hold() -> Result<Self, Refusal> {
-        Self::of(SigSet::from_iter(ENDING))
+        Self::block(SigSet::from_iter(TERMINATING))
     }
 
-    /// Like [`hold`](Self::hold), and can be polled: it is readable once one has arrived.
+    /// Like [`hold`](Self::hold), for a caller that polls the descriptor. That is readable only
+    /// once a signal has arrived which this process does not ignore.
     pub fn watch() -> Result<Self, Refusal> {
-        Self::of(heeded(ENDING))
+        Self::block(not_ignored(TERMINATING))
     }
 
-    fn of(ending: SigSet) -> Result<Self, Refusal> {
-        let held = ending.thread_block().and_then(|()| Signals::new(&ending));
-        held.map(Self).map_err(Refusal::io("take over signals"))
+    fn block(blocked: SigSet) -> Result<Self, Refusal> {
+        blocked.thread_block().map_err(Refusal::io("take over signals"))?;
+        let signals = Signals::new(&blocked).map_err(Refusal::io("take over signals"))?;
+        Ok(Self { signals })
     }
 
-    /// Whether one is waiting.
+    /// Whether a signal is waiting that will end this process.
+    // RENAME: is_pending
     pub fn have_arrived(&self) -> bool {
-        let ready = wait_for([Some((self.0.as_fd(), PollFlags::IN))], Some(Duration::ZERO));
-        // One that is ignored waits too, while it is blocked.
-        ready.is_ok_and(|[ready]| !ready.is_empty()) && {
-            let pending = platform::pending_signals();
-            heeded(ENDING).iter().any(|signal| pending.contains(signal))
+        if is_readable_within(&self.signals, Duration::ZERO) != Ok(true) {
+            return false;
         }
+        // A signal that is ignored waits too, for as long as it is blocked.
+        let pending = platform::pending_signals();
+        not_ignored(TERMINATING).iter().any(|signal| pending.contains(signal))
     }
 
-    /// Waits until `input` is readable, and returns false if one arrives first.
+    /// Waits until `input` is readable, and returns false if such a signal arrives first.
     pub fn wait_for_input(&self, input: BorrowedFd<'_>) -> bool {
-        let mut signals = Some((self.0.as_fd(), PollFlags::IN));
+        let mut signals = readable(&self.signals);
         while !self.have_arrived() {
-            match wait_for([Some((input, PollFlags::IN)), signals], None) {
-                Ok([ready, _]) if !ready.is_empty() => return true,
-                // It was one that is ignored, which would wake us again and again.
+            match poll([readable(&input), signals], None) {
+                Ok([input, _]) if !input.is_empty() => return true,
+                // If the signal is one that is ignored, it would wake us again and again.
                 Ok(_) => signals = None,
-                Err(_) => return false,
+                Err(error) => {
+                    tracing::debug!(%error, "could not wait for input");
+                    return false;
+                }
             }
         }
         false
     }
 
-    /// Drops those that are waiting, because there is something more important to say.
+    /// Drops the signals that are waiting, so that this process lives to report a failure.
+    // RENAME: discard_pending
     pub fn disregard(&self) {
-        while let Ok(Some(_)) = self.0.take() {}
+        discard_pending(&self.signals);
     }
 }
 
 impl AsFd for Interrupts {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.signals.as_fd()
     }
 }
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
-        let _ = SigSet::from_iter(ENDING).thread_unblock();
+        if let Err(error) = SigSet::from_iter(TERMINATING).thread_unblock() {
+            tracing::debug!(%error, "could not unblock signals");
+        }
     }
-}
-
-/// Those of `signals` that neither `nohup` nor a shell has had us ignore. Blocking one would undo that.
-pub(crate) fn heeded(signals: impl IntoIterator<Item = Signal>) -> SigSet {
-    let ignored = platform::ignored_signals();
-    signals.into_iter().filter(|signal| !ignored.contains(*signal)).collect()
 }

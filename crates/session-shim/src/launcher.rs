@@ -1,224 +1,295 @@
 //! The shim's side: builds one sandbox, and serves the session until that hangs up.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use confine::{Child, Command, Event, Facts, Plan, Stdio, Survey};
-use platform::PathWatcher;
-use records::{Code, Refusal};
+use diagnostics::Verbosity;
+use platform::{PathWatcher, Wakeup};
+use records::{Code, Refusal, SHIM_NAME, VERSION};
 use rustix::event::PollFlags;
-use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
-use crate::after_kill::Watcher;
-use crate::channel::Channel;
-use crate::protocol::{Change, Opening, Prepare, Reply, Request, StreamKind, VERSION};
-use crate::relay::wait_for;
-use crate::{reaper, refusal_for, relocate};
+use crate::after_kill::KillHandler;
+use crate::channel::{Channel, decode};
+use crate::fd::{is_readable_within, poll, readable};
+use crate::orphans::Orphans;
+use crate::protocol::{
+    Handshake, JobPosition, Reply, Request, SandboxSpec, Setup, StateChange, StreamKind,
+};
+use crate::refusals::refusal_for;
+use crate::relocate;
+use crate::terminal_guard::TerminalGuard;
 
-/// How soon a covered file is noticed that the host removed and then made again.
-const LOOK_AFTER: Duration = Duration::from_millis(100);
+/// How soon a file is mounted over again, after the host has removed it and made it anew.
+const REMOUNT_DELAY: Duration = Duration::from_millis(100);
+
+/// The answer to a request, with the descriptor that goes with it.
+type Answer = Result<Option<OwnedFd>, Refusal>;
 
 /// Serves the session on standard input. When this returns, the sandbox is gone.
 pub fn serve() -> Result<(), Refusal> {
     let stdin = io::stdin();
     if rustix::net::sockopt::socket_type(&stdin).is_err() {
-        return Err(Refusal::new(
-            Code::Usage,
-            "airlock-shim is started by Airlock itself",
-            "Use `airlock run`.",
-        ));
+        let cause = "airlock-shim is started by Airlock itself";
+        return Err(Refusal::new(Code::Usage, cause, "Use `airlock run`."));
     }
-    // Out of the user's job, so that what kills the session leaves us to clean up after it.
+    // Leave the user's job, so that whatever kills the session leaves us to clean up after it.
     rustix::process::setsid().map_err(Refusal::io("leave the caller's session"))?;
     let socket = stdin.as_fd().try_clone_to_owned().map_err(Refusal::io("reach the session"))?;
-    let mut watcher = None;
-    let served = serve_session(&Channel(socket.into()), &mut watcher);
-    if let Some(watcher) = watcher {
-        // Standard input is the same socket, and a session that is waiting on it must not wait on.
-        let _ = rustix::net::shutdown(&stdin, rustix::net::Shutdown::Both);
-        watcher.wait().map_err(Refusal::io("check the project after a kill"))?;
+
+    let mut kill_handler = None;
+    let served = serve_session(&Channel::new(socket.into()), &mut kill_handler);
+    if let Some(kill_handler) = kill_handler {
+        // Standard input is the same socket. A session that awaits a reply must see it close.
+        if let Err(error) = rustix::net::shutdown(&stdin, rustix::net::Shutdown::Both) {
+            tracing::debug!(%error, "could not close the socket to the session");
+        }
+        kill_handler.wait().map_err(Refusal::io("check the project after a kill"))?;
     }
-    match served.map_err(io::Error::downcast) {
-        Err(Ok(error)) => Err(Refusal::new(
+
+    let Err(error) = served else { return Ok(()) };
+    match error.downcast::<confine::Error>() {
+        Ok(error) => Err(Refusal::new(
             Code::ConfineUnavailable,
             refusal_for(error).cause(),
             "The sandbox was killed, so that it has no more than it was promised. Start it again.",
         )),
         // Any other error means that the session is gone, and there is nobody left to tell.
-        _ => Ok(()),
+        Err(error) => {
+            tracing::trace!(%error, "the session has hung up");
+            Ok(())
+        }
     }
 }
 
-fn serve_session(requests: &Channel, watcher: &mut Option<Watcher>) -> io::Result<()> {
-    let (version, _) = requests.receive::<String>()?;
+/// Takes the session's messages in the order that `protocol` describes. An error of `confine`'s is
+/// returned inside the `io::Error`.
+fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> io::Result<()> {
+    let (handshake, _) = requests.receive_encoded()?;
+    // Another release's handshake may have other fields, so the version is read by itself first.
+    let version: String = decode(&handshake)?;
     if version != VERSION {
         let cause = format!("airlock is version {version}, and airlock-shim is {VERSION}");
-        let refusal = Refusal::new(
-            Code::ConfineUnavailable,
-            cause,
-            "Install all three programs again, together.",
-        );
+        let remedy = "Install all three programs again, together.";
+        return reply(requests, Err(Refusal::new(Code::ConfineUnavailable, cause, remedy)));
+    }
+    if let Err(refusal) = start_diagnostics(&decode(&handshake)?) {
         return reply(requests, Err(refusal));
     }
-    // While the session is still deciding, if it is.
-    let [ordered] = wait_for([Some((requests.as_fd(), PollFlags::IN))], Some(Duration::ZERO))?;
-    let survey = ordered.is_empty().then(Survey::take).and_then(Result::ok);
-    let (order, fds) = loop {
-        match requests.receive()? {
-            (Opening::Watch(command), fds) => *watcher = Some(Watcher::new(command, fds)?),
-            (Opening::Prepare(order), fds) => break (*order, fds),
+
+    let survey = survey_if_idle(requests)?;
+    let (spec, fds) = loop {
+        let (message, fds) = requests.receive()?;
+        match message {
+            Setup::RunIfKilled(command) => *kill_handler = Some(KillHandler::new(command, fds)?),
+            Setup::Build(spec) => break (*spec, fds),
         }
     };
     let mut fds = fds.into_iter();
-    let changes = Channel(fds.next().ok_or(io::ErrorKind::InvalidData)?.into());
-    // If the sandbox's init is killed, and had no namespace to take along, its children come here.
-    let orphans = reaper::Orphans::adopt(!order.policy.chosen_backend().has_mounts());
-    let mut child = match prepare(order, fds, survey) {
+    let changes = Channel::new(fds.next().ok_or(io::ErrorKind::InvalidData)?.into());
+
+    // Only a backend with mounts has a PID namespace, which dies with init. The orphans are declared
+    // before the child, so that they are killed after it.
+    let orphans = if spec.policy.chosen_backend().has_mounts() { None } else { Orphans::adopt() };
+    let mut child = match build(spec, fds, survey) {
         Ok(child) => child,
         Err(refusal) => return reply(requests, Err(refusal)),
     };
     reply(requests, Ok(child.take_terminal()))?;
-    // The sandbox has the user's limit by now. An attendant holds a descriptor for each listener.
+    // The sandbox has inherited the user's own limit by now. We need more, because the seccomp
+    // supervisor holds a descriptor for each listener.
     platform::raise_descriptor_limit();
 
-    let (mut running, mut guard) = (true, None);
-    let mut path_watcher = PathWatcher::new(child.covered(), LOOK_AFTER);
-    let mounts = child.mount_table().map_err(io::Error::other)?;
-    loop {
-        let inputs =
-            [Some(requests.as_fd()), Some(changes.as_fd()), running.then(|| child.as_fd())];
-        let [a, b, c] = inputs.map(|fd| fd.map(|fd| (fd, PollFlags::IN)));
-        let table = mounts.as_ref().filter(|_| running).map(|it| (it.as_fd(), PollFlags::PRI));
-        let files = path_watcher.descriptor().map(|fd| (fd, PollFlags::IN));
-        let [asked, hung_up, changed, uncovered, touched] =
-            wait_for([a, b, c, table, files], path_watcher.patience())?;
-        if (path_watcher.is_due(!touched.is_empty()) || !uncovered.is_empty()) && running {
-            // If this fails the sandbox dies, rather than go on with less than it was promised.
-            child.restore_covers(!uncovered.is_empty()).map_err(io::Error::other)?;
+    supervise(&mut child, orphans.as_ref(), requests, &changes)
+}
+
+/// The shim shares the session's standard error, so its lines go there and nowhere else.
+fn start_diagnostics(handshake: &Handshake) -> Result<(), Refusal> {
+    if let Some(filter) = &handshake.log_filter {
+        diagnostics::init(SHIM_NAME, Verbosity::Diagnostics(filter.parse()?));
+    }
+    Ok(())
+}
+
+/// Examines the host now, if the session is still working out its policy. Otherwise, or if this
+/// fails, [`build`] does it, and reports any error.
+fn survey_if_idle(requests: &Channel) -> io::Result<Option<Survey>> {
+    if is_readable_within(requests, Duration::ZERO)? {
+        return Ok(None);
+    }
+    match Survey::take() {
+        Ok(survey) => Ok(Some(survey)),
+        Err(error) => {
+            tracing::debug!(%error, "could not examine the host ahead of time");
+            Ok(None)
         }
-        if !hung_up.is_empty() {
+    }
+}
+
+/// Builds the sandbox. Its command waits for [`Request::Start`].
+fn build(
+    spec: SandboxSpec,
+    mut pipes: impl Iterator<Item = OwnedFd>,
+    survey: Option<Survey>,
+) -> Result<Child, Refusal> {
+    let _phase = tracing::debug_span!("build the sandbox").entered();
+    if spec.holds_secrets {
+        platform::forbid_core_dumps().map_err(Refusal::io("turn off core dumps"))?;
+    }
+
+    // No stream is ever `Stdio::Inherit`, so the sandbox cannot reach the shim's standard error.
+    let [stdin, stdout, stderr] = spec.streams.map(|kind| stdio_for(kind, &mut pipes));
+    let mut command = Command::new("");
+    command.current_dir(&spec.directory).stdio(stdin?, stdout?, stderr?);
+    if spec.job_position == JobPosition::Background {
+        command.in_background();
+    }
+
+    let facts = Facts::gather_after(&spec.policy, survey).map_err(refusal_for)?;
+    let plan = Plan::new(&spec.policy, &facts).map_err(refusal_for)?;
+    plan.prepare_with(command, |command, locate| complete_command(command, &spec, locate))
+        .map_err(refusal_for)
+}
+
+fn stdio_for(
+    kind: StreamKind,
+    pipes: &mut impl Iterator<Item = OwnedFd>,
+) -> Result<Stdio, Refusal> {
+    match kind {
+        StreamKind::Null => Ok(Stdio::Null),
+        StreamKind::Terminal => Ok(Stdio::Terminal),
+        StreamKind::Pipe => match pipes.next() {
+            Some(pipe) => Ok(Stdio::Fd(pipe)),
+            // The kernel drops the descriptors that a receiver has no room for.
+            None => Err(Refusal::io("receive a stream")("too many open files")),
+        },
+    }
+}
+
+/// Sets the program, arguments and environment, once `locate` can say where each path has been put.
+fn complete_command(command: &mut Command, spec: &SandboxSpec, locate: &dyn Fn(&Path) -> PathBuf) {
+    command.program(relocate::argument(&spec.program, locate));
+    command.args(spec.args.iter().map(|argument| relocate::argument(argument, locate)));
+    let tmp = locate(Path::new("/tmp"));
+    if tmp != Path::new("/tmp") {
+        command.env("TMPDIR", tmp);
+    }
+    for (name, value) in &spec.env {
+        command.env(name, relocate::value(value, locate));
+    }
+}
+
+/// Answers requests, reports the command's state, and keeps the sandbox's mounts in place, until
+/// the session hangs up.
+fn supervise(
+    child: &mut Child,
+    orphans: Option<&Orphans>,
+    requests: &Channel,
+    changes: &Channel,
+) -> io::Result<()> {
+    let mut is_running = true;
+    let mut terminal_guard = None;
+    let mut mount_points = PathWatcher::new(child.covered(), REMOUNT_DELAY);
+    let mount_table = child.mount_table().map_err(io::Error::other)?;
+    loop {
+        let mut child_entry = None;
+        let mut table_entry = None;
+        if is_running {
+            child_entry = readable(&*child);
+            table_entry = mount_table.as_ref().map(|table| (table.as_fd(), PollFlags::PRI));
+        }
+        let points_entry = mount_points.descriptor().map(|fd| (fd, PollFlags::IN));
+        // The session never writes to `changes`, so that is readable only once it has gone.
+        let entries =
+            [readable(requests), readable(changes), child_entry, table_entry, points_entry];
+        let [request, hang_up, child_event, table_change, points_change] =
+            poll(entries, mount_points.timeout())?;
+
+        let has_table_changed = !table_change.is_empty();
+        let is_check_due = mount_points.is_due(Wakeup::from_poll(points_change));
+        if is_running && (is_check_due || has_table_changed) {
+            // If this fails the sandbox dies, rather than go on with more access than it was given.
+            child.restore_covers(has_table_changed).map_err(io::Error::other)?;
+        }
+
+        if !hang_up.is_empty() {
             return Ok(());
-        } else if !changed.is_empty() {
+        } else if !child_event.is_empty() {
             match child.next_event().map_err(io::Error::other)? {
-                Event::Stopped(signal) => changes.send(&Change::Stopped(signal), &[])?,
+                Event::Stopped(signal) => {
+                    tracing::debug!(signal, "the command has stopped");
+                    changes.send(&StateChange::Stopped(signal), &[])?;
+                }
                 Event::Exited(status) => {
-                    running = false;
-                    orphans.end();
-                    changes.send(&Change::Exited(status.into_raw()), &[])?;
+                    tracing::debug!(%status, "the command has ended");
+                    is_running = false;
+                    if let Some(orphans) = orphans {
+                        orphans.kill_all();
+                    }
+                    changes.send(&StateChange::Exited(status.into_raw()), &[])?;
                 }
                 _ => {}
             }
-        } else if !asked.is_empty() {
+        } else if !request.is_empty() {
             let (request, mut fds) = requests.receive()?;
-            reply(requests, answer(&request, fds.pop(), &mut child, &mut guard))?;
-            if let Request::RestoreCovers(path) = request {
+            reply(requests, answer(&request, fds.pop(), child, &mut terminal_guard))?;
+            if let Request::RestoreMounts(path) = request {
                 requests.send(&child.times_restored(path.as_ref()), &[])?;
             }
         }
     }
 }
 
-fn prepare(
-    order: Prepare,
-    mut pipes: impl Iterator<Item = OwnedFd>,
-    survey: Option<Survey>,
-) -> Result<Child, Refusal> {
-    if order.holds_secrets {
-        platform::forbid_core_dumps().map_err(Refusal::io("turn off core dumps"))?;
-    }
-    let [stdin, stdout, stderr] = order.streams.map(|kind| match kind {
-        StreamKind::Null => Ok(Stdio::Null),
-        StreamKind::Terminal => Ok(Stdio::Terminal),
-        StreamKind::Pipe => pipes
-            .next()
-            .map(Stdio::Fd)
-            .ok_or("too many open files")
-            .map_err(Refusal::io("receive a stream")),
-    });
-    let mut command = Command::new("");
-    command.current_dir(order.directory).stdio(stdin?, stdout?, stderr?);
-    if order.background {
-        command.in_background();
-    }
-    let complete = |command: &mut Command, locate: &dyn Fn(&Path) -> PathBuf| {
-        command.program(relocate::argument(&order.program, locate));
-        command.args(order.args.iter().map(|it| relocate::argument(it, locate)));
-        let tmp = locate(Path::new("/tmp"));
-        if tmp != Path::new("/tmp") {
-            command.env("TMPDIR", tmp);
-        }
-        for (name, value) in &order.env {
-            command.env(name, relocate::value(value, locate));
-        }
-    };
-    let plan = Facts::gather_after(&order.policy, survey)
-        .and_then(|facts| Plan::new(&order.policy, &facts));
-    plan.and_then(|plan| plan.prepare_with(command, complete)).map_err(refusal_for)
-}
-
 fn answer(
     request: &Request,
     fd: Option<OwnedFd>,
     child: &mut Child,
-    guard: &mut Option<TerminalGuard>,
-) -> Result<Option<OwnedFd>, Refusal> {
-    let done = match *request {
-        Request::Start => child.start(),
-        Request::Signal(signal, recipient) => child.signal(signal, recipient),
-        Request::Kill => child.kill(),
-        Request::RestoreCovers(_) => child.restore_covers(true),
-        Request::Foreground => child.bring_to_foreground(),
-        Request::ListenTcp(address) => return socket(child.listen_tcp(address), address),
-        Request::BindUdp(address) => return socket(child.bind_udp(address), address),
-        Request::TcpSocket(address) => return socket(child.tcp_socket(address), address),
-        Request::Vouch(peer) if child.is_inside(peer) => Ok(()),
-        Request::Vouch(_) => {
-            return Err(Refusal::new(Code::SessionInvalid, "it is a stranger", ""));
+    terminal_guard: &mut Option<TerminalGuard>,
+) -> Answer {
+    match *request {
+        Request::Start => child.start().map_err(refusal_for)?,
+        Request::Signal(signal, recipient) => {
+            child.signal(signal, recipient).map_err(refusal_for)?
+        }
+        Request::Kill => child.kill().map_err(refusal_for)?,
+        Request::RestoreMounts(_) => child.restore_covers(true).map_err(refusal_for)?,
+        Request::BringToForeground => child.bring_to_foreground().map_err(refusal_for)?,
+        Request::ListenTcp(address) => return with_socket(child.listen_tcp(address), address),
+        Request::BindUdp(address) => return with_socket(child.bind_udp(address), address),
+        Request::TcpSocket(address) => return with_socket(child.tcp_socket(address), address),
+        Request::CheckPeer(peer) => {
+            if !child.is_inside(peer) {
+                tracing::debug!(%peer, "a connection did not come from the sandbox");
+                return Err(Refusal::new(
+                    Code::SessionInvalid,
+                    "the peer is not in the sandbox",
+                    "",
+                ));
+            }
         }
         Request::GuardTerminal | Request::ReleaseTerminal => {
-            if let Some(earlier) = guard {
-                earlier.saved = None;
+            if let Some(earlier) = terminal_guard.take() {
+                earlier.disarm();
             }
-            *guard = fd.map(|terminal| TerminalGuard {
-                saved: termios::tcgetattr(&terminal).ok(),
-                terminal,
-            });
-            Ok(())
+            *terminal_guard = fd.map(TerminalGuard::new);
         }
-    };
-    done.map(|()| None).map_err(refusal_for)
-}
-
-fn socket(
-    opened: io::Result<impl Into<OwnedFd>>,
-    address: std::net::SocketAddr,
-) -> Result<Option<OwnedFd>, Refusal> {
-    opened.map(|socket| Some(socket.into())).map_err(Refusal::io(format!("listen on {address}")))
-}
-
-fn reply(requests: &Channel, answer: Result<Option<OwnedFd>, Refusal>) -> io::Result<()> {
-    match answer {
-        Ok(fd) => requests.send(&Reply::Ok(()), fd.as_ref().map(AsFd::as_fd).as_slice()),
-        Err(refusal) => requests.send(&Reply::Err(refusal), &[]),
     }
+    Ok(None)
 }
 
-/// Puts the user's terminal back if the session dies while it has it raw.
-struct TerminalGuard {
-    terminal: OwnedFd,
-    saved: Option<Termios>,
+fn with_socket(opened: io::Result<impl Into<OwnedFd>>, address: SocketAddr) -> Answer {
+    let socket = opened.map_err(Refusal::io(format!("listen on {address}")))?;
+    Ok(Some(socket.into()))
 }
 
-impl Drop for TerminalGuard {
-    fn drop(&mut self) {
-        // The user's shell may have been quicker. Its line editor leaves signals on; we did not.
-        let ours = termios::tcgetattr(&self.terminal)
-            .is_ok_and(|now| !now.local_modes.contains(LocalModes::ISIG));
-        if let (true, Some(saved)) = (ours, &self.saved) {
-            let _ = termios::tcsetattr(&self.terminal, OptionalActions::Now, saved);
-        }
+fn reply(requests: &Channel, answer: Answer) -> io::Result<()> {
+    match answer {
+        Ok(Some(fd)) => requests.send(&Reply::Ok(()), &[fd.as_fd()]),
+        Ok(None) => requests.send(&Reply::Ok(()), &[]),
+        Err(refusal) => requests.send(&Reply::Err(refusal), &[]),
     }
 }

@@ -1,35 +1,61 @@
-//! What stands between a session and a sandboxed command: launching, the terminal, signals and the
+//! Stands between a session and a sandboxed command: launching, the terminal, signals and the
 //! standard streams.
 //!
-//! A session holds secrets, so it never clones itself into a sandbox. It executes `airlock-shim`
-//! afresh ([`Shim`]), which runs [`serve`] and builds the sandbox with `confine`. The session then
-//! stands in for the command on the user's side ([`Console`]).
+//! **Invariant:** a sandbox descends from a freshly executed `airlock-shim`, never from a copy of
+//! the session, which holds secrets. It gets none of the host's own descriptors, the user's terminal
+//! least of all, and it dies whole when its session does.
 //!
-//! Inside, the same binary is a [`Client`] of the session, which runs tools on a [`Connection`].
+//! **Never knows:** where secrets come from, config files, or why a policy grants what it does.
+//!
+//! The modules, in reading order:
+//!
+//! - `protocol` and `channel`: the messages between a session and its shim, and how they travel.
+//! - `sandbox` and `control`: the session's side. It starts a [`Shim`], and controls the [`Sandbox`].
+//! - `launcher`: the shim's side. [`serve`] builds the sandbox with `confine`.
+//! - `console`: the session stands in for the command on the user's side ([`Console`]).
+//! - `relay`, `filtered_copy` and `clipboard`: carry the command's streams, and filter them.
+//! - `agent_socket`: inside a sandbox, the shim is a [`Client`] of the session, which runs tools for
+//!   it on a [`Connection`].
+//! - `after_kill` and `orphans`: what the shim does when the session, or the sandbox's init, is killed.
+//! - `unconfined` and `reaper`: run a command of the user's with no sandbox.
 
 #![forbid(unsafe_code)]
 
 mod after_kill;
-mod call;
+mod agent_socket;
 mod channel;
+mod clipboard;
 mod console;
+mod control;
+mod fd;
+mod filtered_copy;
 mod interrupts;
 mod launcher;
+mod orphans;
+mod outcome;
 mod protocol;
 mod reaper;
 mod refusals;
 mod relay;
 mod relocate;
 mod sandbox;
+mod signals;
+mod terminal_guard;
 mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
-pub use call::{Ask, Call, Client, Connection, ListedTool, Listing, Question, ServerLine};
-pub use console::{Console, Interrupt, Outcome, TerminalFilter};
+pub use agent_socket::{
+    Ask, Call, Client, Connection, ListedTool, Listing, Question, ServerLine, ToolLaunch,
+};
+pub use clipboard::TerminalFilter;
+pub use console::{Console, ScreenModes};
+pub use control::Control;
 pub use interrupts::Interrupts;
 pub use launcher::serve;
+pub use outcome::{Interrupt, Outcome};
+pub use protocol::JobPosition;
 pub use reaper::run_to_the_last;
 pub use records::SHIM_NAME;
 pub use refusals::refusal_for;
-pub use sandbox::{Control, Launch, Ordered, Sandbox, Shim, Stream};
+pub use sandbox::{Launch, PendingSandbox, Sandbox, Shim, Stream};
 pub use unconfined::{EXEC_FLAG, end_group, exec};

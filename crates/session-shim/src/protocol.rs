@@ -1,7 +1,8 @@
 //! What a session and its shim say to each other.
 //!
-//! The session sends [`VERSION`], then [`Opening`]s up to a [`Prepare`], then any [`Request`]s. The
-//! shim answers the last two kinds with a [`Reply`], and reports [`Change`]s on a second channel.
+//! The session sends a [`Handshake`], then [`Setup`] messages up to a [`Setup::Build`], then any
+//! [`Request`]s. The shim answers the last two kinds with a [`Reply`], and reports each
+//! [`StateChange`] on a second channel.
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -10,29 +11,40 @@ use confine::{Policy, Recipient};
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
-use crate::AfterKill;
+use crate::after_kill::AfterKill;
 
-pub(crate) const VERSION: &str = records::VERSION;
-
+/// The session's first message.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Opening {
-    /// Comes with the pipe that tells how the session ended, the command's working directory, and
-    /// the file for the time of death.
-    Watch(AfterKill),
-    Prepare(Box<Prepare>),
+pub(crate) struct Handshake {
+    /// The session's release. It stays the first field, so that a shim of any release can read it.
+    pub(crate) version: String,
+    /// The session's filter of diagnostics. It is not passed in the shim's environment or arguments,
+    /// because the sandbox's init is a copy of the shim, and would take those inside.
+    pub(crate) log_filter: Option<String>,
 }
 
-/// Comes with the channel for changes, then one descriptor for each piped stream. The reply comes
-/// with the terminal, if a stream asked for one.
+/// What the session may send before there is a sandbox.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Prepare {
+pub(crate) enum Setup {
+    /// Comes with the pipe that tells how the session ended, the command's working directory, and
+    /// the file for the time of death.
+    RunIfKilled(AfterKill),
+    /// Comes with the channel for state changes, then one descriptor for each piped stream. The
+    /// reply comes with the sandbox's terminal, if a stream asked for one.
+    Build(Box<SandboxSpec>),
+}
+
+/// The sandbox to build, and the command to run in it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SandboxSpec {
     pub(crate) policy: Policy,
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) directory: OsString,
+    /// Standard input, output and error.
     pub(crate) streams: [StreamKind; 3],
-    pub(crate) background: bool,
+    pub(crate) job_position: JobPosition,
     pub(crate) holds_secrets: bool,
 }
 
@@ -43,31 +55,43 @@ pub(crate) enum StreamKind {
     Pipe,
 }
 
+/// How a command starts on the sandbox's terminal, if it has one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobPosition {
+    /// It has the keyboard.
+    Foreground,
+    /// It stops when it first tries to use the keyboard.
+    Background,
+}
+
+/// What the session may ask once the sandbox is built.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     Start,
     Signal(i32, Recipient),
     Kill,
-    Foreground,
-    /// The reply comes with the socket.
+    BringToForeground,
+    /// For this and the next two, the reply comes with a socket of the sandbox's network.
     ListenTcp(SocketAddr),
     BindUdp(SocketAddr),
     TcpSocket(SocketAddr),
-    /// Refused unless the connection from there is the sandbox's.
-    Vouch(SocketAddr),
+    /// Refused unless the connection from this address is the sandbox's.
+    CheckPeer(SocketAddr),
     /// Comes with the user's terminal, to be put back as it is now if the session dies.
     GuardTerminal,
     ReleaseTerminal,
-    /// Puts back every cover that the host has taken away. A second message follows the reply: how
-    /// often the one on this path has been put back.
-    RestoreCovers(OsString),
+    /// Mounts again each file whose mount the host has undone by replacing it. A second message
+    /// follows the reply: how often the mount on this path has been restored.
+    RestoreMounts(OsString),
 }
 
 pub(crate) type Reply = Result<(), Refusal>;
 
+/// What has happened to the command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Change {
+pub(crate) enum StateChange {
+    /// It was stopped by this signal.
     Stopped(i32),
-    /// With a status as `wait(2)` gives it.
+    /// It has exited, with this status as `wait(2)` gives it.
     Exited(i32),
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -10,216 +9,224 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{self, SigSet, Signal};
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use platform::Signals;
 use records::{Environment, Refusal};
-use rustix::event::PollFlags;
 use rustix::io::Errno;
-use rustix::process::WaitOptions;
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions};
 
-use crate::interrupts::{ENDING, heeded};
-use crate::relay::wait_for;
-use crate::{EXEC_FLAG, Interrupt, Outcome};
+use crate::fd::{poll, readable};
+use crate::orphans::own_children;
+use crate::outcome::{Interrupt, Outcome, shell_status};
+use crate::signals::{Scope, TERMINATING, not_ignored, signal_child};
+use crate::unconfined::EXEC_FLAG;
 
 /// How long leftovers may run before the user is told of them, and have between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
-/// Orphans come to us with no signal, so while ending them we look this often.
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// How often to look whether that time has passed, and the user is to be told.
+const WARNING_INTERVAL: Duration = Duration::from_millis(500);
+/// An orphan becomes our child with no signal, so while ending them we look for more this often.
+const ORPHAN_INTERVAL: Duration = Duration::from_millis(50);
+/// The most leftovers that a warning names.
+const MAX_NAMED: usize = 8;
 
-/// Runs `command` through `shim`, on this process's own terminal and streams. Signals are passed to
-/// it. Once it has exited, an interrupt ends what it left behind.
+/// Runs `command` through `shim`, on this process's own terminal and streams, and waits for all its
+/// descendants. Signals are passed to it. Once it has exited, an interrupt ends what it left behind.
+// RENAME: run_and_reap
 pub fn run_to_the_last(
     shim: &Path,
     command: &[OsString],
     env: &Environment,
     warn: &dyn Fn(&str),
 ) -> Result<Outcome, Refusal> {
-    let wanted =
-        heeded(ENDING.into_iter().chain([Signal::SIGUSR1, Signal::SIGUSR2])) | Signal::SIGCHLD;
-    // A shell that executes us hands over its own children, such as the `tee` of `> >(tee log)`.
-    let strangers = children();
-    let started = listen(&wanted).and_then(|signals| {
+    let reaper =
+        Reaper::start(shim, command, env).map_err(Refusal::io(format!("start {shim:?}")))?;
+    reaper.wait_for_all(warn).map_err(Refusal::io("follow the command"))
+}
+
+/// Follows one command, and the processes that it leaves behind.
+struct Reaper {
+    signals: Signals,
+    command: Pid,
+    exit: Option<CommandExit>,
+    /// The first signal that asked this process to end.
+    interruption: Option<Interruption>,
+    /// Whether the user's terminal itself has sent SIGINT.
+    interrupted_by_keyboard: bool,
+    /// The leftovers that have been sent SIGTERM.
+    terminated: Vec<Pid>,
+    /// The children that this process had before it started the command.
+    unrelated: Vec<Pid>,
+}
+
+#[derive(Clone, Copy)]
+struct CommandExit {
+    status: ExitStatus,
+    at: Instant,
+}
+
+#[derive(Clone, Copy)]
+struct Interruption {
+    signal: Signal,
+    at: Instant,
+}
+
+impl Reaper {
+    fn start(shim: &Path, command: &[OsString], env: &Environment) -> io::Result<Self> {
+        let forwarded = TERMINATING.into_iter().chain([Signal::SIGUSR1, Signal::SIGUSR2]);
+        let blocked = not_ignored(forwarded) | Signal::SIGCHLD;
+        // A shell that executes us hands over its own children, such as the `tee` of `> >(tee log)`.
+        let unrelated = own_children();
+
+        // With SIGCHLD ignored, the kernel would reap children unseen. Any handler undoes that.
+        signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::new(AtomicBool::new(false)))?;
+        blocked.thread_block()?;
+        let signals = Signals::new(&blocked)?;
         platform::adopt_orphans()?;
+
         let child =
             Command::new(shim).arg(EXEC_FLAG).args(command).env_clear().envs(env.iter()).spawn()?;
-        Ok((signals, Pid::from_raw(child.id().cast_signed())))
-    });
-    let (signals, command) = started.map_err(Refusal::io(format!("start {shim:?}")))?;
-    let run = Run {
-        command,
-        ended: None,
-        interrupted: None,
-        by_keyboard: false,
-        asked: Vec::new(),
-        strangers,
-    };
-    run.follow(&signals, warn).map_err(Refusal::io("follow the command"))
-}
+        tracing::debug!(pid = child.id(), "started a command with no sandbox");
+        Ok(Self {
+            signals,
+            command: Pid::from_raw(child.id().cast_signed()),
+            exit: None,
+            interruption: None,
+            interrupted_by_keyboard: false,
+            terminated: Vec::new(),
+            unrelated,
+        })
+    }
 
-fn listen(wanted: &SigSet) -> io::Result<Signals> {
-    // With SIGCHLD ignored, the kernel would reap them unseen. Any handler undoes that.
-    signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::new(AtomicBool::new(false)))?;
-    wanted.thread_block()?;
-    Ok(Signals::new(wanted)?)
-}
-
-struct Run {
-    command: Pid,
-    ended: Option<(ExitStatus, Instant)>,
-    interrupted: Option<(Signal, Instant)>,
-    by_keyboard: bool,
-    /// The leftovers that have been sent SIGTERM.
-    asked: Vec<Pid>,
-    /// Children that are not the command's.
-    strangers: Vec<Pid>,
-}
-
-impl Run {
-    fn follow(mut self, signals: &Signals, warn: &dyn Fn(&str)) -> io::Result<Outcome> {
-        let mut told = false;
+    fn wait_for_all(mut self, warn: &dyn Fn(&str)) -> io::Result<Outcome> {
+        let mut has_warned = false;
         loop {
-            // In this order, because a Ctrl-C that killed the command has reached us too.
-            let remain = self.reap()?;
-            self.take_signals(signals)?;
-            let timeout = match (self.ended, self.interrupted) {
-                (Some((status, _)), _) if !remain => return Ok(self.outcome(status)),
-                (None, _) if !remain => return Err(Errno::CHILD.into()),
-                (Some((_, ended)), Some((_, interrupted))) => {
-                    self.end_leftovers(ended.max(interrupted).elapsed() >= GRACE);
-                    Some(LOOK_EVERY)
-                }
-                (Some((_, ended)), None) if !told && ended.elapsed() >= GRACE => {
-                    let left: Vec<_> = self.leftovers().iter().take(8).map(describe).collect();
-                    warn(&format!(
-                        "waiting for what the command left running: {}. Ctrl-C ends it.",
-                        left.join(", ")
-                    ));
-                    told = true;
-                    None
-                }
-                (Some(_), None) if !told => Some(GRACE / 4),
-                _ => None,
-            };
-            // A child may have exited since the last look, and its signal been read since.
-            if self.has_exited_child() {
-                continue;
+            // Reap before taking signals, because a Ctrl-C that killed the command has reached us too.
+            let is_any_left = self.reap()?;
+            self.take_signals()?;
+            if !is_any_left {
+                let exit = self.exit.ok_or(Errno::CHILD)?;
+                return Ok(self.outcome(exit));
             }
-            wait_for([Some((signals.as_fd(), PollFlags::IN))], timeout)?;
+
+            let mut timeout = None;
+            match (self.exit, self.interruption) {
+                (Some(exit), Some(interruption)) => {
+                    self.end_leftovers(exit.at.max(interruption.at));
+                    timeout = Some(ORPHAN_INTERVAL);
+                }
+                (Some(exit), None) if !has_warned => {
+                    if exit.at.elapsed() >= GRACE {
+                        warn(&self.leftovers_warning());
+                        has_warned = true;
+                    } else {
+                        timeout = Some(WARNING_INTERVAL);
+                    }
+                }
+                _ => {}
+            }
+
+            // A child may have exited after we reaped, and its SIGCHLD have been taken since.
+            if !may_have_child_to_reap() {
+                poll([readable(&self.signals)], timeout)?;
+            }
         }
     }
 
-    /// Returns whether any child is left.
+    /// Reaps the children that have exited. Returns whether any of the command's processes is left.
     fn reap(&mut self) -> io::Result<bool> {
         loop {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid.as_raw_nonzero().get() == self.command.as_raw() => {
-                    self.ended
-                        .get_or_insert((ExitStatus::from_raw(status.as_raw()), Instant::now()));
-                }
-                Ok(Some((pid, _))) => {
-                    self.strangers.retain(|it| it.as_raw() != pid.as_raw_nonzero().get())
-                }
-                Ok(None) => {
-                    return Ok(self.ended.is_none()
-                        || self.strangers.is_empty()
-                        || !self.leftovers().is_empty());
-                }
+            let (pid, status) = match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some(exited)) => exited,
+                Ok(None) => break,
                 Err(Errno::CHILD) => return Ok(false),
                 Err(errno) => return Err(errno.into()),
+            };
+            let pid = Pid::from_raw(pid.as_raw_pid());
+            if pid != self.command {
+                self.unrelated.retain(|unrelated| *unrelated != pid);
+            } else if self.exit.is_none() {
+                let status = ExitStatus::from_raw(status.as_raw());
+                self.exit = Some(CommandExit { status, at: Instant::now() });
             }
         }
+        // Some child is still running. It is the command's, unless it could be an unrelated one.
+        Ok(self.exit.is_none() || self.unrelated.is_empty() || !self.leftovers().is_empty())
     }
 
-    fn leftovers(&self) -> Vec<Pid> {
-        children().into_iter().filter(|child| !self.strangers.contains(child)).collect()
-    }
-
-    fn has_exited_child(&self) -> bool {
-        use rustix::process::{WaitId, WaitIdOptions as Options, waitid};
-        !matches!(
-            waitid(WaitId::All, Options::EXITED | Options::NOHANG | Options::NOWAIT),
-            Ok(None)
-        )
-    }
-
-    fn take_signals(&mut self, signals: &Signals) -> io::Result<()> {
-        while let Some(info) = signals.take()? {
-            let signal = info.signal;
-            // The terminal sends its keys to the command as well.
-            let typed = info.by_terminal && signal != Signal::SIGHUP;
-            self.by_keyboard |= typed && signal == Signal::SIGINT;
-            if ENDING.contains(&signal) {
-                self.interrupted.get_or_insert((signal, Instant::now()));
+    fn take_signals(&mut self) -> io::Result<()> {
+        while let Some(received) = self.signals.take()? {
+            let signal = received.signal;
+            let was_typed = received.by_terminal && signal != Signal::SIGHUP;
+            if was_typed && signal == Signal::SIGINT {
+                self.interrupted_by_keyboard = true;
             }
-            if signal != Signal::SIGCHLD && !typed && self.ended.is_none() {
-                let _ = signal::kill(self.command, signal);
+            if TERMINATING.contains(&signal) && self.interruption.is_none() {
+                self.interruption = Some(Interruption { signal, at: Instant::now() });
+            }
+            // The terminal sends the signal of a key to the command as well.
+            if signal != Signal::SIGCHLD && !was_typed && self.exit.is_none() {
+                signal_child(self.command, signal);
             }
         }
         Ok(())
     }
 
-    /// Only our own children, whose ids cannot be reused until we reap them. Theirs come to us next.
-    fn end_leftovers(&mut self, forcibly: bool) {
+    fn leftovers(&self) -> Vec<Pid> {
+        let mut children = own_children();
+        children.retain(|child| !self.unrelated.contains(child));
+        children
+    }
+
+    fn leftovers_warning(&self) -> String {
+        let names: Vec<_> = self.leftovers().into_iter().take(MAX_NAMED).map(describe).collect();
+        format!("waiting for what the command left running: {}. Ctrl-C ends it.", names.join(", "))
+    }
+
+    /// Sends each leftover SIGTERM, or SIGKILL once the grace that began at `since` is over.
+    ///
+    /// Only our own children are signalled, since their ids cannot be reused until we reap them.
+    /// Their children become ours next.
+    fn end_leftovers(&mut self, since: Instant) {
+        let is_grace_over = since.elapsed() >= GRACE;
         for child in self.leftovers() {
-            if forcibly {
-                let _ = signal::kill(child, Signal::SIGKILL);
-            } else if !self.asked.contains(&child) {
-                let _ = signal::kill(child, Signal::SIGTERM);
-                self.asked.push(child);
+            if is_grace_over {
+                signal_child(child, Signal::SIGKILL);
+            } else if !self.terminated.contains(&child) {
+                signal_child(child, Signal::SIGTERM);
+                self.terminated.push(child);
             }
         }
     }
 
-    fn outcome(&self, status: ExitStatus) -> Outcome {
-        let after_its_end = self.interrupted.zip(self.ended).filter(|((_, at), (_, end))| at > end);
-        let signal = match after_its_end.filter(|_| !self.asked.is_empty()) {
-            Some(((signal, _), _)) => Some(signal as i32),
-            None => status.signal(),
+    fn outcome(&self, exit: CommandExit) -> Outcome {
+        let status = match self.interruption {
+            // A signal that cut the leftovers short counts as having killed the command.
+            Some(interruption) if interruption.at > exit.at && !self.terminated.is_empty() => {
+                ExitStatus::from_raw(interruption.signal as i32)
+            }
+            _ => exit.status,
         };
-        match signal {
-            Some(nix::libc::SIGINT) if self.by_keyboard => {
-                Outcome::Interrupted(Interrupt::OURS_ALONE)
-            }
-            Some(signal) => Outcome::Exited(Outcome::status_of(ExitStatus::from_raw(signal))),
-            None => Outcome::Exited(Outcome::status_of(status)),
+        if status.signal() == Some(Signal::SIGINT as i32) && self.interrupted_by_keyboard {
+            // The rest of the job has had the key's signal already.
+            Outcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
+        } else {
+            Outcome::Exited(shell_status(status))
         }
     }
 }
 
-/// The children of a shim that were not its own: what a sandbox's init left when it was killed.
-/// Dropping this ends them.
-pub(crate) struct Orphans(bool);
-
-impl Orphans {
-    pub(crate) fn adopt(is_needed: bool) -> Self {
-        Self(is_needed && platform::adopt_orphans().is_ok())
-    }
-
-    /// Call it once init has exited, or is about to.
-    pub(crate) fn end(&self) {
-        while let left @ [_, ..] = &*if self.0 { children() } else { Vec::new() } {
-            left.iter().for_each(|child| _ = signal::kill(*child, Signal::SIGKILL));
-            left.iter().for_each(|child| _ = nix::sys::wait::waitpid(*child, None));
-        }
-    }
+/// It is true after an error too, so that the next [`Reaper::reap`] deals with that.
+fn may_have_child_to_reap() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(rustix::process::waitid(WaitId::All, options), Ok(None))
 }
 
-impl Drop for Orphans {
-    fn drop(&mut self) {
-        self.end();
-    }
-}
-
-fn children() -> Vec<Pid> {
-    platform::children_of(rustix::process::getpid())
-        .iter()
-        .map(|it| Pid::from_raw(it.as_raw_pid()))
-        .collect()
-}
-
-fn describe(pid: &Pid) -> String {
-    let name =
-        rustix::process::Pid::from_raw(pid.as_raw()).map(platform::name_of).unwrap_or_default();
+fn describe(pid: Pid) -> String {
+    let name = match rustix::process::Pid::from_raw(pid.as_raw()) {
+        Some(pid) => platform::name_of(pid),
+        None => Vec::new(),
+    };
     format!("{} (process {pid})", records::escape_bytes(&name))
 }

@@ -38,15 +38,7 @@ pub fn refusal_for(error: Error) -> Refusal {
             Code::CommandNotExecutable,
             "Check that it is a program for this machine, and `chmod +x` it.",
         ),
-        Error::Unavailable { obstacle, .. } => {
-            let refusal = |remedy| Refusal::new(Code::ConfineUnavailable, &error, remedy);
-            return match obstacle {
-                Obstacle::NoLandlock | Obstacle::Yama | Obstacle::Undumpable => {
-                    refusal(way_around(*obstacle))
-                }
-                _ => refusal(OR_LANDLOCK.into()).with_detail([way_around(*obstacle)]),
-            };
-        }
+        Error::Unavailable { obstacle, .. } => return unavailable(&error, *obstacle),
         _ => (
             Code::ConfineUnavailable,
             "Nothing was run. `airlock run --dry-run` shows what was planned.",
@@ -55,7 +47,19 @@ pub fn refusal_for(error: Error) -> Refusal {
     Refusal::new(code, error, remedy)
 }
 
-fn way_around(obstacle: Obstacle) -> String {
+/// The refusal for a machine on which `obstacle` keeps the backend from working.
+fn unavailable(error: &Error, obstacle: Obstacle) -> Refusal {
+    let remedy = remedy_for(obstacle);
+    match obstacle {
+        // The `landlock` backend is no way around these.
+        Obstacle::NoLandlock | Obstacle::Yama | Obstacle::Undumpable => {
+            Refusal::new(Code::ConfineUnavailable, error, remedy)
+        }
+        _ => Refusal::new(Code::ConfineUnavailable, error, OR_LANDLOCK).with_detail([remedy]),
+    }
+}
+
+fn remedy_for(obstacle: Obstacle) -> String {
     match obstacle {
         Obstacle::AppArmor => "As root, load the AppArmor profile that `airlock doctor` prints.".into(),
         Obstacle::NoLandlock => "Use Linux 5.19 or later, with `landlock` in its `lsm=` list.".into(),

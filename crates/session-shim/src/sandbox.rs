@@ -1,25 +1,25 @@
-//! The session's side: starts a shim, and controls the sandbox that it builds.
+//! The session's side: starts a shim, and has it build a sandbox.
 
 use std::ffi::OsString;
 use std::io;
-use std::net::{Shutdown, SocketAddr, TcpListener, UdpSocket};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::process::{self, ExitStatus, Stdio};
 use std::time::Duration;
 
-use confine::{Policy, Recipient};
+use confine::Policy;
 use nix::sys::signal::Signal;
 use records::{Code, Environment, Refusal};
-use rustix::event::PollFlags;
 
+use crate::after_kill::{AfterKill, KillWatch};
 use crate::channel::Channel;
-use crate::protocol::{Change, Opening, Prepare, Reply, Request, StreamKind, VERSION};
-use crate::relay::wait_for;
-use crate::{AfterKill, KillWatch, Outcome};
+use crate::control::{Control, no_answer};
+use crate::fd::{PollEntry, poll, readable};
+use crate::outcome::shell_status;
+use crate::protocol::{Handshake, JobPosition, SandboxSpec, Setup, StateChange, StreamKind};
 
 /// A command, and the sandbox to run it in.
 #[derive(Debug)]
@@ -49,40 +49,59 @@ pub enum Stream {
     Pipe(OwnedFd),
 }
 
+impl Stream {
+    fn kind(&self) -> StreamKind {
+        match self {
+            Self::Null => StreamKind::Null,
+            Self::Terminal => StreamKind::Terminal,
+            Self::Pipe(_) => StreamKind::Pipe,
+        }
+    }
+}
+
 /// A freshly executed `airlock-shim`. Dropping it ends the shim and all that it started.
 #[derive(Debug)]
 pub struct Shim {
     process: process::Child,
-    /// The same socket as the control's, to hang up on without waiting for a request under way.
-    line: UnixStream,
+    /// The same socket as `control` has, to close without waiting for a request under way.
+    socket: UnixStream,
     control: Control,
-    watch: Option<KillWatch>,
+    kill_watch: Option<KillWatch>,
 }
 
 impl Shim {
     /// Starts the shim at `path`. It waits to be told what to build.
     pub fn spawn(path: &Path) -> Result<Self, Refusal> {
-        Self::spawn_with(path, Stdio::null())
+        Self::spawn_with_stdout(path, Stdio::null())
     }
 
     /// Like [`spawn`](Self::spawn). After a kill, `watch` waits for this shim's sandbox to die too.
+    // RENAME: spawn_with_watch
     pub fn spawn_under(path: &Path, watch: &KillWatch) -> Result<Self, Refusal> {
-        let pipe = watch.hold().map_err(Refusal::io("open a pipe"))?;
-        // A shim prints nothing, and gives no sandbox its own streams.
-        Self::spawn_with(path, pipe.into())
+        let pipe = watch.clone_pipe().map_err(Refusal::io("open a pipe"))?;
+        // The shim holds the pipe as its standard output. It never writes there, and it gives no
+        // sandbox its own streams.
+        Self::spawn_with_stdout(path, pipe.into())
     }
 
-    fn spawn_with(path: &Path, stdout: Stdio) -> Result<Self, Refusal> {
-        let (line, theirs) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
-        let requests = Channel(line.try_clone().map_err(Refusal::io("open a socket"))?);
-        requests.send(&VERSION, &[]).map_err(lost)?;
+    fn spawn_with_stdout(path: &Path, stdout: Stdio) -> Result<Self, Refusal> {
+        let (socket, shim_end) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
+        let requests = Channel::new(socket.try_clone().map_err(Refusal::io("open a socket"))?);
+        let handshake = Handshake {
+            version: records::VERSION.into(),
+            log_filter: diagnostics::current_filter().map(|filter| filter.as_str().into()),
+        };
+        requests.send(&handshake, &[]).map_err(no_answer)?;
+
         let mut command = process::Command::new(path);
-        command.env_clear().current_dir("/").stdin(OwnedFd::from(theirs)).stdout(stdout);
+        command.env_clear().current_dir("/");
+        command.stdin(OwnedFd::from(shim_end)).stdout(stdout);
         let process = command.spawn().map_err(|error| {
             let cause = format!("could not start {path:?}: {error}");
             Refusal::new(Code::ConfineUnavailable, cause, "Install airlock-shim beside airlock.")
         })?;
-        Ok(Self { process, line, control: Control(Arc::new(Mutex::new(requests))), watch: None })
+        tracing::debug!(pid = process.id(), ?path, "started a shim");
+        Ok(Self { process, socket, control: Control::new(requests), kill_watch: None })
     }
 
     /// The shim's process id. Every process of its sandbox is beneath it.
@@ -90,27 +109,59 @@ impl Shim {
         self.process.id()
     }
 
-    /// If this process dies before it drops the shim, the shim writes the time to `death_note`,
+    /// If this process dies before it drops the shim, the shim writes the time to `time_of_death`,
     /// closes that, and runs `command` in `directory`.
     pub fn run_if_killed(
         &mut self,
         command: AfterKill,
         directory: BorrowedFd<'_>,
-        death_note: OwnedFd,
+        time_of_death: OwnedFd,
     ) -> Result<KillWatch, Refusal> {
         let (reader, writer) = io::pipe().map_err(Refusal::io("open a pipe"))?;
-        send(
-            &self.control.line(),
-            &Opening::Watch(command),
-            &[reader.as_fd(), directory, death_note.as_fd()],
-        )?;
+        let fds = [reader.as_fd(), directory, time_of_death.as_fd()];
+        self.control.send_setup(&Setup::RunIfKilled(command), &fds)?;
+
         let watch = KillWatch::new(writer);
-        self.watch = Some(watch.clone());
+        self.kill_watch = Some(watch.clone());
         Ok(watch)
     }
 
-    /// Builds the sandbox. Its command waits for [`Control::start`]. With `background`, it will
-    /// start as a background job of its terminal.
+    /// Builds the sandbox, with `streams` as its standard input, output and error. Its command
+    /// waits for [`Control::start`].
+    pub fn build(self, launch: Launch, streams: [Stream; 3]) -> Result<Sandbox, Refusal> {
+        self.start_building(launch, streams, JobPosition::Foreground)?.wait()
+    }
+
+    /// Like [`build`](Self::build), but it returns while the sandbox is being built.
+    pub fn start_building(
+        self,
+        launch: Launch,
+        streams: [Stream; 3],
+        job_position: JobPosition,
+    ) -> Result<PendingSandbox, Refusal> {
+        let (changes, shim_end) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
+        let mut fds = vec![shim_end.as_fd()];
+        for stream in &streams {
+            if let Stream::Pipe(pipe) = stream {
+                fds.push(pipe.as_fd());
+            }
+        }
+        let spec = SandboxSpec {
+            policy: launch.policy,
+            program: launch.program,
+            args: launch.args,
+            env: launch.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            directory: launch.directory.into(),
+            streams: streams.each_ref().map(Stream::kind),
+            job_position,
+            holds_secrets: launch.holds_secrets,
+        };
+        self.control.send_setup(&Setup::Build(Box::new(spec)), &fds)?;
+        Ok(PendingSandbox { changes: Channel::new(changes), shim: self })
+    }
+
+    // REMOVE: call `build` instead, as `shim.build(launch, streams)`. Every caller passes `false`.
+    #[allow(missing_docs, clippy::fn_params_excessive_bools)]
     pub fn prepare(
         self,
         launch: Launch,
@@ -120,65 +171,60 @@ impl Shim {
         self.order(launch, streams, background)?.wait()
     }
 
-    /// As [`prepare`](Self::prepare), but it returns while the sandbox is being built.
+    // REMOVE: call `start_building` instead, as `shim.start_building(launch, streams, console.job_position())`.
+    #[allow(missing_docs, clippy::fn_params_excessive_bools)]
     pub fn order(
         self,
         launch: Launch,
         streams: [Stream; 3],
         background: bool,
-    ) -> Result<Ordered, Refusal> {
-        let (changes, theirs) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
-        let mut fds = vec![theirs.as_fd()];
-        let kinds = streams.each_ref().map(|stream| match stream {
-            Stream::Null => StreamKind::Null,
-            Stream::Terminal => StreamKind::Terminal,
-            Stream::Pipe(pipe) => {
-                fds.push(pipe.as_fd());
-                StreamKind::Pipe
-            }
-        });
-        let order = Prepare {
-            policy: launch.policy,
-            program: launch.program,
-            args: launch.args,
-            env: launch.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            directory: launch.directory.into(),
-            streams: kinds,
-            background,
-            holds_secrets: launch.holds_secrets,
-        };
-        send(&self.control.line(), &Opening::Prepare(Box::new(order)), &fds)?;
-        Ok(Ordered(Sandbox { changes: Channel(changes), terminal: None, shim: self }))
+    ) -> Result<PendingSandbox, Refusal> {
+        let position = if background { JobPosition::Background } else { JobPosition::Foreground };
+        self.start_building(launch, streams, position)
+    }
+
+    /// Closes the socket, upon which the shim kills its sandbox and exits.
+    fn disconnect(&self) {
+        if let Err(error) = self.socket.shutdown(Shutdown::Both) {
+            tracing::debug!(%error, "could not close the socket to the shim");
+        }
     }
 }
 
 impl Drop for Shim {
     fn drop(&mut self) {
-        if let Some(watch) = &self.watch {
-            watch.release();
+        let _phase = tracing::debug_span!("wait for the shim to exit", pid = self.id()).entered();
+        if let Some(watch) = &self.kill_watch {
+            watch.disarm();
         }
-        let _ = self.line.shutdown(Shutdown::Both);
-        let _ = self.process.wait();
+        self.disconnect();
+        if let Err(error) = self.process.wait() {
+            tracing::debug!(%error, "could not wait for the shim");
+        }
     }
 }
 
 /// A sandbox that a shim is building.
 #[derive(Debug)]
-pub struct Ordered(Sandbox);
+pub struct PendingSandbox {
+    changes: Channel,
+    shim: Shim,
+}
 
-impl Ordered {
+impl PendingSandbox {
     /// Waits until it is built.
     pub fn wait(self) -> Result<Sandbox, Refusal> {
-        let terminal = receive(&self.0.control().line())?;
-        Ok(Sandbox { terminal, ..self.0 })
+        let terminal = self.shim.control.wait_until_built()?;
+        Ok(Sandbox { changes: self.changes, terminal, shim: self.shim })
     }
 }
 
 /// A sandbox that a shim has built. Dropping it kills every process inside, and waits for that.
 #[derive(Debug)]
 pub struct Sandbox {
+    /// The channel on which the shim sends each [`StateChange`].
     changes: Channel,
-    pub(crate) terminal: Option<OwnedFd>,
+    terminal: Option<OwnedFd>,
     shim: Shim,
 }
 
@@ -188,119 +234,48 @@ impl Sandbox {
         &self.shim.control
     }
 
-    /// Waits for the command's exit status, for at most `patience` at a time.
-    pub fn wait(&self, patience: Option<Duration>) -> Option<u8> {
+    /// Waits for the command's exit status. Returns `None` once nothing has happened to the command
+    /// for `timeout`.
+    pub fn wait(&self, timeout: Option<Duration>) -> Option<u8> {
         loop {
-            let [changed] = wait_for([Some((self.changes(), PollFlags::IN))], patience).ok()?;
-            if let Change::Exited(status) = (!changed.is_empty()).then(|| self.next_change())? {
-                return Some(Outcome::status_of(process::ExitStatus::from_raw(status)));
+            match poll([self.change_entry()], timeout) {
+                Ok([change]) if change.is_empty() => return None,
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::debug!(%error, "could not wait for the command");
+                    return None;
+                }
+            }
+            if let StateChange::Exited(status) = self.next_change() {
+                return Some(shell_status(ExitStatus::from_raw(status)));
             }
         }
     }
 
     /// Has the shim clear the sandbox away, and does not wait for that.
+    // RENAME: start_teardown
     pub fn hang_up(&self) {
-        let _ = self.shim.line.shutdown(Shutdown::Both);
+        self.shim.disconnect();
+    }
+
+    /// Takes the controlling side of the sandbox's terminal, if a stream asked for one.
+    pub(crate) fn take_terminal(&mut self) -> Option<OwnedFd> {
+        self.terminal.take()
+    }
+
+    /// What to poll, to know that [`next_change`](Self::next_change) will not wait.
+    pub(crate) fn change_entry(&self) -> PollEntry<'_> {
+        readable(&self.changes)
     }
 
     /// Waits for the command to stop or exit.
-    pub(crate) fn next_change(&self) -> Change {
-        // The sandbox dies with its shim.
-        self.changes.receive().map_or(Change::Exited(Signal::SIGKILL as i32), |(change, _)| change)
+    pub(crate) fn next_change(&self) -> StateChange {
+        match self.changes.receive() {
+            Ok((change, _)) => change,
+            Err(error) => {
+                tracing::debug!(%error, "the shim is gone, and its sandbox has died with it");
+                StateChange::Exited(Signal::SIGKILL as i32)
+            }
+        }
     }
-
-    pub(crate) fn changes(&self) -> BorrowedFd<'_> {
-        self.changes.as_fd()
-    }
-}
-
-/// Makes requests of a shim, one at a time.
-#[derive(Debug, Clone)]
-pub struct Control(Arc<Mutex<Channel>>);
-
-impl Control {
-    /// Starts the command.
-    pub fn start(&self) -> Result<(), Refusal> {
-        self.ask(&Request::Start, &[]).map(drop)
-    }
-
-    /// Asks the command to exit.
-    pub fn terminate(&self) {
-        self.signal(Signal::SIGTERM, Recipient::Group);
-    }
-
-    /// Puts back every cover that the host has taken away by replacing a file. Returns how often
-    /// the one on `path` has been put back since the launch.
-    pub fn restore_covers(&self, path: &Path) -> Result<u64, Refusal> {
-        let channel = self.line();
-        send(&channel, &Request::RestoreCovers(path.into()), &[])?;
-        let restored = receive(&channel);
-        let (count, _) = channel.receive().map_err(lost)?;
-        restored.map(|_| count)
-    }
-
-    /// Listens on an address of the sandbox's network.
-    pub fn listen_tcp(&self, address: SocketAddr) -> io::Result<TcpListener> {
-        self.socket(&Request::ListenTcp(address)).map(Into::into)
-    }
-
-    /// Receives datagrams on an address of the sandbox's network.
-    pub fn bind_udp(&self, address: SocketAddr) -> io::Result<UdpSocket> {
-        self.socket(&Request::BindUdp(address)).map(Into::into)
-    }
-
-    /// A TCP socket of the sandbox's network, to connect to `address` there.
-    pub fn tcp_socket(&self, address: SocketAddr) -> io::Result<std::net::TcpStream> {
-        self.socket(&Request::TcpSocket(address)).map(Into::into)
-    }
-
-    /// Whether the client that one of those listeners has just accepted is in the sandbox.
-    pub fn is_inside(&self, peer: SocketAddr) -> bool {
-        self.ask(&Request::Vouch(peer), &[]).is_ok()
-    }
-
-    pub(crate) fn signal(&self, signal: Signal, recipient: Recipient) {
-        self.tell(&Request::Signal(signal as i32, recipient), &[]);
-    }
-
-    /// For requests that fail only when the sandbox is gone, which its next change will say.
-    pub(crate) fn tell(&self, request: &Request, fds: &[BorrowedFd<'_>]) {
-        let _ = self.ask(request, fds);
-    }
-
-    fn socket(&self, request: &Request) -> io::Result<OwnedFd> {
-        let socket = self.ask(request, &[]).map_err(|refusal| io::Error::other(refusal.cause()))?;
-        socket.ok_or(rustix::io::Errno::MFILE.into())
-    }
-
-    fn ask(&self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Option<OwnedFd>, Refusal> {
-        let channel = self.line();
-        send(&channel, request, fds).and_then(|()| receive(&channel))
-    }
-
-    fn line(&self) -> MutexGuard<'_, Channel> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn send(
-    channel: &Channel,
-    message: &impl serde::Serialize,
-    fds: &[BorrowedFd<'_>],
-) -> Result<(), Refusal> {
-    match channel.send(message, fds) {
-        // A shim that has hung up may have said why first.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(lost(error)),
-        _ => Ok(()),
-    }
-}
-
-fn receive(channel: &Channel) -> Result<Option<OwnedFd>, Refusal> {
-    let (reply, mut fds) = channel.receive::<Reply>().map_err(lost)?;
-    reply.map(|()| fds.pop())
-}
-
-fn lost(error: io::Error) -> Refusal {
-    let remedy = "Check that airlock and airlock-shim are from the same release, and try again.";
-    Refusal::new(Code::ConfineUnavailable, format!("airlock-shim did not answer: {error}"), remedy)
 }

@@ -6,9 +6,14 @@ use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr;
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
+use rustix::io::Errno;
 use rustix::process::Pid;
+
+/// The most children that are listed for one process.
+const MAX_CHILDREN: usize = 4096;
 
 pub fn ignored_signals() -> SigSet {
     let is_ignored = |signal: &Signal| {
@@ -24,11 +29,12 @@ pub fn pending_signals() -> SigSet {
     let mut mask: libc::sigset_t = 0;
     // SAFETY: it fills in one set.
     unsafe { libc::sigpending(&raw mut mask) };
-    Signal::iterator().filter(|signal| mask >> (*signal as u32 - 1) & 1 == 1).collect()
+    // Bit 0 stands for signal 1.
+    Signal::iterator().filter(|signal| mask & (1 << (*signal as u32 - 1)) != 0).collect()
 }
 
 pub fn children_of(process: Pid) -> Vec<Pid> {
-    let mut ids = vec![0 as c_int; 4096];
+    let mut ids = vec![0 as c_int; MAX_CHILDREN];
     // SAFETY: it writes at most as many bytes as it is told that the buffer has.
     unsafe {
         libc::proc_listchildpids(
@@ -47,14 +53,16 @@ pub fn name_of(process: Pid) -> Vec<u8> {
     name.into_iter().take_while(|byte| *byte != 0).collect()
 }
 
+// RENAME: forbid_debuggers
 pub fn shield() -> rustix::io::Result<()> {
     // SAFETY: this request ignores its other arguments.
     match unsafe { libc::ptrace(libc::PT_DENY_ATTACH, 0, ptr::null_mut(), 0) } {
         0 => Ok(()),
-        _ => Err(super::errno(nix::Error::last())),
+        _ => Err(to_errno(nix::Error::last())),
     }
 }
 
+/// This user's own temporary directory, as the system knows it rather than the environment.
 pub(super) fn temporary_directory() -> Option<PathBuf> {
     let mut path = [0u8; 1024];
     // SAFETY: it writes at most as many bytes as it is told that the buffer has.
@@ -63,7 +71,7 @@ pub(super) fn temporary_directory() -> Option<PathBuf> {
     Some(OsStr::from_bytes(path.to_bytes()).into())
 }
 
-pub(super) fn boot_session() -> Option<String> {
+pub fn boot_id() -> Option<String> {
     let mut text = [0u8; 64];
     let mut length = text.len();
     let name = c"kern.bootsessionuuid".as_ptr();
@@ -76,10 +84,15 @@ pub(super) fn boot_session() -> Option<String> {
 }
 
 /// Here the monotonic clock starts at boot, and runs on while the machine sleeps.
-pub(super) fn uptime() -> Option<std::time::Duration> {
+pub fn uptime() -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it fills in one time.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
     let seconds = u64::try_from(time.tv_sec).ok().filter(|seconds| *seconds > 0)?;
-    Some(std::time::Duration::from_secs(seconds))
+    Some(Duration::from_secs(seconds))
+}
+
+/// Converts `nix`'s error to `rustix`'s, which this crate's functions return.
+pub(super) fn to_errno(error: nix::Error) -> Errno {
+    Errno::from_raw_os_error(error as i32)
 }

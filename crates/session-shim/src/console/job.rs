@@ -1,156 +1,165 @@
 //! The loop that follows a command: signals, stops, its deadline and its exit.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use confine::Recipient;
-use nix::sys::signal::{self, SigSet, SigmaskHow, Signal};
-use nix::unistd::Pid;
-use platform::Signals;
-use records::{Code, Refusal};
-use rustix::event::PollFlags;
+use nix::sys::signal::Signal;
+use platform::{ReceivedSignal, Signals};
+use records::Refusal;
 
-use super::Outcome;
-use super::terminal::Terminal;
-use crate::Sandbox;
-use crate::protocol::{Change, Request};
-use crate::relay::wait_for;
+use super::terminal::TerminalBridge;
+use crate::fd::{poll, readable};
+use crate::outcome::{Interrupt, Outcome, shell_status};
+use crate::protocol::{Request, StateChange};
+use crate::sandbox::Sandbox;
+use crate::signals::{Scope, recipient_of, take_default_action};
 
 /// How long a command that is out of time has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Makes a sandboxed command behave as one job of the user's shell.
 pub(super) struct Job<'a> {
     sandbox: &'a Sandbox,
-    terminal: Option<Terminal>,
+    terminal: Option<TerminalBridge>,
     deadline: Option<Instant>,
-    timed_out: bool,
-    /// We were told to stop, and will once the command has.
-    stopping: bool,
+    has_timed_out: bool,
+    /// We were sent SIGTSTP, and will stop once the command has.
+    is_stop_pending: bool,
     /// The user's terminal itself sent us SIGINT.
     interrupted_by_keyboard: bool,
-}
-
-/// A Ctrl-C that killed the command.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Interrupt {
-    /// The key went to the sandbox's terminal, so the rest of the user's job has not had it.
-    whole_job: bool,
-}
-
-impl Interrupt {
-    /// One that the rest of the job has had already.
-    pub(crate) const OURS_ALONE: Self = Self { whole_job: false };
-
-    /// Dies of it too. A shell leaves its loop or script only if its child did. Where SIGINT is
-    /// ignored, this returns the status to exit with instead.
-    pub fn pass_on(self) -> u8 {
-        let _ = deliver(Signal::SIGINT, self.whole_job);
-        128 + Signal::SIGINT as u8
-    }
 }
 
 impl<'a> Job<'a> {
     pub(super) fn new(
         sandbox: &'a Sandbox,
-        terminal: Option<Terminal>,
+        terminal: Option<TerminalBridge>,
         timeout: Option<Duration>,
     ) -> Self {
-        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         Self {
             sandbox,
             terminal,
-            deadline,
-            timed_out: false,
-            stopping: false,
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            has_timed_out: false,
+            is_stop_pending: false,
             interrupted_by_keyboard: false,
         }
     }
 
     pub(super) fn run(mut self, signals: &Signals) -> Result<Outcome, Refusal> {
-        self.terminal.iter_mut().for_each(Terminal::take_if_due);
-        self.sandbox.control().start()?;
-        let status = self.follow(signals).map_err(Refusal::io("follow the command"))?;
-        let typed = self.terminal.as_ref().is_some_and(Terminal::interrupt_typed);
-        if let Some(terminal) = self.terminal.take() {
-            terminal.finish(status.signal().is_some());
+        if let Some(terminal) = &mut self.terminal {
+            terminal.acquire_keyboard();
         }
-        let interrupted = status.signal() == Some(Signal::SIGINT as i32);
-        Ok(match () {
-            () if self.timed_out => Outcome::TimedOut,
-            () if interrupted && (typed || self.interrupted_by_keyboard) => {
-                Outcome::Interrupted(Interrupt { whole_job: typed })
-            }
-            () => Outcome::Exited(Outcome::status_of(status)),
-        })
+        self.sandbox.control().start()?;
+        let status = self.wait_for_exit(signals).map_err(Refusal::io("follow the command"))?;
+
+        let mut was_interrupt_relayed = false;
+        if let Some(terminal) = self.terminal.take() {
+            was_interrupt_relayed = terminal.was_interrupt_typed();
+            terminal.finish(status);
+        }
+
+        let died_of_sigint = status.signal() == Some(Signal::SIGINT as i32);
+        let outcome = if self.has_timed_out {
+            Outcome::TimedOut
+        } else if died_of_sigint && was_interrupt_relayed {
+            // The key went to the sandbox's terminal, so the rest of the user's job has not had it.
+            Outcome::Interrupted(Interrupt { scope: Scope::WholeJob })
+        } else if died_of_sigint && self.interrupted_by_keyboard {
+            Outcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
+        } else {
+            Outcome::Exited(shell_status(status))
+        };
+        Ok(outcome)
     }
 
-    fn follow(&mut self, signals: &Signals) -> io::Result<ExitStatus> {
+    fn wait_for_exit(&mut self, signals: &Signals) -> io::Result<ExitStatus> {
         loop {
-            self.terminal.iter_mut().for_each(Terminal::take_if_due);
+            if let Some(terminal) = &mut self.terminal {
+                terminal.acquire_keyboard();
+            }
             let terminal = self.terminal.as_ref();
-            let [keys, screen] = terminal.map_or([None; 2], Terminal::interests);
-            let remaining = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
-            let timeout =
-                remaining.into_iter().chain(terminal.and_then(Terminal::recheck_after)).min();
-            let readable = |fd| Some((fd, PollFlags::IN));
-            let wanted =
-                [readable(signals.as_fd()), readable(self.sandbox.changes()), keys, screen];
-            let [signalled, changed, keys, screen] = wait_for(wanted, timeout)?;
+            let entries = [
+                readable(signals),
+                self.sandbox.change_entry(),
+                terminal.and_then(TerminalBridge::keyboard_entry),
+                terminal.and_then(TerminalBridge::inner_entry),
+            ];
+            let [signal, change, keyboard, inner] = poll(entries, self.poll_timeout())?;
 
-            if !signalled.is_empty() {
-                while let Some(info) = signals.take()? {
-                    let signal = info.signal;
-                    self.interrupted_by_keyboard |= signal == Signal::SIGINT && info.by_terminal;
-                    self.pass_on(signal);
+            if !signal.is_empty() {
+                while let Some(received) = signals.take()? {
+                    self.forward(received);
                 }
             }
             if let Some(terminal) = &mut self.terminal {
-                terminal.relay(keys, screen);
+                terminal.relay(keyboard, inner);
             }
-            if !changed.is_empty() {
+            if !change.is_empty() {
                 match self.sandbox.next_change() {
-                    Change::Exited(status) => return Ok(ExitStatus::from_raw(status)),
-                    Change::Stopped(signal) => self.stopped(Signal::try_from(signal)?)?,
+                    StateChange::Exited(status) => return Ok(ExitStatus::from_raw(status)),
+                    StateChange::Stopped(signal) => self.stop_too(Signal::try_from(signal)?)?,
                 }
             }
             if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                self.expire();
+                self.enforce_deadline();
             }
         }
     }
 
-    fn pass_on(&mut self, signal: Signal) {
-        match (signal, &mut self.terminal) {
-            // The inner terminal sends its own.
-            (Signal::SIGWINCH, Some(terminal)) => return terminal.copy_size(),
-            (Signal::SIGCONT, Some(terminal)) => terminal.resume(),
+    fn poll_timeout(&self) -> Option<Duration> {
+        let time_left =
+            self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let recheck = self.terminal.as_ref().and_then(TerminalBridge::recheck_after);
+        time_left.into_iter().chain(recheck).min()
+    }
+
+    fn forward(&mut self, received: ReceivedSignal) {
+        let signal = received.signal;
+        match signal {
+            Signal::SIGINT if received.by_terminal => self.interrupted_by_keyboard = true,
+            Signal::SIGTSTP => self.is_stop_pending = true,
+            Signal::SIGCONT => {
+                self.is_stop_pending = false;
+                if let Some(terminal) = &mut self.terminal {
+                    terminal.resume();
+                }
+            }
+            Signal::SIGWINCH => {
+                if let Some(terminal) = &self.terminal {
+                    // The sandbox's terminal sends its own signal when its size changes.
+                    terminal.copy_size();
+                    return;
+                }
+            }
             _ => {}
         }
-        self.stopping = signal == Signal::SIGTSTP || (self.stopping && signal != Signal::SIGCONT);
         self.sandbox.control().signal(signal, recipient_of(signal));
     }
 
-    /// Does to this process what happened to the command, so that the user's shell takes over.
-    fn stopped(&mut self, signal: Signal) -> io::Result<()> {
-        let asked = std::mem::take(&mut self.stopping);
+    /// Stops this process as `signal` has stopped the command, so that the user's shell takes over.
+    /// When this process is continued, so is the command.
+    fn stop_too(&mut self, signal: Signal) -> io::Result<()> {
+        let was_asked_to_stop = std::mem::take(&mut self.is_stop_pending);
+        let is_for_keyboard = matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU);
         match &mut self.terminal {
-            None if asked => deliver(Signal::SIGTSTP, false)?,
+            None if was_asked_to_stop => take_default_action(Signal::SIGTSTP, Scope::ThisProcess)?,
             None => return Ok(()),
-            Some(terminal)
-                if matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU) && !terminal.is_wanted() =>
-            {
-                if !terminal.in_foreground() {
-                    deliver(signal, false)?;
+            // The command started in the background of its terminal, and now asks for the keyboard.
+            Some(terminal) if is_for_keyboard && !terminal.wants_keyboard() => {
+                if !terminal.is_in_foreground() {
+                    take_default_action(signal, Scope::ThisProcess)?;
                 }
-                terminal.hand_over();
+                terminal.give_keyboard_to_command();
             }
             Some(terminal) => {
                 // Ctrl-Z stops the whole job, wrapper scripts included. The sandbox alone cannot.
-                let whole_job = terminal.suspend();
-                deliver(Signal::SIGTSTP, whole_job)?;
+                let scope =
+                    if terminal.was_suspend_typed() { Scope::WholeJob } else { Scope::ThisProcess };
+                terminal.suspend();
+                take_default_action(Signal::SIGTSTP, scope)?;
                 terminal.resume();
             }
         }
@@ -158,53 +167,18 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    fn expire(&mut self) {
+    /// Sends SIGTERM the first time, and kills the sandbox once the grace is over too.
+    fn enforce_deadline(&mut self) {
         let control = self.sandbox.control();
-        if std::mem::replace(&mut self.timed_out, true) {
-            control.tell(&Request::Kill, &[]);
+        if self.has_timed_out {
+            tracing::debug!("the command has outlasted its grace, and is killed");
+            control.notify(&Request::Kill, &[]);
             self.deadline = None;
         } else {
+            tracing::debug!("the command is out of time");
+            self.has_timed_out = true;
             control.signal(Signal::SIGTERM, Recipient::Group);
             self.deadline = Instant::now().checked_add(GRACE);
         }
-    }
-}
-
-/// What a terminal sends goes to the whole group, and what `kill` usually sends to the command.
-pub(crate) fn recipient_of(signal: Signal) -> Recipient {
-    match signal {
-        Signal::SIGTERM | Signal::SIGALRM | Signal::SIGUSR1 | Signal::SIGUSR2 => Recipient::Command,
-        _ => Recipient::Group,
-    }
-}
-
-/// Takes the signal's default action. After a stop it returns when we are continued, or at once
-/// where no shell could continue us.
-fn deliver(signal: Signal, whole_job: bool) -> nix::Result<()> {
-    let only = SigSet::from(signal);
-    let mask = only.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    if whole_job { signal::kill(Pid::from_raw(0), signal) } else { signal::raise(signal) }?;
-    only.thread_unblock()?;
-    mask.thread_set_mask()
-}
-
-impl Outcome {
-    /// The status to exit with. If the user's Ctrl-C killed the command, it kills this process too.
-    pub fn into_status(self) -> Result<u8, Refusal> {
-        match self {
-            Self::Exited(status) => Ok(status),
-            Self::Interrupted(interrupt) => Ok(interrupt.pass_on()),
-            Self::TimedOut => Err(Refusal::new(
-                Code::Timeout,
-                "the command ran out of time, and was ended",
-                "Raise `[agent] timeout`, or set it to 0 for no limit.",
-            )),
-        }
-    }
-
-    /// A process's own status, or 128 plus the signal that killed it.
-    pub(crate) fn status_of(status: ExitStatus) -> u8 {
-        let code = status.code().or(status.signal().map(|signal| 128 + signal));
-        code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
     }
 }

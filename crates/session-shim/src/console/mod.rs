@@ -1,41 +1,32 @@
 //! Stands in for a sandboxed command on the user's side: its streams, its signals and its job.
 
-mod clipboard;
 mod job;
 mod modes;
 mod terminal;
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
 use platform::Signals;
 use records::Refusal;
-use rustix::fs::{FileType, Stat};
+use rustix::fs::FileType;
+use rustix::stdio::{stderr, stdin, stdout};
 
-pub(crate) use self::clipboard::OutputFilter;
-pub use self::clipboard::TerminalFilter;
-pub use self::job::Interrupt;
 use self::job::Job;
-pub(crate) use self::job::recipient_of;
-use self::terminal::{Terminal, UserTerminal};
+pub use self::modes::ScreenModes;
+use self::terminal::{TerminalBridge, UserTerminal};
+use crate::clipboard::TerminalFilter;
+use crate::fd::is_same_file;
+use crate::outcome::Outcome;
+use crate::protocol::JobPosition;
 use crate::relay::Relay;
-use crate::{Sandbox, Stream};
+use crate::sandbox::{Sandbox, Stream};
+use crate::signals::{FORWARDED, discard_pending};
 
-/// The signals that are the command's business rather than ours.
-const FORWARDED: [Signal; 10] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGALRM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGWINCH,
-    Signal::SIGTSTP,
-    Signal::SIGCONT,
-];
+/// The signals of the terminal and of job control, which the command gets besides [`FORWARDED`].
+const JOB_CONTROL: [Signal; 3] = [Signal::SIGWINCH, Signal::SIGTSTP, Signal::SIGCONT];
 
 /// This process's standard streams and signals, held on a command's behalf.
 #[derive(Debug)]
@@ -46,92 +37,97 @@ pub struct Console {
     filter: TerminalFilter,
 }
 
-/// How a command ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    /// With this status: its own, or 128 plus the signal that killed it.
-    Exited(u8),
-    /// The user's Ctrl-C killed it.
-    Interrupted(Interrupt),
-    /// It was ended for taking too long.
-    TimedOut,
-}
-
 impl Console {
-    /// Takes over the signals, and makes the streams for the command. Call it before starting any
-    /// thread that lasts, because each thread inherits the signal mask.
-    /// `filter` says whether the command can reach the clipboard.
+    /// Takes over the signals, and makes the command's standard input, output and error. `filter`
+    /// says whether the command can reach the clipboard.
+    ///
+    /// Call it before starting any thread that lasts, because each thread inherits the signal mask.
     pub fn open(filter: TerminalFilter) -> Result<(Self, [Stream; 3]), Refusal> {
         Self::try_open(filter).map_err(Refusal::io("set up the command's streams"))
     }
 
-    fn try_open(filter: TerminalFilter) -> io::Result<(Self, [Stream; 3])> {
-        let forwarded = SigSet::from_iter(FORWARDED);
-        forwarded.thread_block()?;
-        let signals = Signals::new(&forwarded)?;
-        let mut console =
-            Self { signals, terminal: UserTerminal::find(), relays: Vec::new(), filter };
-
-        let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
-        let relay_output = |sink| Relay::output(sink, filter);
-        let input = console.stream(rustix::stdio::stdin(), Relay::input)?;
-        let output = console.stream(stdout, relay_output)?;
-        let errors = match &output {
-            // After `2>&1`, one pipe keeps the two in order.
-            Stream::Pipe(pipe) if identity(stdout)? == identity(stderr)? => {
-                Stream::Pipe(pipe.try_clone()?)
-            }
-            _ => console.stream(stderr, relay_output)?,
-        };
-        Ok((console, [input, output, errors]))
-    }
-
-    fn stream(
-        &mut self,
-        ours: BorrowedFd<'static>,
-        relay: impl FnOnce(BorrowedFd<'static>) -> io::Result<(Relay, std::os::fd::OwnedFd)>,
-    ) -> io::Result<Stream> {
-        let Stat { st_mode, st_rdev, .. } = rustix::fs::fstat(ours)?;
-        let is_device = FileType::from_raw_mode(st_mode) == FileType::CharacterDevice;
-        if self.terminal.as_ref().is_some_and(|terminal| terminal.is(ours)) {
-            Ok(Stream::Terminal)
-        } else if is_device
-            && rustix::fs::stat("/dev/null").is_ok_and(|null| null.st_rdev == st_rdev)
-        {
-            Ok(Stream::Null)
-        } else {
-            let (relay, pipe) = relay(ours)?;
-            self.relays.push(relay);
-            Ok(Stream::Pipe(pipe))
+    /// Whether the command should start in the foreground of its terminal.
+    pub fn job_position(&self) -> JobPosition {
+        match &self.terminal {
+            Some(terminal) if !terminal.is_interactive => JobPosition::Background,
+            _ => JobPosition::Foreground,
         }
     }
 
-    /// Whether the command should start as a background job of its terminal.
+    // REMOVE: call `job_position` instead, and pass that to `Shim::start_building`.
+    #[allow(missing_docs)]
     pub fn starts_in_background(&self) -> bool {
-        self.terminal.as_ref().is_some_and(|terminal| !terminal.interactive)
+        self.job_position() == JobPosition::Background
     }
 
-    /// Starts the command and follows it to its end. By then every process inside is dead, the output has
-    /// been delivered, and the terminal is as it was.
+    /// Starts the command and follows it to its end. By then every process inside is dead, the
+    /// output has been delivered, and the terminal is as it was.
     pub fn run(self, sandbox: &mut Sandbox, timeout: Option<Duration>) -> Result<Outcome, Refusal> {
-        let terminal = self.terminal.zip(sandbox.terminal.take());
-        let terminal = terminal.map(|(user, inner)| {
-            Terminal::new(user, inner, sandbox.control().clone(), self.filter)
-        });
-        let terminal = terminal.transpose().map_err(Refusal::io("set up the terminal"))?;
-        let outcome = Job::new(sandbox, terminal, timeout).run(&self.signals)?;
+        let mut bridge = None;
+        if let Some(inner) = sandbox.take_terminal()
+            && let Some(user) = self.terminal
+        {
+            let opened = TerminalBridge::new(user, inner, sandbox.control().clone(), self.filter);
+            bridge = Some(opened.map_err(Refusal::io("set up the terminal"))?);
+        }
+        let outcome = Job::new(sandbox, bridge, timeout).run(&self.signals)?;
 
         // Signals that were meant for the command must not kill us now. Later ones may, because a
         // reader that has stalled could otherwise keep us here.
-        while let Ok(Some(_)) = self.signals.take() {}
-        SigSet::from_iter(FORWARDED).thread_unblock().map_err(Refusal::io("unblock signals"))?;
+        discard_pending(&self.signals);
+        held_signals().thread_unblock().map_err(Refusal::io("unblock signals"))?;
         for relay in self.relays {
             relay.finish().map_err(Refusal::io("write the command's output"))?;
         }
         Ok(outcome)
     }
+
+    fn try_open(filter: TerminalFilter) -> io::Result<(Self, [Stream; 3])> {
+        let held = held_signals();
+        held.thread_block()?;
+        let signals = Signals::new(&held)?;
+        let terminal = UserTerminal::find();
+        let mut console = Self { signals, terminal, relays: Vec::new(), filter };
+
+        let relay_output = |sink| Relay::output(sink, filter);
+        let input = console.stream_for(stdin(), Relay::input)?;
+        let output = console.stream_for(stdout(), relay_output)?;
+        let errors = match &output {
+            // After `2>&1`, one pipe keeps the two in order.
+            Stream::Pipe(pipe) if is_same_file(stdout(), stderr())? => {
+                Stream::Pipe(pipe.try_clone()?)
+            }
+            _ => console.stream_for(stderr(), relay_output)?,
+        };
+        tracing::debug!(?input, ?output, ?errors, "chose the command's streams");
+        Ok((console, [input, output, errors]))
+    }
+
+    /// What the command gets in place of one of our own standard streams.
+    fn stream_for(
+        &mut self,
+        own: BorrowedFd<'static>,
+        start_relay: impl FnOnce(BorrowedFd<'static>) -> io::Result<(Relay, OwnedFd)>,
+    ) -> io::Result<Stream> {
+        if self.terminal.as_ref().is_some_and(|terminal| terminal.is_behind(own)) {
+            return Ok(Stream::Terminal);
+        }
+        if is_null_device(own)? {
+            return Ok(Stream::Null);
+        }
+        let (relay, pipe) = start_relay(own)?;
+        self.relays.push(relay);
+        Ok(Stream::Pipe(pipe))
+    }
 }
 
-pub(crate) fn identity(fd: BorrowedFd<'_>) -> io::Result<(u64, u64)> {
-    Ok(rustix::fs::fstat(fd).map(|stat| platform::identity(&stat))?)
+/// The signals that this process takes on the command's behalf.
+fn held_signals() -> SigSet {
+    FORWARDED.into_iter().chain(JOB_CONTROL).collect()
+}
+
+fn is_null_device(fd: BorrowedFd<'_>) -> io::Result<bool> {
+    let stat = rustix::fs::fstat(fd)?;
+    let is_device = FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice;
+    Ok(is_device && rustix::fs::stat("/dev/null").is_ok_and(|null| null.st_rdev == stat.st_rdev))
 }

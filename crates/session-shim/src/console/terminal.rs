@@ -2,8 +2,12 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
+use confine::Recipient;
+use nix::sys::signal::Signal;
 use records::Filter;
 use rustix::event::PollFlags;
 use rustix::fs::FileType;
@@ -11,16 +15,20 @@ use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
 
-use super::clipboard::{OutputFilter, ReplyFilter, TerminalFilter};
-use super::identity;
-use super::modes::Modes;
-use crate::Control;
+use super::modes::ScreenModes;
+use crate::clipboard::{OutputFilter, ReplyFilter, TerminalFilter};
+use crate::control::Control;
+use crate::fd::{PollEntry, file_type, is_same_file, poll, readable, write_all};
 use crate::protocol::Request;
-use crate::relay::{file_type, wait_for, write_all};
 
+/// The most that is read at a time, and that is kept of keys which the sandbox has not taken.
 const CHUNK: usize = 16 * 1024;
-/// A shell sends no signal when it brings a running job to the foreground.
-const RECHECK: Duration = Duration::from_millis(200);
+/// The most chunks of output that are shown before a stop or an exit. Without a bound, a process
+/// inside that goes on writing could keep us there.
+const MAX_DRAINED_CHUNKS: usize = 1024;
+/// How often to look whether we are in the foreground. A shell sends no signal when it brings a
+/// running job there.
+const FOREGROUND_RECHECK: Duration = Duration::from_millis(200);
 
 /// The terminal that this process was started on.
 #[derive(Debug)]
@@ -29,50 +37,79 @@ pub(super) struct UserTerminal {
     screen: BorrowedFd<'static>,
     /// Whether the keyboard is plainly the command's. In a pipeline it may be a pager's, so there
     /// the command gets it only when it first asks.
-    pub(super) interactive: bool,
+    pub(super) is_interactive: bool,
 }
 
 impl UserTerminal {
+    /// The terminal behind any of this process's standard streams.
     pub(super) fn find() -> Option<Self> {
         let screen = [stdout(), stderr(), stdin()].into_iter().find(|fd| termios::isatty(fd))?;
-        let mut terminal = Self { keyboard: screen, screen, interactive: false };
-        if terminal.is(stdin()) {
+        let mut terminal = Self { keyboard: screen, screen, is_interactive: false };
+        if terminal.is_behind(stdin()) {
+            let is_piped = matches!(file_type(stdout()), Ok(FileType::Fifo | FileType::Socket));
             terminal.keyboard = stdin();
-            terminal.interactive =
-                !matches!(file_type(stdout()), Ok(FileType::Fifo | FileType::Socket));
+            terminal.is_interactive = !is_piped;
         }
         Some(terminal)
     }
 
-    pub(super) fn is(&self, fd: BorrowedFd<'_>) -> bool {
-        // `/dev/tty` is another file for the same terminal.
-        let same_session =
-            || termios::tcgetsid(fd).is_ok_and(|id| Ok(id) == termios::tcgetsid(self.screen));
-        termios::isatty(fd) && (identity(fd).ok() == identity(self.screen).ok() || same_session())
+    /// Whether `fd` leads to this terminal.
+    pub(super) fn is_behind(&self, fd: BorrowedFd<'_>) -> bool {
+        if !termios::isatty(fd) {
+            return false;
+        }
+        if is_same_file(fd, self.screen) == Ok(true) {
+            return true;
+        }
+        // `/dev/tty` is another file for the same terminal, which controls the same session.
+        termios::tcgetsid(fd).is_ok_and(|session| termios::tcgetsid(self.screen) == Ok(session))
+    }
+
+    fn apply_settings(&self, when: OptionalActions, settings: &Termios) {
+        if let Err(error) = termios::tcsetattr(self.keyboard, when, settings) {
+            tracing::debug!(%error, "could not change the terminal's settings");
+        }
+    }
+
+    /// If the screen is gone the output is dropped, so that the command is not held up.
+    fn write(&self, output: &[u8]) {
+        #[expect(
+            clippy::let_underscore_must_use,
+            reason = "a log line would go to the same screen"
+        )]
+        let _ = write_all(self.screen, output);
+    }
+
+    /// Whether the terminal puts a carriage return before each line feed, as it does unless it is raw.
+    fn adds_carriage_returns(&self) -> bool {
+        let modes = OutputModes::OPOST | OutputModes::ONLCR;
+        termios::tcgetattr(self.screen).is_ok_and(|now| now.output_modes.contains(modes))
     }
 }
 
-pub(super) struct Terminal {
+/// Relays keys to the sandbox's terminal, and its output back. Dropping it restores the settings of
+/// the user's terminal.
+pub(super) struct TerminalBridge {
     user: UserTerminal,
     /// The controlling side of the sandbox's terminal.
     inner: OwnedFd,
     control: Control,
     /// Whether the command is to have the keyboard.
-    wanted: bool,
+    wants_keyboard: bool,
     /// The user's settings, while we have the terminal raw.
-    saved: Option<Termios>,
-    keyboard_open: bool,
-    inner_open: bool,
+    saved_settings: Option<Termios>,
+    is_keyboard_open: bool,
+    is_inner_open: bool,
     /// Keys that the inner terminal has had no room for yet.
-    typed: Vec<u8>,
+    queued_keys: Vec<u8>,
     /// The keys that were read last.
-    latest: Vec<u8>,
-    modes: Modes,
+    latest_keys: Vec<u8>,
+    modes: ScreenModes,
     output_filter: Option<OutputFilter>,
     reply_filter: Option<ReplyFilter>,
 }
 
-impl Terminal {
+impl TerminalBridge {
     pub(super) fn new(
         user: UserTerminal,
         inner: OwnedFd,
@@ -81,211 +118,246 @@ impl Terminal {
     ) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&inner, true)?;
         let is_filtered = filter == TerminalFilter::On;
-        let terminal = Self {
-            wanted: user.interactive,
+        let bridge = Self {
+            wants_keyboard: user.is_interactive,
             user,
             inner,
             control,
-            saved: None,
-            keyboard_open: true,
-            inner_open: true,
-            typed: Vec::new(),
-            latest: Vec::new(),
-            modes: Modes::default(),
+            saved_settings: None,
+            is_keyboard_open: true,
+            is_inner_open: true,
+            queued_keys: Vec::new(),
+            latest_keys: Vec::new(),
+            modes: ScreenModes::default(),
             output_filter: is_filtered.then(OutputFilter::default),
             reply_filter: is_filtered.then(ReplyFilter::default),
         };
-        // Otherwise the settings may be those of a line editor or a pager.
-        if terminal.wanted && terminal.in_foreground() {
-            let settings = termios::tcgetattr(terminal.user.keyboard)?;
-            termios::tcsetattr(&terminal.inner, OptionalActions::Now, &settings)?;
+        // Unless the keyboard is ours, its settings may be those of a line editor or a pager.
+        if bridge.wants_keyboard && bridge.is_in_foreground() {
+            let settings = termios::tcgetattr(bridge.user.keyboard)?;
+            termios::tcsetattr(&bridge.inner, OptionalActions::Now, &settings)?;
         }
-        terminal.copy_size();
-        Ok(terminal)
+        bridge.copy_size();
+        Ok(bridge)
     }
 
-    pub(super) fn is_wanted(&self) -> bool {
-        self.wanted
+    pub(super) fn wants_keyboard(&self) -> bool {
+        self.wants_keyboard
     }
 
-    /// A terminal that does not control us has no background.
-    pub(super) fn in_foreground(&self) -> bool {
-        termios::tcgetpgrp(self.user.keyboard)
-            .map_or(true, |group| group == rustix::process::getpgrp())
+    pub(super) fn is_in_foreground(&self) -> bool {
+        match termios::tcgetpgrp(self.user.keyboard) {
+            Ok(group) => group == rustix::process::getpgrp(),
+            // A terminal that does not control us has no background.
+            Err(_) => true,
+        }
     }
 
     pub(super) fn copy_size(&self) {
-        if let Ok(size) = termios::tcgetwinsize(self.user.screen) {
-            let _ = termios::tcsetwinsize(&self.inner, size);
+        let copied = termios::tcgetwinsize(self.user.screen)
+            .and_then(|size| termios::tcsetwinsize(&self.inner, size));
+        if let Err(error) = copied {
+            tracing::debug!(%error, "could not copy the terminal's size");
         }
     }
 
     /// Gives the keyboard to a command that started without it.
-    pub(super) fn hand_over(&mut self) {
-        self.wanted = true;
-        self.control.tell(&Request::Foreground, &[]);
-        self.take_if_due();
+    pub(super) fn give_keyboard_to_command(&mut self) {
+        self.wants_keyboard = true;
+        self.control.notify(&Request::BringToForeground, &[]);
+        self.acquire_keyboard();
     }
 
-    /// Makes the user's terminal raw, if the command is to have it and it is ours to take.
-    pub(super) fn take_if_due(&mut self) {
-        if self.recheck_after().is_none() || !self.in_foreground() {
+    /// Makes the user's terminal raw, if the command is waiting for it and it is ours to take.
+    pub(super) fn acquire_keyboard(&mut self) {
+        if !self.is_waiting_for_keyboard() || !self.is_in_foreground() {
             return;
         }
-        let Ok(saved) = termios::tcgetattr(self.user.keyboard) else {
-            self.keyboard_open = false;
-            return;
+        let settings = match termios::tcgetattr(self.user.keyboard) {
+            Ok(settings) => settings,
+            Err(error) => {
+                tracing::debug!(%error, "the keyboard is gone");
+                self.is_keyboard_open = false;
+                return;
+            }
         };
-        self.control.tell(&Request::GuardTerminal, &[self.user.keyboard]);
-        self.read_lines_typed_ahead(&saved);
-        self.make_raw(&saved);
-        self.saved = Some(saved);
+        // The shim must have the settings before they change, in case this process is killed.
+        self.control.notify(&Request::GuardTerminal, &[self.user.keyboard]);
+        self.read_lines_typed_ahead(&settings);
+        self.make_raw(&settings);
+        self.saved_settings = Some(settings);
         self.copy_size();
     }
 
-    fn make_raw(&self, saved: &Termios) {
-        let mut raw = saved.clone();
-        raw.make_raw();
-        if !self.user.is(stdout()) {
-            // Others in the pipeline print to the same screen.
-            raw.output_modes = saved.output_modes;
-        }
-        let _ = termios::tcsetattr(self.user.keyboard, OptionalActions::Drain, &raw);
+    /// Gives the terminal back before this process stops.
+    pub(super) fn suspend(&mut self) {
+        self.drain_output();
+        self.release_keyboard();
+        self.latest_keys.clear();
     }
 
-    /// An end-of-file that is waiting would turn into a NUL byte once the terminal is raw.
-    fn read_lines_typed_ahead(&mut self, saved: &Termios) {
-        let waiting = [Some((self.user.keyboard, PollFlags::IN))];
-        let mut line = [0; CHUNK];
-        while saved.local_modes.contains(LocalModes::ICANON)
-            && self.typed.len() < CHUNK
-            && wait_for(waiting, Some(Duration::ZERO)) == Ok([PollFlags::IN])
+    /// Sets the terminal up again, since whoever had it while we were stopped has changed it.
+    pub(super) fn resume(&mut self) {
+        match &self.saved_settings {
+            Some(settings) if self.is_in_foreground() => self.make_raw(settings),
+            Some(_) => self.release_keyboard(),
+            None => self.acquire_keyboard(),
+        }
+        self.copy_size();
+    }
+
+    /// Shows the last output of a command that has ended with `status`.
+    pub(super) fn finish(mut self, status: ExitStatus) {
+        self.drain_output();
+        if let Some(mut filter) = self.output_filter.take() {
+            let mut rest = Vec::new();
+            filter.finish(&mut rest);
+            self.show(&rest);
+        }
+        // A command that was killed had no chance to reset the screen.
+        if status.signal().is_some() {
+            self.user.write(&self.modes.undo_sequence());
+        }
+    }
+
+    /// Whether the user has just typed Ctrl-C.
+    pub(super) fn was_interrupt_typed(&self) -> bool {
+        self.was_just_typed(SpecialCodeIndex::VINTR)
+    }
+
+    /// Whether the user has just typed Ctrl-Z.
+    pub(super) fn was_suspend_typed(&self) -> bool {
+        self.was_just_typed(SpecialCodeIndex::VSUSP)
+    }
+
+    /// How soon to call [`acquire_keyboard`](Self::acquire_keyboard) again, if that is needed.
+    pub(super) fn recheck_after(&self) -> Option<Duration> {
+        if self.is_waiting_for_keyboard() { Some(FOREGROUND_RECHECK) } else { None }
+    }
+
+    /// What to wait for on the user's keyboard.
+    pub(super) fn keyboard_entry(&self) -> PollEntry<'_> {
+        let is_ours = self.saved_settings.is_some() && self.is_keyboard_open;
+        if is_ours && self.queued_keys.len() < CHUNK { readable(&self.user.keyboard) } else { None }
+    }
+
+    /// What to wait for on the sandbox's terminal.
+    pub(super) fn inner_entry(&self) -> PollEntry<'_> {
+        if !self.is_inner_open {
+            return None;
+        }
+        let mut events = PollFlags::IN;
+        if !self.queued_keys.is_empty() {
+            events |= PollFlags::OUT;
+        }
+        Some((self.inner.as_fd(), events))
+    }
+
+    /// Moves bytes in both directions, given what `poll` has reported for those two entries.
+    pub(super) fn relay(&mut self, keyboard_events: PollFlags, inner_events: PollFlags) {
+        if !keyboard_events.is_empty() && self.saved_settings.is_some() {
+            self.read_keys();
+        }
+        // Keys that cannot be written now stay in the queue.
+        if !self.queued_keys.is_empty()
+            && let Ok(written) = rustix::io::write(&self.inner, &self.queued_keys)
         {
-            match rustix::io::read(self.user.keyboard, &mut line) {
-                Ok(0) => self.typed.push(saved.special_codes[SpecialCodeIndex::VEOF]),
+            self.queued_keys.drain(..written);
+        }
+        if !inner_events.difference(PollFlags::OUT).is_empty() {
+            self.show_next_chunk();
+        }
+    }
+
+    fn is_waiting_for_keyboard(&self) -> bool {
+        self.wants_keyboard && self.is_keyboard_open && self.saved_settings.is_none()
+    }
+
+    fn was_just_typed(&self, key: SpecialCodeIndex) -> bool {
+        let Some(settings) = &self.saved_settings else { return false };
+        self.latest_keys.contains(&settings.special_codes[key])
+    }
+
+    fn make_raw(&self, settings: &Termios) {
+        let mut raw = settings.clone();
+        raw.make_raw();
+        if !self.user.is_behind(stdout()) {
+            // Others in the pipeline print to the same screen.
+            raw.output_modes = settings.output_modes;
+        }
+        self.user.apply_settings(OptionalActions::Drain, &raw);
+    }
+
+    fn release_keyboard(&mut self) {
+        let Some(settings) = self.saved_settings.take() else { return };
+        if self.is_in_foreground() {
+            // Flushing drops the terminal's answers to the sandbox's last queries, which the user's
+            // shell would take for typing.
+            self.user.apply_settings(OptionalActions::Flush, &settings);
+        }
+        self.control.notify(&Request::ReleaseTerminal, &[]);
+    }
+
+    /// Queues what the user has typed already. An end-of-file that is waiting would turn into a NUL
+    /// byte once the terminal is raw.
+    fn read_lines_typed_ahead(&mut self, settings: &Termios) {
+        if !settings.local_modes.contains(LocalModes::ICANON) {
+            return;
+        }
+        let keyboard = self.user.keyboard;
+        let mut line = [0; CHUNK];
+        while self.queued_keys.len() < CHUNK
+            && poll([readable(&keyboard)], Some(Duration::ZERO)) == Ok([PollFlags::IN])
+        {
+            match rustix::io::read(keyboard, &mut line) {
+                Ok(0) => self.queued_keys.push(settings.special_codes[SpecialCodeIndex::VEOF]),
                 Ok(length) => self.queue_keys(line.get(..length).unwrap_or_default()),
                 Err(_) => break,
             }
         }
     }
 
-    /// Gives the terminal back before we stop. Returns whether the user has just typed Ctrl-Z.
-    pub(super) fn suspend(&mut self) -> bool {
-        let typed = self.just_typed(SpecialCodeIndex::VSUSP);
-        self.drain();
-        self.release();
-        self.latest.clear();
-        typed
-    }
-
-    /// Whether the user has just typed Ctrl-C.
-    pub(super) fn interrupt_typed(&self) -> bool {
-        self.just_typed(SpecialCodeIndex::VINTR)
-    }
-
-    fn just_typed(&self, key: SpecialCodeIndex) -> bool {
-        self.saved.as_ref().is_some_and(|saved| self.latest.contains(&saved.special_codes[key]))
-    }
-
-    /// Whoever had the terminal while we were stopped has changed it.
-    pub(super) fn resume(&mut self) {
-        match &self.saved {
-            Some(saved) if self.in_foreground() => self.make_raw(saved),
-            Some(_) => self.release(),
-            None => self.take_if_due(),
-        }
-        self.copy_size();
-    }
-
-    fn release(&mut self) {
-        if let Some(saved) = self.saved.take() {
-            if self.in_foreground() {
-                // Flushing drops the terminal's answers to the sandbox's last queries, which the
-                // user's shell would take for typing.
-                let _ = termios::tcsetattr(self.user.keyboard, OptionalActions::Flush, &saved);
-            }
-            self.control.tell(&Request::ReleaseTerminal, &[]);
-        }
-    }
-
-    /// Shows the last output. A command that was killed had no chance to reset the screen.
-    pub(super) fn finish(mut self, killed: bool) {
-        self.drain();
-        if let Some(mut filter) = self.output_filter.take() {
-            let mut rest = Vec::new();
-            filter.finish(&mut rest);
-            self.show(rest);
-        }
-        if killed {
-            let _ = write_all(self.user.screen, &self.modes.reset());
-        }
-    }
-
-    /// How soon to look again whether we are in the foreground, while we wait to be.
-    pub(super) fn recheck_after(&self) -> Option<Duration> {
-        (self.wanted && self.keyboard_open && self.saved.is_none()).then_some(RECHECK)
-    }
-
-    /// What to wait for on the keyboard, and on the inner terminal.
-    pub(super) fn interests(&self) -> [Option<(BorrowedFd<'_>, PollFlags)>; 2] {
-        let listening = self.saved.is_some() && self.keyboard_open && self.typed.len() < CHUNK;
-        let room = if self.typed.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-        [
-            listening.then_some((self.user.keyboard, PollFlags::IN)),
-            self.inner_open.then(|| (self.inner.as_fd(), PollFlags::IN | room)),
-        ]
-    }
-
-    pub(super) fn relay(&mut self, keyboard: PollFlags, inner: PollFlags) {
-        if !keyboard.is_empty() && self.saved.is_some() {
-            self.read_keys();
-        }
-        if let Some(Ok(written)) =
-            (!self.typed.is_empty()).then(|| rustix::io::write(&self.inner, &self.typed))
-        {
-            self.typed.drain(..written);
-        }
-        if !(inner - PollFlags::OUT).is_empty() {
-            self.show_output();
-        }
-    }
-
     fn read_keys(&mut self) {
-        let mut keys = [0; CHUNK];
-        match rustix::io::read(self.user.keyboard, &mut keys) {
+        let mut buffer = [0; CHUNK];
+        match rustix::io::read(self.user.keyboard, &mut buffer) {
             Ok(length @ 1..) => {
-                let keys = keys.get(..length).unwrap_or_default();
-                self.latest = keys.to_vec();
+                let keys = buffer.get(..length).unwrap_or_default();
+                self.latest_keys = keys.to_vec();
                 self.queue_keys(keys);
             }
             Err(Errno::AGAIN | Errno::INTR) => {}
             // The terminal has gone away.
             Ok(0) | Err(_) => {
-                self.keyboard_open = false;
-                self.control.signal(nix::sys::signal::Signal::SIGHUP, confine::Recipient::Group);
+                self.is_keyboard_open = false;
+                self.control.signal(Signal::SIGHUP, Recipient::Group);
             }
         }
     }
 
     fn queue_keys(&mut self, keys: &[u8]) {
         match &mut self.reply_filter {
-            Some(filter) => filter.push(keys, &mut self.typed),
-            None => self.typed.extend(keys),
+            Some(filter) => filter.push(keys, &mut self.queued_keys),
+            None => self.queued_keys.extend(keys),
         }
     }
 
-    /// Shows what is waiting. Bounded, because other processes inside may still be writing.
-    fn drain(&mut self) {
-        let _ = (0..1024).take_while(|_| self.show_output()).count();
+    /// Shows the output that is waiting.
+    fn drain_output(&mut self) {
+        for _ in 0..MAX_DRAINED_CHUNKS {
+            if !self.show_next_chunk() {
+                break;
+            }
+        }
     }
 
-    fn show_output(&mut self) -> bool {
+    /// Returns whether there was any output to show.
+    fn show_next_chunk(&mut self) -> bool {
         let mut output = Vec::with_capacity(CHUNK);
         match rustix::io::read(&self.inner, rustix::buffer::spare_capacity(&mut output)) {
             Ok(1..) => {}
             Err(Errno::AGAIN | Errno::INTR) => return false,
             Ok(0) | Err(_) => {
-                self.inner_open = false;
+                self.is_inner_open = false;
                 return false;
             }
         }
@@ -294,32 +366,33 @@ impl Terminal {
             filter.push(&output, &mut filtered);
             output = filtered;
         }
-        self.show(output);
+        self.show(&output);
         true
     }
 
-    fn show(&mut self, mut output: Vec<u8>) {
-        self.modes.observe(&output);
-        let adds_returns = OutputModes::OPOST | OutputModes::ONLCR;
-        if termios::tcgetattr(self.user.screen)
-            .is_ok_and(|now| now.output_modes.contains(adds_returns))
-        {
-            // Both terminals would put a return before each line feed.
-            let next = output.iter().skip(1).map(Some).chain([None]);
-            output = output
-                .iter()
-                .zip(next)
-                .filter(|pair| *pair != (&b'\r', Some(&b'\n')))
-                .map(|pair| *pair.0)
-                .collect();
+    fn show(&mut self, output: &[u8]) {
+        self.modes.observe(output);
+        if self.user.adds_carriage_returns() {
+            // The sandbox's terminal has added its own already.
+            self.user.write(&without_returns_before_line_feeds(output));
+        } else {
+            self.user.write(output);
         }
-        // With the screen gone, the output is dropped so that the command is not held up.
-        let _ = write_all(self.user.screen, &output);
     }
 }
 
-impl Drop for Terminal {
+impl Drop for TerminalBridge {
     fn drop(&mut self) {
-        self.release();
+        self.release_keyboard();
     }
+}
+
+fn without_returns_before_line_feeds(output: &[u8]) -> Vec<u8> {
+    let mut result = Vec::with_capacity(output.len());
+    for (index, &byte) in output.iter().enumerate() {
+        if byte != b'\r' || output.get(index + 1) != Some(&b'\n') {
+            result.push(byte);
+        }
+    }
+    result
 }

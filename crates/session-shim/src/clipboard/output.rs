@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use records::Filter;
 
-use super::{BEL, C1_CSI, C1_DCS, C1_OSC, C1_ST, ESC, write};
+use super::controls::{BEL, C1_CSI, C1_DCS, C1_OSC, C1_ST, ESC};
+use super::write;
 
 /// These two cancel a sequence.
 const CAN: u8 = 0x18;
@@ -45,20 +46,23 @@ const RULES: &[(Introducer, &[u8], Action)] = &[
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Introducer {
+    /// `ESC [`, a control sequence.
     Csi,
+    /// `ESC P`, a device control string.
     Dcs,
+    /// `ESC ]`, an operating system command.
     Osc,
 }
 
 #[derive(Debug, Clone, Copy)]
 enum Action {
+    /// Drop the sequence, which ends with its header.
     Drop,
     /// Drop all up to the string's terminator.
     DropString,
     /// Keep a write, without its control characters. The separator precedes its base64 text.
-    CleanWrite {
-        separator: char,
-    },
+    CleanWrite { separator: char },
+    /// Look for more sequences in what follows, which a multiplexer will pass on.
     LookInside,
 }
 
@@ -68,6 +72,7 @@ enum State {
     Text,
     /// Inside a UTF-8 character, with this many bytes to come. They may look like C1 controls.
     Character(u8),
+    /// After a byte that may start a C1 control in UTF-8.
     AfterC1Lead,
     AfterEscape,
     /// After an introducer, while a rule could still match.
@@ -76,10 +81,10 @@ enum State {
     Body {
         escapes: usize,
     },
-    /// A wrapper has ended inside such a string, and this much of the next `ESC P` has come.
-    BetweenWrappers {
-        has_escape: bool,
-    },
+    /// A wrapper has ended inside such a string, which may go on in the next wrapper.
+    BetweenWrappers,
+    /// The same, after an ESC that may start that wrapper.
+    BetweenWrappersAfterEscape,
 }
 
 /// A clipboard write, as far as it has come.
@@ -87,6 +92,7 @@ enum State {
 struct PendingWrite {
     separator: char,
     body: Vec<u8>,
+    /// Whether it came cut into several wrappers, as screen needs it.
     is_in_pieces: bool,
 }
 
@@ -100,6 +106,7 @@ pub(crate) struct OutputFilter {
     header: Vec<u8>,
     /// `None` in a string that is being dropped.
     write: Option<PendingWrite>,
+    /// Whether a DCS string has begun, and not yet ended.
     is_in_wrapper: bool,
     /// How many wrappers have had their start held or dropped. If dropped, so is their end.
     unsent_wrappers: usize,
@@ -120,7 +127,11 @@ impl Filter for OutputFilter {
     fn release(&mut self, _: &mut Vec<u8>) {}
 
     fn finish(&mut self, output: &mut Vec<u8>) {
-        if !matches!(self.state, State::Body { .. } | State::BetweenWrappers { .. }) {
+        let is_in_matched_string = matches!(
+            self.state,
+            State::Body { .. } | State::BetweenWrappers | State::BetweenWrappersAfterEscape
+        );
+        if !is_in_matched_string {
             output.append(&mut self.held);
         }
         *self = Self::default();
@@ -140,8 +151,8 @@ impl OutputFilter {
             State::AfterEscape => self.after_escape(byte, output),
             State::Header(introducer) => self.in_header(introducer, byte, output),
             State::Body { escapes } => self.in_body(escapes, byte, output),
-            State::BetweenWrappers { has_escape } => {
-                self.between_wrappers(has_escape, byte, output)
+            State::BetweenWrappers | State::BetweenWrappersAfterEscape => {
+                self.between_wrappers(byte, output);
             }
         }
     }
@@ -155,6 +166,7 @@ impl OutputFilter {
             C1_OSC => self.begin(byte, Introducer::Osc),
             _ => {
                 output.push(byte);
+                // The first byte of a UTF-8 character says how many follow it.
                 self.state = match byte {
                     0xc3..=0xdf => State::Character(1),
                     0xe0..=0xef => State::Character(2),
@@ -246,7 +258,7 @@ impl OutputFilter {
         match byte {
             ESC => self.state = State::Body { escapes: MAX_START.min(escapes + 1) },
             b'\\' if escapes == 1 && self.is_in_wrapper => {
-                self.state = State::BetweenWrappers { has_escape: false };
+                self.state = State::BetweenWrappers;
             }
             b'\\' if escapes > 0 => {
                 let mut terminator = vec![ESC; escapes];
@@ -270,10 +282,11 @@ impl OutputFilter {
         }
     }
 
-    fn between_wrappers(&mut self, has_escape: bool, byte: u8, output: &mut Vec<u8>) {
-        match (has_escape, byte) {
-            (false, ESC) => self.state = State::BetweenWrappers { has_escape: true },
-            (true, b'P') => {
+    fn between_wrappers(&mut self, byte: u8, output: &mut Vec<u8>) {
+        let has_escape = matches!(self.state, State::BetweenWrappersAfterEscape);
+        match byte {
+            ESC if !has_escape => self.state = State::BetweenWrappersAfterEscape,
+            b'P' if has_escape => {
                 if let Some(write) = &mut self.write {
                     write.is_in_pieces = true;
                 }
@@ -319,7 +332,7 @@ impl OutputFilter {
         self.state = next;
     }
 
-    /// `byte` shows that what is held is harmless.
+    /// Sends what is held, which `byte` has shown to be harmless.
     fn pass(&mut self, byte: u8, output: &mut Vec<u8>) {
         self.send_held(output);
         self.in_text(byte, output);

@@ -1,10 +1,12 @@
 //! Empties the terminal's answers to clipboard reads, which arrive among the user's keys.
 
-use super::{C1_OSC, ESC};
+use super::controls::{C1_OSC, ESC};
 
 /// How an answer starts, after `ESC ]`.
 const ANSWERS: [&[u8]; 2] = [b"52;", b"5522;"];
 
+/// Drops the contents of each answer.
+///
 /// It holds no key back, since a lone Escape must arrive at once. So an answer's start and end
 /// pass, and only what lies between them is dropped.
 #[derive(Debug, Default)]
@@ -19,6 +21,7 @@ enum State {
     Escape,
     /// After `ESC ]`, with what has followed it.
     Start(Vec<u8>),
+    /// Inside an answer, whose contents are dropped.
     Answer,
 }
 
@@ -43,6 +46,7 @@ impl ReplyFilter {
     }
 }
 
+/// The state once `start` has followed an `ESC ]`.
 fn after_start(start: Vec<u8>) -> State {
     if ANSWERS.contains(&start.as_slice()) {
         State::Answer

@@ -4,6 +4,7 @@
 //! [`OutputFilter`] drops the requests. A request can still reach the terminal by a way that we do
 //! not relay, such as `| tee log`, so [`ReplyFilter`] also empties the terminal's answers.
 
+mod controls;
 mod output;
 mod replies;
 #[cfg(test)]
@@ -11,15 +12,7 @@ mod tests;
 mod write;
 
 pub(crate) use self::output::OutputFilter;
-pub(super) use self::replies::ReplyFilter;
-
-const BEL: u8 = 0x07;
-const ESC: u8 = 0x1b;
-/// The one-byte forms of `ESC P`, `ESC [`, `ESC \` and `ESC ]`.
-const C1_DCS: u8 = 0x90;
-const C1_CSI: u8 = 0x9b;
-const C1_ST: u8 = 0x9c;
-const C1_OSC: u8 = 0x9d;
+pub(crate) use self::replies::ReplyFilter;
 
 /// Whether the escape sequences that reach the clipboard are filtered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

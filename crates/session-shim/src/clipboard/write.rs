@@ -1,4 +1,4 @@
-//! Makes a clipboard write safe to paste. Pure.
+//! Makes a clipboard write safe to paste. It does no I/O.
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};

@@ -1,35 +1,24 @@
-//! The agent socket: how a sandbox asks its session to run a tool.
-//!
-//! The client sends a [`Hello`], then one [`Ask`]. For a call, it gets the ends of new pipes, may
-//! send signals, and last gets the outcome. None of its own descriptors is ever used.
-
-mod client;
-mod mcp;
-mod server;
-mod stream;
+//! What a client and its session say to each other on the agent socket.
 
 use std::ffi::OsString;
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
-pub use self::client::Client;
-pub use self::mcp::ServerLine;
-pub use self::server::Connection;
-pub(crate) use self::stream::carry;
-
+/// A client's first message.
 #[derive(Serialize, Deserialize)]
-struct Hello {
-    version: String,
-    token: Vec<u8>,
+pub(super) struct Hello {
+    pub(super) version: String,
+    pub(super) token: Vec<u8>,
 }
 
 /// What a client wants. All of it is hostile.
 #[derive(Debug, Serialize, Deserialize)]
+// RENAME: AgentRequest
 pub enum Ask {
-    /// The session's tools.
+    /// To list the session's tools.
     List,
-    /// To run one.
+    /// To run a tool.
     Call(Call),
     /// To be told what is allowed, and why.
     Why(Question),
@@ -39,6 +28,7 @@ pub enum Ask {
 
 /// What `airlock why` is about.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+// RENAME: WhyQuery
 pub enum Question {
     /// The latest denials.
     Latest,
@@ -51,6 +41,7 @@ pub enum Question {
 /// A call of a tool.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
+// RENAME: ToolCall
 pub struct Call {
     /// The tool's name.
     pub tool: OsString,
@@ -58,12 +49,13 @@ pub struct Call {
     pub args: Vec<OsString>,
     /// The caller's working directory.
     pub directory: OsString,
-    /// After `2>&1`, one pipe keeps the two streams in order.
-    merge_output: bool,
+    /// Whether the caller's output and errors go to one file. One pipe then keeps them in order.
+    pub(super) merge_output: bool,
 }
 
 /// The answer to [`Ask::List`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
+// RENAME: ToolListing
 pub struct Listing {
     /// Each tool, by name.
     pub tools: Vec<ListedTool>,
@@ -88,5 +80,6 @@ pub struct ListedTool {
     pub timeout: u64,
 }
 
-/// A refusal comes first in every answer's encoding, so a client of any release can read one.
-type Answer<T> = Result<T, Refusal>;
+/// The session's answer. A refusal is encoded the same way whatever `T` is, so a client of any
+/// release can read one.
+pub(super) type Answer<T> = Result<T, Refusal>;

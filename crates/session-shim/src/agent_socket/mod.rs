@@ -1,0 +1,14 @@
+//! The agent socket: how a sandbox asks its session to run a tool, or to relay an MCP server.
+//!
+//! The client sends a `Hello`, then one request. For a call, it gets the ends of new pipes, may send
+//! signals, and last gets the exit status. None of its own descriptors is ever used.
+
+mod client;
+mod mcp;
+mod messages;
+mod server;
+
+pub use self::client::Client;
+pub use self::mcp::ServerLine;
+pub use self::messages::{Ask, Call, ListedTool, Listing, Question};
+pub use self::server::{Connection, ToolLaunch};

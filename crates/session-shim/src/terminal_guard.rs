@@ -1,0 +1,48 @@
+//! Has the shim put the user's terminal back, if the session dies while it has that raw.
+
+use std::os::fd::OwnedFd;
+
+use rustix::termios::{self, LocalModes, OptionalActions, Termios};
+
+/// Restores a terminal's settings when it is dropped, unless it is [disarmed](Self::disarm).
+pub(crate) struct TerminalGuard {
+    terminal: OwnedFd,
+    saved: Option<Termios>,
+}
+
+impl TerminalGuard {
+    /// Saves the settings that `terminal` has now.
+    pub(crate) fn new(terminal: OwnedFd) -> Self {
+        let saved = match termios::tcgetattr(&terminal) {
+            Ok(settings) => Some(settings),
+            Err(error) => {
+                tracing::debug!(%error, "could not save the terminal's settings");
+                None
+            }
+        };
+        Self { terminal, saved }
+    }
+
+    /// Lets go of the terminal, and leaves it as it is.
+    pub(crate) fn disarm(mut self) {
+        self.saved = None;
+    }
+
+    /// The user's shell may have taken the terminal back already. Its line editor leaves the
+    /// signal keys on, and the session's raw mode does not.
+    fn is_still_raw(&self) -> bool {
+        termios::tcgetattr(&self.terminal)
+            .is_ok_and(|now| !now.local_modes.contains(LocalModes::ISIG))
+    }
+}
+
+impl Drop for TerminalGuard {
+    fn drop(&mut self) {
+        if let Some(saved) = &self.saved
+            && self.is_still_raw()
+            && let Err(error) = termios::tcsetattr(&self.terminal, OptionalActions::Now, saved)
+        {
+            tracing::debug!(%error, "could not restore the terminal's settings");
+        }
+    }
+}
