@@ -182,8 +182,9 @@ fn every_command_and_flag_is_in_the_reference() {
             let row: String = reference.lines().filter(named).collect();
             let flags =
                 help.stdout.split_whitespace().filter(|it| it.starts_with("--") && it.len() > 2);
-            let mut own =
-                flags.filter(|it| !["--help", "--config", "--no-project-config"].contains(it));
+            let mut own = flags.filter(|it| {
+                !["--help", "--config", "--no-project-config", "--verbose", "--quiet"].contains(it)
+            });
             assert!(!row.is_empty() && own.all(|flag| row.contains(flag)), "{command}");
         }
         pending.extend(below);

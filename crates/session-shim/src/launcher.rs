@@ -136,7 +136,7 @@ fn build(
     mut pipes: impl Iterator<Item = OwnedFd>,
     survey: Option<Survey>,
 ) -> Result<Child, Refusal> {
-    let _phase = tracing::debug_span!("build the sandbox").entered();
+    let _phase = tracing::debug_span!("plan and build the sandbox").entered();
     if spec.holds_secrets {
         platform::forbid_core_dumps().map_err(Refusal::io("turn off core dumps"))?;
     }

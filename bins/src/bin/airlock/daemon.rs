@@ -1,36 +1,44 @@
 //! `airlock daemon`.
 
-use airlock::Reporter;
+use airlock::cli::DaemonCommand;
+use airlock::{Reporter, SUCCESS};
 use broker::RemoteDaemon;
+use host_context::HostContext;
+use project::Selection;
 use records::Refusal;
 
-use crate::cli::Daemon;
-
-pub(crate) fn act(
-    daemon: &RemoteDaemon,
-    action: &Daemon,
+pub(crate) fn dispatch(
+    host: HostContext,
+    selection: Selection,
+    command: &DaemonCommand,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    match action {
-        Daemon::Start => daemon.start(),
-        Daemon::Run => Err(daemon.run()),
-        Daemon::Restart => daemon.restart().inspect(|status| {
-            if *status != 0 {
-                reporter.warn("the project now has no daemon.");
+    let daemon = RemoteDaemon::of(host, selection)?;
+    match command {
+        DaemonCommand::Start => daemon.start(),
+        DaemonCommand::Run => Err(daemon.run()),
+        DaemonCommand::Restart => {
+            let status = daemon.restart()?;
+            if status != SUCCESS {
+                reporter.alert("the project now has no daemon.");
             }
-        }),
-        Daemon::Stop => {
-            if !daemon.stop()? {
-                reporter.say("This project has no daemon running.");
-            }
-            Ok(0)
+            Ok(status)
         }
-        Daemon::Env => {
+        DaemonCommand::Stop => {
+            let was_running = daemon.stop()?;
+            if !was_running {
+                reporter.notice("This project has no daemon running.");
+            }
+            Ok(SUCCESS)
+        }
+        DaemonCommand::Env => {
             let env = daemon.env()?;
-            reporter.say(
+            reporter.notice(
                 "Secrets are safe only if the agent's harness denies it their sources, and these:",
             );
-            env.deny.iter().for_each(|path| reporter.say(format!("  {path:?}")));
+            for path in &env.deny {
+                reporter.notice(format!("  {path:?}"));
+            }
             airlock::print_bytes(&env.exports)
         }
     }

@@ -1,88 +1,98 @@
 //! `airlock allow`, and offering hosts to the user.
 
-use airlock::Reporter;
+use airlock::cli::AllowArgs;
+use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
 use project::{Project, Saved, Selection};
 use records::{Code, HostPattern, Refusal, escape};
 
-use crate::ask;
+use crate::prompt;
+
+/// A host to offer to the user, and the reason for offering it.
+pub(crate) type Suggestion = (HostPattern, String);
 
 pub(crate) fn allow(
-    caller: HostContext,
+    host: &HostContext,
     selection: &Selection,
-    host: &str,
-    save: bool,
+    args: &AllowArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let pattern: HostPattern = host.parse().map_err(|error| {
+    let pattern: HostPattern = args.host.parse().map_err(|error| {
         let remedy = "Give a host such as example.com, *.example.com or db.example.com:5432.";
-        Refusal::new(Code::ConfigInvalid, format!("{host:?}: {error}"), remedy)
+        Refusal::new(Code::ConfigInvalid, format!("{:?}: {error}", args.host), remedy)
     })?;
-    if save {
-        report(Project::save_hosts(&caller, selection, std::slice::from_ref(&pattern))?, reporter);
+    if args.save {
+        let saved = Project::save_hosts(host, selection, std::slice::from_ref(&pattern))?;
+        report_saved(saved, reporter);
     }
-    match broker::allow_now(&caller, selection, &pattern)? {
-        0 if !save => {
+
+    let session_count = broker::allow_now(host, selection, &pattern)?;
+    match session_count {
+        0 if !args.save => {
+            let cause = "this project has no session running";
             let remedy = "Add `--save` to allow it in the next one.";
-            return Err(Refusal::new(
-                Code::SessionInvalid,
-                "this project has no session running",
-                remedy,
-            ));
+            return Err(Refusal::new(Code::SessionInvalid, cause, remedy));
         }
         0 => {}
-        1 => reporter.say(format!("{pattern} is allowed in the running session.")),
-        count => reporter.say(format!("{pattern} is allowed in {count} running sessions.")),
+        1 => reporter.notice(format!("{pattern} is allowed in the running session.")),
+        _ => reporter.notice(format!("{pattern} is allowed in {session_count} running sessions.")),
     }
-    Ok(0)
+    Ok(SUCCESS)
 }
 
-/// Asks about each host in turn. Each comes with the reason for offering it.
-pub(crate) fn choose(hosts: &[(HostPattern, String)], reporter: Reporter) -> Vec<HostPattern> {
-    if hosts.is_empty() || !ask::is_possible() {
-        return Vec::new();
+/// Asks about each host in turn, and returns those that the user wants.
+pub(crate) fn choose(suggestions: &[Suggestion], reporter: Reporter) -> Vec<HostPattern> {
+    let mut chosen = Vec::new();
+    if suggestions.is_empty() || !prompt::can_ask() {
+        return chosen;
     }
-    reporter.say("An agent can send what it reads to any host that you allow.");
-    let wanted =
-        hosts.iter().filter(|(host, why)| ask::yes(&escape(&format!("Allow {host} ({why})?"))));
-    wanted.map(|(host, _)| host.clone()).collect()
-}
-
-/// Without a terminal, names the hosts that [`choose`] would have asked about.
-pub(crate) fn mention_unasked(hosts: &[(HostPattern, String)], reporter: Reporter) {
-    for (host, why) in hosts.iter().filter(|_| !ask::is_possible()) {
-        reporter.say(escape(&format!("You may want to allow {host} ({why}).")));
-    }
-}
-
-/// Saves those that the user chooses. A failure is said, and stops nothing.
-pub(crate) fn offer(
-    caller: &HostContext,
-    selection: &Selection,
-    hosts: &[(HostPattern, String)],
-    reporter: Reporter,
-) {
-    let chosen =
-        if matches!(selection, Selection::Discover) { choose(hosts, reporter) } else { Vec::new() };
-    if !chosen.is_empty() {
-        match Project::save_hosts(caller, selection, &chosen) {
-            Ok(saved) => report(saved, reporter),
-            Err(refusal) => reporter.say(refusal),
+    reporter.show("An agent can send what it reads to any host that you allow.");
+    for (pattern, reason) in suggestions {
+        if prompt::confirm(&escape(&format!("Allow {pattern} ({reason})?"))) {
+            chosen.push(pattern.clone());
         }
     }
+    chosen
 }
 
-pub(crate) fn offer_at_first_run(caller: &HostContext, selection: &Selection, reporter: Reporter) {
-    if matches!(selection, Selection::Discover) && ask::is_possible() {
-        // If the project cannot be used, the session itself will say why.
-        let hosts = Project::read(caller.clone(), selection).and_then(Project::hosts_to_offer_once);
-        offer(caller, selection, &hosts.unwrap_or_default(), reporter);
+/// Asks about each host, and saves those that the user wants. A failure is printed, and stops nothing.
+pub(crate) fn offer(
+    host: &HostContext,
+    selection: &Selection,
+    suggestions: &[Suggestion],
+    reporter: Reporter,
+) {
+    // Any other selection reads no `airlock.local.toml`, where they would be saved.
+    if !matches!(selection, Selection::Discover) {
+        return;
+    }
+    let chosen = choose(suggestions, reporter);
+    if chosen.is_empty() {
+        return;
+    }
+    match Project::save_hosts(host, selection, &chosen) {
+        Ok(saved) => report_saved(saved, reporter),
+        Err(refusal) => reporter.error(&refusal),
     }
 }
 
-fn report(saved: Saved, reporter: Reporter) {
-    reporter.say(match saved {
+/// Offers the hosts that the project seems to need, unless they have been offered before.
+pub(crate) fn offer_at_first_run(host: &HostContext, selection: &Selection, reporter: Reporter) {
+    if !matches!(selection, Selection::Discover) || !prompt::can_ask() {
+        return;
+    }
+    match Project::read(host.clone(), selection).and_then(Project::hosts_to_offer_once) {
+        Ok(suggestions) => offer(host, selection, &suggestions, reporter),
+        // If the project cannot be used, the session itself will say why.
+        Err(refusal) => tracing::debug!(code = ?refusal.code(), "offered no hosts"),
+    }
+}
+
+fn report_saved(saved: Saved, reporter: Reporter) {
+    reporter.notice(match saved {
         Saved::Approved => "Saved in airlock.local.toml.",
-        Saved::Unapproved => "Saved in airlock.local.toml. It has other changes too, so review it with `airlock trust`.",
+        Saved::Unapproved => {
+            "Saved in airlock.local.toml. It has other changes too, so review it with `airlock trust`."
+        }
     });
 }

@@ -1,19 +1,35 @@
 //! `airlock log`.
 
-use std::io::Write;
+use std::io::{self, Write};
 
+use airlock::SUCCESS;
+use airlock::cli::LogArgs;
 use broker::History;
+use host_context::HostContext;
+use project::Selection;
 use records::Refusal;
 
-pub(crate) fn show(mut history: History, as_json: bool, follow: bool) -> Result<u8, Refusal> {
+pub(crate) fn show(
+    host: &HostContext,
+    selection: &Selection,
+    args: &LogArgs,
+) -> Result<u8, Refusal> {
+    let mut history = if args.takeover {
+        History::of_takeover(host, args.follow)?
+    } else {
+        History::open(host, selection, args.follow)?
+    };
     loop {
-        let line =
-            |entry: &broker::Entry| if as_json { entry.to_json() } else { format!("{entry}\n") };
-        let text: String = history.read_new().iter().map(line).collect();
-        // A reader that has left is the end.
-        if std::io::stdout().write_all(text.as_bytes()).is_err() || !follow {
-            return Ok(0);
+        let mut text = String::new();
+        for entry in history.read_new() {
+            text += &if args.json { entry.to_json() } else { format!("{entry}\n") };
         }
-        history.wait()?;
+        match io::stdout().write_all(text.as_bytes()) {
+            Ok(()) if args.follow => history.wait()?,
+            Ok(()) => return Ok(SUCCESS),
+            // A reader that has left, such as `head`, wants no more.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(SUCCESS),
+            Err(error) => return Err(Refusal::io("write to standard output")(error)),
+        }
     }
 }

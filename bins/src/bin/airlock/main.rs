@@ -1,145 +1,116 @@
-//! The `airlock` command.
+//! The `airlock` command. Each module turns one command's arguments into calls of the libraries,
+//! and prints what they return.
 
 #![forbid(unsafe_code)]
 
-mod ask;
-mod cli;
 mod config;
 mod daemon;
+mod doctor;
 mod hosts;
-mod list;
+mod init;
 mod log;
 mod mcp;
 mod progress;
+mod prompt;
 mod review;
 mod run;
 mod snapshot;
 mod status;
 mod takeover;
+mod tools;
 mod trust;
+mod why;
 
 use std::process::ExitCode;
 
-use airlock::{Reporter, print};
-use broker::{History, RemoteDaemon, ResetRecord, Sessions};
+use airlock::cli::{Cli, Command, McpCommand};
+use airlock::{Reporter, SUCCESS};
 use clap::CommandFactory;
 use host_context::HostContext;
-use project::{Project, Starter};
+use project::Selection;
 use records::{Environment, Refusal};
-use session_shim::Client;
 
-use self::cli::{Cli, Command};
+const PROGRAM: &str = "airlock";
 
 fn main() -> ExitCode {
-    airlock::main(dispatch)
+    airlock::main(start)
 }
 
-fn dispatch(env: Environment, reporter: Reporter) -> Result<u8, Refusal> {
-    let Some(cli) = airlock::parse::<Cli>()? else { return Ok(0) };
+fn start(env: Environment, reporter: Reporter) -> Result<u8, Refusal> {
+    let Some(cli) = airlock::parse::<Cli>()? else { return Ok(SUCCESS) };
+    diagnostics::init(PROGRAM, cli.verbosity.verbosity(&env)?);
+    tracing::debug!(version = records::VERSION, "started");
     let selection = cli.selection.selection()?;
-    let reports_on_the_host = matches!(
-        cli.command,
-        Command::Status(_) | Command::Log { .. } | Command::Mcp(cli::Mcp::Status(_))
-    );
-    if reports_on_the_host && env.non_empty("AIRLOCK_SANDBOX").is_some() {
+
+    if let Some(name) = name_if_host_only(&cli.command) {
+        HostContext::refuse_inside_sandbox(&env, name)?;
+    }
+    if reports_on_the_host(&cli.command) && env.non_empty("AIRLOCK_SANDBOX").is_some() {
         reporter
             .warn("a sandbox cannot see your sessions, logs or servers. `airlock why` works here.");
     }
-    match cli.command {
-        Command::Run(arguments) => {
-            HostContext::refuse_inside_sandbox(&env, "airlock run")?;
-            run::run(HostContext::current(env)?, selection, arguments, reporter)
+    dispatch(cli.command, &env, selection, reporter)
+}
+
+/// What to call `command` in a refusal, if it must not run inside a sandbox.
+fn name_if_host_only(command: &Command) -> Option<&'static str> {
+    let name = match command {
+        Command::Run(_) => "airlock run",
+        Command::Trust(_) => "airlock trust",
+        Command::Daemon(_) => "airlock daemon",
+        Command::Allow(_) => "airlock allow",
+        Command::Review(_) => "airlock review",
+        Command::SettleKilled { .. } => "airlock settle-killed",
+        Command::Takeover(_) => "airlock takeover",
+        Command::Mcp(McpCommand::Enable(_) | McpCommand::Disable(_) | McpCommand::Accept(_)) => {
+            "airlock mcp enable, disable or accept"
         }
-        Command::Init => {
-            let starter = Starter::new(&HostContext::current(env)?, &selection)?;
-            let chosen = hosts::choose(&starter.suggested_hosts, reporter);
-            hosts::mention_unasked(&starter.suggested_hosts, reporter);
-            let path = starter.write(&chosen)?;
-            reporter.say(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
-            Ok(0)
-        }
-        Command::Trust(arguments) => {
-            HostContext::refuse_inside_sandbox(&env, "airlock trust")?;
-            trust::trust(
-                Project::read(HostContext::current(env)?, &selection)?,
-                &arguments,
-                reporter,
-            )
-        }
-        Command::Exec { command } => {
-            let mut words = command.into_iter();
-            Client::connect(&env)?.call(words.next().unwrap_or_default(), words.collect())
-        }
-        Command::List(format) => list::show(&Client::connect(&env)?.list(&env)?, format.json),
-        Command::Daemon(action) => {
-            HostContext::refuse_inside_sandbox(&env, "airlock daemon")?;
-            daemon::act(
-                &RemoteDaemon::of(HostContext::current(env)?, selection)?,
-                &action,
-                reporter,
-            )
-        }
-        Command::Status(format) => {
-            status::show(&Sessions::find(&HostContext::current(env)?)?, format.json)
-        }
-        Command::Allow { host, save } => {
-            HostContext::refuse_inside_sandbox(&env, "airlock allow")?;
-            hosts::allow(HostContext::current(env)?, &selection, &host, save, reporter)
-        }
-        Command::Why { subject } => {
-            let caller = HostContext::current(env.clone())?;
-            let question = broker::question(&caller, subject.as_deref());
-            let lines = match env.non_empty("AIRLOCK_SANDBOX") {
-                Some(_) => Client::connect(&env)?.why(question)?,
-                None => broker::why(caller, selection, question)?,
-            };
-            print(lines.iter().map(|line| records::escape(line) + "\n").collect::<String>())
-        }
-        Command::Review(arguments) => {
-            HostContext::refuse_inside_sandbox(&env, "airlock review")?;
-            review::review(&HostContext::current(env)?, &selection, &arguments, reporter)
-        }
+        Command::Doctor(args) if args.reset_record.is_some() => "airlock doctor --reset-record",
+        Command::Doctor(args) if args.reset_network => "airlock doctor --reset-network",
+        _ => return None,
+    };
+    Some(name)
+}
+
+/// Whether `command` shows things that a sandbox cannot see.
+fn reports_on_the_host(command: &Command) -> bool {
+    matches!(command, Command::Status(_) | Command::Log(_) | Command::Mcp(McpCommand::Status(_)))
+}
+
+fn dispatch(
+    command: Command,
+    env: &Environment,
+    selection: Selection,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
+    // Some commands must work where the host's directories cannot be found, so this is not done first.
+    let host = || HostContext::current(env.clone());
+    match command {
+        Command::Run(args) => run::run(host()?, selection, args, reporter),
+        Command::Init => init::init(&host()?, &selection, reporter),
+        Command::Trust(args) => trust::trust(host()?, &selection, &args, reporter),
+        Command::Config(args) if args.schema => config::show_schema(),
+        Command::Config(args) => config::show(host()?, &selection, &args),
+        Command::Exec { command } => tools::exec(env, command),
+        Command::List(args) => tools::list(env, &args),
+        Command::Daemon(command) => daemon::dispatch(host()?, selection, &command, reporter),
+        Command::Status(args) => status::show(&host()?, &args),
+        Command::Allow(args) => hosts::allow(&host()?, &selection, &args, reporter),
+        Command::Why { subject } => why::explain(host()?, selection, subject.as_deref()),
+        Command::Review(args) => review::review(&host()?, &selection, &args, reporter),
         Command::SettleKilled { session, other_trees } => {
-            HostContext::refuse_inside_sandbox(&env, "airlock settle-killed")?;
-            broker::settle_killed_session(&HostContext::current(env)?, &session, other_trees)
-                .map(|()| 0)
+            broker::settle_killed_session(&host()?, &session, other_trees)?;
+            Ok(SUCCESS)
         }
-        Command::Snapshot(action) => snapshot::act(&HostContext::current(env)?, action, reporter),
-        Command::Mcp(action) => mcp::act(env, selection, action, reporter),
-        Command::Log { json, follow, takeover } => {
-            let caller = HostContext::current(env)?;
-            let history = match takeover {
-                true => History::of_takeover(&caller, follow),
-                false => History::open(&caller, &selection, follow),
-            };
-            log::show(history?, json, follow)
-        }
-        Command::Takeover(action) => {
-            HostContext::refuse_inside_sandbox(&env, "airlock takeover")?;
-            takeover::act(HostContext::current(env)?, action, reporter)
-        }
-        Command::Doctor(arguments) => {
-            if let Some(path) = &arguments.reset_record {
-                HostContext::refuse_inside_sandbox(&env, "airlock doctor --reset-record")?;
-                let reset = ResetRecord::reset(&HostContext::current(env)?, path)?;
-                reporter.say(format!("The record is now {:?}.\n{}", reset.kept_at, reset.loss));
-                return Ok(0);
-            }
-            if arguments.reset_network {
-                HostContext::refuse_inside_sandbox(&env, "airlock doctor --reset-network")?;
-            }
-            takeover::doctor(&HostContext::current(env)?, &selection, &arguments, reporter)
-        }
+        Command::Snapshot(command) => snapshot::dispatch(&host()?, command, reporter),
+        Command::Mcp(command) => mcp::dispatch(host()?, selection, command, reporter),
+        Command::Log(args) => log::show(&host()?, &selection, &args),
+        Command::Takeover(command) => takeover::dispatch(host()?, command, reporter),
+        Command::Doctor(args) => doctor::doctor(&host()?, &selection, &args, reporter),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "airlock", &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), PROGRAM, &mut script);
             airlock::print_bytes(&script)
-        }
-        Command::Config(arguments) if arguments.schema => {
-            print(format!("{:#}\n", config_layers::json_schema()))
-        }
-        Command::Config(arguments) => {
-            config::show(&Project::read(HostContext::current(env)?, &selection)?, arguments.json)
         }
     }
 }

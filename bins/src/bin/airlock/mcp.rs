@@ -2,115 +2,134 @@
 
 use std::sync::Arc;
 
-use airlock::{Reporter, print};
+use airlock::cli::{AcceptArgs, FormatArgs, McpCommand, McpRunArgs, RewrapArgs};
+use airlock::{Reporter, SUCCESS};
 use broker::ServerRequest;
 use host_context::HostContext;
 use mcp_manage::{Acceptance, Overview, Reach, Rewrapping, Subject};
 use project::Selection;
-use records::{Code, Environment, Refusal};
+use records::{Code, Refusal};
 
-use crate::ask;
-use crate::cli::{Mcp, McpRun, Rewrap};
+use crate::prompt;
 
-pub(crate) fn act(
-    env: Environment,
+pub(crate) fn dispatch(
+    host: HostContext,
     selection: Selection,
-    action: Mcp,
+    command: McpCommand,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    if matches!(action, Mcp::Enable(_) | Mcp::Disable(_) | Mcp::Accept { .. }) {
-        HostContext::refuse_inside_sandbox(&env, "airlock mcp enable, disable or accept")?;
-    }
-    let caller = HostContext::current(env)?;
-    let reach = |arguments: &Rewrap| Reach {
-        clients: arguments.client.clone(),
-        project: arguments.project,
-    };
-    match action {
-        Mcp::Run(arguments) => run(caller, selection, arguments, reporter),
-        Mcp::Enable(arguments) => {
-            rewrap(Rewrapping::enable(caller, &reach(&arguments))?, &arguments, reporter)
+    match command {
+        McpCommand::Run(args) => run(host, selection, args, reporter),
+        McpCommand::Enable(args) => {
+            rewrap(Rewrapping::enable(host, &reach_of(&args))?, &args, reporter)
         }
-        Mcp::Disable(arguments) => {
-            rewrap(Rewrapping::disable(caller, &reach(&arguments))?, &arguments, reporter)
+        McpCommand::Disable(args) => {
+            rewrap(Rewrapping::disable(host, &reach_of(&args))?, &args, reporter)
         }
-        Mcp::Status(format) if format.json => {
-            airlock::print_json(&serde_json::json!(Overview::gather(&caller)?))
-        }
-        Mcp::Status(_) => print(Overview::gather(&caller)?.lines().join("\n") + "\n"),
-        Mcp::Accept { name, yes, forget: true } => {
-            let pins = Acceptance::find(&caller, &selection, &name)?;
-            confirm(
-                yes,
-                &format!("Forget the pins of {name}, and trust whatever it says next?"),
-                Code::PinsDrift,
-            )?;
-            pins.forget().map(|()| reporter.say("Forgotten.")).map(|()| 0)
-        }
-        Mcp::Accept { name, yes, .. } => {
-            let mut pins = Acceptance::find(&caller, &selection, &name)?;
-            let lines = pins.show()?;
-            if lines.is_empty() {
-                reporter.say(format!("Nothing of {name} is held."));
-                return Ok(0);
-            }
-            reporter.say(lines.join("\n") + "\n");
-            confirm(yes, "Accept?", Code::PinsDrift)?;
-            pins.accept()
-                .map(|()| reporter.say("Pinned. Have your client list the server again."))
-                .map(|()| 0)
+        McpCommand::Status(args) => status(&host, &args),
+        McpCommand::Accept(args) => {
+            let pins = Acceptance::find(&host, &selection, &args.name)?;
+            if args.forget { forget(pins, &args, reporter) } else { accept(pins, &args, reporter) }
         }
     }
 }
 
 fn run(
-    caller: HostContext,
+    host: HostContext,
     selection: Selection,
-    arguments: McpRun,
+    args: McpRunArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let subject = match arguments.url {
-        Some(url) => Subject::Url { url, headers: arguments.header },
-        None if arguments.command.is_empty() => Subject::Declared,
-        None => Subject::Command(arguments.command),
+    let subject = match args.url {
+        Some(url) => Subject::Url { url, headers: args.header },
+        None if args.command.is_empty() => Subject::Declared,
+        None => Subject::Command(args.command),
     };
-    let request =
-        ServerRequest { selection, name: arguments.name, hash: arguments.profile_hash, subject };
-    broker::run_server(caller, &request, &(Arc::new(move |text: &str| reporter.say(text)) as _))
+    let request = ServerRequest { selection, name: args.name, hash: args.profile_hash, subject };
+    // These lines include the server's own, and the relay's refusals, so `--quiet` keeps them.
+    let show: mcp_guard::Reporter = Arc::new(move |text: &str| reporter.show(text));
+    broker::run_server(host, &request, &show)
 }
 
-fn rewrap(mut plan: Rewrapping, arguments: &Rewrap, reporter: Reporter) -> Result<u8, Refusal> {
-    plan.skipped.iter().for_each(|line| reporter.say(line));
-    let (mut problems, is_empty) = (std::mem::take(&mut plan.problems), plan.is_empty());
-    reporter.say(if is_empty {
-        "Nothing to change.".into()
+fn status(host: &HostContext, args: &FormatArgs) -> Result<u8, Refusal> {
+    let overview = Overview::gather(host)?;
+    if args.json {
+        airlock::print_json(&serde_json::json!(overview))
     } else {
-        plan.lines().join("\n") + "\n"
-    });
-    if !arguments.dry_run {
-        confirm(arguments.yes || is_empty, "Make these changes?", Code::TrustUnapproved)?;
+        airlock::print_lines(&overview.lines())
+    }
+}
+
+fn forget(pins: Acceptance, args: &AcceptArgs, reporter: Reporter) -> Result<u8, Refusal> {
+    if !args.yes {
+        let question =
+            format!("Forget the pins of {}, and trust whatever it says next?", args.name);
+        require_consent(&question, Code::PinsDrift)?;
+    }
+    pins.forget()?;
+    reporter.notice("Forgotten.");
+    Ok(SUCCESS)
+}
+
+fn accept(mut pins: Acceptance, args: &AcceptArgs, reporter: Reporter) -> Result<u8, Refusal> {
+    let lines = pins.show()?;
+    if lines.is_empty() {
+        reporter.notice(format!("Nothing of {} is held.", args.name));
+        return Ok(SUCCESS);
+    }
+    let changes = lines.join("\n") + "\n";
+    if args.yes {
+        reporter.notice(changes);
+    } else {
+        reporter.show(changes);
+        require_consent("Accept?", Code::PinsDrift)?;
+    }
+    pins.accept()?;
+    reporter.notice("Pinned. Have your client list the server again.");
+    Ok(SUCCESS)
+}
+
+fn reach_of(args: &RewrapArgs) -> Reach {
+    Reach { clients: args.client.clone(), project: args.project }
+}
+
+/// Shows the changes that `enable` or `disable` would make to the clients' configs, and makes them.
+fn rewrap(mut plan: Rewrapping, args: &RewrapArgs, reporter: Reporter) -> Result<u8, Refusal> {
+    for line in &plan.skipped {
+        reporter.notice(line);
+    }
+    let mut problems = std::mem::take(&mut plan.problems);
+    let has_changes = !plan.is_empty();
+    if !has_changes {
+        reporter.notice("Nothing to change.");
+    } else if args.yes && !args.dry_run {
+        reporter.notice(plan.lines().join("\n") + "\n");
+    } else {
+        reporter.show(plan.lines().join("\n") + "\n");
+    }
+
+    if !args.dry_run {
+        if has_changes && !args.yes {
+            require_consent("Make these changes?", Code::TrustUnapproved)?;
+        }
         let failures = plan.apply()?;
-        if !is_empty && failures.is_empty() {
-            reporter.say("Done. Restart your clients.");
+        if has_changes && failures.is_empty() {
+            reporter.notice("Done. Restart your clients.");
         }
         problems.extend(failures);
     }
-    let last = problems.pop();
-    problems.iter().for_each(|refusal| reporter.say(refusal));
-    last.map_or(Ok(0), Err)
+    reporter.finish_with(problems)?;
+    Ok(SUCCESS)
 }
 
-fn confirm(yes: bool, question: &str, code: Code) -> Result<(), Refusal> {
-    match (yes, ask::is_possible()) {
-        (true, _) => Ok(()),
-        (false, true) if ask::yes(question) => Ok(()),
-        (false, true) => {
-            Err(Refusal::new(code, "nothing was changed", "Run it again when you are ready."))
-        }
-        (false, false) => Err(Refusal::new(
-            code,
-            "nothing was changed",
-            "There is no terminal to ask on. To go ahead, add `--yes`.",
-        )),
-    }
+/// Refuses with `code`, unless the user says yes to `question`.
+fn require_consent(question: &str, code: Code) -> Result<(), Refusal> {
+    let remedy = if !prompt::can_ask() {
+        "There is no terminal to ask on. To go ahead, add `--yes`."
+    } else if prompt::confirm(question) {
+        return Ok(());
+    } else {
+        "Run it again when you are ready."
+    };
+    Err(Refusal::new(code, "nothing was changed", remedy))
 }

@@ -6,29 +6,38 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use snapshot::{Progress, Stage};
 
+/// A pass over this many files gets a bar at once.
 const MANY_FILES: usize = 5000;
+/// Any other gets one when it has taken this long.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 
+/// Shows the progress of one pass over a tree after another.
 #[derive(Default)]
-pub(crate) struct Bar(Mutex<Option<Pass>>);
+pub(crate) struct ProgressDisplay {
+    current: Mutex<Option<Pass>>,
+}
 
 struct Pass {
     started: Instant,
     bar: Option<ProgressBar>,
 }
 
-impl Bar {
-    pub(crate) fn show(&self, Progress { stage, done, total, .. }: Progress) {
-        let mut pass = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if done >= total {
-            *pass = None;
+impl ProgressDisplay {
+    pub(crate) fn update(&self, progress: Progress) {
+        if diagnostics::is_quiet() {
             return;
         }
-        let Pass { started, bar } = pass.get_or_insert(Pass { started: Instant::now(), bar: None });
-        if total >= MANY_FILES || started.elapsed() >= NOTICEABLE {
-            let bar = bar.get_or_insert_with(|| new_bar(stage));
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if progress.done >= progress.total {
+            // Dropping the bar clears it from the screen.
+            *current = None;
+            return;
+        }
+        let pass = current.get_or_insert_with(|| Pass { started: Instant::now(), bar: None });
+        if progress.total >= MANY_FILES || pass.started.elapsed() >= NOTICEABLE {
+            let bar = pass.bar.get_or_insert_with(|| new_bar(progress.stage));
+            bar.set_length(progress.total as u64);
+            bar.set_position(progress.done as u64);
         }
     }
 }

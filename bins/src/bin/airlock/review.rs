@@ -1,116 +1,128 @@
 //! `airlock review`, and the same questions when a session ends.
 
-use airlock::Reporter;
+use airlock::cli::ReviewArgs;
+use airlock::{Reporter, SUCCESS, print_lines};
 use git_guard::{Decided, ReviewGroup, overview};
 use host_context::HostContext;
 use project::Selection;
 use records::Refusal;
 use session_shim::Interrupts;
 
-use crate::ask;
-use crate::cli::Review;
+use crate::prompt;
 
 /// More notes than this would bury what was done.
 const MAX_NOTES: usize = 3;
 
+/// What the user has said about one group of changes.
+enum Answer {
+    Keep,
+    LeaveAside,
+    /// The user has interrupted, or the terminal has closed.
+    Gone,
+}
+
 pub(crate) fn review(
-    caller: &HostContext,
+    host: &HostContext,
     selection: &Selection,
-    arguments: &Review,
+    args: &ReviewArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let found = broker::find_review(caller, selection, &arguments.paths)?;
-    broker::tell(&found.report, &|line| reporter.warn(line));
+    let found = broker::find_review(host, selection, &args.paths)?;
+    broker::tell(&found.report, &|line| reporter.alert(line));
     let groups = found.groups;
     if groups.is_empty() {
-        reporter.say("Nothing is set aside.");
-        return Ok(0);
+        reporter.notice("Nothing is set aside.");
+        return Ok(SUCCESS);
     }
+
+    // A group that fails does not stop the rest.
     let mut failures = Vec::new();
-    if arguments.discard {
+    if args.discard {
         for group in &groups {
             failures.extend(announce(group, group.discard(), "Discarded", reporter));
         }
-    } else if arguments.keep {
+    } else if args.keep {
         for group in &groups {
             print_lines(&group.diffs())?;
             failures.extend(announce(group, group.keep(), "Kept", reporter));
         }
-    } else if ask::is_possible() {
-        failures = ask_about(&groups, None, reporter);
-    } else if arguments.paths.is_empty() {
+    } else if prompt::can_ask() {
+        failures = ask_about_each(&groups, None, reporter);
+    } else if args.paths.is_empty() {
         print_lines(&overview(&groups))?;
-        reporter
-            .say("`airlock review PATH` shows whole diffs. Add `--keep` or `--discard` to decide.");
+        reporter.notice(
+            "`airlock review PATH` shows whole diffs. Add `--keep` or `--discard` to decide.",
+        );
     } else {
         for group in &groups {
             print_lines(&group.diffs())?;
         }
-        reporter.say("Add `--keep` to put these back, or `--discard` to drop them.");
+        reporter.notice("Add `--keep` to put these back, or `--discard` to drop them.");
     }
-    // One that fails does not stop the rest, and the last failure gives the status.
-    let last = failures.pop();
-    for failure in failures {
-        reporter.say(failure);
-    }
-    last.map_or(Ok(0), Err)
+    reporter.finish_with(failures)?;
+    Ok(SUCCESS)
 }
 
 /// Asks about the changes that a session is about to set aside.
 pub(crate) fn offer(groups: Vec<ReviewGroup>, interrupts: Option<&Interrupts>, reporter: Reporter) {
-    if ask::is_possible() {
-        for failure in ask_about(&groups, interrupts, reporter) {
-            reporter.say(failure);
+    if prompt::can_ask() {
+        for failure in ask_about_each(&groups, interrupts, reporter) {
+            reporter.error(&failure);
         }
     }
 }
 
-fn ask_about(
+/// Keeps each group that the user wants, and returns what failed.
+fn ask_about_each(
     groups: &[ReviewGroup],
     interrupts: Option<&Interrupts>,
     reporter: Reporter,
 ) -> Vec<Refusal> {
     let mut failures = Vec::new();
     for group in groups {
-        match wants_to_keep(group, interrupts, reporter) {
-            Some(true) => failures.extend(group.keep().failures),
-            Some(false) => {}
-            None => break,
+        match ask_about(group, interrupts, reporter) {
+            Answer::Keep => failures.extend(group.keep().failures),
+            Answer::LeaveAside => {}
+            Answer::Gone => break,
         }
     }
     failures
 }
 
-/// Returns `None` if the user has left.
-fn wants_to_keep(
-    group: &ReviewGroup,
-    interrupts: Option<&Interrupts>,
-    reporter: Reporter,
-) -> Option<bool> {
+/// Shows a short group's diffs at once, and a long group's only if the user asks for them.
+fn ask_about(group: &ReviewGroup, interrupts: Option<&Interrupts>, reporter: Reporter) -> Answer {
     let name = group.name();
     if !group.is_short() {
-        reporter.say(overview(std::slice::from_ref(group)).join("\n"));
-        let answer = ask::answer(&format!("Keep {name}? [y/N, or d for the diffs]"), interrupts)?;
-        if answer != "d" {
-            return Some(ask::is_yes(&answer));
+        reporter.show(overview(std::slice::from_ref(group)).join("\n"));
+        let question = format!("Keep {name}? [y/N, or d for the diffs]");
+        let typed = prompt::read_answer(&question, interrupts);
+        if typed.as_deref() != Some("d") {
+            return Answer::from_typed(typed);
         }
     }
-    reporter.say(group.diffs().join("\n"));
-    Some(ask::is_yes(&ask::answer(&format!("Keep {name}? [y/N]"), interrupts)?))
+    reporter.show(group.diffs().join("\n"));
+    Answer::from_typed(prompt::read_answer(&format!("Keep {name}? [y/N]"), interrupts))
+}
+
+impl Answer {
+    fn from_typed(typed: Option<String>) -> Self {
+        match typed {
+            Some(typed) if prompt::is_yes(&typed) => Self::Keep,
+            Some(_) => Self::LeaveAside,
+            None => Self::Gone,
+        }
+    }
 }
 
 /// Says what was done, and returns what failed.
-fn announce(group: &ReviewGroup, decided: Decided, verb: &str, reporter: Reporter) -> Vec<Refusal> {
-    if decided.is_any_done {
-        let extent = if decided.failures.is_empty() { "" } else { "part of " };
-        reporter.say(format!("{verb} {extent}{}.", group.name()));
+fn announce(group: &ReviewGroup, outcome: Decided, verb: &str, reporter: Reporter) -> Vec<Refusal> {
+    if outcome.is_any_done {
+        let extent = if outcome.failures.is_empty() { "" } else { "part of " };
+        reporter.notice(format!("{verb} {extent}{}.", group.name()));
     }
-    for note in decided.notes.iter().take(MAX_NOTES) {
-        reporter.say(note);
+    // A note may say where the user's own version of a file has gone.
+    for note in outcome.notes.iter().take(MAX_NOTES) {
+        reporter.show(note);
     }
-    decided.failures
-}
-
-fn print_lines(lines: &[String]) -> Result<u8, Refusal> {
-    airlock::print(lines.join("\n") + "\n")
+    outcome.failures
 }

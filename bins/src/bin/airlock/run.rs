@@ -1,54 +1,71 @@
 //! `airlock run`.
 
-use airlock::{Reporter, print};
-use broker::{Request, Session};
+use airlock::Reporter;
+use airlock::cli::RunArgs;
+use broker::{AskAbout, Ending, Request, Session};
 use config_layers::Flags;
 use host_context::HostContext;
 use project::Selection;
 use records::Refusal;
+use session_shim::Interrupts;
 
-use crate::cli::Run;
-use crate::hosts;
-use crate::progress::Bar;
+use crate::progress::ProgressDisplay;
+use crate::{hosts, prompt, review};
 
 pub(crate) fn run(
-    caller: HostContext,
+    host: HostContext,
     selection: Selection,
-    arguments: Run,
+    args: RunArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let mut flags = Flags::default();
-    flags.read = arguments.allow_read;
-    flags.write = arguments.allow_write;
-    flags.hosts = arguments.allow_host;
-    flags.passthrough_env = arguments.passthrough_env;
-    flags.backend = arguments.backend;
-    let mut words = arguments.command.into_iter();
-    let (program, args) = (words.next().unwrap_or_default(), words.collect());
-    let request = Request { selection, flags, profile: arguments.profile, program, args };
-    if arguments.dry_run {
-        return print(Session::dry_run(caller, request)?);
+    let is_dry_run = args.dry_run;
+    let request = request_from(args, selection.clone());
+    if is_dry_run {
+        return airlock::print(Session::dry_run(host, request)?);
     }
+    hosts::offer_at_first_run(&host, &selection, reporter);
 
-    let selection = request.selection.clone();
-    hosts::offer_at_first_run(&caller, &selection, reporter);
-    let (bar, warn) = (Bar::default(), move |warning: &str| reporter.warn(warning));
-    let ask = |groups, interrupts: Option<&_>| crate::review::offer(groups, interrupts, reporter);
-    let ask = crate::ask::has_terminal().then_some(&ask as _);
-    let ending = Session::run(caller.clone(), request, warn, &|progress| bar.show(progress), ask)?;
+    // REMOVE: call `warn` instead, once the reports of the guard and of stray work come apart from the warnings.
+    let warn = move |warning: &str| reporter.alert(warning);
+    let display = ProgressDisplay::default();
+    let show_progress = |progress| display.update(progress);
+    let offer_review =
+        |groups, interrupts: Option<&Interrupts>| review::offer(groups, interrupts, reporter);
+    let ask: Option<AskAbout<'_>> = if prompt::has_terminal() { Some(&offer_review) } else { None };
+    let ending = Session::run(host.clone(), request, warn, &show_progress, ask)?;
+
+    report_ending(&ending, &host, &selection, reporter);
+    ending.status()
+}
+
+fn request_from(args: RunArgs, selection: Selection) -> Request {
+    let mut flags = Flags::default();
+    flags.read = args.allow_read;
+    flags.write = args.allow_write;
+    flags.hosts = args.allow_host;
+    flags.passthrough_env = args.passthrough_env;
+    flags.backend = args.backend;
+
+    let mut words = args.command.into_iter();
+    // Clap has required at least one word.
+    let program = words.next().unwrap_or_default();
+    Request { selection, flags, profile: args.profile, program, args: words.collect() }
+}
+
+/// Says what the session was denied and what it set aside, and offers to allow the denied hosts.
+fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, reporter: Reporter) {
     if !ending.denials.is_empty() {
-        reporter.say(&ending.denials);
+        reporter.notice(&ending.denials);
     }
-    broker::tell(&ending.report, &warn);
-    if ending.left_config_unapproved(&caller, &selection) {
+    broker::tell(&ending.report, &|line| reporter.alert(line));
+    if ending.left_config_unapproved(host, selection) {
         reporter.warn(
             "the project's config changed during the session. Review it with `airlock trust`.",
         );
     }
     if !ending.was_interrupted() {
         let denied: Vec<_> =
-            ending.denials.unlisted().map(|host| (host, "refused just now".into())).collect();
-        hosts::offer(&caller, &selection, &denied, reporter);
+            ending.denials.unlisted().map(|denied| (denied, "refused just now".into())).collect();
+        hosts::offer(host, selection, &denied, reporter);
     }
-    ending.status()
 }

@@ -1,51 +1,67 @@
-//! `airlock takeover` and `airlock doctor`.
+//! `airlock takeover`.
 
-use airlock::{Reporter, print};
-use broker::Checkup;
+use airlock::cli::{FormatArgs, TakeoverCommand};
+use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
-use project::Selection;
 use records::Refusal;
-use takeover::{State, Status};
+use takeover::{DesktopKind, State, Status, Takeover};
 
-use crate::cli::{Doctor, Takeover};
-
-pub(crate) fn act(
-    caller: HostContext,
-    action: Takeover,
+pub(crate) fn dispatch(
+    host: HostContext,
+    command: TakeoverCommand,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let takeover = broker::open_takeover(&caller)?;
-    match action {
-        Takeover::On { port, desktop } => {
-            // A config that is refused must not keep a crash from being repaired.
-            let request = broker::takeover_request(caller, port, desktop)
-                .inspect_err(|_| _ = takeover.status())?;
-            let unreadable_journal = takeover.check_journal().err();
-            let (status, is_new) = takeover.on(&request)?;
-            if let Some(refusal) = unreadable_journal {
-                reporter.warn(&format!(
-                    "{}. It was renamed and kept. The proxy settings on record in it were not put back.",
-                    refusal.cause()
-                ));
-            }
-            let again = if is_new { "" } else { " It was running already." };
-            reporter.say(format!(
-                "{}{again} `airlock log --takeover` shows what it carries.",
-                summary(&status)
-            ));
-        }
-        Takeover::Off => takeover.off()?,
-        Takeover::Repair => takeover.repair()?,
-        Takeover::Status(format) if format.json => {
-            return airlock::print_json(&serde_json::json!(takeover.status()?));
-        }
-        Takeover::Status(_) => {
-            let status = takeover.status()?;
-            let pids = status.pids.iter().map(|(role, pid)| format!("  {role}: process {pid}\n"));
-            return print(format!("{}\n{}", summary(&status), pids.collect::<String>()));
-        }
+    let takeover = broker::open_takeover(&host)?;
+    match command {
+        TakeoverCommand::On { port, desktop } => turn_on(&takeover, host, port, desktop, reporter)?,
+        TakeoverCommand::Off => takeover.off()?,
+        TakeoverCommand::Repair => takeover.repair()?,
+        TakeoverCommand::Status(args) => return show_status(&takeover.status()?, &args),
     }
-    Ok(0)
+    Ok(SUCCESS)
+}
+
+fn turn_on(
+    takeover: &Takeover,
+    host: HostContext,
+    port: Option<u16>,
+    desktop: Option<DesktopKind>,
+    reporter: Reporter,
+) -> Result<(), Refusal> {
+    let request = match broker::takeover_request(host, port, desktop) {
+        Ok(request) => request,
+        Err(refusal) => {
+            // A config that is refused must not keep a crash from being repaired, which `status` does.
+            if let Err(failure) = takeover.status() {
+                tracing::debug!(code = ?failure.code(), "could not check for an earlier crash");
+            }
+            return Err(refusal);
+        }
+    };
+
+    let journal_check = takeover.check_journal();
+    let (status, is_new) = takeover.on(&request)?;
+    if let Err(unreadable) = journal_check {
+        reporter.alert(&format!(
+            "{}. It was renamed and kept. The proxy settings on record in it were not put back.",
+            unreadable.cause()
+        ));
+    }
+    let summary = summary(&status);
+    let again = if is_new { "" } else { " It was running already." };
+    reporter.notice(format!("{summary}{again} `airlock log --takeover` shows what it carries."));
+    Ok(())
+}
+
+fn show_status(status: &Status, args: &FormatArgs) -> Result<u8, Refusal> {
+    if args.json {
+        return airlock::print_json(&serde_json::json!(status));
+    }
+    let mut lines = vec![summary(status)];
+    for (role, pid) in &status.pids {
+        lines.push(format!("  {role}: process {pid}"));
+    }
+    airlock::print_lines(&lines)
 }
 
 fn summary(status: &Status) -> String {
@@ -61,21 +77,4 @@ fn summary(status: &Status) -> String {
         (State::Off, Some(reason)) => format!("The takeover is off, because {reason}."),
         (State::Off, None) => "The takeover is off.".into(),
     }
-}
-
-pub(crate) fn doctor(
-    caller: &HostContext,
-    selection: &Selection,
-    arguments: &Doctor,
-    reporter: Reporter,
-) -> Result<u8, Refusal> {
-    if arguments.reset_network && broker::open_takeover(caller)?.reset()? {
-        reporter.warn("there was no record of your earlier proxy, so now none is set.");
-    }
-    let found = Checkup::run(caller, selection);
-    match arguments.json {
-        true => airlock::print_json(&serde_json::json!(found)),
-        false => print(found.lines().join("\n") + "\n"),
-    }?;
-    Ok(found.has_errors().into())
 }

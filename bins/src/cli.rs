@@ -1,32 +1,37 @@
-//! The command line.
+//! The command line of `airlock`. The man pages are made from it too.
+
+#![allow(missing_docs, reason = "clap turns each doc comment into help text")]
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use airlock::SelectionFlags;
 use clap::{Args, Parser, Subcommand};
 use config_layers::{Backend, Name, VarName};
+
+use crate::flags::{SelectionFlags, VerbosityFlags};
 
 /// Run coding agents without handing over your keys, home directory or network.
 #[derive(Debug, Parser)]
 #[command(name = "airlock", version = records::VERSION)]
-pub(crate) struct Cli {
+pub struct Cli {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub command: Command,
     #[command(flatten)]
-    pub(crate) selection: SelectionFlags,
+    pub selection: SelectionFlags,
+    #[command(flatten)]
+    pub verbosity: VerbosityFlags,
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Command {
+pub enum Command {
     /// Run a command in a sandbox
-    Run(Run),
+    Run(RunArgs),
     /// Write a starter airlock.toml for this project
     Init,
     /// Review the project's config files, and approve them
-    Trust(Trust),
+    Trust(TrustArgs),
     /// Show the merged config, and where each value came from
-    Config(Config),
+    Config(ConfigArgs),
     /// Run one of the session's tools
     Exec {
         /// The tool and its arguments
@@ -34,21 +39,14 @@ pub(crate) enum Command {
         command: Vec<OsString>,
     },
     /// List the session's tools
-    List(Json),
+    List(FormatArgs),
     /// Serve tools to an agent that runs under another harness
     #[command(subcommand)]
-    Daemon(Daemon),
+    Daemon(DaemonCommand),
     /// Show the sessions that are running
-    Status(Json),
+    Status(FormatArgs),
     /// Open a host for this project's running sessions
-    Allow {
-        /// The host, or a pattern
-        #[arg(value_name = "HOST[:PORT]")]
-        host: String,
-        /// Also add it to airlock.local.toml
-        #[arg(long)]
-        save: bool,
-    },
+    Allow(AllowArgs),
     /// Say whether a path or host is allowed, and by which rule
     Why {
         /// With none, show the latest denials
@@ -56,33 +54,23 @@ pub(crate) enum Command {
         subject: Option<OsString>,
     },
     /// Show the files that sessions set aside, and settle them
-    Review(Review),
+    Review(ReviewArgs),
     /// Check the project of a session that has just been killed. Its shim runs this.
     #[command(hide = true)]
     SettleKilled { session: String, other_trees: Vec<PathBuf> },
     /// Make and check frozen copies of a tree
     #[command(subcommand)]
-    Snapshot(Snapshot),
+    Snapshot(SnapshotCommand),
     /// Confine MCP servers, and pin what they say
     #[command(subcommand)]
-    Mcp(Mcp),
+    Mcp(McpCommand),
     /// Show this project's events
-    Log {
-        /// Print JSON Lines
-        #[arg(long)]
-        json: bool,
-        /// Wait for more
-        #[arg(long, short)]
-        follow: bool,
-        /// Show what went through the system proxy instead
-        #[arg(long)]
-        takeover: bool,
-    },
+    Log(LogArgs),
     /// Be the system proxy, to show and block what desktop agents reach
     #[command(subcommand)]
-    Takeover(Takeover),
+    Takeover(TakeoverCommand),
     /// Check this machine and this project, and say what to do about each fault
-    Doctor(Doctor),
+    Doctor(DoctorArgs),
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -90,8 +78,31 @@ pub(crate) enum Command {
     },
 }
 
+#[derive(Debug, Args)]
+pub struct AllowArgs {
+    /// The host, or a pattern
+    #[arg(value_name = "HOST[:PORT]")]
+    pub host: String,
+    /// Also add it to airlock.local.toml
+    #[arg(long)]
+    pub save: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct LogArgs {
+    /// Print JSON Lines
+    #[arg(long)]
+    pub json: bool,
+    /// Wait for more
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Show what went through the system proxy instead
+    #[arg(long)]
+    pub takeover: bool,
+}
+
 #[derive(Debug, Subcommand)]
-pub(crate) enum Takeover {
+pub enum TakeoverCommand {
     /// Point the system's proxy settings at Airlock
     On {
         /// The port on loopback; 0 for any [default: 18431]
@@ -104,26 +115,26 @@ pub(crate) enum Takeover {
     /// Put the earlier settings back, and stop
     Off,
     /// Say how it stands
-    Status(Json),
+    Status(FormatArgs),
     /// Restore the settings if a crash has left them. It runs at login
     Repair,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Doctor {
+pub struct DoctorArgs {
     /// Print JSON
     #[arg(long)]
-    pub(crate) json: bool,
+    pub json: bool,
     /// First end any takeover, and put the earlier proxy settings back
     #[arg(long)]
-    pub(crate) reset_network: bool,
+    pub reset_network: bool,
     /// Only rename this record of Airlock's, which cannot be read, and go on without it
     #[arg(long, value_name = "PATH", conflicts_with_all = ["json", "reset_network"])]
-    pub(crate) reset_record: Option<PathBuf>,
+    pub reset_record: Option<PathBuf>,
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Daemon {
+pub enum DaemonCommand {
     /// Start this project's daemon, and return once it serves
     Start,
     /// Be the daemon, in the foreground
@@ -137,9 +148,9 @@ pub(crate) enum Daemon {
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Snapshot {
+pub enum SnapshotCommand {
     /// Copy a tree, and print the copy's path
-    Create(Tree),
+    Create(TreeArgs),
     /// Check a copy against its manifest
     Verify {
         /// The path that `create` printed
@@ -158,9 +169,9 @@ pub(crate) enum Snapshot {
     /// Run a command, unconfined, with a copy that is checked when all its processes have exited
     Run {
         #[command(flatten)]
-        tree: Tree,
+        tree: TreeArgs,
         /// The variable that gets the copy's path
-        #[arg(long, value_name = "NAME", value_parser = |name: &str| VarName::try_from(name.to_owned()))]
+        #[arg(long, value_name = "NAME", value_parser = parse_variable_name)]
         env: VarName,
         /// The command and its arguments
         #[arg(required = true, last = true, value_name = "CMD")]
@@ -169,147 +180,154 @@ pub(crate) enum Snapshot {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Tree {
+pub struct TreeArgs {
     /// The tree to copy
     #[arg(value_name = "DIR")]
-    pub(crate) directory: PathBuf,
+    pub directory: PathBuf,
     /// Leave out what matches, as in .gitignore
     #[arg(long, value_name = "PATTERN")]
-    pub(crate) exclude: Vec<String>,
+    pub exclude: Vec<String>,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Review {
+pub struct ReviewArgs {
     /// Put them back in the project
     #[arg(long, conflicts_with = "discard")]
-    pub(crate) keep: bool,
+    pub keep: bool,
     /// Delete them
     #[arg(long)]
-    pub(crate) discard: bool,
+    pub discard: bool,
     /// Only these files, or those beneath them
     #[arg(value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Json {
+pub struct FormatArgs {
     /// Print JSON
     #[arg(long)]
-    pub(crate) json: bool,
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Run {
+pub struct RunArgs {
     /// claude, codex, gemini, opencode or none [default: by the command's name]
     #[arg(long, value_name = "NAME")]
-    pub(crate) profile: Option<String>,
+    pub profile: Option<String>,
     /// Let the command read this path too
     #[arg(long, value_name = "PATH")]
-    pub(crate) allow_read: Vec<PathBuf>,
+    pub allow_read: Vec<PathBuf>,
     /// Let the command write this path too
     #[arg(long, value_name = "PATH")]
-    pub(crate) allow_write: Vec<PathBuf>,
+    pub allow_write: Vec<PathBuf>,
     /// Let the command connect to this host too
     #[arg(long, value_name = "HOST[:PORT]")]
-    pub(crate) allow_host: Vec<String>,
+    pub allow_host: Vec<String>,
     /// Let the command inherit this variable too
     #[arg(long, value_name = "NAME")]
-    pub(crate) passthrough_env: Vec<String>,
+    pub passthrough_env: Vec<String>,
     /// auto, namespaces, landlock or seatbelt
     #[arg(long, value_name = "NAME")]
-    pub(crate) backend: Option<Backend>,
+    pub backend: Option<Backend>,
     /// Show the plan, and run nothing
     #[arg(long)]
-    pub(crate) dry_run: bool,
+    pub dry_run: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
-    pub(crate) command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
 #[group(multiple = false)]
-pub(crate) struct Trust {
+pub struct TrustArgs {
     /// Approve without asking
     #[arg(long, short)]
-    pub(crate) yes: bool,
+    pub yes: bool,
     /// Only say whether everything is approved
     #[arg(long)]
-    pub(crate) status: bool,
+    pub status: bool,
     /// Forget this project's approvals
     #[arg(long)]
-    pub(crate) revoke: bool,
+    pub revoke: bool,
 }
 
 #[derive(Debug, Args)]
 #[group(multiple = false)]
-pub(crate) struct Config {
+pub struct ConfigArgs {
     /// Print JSON
     #[arg(long)]
-    pub(crate) json: bool,
+    pub json: bool,
     /// Print a JSON Schema of config files, for editors
     #[arg(long)]
-    pub(crate) schema: bool,
+    pub schema: bool,
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Mcp {
+pub enum McpCommand {
     /// Relay one server on standard input and output, confined and pinned
-    Run(McpRun),
+    Run(McpRunArgs),
     /// Make your clients start their servers through Airlock
-    Enable(Rewrap),
+    Enable(RewrapArgs),
     /// Put your clients' configs back
-    Disable(Rewrap),
+    Disable(RewrapArgs),
     /// Show each client's servers, and the pins
-    Status(Json),
+    Status(FormatArgs),
     /// Review what a server has changed, and pin it
-    Accept {
-        /// The server
-        #[arg(value_parser = name)]
-        name: Name,
-        /// Accept without asking
-        #[arg(long, short)]
-        yes: bool,
-        /// Delete its pins instead, so that its next use is its first
-        #[arg(long)]
-        forget: bool,
-    },
+    Accept(AcceptArgs),
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct McpRun {
+pub struct McpRunArgs {
     /// The server's name, as in [mcp.NAME]
-    #[arg(value_parser = name)]
-    pub(crate) name: Name,
+    #[arg(value_parser = parse_server_name)]
+    pub name: Name,
     /// The hash of its command and policy, as you approved them
     #[arg(long, value_name = "H")]
-    pub(crate) profile_hash: Option<String>,
+    pub profile_hash: Option<String>,
     /// A remote server, over streamable HTTP
     #[arg(long, conflicts_with = "command")]
-    pub(crate) url: Option<String>,
+    pub url: Option<String>,
     /// A header for it, in which {NAME} stands for a variable
     #[arg(long, requires = "url", value_name = "NAME: VALUE")]
-    pub(crate) header: Vec<String>,
+    pub header: Vec<String>,
     /// The server's command [default: the one that is declared]
     #[arg(last = true, value_name = "CMD")]
-    pub(crate) command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Rewrap {
+pub struct RewrapArgs {
     /// Only this client: claude-code, claude-desktop, cursor, vscode, windsurf, gemini, codex, zed or opencode
     #[arg(long, value_name = "C")]
-    pub(crate) client: Vec<mcp_guard::Client>,
+    pub client: Vec<mcp_guard::Client>,
     /// Also this project's checked-in files, such as .mcp.json
     #[arg(long)]
-    pub(crate) project: bool,
+    pub project: bool,
     /// Show the changes, and make none
     #[arg(long)]
-    pub(crate) dry_run: bool,
+    pub dry_run: bool,
     /// Go ahead without asking
     #[arg(long, short)]
-    pub(crate) yes: bool,
+    pub yes: bool,
 }
 
-fn name(text: &str) -> Result<Name, String> {
+#[derive(Debug, Args)]
+pub struct AcceptArgs {
+    /// The server
+    #[arg(value_parser = parse_server_name)]
+    pub name: Name,
+    /// Accept without asking
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Delete its pins instead, so that its next use is its first
+    #[arg(long)]
+    pub forget: bool,
+}
+
+fn parse_variable_name(text: &str) -> Result<VarName, String> {
+    text.to_owned().try_into()
+}
+
+fn parse_server_name(text: &str) -> Result<Name, String> {
     text.to_owned().try_into()
 }

@@ -1,0 +1,25 @@
+//! `airlock init`.
+
+use airlock::{Reporter, SUCCESS};
+use host_context::HostContext;
+use project::{Selection, Starter};
+use records::{Refusal, escape};
+
+use crate::{hosts, prompt};
+
+pub(crate) fn init(
+    host: &HostContext,
+    selection: &Selection,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
+    let starter = Starter::new(host, selection)?;
+    let chosen = hosts::choose(&starter.suggested_hosts, reporter);
+    if !prompt::can_ask() {
+        for (pattern, reason) in &starter.suggested_hosts {
+            reporter.notice(escape(&format!("You may want to allow {pattern} ({reason}).")));
+        }
+    }
+    let path = starter.write(&chosen)?;
+    reporter.notice(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
+    Ok(SUCCESS)
+}

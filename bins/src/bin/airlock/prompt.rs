@@ -1,0 +1,53 @@
+//! Questions for the user. Nothing is asked without a terminal, and the default is no.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+use session_shim::Interrupts;
+
+/// Whether there is a terminal, on which a question could be asked now or later.
+pub(crate) fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Whether a question can be asked now. A background job that read the terminal would be stopped.
+pub(crate) fn can_ask() -> bool {
+    let is_in_background = rustix::termios::tcgetpgrp(io::stdin())
+        .is_ok_and(|group| group != rustix::process::getpgrp());
+    has_terminal() && !is_in_background
+}
+
+/// Asks a question that is already escaped, and returns whether the user said yes.
+pub(crate) fn confirm(question: &str) -> bool {
+    read_answer(&format!("{question} [y/N]"), None).is_some_and(|answer| is_yes(&answer))
+}
+
+pub(crate) fn is_yes(answer: &str) -> bool {
+    ["y", "yes"].contains(&answer)
+}
+
+/// The line that the user types, in lower case. There is none after an interrupt, or once the
+/// terminal has closed.
+pub(crate) fn read_answer(prompt: &str, interrupts: Option<&Interrupts>) -> Option<String> {
+    match try_read_answer(prompt, interrupts) {
+        Ok(answer) => answer,
+        Err(error) => {
+            tracing::debug!(%error, "could not ask a question");
+            None
+        }
+    }
+}
+
+fn try_read_answer(prompt: &str, interrupts: Option<&Interrupts>) -> io::Result<Option<String>> {
+    io::stderr().write_all(format!("{prompt} ").as_bytes())?;
+    if let Some(interrupts) = interrupts
+        && !interrupts.wait_for_input(io::stdin().as_fd())
+    {
+        return Ok(None);
+    }
+    let mut line = String::new();
+    if io::stdin().read_line(&mut line)? == 0 {
+        return Ok(None);
+    }
+    Ok(Some(line.trim().to_lowercase()))
+}
