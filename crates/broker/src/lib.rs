@@ -1,38 +1,72 @@
-//! Composes config, approval, the sandbox, the proxy and secrets into a session.
+//! Assembles a session from an approved project, and serves its sockets.
 //!
-//! A [`Project`] is the config files as they were read, once. [`Project::approved`] turns it into
-//! the only thing that a [`Session`] or a [`Daemon`] accepts.
+//! **Invariant:** no sandbox starts without an [`ApprovedProject`](project::ApprovedProject), a
+//! proxy of its own and the git guard. A secret is given only to the sandbox or route that the
+//! config binds it to.
+//!
+//! **Never knows:** command-line arguments, or how anything is printed.
+//!
+//! Start at `session/launch.rs`, which is the whole of `airlock run` from top to bottom. Each module
+//! uses only those above it, which `cargo xtask tidy` checks:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `secrets` | Fetches the config's secrets into a vault. |
+//! | `events` | Writes and reads a project's log. |
+//! | `policy` | Turns the config into the files and variables that a sandbox is given. |
+//! | `guard` | Puts each sandbox under `git-guard`. |
+//! | `egress` | Gives each sandbox a proxy and certificates. |
+//! | `workloads` | Plans and runs the sandboxes of the agent, each tool and each MCP server. |
+//! | `control` | Serves the agent socket and the control socket, and has the latter's client. |
+//! | `session` | Starts and ends `run`, the daemon and `mcp run`. |
+//! | `commands` | Does the user's other commands, such as `why`, `allow` and `doctor`. |
 
 #![forbid(unsafe_code)]
 
-mod allow;
-mod assembly;
-mod daemon;
-mod doctor;
+mod commands;
+mod control;
+mod egress;
+mod events;
 mod guard;
-mod log;
-mod mcp;
-mod network;
-mod sandbox;
-mod service;
+mod policy;
+mod secrets;
 mod session;
-mod snapshots;
-mod ssh;
-mod status;
-mod takeover;
-mod tools;
-mod unsupported;
-mod why;
+mod workloads;
 
-pub use self::takeover::{open_takeover, play_takeover_role, takeover_request};
-pub use allow::allow_now;
-pub use daemon::{Daemon, DaemonEnv, RemoteDaemon};
-pub use doctor::{Checkup, ResetRecord};
-pub use guard::{AskAbout, find_review, settle_killed_session, tell};
-pub use log::{Entry, History};
-pub use mcp::{ServerRequest, run_server};
-pub use service::control::{Kind, SecretStatus, Status};
-pub use session::{Ending, Request, Session};
-pub use snapshots::{ShowProgress, SnapshotRun, Snapshots};
-pub use status::Sessions;
-pub use why::{question, why};
+pub use commands::allow::allow_now;
+pub use commands::daemon::{DaemonEnv, RemoteDaemon};
+pub use commands::doctor::{Checkup, ResetRecord};
+pub use commands::dry_run::dry_run;
+pub use commands::review::{find_review, settle_killed_session};
+pub use commands::snapshot::{SnapshotRun, Snapshots};
+pub use commands::takeover::{open_takeover, play_takeover_role, takeover_request};
+pub use commands::why::{question, why};
+pub use control::{Kind, SecretStatus, Sessions, Status};
+pub use events::{Entry, History};
+pub use guard::{AskAbout, tell};
+pub use policy::snapshots::ShowProgress;
+pub use session::{Daemon, Ending, Request, ServerRequest, run_server, run_session};
+
+// REMOVE: call run_session and dry_run instead.
+#[doc(hidden)]
+pub struct Session;
+
+#[doc(hidden)]
+impl Session {
+    pub fn dry_run(
+        host: host_context::HostContext,
+        request: Request,
+    ) -> Result<String, records::Refusal> {
+        dry_run(host, request)
+    }
+
+    pub fn run(
+        host: host_context::HostContext,
+        request: Request,
+        warn: impl Fn(&str) + Clone + Send + Sync + 'static,
+        show: ShowProgress<'_>,
+        ask: Option<AskAbout<'_>>,
+    ) -> Result<Ending, records::Refusal> {
+        run_session(host, request, warn, show, ask)
+    }
+}

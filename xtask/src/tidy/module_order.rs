@@ -8,8 +8,17 @@ use super::modules::Imports;
 const BROKER: &str = "crates/broker/src";
 
 /// The top-level modules of `broker`. Each may use only those before it.
-const BROKER_ORDER: &[&str] =
-    &["secrets", "events", "policy", "egress", "workloads", "control", "session", "commands"];
+const BROKER_ORDER: &[&str] = &[
+    "secrets",
+    "events",
+    "policy",
+    "guard",
+    "egress",
+    "workloads",
+    "control",
+    "session",
+    "commands",
+];
 
 /// The broken rules of the crate whose root file is `root`.
 pub(super) fn problems(root: &Path, imports: &Imports) -> Vec<String> {

@@ -1,0 +1,10 @@
+//! The user's commands that start no session.
+
+pub(crate) mod allow;
+pub(crate) mod daemon;
+pub(crate) mod doctor;
+pub(crate) mod dry_run;
+pub(crate) mod review;
+pub(crate) mod snapshot;
+pub(crate) mod takeover;
+pub(crate) mod why;

@@ -1,0 +1,39 @@
+//! `airlock review`, and the check that runs after a session has been killed.
+
+use std::path::PathBuf;
+
+use git_guard::Review;
+use host_context::HostContext;
+use project::{Project, Selection};
+use records::Refusal;
+use store::Writable;
+
+use crate::guard::guard_host;
+
+/// The project's changes that wait for the user, or those at or beneath `paths`.
+pub fn find_review(
+    host: &HostContext,
+    selection: &Selection,
+    paths: &[PathBuf],
+) -> Result<Review, Refusal> {
+    let guard_host = guard_host(host);
+    let mut root = Project::root(host, selection)?;
+    Writable::new([&root])?.check_anchors(&host.app_dirs)?;
+    // A write grant has a review of its own, even if it lies in some repository.
+    if host.directory != root && git_guard::has_set_aside(&guard_host, &host.directory)? {
+        root.clone_from(&host.directory);
+    }
+    let paths: Vec<PathBuf> = paths.iter().map(|path| host.directory.join(path)).collect();
+    Review::of(&guard_host, &root, &paths)
+}
+
+/// Checks the working directory, and `other_trees`, for a session that has just been killed.
+pub fn settle_killed_session(
+    host: &HostContext,
+    session: &str,
+    other_trees: Vec<PathBuf>,
+) -> Result<(), Refusal> {
+    let mut trees = vec![host.directory.clone()];
+    trees.extend(other_trees);
+    git_guard::settle_killed(&guard_host(host), &trees, session)
+}

@@ -1,0 +1,54 @@
+//! Answers `airlock why`, by asking the same plan and verdict that enforce the policy.
+//!
+//! The lines that it returns are not yet escaped.
+
+mod hosts;
+mod paths;
+mod rules;
+
+use std::path::Path;
+
+use confine::Policy;
+use project::ApprovedProject;
+use records::{EgressPolicy, Refusal};
+use session_shim::Question;
+
+use crate::events::Entry;
+
+const MAX_LATEST_DENIALS: usize = 10;
+
+/// Says whether an agent with `policy` and `egress` may use a path or a host, and why.
+pub(crate) fn explain(
+    question: &Question,
+    project: &ApprovedProject,
+    policy: &Policy,
+    egress: &EgressPolicy,
+) -> Result<Vec<String>, Refusal> {
+    match question {
+        // The log answers this one.
+        Question::Latest => Ok(Vec::new()),
+        Question::Path(path) => paths::explain(Path::new(path), project, policy),
+        Question::Host(text) => hosts::explain(text, project, egress),
+    }
+}
+
+/// The last few distinct denials among `entries`, oldest first.
+pub(crate) fn explain_latest_denials(entries: &[Entry]) -> Vec<String> {
+    let mut newest_first: Vec<&Entry> = Vec::new();
+    for entry in entries.iter().rev() {
+        if newest_first.len() == MAX_LATEST_DENIALS {
+            break;
+        }
+        let is_repeat = newest_first.iter().any(|newer| newer.event == entry.event);
+        if entry.event.is_denial() && !is_repeat {
+            newest_first.push(entry);
+        }
+    }
+    if newest_first.is_empty() {
+        return vec!["Nothing has been denied.".into()];
+    }
+
+    let mut lines: Vec<_> = newest_first.iter().rev().map(ToString::to_string).collect();
+    lines.push("`airlock why HOST` says what would allow one.".into());
+    lines
+}

@@ -1,0 +1,140 @@
+//! Says what the agent can do with a path.
+//!
+//! It never looks at the path itself, so the agent learns nothing of the host's files by asking.
+
+use std::path::{Path, PathBuf};
+
+use config_layers::{Agent, Bases, PathPattern, Sourced};
+use confine::{Facts, Plan, Policy, Sight};
+use project::ApprovedProject;
+use records::Refusal;
+use session_shim::refusal_for;
+use store::real_path;
+
+use super::rules::{REMOVE_THE_RULE, describe_rule};
+use crate::policy::snapshots::explain_source_path;
+
+pub(super) fn explain(
+    path: &Path,
+    project: &ApprovedProject,
+    policy: &Policy,
+) -> Result<Vec<String>, Refusal> {
+    if let Some(answer) = explain_source_path(project.config(), path) {
+        return Ok(vec![answer]);
+    }
+    let facts = Facts::gather(policy).map_err(refusal_for)?;
+    let plan = Plan::new(policy, &facts).map_err(refusal_for)?;
+    let (sight, decided_at) = plan.sight(path);
+
+    let bases = project.bases();
+    let subject = Subject {
+        path,
+        shown: bases.show(path),
+        decided_at,
+        agent: &project.config().agent,
+        bases,
+    };
+    Ok(match sight {
+        Sight::Writable => subject.writable(),
+        Sight::ReadOnly => subject.read_only(),
+        Sight::Hidden => subject.hidden(),
+        Sight::Private => subject.private(),
+        Sight::Absent => subject.absent(),
+    })
+}
+
+/// The path that was asked about.
+struct Subject<'a> {
+    path: &'a Path,
+    /// The path as the user would write it.
+    shown: String,
+    /// The path, at or above it, whose rule decides.
+    decided_at: &'a Path,
+    agent: &'a Agent,
+    bases: &'a Bases,
+}
+
+impl Subject<'_> {
+    fn writable(&self) -> Vec<String> {
+        let reason = match self.grant("write", &self.agent.write) {
+            Some(rule) if self.decided_at != self.bases.root => rule,
+            _ => "being in the project".into(),
+        };
+        vec![format!("{}: allowed to read and write, by {reason}", self.shown)]
+    }
+
+    fn read_only(&self) -> Vec<String> {
+        let shown = &self.shown;
+        if let Some(rule) = self.pattern("protect", &self.agent.protect) {
+            let verdict = format!("{shown}: allowed to read; writing is denied by {rule}");
+            return vec![verdict, REMOVE_THE_RULE.into()];
+        }
+        if self.decided_at.iter().any(|part| part == ".git") {
+            return vec![format!(
+                "{shown}: allowed to read only: git on the host runs what is there"
+            )];
+        }
+        let reason = self
+            .grant("read", &self.agent.read)
+            .unwrap_or_else(|| format!("being in the system or a toolchain, {}", self.place()));
+        vec![format!("{shown}: allowed to read only, by {reason}"), self.how_to_grant("write")]
+    }
+
+    fn hidden(&self) -> Vec<String> {
+        let shown = &self.shown;
+        match self.pattern("hide", &self.agent.hide) {
+            Some(rule) => vec![format!("{shown}: denied by {rule}"), REMOVE_THE_RULE.into()],
+            None => vec![format!(
+                "{shown}: denied: {} holds secrets or Airlock's own files, and no grant opens it",
+                self.place()
+            )],
+        }
+    }
+
+    fn private(&self) -> Vec<String> {
+        let shown = &self.shown;
+        if is_env_file(self.decided_at) && self.decided_at.starts_with(&self.bases.root) {
+            return vec![
+                format!("{shown}: reads as empty: it is a `.env` file that git does not track"),
+                format!("  To allow it: under [agent.filesystem], reveal = [{shown:?}]"),
+            ];
+        }
+        let place = self.place();
+        vec![
+            format!("{shown}: the host's is denied; the sandbox has a private {place} of its own"),
+            self.how_to_grant("read"),
+        ]
+    }
+
+    fn absent(&self) -> Vec<String> {
+        vec![format!("{}: denied: no grant covers it", self.shown), self.how_to_grant("read")]
+    }
+
+    fn place(&self) -> String {
+        self.bases.show(self.decided_at)
+    }
+
+    /// Describes the grant that decides, if it is one of `grants`.
+    fn grant(&self, key: &str, grants: &[Sourced<PathBuf>]) -> Option<String> {
+        let grant = grants.iter().find(|grant| real_path(&grant.value) == self.decided_at)?;
+        Some(describe_rule(self.bases, key, self.place(), &grant.origin))
+    }
+
+    /// Describes the first of `rules` that covers the path.
+    fn pattern(&self, key: &str, rules: &[Sourced<PathPattern>]) -> Option<String> {
+        let rule = rules.iter().find(|rule| rule.value.resolved(real_path).covers(self.path))?;
+        Some(describe_rule(self.bases, key, self.bases.show(&rule.value.spelled()), &rule.origin))
+    }
+
+    fn how_to_grant(&self, key: &str) -> String {
+        let shown = &self.shown;
+        format!(
+            "  To allow it: `--allow-{key} {shown}`, or under [agent.filesystem], {key} = [{shown:?}]"
+        )
+    }
+}
+
+fn is_env_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    records::fold_case(name).as_encoded_bytes().starts_with(b".env")
+}

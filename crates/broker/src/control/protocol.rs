@@ -1,0 +1,84 @@
+//! The messages of the control socket.
+//!
+//! Each side sends one JSON value and closes. It is JSON, and no name in it may change, so that a
+//! newer `airlock` can still stop an older daemon.
+
+use std::time::Duration;
+
+use records::{Code, Refusal};
+use serde::{Deserialize, Serialize};
+use session_shim::Question;
+
+/// How long either side waits for the other's message.
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the user's command asks of a session.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ControlRequest {
+    /// Asks for its [`Status`].
+    Status,
+    /// Asks a daemon for the token of its agent socket.
+    Token,
+    /// Asks a daemon to stop.
+    Stop,
+    /// Adds a host pattern to its allowlist.
+    Allow(String),
+    /// Asks whether its agent may use a path or a host.
+    Why(Question),
+}
+
+/// A request, with the key that proves that it is the user's.
+#[derive(Serialize, Deserialize)]
+pub(super) struct KeyedRequest {
+    pub(super) key: String,
+    #[serde(rename = "order")]
+    pub(super) request: ControlRequest,
+}
+
+/// A running session.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The name of its runtime directory.
+    pub id: String,
+    /// How it was started.
+    pub kind: Kind,
+    /// Its process.
+    pub pid: u32,
+    /// Its project.
+    pub root: String,
+    /// The config files that it looked for.
+    pub config_files: Vec<String>,
+    /// Whether a config file, or a program that one names, differs from what it started with.
+    pub config_changed: bool,
+    /// The names of its tools.
+    pub tools: Vec<String>,
+    /// Its secrets.
+    pub secrets: Vec<SecretStatus>,
+}
+
+/// How a session was started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// By `airlock run`.
+    Run,
+    /// By `airlock daemon`.
+    Daemon,
+}
+
+/// A secret of a running session.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SecretStatus {
+    /// Its label.
+    pub label: String,
+    /// Why its last refresh failed, if it did.
+    pub stale: Option<String>,
+}
+
+pub(super) fn invalid_session(cause: &str) -> Refusal {
+    Refusal::new(Code::SessionInvalid, cause, "`airlock status` lists the running sessions.")
+}

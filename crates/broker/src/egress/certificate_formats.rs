@@ -1,0 +1,109 @@
+//! Certificates, in the formats that clients read.
+
+use pem::{EncodeConfig, LineEnding, Pem};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use sha1::{Digest, Sha1};
+
+const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+
+const JKS_MAGIC: u32 = 0xfeed_feed;
+const JKS_VERSION: u32 = 2;
+const JKS_TRUSTED_CERTIFICATE: u32 = 2;
+/// The password that Java tries when it is given none.
+const JKS_PASSWORD: &str = "changeit";
+/// The format puts these words into the checksum of every store.
+const JKS_SALT: &[u8] = b"Mighty Aphrodite";
+
+/// Each certificate in `text`, or `None` for a damaged one.
+pub(super) fn from_pem(text: &str) -> Vec<Option<CertificateDer<'static>>> {
+    let mut rest = text.trim_start_matches('\u{feff}');
+    let mut certificates = Vec::new();
+    // The library is given one block at a time, last first. Given them all, it would join a block
+    // that has lost its last line to the next, and report no damage.
+    for (start, _) in rest.rmatch_indices(BEGIN) {
+        let (before, block) = rest.split_at(start);
+        if before.is_empty() || before.ends_with(['\n', '\r']) {
+            let certificate = CertificateDer::from_pem_slice(block.as_bytes());
+            certificates.push(certificate.ok().filter(|der| !der.is_empty()));
+            rest = before;
+        }
+    }
+    certificates.reverse();
+    certificates
+}
+
+pub(super) fn to_pem(certificates: &[&CertificateDer<'_>]) -> Vec<u8> {
+    let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+    let mut text = String::new();
+    for certificate in certificates {
+        text += &pem::encode_config(&Pem::new("CERTIFICATE", certificate.to_vec()), config);
+    }
+    text.into_bytes()
+}
+
+/// A Java key store (JKS) that trusts `certificates`.
+///
+/// A sandbox gets this in place of Java's own store. A variable could point Java at another store,
+/// but Java announces that variable on standard error at each start.
+pub(super) fn to_java_store(certificates: &[&CertificateDer<'_>]) -> Vec<u8> {
+    let mut store = Vec::new();
+    store.extend(JKS_MAGIC.to_be_bytes());
+    store.extend(JKS_VERSION.to_be_bytes());
+    store.extend((certificates.len() as u32).to_be_bytes());
+    for (index, certificate) in certificates.iter().enumerate() {
+        let alias = index.to_string();
+        let creation_time = 0_u64;
+        store.extend(JKS_TRUSTED_CERTIFICATE.to_be_bytes());
+        push_java_string(&mut store, &alias);
+        store.extend(creation_time.to_be_bytes());
+        push_java_string(&mut store, "X.509");
+        store.extend((certificate.len() as u32).to_be_bytes());
+        store.extend_from_slice(certificate);
+    }
+
+    let mut checksum = Sha1::new();
+    for unit in JKS_PASSWORD.encode_utf16() {
+        checksum.update(unit.to_be_bytes());
+    }
+    checksum.update(JKS_SALT);
+    checksum.update(&store);
+    store.extend(checksum.finalize());
+    store
+}
+
+fn push_java_string(store: &mut Vec<u8>, text: &str) {
+    store.extend((text.len() as u16).to_be_bytes());
+    store.extend_from_slice(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const END: &str = "-----END CERTIFICATE-----";
+
+    #[test]
+    fn certificates_alone_are_read_and_a_damaged_one_is_noticed() {
+        let long = CertificateDer::from(vec![1; 100]);
+        let short = CertificateDer::from(vec![2; 7]);
+        let one = String::from_utf8(to_pem(&[&long])).unwrap();
+        let two = String::from_utf8(to_pem(&[&short])).unwrap();
+        let key = one.replace("CERTIFICATE", "PRIVATE KEY");
+        let spaced = two.replace("Ag", " A g");
+
+        for line_end in ["\n", "\r\n", "\r"] {
+            let text = format!("{one}# A comment\n{key}# {two}{spaced}").replace('\n', line_end);
+            assert_eq!(
+                from_pem(&format!("\u{feff}{}", text.trim_end())),
+                [Some(long.clone()), Some(short.clone())]
+            );
+        }
+        for damaged in [one.replace(END, ""), one.replace("AQ", "?"), format!("{BEGIN}\n{END}\n")] {
+            assert_eq!(
+                from_pem(&format!("{damaged}{two}{damaged}")),
+                [None, Some(short.clone()), None]
+            );
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Gives each sandbox a proxy, which is its only way to the network, and certificates to trust.
+//!
+//! `proxy-core` decides each connection and request. This module connects it to a sandbox, to the
+//! vault and to the log.
+
+mod ca_bundles;
+mod certificate_formats;
+pub(crate) mod ports;
+mod reactor;
+mod roots;
+mod routes;
+mod services;
+mod transport;
+mod upstream_proxies;
+
+pub(crate) use self::ca_bundles::{CaBundles, HasRoutes};
+pub(crate) use self::routes::{add_stand_ins, route_without_credential};
+pub(crate) use self::services::{Announce, ServicesSpec, SessionServices};
+pub(crate) use self::transport::{ProxyTransport, add_proxy_addresses};
+pub(crate) use self::upstream_proxies::{UpstreamProxies, own_connector};

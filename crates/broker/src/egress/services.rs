@@ -1,0 +1,205 @@
+//! What all the sandboxes of one session share: its secrets, its log, its CA and its way out.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use project::ApprovedProject;
+use proxy_core::{Authority, Proxy, Settings, UpstreamConnector};
+use records::{Code, EgressPolicy, Event, Filter, HostPattern, Refusal};
+use secrets::Redactor;
+use session_shim::{KillWatch, SHIM_NAME, Sandbox, Shim};
+use tokio::runtime::EnterGuard;
+
+use super::ca_bundles::CaBundles;
+use super::reactor::Reactor;
+use super::routes::route_with_credential;
+use super::transport::{ProxyTransport, SandboxNetwork};
+use super::upstream_proxies::UpstreamProxies;
+use crate::events::EventLog;
+use crate::secrets::{MaskingFilter, Vault};
+
+/// How many different notices the user is shown while the session runs.
+const MAX_ANNOUNCED: usize = 32;
+
+/// Which events the user is told of as they happen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Announce {
+    /// Only connections that wait for the user's answer.
+    Held,
+    /// Denials too, for a process that prints no summary at its end.
+    HeldAndDenied,
+}
+
+/// What a session's services are made from.
+pub(crate) struct ServicesSpec {
+    pub(crate) session_id: String,
+    pub(crate) vault: Arc<Vault>,
+    pub(crate) ca_bundles: CaBundles,
+    pub(crate) upstream_proxies: UpstreamProxies,
+    /// With this, the check after a kill waits for each shim that the services start.
+    pub(crate) kill_watch: Option<KillWatch>,
+    pub(crate) announce: Announce,
+    pub(crate) warn: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+/// Starts the shims and proxies of one session, and holds what they share.
+pub(crate) struct SessionServices {
+    pub(crate) vault: Arc<Vault>,
+    pub(crate) log: EventLog,
+    reactor: Reactor,
+    authority: Option<Arc<Authority>>,
+    connector: Arc<UpstreamConnector>,
+    denied_hosts: Vec<HostPattern>,
+    /// The hosts that the user has allowed since the session started.
+    added_hosts: Mutex<Vec<HostPattern>>,
+    announce: Announce,
+    announced: Mutex<BTreeSet<String>>,
+    warn: Box<dyn Fn(&str) + Send + Sync>,
+    shim_path: PathBuf,
+    kill_watch: Option<KillWatch>,
+}
+
+impl SessionServices {
+    /// Writes the certificates, and starts the reactor's thread. Block the process's signals first,
+    /// because that thread inherits the mask.
+    pub(crate) fn start(
+        project: &ApprovedProject,
+        spec: ServicesSpec,
+    ) -> Result<Arc<Self>, Refusal> {
+        let _phase = tracing::debug_span!("start services").entered();
+        let certificates = spec.ca_bundles.fill(project)?;
+        let log = EventLog::for_project(
+            &project.host().app_dirs,
+            &project.bases().root,
+            spec.session_id,
+            Some(spec.vault.clone()),
+        )?;
+        Ok(Arc::new(Self {
+            vault: spec.vault,
+            log,
+            reactor: Reactor::start().map_err(Refusal::io("start the proxy"))?,
+            authority: certificates.authority,
+            connector: Arc::new(spec.upstream_proxies.into_connector(certificates.roots)),
+            denied_hosts: project.config().egress().deny,
+            added_hosts: Mutex::default(),
+            announce: spec.announce,
+            announced: Mutex::default(),
+            warn: spec.warn,
+            shim_path: project.host().binary(SHIM_NAME),
+            kill_watch: spec.kill_watch,
+        }))
+    }
+
+    /// Starts a shim, for a tool, an MCP server or git.
+    pub(crate) fn spawn_shim(&self) -> Result<Shim, Refusal> {
+        match &self.kill_watch {
+            Some(watch) => Shim::spawn_under(&self.shim_path, watch),
+            None => Shim::spawn(&self.shim_path),
+        }
+    }
+
+    /// Starts the proxy of a sandbox that has been built.
+    pub(crate) fn start_proxy(
+        self: &Arc<Self>,
+        sandbox: &Sandbox,
+        transport: ProxyTransport,
+        policy: EgressPolicy,
+        routes: &[config_layers::Route],
+    ) -> Result<Proxy, Refusal> {
+        let _phase = tracing::debug_span!("start a proxy").entered();
+        let settings = Settings {
+            policy,
+            routes: routes.iter().map(|route| route_with_credential(route, &self.vault)).collect(),
+            authority: self.authority.clone(),
+            outside: self.connector.clone(),
+            session: self.clone(),
+        };
+        let network = SandboxNetwork { transport, shim: sandbox.control().clone() };
+
+        let _reactor = self.reactor.enter();
+        Proxy::start(settings, network).map_err(|error| {
+            let cause = format!("the proxy could not listen inside the sandbox: {error}");
+            Refusal::new(Code::ConfineUnavailable, cause, "Nothing was run. Check `ulimit -n`.")
+        })
+    }
+
+    /// Hold the result while changing a proxy, since that may start tasks.
+    pub(super) fn enter_reactor(&self) -> EnterGuard<'_> {
+        self.reactor.enter()
+    }
+
+    /// Allows a host for the agent, and for later calls of the tools that share its allowlist.
+    pub(crate) fn allow(
+        &self,
+        pattern: &HostPattern,
+        agent_proxy: Option<&Proxy>,
+    ) -> Result<(), Refusal> {
+        project::refuse_if_denied(pattern, &self.denied_hosts)?;
+        tracing::debug!(host = %pattern, reason = "airlock allow", "grant");
+        lock(&self.added_hosts).push(pattern.clone());
+        self.log.record(Event::Allow { host: pattern.to_string() });
+        if let Some(proxy) = agent_proxy {
+            let _reactor = self.reactor.enter();
+            proxy.allow(pattern);
+        }
+        Ok(())
+    }
+
+    /// The hosts that the user has allowed since the session started.
+    pub(crate) fn added_hosts(&self) -> Vec<HostPattern> {
+        lock(&self.added_hosts).clone()
+    }
+
+    /// What to tell the user of an event at once, if anything.
+    fn notice_for(&self, event: &Event) -> Option<String> {
+        match event {
+            Event::Held { host, port: 80 | 443 } => {
+                Some(format!("a connection is waiting for `airlock allow {host}`"))
+            }
+            Event::Held { host, port } => {
+                Some(format!("a connection is waiting for `airlock allow {host}:{port}`"))
+            }
+            Event::Denial { code, subject, .. } if self.announce == Announce::HeldAndDenied => {
+                Some(format!("{code}: {subject}. To allow it, add it to the server's `network`."))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl proxy_core::Session for SessionServices {
+    fn observe(&self, event: Event) {
+        if let Some(notice) = self.notice_for(&event) {
+            // A sandbox chose the host's name, and may have put a secret or an escape code in it.
+            let notice = records::escape_bytes(&self.vault.masks().mask(notice.as_bytes()));
+            let mut announced = lock(&self.announced);
+            if announced.len() < MAX_ANNOUNCED && announced.insert(notice.clone()) {
+                (self.warn)(&notice);
+            }
+        }
+        self.log.record(event);
+    }
+
+    fn mask(&self) -> Box<dyn Filter> {
+        Box::new(MaskingFilter::new(&self.vault, Redactor::keeping_length()))
+    }
+
+    fn mask_margin(&self) -> u64 {
+        self.vault.masks().max_span() as u64
+    }
+}
+
+impl fmt::Debug for SessionServices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionServices")
+            .field("connector", &self.connector)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Locks a collection, which is still whole if a thread panicked while holding it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

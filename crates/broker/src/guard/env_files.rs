@@ -1,0 +1,33 @@
+//! The config's say in which `.env` files are hidden.
+
+use std::path::{Path, PathBuf};
+
+use config_layers::PathPattern;
+use project::ApprovedProject;
+use store::real_path;
+
+/// Where to look for `.env` files, beside the trees that are guarded, and which to leave readable.
+#[derive(Debug, Clone)]
+pub(crate) struct EnvFileRules {
+    reveal: Vec<PathPattern>,
+    /// The project, and the other checkouts that the agent or a tool may read.
+    pub(super) checkouts: Vec<PathBuf>,
+}
+
+impl EnvFileRules {
+    pub(crate) fn of(project: &ApprovedProject) -> Self {
+        let config = project.config();
+        let mut checkouts = vec![project.bases().root.clone()];
+        for grant in config.agent.read.iter().chain(&config.tools_read) {
+            if grant.value.join(".git").exists() {
+                checkouts.push(real_path(&grant.value));
+            }
+        }
+        let reveal = config.agent.reveal.iter().map(|rule| rule.value.clone()).collect();
+        Self { reveal, checkouts }
+    }
+
+    pub(crate) fn is_revealed(&self, path: &Path) -> bool {
+        self.reveal.iter().any(|pattern| pattern.covers(path))
+    }
+}

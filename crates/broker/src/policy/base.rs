@@ -1,0 +1,72 @@
+//! The rules that hold in every sandbox of a session.
+
+use std::path::PathBuf;
+
+use config_layers::{Config, SecretSource};
+use confine::Policy;
+use project::ApprovedProject;
+use records::Refusal;
+
+use super::patterns;
+
+/// What every sandbox starts from: it reads the system, and no grant opens what is hidden here.
+#[derive(Debug)]
+pub(crate) struct BasePolicy {
+    pub(crate) policy: Policy,
+    /// The user's own files that are hidden: those that `hide` names, and those that hold secrets.
+    pub(crate) hidden: Vec<PathBuf>,
+}
+
+impl BasePolicy {
+    pub(crate) fn for_project(project: &ApprovedProject) -> Result<Self, Refusal> {
+        let _phase = tracing::debug_span!("expand hide and protect").entered();
+        let config = project.config();
+        let patterns::Expanded { mut hidden, protected } =
+            patterns::expand(config, project.bases())?;
+        hidden.extend(secret_files(config));
+
+        let mut policy = Policy::new();
+        policy.read_system();
+        policy.backend(config.chosen_backend());
+        for directory in project.host().app_dirs.private() {
+            policy.hide(directory);
+        }
+        for path in &hidden {
+            tracing::debug!(?path, "hide");
+            policy.hide(path);
+        }
+        // A sandbox sees only the copy of a snapshot's source.
+        for snapshot in config.snapshots.values() {
+            policy.hide(&snapshot.value.path);
+        }
+        for path in protected {
+            tracing::debug!(?path, "protect");
+            policy.protect(path);
+        }
+        Ok(Self { policy, hidden })
+    }
+}
+
+/// The files in which the config's secrets are kept.
+pub(super) fn secret_files(config: &Config) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for secret in config.secrets.values() {
+        if let SecretSource::File(path) = &secret.value.source {
+            files.push(path.clone());
+        }
+    }
+    for public_key in &config.ssh.keys {
+        let private_key = public_key.value.with_extension("");
+        if private_key.is_file() {
+            files.push(private_key);
+        }
+    }
+    // A proxy's URL may have a password in it, and then the config file that names it is a secret.
+    if let Some(url) = &config.network.upstream_proxy
+        && url.value.contains('@')
+        && let Some((config_file, _)) = url.origin.file_and_line()
+    {
+        files.push(config_file.to_owned());
+    }
+    files
+}

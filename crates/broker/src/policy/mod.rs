@@ -1,0 +1,18 @@
+//! Turns the config into the files and variables that a sandbox is given.
+//!
+//! Every sandbox starts from a [`BasePolicy`], and adds its own [`Grants`]. `confine` enforces the
+//! result.
+
+mod base;
+mod diagnostics;
+pub(crate) mod environment;
+pub(crate) mod etc;
+mod grants;
+mod patterns;
+pub(crate) mod snapshots;
+mod unsupported;
+
+pub(crate) use self::base::BasePolicy;
+pub(crate) use self::diagnostics::log_network_grants;
+pub(crate) use self::grants::{Access, Grants};
+pub(crate) use self::unsupported::refuse_unsupported_settings;

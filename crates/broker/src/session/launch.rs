@@ -1,0 +1,271 @@
+//! `airlock run`, from its first step to its last.
+//!
+//! The order of the steps is part of the security model, so they stand in one function, and each says
+//! why it comes where it does. On an error, the locals are dropped in reverse order. That kills the
+//! sandbox, has the guard check the project, and removes the session's directories.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use config_layers::Config;
+use git_guard::{Guard, Report};
+use host_context::HostContext;
+use records::Refusal;
+use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, TerminalFilter};
+
+use super::ending::Ending;
+use super::plan::{ApprovedRequest, Request, SessionPlan};
+use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
+use crate::egress::{Announce, ProxyTransport, ServicesSpec, SessionServices, ports};
+use crate::events::EventLog;
+use crate::guard::{
+    AskAbout, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
+};
+use crate::policy::snapshots::{ConfiguredSnapshots, ShowProgress};
+use crate::secrets::{adjust_limits, open_vault, shield_process};
+use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
+
+/// Runs the command to its end. This process becomes the session, and stands in for the command.
+///
+/// `warn` is given whatever goes wrong around the command without stopping it, escaped. `ask` is
+/// given the changes that are about to be set aside, if there is somebody to ask.
+pub fn run_session(
+    host: HostContext,
+    request: Request,
+    warn: impl Fn(&str) + Clone + Send + Sync + 'static,
+    show: ShowProgress<'_>,
+    ask: Option<AskAbout<'_>>,
+) -> Result<Ending, Refusal> {
+    let selection = request.selection.clone();
+    let ending = launch(host.clone(), request, warn, show, ask);
+    if let Err(refusal) = &ending {
+        EventLog::record_refused_launch(&host, &selection, refusal);
+    }
+    ending
+}
+
+#[expect(clippy::too_many_lines, reason = "an auditor reads the whole order in one place")]
+fn launch(
+    host: HostContext,
+    request: Request,
+    warn: impl Fn(&str) + Clone + Send + Sync + 'static,
+    show: ShowProgress<'_>,
+    ask: Option<AskAbout<'_>>,
+) -> Result<Ending, Refusal> {
+    // This is declared first so that it is dropped last. An interrupt then takes effect only after
+    // everything else has been cleaned up.
+    let interrupts;
+    let start_up = tracing::debug_span!("start-up");
+
+    // 1. Shield this process, before it reads anything that may be a secret.
+    shield_process()?;
+
+    // 2. Start the shim, which will be the sandbox's parent. It starts before any secret is fetched,
+    //    so it has never held one, and before our limits change, so the agent keeps the user's own.
+    let mut shim = Shim::spawn(&host.binary(SHIM_NAME))?;
+    adjust_limits();
+
+    // 3. Read the config, and refuse it unless it is approved. Every later step uses this one reading.
+    let request = ApprovedRequest::read(host, request)?;
+
+    // 4. Check what killed sessions have left. This comes before the plan, which would otherwise
+    //    take a file that an agent had planted for the user's own.
+    check_abandoned_sessions(&request.project, ask, &warn)?;
+
+    // 5. Plan every sandbox. A mistake in the config refuses here, before any secret is fetched.
+    let SessionPlan {
+        project,
+        mut agent,
+        mut tools,
+        mut servers,
+        ca_bundles,
+        upstream_proxies,
+        guard_plan,
+        mut snapshots,
+        mut stray_work,
+        session_dir,
+    } = SessionPlan::new(request)?;
+    let config = project.config();
+
+    // 6. Fetch the secrets while the terminal is still the user's, so that a password manager can
+    //    prompt, and Ctrl-C still ends the wait.
+    let vault = open_vault(&project, session_dir.directory())?;
+    agent.add_secrets(&project, &vault)?;
+
+    // 7. Start the guard. It records how the project stands before anything can write there, and it
+    //    adds mounts to every policy, so it comes before any sandbox is built.
+    let sandboxes = SessionSandboxes {
+        agent: &mut agent.launch,
+        agent_shim: &mut shim,
+        others: tools.policies().chain(servers.policies()).collect(),
+    };
+    let SessionGuard { mut guard, kill_watch, workload_guards } =
+        SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &warn)?;
+    agent.add_git_ignore(guard.hidden_env_files());
+    let Agent { mut launch, home, ssh, mut warnings, .. } = agent;
+    let git_sandbox =
+        RemoteGitSandbox::plan(&project, &ca_bundles, ssh.as_ref(), session_dir.directory());
+
+    // 8. Block interrupts. From here on there are copies to remove and a terminal to restore. This
+    //    also comes before the threads below, which inherit the signal mask.
+    interrupts = Interrupts::hold()?;
+
+    // 9. Copy the snapshots and fill the private home. The sandbox mounts both.
+    snapshots.fill(&interrupts, show)?;
+    warnings.extend(vault.warnings());
+    warnings.extend(home.arrive()?);
+    for warning in &warnings {
+        warn(warning);
+    }
+
+    // 10. Have the shim build the sandbox. The policy is final now. The command does not start yet.
+    let (console, streams) = Console::open(terminal_filter(config))?;
+    let policy = launch.policy.clone();
+    let callback_ports = home.callback_ports(&launch.args);
+    let transport = ProxyTransport::add_to(&mut launch)?;
+    let building = shim.order(launch, streams, console.starts_in_background())?;
+
+    // 11. Make the certificates and start the services, in parallel with the shim's work.
+    let services = SessionServices::start(
+        &project,
+        ServicesSpec {
+            session_id: session_dir.id().into(),
+            vault,
+            ca_bundles,
+            upstream_proxies,
+            kill_watch,
+            announce: Announce::Held,
+            warn: Box::new(warn.clone()),
+        },
+    )?;
+    if let Some(ssh) = ssh {
+        ssh.serve(services.clone())?;
+    }
+
+    // 12. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.
+    let mut sandbox = building.wait()?;
+    let routes: Vec<_> = config.network.routes.iter().map(|route| route.value.clone()).collect();
+    let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
+    ports::open(&services, &mut proxy, config, callback_ports)?;
+    let running = Arc::new(RunningAgent { proxy, policy });
+    let remote_git = RemoteGit {
+        sandbox: git_sandbox,
+        services: &services,
+        agent_proxy: &running.proxy,
+        routes: &routes,
+        has_tools_or_servers: !tools.is_empty() || !servers.is_empty(),
+    };
+
+    // 13. Serve the sockets, so that the command's first call of a tool is answered.
+    let timeout = agent_timeout(config);
+    let fingerprint = project.fingerprint().clone();
+    let socket_server = SocketServer::start(
+        session_dir,
+        SocketHandlers {
+            kind: SessionKind::Run(running.clone()),
+            project,
+            tools,
+            servers,
+            guards: workload_guards,
+            services: services.clone(),
+            guide_path: GUIDE_PATH.into(),
+        },
+    )?;
+
+    // 14. Run the command. Meanwhile the guard follows the user's own changes, and the login is kept
+    //     in step with other sessions. From now on, `/tmp` may hold work, and is kept.
+    stray_work.keep_from_now_on();
+    drop(start_up);
+    let control = sandbox.control().clone();
+    let run_command = || {
+        let outcome = console.run(&mut sandbox, timeout);
+        let mut sandbox = Some(sandbox);
+        if outcome.is_err() {
+            // The command may still be running. Dropping the sandbox kills it.
+            sandbox = None;
+        }
+        // No tool may write after the guard's last look.
+        socket_server.end_calls();
+        (outcome, sandbox)
+    };
+    let (watched, login_warnings) =
+        home.while_keeping_login(|| guard.watch(Some(&control), Some(&remote_git), run_command));
+    let (outcome, sandbox) = watched?;
+    let _exit = tracing::debug_span!("exit");
+
+    // 15. Let the shim take the sandbox down. The shim itself stays until this function returns, so
+    //     that the project is still checked if this process is killed during the next step.
+    if let Some(sandbox) = &sandbox {
+        sandbox.hang_up();
+    }
+
+    // 16. Check the project, now that nothing can write to it. An interrupt stops the questions, but
+    //     not the check. The proxy's services still run, because the guard may ask git's remote.
+    let exit_interrupts = Interrupts::hold()?;
+    let ask = match outcome {
+        Ok(Outcome::Exited(_) | Outcome::TimedOut) => ask,
+        _ => None,
+    };
+    let report = check_project(guard, &remote_git, ask, &exit_interrupts);
+    drop(socket_server);
+
+    // 17. Name the work that lies outside the project, and verify the snapshots.
+    stray_work.report(&services.vault, &warn);
+    for warning in &login_warnings {
+        warn(warning);
+    }
+    let drift = verify_snapshots(snapshots, &services.log, show, &warn);
+    if drift.is_some() {
+        // A changed snapshot must be reported, so an interrupt may not end the process first.
+        exit_interrupts.disregard();
+    }
+
+    // 18. The caller shows the report, unless an error or a pending interrupt will keep it from that.
+    if outcome.is_err() || exit_interrupts.have_arrived() {
+        show_report(&report, &warn);
+        if let Some(refusal) = drift {
+            return Err(refusal);
+        }
+    }
+    Ok(Ending { outcome: outcome?, drift, report, fingerprint, denials: running.proxy.denials() })
+}
+
+fn terminal_filter(config: &Config) -> TerminalFilter {
+    if config.agent.terminal.is_filtered() { TerminalFilter::On } else { TerminalFilter::Off }
+}
+
+/// How long the command may run. A timeout of zero means no limit.
+fn agent_timeout(config: &Config) -> Option<Duration> {
+    let timeout = config.agent.timeout.as_ref()?.value;
+    if timeout.is_zero() { None } else { Some(timeout) }
+}
+
+fn check_project(
+    guard: Guard,
+    remote_git: &RemoteGit<'_>,
+    ask: Option<AskAbout<'_>>,
+    interrupts: &Interrupts,
+) -> Report {
+    match ask {
+        Some(ask) => guard.finish(Some(remote_git), Some(&|groups| ask(groups, Some(interrupts)))),
+        None => guard.finish(Some(remote_git), None),
+    }
+}
+
+/// Logs each snapshot that has changed. Returns the refusal for the last, and warns of the others.
+fn verify_snapshots(
+    snapshots: ConfiguredSnapshots,
+    log: &EventLog,
+    show: ShowProgress<'_>,
+    warn: &dyn Fn(&str),
+) -> Option<Refusal> {
+    let mut changed = snapshots.verify(show, warn);
+    for refusal in &changed {
+        log.record_refusal(refusal);
+    }
+    let last = changed.pop();
+    for refusal in changed {
+        warn(&refusal.to_string());
+    }
+    last
+}

@@ -1,0 +1,158 @@
+//! Decides everything about a session of `airlock run`. It starts nothing, and fetches no secret.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use config_layers::{Flags, Profile};
+use git_guard::GuardPlan;
+use host_context::HostContext;
+use project::{ApprovedProject, Project, RunOptions, RunProject, Selection};
+use records::Refusal;
+use rustix::io::Errno;
+use stray_work::StrayWork;
+
+use crate::control::{AGENT_SOCKET, SessionDir};
+use crate::egress::{CaBundles, UpstreamProxies, ports};
+use crate::guard::{EnvFileRules, guard_spec};
+use crate::policy::snapshots::ConfiguredSnapshots;
+use crate::workloads::mcp::Servers;
+use crate::workloads::{Agent, AgentCommand, AgentSocket, Assembly, Tools};
+
+/// What the user asked `run` for.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// Which config files count.
+    pub selection: Selection,
+    /// The grants from the command line.
+    pub flags: Flags,
+    /// The profile, if it is not to be chosen by the program's name.
+    pub profile: Option<String>,
+    /// The program.
+    pub program: OsString,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+}
+
+/// A request whose config has been read and found approved.
+#[derive(Debug)]
+pub(super) struct ApprovedRequest {
+    pub(super) project: ApprovedProject,
+    command: AgentCommand,
+    /// What the user should know about the config, escaped.
+    warnings: Vec<String>,
+}
+
+impl ApprovedRequest {
+    /// Reads the config. It looks at nothing else in the project.
+    pub(super) fn read(host: HostContext, request: Request) -> Result<Self, Refusal> {
+        let Request { selection, flags, profile, program, args } = request;
+        let file_name = Path::new(&program).file_name().unwrap_or_default();
+        let program_name = file_name.to_string_lossy().into_owned();
+
+        let options =
+            RunOptions { flags: &flags, profile: profile.as_deref(), program_name: &program_name };
+        let RunProject { project, profile, mut warnings } =
+            Project::read(host, &selection)?.approved_for_run(options)?;
+        ports::check(project.config(), &profile.callback_ports)?;
+        warnings.extend(ports::loopback_warnings(project.config()));
+
+        let args = with_profile_args(&profile, &program_name, args);
+        Ok(Self { project, command: AgentCommand { program, args, profile }, warnings })
+    }
+}
+
+/// A session that is fully decided and has not started. Dropping it removes its directories.
+#[derive(Debug)]
+pub(crate) struct SessionPlan {
+    pub(crate) project: ApprovedProject,
+    pub(crate) agent: Agent,
+    pub(crate) tools: Tools,
+    pub(crate) servers: Servers,
+    pub(super) ca_bundles: CaBundles,
+    pub(super) upstream_proxies: UpstreamProxies,
+    pub(super) guard_plan: GuardPlan,
+    pub(super) snapshots: ConfiguredSnapshots,
+    pub(super) stray_work: StrayWork,
+    pub(super) session_dir: SessionDir,
+}
+
+/// A plan that is only to be described.
+#[derive(Debug)]
+pub(crate) struct Preview {
+    pub(crate) plan: SessionPlan,
+    /// What would stop the launch once the guard had looked at the project.
+    pub(crate) would_refuse: Option<Refusal>,
+}
+
+impl SessionPlan {
+    pub(super) fn new(request: ApprovedRequest) -> Result<Self, Refusal> {
+        let _phase = tracing::debug_span!("plan the session").entered();
+        let ApprovedRequest { project, command, warnings } = request;
+
+        // The directory comes first, because the policies name its sockets and certificates.
+        let id = format!("run-{}", store::random_name()?);
+        let Some(session_dir) = SessionDir::claim(&project.host().app_dirs, &id)? else {
+            return Err(Refusal::io("create the runtime directory")(Errno::EXIST));
+        };
+        let assembly = Assembly::plan(&project, Some(session_dir.directory()))?;
+
+        // The agent will get private copies of some of git's files. For tools, all are read-only.
+        let guard_plan = GuardPlan::for_session(guard_spec(&project, &assembly.base.hidden));
+        let mut agent_base = assembly.base.policy.clone();
+        guard_plan.protect_from_agent(&mut agent_base);
+        let mut tools_base = assembly.base.policy.clone();
+        guard_plan.protect_from_tools(&mut tools_base);
+
+        let mut tools = Tools::plan(&assembly, &tools_base)?;
+        let servers = Servers::plan(&assembly, &tools_base)?;
+        let mut agent = Agent::plan(&assembly, agent_base, command)?;
+        let socket =
+            AgentSocket { path: session_dir.path_of(AGENT_SOCKET), token: session_dir.token() };
+        agent.add_tools(&project, socket, &tools);
+        agent.add_ssh(session_dir.directory())?;
+        agent.add_cargo_wrapper(&assembly.toolchains, &tools);
+        agent.warnings.extend(warnings);
+        agent.warnings.extend(guard_plan.warnings());
+
+        // A snapshot's variable must not be one that the agent has already, so all those come first.
+        let snapshots =
+            ConfiguredSnapshots::plan(&project, &assembly.base.hidden, &mut agent.launch)?;
+        // `/tmp` comes last, because it must reserve the way to each grant that lies under it.
+        let stray_work = agent.add_temporary_dirs(&project, &mut tools)?;
+
+        let Assembly { ca_bundles, upstream_proxies, .. } = assembly;
+        Ok(Self {
+            project,
+            agent,
+            tools,
+            servers,
+            ca_bundles,
+            upstream_proxies,
+            guard_plan,
+            snapshots,
+            stray_work,
+            session_dir,
+        })
+    }
+
+    /// Plans a session for `--dry-run` or `why`. The guard does not start, so the agent's policy
+    /// gets stand-ins for what the guard would add.
+    pub(crate) fn preview(host: HostContext, request: Request) -> Result<Preview, Refusal> {
+        let mut plan = Self::new(ApprovedRequest::read(host, request)?)?;
+        plan.agent.add_git_ignore(&[]);
+
+        let policy = &mut plan.agent.launch.policy;
+        plan.guard_plan.sketch_copies(policy);
+        let env_files = EnvFileRules::of(&plan.project);
+        let hidden = plan.guard_plan.sketch_env_files(policy, &|path| env_files.is_revealed(path));
+        Ok(Preview { plan, would_refuse: hidden.err() })
+    }
+}
+
+/// A profile's own arguments are for its agent, and not for another program that runs under it.
+fn with_profile_args(profile: &Profile, program_name: &str, args: Vec<OsString>) -> Vec<OsString> {
+    if profile.name != program_name {
+        return args;
+    }
+    profile.args.iter().map(OsString::from).chain(args).collect()
+}

@@ -1,0 +1,295 @@
+//! What the agent's own sandbox sees, and its environment.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use agent_home::{GitIgnore, GitPlace, PrivateHome};
+use config_layers::{EnvValue, Layer, Profile};
+use confine::{Backend, Policy};
+use host_context::{DEFAULT_PATH, Toolchains};
+use project::ApprovedProject;
+use records::{Code, Environment, Refusal, Token};
+use session_shim::{Launch, SHIM_NAME};
+use store::{PrivateDir, real_path};
+use stray_work::{AgentSandbox, StrayWork};
+
+use super::assembly::Assembly;
+use super::ssh::Ssh;
+use super::tools::Tools;
+use crate::egress::{self, HasRoutes};
+use crate::policy::{Access, Grants, environment, etc};
+use crate::secrets::{Vault, expose};
+
+/// The page that tells an agent how its sandbox works.
+pub(crate) const GUIDE: &str = include_str!("../../../../docs/agents.md");
+pub(crate) const GUIDE_PATH: &str = "/.airlock/guide.md";
+const SOCKET_PATH: &str = "/.airlock/agent.sock";
+/// The first directory on `PATH`. It has `airlock`, and a link to the shim for each tool.
+const BIN: &str = "/.airlock/bin";
+
+/// The agent's sandbox, as it is planned.
+#[derive(Debug)]
+pub(crate) struct Agent {
+    pub(crate) launch: Launch,
+    pub(crate) home: PrivateHome,
+    pub(crate) ssh: Option<Ssh>,
+    /// What the user should know before it starts, escaped.
+    pub(crate) warnings: Vec<String>,
+    /// Whether the session has to supply `/var/tmp`, as it always does `/tmp`.
+    needs_var_tmp: bool,
+    /// Git's ignore file, until [`add_git_ignore`](Self::add_git_ignore) has put it in the policy.
+    git_ignore: Option<GitIgnore>,
+}
+
+/// What runs in the agent's sandbox.
+#[derive(Debug)]
+pub(crate) struct AgentCommand {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) profile: Profile,
+}
+
+/// How the agent reaches its session.
+#[derive(Debug)]
+pub(crate) struct AgentSocket<'a> {
+    /// The socket's path on the host.
+    pub(crate) path: PathBuf,
+    pub(crate) token: &'a Token,
+}
+
+impl Agent {
+    /// `base` is the assembly's base policy, with what the guard protects from the agent.
+    pub(crate) fn plan(
+        assembly: &Assembly<'_>,
+        base: Policy,
+        command: AgentCommand,
+    ) -> Result<Self, Refusal> {
+        let _phase = tracing::debug_span!("plan the agent's sandbox").entered();
+        let project = assembly.project;
+        let config = project.config();
+        let AgentCommand { program, args, profile } = command;
+
+        let grants = agent_grants(project, base)?;
+        let mut toolchains = assembly.toolchains.clone();
+        toolchains.add_command(&program);
+        for path in &profile.read {
+            toolchains.add_with_links(&project.bases().home.join(path));
+        }
+
+        let mut home = PrivateHome::open(project, profile, &args)?;
+        let home_path = grants.home_path();
+        let ssh = Ssh::plan(project)?;
+        let git_files = home.git_files(ssh.as_ref().map(Ssh::signing_keys).unwrap_or_default());
+        let git_place = GitPlace::choose(|path| grants.covers(&home_path.join(path)));
+
+        let mut directory = &project.host().directory;
+        if !grants.covers(directory) {
+            directory = &project.bases().root;
+        }
+        let pwd = as_the_shell_spells_it(directory, &project.host().env);
+        let needs_var_tmp = grants.needs_var_tmp();
+        let mut policy = grants.finish_without_var_tmp();
+
+        let mut env = environment::base(&project.host().env, &home_path);
+        assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::of(&config.network.routes));
+        add_variables(&mut env, project, &home_path)?;
+        home.bring_provider(config, &mut env)?;
+        env.set("PWD", pwd);
+
+        policy.substitute(&home_path, home.path());
+        policy.read_if_possible(pwd);
+        toolchains.add_to(&mut policy);
+        home.add_caches(&mut policy, &home_path);
+        let git_ignore = git_files.add_to(git_place, &home_path, &mut policy, &mut env);
+        etc::add_files(&mut policy, &home_path);
+        etc::keep_path_in_login_shells(&mut policy, &mut env);
+        if policy.chosen_backend() == Backend::Seatbelt {
+            for port in &config.network.host_ports {
+                policy.host_port(port.value);
+            }
+        }
+        egress::add_proxy_addresses(&mut policy, &config.egress());
+        assembly.toolchains.add_variables(&mut env);
+
+        let mut warnings = Vec::from_iter(foreign_owner_warning(&project.bases().root));
+        if let Some(ssh) = &ssh {
+            warnings.extend(ssh.warnings());
+        }
+        let directory = directory.clone();
+        let launch = Launch { policy, program, args, env, directory, holds_secrets: false };
+        Ok(Self { launch, home, ssh, warnings, needs_var_tmp, git_ignore: Some(git_ignore) })
+    }
+
+    /// Gives the sandbox the session's socket, a command for each tool, and the guide.
+    pub(crate) fn add_tools(
+        &mut self,
+        project: &ApprovedProject,
+        socket: AgentSocket<'_>,
+        tools: &Tools,
+    ) {
+        let Launch { policy, env, .. } = &mut self.launch;
+        policy.socket(SOCKET_PATH, socket.path);
+        env.set("AIRLOCK_ADDR", SOCKET_PATH);
+        env.set("AIRLOCK_SESSION", socket.token.expose());
+
+        policy.file(GUIDE_PATH, GUIDE);
+        let bin = Path::new(BIN);
+        policy.alias(bin.join("airlock"), &project.host().program);
+        policy.alias(bin.join(SHIM_NAME), project.host().binary(SHIM_NAME));
+        for tool in tools.listed() {
+            policy.link(bin.join(&tool.name), SHIM_NAME);
+        }
+    }
+
+    /// Creates the filtering SSH socket in `runtime` and shows it, if the config has `[ssh]`.
+    pub(crate) fn add_ssh(&mut self, runtime: &PrivateDir) -> Result<(), Refusal> {
+        if let Some(ssh) = &mut self.ssh {
+            ssh.listen(runtime)?;
+            ssh.add_to(runtime, &mut self.launch.policy, &mut self.launch.env);
+        }
+        Ok(())
+    }
+
+    /// Keeps cargo away from a config that it could not read, unless cargo is a brokered tool.
+    pub(crate) fn add_cargo_wrapper(&mut self, toolchains: &Toolchains<'_>, tools: &Tools) {
+        if let Some(script) = toolchains.cargo_wrapper()
+            && !tools.listed().any(|tool| tool.name == "cargo")
+        {
+            self.launch.policy.program(Path::new(BIN).join("cargo"), script);
+        }
+    }
+
+    /// Gives the agent and the tools their temporary directories. Call it once their policies have
+    /// all their grants, since those may lie under `/tmp`.
+    pub(crate) fn add_temporary_dirs(
+        &mut self,
+        project: &ApprovedProject,
+        tools: &mut Tools,
+    ) -> Result<StrayWork, Refusal> {
+        let mut variables = project.config().agent.env.values();
+        let has_secret = variables.any(|variable| matches!(variable.value, EnvValue::Secret(_)));
+        let mut shown_paths: Vec<&Path> = self.launch.policy.places().collect();
+        if let Some(git_ignore) = &self.git_ignore {
+            shown_paths.push(&git_ignore.path);
+        }
+        let sandbox = AgentSandbox {
+            home: &self.home,
+            home_inside: Path::new(self.launch.env.get("HOME").unwrap_or_default()),
+            shown_paths,
+            backend: self.launch.policy.chosen_backend(),
+            may_hold_secrets: has_secret || tools.can_write_a_secret_to_tmp(),
+        };
+        let stray_work = StrayWork::prepare(project, &sandbox)?;
+
+        let directories = stray_work.create_temporary_dirs()?;
+        tools.share_tmp_with_agent(&directories.create_tmp()?, &mut self.launch.policy)?;
+        if self.needs_var_tmp {
+            self.launch.policy.substitute("/var/tmp", directories.create_var_tmp()?.path());
+        }
+        Ok(stray_work)
+    }
+
+    /// Gives git the user's own ignore file, and has it ignore the `hidden` files too. Otherwise
+    /// `git add -A` would commit their empty stand-ins, and `git stash -u` would fail.
+    pub(crate) fn add_git_ignore(&mut self, hidden: &[PathBuf]) {
+        let Some(GitIgnore { path, users_own }) = self.git_ignore.take() else { return };
+        let mut contents = users_own;
+        for file in hidden {
+            contents.extend(git_repo::ignore_line_for(file));
+        }
+        if !contents.is_empty() {
+            self.launch.policy.file(path, contents);
+        }
+    }
+
+    /// Sets the secrets that `[agent.env]` gives to the agent itself.
+    pub(crate) fn add_secrets(
+        &mut self,
+        project: &ApprovedProject,
+        vault: &Vault,
+    ) -> Result<(), Refusal> {
+        for (name, variable) in &project.config().agent.env {
+            if let EnvValue::Secret(secret) = &variable.value {
+                self.launch.env.set(name.as_str(), expose(vault, secret)?);
+                self.launch.holds_secrets = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn agent_grants(project: &ApprovedProject, base: Policy) -> Result<Grants<'_>, Refusal> {
+    let agent = &project.config().agent;
+    let mut grants = Grants::new(project, "agent", base);
+    grants.add_project(Access::Write);
+    for grant in &agent.read {
+        grants.add(&grant.value, Access::Read, &grant.origin)?;
+    }
+    for grant in &agent.write {
+        grants.add(&grant.value, Access::Write, &grant.origin)?;
+    }
+    Ok(grants)
+}
+
+/// The user's `PWD` if that leads to `directory`, perhaps through a link. Otherwise `directory`.
+fn as_the_shell_spells_it<'a>(directory: &'a Path, host_env: &'a Environment) -> &'a Path {
+    match host_env.non_empty("PWD").map(Path::new) {
+        Some(pwd) if pwd.is_absolute() && real_path(pwd) == directory => pwd,
+        _ => directory,
+    }
+}
+
+/// Sets the agent's variables. The config outranks what is inherited, and Airlock's own outrank both.
+fn add_variables(
+    env: &mut Environment,
+    project: &ApprovedProject,
+    home: &Path,
+) -> Result<(), Refusal> {
+    let host_env = &project.host().env;
+    let config = project.config();
+    env.set("PATH", host_env.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
+    environment::redirect_installs(env, home);
+
+    for passed in &config.agent.passthrough_env {
+        let name = passed.value.as_str();
+        if project.is_secret_source(name) {
+            // A profile passes an agent's usual key, which the user may have given to a route.
+            if passed.origin.layer() == Layer::Profile {
+                continue;
+            }
+            let cause = format!("{name} is the source of a secret, so it cannot pass through");
+            let remedy =
+                "To give the agent the secret, use `[agent.env] NAME = { secret = \"LABEL\" }`.";
+            return Err(passed.origin.refuse(Code::ConfigInvalid, cause, remedy));
+        }
+        if let Some(value) = host_env.get(name) {
+            tracing::debug!(to = "agent", variable = name, reason = "passthrough_env", "grant");
+            env.set(name, value);
+        }
+    }
+
+    for (name, variable) in &config.agent.env {
+        match &variable.value {
+            EnvValue::Text(text) => env.set(name.as_str(), text),
+            // `add_secrets` sets the value, once the vault is open.
+            EnvValue::Secret(_) => env.set(name.as_str(), ""),
+        }
+    }
+    egress::add_stand_ins(env, config.network.routes.iter().map(|route| &route.value));
+    environment::prepend_to_path(env, Path::new(BIN));
+    env.set("AIRLOCK_SANDBOX", "1");
+    Ok(())
+}
+
+/// Warns root about a project that another user owns. Outside a sandbox, root writes such a project
+/// by its capabilities. Inside, it has none.
+fn foreign_owner_warning(root: &Path) -> Option<String> {
+    let owner = root.metadata().ok()?.uid();
+    if owner == 0 || !rustix::process::geteuid().is_root() {
+        return None;
+    }
+    Some(format!(
+        "the project belongs to uid {owner}, and root has no special rights in a sandbox. Run Airlock as that user."
+    ))
+}

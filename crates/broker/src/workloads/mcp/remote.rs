@@ -1,0 +1,92 @@
+//! An MCP server at a URL, and the headers that it is sent.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use config_layers::{EnvValue, Name, VarName};
+use mcp_guard::Remote;
+use project::ApprovedProject;
+use records::{Code, Refusal, names_a_secret};
+use secrets::Value;
+
+use super::relay::NamedSecret;
+use crate::egress::own_connector;
+use crate::secrets::{Vault, expose};
+
+/// A remote server, as a client's config describes it.
+pub(crate) struct RemoteSpec<'a> {
+    pub(crate) project: &'a ApprovedProject,
+    pub(crate) name: &'a Name,
+    pub(crate) url: &'a str,
+    /// Each is `Name: value`, in which `{NAME}` stands for a variable.
+    pub(crate) headers: &'a [String],
+    /// It is `None` inside a sandbox, where a variable can come only from the environment.
+    pub(crate) vault: Option<&'a Vault>,
+}
+
+/// A remote server that is ready to be relayed.
+pub(crate) struct RemoteServer {
+    pub(crate) remote: Remote,
+    /// The tokens in its headers, which are to be masked in whatever it says.
+    pub(crate) header_secrets: Vec<NamedSecret>,
+}
+
+impl RemoteSpec<'_> {
+    /// Fills in the headers, and checks the URL against the allowlist.
+    pub(crate) fn prepare(&self) -> Result<RemoteServer, Refusal> {
+        let mut headers = Vec::new();
+        let mut header_secrets = Vec::new();
+        for header in self.headers {
+            let (name, template) = header.split_once(':').unwrap_or(("", header));
+            let value = self.fill_in(template.trim())?;
+            // The token is the last word, after any scheme such as `Bearer`.
+            if names_a_secret(name)
+                && let Some(token) = value.rsplit(|&byte| byte == b' ').next()
+            {
+                header_secrets.push((name.to_owned(), Value::new(token.into())));
+            }
+            headers.push((name.trim().to_owned(), value));
+        }
+
+        let config = self.project.config();
+        let egress = match config.mcp.get(self.name) {
+            Some(declared) => config.server_egress(declared),
+            None => config.egress(),
+        };
+        let remote = Remote::new(self.url, &headers, egress, own_connector(self.project)?)?;
+        Ok(RemoteServer { remote, header_secrets })
+    }
+
+    /// Replaces each `{NAME}`. Braces around anything but a variable's name stay as they are.
+    fn fill_in(&self, template: &str) -> Result<Vec<u8>, Refusal> {
+        let mut pieces = template.split('{');
+        let mut value = pieces.next().unwrap_or_default().as_bytes().to_vec();
+        for piece in pieces {
+            if let Some((name, rest)) = piece.split_once('}')
+                && let Ok(name) = VarName::try_from(name.to_owned())
+            {
+                value.extend(self.variable(&name)?.as_bytes());
+                value.extend(rest.as_bytes());
+            } else {
+                value.push(b'{');
+                value.extend(piece.as_bytes());
+            }
+        }
+        Ok(value)
+    }
+
+    /// A variable of the server's own `env`, or else of this process.
+    fn variable(&self, name: &VarName) -> Result<OsString, Refusal> {
+        let server = self.project.config().mcp.get(self.name);
+        let declared = server.and_then(|server| server.value.env.get(name));
+        match (declared, self.vault) {
+            (Some(EnvValue::Text(text)), _) => Ok(text.into()),
+            (Some(EnvValue::Secret(secret)), Some(vault)) => expose(vault, secret),
+            _ => self.project.host().env.get(name.as_str()).map(OsString::from).ok_or_else(|| {
+                let cause = format!("a header needs {name}, which is not set");
+                let remedy = "Set it, or give it under the server's `env`.";
+                Refusal::new(Code::ConfigInvalid, cause, remedy)
+            }),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Plans and runs the sandboxes of the agent, of each tool and of each MCP server.
+//!
+//! Each is planned from the same [`Assembly`] when its session starts, so that a mistake in the
+//! config refuses the launch. A tool's or a server's sandbox is then built anew for each use.
+
+mod agent;
+mod assembly;
+pub(crate) mod mcp;
+mod remote_git;
+mod scratch;
+mod ssh;
+mod tools;
+
+pub(crate) use self::agent::{Agent, AgentCommand, AgentSocket, GUIDE, GUIDE_PATH};
+pub(crate) use self::assembly::Assembly;
+pub(crate) use self::remote_git::{RemoteGit, RemoteGitSandbox};
+pub(crate) use self::scratch::claim_scratch_directory;
+pub(crate) use self::tools::{SharedTmp, Tools};
