@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use config_layers::VarName;
+use confine::Backend;
 use host_context::HostContext;
+use project::{Project, Selection};
 use records::Refusal;
 use session_shim::{Interrupts, Outcome, SHIM_NAME};
 use snapshot::{Drift, Snapshot};
@@ -85,7 +87,7 @@ impl Snapshots<'_> {
         let source = real_path(&host.directory.join(&run.source));
         let exclusions = exclusions(host, &source, &run.exclude)?;
         let mut copy = RunCopy::plan(host, source, exclusions, |_| true)?;
-        copy.fill(host, &interrupts, self.show)?;
+        copy.fill(host, global_backend(host), &interrupts, self.show)?;
 
         let mut env = host.env.clone();
         copy.export(&mut env, run.variable.as_str(), copy.path());
@@ -113,5 +115,17 @@ impl Snapshots<'_> {
             }
         }
         real_path(&path)
+    }
+}
+
+/// The backend that the user's global config names. This command has no project, and it works with
+/// no usable config too. Git then gets the default backend, which is the strongest.
+fn global_backend(host: &HostContext) -> Backend {
+    match Project::read(host.clone(), &Selection::GlobalOnly).and_then(Project::users_own) {
+        Ok(global) => global.config().chosen_backend(),
+        Err(refusal) => {
+            tracing::debug!(code = %refusal.code(), "could not read the global config's backend");
+            Backend::Auto
+        }
     }
 }

@@ -100,8 +100,8 @@ impl SocketHandlers {
     pub(super) fn status(&self, session_id: &str) -> Status {
         let fingerprint = self.project.fingerprint();
         let mut secrets = Vec::new();
-        for (label, stale) in self.services.vault.health() {
-            secrets.push(SecretStatus { label, stale });
+        for health in self.services.vault.secret_health() {
+            secrets.push(SecretStatus { label: health.label, stale: health.refresh_error });
         }
         Status {
             id: session_id.into(),

@@ -41,7 +41,8 @@ pub(crate) fn check_abandoned_sessions(
     warn: &dyn Fn(&str),
 ) -> Result<(), Refusal> {
     let _phase = tracing::debug_span!("check abandoned sessions").entered();
-    let host = guard_host(project.host());
+    let mut host = guard_host(project.host());
+    host.backend = Some(project.config().chosen_backend());
     let writable: Vec<&Path> = project.writable().places().collect();
     let report = match ask {
         Some(ask) => {

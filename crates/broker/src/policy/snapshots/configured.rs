@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use config_layers::{Config, Origin, Snapshot, Sourced, VarName};
-use confine::Found;
+use confine::{Backend, Found};
 use host_context::HostContext;
 use project::ApprovedProject;
 use records::{Code, Environment, Refusal};
@@ -18,6 +18,7 @@ use super::storage::exclusions;
 #[derive(Debug)]
 pub(crate) struct ConfiguredSnapshots {
     host: HostContext,
+    backend: Backend,
     copies: Vec<RunCopy>,
 }
 
@@ -58,7 +59,7 @@ impl ConfiguredSnapshots {
             copy.export(&mut launch.env, snapshot.env.as_str(), &seen_at);
             copies.push(copy);
         }
-        Ok(Self { host: host.clone(), copies })
+        Ok(Self { host: host.clone(), backend: project.config().chosen_backend(), copies })
     }
 
     /// Makes each copy, unless an interrupt arrives.
@@ -68,7 +69,7 @@ impl ConfiguredSnapshots {
         show: ShowProgress<'_>,
     ) -> Result<(), Refusal> {
         for copy in &mut self.copies {
-            copy.fill(&self.host, interrupts, show)?;
+            copy.fill(&self.host, self.backend, interrupts, show)?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use confine::Backend;
 use host_context::HostContext;
 use records::{Digest, Environment, Refusal};
 use session_shim::Interrupts;
@@ -74,17 +75,18 @@ impl RunCopy {
         &self.path
     }
 
-    /// Makes the copy, unless an interrupt arrives.
+    /// Makes the copy, unless an interrupt arrives. `backend` confines the git that looks at the source.
     pub(crate) fn fill(
         &mut self,
         host: &HostContext,
+        backend: Backend,
         interrupts: &Interrupts,
         show: ShowProgress<'_>,
     ) -> Result<(), Refusal> {
         let Some(own) = &mut self.own else { return Ok(()) };
         // Git runs in a sandbox, and one sandbox cannot build another.
         if own.copy_from == self.source && !is_in_sandbox(host) {
-            own.git_status = GitStatus::read(host, &self.source);
+            own.git_status = GitStatus::read(host, backend, &self.source);
         }
         own.snapshot.fill(&own.copy_from, &own.exclusions, &until_interrupted(interrupts, show))
     }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use confine::Policy;
+use confine::{Backend, Policy};
 use git_guard::GitCommand;
 use host_context::HostContext;
 use records::{Environment, Refusal};
@@ -40,16 +40,17 @@ pub(super) struct GitStatus {
     source: PathBuf,
     /// The top of the work tree that holds the source.
     work_tree: PathBuf,
+    backend: Backend,
     lines: Result<StatusLines, Refusal>,
 }
 
 impl GitStatus {
     /// It is `None` if `source` is in no repository.
-    pub(super) fn read(host: &HostContext, source: &Path) -> Option<Self> {
+    pub(super) fn read(host: &HostContext, backend: Backend, source: &Path) -> Option<Self> {
         let home = real_path(&host.app_dirs.home);
         let work_tree = project::repositories(source, &home, |path| path.exists()).next()?;
-        let lines = run_git_status(host, work_tree, source);
-        Some(Self { source: source.into(), work_tree: work_tree.into(), lines })
+        let lines = run_git_status(host, backend, work_tree, source);
+        Some(Self { source: source.into(), work_tree: work_tree.into(), backend, lines })
     }
 
     /// Asks git again, and returns a warning, escaped, if the answer differs.
@@ -86,7 +87,7 @@ impl GitStatus {
         exclusions: &Exclusions,
     ) -> Result<BTreeSet<String>, Refusal> {
         let before = self.lines.as_ref().map_err(Clone::clone)?;
-        let after = run_git_status(host, &self.work_tree, &self.source)?;
+        let after = run_git_status(host, self.backend, &self.work_tree, &self.source)?;
 
         let mut paths = BTreeSet::new();
         for line in before.symmetric_difference(&after) {
@@ -105,6 +106,7 @@ impl GitStatus {
 /// Runs git in a sandbox that can read only the repository and the user's ignore file.
 fn run_git_status(
     host: &HostContext,
+    backend: Backend,
     work_tree: &Path,
     source: &Path,
 ) -> Result<StatusLines, Refusal> {
@@ -121,7 +123,7 @@ fn run_git_status(
     env.set("XDG_CONFIG_HOME", "/.airlock");
 
     let command = GitCommand { policy, env, directory: source, args: GIT_ARGS };
-    let output = command.start(&host.binary(SHIM_NAME))?.finish()?;
+    let output = command.spawn(&host.binary(SHIM_NAME), backend)?.finish()?;
     let lines = output.split(|&byte| byte == 0).filter(|line| !line.is_empty());
     Ok(lines.map(Vec::from).collect())
 }
