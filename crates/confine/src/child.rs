@@ -1,4 +1,4 @@
-//! The handle to a running sandbox.
+//! The caller's handle to a running sandbox.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
@@ -8,58 +8,62 @@ use std::process::ExitStatus;
 
 use rustix::net::{AddressFamily, SocketType};
 
-use crate::Error;
-use crate::process::Process;
-use crate::stage::{Built, Stage};
-#[cfg(target_os = "linux")]
-use crate::{landlocked::Attendant, namespaces};
+use crate::backends::BackendState;
+use crate::process::InitProcess;
+use crate::process::descriptors::duplicate;
+use crate::staging::StagedFiles;
+use crate::{Error, Event, Recipient};
 
 /// A sandbox and its command. Dropping it kills every process inside.
 ///
 /// Its descriptor becomes readable when [`next_event`](Self::next_event) has something to return.
 #[derive(Debug)]
 pub struct Child {
-    /// First, so that it has ended before the rest is dropped.
-    process: Process,
-    parts: Parts,
-    stage: Option<(Stage, Built)>,
+    /// This is the first field so that the sandbox has ended before the others are dropped.
+    init: InitProcess,
+    backend: BackendState,
+    /// The sandbox's own files, if the backend has no mounts.
+    staged: Option<StagedFiles>,
 }
 
-/// What one backend keeps for a sandbox.
-#[derive(Debug)]
-pub(crate) enum Parts {
-    #[cfg(target_os = "linux")]
-    Namespaces(namespaces::Covers, Option<std::sync::Arc<namespaces::Guard>>),
-    #[cfg(target_os = "linux")]
-    Landlock(std::sync::Arc<Attendant>),
-    #[cfg(target_os = "macos")]
-    Seatbelt,
+/// When [`Child::restore_overmounts`] looks for mounts that are missing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Remount {
+    /// In any case. Use this when the [mount table](Child::mount_table) has signalled a change.
+    Always,
+    /// Only if the host has put something new at one of the
+    /// [overmounted paths](Child::overmounted_paths) since the last call.
+    IfReplaced,
 }
 
 impl Child {
-    pub(crate) fn new(process: Process, parts: Parts, stage: Option<(Stage, Built)>) -> Self {
-        Self { process, parts, stage }
+    pub(crate) fn new(
+        init: InitProcess,
+        backend: BackendState,
+        staged: Option<StagedFiles>,
+    ) -> Self {
+        Self { init, backend, staged }
     }
 
-    /// Starts the command of a [prepared](crate::Plan::prepare) sandbox, once.
+    /// Starts the command of a [prepared](crate::Plan::prepare) sandbox. Call it once.
     pub fn start(&mut self) -> Result<(), Error> {
-        let listener = self.process.start()?.ok_or(io::ErrorKind::NotFound.into());
-        let started: io::Result<()> = match (&self.parts, listener) {
-            #[cfg(target_os = "linux")]
-            (Parts::Landlock(attendant), listener) => listener.and_then(|it| attendant.start(it)),
-            #[cfg(target_os = "linux")]
-            (Parts::Namespaces(_, Some(guard)), listener) => {
-                listener.and_then(|it| guard.start(it))
-            }
-            (_, io::Result::Ok(_) | Err(_)) => Ok(()),
-        };
-        started.inspect_err(|_| self.process.end()).map_err(Error::step("start the attendant"))
+        let _span = tracing::debug_span!("start").entered();
+        let seccomp_listener = self.init.start_command()?;
+        if let Err(cause) = self.backend.start_supervisor(seccomp_listener) {
+            // The command is running, and nothing would answer its supervised calls.
+            self.init.kill_and_wait();
+            return Err(Error::step("start the attendant")(cause));
+        }
+        Ok(())
     }
 
     /// Where the command finds what the policy puts at `path`. With mounts, that is `path` itself.
     /// Without, temporary directories, substitutes and generated files are elsewhere.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        self.stage.as_ref().map_or(path.into(), |(stage, built)| stage.locate(&built.root, path))
+        match &self.staged {
+            Some(staged) => staged.locate(path),
+            None => path.to_owned(),
+        }
     }
 
     /// Waits until the command has exited and every other process inside has ended.
@@ -73,150 +77,158 @@ impl Child {
 
     /// Waits until the command stops or exits.
     pub fn next_event(&mut self) -> Result<Event, Error> {
-        self.process.next_event()
+        self.init.next_event()
     }
 
     /// Kills every process inside. The command's status is then death by `SIGKILL`.
     pub fn kill(&mut self) -> Result<(), Error> {
-        self.process.kill()
+        self.init.kill()
     }
 
     /// Sends the signal with this number. It does nothing once the command has exited.
     pub fn signal(&mut self, signal: i32, recipient: Recipient) -> Result<(), Error> {
-        self.process.signal(signal, recipient)
+        self.init.signal_command(signal, recipient)
     }
 
-    /// The sandbox's table of mounts, if it has any. It signals `POLLPRI` when the host's replacing
-    /// of a hidden or protected file has taken its cover away.
+    /// The sandbox's table of mounts, if it has any.
+    ///
+    /// A path inside a grant is hidden or protected by a mount over it, which the kernel removes
+    /// when the host replaces the file. The table then signals `POLLPRI`, and the caller should call
+    /// [`restore_overmounts`](Self::restore_overmounts).
     pub fn mount_table(&mut self) -> Result<Option<OwnedFd>, Error> {
-        match &mut self.parts {
+        match &mut self.backend {
             #[cfg(target_os = "linux")]
-            Parts::Namespaces(covers, _) => {
-                namespaces::mount_table(&self.process, covers).map(Some)
-            }
+            BackendState::Namespaces(state) => state.overmounts.watch(&self.init).map(Some),
             _ => Ok(None),
         }
     }
 
-    /// The host's paths that mounts cover, inside grants.
-    pub fn covered(&self) -> Vec<std::path::PathBuf> {
-        match &self.parts {
+    /// The host's paths, inside grants, that have a mount over them.
+    // RENAME: overmounted_paths
+    pub fn covered(&self) -> Vec<PathBuf> {
+        match &self.backend {
             #[cfg(target_os = "linux")]
-            Parts::Namespaces(covers, _) => covers.paths(),
+            BackendState::Namespaces(state) => state.overmounts.paths(),
             _ => Vec::new(),
         }
     }
 
-    /// Covers hidden and protected paths again, where the host has replaced them. Call it when the
-    /// [table](Self::mount_table) has `signalled`, and when one that is [covered](Self::covered) may
-    /// have been made anew.
-    pub fn restore_covers(&mut self, signalled: bool) -> Result<(), Error> {
-        match (&mut self.parts, signalled) {
-            #[cfg(target_os = "linux")]
-            (Parts::Namespaces(covers, _), _) => {
-                namespaces::restore_covers(&self.process, covers, signalled)
+    /// Mounts over hidden and protected paths again, where the host has replaced them. Call it when
+    /// the [mount table](Self::mount_table) signals, and when one of the
+    /// [overmounted paths](Self::overmounted_paths) may have been created again.
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
+    pub fn restore_overmounts(&mut self, when: Remount) -> Result<(), Error> {
+        #[cfg(target_os = "linux")]
+        if let BackendState::Namespaces(state) = &mut self.backend {
+            // Asked in either case, because it also records what is at each path now.
+            let is_any_replaced = state.overmounts.check_for_replacements();
+            if is_any_replaced || when == Remount::Always {
+                return state.overmounts.restore(&self.init);
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
-    /// How often the cover on `path` has been put back, up to the last call of
-    /// [`restore_covers`](Self::restore_covers).
+    /// Like [`restore_overmounts`](Self::restore_overmounts).
+    // REMOVE: call restore_overmounts instead, as `restore_overmounts(confine::Remount::Always)` for `true`, and `Remount::IfReplaced` for `false`.
+    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to move")]
+    pub fn restore_covers(&mut self, signalled: bool) -> Result<(), Error> {
+        self.restore_overmounts(if signalled { Remount::Always } else { Remount::IfReplaced })
+    }
+
+    /// How often the mount over `path` has been put back, up to the last call of
+    /// [`restore_overmounts`](Self::restore_overmounts).
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
     pub fn times_restored(&self, path: &Path) -> u64 {
-        match (&self.parts, path) {
+        match &self.backend {
             #[cfg(target_os = "linux")]
-            (Parts::Namespaces(covers, _), _) => covers.times_restored(path),
+            BackendState::Namespaces(state) => state.overmounts.times_restored(path),
             _ => 0,
         }
     }
 
     /// Takes the controlling side of the terminal that [`Stdio::Terminal`](crate::Stdio) asked for.
     pub fn take_terminal(&mut self) -> Option<OwnedFd> {
-        self.process.terminal.take()
+        self.init.take_terminal()
     }
 
     /// Makes the command the foreground job of its terminal. It does not continue a stopped one.
     pub fn bring_to_foreground(&mut self) -> Result<(), Error> {
-        self.process.bring_to_foreground()
+        self.init.bring_to_foreground()
     }
 
     /// Listens on an address of the sandbox's own network. The sandbox cannot reach the listener
     /// itself, only connect to it.
     ///
-    /// With the `landlock` backend it is really on the host's loopback, so check each client with
-    /// [`is_inside`](Self::is_inside); and one at `127.0.0.1:53` answers for that port of any address.
-    /// Seatbelt does not support it: use [`Policy::host_port`](crate::Policy::host_port).
+    /// With the `landlock` backend the listener is really on the host's loopback, so check each
+    /// client with [`is_inside`](Self::is_inside). There, a listener at `127.0.0.1:53` answers for
+    /// that port of any address. Seatbelt does not support this method: use
+    /// [`Policy::host_port`](crate::Policy::host_port).
     pub fn listen_tcp(&mut self, address: SocketAddr) -> io::Result<TcpListener> {
         #[cfg(target_os = "linux")]
-        if let Parts::Landlock(attendant) = &self.parts {
-            return attendant.network.serve(address);
+        if let BackendState::Landlock(supervisor) = &self.backend {
+            return supervisor.network.listen_for_caller(address);
         }
-        let socket = self.own_socket(address, SocketType::STREAM)?;
+        let socket = self.socket_in_namespace(address, SocketType::STREAM)?;
         rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
         rustix::net::bind(&socket, &address)?;
         rustix::net::listen(&socket, libc::SOMAXCONN)?;
         Ok(socket.into())
     }
 
-    /// Whether the client that such a listener has just accepted from `peer` is in the sandbox.
-    /// Ask once for each.
+    /// Whether the client that a listener from [`listen_tcp`](Self::listen_tcp) has just accepted
+    /// from `peer` is in the sandbox. Ask once for each connection.
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
     pub fn is_inside(&self, peer: SocketAddr) -> bool {
-        match (&self.parts, peer) {
+        match &self.backend {
+            // Nothing else can reach a listener in the sandbox's network namespace.
             #[cfg(target_os = "linux")]
-            (Parts::Landlock(attendant), _) => attendant.network.vouch_for(peer),
-            _ => self.stage.is_none(),
+            BackendState::Namespaces(_) => true,
+            #[cfg(target_os = "linux")]
+            BackendState::Landlock(supervisor) => supervisor.network.claim_connection(peer),
+            #[cfg(target_os = "macos")]
+            BackendState::Seatbelt => false,
         }
     }
 
     /// A TCP socket of the sandbox's network, to connect to `address` there.
     pub fn tcp_socket(&mut self, address: SocketAddr) -> io::Result<TcpStream> {
-        if self.stage.is_none() {
-            return self.own_socket(address, SocketType::STREAM).map(Into::into);
+        if self.has_network_namespace() {
+            return self.socket_in_namespace(address, SocketType::STREAM).map(Into::into);
         }
         let family = if address.is_ipv6() { AddressFamily::INET6 } else { AddressFamily::INET };
         let socket = rustix::net::socket(family, SocketType::STREAM, None)?;
-        Ok(rustix::io::fcntl_dupfd_cloexec(socket, 3)?.into())
+        // macOS has no flag to create a socket that closes on exec, but a duplicate does.
+        Ok(duplicate(socket)?.into())
     }
 
     /// Receives datagrams on an address of the sandbox's own network. It needs namespaces.
     pub fn bind_udp(&mut self, address: SocketAddr) -> io::Result<UdpSocket> {
-        let socket = self.own_socket(address, SocketType::DGRAM)?;
+        let socket = self.socket_in_namespace(address, SocketType::DGRAM)?;
         rustix::net::bind(&socket, &address)?;
         Ok(socket.into())
     }
 
-    fn own_socket(&self, address: SocketAddr, kind: SocketType) -> io::Result<OwnedFd> {
-        match (&self.parts, address, kind) {
+    fn has_network_namespace(&self) -> bool {
+        match self.backend {
             #[cfg(target_os = "linux")]
-            (Parts::Namespaces(..), ..) => namespaces::socket(&self.process, address, kind),
-            _ => Err(io::ErrorKind::Unsupported.into()),
+            BackendState::Namespaces(_) => true,
+            _ => false,
         }
+    }
+
+    /// Has init create a socket. A socket stays in the network namespace in which it was created,
+    /// whichever process holds it.
+    fn socket_in_namespace(&self, address: SocketAddr, kind: SocketType) -> io::Result<OwnedFd> {
+        if !self.has_network_namespace() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(self.init.create_socket(address, kind)?)
     }
 }
 
 impl AsFd for Child {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.process.events()
+        self.init.events()
     }
-}
-
-/// A change in the command's state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// The signal with this number stopped the command.
-    Stopped(i32),
-    /// The command has exited, and no process is left inside.
-    Exited(ExitStatus),
-}
-
-/// Who receives a signal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[non_exhaustive]
-pub enum Recipient {
-    /// The command alone.
-    Command,
-    /// The command's process group, as when a terminal sends the signal.
-    Group,
 }

@@ -13,11 +13,12 @@ pub struct Command {
     pub(crate) env: BTreeMap<OsString, OsString>,
     pub(crate) directory: PathBuf,
     pub(crate) stdio: [Stdio; 3],
-    pub(crate) background: bool,
+    pub(crate) starts_in_background: bool,
 }
 
 impl Command {
-    /// A `program` without a slash is looked up inside the sandbox, on the command's own `PATH`.
+    /// A command that runs `program`. A name without a slash is looked up inside the sandbox, on
+    /// the command's own `PATH`.
     pub fn new(program: impl Into<OsString>) -> Self {
         Self {
             program: program.into(),
@@ -25,7 +26,7 @@ impl Command {
             env: BTreeMap::new(),
             directory: PathBuf::from("/"),
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
-            background: false,
+            starts_in_background: false,
         }
     }
 
@@ -62,13 +63,13 @@ impl Command {
     /// Starts the command as a background job of its terminal, so that it stops when it first
     /// needs the keyboard. See [`Child::bring_to_foreground`](crate::Child::bring_to_foreground).
     pub fn in_background(&mut self) -> &mut Self {
-        self.background = true;
+        self.starts_in_background = true;
         self
     }
 }
 
-/// Where one standard stream leads. A directory is refused, and so is any socket but a connected
-/// Unix one that is not for datagrams.
+/// Where one standard stream leads. A directory is refused. So is a socket, unless it is a
+/// connected Unix socket that is not for datagrams.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Stdio {

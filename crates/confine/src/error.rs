@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::{Backend, Shortfall};
 
 /// Why a sandbox could not be planned, started or controlled. The command never runs unconfined.
 #[derive(Debug, thiserror::Error)]
@@ -10,16 +12,16 @@ use std::path::PathBuf;
 pub enum Error {
     /// This kernel would enforce the policy only in part.
     #[error("this kernel falls short: {0}")]
-    Shortfall(crate::Shortfall),
+    Shortfall(Shortfall),
     /// A path in the policy is missing or cannot be reached.
     #[error("{path:?} cannot be used: {cause}")]
     Path {
         /// The path as the policy spells it.
         path: PathBuf,
-        /// What the system said of it.
+        /// The operating system's error.
         cause: io::Error,
     },
-    /// A rule cannot be kept together with the others.
+    /// A rule contradicts another rule, or names a path that no rule may.
     #[error("{path:?} cannot be used: {reason}")]
     Conflict {
         /// The path that the rule names.
@@ -27,19 +29,19 @@ pub enum Error {
         /// What is wrong with it.
         reason: &'static str,
     },
-    /// The backend has no way to keep a rule.
+    /// The backend has no way to enforce a rule.
     #[error("{path:?} is named by a rule, and the {backend} backend cannot {what}")]
     Unenforceable {
         /// The real path that the rule names.
         path: PathBuf,
         /// The backend.
-        backend: crate::Backend,
-        /// What it would have to do.
+        backend: Backend,
+        /// What it would have to do. This completes the sentence "the backend cannot ...".
         what: &'static str,
     },
     /// The backend is for another operating system.
     #[error("this system has no {0} backend")]
-    NoSuchBackend(crate::Backend),
+    NoSuchBackend(Backend),
     /// A grant is reached through a link that the sandbox could have written.
     #[error("{path:?} is reached through {link:?}, a link that the sandbox can rewrite")]
     RewritableLink {
@@ -66,7 +68,7 @@ pub enum Error {
         obstacle: Obstacle,
         /// What was being done.
         step: String,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
     },
     /// One step of building or controlling the sandbox failed.
@@ -74,7 +76,7 @@ pub enum Error {
     Step {
         /// What was being done.
         step: String,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
     },
     /// The sandbox has no such program.
@@ -85,14 +87,24 @@ pub enum Error {
     NotExecutable {
         /// The program as the command spells it.
         program: OsString,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
     },
 }
 
 impl Error {
+    /// Wraps an error for `map_err`. `step` completes the sentence "could not ...".
     pub(crate) fn step<E: Into<io::Error>>(step: &str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Step { step: step.to_owned(), cause: cause.into() }
+    }
+
+    pub(crate) fn conflict(path: &Path, reason: &'static str) -> Self {
+        Self::Conflict { path: path.to_owned(), reason }
+    }
+
+    /// Wraps an error about one of the policy's paths, for `map_err`.
+    pub(crate) fn unusable_path(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Path { path: path.to_owned(), cause }
     }
 }
 

@@ -1,63 +1,29 @@
-//! Everything that planning needs to know about the host. All of planning's I/O is here.
+//! Everything that planning needs to know about the host. All of planning's I/O starts here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+use crate::landlock_abi::LandlockAbi;
 #[cfg(target_os = "linux")]
-use crate::linux;
+use crate::linux::features;
 use crate::policy::Effect;
-use crate::resolve::{Resolved, locate, resolve};
-use crate::{Error, Policy, system};
+use crate::resolve::{Resolved, resolve, resolve_no_follow};
+use crate::system::{self, Survey};
+use crate::{Error, Policy, staging};
 
 /// The most paths that one policy may name.
 const MAX_RULES: usize = 8192;
-const FRESH_FOR: Duration = Duration::from_millis(100);
 
-/// A Landlock version that is of use here.
+/// How the `namespaces` backend keeps a sandbox from a host's Unix socket that lies inside a grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Abi(u32);
-
-#[cfg_attr(target_os = "macos", allow(dead_code))]
-impl Abi {
-    /// Version 1 forbids every rename across directories, which ordinary work needs. Version 10
-    /// adds UDP, which each backend rules out by other means.
-    pub(crate) fn new(version: u32) -> Option<Self> {
-        (version >= 2).then_some(Self(version.min(9)))
-    }
-
-    pub(crate) fn of_this_kernel() -> Option<Self> {
-        #[cfg(target_os = "linux")]
-        return Self::new(linux::sys::landlock_version());
-        #[cfg(target_os = "macos")]
-        None
-    }
-
-    pub(crate) fn version(self) -> u32 {
-        self.0
-    }
-
-    pub(crate) fn guards_truncation(self) -> bool {
-        self.0 >= 3
-    }
-
-    pub(crate) fn scopes_signals(self) -> bool {
-        self.0 >= 6
-    }
-
-    pub(crate) fn guards_unix_sockets(self) -> bool {
-        self.0 >= 9
-    }
-}
-
-/// What keeps a sandbox with mounts from a socket of the host's inside a grant.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum SocketRule {
+pub(crate) enum SocketProtection {
+    /// Landlock refuses the connection.
     Landlock,
-    Attendant,
-    /// Those that are listed at launch are hidden, which falls short.
-    Hiding,
+    /// The seccomp supervisor checks each `connect`.
+    Supervisor,
+    /// The sockets that exist at launch are hidden. This is a [`Shortfall`](crate::Shortfall).
+    HideExisting,
 }
 
 /// What the host looked like when one policy was about to be planned.
@@ -66,43 +32,27 @@ pub(crate) enum SocketRule {
 pub struct Facts {
     pub(crate) uid: u32,
     pub(crate) gid: u32,
-    pub(crate) landlock: Option<Abi>,
-    pub(crate) sockets: SocketRule,
+    pub(crate) landlock: Option<LandlockAbi>,
+    pub(crate) socket_protection: SocketProtection,
+    /// Whether `pidfd_getfd` is allowed.
     pub(crate) can_copy_descriptors: bool,
+    /// Whether Yama keeps a process from tracing its own children.
     pub(crate) forbids_tracing: bool,
-    /// Where stages go, for a backend without mounts.
-    pub(crate) stages: PathBuf,
-    /// The directories at the top that the policy puts things in, and the host does not have.
-    pub(crate) made_up: BTreeSet<PathBuf>,
-    /// The system's paths, where the policy asks for them.
-    pub(crate) system: Vec<Resolved>,
-    /// System secrets, and host sockets that the kernel cannot guard by itself.
-    pub(crate) concealed: Vec<Resolved>,
-    /// The policy's own paths, by spelling. An offer that cannot be resolved is absent.
+    /// Where staging directories go, for a backend without mounts.
+    pub(crate) staging_parent: PathBuf,
+    /// The top-level directories that the policy puts things in, and that the host does not have.
+    pub(crate) missing_top_directories: BTreeSet<PathBuf>,
+    /// The system's paths, if the policy asks for them.
+    pub(crate) system_paths: Vec<Resolved>,
+    /// What must be hidden although the policy does not name it: the system's secrets, and the
+    /// host's sockets if nothing else protects them.
+    pub(crate) implicitly_hidden: Vec<Resolved>,
+    /// Where each of the policy's paths leads, by its spelling. An optional grant that could not be
+    /// resolved is absent.
     pub(crate) paths: BTreeMap<PathBuf, Resolved>,
-    /// Where the policy's files go, by spelling.
-    pub(crate) places: BTreeMap<PathBuf, Resolved>,
-}
-
-/// What the system's own directories looked like. It depends on no policy, so a caller that is still
-/// waiting for one can take it first.
-#[derive(Debug, Clone)]
-pub struct Survey {
-    readable: Vec<Resolved>,
-    secrets: Vec<Resolved>,
-    taken: Instant,
-}
-
-impl Survey {
-    /// Looks now. That means a walk of `/etc`.
-    pub fn take() -> Result<Self, Error> {
-        let (taken, is_root) = (Instant::now(), rustix::process::geteuid().is_root());
-        let readable =
-            system::READABLE.iter().filter_map(|path| resolve(Path::new(path)).ok()).collect();
-        let secrets = system::secrets(is_root).map_err(Error::step("list /etc"))?;
-        let secrets = secrets.iter().map(|path| resolve(path).map_err(unusable(path)));
-        Ok(Self { readable, secrets: secrets.collect::<Result<_, _>>()?, taken })
-    }
+    /// The same for the files and links that the policy generates. These replace a link that has
+    /// their name, so such a link is not followed.
+    pub(crate) generated_paths: BTreeMap<PathBuf, Resolved>,
 }
 
 impl Facts {
@@ -111,130 +61,174 @@ impl Facts {
         Self::gather_after(policy, None)
     }
 
-    /// Like [`gather`](Self::gather). A `survey` from the last tenth of a second is not repeated.
-    pub fn gather_after(policy: &Policy, survey: Option<Survey>) -> Result<Self, Error> {
-        let survey = survey.filter(|survey| survey.taken.elapsed() < FRESH_FOR);
-        Self::gather_for(policy, Abi::of_this_kernel(), can_attend_from_outside, survey)
+    /// Like [`gather`](Self::gather). A `scan` from the last tenth of a second is not repeated.
+    // RENAME: gather_with_scan
+    pub fn gather_after(policy: &Policy, scan: Option<Survey>) -> Result<Self, Error> {
+        let _span = tracing::debug_span!("look up facts").entered();
+        let fresh_scan = scan.filter(Survey::is_fresh);
+        let landlock = LandlockAbi::of_this_kernel();
+        Self::gather_for_kernel(policy, landlock, can_supervise_namespaces, fresh_scan)
     }
 
-    pub(crate) fn gather_for(
+    /// Gathers the facts for a kernel with these features. Tests use it to simulate older kernels.
+    pub(crate) fn gather_for_kernel(
         policy: &Policy,
-        landlock: Option<Abi>,
-        can_attend: impl FnOnce() -> bool,
-        survey: Option<Survey>,
+        landlock: Option<LandlockAbi>,
+        can_supervise: impl FnOnce() -> bool,
+        scan: Option<Survey>,
     ) -> Result<Self, Error> {
         if policy.rules.len() > MAX_RULES {
             return Err(Error::TooManyPaths { count: policy.rules.len(), limit: MAX_RULES });
         }
-        let mut facts = Self::blank(landlock);
+        let mut facts = Self::empty(landlock);
         for rule in &policy.rules {
-            facts.look_at(Path::new(&rule.path), &rule.effect)?;
+            facts.resolve_rule(Path::new(&rule.path), &rule.effect)?;
         }
-        if policy.system {
-            Survey { readable: facts.system, secrets: facts.concealed, .. } =
-                survey.map_or_else(Survey::take, Ok)?;
+
+        if policy.reads_system {
+            let scan = match scan {
+                Some(scan) => scan,
+                None => Survey::take()?,
+            };
+            facts.system_paths = scan.readable;
+            facts.implicitly_hidden = scan.secrets;
         }
-        if !policy.backend.has_mounts() {
-            facts.look_for_a_stage(policy);
-        } else if landlock.is_some_and(Abi::guards_unix_sockets) {
-            facts.sockets = SocketRule::Landlock;
-        } else if can_attend() {
-            facts.sockets = SocketRule::Attendant;
+
+        if policy.backend.has_mounts() {
+            facts.choose_socket_protection(can_supervise)?;
         } else {
-            let sockets =
-                system::bound_sockets().map_err(Error::step("list the host's sockets"))?;
-            let live = |path: &&PathBuf| path.metadata().is_ok_and(|m| m.file_type().is_socket());
-            facts.concealed.extend(sockets.iter().filter(live).filter_map(|p| resolve(p).ok()));
+            facts.gather_for_staging(policy);
         }
         Ok(facts)
     }
 
-    fn blank(landlock: Option<Abi>) -> Self {
-        let (stages, made_up, system, concealed, paths, places) = Default::default();
-        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        let (can_copy_descriptors, forbids_tracing) = (true, false);
+    fn empty(landlock: Option<LandlockAbi>) -> Self {
         Self {
-            uid,
-            gid,
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
             landlock,
-            sockets: SocketRule::Hiding,
-            can_copy_descriptors,
-            forbids_tracing,
-            stages,
-            made_up,
-            system,
-            concealed,
-            paths,
-            places,
+            socket_protection: SocketProtection::HideExisting,
+            can_copy_descriptors: true,
+            forbids_tracing: false,
+            staging_parent: PathBuf::new(),
+            missing_top_directories: BTreeSet::new(),
+            system_paths: Vec::new(),
+            implicitly_hidden: Vec::new(),
+            paths: BTreeMap::new(),
+            generated_paths: BTreeMap::new(),
         }
     }
 
-    fn look_for_a_stage(&mut self, policy: &Policy) {
-        self.stages = crate::stage::parent();
-        let tops: BTreeSet<PathBuf> =
-            policy.places().map(|path| path.components().take(2).collect()).collect();
-        self.made_up = tops.into_iter().filter(|top| top.symlink_metadata().is_err()).collect();
-        #[cfg(target_os = "linux")]
-        {
-            self.can_copy_descriptors = linux::can_copy_descriptors();
-            self.forbids_tracing = linux::tracing_scope() >= 2;
-        }
-    }
-
-    fn look_at(&mut self, path: &Path, effect: &Effect) -> Result<(), Error> {
+    /// Resolves every path that one rule names.
+    fn resolve_rule(&mut self, path: &Path, effect: &Effect) -> Result<(), Error> {
         match effect {
             Effect::File { .. } | Effect::Link(_) => {
-                self.places.insert(path.to_owned(), locate(path).map_err(unusable(path))?);
-                Ok(())
+                let resolved = resolve_no_follow(path).map_err(Error::unusable_path(path))?;
+                self.generated_paths.insert(path.to_owned(), resolved);
             }
-            Effect::Offer => self.remember(path).or(Ok(())),
-            Effect::Share(source, _, reserved) => {
-                for name in reserved {
-                    self.remember(&Path::new(source).join(name))?;
+            Effect::OptionalRead => {
+                if let Err(error) = self.resolve_path(path) {
+                    tracing::debug!(%error, "skipping an optional grant");
                 }
-                self.remember(path)?;
-                self.remember(Path::new(source))
+            }
+            Effect::Share { source, reserved, .. } => {
+                for name in reserved {
+                    self.resolve_path(&Path::new(source).join(name))?;
+                }
+                self.resolve_path(path)?;
+                self.resolve_path(Path::new(source))?;
             }
             Effect::Substitute(source)
             | Effect::Alias { source, .. }
-            | Effect::Copy { source, .. } => {
-                self.remember(path)?;
-                self.remember(Path::new(source))
+            | Effect::PrivateCopy { source, .. } => {
+                self.resolve_path(path)?;
+                self.resolve_path(Path::new(source))?;
             }
             Effect::Grant(_) | Effect::Hide | Effect::Protect | Effect::Temporary => {
-                self.remember(path)
+                self.resolve_path(path)?;
             }
-        }
-    }
-
-    fn remember(&mut self, path: &Path) -> Result<(), Error> {
-        if !self.paths.contains_key(path) {
-            self.paths.insert(path.to_owned(), resolve(path).map_err(unusable(path))?);
         }
         Ok(())
     }
+
+    fn resolve_path(&mut self, path: &Path) -> Result<(), Error> {
+        if !self.paths.contains_key(path) {
+            let resolved = resolve(path).map_err(Error::unusable_path(path))?;
+            self.paths.insert(path.to_owned(), resolved);
+        }
+        Ok(())
+    }
+
+    /// Takes the strongest protection that this kernel offers.
+    fn choose_socket_protection(
+        &mut self,
+        can_supervise: impl FnOnce() -> bool,
+    ) -> Result<(), Error> {
+        if self.landlock.is_some_and(LandlockAbi::restricts_unix_sockets) {
+            self.socket_protection = SocketProtection::Landlock;
+        } else if can_supervise() {
+            self.socket_protection = SocketProtection::Supervisor;
+        } else {
+            self.socket_protection = SocketProtection::HideExisting;
+            self.hide_existing_sockets()?;
+        }
+        tracing::debug!(by = ?self.socket_protection, "the host's Unix sockets are protected");
+        Ok(())
+    }
+
+    fn hide_existing_sockets(&mut self) -> Result<(), Error> {
+        for path in system::bound_sockets().map_err(Error::step("list the host's sockets"))? {
+            // The kernel lists the name that a socket was bound to, even if that has been removed.
+            if !path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket()) {
+                continue;
+            }
+            match resolve(&path) {
+                Ok(resolved) => self.implicitly_hidden.push(resolved),
+                Err(error) => tracing::debug!(?path, %error, "could not resolve a host socket"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gathers what only the backends without mounts need.
+    fn gather_for_staging(&mut self, policy: &Policy) {
+        self.staging_parent = staging::stages();
+
+        // The first component is the root itself.
+        let top_directories: BTreeSet<PathBuf> =
+            policy.places().map(|path| path.components().take(2).collect()).collect();
+        self.missing_top_directories =
+            top_directories.into_iter().filter(|top| top.symlink_metadata().is_err()).collect();
+
+        #[cfg(target_os = "linux")]
+        {
+            self.can_copy_descriptors = features::can_copy_descriptors();
+            self.forbids_tracing = features::ptrace_scope() >= features::PTRACE_NEEDS_CAPABILITY;
+        }
+    }
 }
 
+/// Whether a seccomp supervisor in this process could check the calls of a sandbox with namespaces.
 /// The owner of a user namespace may trace what is in it, unless Yama forbids all tracing.
-fn can_attend_from_outside() -> bool {
-    #[cfg(target_os = "linux")]
-    return linux::tracing_scope() < 3
-        && linux::can_copy_descriptors()
-        && linux::attend::is_possible();
-    #[cfg(target_os = "macos")]
-    false
+#[cfg(target_os = "linux")]
+fn can_supervise_namespaces() -> bool {
+    features::ptrace_scope() < features::PTRACE_FORBIDDEN
+        && features::can_copy_descriptors()
+        && features::can_install_supervisor()
 }
 
-fn unusable(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |cause| Error::Path { path: path.to_owned(), cause }
+#[cfg(target_os = "macos")]
+fn can_supervise_namespaces() -> bool {
+    false
 }
 
 #[cfg(test)]
 impl Facts {
-    /// A host on which none of the paths exist. Each is a directory, unless it ends in `.file` or
-    /// `.missing`, or is one of `links`.
+    /// Facts for an imaginary host. Each path is a directory, unless it ends in `.file` or
+    /// `.missing`, or is among `links`, which pairs a link with its target.
     pub(crate) fn invented(policy: &Policy, links: &[(&str, &str)]) -> Self {
         use crate::resolve::{Found, Link};
+
         let describe = |path: &Path| {
             let link = links.iter().find(|(at, _)| path == Path::new(at));
             let link = link.map(|(at, target)| Link { at: at.into(), target: target.into() });
@@ -244,15 +238,19 @@ impl Facts {
                 Some("missing") => Found::Missing,
                 _ => Found::Directory,
             };
-            (path.to_owned(), Resolved { real, found, links: link.into_iter().collect() })
+            Resolved { real, found, links: link.into_iter().collect() }
         };
-        let spellings = policy.rules.iter().flat_map(|rule| match &rule.effect {
-            Effect::Substitute(source)
+
+        let mut paths = BTreeMap::new();
+        for rule in &policy.rules {
+            paths.insert(PathBuf::from(&rule.path), describe(rule.path.as_ref()));
+            if let Effect::Substitute(source)
             | Effect::Alias { source, .. }
-            | Effect::Copy { source, .. } => vec![&rule.path, source],
-            _ => vec![&rule.path],
-        });
-        let paths: BTreeMap<_, _> = spellings.map(|path| describe(Path::new(path))).collect();
-        Self { places: paths.clone(), paths, ..Self::blank(None) }
+            | Effect::PrivateCopy { source, .. } = &rule.effect
+            {
+                paths.insert(PathBuf::from(source), describe(source.as_ref()));
+            }
+        }
+        Self { generated_paths: paths.clone(), paths, ..Self::empty(None) }
     }
 }

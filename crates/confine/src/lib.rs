@@ -1,5 +1,11 @@
 //! Run a command in a sandbox, with no helper binary, no hook in `main` and no root.
 //!
+//! **Invariant:** the command never runs unconfined. If a rule cannot be enforced, or a step of the
+//! set-up fails, the caller gets an [`Error`] and nothing is executed.
+//!
+//! **Never knows:** tokio, or any other crate of this workspace. It is given paths, addresses and a
+//! command, and knows nothing of config files, secrets or the proxy.
+//!
 //! A [`Policy`] says what the command may touch. [`Facts`] records what the host looks like, and
 //! [`Plan::new`] turns the two into a [`Plan`] without any I/O. [`Plan::spawn`] applies the plan
 //! once and returns a [`Child`]. Any thread of a multi-threaded program may do all of this.
@@ -45,33 +51,50 @@
 //!   from inside, but its command line can.
 //! - A caller that has made itself undumpable cannot map its user id. It should execute a small
 //!   program of its own, and call this crate from there.
+//!
+//! # Reading the source
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `policy`, `command` | What the caller asks for. |
+//! | `facts` | What the host looks like. It uses `resolve` and `system`. |
+//! | `layout` | What will be at each path inside the sandbox, for any backend. |
+//! | `plan` | Joins a layout to a backend, and launches it. |
+//! | `process` | The fork, the sandbox's init and the exec. Its header has the whole launch in order. |
+//! | `backends` | The confinement itself. Start with `namespaces/launch.rs`. |
+//! | `staging` | Where the sandbox's own files go, for the backends that have no mounts. |
+//! | `linux` | The seccomp filters and the supervisor thread, which both Linux backends use. |
+//! | `child` | The caller's handle to a running sandbox. |
 
+mod backends;
 mod child;
 mod command;
 mod error;
 mod facts;
-#[cfg(target_os = "linux")]
-mod landlocked;
+mod landlock_abi;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
-#[cfg(target_os = "linux")]
-mod namespaces;
 mod plan;
 mod policy;
 mod process;
 mod resolve;
-mod seatbelt;
 mod shortfall;
-mod stage;
+mod socket_address;
+mod staging;
 mod system;
 
-pub use child::{Child, Event, Recipient};
+pub use child::{Child, Remount};
 pub use command::{Command, Stdio};
 pub use error::{Error, Obstacle};
-pub use facts::{Facts, Survey};
+pub use facts::Facts;
 pub use plan::{Plan, Sight};
-pub use policy::{Backend, Policy};
+pub use policy::{Access, Backend, Policy};
+pub use process::event::{Event, Recipient};
 pub use resolve::{Found, Link, Resolved, resolve};
 pub use shortfall::Shortfall;
-pub use stage::parent as stages;
+// It is public so that it can be fuzzed, and is no part of the API.
+#[doc(hidden)]
+pub use socket_address::SocketAddress;
+pub use staging::stages;
+pub use system::Survey;

@@ -3,29 +3,17 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::child::Parts;
-use crate::layout::{Entry, Layout};
+use crate::backends::BackendPlan;
+use crate::layout::{self, Entry, Layout};
 use crate::policy::Access;
-use crate::stage::Stage;
-use crate::{Backend, Child, Command, Error, Facts, Policy, Shortfall, seatbelt};
-#[cfg(target_os = "linux")]
-use crate::{facts::SocketRule, landlocked, namespaces};
+use crate::{Backend, Child, Command, Error, Facts, Policy, Shortfall};
 
 /// Exactly what a sandbox will be. Displaying a plan lists it, one rule to a line.
 #[derive(Debug, Clone)]
 pub struct Plan {
     layout: Layout,
-    recipe: Recipe,
+    pub(crate) backend_plan: BackendPlan,
     shortfalls: Vec<Shortfall>,
-}
-
-#[derive(Debug, Clone)]
-enum Recipe {
-    #[cfg(target_os = "linux")]
-    Namespaces(namespaces::Recipe),
-    #[cfg(target_os = "linux")]
-    Landlock(Stage, landlocked::Recipe),
-    Seatbelt(Stage, seatbelt::Recipe),
 }
 
 impl Plan {
@@ -33,43 +21,34 @@ impl Plan {
     ///
     /// On Linux, a [`Shortfall`] is an error unless the policy chose its backend by name.
     pub fn new(policy: &Policy, facts: &Facts) -> Result<Self, Error> {
-        let (layout, backend) = (Layout::new(policy, facts)?, policy.chosen_backend());
-        let stage = || Stage::new(&layout, policy, facts, backend);
-        let (recipe, shortfalls) = match backend {
-            #[cfg(target_os = "linux")]
-            Backend::Namespaces => {
-                let recipe = namespaces::Recipe::new(&layout, policy, facts)?;
-                let shortfall =
-                    (facts.sockets == SocketRule::Hiding).then_some(Shortfall::SocketsInGrants);
-                if let (Backend::Auto, Some(shortfall)) = (policy.backend, shortfall) {
-                    return Err(Error::Shortfall(shortfall));
-                }
-                (Recipe::Namespaces(recipe), shortfall.into_iter().collect())
-            }
-            #[cfg(target_os = "linux")]
-            Backend::Landlock => (
-                Recipe::Landlock(stage()?, landlocked::Recipe::new(&layout, policy, facts)?),
-                Shortfall::OF_LANDLOCK.into(),
-            ),
-            Backend::Seatbelt => (
-                Recipe::Seatbelt(stage()?, seatbelt::Recipe::new(&layout, policy)),
-                Shortfall::OF_SEATBELT.into(),
-            ),
-            other => return Err(Error::NoSuchBackend(other)),
-        };
-        let plan = Self { layout, recipe, shortfalls };
-        plan.profile_at(Path::new("/")).map(|_| plan)
+        let _span = tracing::debug_span!("plan").entered();
+        tracing::debug!(
+            backend = %policy.chosen_backend(),
+            requested = %policy.backend,
+            landlock_abi = facts.landlock.map(|abi| abi.version()),
+            "chose a backend"
+        );
+
+        let layout = Layout::new(policy, facts)?;
+        let backend_plan = BackendPlan::new(&layout, policy, facts)?;
+
+        let shortfalls = backend_plan.shortfalls(facts);
+        for shortfall in &shortfalls {
+            tracing::debug!(%shortfall, "the backend falls short");
+        }
+        // On macOS there is no stronger backend to ask for.
+        if policy.backend == Backend::Auto
+            && backend_plan.backend() == Backend::Namespaces
+            && let Some(shortfall) = shortfalls.first()
+        {
+            return Err(Error::Shortfall(*shortfall));
+        }
+        Ok(Self { layout, backend_plan, shortfalls })
     }
 
     /// The backend that will enforce the plan. Never [`Backend::Auto`].
     pub fn backend(&self) -> Backend {
-        match self.recipe {
-            #[cfg(target_os = "linux")]
-            Recipe::Namespaces(_) => Backend::Namespaces,
-            #[cfg(target_os = "linux")]
-            Recipe::Landlock(..) => Backend::Landlock,
-            Recipe::Seatbelt(..) => Backend::Seatbelt,
-        }
+        self.backend_plan.backend()
     }
 
     /// What the backend enforces only in part, on this host.
@@ -77,23 +56,23 @@ impl Plan {
         &self.shortfalls
     }
 
-    /// What the sandbox will find at the real path `path`, and the place whose rule decides that.
+    /// What the sandbox will find at the real path `path`, and the path whose rule decides that.
+    // RENAME: visibility
     pub fn sight<'a>(&self, path: &'a Path) -> (Sight, &'a Path) {
-        let nearest =
-            path.ancestors().find_map(|above| Some((self.layout.entries.get(above)?, above)));
-        match nearest {
-            Some((Entry::Host { access: Access::Write, .. }, at))
-                if self.layout.source_of(at) != at =>
-            {
-                (Sight::Private, at)
+        let Some((rule_path, entry)) = self.layout.deciding_entry(path) else {
+            let visibility = if layout::is_reserved(path) { Sight::Private } else { Sight::Absent };
+            return (visibility, path);
+        };
+        let visibility = match entry {
+            Entry::Host { access: Access::Write, .. } => {
+                let is_private_copy = self.layout.source_of(rule_path) != rule_path;
+                if is_private_copy { Sight::Private } else { Sight::Writable }
             }
-            Some((Entry::Host { access: Access::Write, .. }, at)) => (Sight::Writable, at),
-            Some((Entry::Host { access: Access::Read, .. }, at)) => (Sight::ReadOnly, at),
-            Some((Entry::Hidden { .. }, at)) => (Sight::Hidden, at),
-            Some((_, at)) => (Sight::Private, at),
-            None if crate::layout::is_reserved(path) => (Sight::Private, path),
-            None => (Sight::Absent, path),
-        }
+            Entry::Host { access: Access::Read, .. } => Sight::ReadOnly,
+            Entry::Hidden(_) => Sight::Hidden,
+            _ => Sight::Private,
+        };
+        (visibility, rule_path)
     }
 
     /// Builds a sandbox and starts `command` in it.
@@ -116,87 +95,67 @@ impl Plan {
         mut command: Command,
         adjust: impl FnOnce(&mut Command, &dyn Fn(&Path) -> PathBuf),
     ) -> Result<Child, Error> {
-        let stage = match &self.recipe {
-            #[cfg(target_os = "linux")]
-            Recipe::Namespaces(recipe) => {
-                adjust(&mut command, &Path::to_owned);
-                let (process, parts) = recipe.launch(command)?;
-                return Ok(Child::new(process, parts, None));
-            }
-            #[cfg(target_os = "linux")]
-            Recipe::Landlock(stage, _) => stage,
-            Recipe::Seatbelt(stage, _) => stage,
+        // A backend without mounts keeps the sandbox's own files in a new directory on the host.
+        // That comes first, because the command's paths and the backend's rules depend on its name.
+        let staged = self.backend_plan.stage()?;
+        let locate = |path: &Path| match &staged {
+            Some(staged) => staged.locate(path),
+            None => path.to_owned(),
         };
-        let built = stage.build()?;
-        adjust(&mut command, &|path| stage.locate(&built.root, path));
-        command.directory = stage.locate(&built.root, &command.directory);
-        let reach = stage.reach(&built.root);
-        let (process, parts) = match &self.recipe {
-            #[cfg(target_os = "linux")]
-            Recipe::Landlock(_, recipe) => {
-                recipe.launch(reach, command).map(|(it, with)| (it, Parts::Landlock(with)))?
-            }
-            #[cfg(target_os = "macos")]
-            Recipe::Seatbelt(_, recipe) => (recipe.launch(&reach, command)?, Parts::Seatbelt),
-            #[cfg(target_os = "linux")]
-            _ => return Err(Error::NoSuchBackend(self.backend())),
-        };
-        Ok(Child::new(process, parts, Some((stage.clone(), built))))
+        adjust(&mut command, &locate);
+        command.directory = locate(&command.directory);
+
+        let (init, backend) = self.backend_plan.launch(staged.as_ref(), command)?;
+        Ok(Child::new(init, backend, staged))
     }
 
-    /// The Seatbelt profile, for a stage at `root`. Any other backend has none.
-    pub(crate) fn profile_at(&self, root: &Path) -> Result<String, Error> {
-        match &self.recipe {
-            Recipe::Seatbelt(stage, recipe) => recipe.profile(&stage.reach(root), None),
-            #[cfg(target_os = "linux")]
-            _ => Ok(String::new()),
+    fn write_entry(&self, f: &mut fmt::Formatter<'_>, path: &Path, entry: &Entry) -> fmt::Result {
+        match entry {
+            Entry::Host { access: Access::Read, .. } => writeln!(f, "read       {path:?}"),
+            Entry::Host { access: Access::Write, .. } => {
+                let source = self.layout.source_of(path);
+                if source == path {
+                    writeln!(f, "write      {path:?}")
+                } else {
+                    writeln!(f, "private    {path:?} from {source:?}")
+                }
+            }
+            Entry::Substitute { source, .. } => writeln!(f, "private    {path:?} from {source:?}"),
+            Entry::Alias { source, is_socket: true } => {
+                writeln!(f, "socket     {path:?} from {source:?}")
+            }
+            Entry::Alias { source, .. } => writeln!(f, "read       {path:?} from {source:?}"),
+            Entry::Temporary => writeln!(f, "temporary  {path:?}"),
+            Entry::File { .. } => writeln!(f, "generated  {path:?}"),
+            Entry::Link(target) => writeln!(f, "link       {path:?} to {target:?}"),
+            Entry::Hidden(_) => writeln!(f, "hidden     {path:?}"),
         }
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.recipe {
-            #[cfg(target_os = "linux")]
-            Recipe::Namespaces(recipe) => writeln!(f, "backend    namespaces ({recipe})"),
-            #[cfg(target_os = "linux")]
-            Recipe::Landlock(_, recipe) => {
-                writeln!(f, "backend    landlock (ABI {}, with seccomp)", recipe.abi.version())
-            }
-            Recipe::Seatbelt(..) => writeln!(f, "backend    seatbelt"),
-        }?;
+        writeln!(f, "backend    {}", self.backend_plan)?;
         for shortfall in &self.shortfalls {
             writeln!(f, "shortfall  {shortfall}")?;
         }
         for (path, entry) in &self.layout.entries {
-            let source = self.layout.source_of(path);
-            match entry {
-                Entry::Host { access: Access::Write, .. } if source != *path => {
-                    writeln!(f, "private    {path:?} from {source:?}")
-                }
-                Entry::Host { access: Access::Read, .. } => writeln!(f, "read       {path:?}"),
-                Entry::Host { access: Access::Write, .. } => writeln!(f, "write      {path:?}"),
-                Entry::Substitute(source, _) => writeln!(f, "private    {path:?} from {source:?}"),
-                Entry::Alias { source, socket: true } => {
-                    writeln!(f, "socket     {path:?} from {source:?}")
-                }
-                Entry::Alias { source, .. } => writeln!(f, "read       {path:?} from {source:?}"),
-                Entry::Temporary => writeln!(f, "temporary  {path:?}"),
-                Entry::File { .. } => writeln!(f, "generated  {path:?}"),
-                Entry::Link(target) => writeln!(f, "link       {path:?} to {target:?}"),
-                Entry::Hidden { .. } => writeln!(f, "hidden     {path:?}"),
-            }?;
+            self.write_entry(f, path, entry)?;
         }
-        self.layout.pinned.keys().try_for_each(|path| writeln!(f, "immovable  {path:?}"))
+        for path in self.layout.pinned.keys() {
+            writeln!(f, "immovable  {path:?}")?;
+        }
+        Ok(())
     }
 }
 
 /// What a sandbox finds at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: Visibility
 pub enum Sight {
-    /// The host's own, to read and write.
+    /// The host's own file, to read and write.
     Writable,
-    /// The host's own, to read.
+    /// The host's own file, to read.
     ReadOnly,
     /// Something unreadable.
     Hidden,
@@ -212,9 +171,10 @@ mod tests {
     use std::os::unix::net::UnixListener;
 
     use super::*;
-    use crate::facts::Abi;
+    use crate::landlock_abi::LandlockAbi;
 
-    /// Uses sockets of its own, and then exits with what the host's says.
+    /// Checks that its own sockets work, and then exits with the errno of a connection to the host's.
+    /// With a second argument, it expects to be refused a datagram socket.
     const PROBE: &str = "import os, sys
 from socket import *
 own = socket(AF_UNIX); own.bind('own'); own.listen(); socket(AF_UNIX).connect('own'); os.unlink('own')
@@ -235,19 +195,20 @@ sys.exit(socket(AF_UNIX).connect_ex(sys.argv[1]))";
 
         let mut policy = Policy::new();
         policy.read_system().write(work.path());
-        for version in 0..=Abi::of_this_kernel().map_or(0, Abi::version) {
-            for can_attend in [true, false] {
-                let facts =
-                    Facts::gather_for(&policy, Abi::new(version), || can_attend, None).unwrap();
-                let falls_short = version < 9 && !can_attend;
-                let unnamed = Plan::new(policy.backend(Backend::Auto), &facts);
-                assert_eq!(matches!(unnamed, Err(Error::Shortfall(_))), falls_short);
+        for version in 0..=LandlockAbi::of_this_kernel().map_or(0, LandlockAbi::version) {
+            for can_supervise in [true, false] {
+                let abi = LandlockAbi::new(version);
+                let facts = Facts::gather_for_kernel(&policy, abi, || can_supervise, None).unwrap();
+                let falls_short = version < 9 && !can_supervise;
+                let automatic = Plan::new(policy.backend(Backend::Auto), &facts);
+                assert_eq!(matches!(automatic, Err(Error::Shortfall(_))), falls_short);
                 let plan = Plan::new(policy.backend(Backend::Namespaces), &facts).unwrap();
                 assert_eq!(plan.shortfalls().is_empty(), !falls_short);
+
                 let mut command = Command::new("/usr/bin/python3");
                 command.args(args).current_dir(work.path());
-                if version < 9 && can_attend {
-                    command.args(["attended"]);
+                if version < 9 && can_supervise {
+                    command.args(["supervised"]);
                 }
                 let status = plan.spawn(command).unwrap().wait().unwrap();
                 assert_eq!(status.code(), Some(libc::EACCES), "ABI {version}");

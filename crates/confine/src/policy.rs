@@ -1,4 +1,4 @@
-//! What a sandbox may touch, in terms that no backend owns.
+//! What a sandbox may touch, described in the same way for every backend.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -9,14 +9,14 @@ use std::path::Path;
 ///
 /// Paths must be absolute. They may pass through symbolic links, which then work inside as well,
 /// but a link that the sandbox could rewrite never leads to a grant. The order of calls does not
-/// matter: grants unite, and [`hide`](Self::hide) and [`protect`](Self::protect) beat every grant.
+/// matter: grants add up, and [`hide`](Self::hide) and [`protect`](Self::protect) override them.
 #[derive(Debug, Clone, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Policy {
     pub(crate) backend: Backend,
-    pub(crate) system: bool,
+    pub(crate) reads_system: bool,
     pub(crate) rules: Vec<Rule>,
-    pub(crate) addresses: Vec<(IpAddr, u8)>,
+    pub(crate) local_addresses: Vec<LocalAddress>,
     pub(crate) host_ports: Vec<u16>,
 }
 
@@ -39,55 +39,69 @@ impl Policy {
 
     /// Allows reading the system's programs, libraries and settings, but not its secrets.
     pub fn read_system(&mut self) -> &mut Self {
-        self.system = true;
+        self.reads_system = true;
         self
     }
 
     /// Allows reading and executing `path` and all beneath it. It must exist.
     pub fn read(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Grant(Access::Read))
+        self.add_rule(path, Effect::Grant(Access::Read))
     }
 
     /// Like [`read`](Self::read), but skips a path that is missing or cannot be granted safely.
     pub fn read_if_possible(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Offer)
+        self.add_rule(path, Effect::OptionalRead)
     }
 
     /// Allows reading and writing `path` and all beneath it. It must exist.
     pub fn write(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Grant(Access::Write))
+        self.add_rule(path, Effect::Grant(Access::Write))
     }
 
     /// Makes `path` unreadable and immovable, if it exists.
     pub fn hide(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Hide)
+        self.add_rule(path, Effect::Hide)
     }
 
     /// Makes `path` read-only and immovable. Inside a write grant, it must exist.
     pub fn protect(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Protect)
+        self.add_rule(path, Effect::Protect)
     }
 
     /// Puts an empty writable directory at `path`, which vanishes with the sandbox.
     pub fn temporary(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Temporary)
+        self.add_rule(path, Effect::Temporary)
     }
 
     /// Shows the host directory `source`, writable, at `path`.
     ///
     /// Grants beneath `path` leave empty directories, empty files and links in `source`. Whatever
-    /// stands in their way is renamed to `.displaced-<inode>`.
+    /// already has one of those names is renamed to `.displaced-<inode>`.
     pub fn substitute(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Substitute(source.as_ref().into()))
+        self.add_rule(path, Effect::Substitute(source.as_ref().into()))
     }
 
     /// Like [`substitute`](Self::substitute), for a `source` that other sandboxes write at the same
     /// time.
     ///
-    /// Any of them could swap a directory on the way to another's grant. So other rules may reach
+    /// Any of them could swap a directory that leads to another's grant. So other rules may reach
     /// beneath `path` only through the `reserved` names, which every sharer must be given. Each
     /// name must exist in `source`, as the file or directory that it is on the host, and is made
     /// immovable.
+    pub fn share_directory(
+        &mut self,
+        path: impl AsRef<Path>,
+        source: impl AsRef<Path>,
+        access: Access,
+        reserved: impl IntoIterator<Item: Into<OsString>>,
+    ) -> &mut Self {
+        let reserved = reserved.into_iter().map(Into::into).collect();
+        self.add_rule(path, Effect::Share { source: source.as_ref().into(), access, reserved })
+    }
+
+    /// Like [`share_directory`](Self::share_directory).
+    // REMOVE: call share_directory instead, as `share_directory(path, source, confine::Access::Write, reserved)` for `true`, and `Access::Read` for `false`.
+    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to move")]
     pub fn share(
         &mut self,
         path: impl AsRef<Path>,
@@ -96,8 +110,7 @@ impl Policy {
         reserved: impl IntoIterator<Item: Into<OsString>>,
     ) -> &mut Self {
         let access = if writable { Access::Write } else { Access::Read };
-        let reserved = reserved.into_iter().map(Into::into).collect();
-        self.rule(path, Effect::Share(source.as_ref().into(), access, reserved))
+        self.share_directory(path, source, access, reserved)
     }
 
     /// Where a grant shows the directory `path`, shows the host directory `source` instead, with
@@ -113,43 +126,45 @@ impl Policy {
         shared: impl IntoIterator<Item: Into<OsString>>,
     ) -> &mut Self {
         let shared = shared.into_iter().map(Into::into).collect();
-        self.rule(path, Effect::Copy { source: source.as_ref().into(), shared })
+        self.add_rule(path, Effect::PrivateCopy { source: source.as_ref().into(), shared })
     }
 
     /// Shows the host file `source`, read-only, at `path`.
     pub fn alias(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Alias { source: source.as_ref().into(), socket: false })
+        self.add_rule(path, Effect::Alias { source: source.as_ref().into(), is_socket: false })
     }
 
     /// Shows the host's Unix socket `source` at `path`, and allows connecting to it.
     pub fn socket(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Alias { source: source.as_ref().into(), socket: true })
+        self.add_rule(path, Effect::Alias { source: source.as_ref().into(), is_socket: true })
     }
 
     /// Shows a read-only file with these contents at `path`. Inside a grant, `path` must exist.
     pub fn file(&mut self, path: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> &mut Self {
-        self.rule(path, Effect::File { contents: contents.into(), executable: false })
+        self.add_rule(path, Effect::File { contents: contents.into(), is_executable: false })
     }
 
     /// Like [`file`](Self::file), and executable.
     pub fn program(&mut self, path: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> &mut Self {
-        self.rule(path, Effect::File { contents: contents.into(), executable: true })
+        self.add_rule(path, Effect::File { contents: contents.into(), is_executable: true })
     }
 
-    /// Puts a symbolic link at `path`. Inside a grant, it covers a file that must exist.
+    /// Puts a symbolic link at `path`. Inside a grant, it replaces a file that must exist.
     pub fn link(&mut self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> &mut Self {
-        self.rule(path, Effect::Link(target.as_ref().into()))
+        self.add_rule(path, Effect::Link(target.as_ref().into()))
     }
 
     /// The paths at which rules so far put something, as they were spelled.
+    // RENAME: occupied_paths
     pub fn places(&self) -> impl Iterator<Item = &Path> {
-        let puts = |rule: &&Rule| {
-            !matches!(rule.effect, Effect::Hide | Effect::Protect | Effect::Copy { .. })
+        let puts_something = |rule: &&Rule| {
+            !matches!(rule.effect, Effect::Hide | Effect::Protect | Effect::PrivateCopy { .. })
         };
-        self.rules.iter().filter(puts).map(|rule| Path::new(&rule.path))
+        self.rules.iter().filter(puts_something).map(|rule| Path::new(&rule.path))
     }
 
-    /// The paths that [`read`](Self::read) and [`write`](Self::write) have granted, as they were spelled.
+    /// The paths that [`read`](Self::read) and [`write`](Self::write) have granted, as they were
+    /// spelled.
     pub fn grants(&self) -> impl Iterator<Item = &Path> {
         let grants = self.rules.iter().filter(|rule| matches!(rule.effect, Effect::Grant(_)));
         grants.map(|rule| Path::new(&rule.path))
@@ -164,7 +179,7 @@ impl Policy {
     /// Adds an address to the sandbox's loopback interface. With IPv4, every address under the
     /// prefix becomes local. IPv6 addresses are skipped on a host without IPv6.
     pub fn local_address(&mut self, address: IpAddr, prefix_length: u8) -> &mut Self {
-        self.addresses.push((address, prefix_length));
+        self.local_addresses.push(LocalAddress { address, prefix_length });
         self
     }
 
@@ -175,7 +190,7 @@ impl Policy {
         self
     }
 
-    fn rule(&mut self, path: impl AsRef<Path>, effect: Effect) -> &mut Self {
+    fn add_rule(&mut self, path: impl AsRef<Path>, effect: Effect) -> &mut Self {
         self.rules.push(Rule { path: path.as_ref().into(), effect });
         self
     }
@@ -200,7 +215,7 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// What this choice comes to here. Never [`Auto`](Self::Auto).
+    /// The backend that this choice means on this host. Never [`Auto`](Self::Auto).
     #[must_use]
     pub fn on_this_host(self) -> Self {
         match self {
@@ -210,7 +225,7 @@ impl Backend {
         }
     }
 
-    /// Whether things can be shown at other paths than the host has them at.
+    /// Whether the backend can show a file at a different path from the one it has on the host.
     pub fn has_mounts(self) -> bool {
         self.on_this_host() == Self::Namespaces
     }
@@ -236,6 +251,27 @@ impl fmt::Display for Backend {
     }
 }
 
+/// What a grant allows. `Write` includes `Read`, and is the greater of the two.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Access {
+    /// Reading and executing.
+    Read,
+    /// Reading, executing and writing.
+    Write,
+}
+
+/// An address for the sandbox's loopback interface.
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(target_os = "macos", allow(dead_code))]
+pub(crate) struct LocalAddress {
+    pub(crate) address: IpAddr,
+    pub(crate) prefix_length: u8,
+}
+
+/// One call of a [`Policy`] method that names a path.
+///
 /// Paths are kept as `OsString` because serde refuses a `PathBuf` that is not UTF-8.
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -244,35 +280,33 @@ pub(crate) struct Rule {
     pub(crate) effect: Effect,
 }
 
+/// What a rule does at its path. The [`Policy`] method of the same name describes each.
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Effect {
     Grant(Access),
     /// A read grant that is dropped, rather than refused, when it cannot be made.
-    Offer,
+    OptionalRead,
     Hide,
     Protect,
     Temporary,
     Substitute(OsString),
-    Share(OsString, Access, Vec<OsString>),
-    Copy {
+    Share {
+        source: OsString,
+        access: Access,
+        reserved: Vec<OsString>,
+    },
+    PrivateCopy {
         source: OsString,
         shared: Vec<OsString>,
     },
     Alias {
         source: OsString,
-        socket: bool,
+        is_socket: bool,
     },
     File {
         contents: Vec<u8>,
-        executable: bool,
+        is_executable: bool,
     },
     Link(OsString),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Access {
-    Read,
-    Write,
 }

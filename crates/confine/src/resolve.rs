@@ -13,13 +13,13 @@ const MAX_LINKS: usize = 40;
 pub struct Resolved {
     /// The path with no link, `.` or `..` left in it.
     pub real: PathBuf,
-    /// What stands at `real`.
+    /// What is at `real`.
     pub found: Found,
     /// Every link that was followed, in order.
     pub links: Vec<Link>,
 }
 
-/// What stands at the end of a path.
+/// What is at the end of a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Found {
@@ -27,9 +27,9 @@ pub enum Found {
     Directory,
     /// Anything else that exists.
     File,
-    /// Nothing, yet or any more.
+    /// Nothing exists there.
     Missing,
-    /// A directory on the way that may not be searched. The real path ends at that directory.
+    /// A directory along the path may not be searched. The real path ends at that directory.
     Closed,
 }
 
@@ -43,101 +43,109 @@ pub struct Link {
     pub target: PathBuf,
 }
 
-/// Resolves an absolute path as the kernel would, without failing where it ends early. A loop of
-/// links counts as missing.
+/// Resolves an absolute path as the kernel would, but does not fail where the path ends early. A
+/// loop of links counts as missing.
 pub fn resolve(path: &Path) -> io::Result<Resolved> {
     if !path.is_absolute() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the path is not absolute"));
     }
-    if let Some(found) = look_without_links(path) {
+    if let Some(found) = look_up_plain_path(path) {
         return Ok(Resolved { real: path.components().collect(), found, links: Vec::new() });
     }
-    let mut state = Resolved { real: "/".into(), found: Found::Directory, links: Vec::new() };
+
+    let mut resolved = Resolved { real: "/".into(), found: Found::Directory, links: Vec::new() };
+    // A stack, with the next name on top.
     let mut pending: Vec<OsString> = names(path).rev().collect();
     while let Some(name) = pending.pop() {
-        if state.found == Found::File {
-            state.found = Found::Missing;
+        // Nothing lies beneath a file.
+        if resolved.found == Found::File {
+            resolved.found = Found::Missing;
         }
         if name == ".." {
-            state.real.pop();
+            resolved.real.pop();
             continue;
         }
-        state.real.push(name);
-        if state.found == Found::Missing {
+        resolved.real.push(name);
+        if resolved.found == Found::Missing {
             continue;
         }
-        match fs::symlink_metadata(&state.real) {
-            Ok(meta) if meta.is_symlink() && state.links.len() == MAX_LINKS => {
-                state.found = Found::Missing;
+
+        match fs::symlink_metadata(&resolved.real) {
+            Ok(metadata) if metadata.is_symlink() && resolved.links.len() == MAX_LINKS => {
+                resolved.found = Found::Missing;
             }
-            Ok(meta) if meta.is_symlink() => {
-                let link = Link { target: fs::read_link(&state.real)?, at: state.real.clone() };
-                state.real.pop();
+            Ok(metadata) if metadata.is_symlink() => {
+                let target = fs::read_link(&resolved.real)?;
+                let link = Link { at: resolved.real.clone(), target };
+                resolved.real.pop();
                 if link.target.is_absolute() {
-                    state.real = "/".into();
+                    resolved.real = "/".into();
                 }
                 pending.extend(names(&link.target).rev());
-                state.links.push(link);
+                resolved.links.push(link);
             }
-            Ok(meta) if meta.is_dir() => {}
-            Ok(_) => state.found = Found::File,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => state.found = Found::Missing,
+            Ok(metadata) if metadata.is_dir() => {}
+            Ok(_) => resolved.found = Found::File,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                resolved.found = Found::Missing;
+            }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                state.real.pop();
-                state.found = Found::Closed;
+                resolved.real.pop();
+                resolved.found = Found::Closed;
                 break;
             }
             Err(error) => return Err(error),
         }
     }
-    Ok(state)
+    Ok(resolved)
 }
 
+/// A shortcut for a path that has no link, `.` or `..` in it, as most do. The kernel can confirm
+/// that in one call. `None` means that the path must be walked name by name.
+#[cfg(target_os = "linux")]
+fn look_up_plain_path(path: &Path) -> Option<Found> {
+    use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
+
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let mut names = bytes.split(|&byte| byte == b'/').skip(1);
+    if names.any(|name| matches!(name, b"" | b"." | b"..")) {
+        return None;
+    }
+
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let file = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Ok(file) => file,
+        Err(rustix::io::Errno::NOENT) => return Some(Found::Missing),
+        Err(_) => return None,
+    };
+    let file_type = FileType::from_raw_mode(fstat(&file).ok()?.st_mode);
+    Some(if file_type.is_dir() { Found::Directory } else { Found::File })
+}
+
+/// macOS has no such shortcut.
 #[cfg(target_os = "macos")]
-fn look_without_links(_: &Path) -> Option<Found> {
+fn look_up_plain_path(_: &Path) -> Option<Found> {
     None
 }
 
-/// Most paths have no link and no `..` in them, which the kernel can confirm in one step.
-#[cfg(target_os = "linux")]
-fn look_without_links(path: &Path) -> Option<Found> {
-    use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
-    let bytes = path.as_os_str().as_encoded_bytes();
-    if bytes.split(|&byte| byte == b'/').skip(1).any(|name| matches!(name, b"" | b"." | b"..")) {
-        return None;
-    }
-    match openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    ) {
-        Ok(place) if FileType::from_raw_mode(fstat(&place).ok()?.st_mode).is_dir() => {
-            Some(Found::Directory)
-        }
-        Ok(_) => Some(Found::File),
-        Err(errno) => (errno == rustix::io::Errno::NOENT).then_some(Found::Missing),
-    }
-}
-
-/// Like [`resolve`], but a link in the last place is itself the result.
-pub(crate) fn locate(path: &Path) -> io::Result<Resolved> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+/// Like [`resolve`], but if the last name is a link, the result is the link itself.
+pub(crate) fn resolve_no_follow(path: &Path) -> io::Result<Resolved> {
+    let Some((parent, name)) = path.parent().zip(path.file_name()) else {
         return resolve(path);
     };
-    let mut state = resolve(parent)?;
-    if state.found != Found::Closed {
-        state.real.push(name);
-        state.found = match fs::symlink_metadata(&state.real) {
-            Ok(meta) if meta.is_dir() => Found::Directory,
+    let mut resolved = resolve(parent)?;
+    if resolved.found != Found::Closed {
+        resolved.real.push(name);
+        resolved.found = match fs::symlink_metadata(&resolved.real) {
+            Ok(metadata) if metadata.is_dir() => Found::Directory,
             Ok(_) => Found::File,
             Err(_) => Found::Missing,
         };
     }
-    Ok(state)
+    Ok(resolved)
 }
 
+/// The components of `path`, without the root or any `.`.
 fn names(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
     path.components()
         .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir))
@@ -179,6 +187,6 @@ mod tests {
             assert_eq!(resolve(&base.join(name)).unwrap().found, Found::Missing, "{name}");
         }
         assert_eq!(resolve(&base.join("dangling/x")).unwrap().real, base.join("nowhere/x"));
-        assert_eq!(locate(&base.join("dangling")).unwrap().found, Found::File);
+        assert_eq!(resolve_no_follow(&base.join("dangling")).unwrap().found, Found::File);
     }
 }

@@ -7,11 +7,12 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Shortfall {
     /// Nothing can refuse a connection to a Unix socket that the sandbox can see: the kernel is
-    /// older than 7.1, and its calls cannot be attended to either. Sockets that are bound when the
-    /// facts are gathered are hidden, unless by a relative path or in another network namespace.
+    /// older than 7.1, and no seccomp supervisor can check its calls either. Sockets that are bound
+    /// when the facts are gathered are hidden, unless they were bound by a relative path or in
+    /// another network namespace.
     SocketsInGrants,
     /// Nothing inside a write grant can be hidden or kept read-only. A policy that asks is refused.
-    NoCovers,
+    NoOvermounts,
     /// The sandbox's own directories are not where the policy puts them. See
     /// [`Child::locate`](crate::Child::locate).
     NoMounts,
@@ -21,9 +22,9 @@ pub enum Shortfall {
     ProcessesVisible,
     /// The ports that the sandbox listens on are the host's own, on loopback.
     SharedLoopback,
-    /// Ways for processes to talk that cannot be kept apart from the host's are refused.
+    /// Shared memory, and other kinds of IPC that cannot be kept apart from the host's, are refused.
     NoSharedMemory,
-    /// The sandbox cannot listen on a TCP port, since its own could not be told from the host's.
+    /// The sandbox cannot listen on a TCP port, since its ports could not be told from the host's.
     NoListening,
     /// A process that starts a session of its own outlives the sandbox. It stays confined.
     Survivors,
@@ -32,13 +33,14 @@ pub enum Shortfall {
 impl Shortfall {
     #[cfg(target_os = "linux")]
     pub(crate) const OF_LANDLOCK: [Self; 6] = [
-        Self::NoCovers,
+        Self::NoOvermounts,
         Self::NoMounts,
         Self::MetadataVisible,
         Self::ProcessesVisible,
         Self::SharedLoopback,
         Self::NoSharedMemory,
     ];
+
     pub(crate) const OF_SEATBELT: [Self; 4] =
         [Self::NoMounts, Self::MetadataVisible, Self::NoListening, Self::Survivors];
 }
@@ -51,7 +53,7 @@ impl fmt::Display for Shortfall {
                  (to refuse them all takes Linux 7.1, or 5.19 with no other seccomp supervisor, \
                  `pidfd_getfd` allowed and `kernel.yama.ptrace_scope` below 3)"
             }
-            Self::NoCovers => "nothing inside a write grant can be hidden or kept read-only",
+            Self::NoOvermounts => "nothing inside a write grant can be hidden or kept read-only",
             Self::NoMounts => "the private home and /tmp are at other paths, which HOME and TMPDIR name",
             Self::MetadataVisible => "any path's existence, size, times and changes can be seen",
             Self::ProcessesVisible => "the host's processes can be listed, with their command lines",

@@ -12,17 +12,17 @@ use std::{fs, io, thread};
 use confine::{Command, Error, Event, Facts, Plan, Policy, Recipient, Stdio};
 use rustix::net::{AddressFamily, SocketType};
 
-/// Aborts any copy of this process that allocates: there, another thread may have held the lock.
+/// Aborts any fork of this process that allocates: there, another thread may have held the lock.
 #[allow(unsafe_code)]
 mod sys {
     use std::alloc::{GlobalAlloc, Layout, System};
 
-    struct NotInClones;
+    struct AbortInForks;
 
     #[global_allocator]
-    static ALLOCATOR: NotInClones = NotInClones;
+    static ALLOCATOR: AbortInForks = AbortInForks;
 
-    fn check() {
+    fn abort_if_forked() {
         // Init and the command are the first two processes of their namespace.
         if std::process::id() <= 2 {
             std::process::abort();
@@ -30,15 +30,15 @@ mod sys {
     }
 
     // SAFETY: every call is passed on unchanged to the system's allocator.
-    unsafe impl GlobalAlloc for NotInClones {
+    unsafe impl GlobalAlloc for AbortInForks {
         unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            check();
+            abort_if_forked();
             // SAFETY: the caller upholds `GlobalAlloc`'s contract.
             unsafe { System.alloc(layout) }
         }
 
         unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-            check();
+            abort_if_forked();
             // SAFETY: the caller upholds `GlobalAlloc`'s contract.
             unsafe { System.dealloc(pointer, layout) }
         }
@@ -56,6 +56,7 @@ fn shell(script: &str) -> Command {
     command
 }
 
+/// Runs `script` in a sandbox, and returns its standard output.
 fn output(plan: &Plan, script: &str) -> String {
     let (mut reader, writer) = io::pipe().unwrap();
     let mut command = shell(script);
@@ -69,14 +70,19 @@ fn output(plan: &Plan, script: &str) -> String {
 
 #[test]
 fn many_threads_launch_at_once() {
-    let (granted, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let granted = tempfile::tempdir().unwrap();
+    let other = tempfile::tempdir().unwrap();
     fs::write(granted.path().join("file"), "granted").unwrap();
     fs::write(other.path().join("file"), "secret").unwrap();
     let plan = plan(Policy::new().read(granted.path()));
     let script = format!("cat {}/file {}/file", granted.path().display(), other.path().display());
     thread::scope(|scope| {
         for _ in 0..16 {
-            scope.spawn(|| (0..8).for_each(|_| assert_eq!(output(&plan, &script), "granted")));
+            scope.spawn(|| {
+                for _ in 0..8 {
+                    assert_eq!(output(&plan, &script), "granted");
+                }
+            });
         }
     });
 }
@@ -134,7 +140,9 @@ fn the_caller_serves_the_sandboxs_network() {
 #[test]
 fn what_an_earlier_command_left_in_a_substitute_is_never_followed() {
     let dir = tempfile::tempdir().unwrap();
-    let [home, private, outside] = ["home", "private", "outside"].map(|name| dir.path().join(name));
+    let home = dir.path().join("home");
+    let private = dir.path().join("private");
+    let outside = dir.path().join("outside");
     for path in [&home.join("code/tools"), &private, &outside] {
         fs::create_dir_all(path).unwrap();
     }
@@ -150,7 +158,8 @@ fn what_an_earlier_command_left_in_a_substitute_is_never_followed() {
 #[test]
 fn a_grant_swapped_for_a_link_after_planning_stops_the_launch() {
     let dir = tempfile::tempdir().unwrap();
-    let [parent, secret] = ["parent", "secret"].map(|name| dir.path().join(name));
+    let parent = dir.path().join("parent");
+    let secret = dir.path().join("secret");
     for path in [&parent, &secret] {
         fs::create_dir_all(path.join("grant")).unwrap();
     }

@@ -7,38 +7,50 @@
 
 use std::error::Error;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 use std::{env, thread};
 
 use confine::{Backend, Child, Command, Facts, Plan, Policy};
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let (steps, checkout): (Vec<_>, _) = (env::args().skip(1).collect(), env::current_dir()?);
-    let run = |step: &String| {
-        // Each by name, which accepts what it falls short in. `Plan::shortfalls` lists that.
-        let mut child = match prepare(Backend::Auto.on_this_host(), &checkout, step) {
-            Err(confine::Error::Unavailable { .. }) => prepare(Backend::Landlock, &checkout, step),
-            prepared => prepared,
-        }?;
-        child.start().and_then(|()| child.wait())
-    };
-    let results = thread::scope(|scope| {
-        let threads: Vec<_> = steps.iter().map(|step| scope.spawn(|| run(step))).collect();
-        threads.into_iter().map(|thread| thread.join()).collect::<Vec<_>>()
+    let steps: Vec<String> = env::args().skip(1).collect();
+    let checkout = env::current_dir()?;
+
+    let results: Vec<_> = thread::scope(|scope| {
+        let threads: Vec<_> =
+            steps.iter().map(|step| scope.spawn(|| run_step(&checkout, step))).collect();
+        threads.into_iter().map(|thread| thread.join()).collect()
     });
-    let mut passed = true;
+
+    let mut all_passed = true;
     for result in results {
-        passed &= result.map_err(|_| "a thread crashed")??.success();
+        let status = result.map_err(|_| "a thread crashed")??;
+        all_passed &= status.success();
     }
-    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+fn run_step(checkout: &Path, step: &str) -> Result<ExitStatus, confine::Error> {
+    // To choose a backend by name is to accept what it enforces only in part on this host.
+    // `Plan::shortfalls` lists that.
+    let mut child = match prepare(Backend::Auto.on_this_host(), checkout, step) {
+        Err(confine::Error::Unavailable { .. }) => prepare(Backend::Landlock, checkout, step)?,
+        prepared => prepared?,
+    };
+    child.start()?;
+    child.wait()
+}
+
+/// Builds a sandbox in which `step` is ready to start.
 fn prepare(backend: Backend, checkout: &Path, step: &str) -> Result<Child, confine::Error> {
     let mut policy = Policy::new();
     policy.backend(backend).read_system().temporary("/tmp").write(checkout);
+    let plan = Plan::new(&policy, &Facts::gather(&policy)?)?;
+
     let mut command = Command::new("sh");
     command.args(["-c", step]).current_dir(checkout).env("PATH", "/usr/bin:/bin");
-    Plan::new(&policy, &Facts::gather(&policy)?)?.prepare_with(command, |command, locate| {
+    plan.prepare_with(command, |command, locate| {
+        // A backend without mounts has the private `/tmp` at another path.
         let tmp = locate(Path::new("/tmp"));
         command.env("HOME", &tmp).env("TMPDIR", &tmp);
     })

@@ -1,117 +1,179 @@
-//! Sorts a policy's rules for planning.
+//! Groups a policy's rules by kind, and joins each with where its paths lead.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Entry, check_exists, conflict};
+use super::checks::RulePath;
+use super::{Entry, FileKind};
 use crate::policy::{Access, Effect};
-use crate::resolve::{Found, Resolved};
+use crate::resolve::Resolved;
 use crate::{Error, Facts, Policy};
 
-/// A policy's rules, sorted by kind and joined with where their paths lead.
+/// A policy's rules, grouped by kind.
 #[derive(Default)]
 pub(super) struct Rules<'a> {
     pub(super) grants: Vec<Grant<'a>>,
-    pub(super) private: Vec<(&'a Path, &'a Resolved, Entry)>,
-    pub(super) sources: Vec<(&'a Path, &'a Resolved)>,
-    pub(super) protected: Vec<(&'a Path, &'a Resolved)>,
+    pub(super) replacements: Vec<Replacement<'a>>,
+    /// The host's files and directories that are shown at some other path.
+    pub(super) sources: Vec<RulePath<'a>>,
+    pub(super) protected: Vec<RulePath<'a>>,
     pub(super) hidden: Vec<&'a Resolved>,
-    /// Each shared directory, with its reserved names and whether each is a directory.
-    pub(super) shared: Vec<(&'a Resolved, Vec<(&'a OsStr, bool)>)>,
-    pub(super) copies: Vec<Copy<'a>>,
-}
-
-pub(super) struct Copy<'a> {
-    pub(super) place: &'a Resolved,
-    pub(super) source: PathBuf,
-    pub(super) shared: &'a [OsString],
+    pub(super) shared: Vec<SharedDirectory<'a>>,
+    pub(super) private_copies: Vec<PrivateCopy<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Grant<'a> {
-    pub(super) path: &'a Path,
-    pub(super) place: &'a Resolved,
+    pub(super) path: RulePath<'a>,
     pub(super) access: Access,
-    pub(super) optional: bool,
+    /// Whether the grant is dropped, rather than refused, when it cannot be made.
+    pub(super) is_optional: bool,
+}
+
+/// A rule that shows, at its path, something other than what the host has there.
+pub(super) struct Replacement<'a> {
+    pub(super) path: RulePath<'a>,
+    pub(super) entry: Entry,
+}
+
+/// See [`Policy::share_directory`].
+pub(super) struct SharedDirectory<'a> {
+    pub(super) real_path: &'a Path,
+    pub(super) reserved: Vec<ReservedName<'a>>,
+}
+
+pub(super) struct ReservedName<'a> {
+    pub(super) name: &'a OsStr,
+    pub(super) kind: FileKind,
+}
+
+/// See [`Policy::private_copy`].
+pub(super) struct PrivateCopy<'a> {
+    pub(super) target: &'a Resolved,
+    pub(super) source: PathBuf,
+    pub(super) shared_names: &'a [OsString],
 }
 
 impl<'a> Rules<'a> {
-    pub(super) fn sort(policy: &'a Policy, facts: &'a Facts) -> Result<Self, Error> {
-        let offer = |path, place| Grant { path, place, access: Access::Read, optional: true };
-        let mut rules = Self {
-            grants: facts.system.iter().map(|place| offer(&*place.real, place)).collect(),
-            hidden: facts.concealed.iter().collect(),
-            ..Self::default()
-        };
+    pub(super) fn new(policy: &'a Policy, facts: &'a Facts) -> Result<Self, Error> {
+        let mut rules = Self::default();
+        for resolved in &facts.system_paths {
+            rules.add_optional_read(RulePath { spelling: &resolved.real, resolved });
+        }
+        rules.hidden.extend(&facts.implicitly_hidden);
         for rule in &policy.rules {
-            let path = Path::new(&rule.path);
-            let place = || look_up(&facts.paths, path);
-            match &rule.effect {
-                &Effect::Grant(access) => {
-                    rules.grants.push(Grant { path, place: place()?, access, optional: false });
-                }
-                Effect::Offer => rules.grants.extend(place().ok().map(|place| offer(path, place))),
-                Effect::Hide => rules.hidden.push(place()?),
-                Effect::Protect => rules.protected.push((path, place()?)),
-                Effect::Temporary => rules.private.push((path, place()?, Entry::Temporary)),
-                Effect::Substitute(source) => {
-                    let entry = Entry::Substitute(rules.source(facts, source)?, Access::Write);
-                    rules.private.push((path, place()?, entry));
-                }
-                Effect::Share(source, access, reserved) => {
-                    let kind = |name: &'a OsString| {
-                        let place = look_up(&facts.paths, &Path::new(source).join(name))?;
-                        Ok((&**name, place.found != Found::File))
-                    };
-                    let reserved = reserved.iter().map(kind).collect::<Result<_, Error>>()?;
-                    rules.shared.push((place()?, reserved));
-                    let entry = Entry::Substitute(rules.source(facts, source)?, *access);
-                    rules.private.push((path, place()?, entry));
-                }
-                Effect::Copy { source, shared } => {
-                    let source = rules.source(facts, source)?;
-                    rules.copies.push(Copy { place: place()?, source, shared });
-                }
-                &Effect::Alias { ref source, socket } => {
-                    let entry = Entry::Alias { source: rules.source(facts, source)?, socket };
-                    rules.private.push((path, place()?, entry));
-                }
-                &Effect::File { ref contents, executable } => {
-                    let entry = Entry::File { contents: contents.clone(), executable };
-                    rules.private.push((path, look_up(&facts.places, path)?, entry));
-                }
-                Effect::Link(target) => {
-                    let entry = Entry::Link(target.into());
-                    rules.private.push((path, look_up(&facts.places, path)?, entry));
-                }
-            }
+            rules.add(Path::new(&rule.path), &rule.effect, facts)?;
         }
         Ok(rules)
     }
 
-    /// The real path of something that is shown elsewhere.
-    fn source(&mut self, facts: &'a Facts, source: &'a OsStr) -> Result<PathBuf, Error> {
-        let (source, origin) = (Path::new(source), look_up(&facts.paths, source.as_ref())?);
-        check_exists(source, origin)?;
-        self.sources.push((source, origin));
-        Ok(origin.real.clone())
+    fn add(
+        &mut self,
+        spelling: &'a Path,
+        effect: &'a Effect,
+        facts: &'a Facts,
+    ) -> Result<(), Error> {
+        let known_paths = match effect {
+            Effect::File { .. } | Effect::Link(_) => &facts.generated_paths,
+            _ => &facts.paths,
+        };
+        let path = match look_up(known_paths, spelling) {
+            Ok(resolved) => RulePath { spelling, resolved },
+            // It could not be resolved, which was logged at the time.
+            Err(_) if matches!(effect, Effect::OptionalRead) => return Ok(()),
+            Err(error) => return Err(error),
+        };
+
+        match effect {
+            &Effect::Grant(access) => self.grants.push(Grant { path, access, is_optional: false }),
+            Effect::OptionalRead => self.add_optional_read(path),
+            Effect::Hide => self.hidden.push(path.resolved),
+            Effect::Protect => self.protected.push(path),
+            Effect::Temporary => self.replace(path, Entry::Temporary),
+            Effect::Substitute(source) => {
+                let source = self.add_source(source, facts)?;
+                self.replace(path, Entry::Substitute { source, access: Access::Write });
+            }
+            Effect::Share { source, access, reserved } => {
+                let reserved = reserved_names(Path::new(source), reserved, facts)?;
+                self.shared.push(SharedDirectory { real_path: path.real(), reserved });
+                let source = self.add_source(source, facts)?;
+                self.replace(path, Entry::Substitute { source, access: *access });
+            }
+            Effect::PrivateCopy { source, shared } => {
+                let source = self.add_source(source, facts)?;
+                let copy = PrivateCopy { target: path.resolved, source, shared_names: shared };
+                self.private_copies.push(copy);
+            }
+            Effect::Alias { source, is_socket } => {
+                let source = self.add_source(source, facts)?;
+                self.replace(path, Entry::Alias { source, is_socket: *is_socket });
+            }
+            Effect::File { contents, is_executable } => {
+                let contents = contents.clone();
+                self.replace(path, Entry::File { contents, is_executable: *is_executable });
+            }
+            Effect::Link(target) => self.replace(path, Entry::Link(target.into())),
+        }
+        Ok(())
     }
 
-    /// A link that the sandbox can rewrite must not lead out of the directory that it can write.
-    pub(super) fn check_links(&self, path: &Path, place: &Resolved) -> Result<(), Error> {
-        let granted = self.grants.iter().filter(|grant| grant.access == Access::Write);
-        let writable = granted.map(|grant| grant.place).chain(self.sources.iter().map(|s| s.1));
-        for link in &place.links {
-            let mut holders = writable.clone().filter(|w| link.at.starts_with(&w.real)).peekable();
-            if holders.peek().is_some() && !holders.any(|w| place.real.starts_with(&w.real)) {
-                return Err(Error::RewritableLink { path: path.to_owned(), link: link.at.clone() });
+    fn add_optional_read(&mut self, path: RulePath<'a>) {
+        self.grants.push(Grant { path, access: Access::Read, is_optional: true });
+    }
+
+    fn replace(&mut self, path: RulePath<'a>, entry: Entry) {
+        self.replacements.push(Replacement { path, entry });
+    }
+
+    /// Records something of the host's that is shown at another path, and returns its real path.
+    fn add_source(&mut self, source: &'a OsStr, facts: &'a Facts) -> Result<PathBuf, Error> {
+        let spelling = Path::new(source);
+        let source = RulePath { spelling, resolved: look_up(&facts.paths, spelling)? };
+        source.check_exists()?;
+        self.sources.push(source);
+        Ok(source.real().to_owned())
+    }
+
+    /// Refuses a path that is reached through a link in a directory that the sandbox can write,
+    /// unless it ends in that same directory. An earlier sandbox could have planted the link.
+    pub(super) fn check_links(&self, path: RulePath<'_>) -> Result<(), Error> {
+        for link in &path.resolved.links {
+            let mut holders =
+                self.writable_paths().filter(|top| link.at.starts_with(top)).peekable();
+            let is_rewritable = holders.peek().is_some();
+            if is_rewritable && !holders.any(|top| path.real().starts_with(top)) {
+                let path = path.spelling.to_owned();
+                return Err(Error::RewritableLink { path, link: link.at.clone() });
             }
         }
         Ok(())
     }
+
+    /// The real paths that a sandbox may have written. Every source counts as one.
+    fn writable_paths(&self) -> impl Iterator<Item = &Path> {
+        let write_grants = self.grants.iter().filter(|grant| grant.access == Access::Write);
+        let sources = self.sources.iter().map(|source| source.real());
+        write_grants.map(|grant| grant.path.real()).chain(sources)
+    }
+}
+
+fn reserved_names<'a>(
+    source: &Path,
+    names: &'a [OsString],
+    facts: &Facts,
+) -> Result<Vec<ReservedName<'a>>, Error> {
+    let mut reserved = Vec::new();
+    for name in names {
+        let resolved = look_up(&facts.paths, &source.join(name))?;
+        reserved.push(ReservedName { name, kind: resolved.found.into() });
+    }
+    Ok(reserved)
 }
 
 fn look_up<'a>(known: &'a BTreeMap<PathBuf, Resolved>, path: &Path) -> Result<&'a Resolved, Error> {
-    known.get(path).ok_or_else(|| conflict(path, "the facts were gathered for another policy"))
+    known
+        .get(path)
+        .ok_or_else(|| Error::conflict(path, "the facts were gathered for another policy"))
 }

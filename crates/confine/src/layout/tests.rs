@@ -1,6 +1,9 @@
 //! Planning against an invented host: none of these paths exist.
 
-use super::*;
+use std::path::Path;
+
+use super::{Entry, FileKind, Layout};
+use crate::{Access, Error, Facts, Policy};
 
 fn plan(policy: &Policy, links: &[(&str, &str)]) -> Result<Layout, Error> {
     Layout::new(policy, &Facts::invented(policy, links))
@@ -11,7 +14,7 @@ fn access(layout: &Layout, path: &str) -> Option<Access> {
 }
 
 #[test]
-fn grants_unite_in_any_order() {
+fn grants_add_up_in_any_order() {
     let mut policy = Policy::new();
     policy.read("/a/w/r").write("/a/w").read("/a").read("/a/w");
     let layout = plan(&policy, &[]).unwrap();
@@ -34,17 +37,22 @@ fn denials_beat_grants_beneath_them() {
 }
 
 #[test]
-fn the_way_to_a_denial_is_pinned() {
+fn what_leads_to_a_denial_is_pinned() {
     let mut policy = Policy::new();
     policy.write("/p").hide("/p/a/b/key.file").protect("/p/c/link");
     let layout = plan(&policy, &[("/p/c/link", "/p/target.file")]).unwrap();
-    let expected = [("/p/a", true), ("/p/a/b", true), ("/p/c", true), ("/p/c/link", false)];
-    assert_eq!(layout.pinned, expected.map(|(path, directory)| (path.into(), directory)).into());
+    let expected = [
+        ("/p/a", FileKind::Directory),
+        ("/p/a/b", FileKind::Directory),
+        ("/p/c", FileKind::Directory),
+        ("/p/c/link", FileKind::File),
+    ];
+    assert_eq!(layout.pinned, expected.map(|(path, kind)| (path.into(), kind)).into());
     assert_eq!(access(&layout, "/p/target.file"), Some(Access::Read));
 }
 
 #[test]
-fn a_substitute_covers_the_host_until_the_next_grant() {
+fn a_substitute_replaces_the_host_until_the_next_grant() {
     let mut policy = Policy::new();
     policy.read("/home").substitute("/home/me", "/data/home").read("/home/me/tools");
     let layout = plan(&policy, &[]).unwrap();
@@ -53,7 +61,7 @@ fn a_substitute_covers_the_host_until_the_next_grant() {
 }
 
 #[test]
-fn a_rewritable_link_wins_no_grant() {
+fn a_rewritable_link_leads_to_no_grant() {
     let links = [("/p/out", "/home/me/.ssh"), ("/p/in", "/p/sub"), ("/stable", "/elsewhere")];
     let mut policy = Policy::new();
     policy.write("/p").read("/p/in").read("/stable").read_if_possible("/p/out");
@@ -69,7 +77,7 @@ fn a_rewritable_link_wins_no_grant() {
 }
 
 #[test]
-fn what_cannot_be_kept_is_refused() {
+fn what_cannot_be_enforced_is_refused() {
     for path in ["/", "/proc/1", "/dev", "/tmp"] {
         let result = plan(Policy::new().temporary("/tmp").read(path), &[]);
         assert!(matches!(result, Err(Error::Conflict { .. })), "{path}");

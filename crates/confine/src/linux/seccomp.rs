@@ -1,18 +1,15 @@
-//! The system call filter: tables with reasons, compiled to BPF.
+//! The seccomp rules that both backends use, as tables with a reason for each entry.
 
-use std::collections::BTreeMap;
 use std::ffi::c_long;
-use std::io;
 
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule, sock_filter,
-};
+use seccompiler::{BpfProgram, sock_filter};
 
+use super::bpf::{self, Pattern, Verdict};
+use super::notification::SOCKET_TYPE_MASK;
 use crate::Error;
 
 /// The highest system call that these tables were written against (`file_setattr`, Linux 6.17).
-/// Later ones, and the whole x32 range, look absent.
+/// Later ones, and the whole x32 range, fail with `ENOSYS`.
 const LAST_REVIEWED: u32 = 469;
 
 /// `open_tree_attr`, which has this number on every architecture.
@@ -34,13 +31,13 @@ const DENIED: &[c_long] = &[
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
-    // The kernel's log tells of the host.
+    // The kernel's log describes the host.
     libc::SYS_syslog,
     // Open to unprivileged users on some hosts, and favourites of kernel exploits.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
-    // The rest need a capability that the sandbox lacks; this is a second lock on each.
+    // The rest need a capability that the sandbox lacks; denying them is defence in depth.
     libc::SYS_setns,
     libc::SYS_chroot,
     libc::SYS_pivot_root,
@@ -58,54 +55,81 @@ const DENIED: &[c_long] = &[
     libc::SYS_kexec_load,
 ];
 
-/// Other families either reach past a network namespace, as vsock does, or are only attack surface.
+/// The only families that a socket may have. The others either reach past a network namespace,
+/// as vsock does, or are only attack surface.
 const SOCKET_FAMILIES: &[i32] = &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
-/// Ways to type into a terminal.
-const DENIED_IOCTLS: &[u64] = &[libc::TIOCSTI as _, libc::TIOCLINUX as _];
+/// These type into a terminal.
+const DENIED_IOCTLS: &[i32] = &[libc::TIOCSTI as i32, libc::TIOCLINUX as i32];
 
-pub(crate) fn filter() -> Result<BpfProgram, Error> {
-    let rules = compile().map_err(io::Error::other).map_err(Error::step("compile the filter"))?;
-    Ok(absent_calls().chain(rules).collect())
+/// The filter that every sandbox has.
+pub(crate) fn base_filter() -> Result<BpfProgram, Error> {
+    let mut program = absent_calls_prelude();
+    bpf::append_table(&mut program, denied_calls(), Verdict::Fail(libc::EPERM))?;
+    Ok(program)
 }
 
-/// A call of any other architecture than ours kills the process.
-fn compile() -> Result<BpfProgram, BackendError> {
-    // Only the low half of an argument is compared, because the kernel ignores the rest.
-    let argument =
-        |index, op, value| SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value);
-    let mut rules: BTreeMap<_, _> = DENIED.iter().map(|&call| (call, Vec::new())).collect();
+fn denied_calls() -> Vec<Pattern> {
+    let mut patterns = Pattern::calls(DENIED);
 
     // A new user namespace would bring back capabilities. Every other kind needs one first.
-    let new_user = libc::CLONE_NEWUSER as u64;
-    let nesting = SeccompRule::new(vec![argument(0, SeccompCmpOp::MaskedEq(new_user), new_user)?])?;
-    let others = SOCKET_FAMILIES.iter().map(|&family| argument(0, SeccompCmpOp::Ne, family as u64));
-    let other_family = SeccompRule::new(others.collect::<Result<_, _>>()?)?;
-    let typing = DENIED_IOCTLS
-        .iter()
-        .map(|&request| SeccompRule::new(vec![argument(1, SeccompCmpOp::Eq, request)?]));
-    rules.extend([
-        (libc::SYS_clone, vec![nesting.clone()]),
-        (libc::SYS_unshare, vec![nesting]),
-        (libc::SYS_socket, vec![other_family.clone()]),
-        (libc::SYS_socketpair, vec![other_family]),
-        (libc::SYS_ioctl, typing.collect::<Result<_, _>>()?),
-    ]);
+    for syscall in [libc::SYS_clone, libc::SYS_unshare] {
+        patterns.push(Pattern::call(syscall).arg_has(0, libc::CLONE_NEWUSER));
+    }
 
-    let denied = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    let architecture = std::env::consts::ARCH.try_into()?;
-    SeccompFilter::new(rules, SeccompAction::Allow, denied, architecture)?.try_into()
+    for syscall in [libc::SYS_socket, libc::SYS_socketpair] {
+        let mut other_family = Pattern::call(syscall);
+        for &family in SOCKET_FAMILIES {
+            other_family = other_family.arg_is_not(0, family);
+        }
+        patterns.push(other_family);
+    }
+
+    for &request in DENIED_IOCTLS {
+        patterns.push(Pattern::call(libc::SYS_ioctl).arg_is(1, request));
+    }
+    patterns
 }
 
-/// A seccompiler filter has one verdict and no ranges, so `ENOSYS` comes from this prelude. It
-/// only ever refuses; whatever it passes meets the architecture check next.
-fn absent_calls() -> impl Iterator<Item = sock_filter> {
-    let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
-    let load_number = instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
-    let absent = instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0);
-    let tests = ABSENT.iter().map(|&call| (libc::BPF_JEQ, call as u32));
-    let tests = tests.chain([(libc::BPF_JGT, LAST_REVIEWED)]).flat_map(move |(test, number)| {
-        [instruction(libc::BPF_JMP | test, number, 1), absent.clone()]
-    });
-    [load_number].into_iter().chain(tests)
+/// Fails the [`ABSENT`] calls, and all after [`LAST_REVIEWED`], with `ENOSYS`.
+///
+/// It is written by hand because seccompiler has no ranges. It only ever refuses a call, and
+/// whatever it passes meets the architecture check next.
+fn absent_calls_prelude() -> BpfProgram {
+    let statement = |code: u32, k| sock_filter { code: code as u16, jt: 0, jf: 0, k };
+    // The number of the call is the first field of `struct seccomp_data`.
+    let mut program = vec![statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0)];
+
+    let mut refuse_if = |comparison: u32, number: u32| {
+        // If the comparison is false, this skips the instruction that refuses.
+        program.push(sock_filter { jf: 1, ..statement(libc::BPF_JMP | comparison, number) });
+        program.push(statement(libc::BPF_RET, Verdict::Fail(libc::ENOSYS).return_value()));
+    };
+    for &syscall in ABSENT {
+        refuse_if(libc::BPF_JEQ, syscall as u32);
+    }
+    refuse_if(libc::BPF_JGT, LAST_REVIEWED);
+    program
+}
+
+/// The calls that would get around a supervisor. Every filter that has one denies them.
+pub(crate) fn supervisor_bypasses() -> Vec<Pattern> {
+    vec![
+        // A datagram names its peer in memory, in each message. A raw socket is the same thing.
+        unix_socket(libc::SYS_socket, libc::SOCK_DGRAM),
+        unix_socket(libc::SYS_socket, libc::SOCK_RAW),
+        unix_socket(libc::SYS_socketpair, libc::SOCK_RAW),
+        // Once our supervisor had gone, one of the sandbox's own could answer in its place.
+        Pattern::call(libc::SYS_seccomp).arg_has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32),
+    ]
+}
+
+/// A request for a pair of Unix datagram sockets. The supervisor answers it with a
+/// [`seqpacket_pair`](super::unix_sockets::seqpacket_pair).
+pub(crate) fn datagram_socket_pair() -> Pattern {
+    unix_socket(libc::SYS_socketpair, libc::SOCK_DGRAM)
+}
+
+fn unix_socket(syscall: c_long, socket_type: i32) -> Pattern {
+    Pattern::call(syscall).arg_is(0, libc::AF_UNIX).masked_arg_is(1, SOCKET_TYPE_MASK, socket_type)
 }

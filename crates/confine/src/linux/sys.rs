@@ -2,158 +2,188 @@
 
 #![allow(unsafe_code)]
 
+use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr;
 
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
 
-use crate::process::sys::check;
+use crate::process::sys::errno::check;
 
-/// Only a fatal signal interrupts a call that is being attended to, which would else be made twice.
-const NOTIFYING: libc::c_ulong =
+/// The flags of a filter that has a supervisor. With the second, only a fatal signal interrupts a
+/// call that the supervisor has received. Otherwise the call would be restarted, and made twice.
+const NOTIFYING_FILTER: libc::c_ulong =
     libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 const SIOCUNIXFILE: libc::Ioctl = 0x89e0;
+const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 
-/// Sets `attributes` on a mount, and on those beneath it if `recursive`.
-pub(crate) fn restrict_mount(
-    mount: BorrowedFd<'_>,
-    attributes: MountAttrFlags,
-    recursive: bool,
-) -> Result<()> {
+/// Sets `attributes` on one mount.
+pub(crate) fn restrict_mount(mount: BorrowedFd<'_>, attributes: MountAttrFlags) -> Result<()> {
+    mount_setattr(mount, attributes, libc::AT_EMPTY_PATH)
+}
+
+/// Sets `attributes` on a mount, and on every mount beneath it.
+pub(crate) fn restrict_mount_tree(mount: BorrowedFd<'_>, attributes: MountAttrFlags) -> Result<()> {
+    mount_setattr(mount, attributes, libc::AT_EMPTY_PATH | libc::AT_RECURSIVE)
+}
+
+fn mount_setattr(mount: BorrowedFd<'_>, attributes: MountAttrFlags, flags: c_int) -> Result<()> {
     let change = libc::mount_attr {
         attr_set: attributes.bits().into(),
         attr_clr: 0,
         propagation: 0,
         userns_fd: 0,
     };
-    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
-    let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
+    let fd = mount.as_raw_fd();
+    let size = size_of_val(&change);
     // SAFETY: the kernel reads one C string and `size` bytes of `change`; both outlive the call.
     check(unsafe {
         libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const change, size)
-    })
-    .map(drop)
+    })?;
+    Ok(())
 }
 
 /// Removes one capability from the bounding set. Fails with `EINVAL` past the last that exists.
-pub(crate) fn drop_bounding_capability(number: u32) -> Result<()> {
+pub(super) fn drop_bounding_capability(number: u32) -> Result<()> {
+    let number = libc::c_ulong::from(number);
     // SAFETY: this prctl takes integers and touches no memory of ours.
-    check(
-        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, libc::c_ulong::from(number), 0, 0, 0) }.into(),
-    )
-    .map(drop)
+    check(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, number, 0, 0, 0) })?;
+    Ok(())
 }
 
 /// The highest Landlock ABI that the kernel offers, or 0.
 pub(crate) fn landlock_version() -> u32 {
-    const ASK_VERSION: u32 = 1;
     let no_attributes = ptr::null::<u8>();
+    let flags = LANDLOCK_CREATE_RULESET_VERSION;
     // SAFETY: with this flag, a null pointer and a size of zero, the kernel reads nothing.
-    let version = unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, no_attributes, 0usize, ASK_VERSION)
-    };
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, no_attributes, 0usize, flags) };
     version.try_into().unwrap_or(0)
 }
 
 /// Puts this thread under a Landlock ruleset, for good.
-pub(crate) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {
+pub(crate) fn landlock_restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: the call takes integers and touches no memory of ours.
-    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
-        .map(drop)
+    check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
+    Ok(())
 }
 
-/// Installs a seccomp filter, and returns where its notifications arrive.
+/// Installs a seccomp filter, and returns the listener at which its notifications arrive.
 pub(crate) fn install_notifying_filter(filter: &[seccompiler::sock_filter]) -> Result<OwnedFd> {
-    let length = filter.len().try_into().or(Err(Errno::TOOBIG))?;
-    let program = libc::sock_fprog { len: length, filter: filter.as_ptr().cast_mut().cast() };
-    let (operation, program) = (libc::SECCOMP_SET_MODE_FILTER, &raw const program);
-    // SAFETY: seccompiler's instruction has the kernel's layout, and the kernel only reads `length` of them.
-    let fd = check(unsafe { libc::syscall(libc::SYS_seccomp, operation, NOTIFYING, program) })?;
+    let len = filter.len().try_into().or(Err(Errno::TOOBIG))?;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut().cast() };
+    let operation = libc::SECCOMP_SET_MODE_FILTER;
+    // SAFETY: seccompiler's instruction has the kernel's layout, and the kernel only reads `len`
+    // of them.
+    let fd = check(unsafe {
+        libc::syscall(libc::SYS_seccomp, operation, NOTIFYING_FILTER, &raw const program)
+    })?;
     // SAFETY: the kernel just opened this descriptor; nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }
 
-/// Whether the kernel has such filters. It checks the flags before it looks for the program.
-pub(crate) fn has_notifying_filters() -> bool {
-    let (operation, none) = (libc::SECCOMP_SET_MODE_FILTER, ptr::null::<u8>());
+/// Whether the kernel has such filters. It checks the flags before it reads the program, so with a
+/// null program it fails with `EFAULT` only if it knows them.
+pub(super) fn has_notifying_filters() -> bool {
+    let operation = libc::SECCOMP_SET_MODE_FILTER;
+    let no_program = ptr::null::<u8>();
     // SAFETY: the kernel fails to read a null pointer, and touches no memory of ours.
-    check(unsafe { libc::syscall(libc::SYS_seccomp, operation, NOTIFYING, none) })
-        == Err(Errno::FAULT)
+    let result =
+        unsafe { libc::syscall(libc::SYS_seccomp, operation, NOTIFYING_FILTER, no_program) };
+    check(result) == Err(Errno::FAULT)
 }
 
-/// The next call that waits.
-pub(crate) fn receive(listener: BorrowedFd<'_>) -> Result<libc::seccomp_notif> {
+/// Takes the next suspended call from a filter's listener.
+pub(super) fn receive_notification(listener: BorrowedFd<'_>) -> Result<libc::seccomp_notif> {
     let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-    let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
-    let (fd, request) = (listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV);
+    let mut notification = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+    let request = libc::SECCOMP_IOCTL_NOTIF_RECV;
     // SAFETY: this request fills one `seccomp_notif`.
-    check(unsafe { libc::ioctl(fd, request, &raw mut notice) }.into())?;
-    Ok(notice)
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw mut notification) })?;
+    Ok(notification)
 }
 
-/// Fails once the call's thread has gone.
-pub(crate) fn is_waiting(listener: BorrowedFd<'_>, id: u64) -> Result<()> {
+/// Fails once the thread that made the suspended call `id` has gone.
+pub(super) fn check_notification(listener: BorrowedFd<'_>, id: u64) -> Result<()> {
+    let request = libc::SECCOMP_IOCTL_NOTIF_ID_VALID;
     // SAFETY: this request reads one `u64`.
-    check(
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id)
-        }
-        .into(),
-    )
-    .map(drop)
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const id) })?;
+    Ok(())
 }
 
-/// Ends a call with `errno`, or 0 for success. Or else lets it `proceed`.
-pub(crate) fn respond(listener: BorrowedFd<'_>, id: u64, errno: i32, proceed: bool) -> Result<()> {
-    let flags = if proceed { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-    let response = libc::seccomp_notif_resp { id, val: 0, error: -errno, flags };
+/// Ends the suspended call `id` with `result`. The kernel does not run it.
+pub(super) fn complete_call(listener: BorrowedFd<'_>, id: u64, result: Result<()>) -> Result<()> {
+    let error = match result {
+        Ok(()) => 0,
+        Err(errno) => -errno.raw_os_error(),
+    };
+    send_response(listener, libc::seccomp_notif_resp { id, val: 0, error, flags: 0 })
+}
+
+/// Has the kernel run the suspended call `id`.
+pub(super) fn continue_call(listener: BorrowedFd<'_>, id: u64) -> Result<()> {
+    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    send_response(listener, libc::seccomp_notif_resp { id, val: 0, error: 0, flags })
+}
+
+fn send_response(listener: BorrowedFd<'_>, response: libc::seccomp_notif_resp) -> Result<()> {
+    let request = libc::SECCOMP_IOCTL_NOTIF_SEND;
     // SAFETY: this request reads one `seccomp_notif_resp`.
-    check(
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
-        }
-        .into(),
-    )
-    .map(drop)
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const response) })?;
+    Ok(())
 }
 
-/// Gives a call's process a copy of `fd`, and returns its number. That may be the call's result.
-pub(crate) fn add_descriptor(
+/// A descriptor to copy into a sandboxed process.
+pub(crate) struct NewDescriptor {
+    pub(crate) source: OwnedFd,
+    /// Whether the process's copy closes on exec.
+    pub(crate) closes_on_exec: bool,
+}
+
+/// What becomes of a suspended call when its process is given a descriptor.
+#[derive(Clone, Copy)]
+pub(super) enum AfterAdding {
+    KeepWaiting,
+    /// The call ends, and the descriptor's number is its result.
+    Return,
+}
+
+/// Gives the process that made the suspended call `id` a descriptor, and returns its number there.
+pub(super) fn add_descriptor(
     listener: BorrowedFd<'_>,
     id: u64,
-    fd: BorrowedFd<'_>,
-    closes_on_exec: bool,
-    is_result: bool,
+    descriptor: &NewDescriptor,
+    after: AfterAdding,
 ) -> Result<RawFd> {
     let addition = libc::seccomp_notif_addfd {
         id,
-        flags: if is_result { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
-        srcfd: fd.as_raw_fd().cast_unsigned(),
+        flags: match after {
+            AfterAdding::KeepWaiting => 0,
+            AfterAdding::Return => libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        },
+        srcfd: descriptor.source.as_raw_fd().cast_unsigned(),
         newfd: 0,
-        newfd_flags: if closes_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
+        newfd_flags: if descriptor.closes_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
     };
+    let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
     // SAFETY: this request reads one `seccomp_notif_addfd`.
-    check(
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const addition)
-        }
-        .into(),
-    )
-    .map(|number| number as RawFd)
+    let number = check(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const addition) })?;
+    Ok(number as RawFd)
 }
 
-/// Connects to an address of any family, which the kernel alone reads.
+/// Connects to an address of any family, given as the bytes of a `struct sockaddr`.
 pub(crate) fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
-    let (fd, length) = (socket.as_raw_fd(), address.len());
-    // SAFETY: the kernel copies at most `length` bytes, and needs no alignment of them.
-    check(unsafe { libc::syscall(libc::SYS_connect, fd, address.as_ptr(), length) }).map(drop)
+    let fd = socket.as_raw_fd();
+    // SAFETY: the kernel copies at most `address.len()` bytes, and needs no alignment of them.
+    check(unsafe { libc::syscall(libc::SYS_connect, fd, address.as_ptr(), address.len()) })?;
+    Ok(())
 }
 
 /// The file that a Unix socket is bound to. It needs `CAP_NET_ADMIN` over the socket's network.
 pub(crate) fn bound_file(socket: BorrowedFd<'_>) -> Result<OwnedFd> {
     // SAFETY: this request has no argument, and is given a null one.
-    let fd = check(unsafe { libc::ioctl(socket.as_raw_fd(), SIOCUNIXFILE, 0usize) }.into())?;
+    let fd = check(unsafe { libc::ioctl(socket.as_raw_fd(), SIOCUNIXFILE, 0usize) })?;
     // SAFETY: the kernel just opened this descriptor; nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
 }

@@ -1,86 +1,126 @@
-//! The sandbox's first process: starts the command, reaps orphans and serves the caller's requests.
+//! The sandbox's first process: it starts the command, reaps orphans and serves the caller's requests.
 //!
-//! It kills every other process in the sandbox before it exits. It exits as soon as the caller's end
-//! of the channel closes, which is how a sandbox dies with its caller.
+//! Init kills every other process in the sandbox before it exits. It exits as soon as the caller's
+//! end of the request channel closes, which is how a sandbox dies with its caller.
+//!
+//! All of this file runs after the fork, so none of it may allocate, lock, log or unwind.
 
-use std::ffi::{CStr, c_int};
+use std::convert::Infallible;
+use std::ffi::c_int;
 use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sys::signal::SigSet;
 use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result as SysResult, retry_on_intr};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, WaitOptions};
 
+use super::channel::Channel;
+use super::confinement::{CommandSetup, Confinement};
+use super::event::Recipient;
 use super::exec::Exec;
-use super::streams::{self, Terminal};
-use super::wire::{Channel, Failure, Message, Stage};
-use super::{Setup, sys};
-use crate::Stdio;
+use super::failure::{Failure, LaunchStep};
+use super::message::Message;
+use super::terminal::Terminal;
+use super::{streams, sys};
 
-pub(super) struct Init<'a, S> {
-    pub(super) setup: &'a S,
+/// The exit status of a command's process that could not execute its program, as in a shell.
+const EXIT_NOT_EXECUTED: c_int = 127;
+
+/// Init's state. The caller builds it before the fork.
+pub(super) struct Init<'a, C> {
+    pub(super) confinement: &'a C,
     pub(super) requests: &'a Channel,
     pub(super) events: &'a Channel,
     pub(super) exec: Exec<'a>,
-    pub(super) background: bool,
+    pub(super) starts_in_background: bool,
+    /// The command's side of the terminal, once it is attached.
     pub(super) terminal: Option<OwnedFd>,
+    /// The command's process, once it has been forked.
     pub(super) command: Option<Pid>,
 }
 
-impl<S: Setup> Init<'_, S> {
-    /// Confines this process, reports how that went, then serves until the command or the caller is
-    /// gone. Every signal is blocked throughout, so no handler of the caller's ever runs here.
-    pub(super) fn run(&mut self, directory: &CStr, stdio: &[Stdio; 3]) -> c_int {
-        let confined =
-            self.leave_the_caller(stdio).and_then(|()| self.setup.confine_init(directory, stdio));
-        let outcome =
-            confined.and_then(|terminal| self.serve(terminal).map_err(Stage::Init.failed()));
-        // Before the exit is reported, so that the caller never sees a survivor.
-        if self.command.is_some() {
-            self.setup.kill_the_rest();
-        }
-        match outcome {
-            Ok(status) => _ = self.events.send(Message::Exited(status), None),
-            Err(failure) => self.requests.offer(Message::Failed(failure)),
-        }
-        outcome.is_err().into()
-    }
+impl<C: Confinement> Init<'_, C> {
+    /// Init's whole life. Returns its exit status. Every signal stays blocked throughout.
+    pub(super) fn run(&mut self, setup: &CommandSetup<'_>) -> c_int {
+        let outcome = self.confine_and_serve(setup);
 
-    fn leave_the_caller(&self, stdio: &[Stdio; 3]) -> Result<(), Failure> {
-        for (number, stream) in stdio.iter().enumerate() {
-            if let Stdio::Fd(fd) = stream {
-                streams::set(number, fd).map_err(Stage::Descriptors.failed())?;
+        // This comes before the exit is reported, so that the caller never sees a survivor.
+        if self.command.is_some() {
+            self.confinement.kill_other_processes();
+        }
+
+        match outcome {
+            Ok(status) => {
+                #[expect(clippy::let_underscore_must_use, reason = "the caller is gone")]
+                let _ = self.events.send(Message::Exited(status), None);
+                libc::EXIT_SUCCESS
+            }
+            Err(failure) => {
+                self.requests.send_best_effort(Message::Failed(failure));
+                libc::EXIT_FAILURE
             }
         }
-        // A copy of the caller's end of a channel would hide the caller's death.
-        let [a, b, c] = self.setup.kept();
-        sys::close_all_except([Some(self.requests.as_fd()), Some(self.events.as_fd()), a, b, c])
-            .map_err(Stage::Descriptors.failed())?;
-        // The caller's terminal stops being ours, so nothing inside can claim or signal through it.
-        rustix::process::setsid().map(drop).map_err(Stage::Init.failed())
     }
 
-    /// Returns the command's status.
+    /// Returns the command's status, as `wait` gave it.
+    fn confine_and_serve(&mut self, setup: &CommandSetup<'_>) -> Result<i32, Failure> {
+        // The streams are copied into place first, because the next step closes their sources.
+        streams::set_given_descriptors(setup.stdio).map_err(LaunchStep::Descriptors.failed())?;
+
+        // An inherited descriptor would be a way out. Besides, a copy of the caller's end of a
+        // channel would keep init from seeing the caller die.
+        self.close_inherited_descriptors().map_err(LaunchStep::Descriptors.failed())?;
+
+        // The caller's terminal stops being ours, so nothing inside can claim it or signal through
+        // it. Only then can the backend attach the sandbox's own.
+        rustix::process::setsid().map_err(LaunchStep::Init.failed())?;
+
+        let terminal = self.confinement.confine_init(setup)?;
+        self.serve(terminal).map_err(LaunchStep::Init.failed())
+    }
+
+    fn close_inherited_descriptors(&self) -> SysResult<()> {
+        let terminal = self.confinement.host_terminal();
+        sys::close_all_except([
+            Some(self.requests.as_fd()),
+            Some(self.events.as_fd()),
+            self.confinement.kept_descriptor(),
+            terminal.map(|terminal| terminal.controller.as_fd()),
+            terminal.map(|terminal| terminal.device.as_fd()),
+        ])
+    }
+
+    /// Tells the caller that the sandbox is ready, and serves it until the command exits. Returns the
+    /// command's status. Fails with `EPIPE` when the caller is gone.
     fn serve(&mut self, terminal: Option<Terminal>) -> SysResult<i32> {
-        sys::default_action(libc::SIGCHLD, false);
-        let children = sys::ChildEvents::new().map_err(|_| sys::last_errno())?;
-        self.requests.send(Message::Done, terminal.as_ref().map(|t| t.controller.as_fd()))?;
+        // If the caller ignored SIGCHLD, the kernel would reap the command and discard its status.
+        sys::reset_signal(libc::SIGCHLD);
+        let child_events = sys::ChildEvents::new()?;
+
+        let controller = terminal.as_ref().map(|terminal| terminal.controller.as_fd());
+        self.requests.send(Message::Done, controller)?;
+        // The controlling side is the caller's now, and this closes init's copy.
         self.terminal = terminal.map(|terminal| terminal.device);
 
         loop {
-            let mut ready = [self.requests.as_fd(), children.0.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            retry_on_intr(|| rustix::event::poll(&mut ready, None))?;
-            let [request, child] = ready.map(|fd| !fd.revents().is_empty());
-            if child {
-                children.take().map_err(|_| sys::last_errno())?;
-                if let Some(status) = self.reap() {
+            let mut polled = [
+                PollFd::new(self.requests, PollFlags::IN),
+                PollFd::new(&child_events, PollFlags::IN),
+            ];
+            retry_on_intr(|| rustix::event::poll(&mut polled, None))?;
+            let [has_request, has_child_event] = polled.map(|fd| !fd.revents().is_empty());
+
+            if has_child_event {
+                child_events.acknowledge()?;
+                if let Some(status) = self.reap_children() {
                     return Ok(status);
                 }
             }
-            if request {
-                match self.answer(self.requests.receive()?.0) {
+            if has_request {
+                let request = self.requests.receive()?.0;
+                match self.handle_request(request) {
                     Ok(fd) => self.requests.send(Message::Done, fd.as_ref().map(AsFd::as_fd))?,
                     Err(failure) => self.requests.send(Message::Failed(failure), None)?,
                 }
@@ -89,101 +129,125 @@ impl<S: Setup> Init<'_, S> {
     }
 
     /// Collects every child that has changed state. Returns the command's status if it exited.
-    fn reap(&self) -> Option<i32> {
-        while let Ok(Some((pid, status))) =
-            rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
-        {
-            if Some(pid) == self.command {
-                match status.stopping_signal() {
-                    Some(signal) => self.events.offer(Message::Stopped(signal)),
-                    None => return Some(status.as_raw()),
-                }
+    fn reap_children(&self) -> Option<i32> {
+        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+        while let Ok(Some((pid, status))) = rustix::process::wait(options) {
+            if Some(pid) != self.command {
+                continue;
+            }
+            match status.stopping_signal() {
+                Some(signal) => self.events.send_best_effort(Message::Stopped(signal)),
+                None => return Some(status.as_raw()),
             }
         }
         None
     }
 
-    fn answer(&mut self, request: Message) -> Result<Option<OwnedFd>, Failure> {
-        let done = match (request, self.command) {
-            (Message::Socket { ipv6, stream }, _) => {
-                let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
-                let kind = if stream { SocketType::STREAM } else { SocketType::DGRAM };
-                let socket = rustix::net::socket(family, kind, None);
-                return socket.map(Some).map_err(Stage::Init.failed());
+    /// Returns the descriptor to send with the reply, if there is one.
+    fn handle_request(&mut self, request: Message) -> Result<Option<OwnedFd>, Failure> {
+        let result = match (request, self.command) {
+            (Message::Start, None) => return self.start_command(),
+            (Message::CreateSocket { is_ipv6, is_stream }, _) => {
+                let family = if is_ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+                let kind = if is_stream { SocketType::STREAM } else { SocketType::DGRAM };
+                rustix::net::socket(family, kind, None).map(Some)
             }
-            (Message::Open(index), _) => {
-                let flags = rustix::fs::OFlags::RDONLY | rustix::fs::OFlags::CLOEXEC;
-                let path = super::wire::OWN_FILES.get(index).ok_or(Errno::INVAL);
-                let file =
-                    path.and_then(|path| rustix::fs::open(*path, flags, rustix::fs::Mode::empty()));
-                return file.map(Some).map_err(Stage::Init.failed());
+            (Message::Open(file), _) => {
+                let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+                rustix::fs::open(file.path(), flags, Mode::empty()).map(Some)
             }
-            (Message::Start, None) => return self.start(),
-            (Message::Signal { signal, group }, Some(command)) => {
-                let pid = command.as_raw_pid();
-                // A command that has left its process group still gets the signal.
-                if group && sys::kill(-pid, signal).is_ok() {
-                    Ok(())
-                } else {
-                    sys::kill(pid, signal)
-                }
+            (Message::Signal { signal, recipient }, Some(command)) => {
+                send_signal(command, signal, recipient).map(|()| None)
             }
-            (Message::Foreground, Some(command)) => self.give_terminal_to(command),
+            (Message::Foreground, Some(command)) => self.set_foreground(command).map(|()| None),
             _ => Err(Errno::INVAL),
         };
-        done.map(|()| None).map_err(Stage::Init.failed())
+        result.map_err(LaunchStep::Init.failed())
     }
 
-    /// Returns what the backend's part in the command's process did.
-    fn start(&mut self) -> Result<Option<OwnedFd>, Failure> {
-        let (outcome, report) = Channel::pair().map_err(Stage::Init.failed())?;
-        let command = sys::fork(0, || {
-            let confined = self.prepare_command().map_err(Stage::Init.failed()).and_then(|()| {
-                let handed = self.setup.confine_command()?;
-                handed
-                    .iter()
-                    .try_for_each(|fd| report.send(Message::Done, Some(fd.as_fd())))
-                    .map_err(Stage::Init.failed())
-            });
-            let failure = confined.err().unwrap_or_else(|| Stage::Exec.failed()(self.exec.run()));
-            report.offer(Message::Failed(failure));
-            127
+    /// Forks the command's process, and waits until it has executed its program. Returns what
+    /// [`Confinement::confine_command`] returned there.
+    fn start_command(&mut self) -> Result<Option<OwnedFd>, Failure> {
+        let (from_command, to_init) = Channel::pair().map_err(LaunchStep::Init.failed())?;
+        let forked = sys::fork(sys::NO_NAMESPACES, || {
+            let Err(failure) = self.become_command(&to_init);
+            to_init.send_best_effort(Message::Failed(failure));
+            EXIT_NOT_EXECUTED
         });
-        self.command = Some(command.map_err(Stage::Init.failed())?.id);
-        drop(report);
+        self.command = Some(forked.map_err(LaunchStep::Init.failed())?.pid);
+        drop(to_init);
 
-        // The streams are the command's alone, so that its peers see it close them.
-        let null = streams::open_null().map_err(Stage::Streams.failed())?;
-        (0..3).try_for_each(|n| streams::set(n, &null)).map_err(Stage::Streams.failed())?;
+        // The streams are the command's alone from now on, so that its peers see it close them.
+        streams::detach().map_err(LaunchStep::Streams.failed())?;
 
-        let mut handed = None;
+        let mut seccomp_listener = None;
         loop {
-            match outcome.receive() {
+            match from_command.receive() {
                 Ok((Message::Failed(failure), _)) => return Err(failure),
-                Ok((_, fd)) => handed = fd,
-                // A successful exec closes the channel without a word.
-                Err(_) => return Ok(handed),
+                Ok((_, fd)) => seccomp_listener = fd,
+                // A successful exec closes the channel without a message.
+                Err(_) => return Ok(seccomp_listener),
             }
         }
     }
 
-    /// Runs in the command's own process.
-    fn prepare_command(&self) -> SysResult<()> {
-        // A group of its own, under a parent in the same session: only then can it be stopped.
-        rustix::process::setpgid(None, None)?;
-        if !self.background {
-            self.give_terminal_to(rustix::process::getpid())?;
+    /// Runs in the command's process, and returns only if the program could not be executed.
+    fn become_command(&mut self, to_init: &Channel) -> Result<Infallible, Failure> {
+        // This comes while SIGTTOU is still blocked, or taking the terminal would stop the process.
+        self.become_job().map_err(LaunchStep::Init.failed())?;
+        self.reset_signals().map_err(LaunchStep::Init.failed())?;
+
+        // This comes last, because it may install a filter whose calls nobody answers until the
+        // caller has the listener. Our copy is closed, so the command cannot answer them itself.
+        if let Some(listener) = self.confinement.confine_command()? {
+            to_init
+                .send(Message::Done, Some(listener.as_fd()))
+                .map_err(LaunchStep::Init.failed())?;
         }
-        // As after `nohup`, an ignored signal stays ignored. But Rust itself ignores SIGPIPE, and a
-        // background job must stop to ask for the terminal, even inside a shell's `$(...)`.
-        for signal in 1..=sys::LAST_SIGNAL {
-            let asks = self.background && [libc::SIGTTIN, libc::SIGTTOU].contains(&signal);
-            sys::default_action(signal, signal != libc::SIGPIPE && !asks);
-        }
-        SigSet::empty().thread_set_mask().map_err(|_| sys::last_errno())
+
+        Err(LaunchStep::Exec.failed()(self.exec.run()))
     }
 
-    fn give_terminal_to(&self, group: Pid) -> SysResult<()> {
-        self.terminal.as_ref().map_or(Ok(()), |device| rustix::termios::tcsetpgrp(device, group))
+    /// Gives the command a process group of its own. The kernel stops a process for job control only
+    /// if its group has a parent in another group of the same session, which init then is.
+    fn become_job(&self) -> SysResult<()> {
+        rustix::process::setpgid(None, None)?;
+        if !self.starts_in_background {
+            self.set_foreground(rustix::process::getpid())?;
+        }
+        Ok(())
     }
+
+    /// Removes the caller's signal handlers, and only then unblocks every signal.
+    fn reset_signals(&self) -> SysResult<()> {
+        for signal in 1..=sys::LAST_SIGNAL {
+            // As after `nohup`, an ignored signal stays ignored. But Rust itself ignores SIGPIPE, and
+            // a background job must stop to ask for the terminal, even inside a shell's `$(...)`.
+            let stops_background_job =
+                self.starts_in_background && matches!(signal, libc::SIGTTIN | libc::SIGTTOU);
+            if signal == libc::SIGPIPE || stops_background_job {
+                sys::reset_signal(signal);
+            } else {
+                sys::reset_signal_unless_ignored(signal);
+            }
+        }
+        SigSet::empty().thread_set_mask().map_err(sys::from_nix)
+    }
+
+    /// Makes `group` the foreground job of the sandbox's terminal, if it has one.
+    fn set_foreground(&self, group: Pid) -> SysResult<()> {
+        match &self.terminal {
+            Some(device) => rustix::termios::tcsetpgrp(device, group),
+            None => Ok(()),
+        }
+    }
+}
+
+fn send_signal(command: Pid, signal: i32, recipient: Recipient) -> SysResult<()> {
+    let pid = command.as_raw_pid();
+    if recipient == Recipient::Group && sys::kill(-pid, signal).is_ok() {
+        return Ok(());
+    }
+    // A command that has left its process group still gets the signal.
+    sys::kill(pid, signal)
 }

@@ -1,4 +1,5 @@
-//! The command's standard streams, and its terminal. Only [`checked`] allocates.
+//! The command's standard streams. [`check`] runs in the caller. The rest runs in init, and does not
+//! allocate.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -6,113 +7,91 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Result as SysResult;
 use rustix::net::{self, AddressFamily, SocketType};
 
-use super::wire::above_stdio;
+use super::descriptors::above_stdio;
+use super::terminal::Terminal;
 use crate::{Error, Stdio};
 
-const TERMINAL: OFlags = OFlags::RDWR.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
-
-/// The sandbox's terminal.
-#[derive(Debug)]
-pub(crate) struct Terminal {
-    pub(crate) controller: OwnedFd,
-    pub(crate) device: OwnedFd,
-}
-
-impl Terminal {
-    /// A new one, if any stream asks for it.
-    pub(crate) fn open_for(stdio: &[Stdio; 3]) -> SysResult<Option<Self>> {
-        let open = || {
-            let controller = above_stdio(rustix::fs::open(c"/dev/ptmx", TERMINAL, Mode::empty())?)?;
-            rustix::pty::grantpt(&controller).and_then(|()| rustix::pty::unlockpt(&controller))?;
-            Ok(Self { device: above_stdio(device_of(&controller)?)?, controller })
-        };
-        stdio.iter().any(|stream| matches!(stream, Stdio::Terminal)).then(open).transpose()
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn device_of(controller: &OwnedFd) -> SysResult<OwnedFd> {
-    rustix::pty::ioctl_tiocgptpeer(
-        controller,
-        rustix::pty::OpenptFlags::from_bits_retain(TERMINAL.bits()),
-    )
-}
-
-/// It allocates. On macOS, the caller opens the terminal.
-#[cfg(target_os = "macos")]
-fn device_of(controller: &OwnedFd) -> SysResult<OwnedFd> {
-    rustix::fs::open(rustix::pty::ptsname(controller, Vec::new())?, TERMINAL, Mode::empty())
-}
-
-/// A directory among the streams would be a way out of the new root, and most sockets a way into
-/// the host's network.
-pub(super) fn checked(mut stdio: [Stdio; 3]) -> Result<[Stdio; 3], Error> {
-    let own = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-    for (stream, own) in stdio.iter_mut().zip(own) {
-        let fd = match &*stream {
-            Stdio::Inherit => own,
-            Stdio::Fd(fd) => fd.as_fd(),
-            Stdio::Null | Stdio::Terminal => continue,
-        };
-        match rustix::fs::fstat(fd).map(|stat| FileType::from_raw_mode(stat.st_mode)) {
-            Ok(FileType::Directory) => {
-                return Err(Error::InvalidCommand("a standard stream is a directory"));
-            }
-            Ok(FileType::Socket) if !has_one_peer_for_good(fd) => {
-                return Err(Error::InvalidCommand(
-                    "a standard stream is a socket that could reach other peers",
-                ));
-            }
-            _ => {}
-        }
+/// Refuses a stream that would be a way out of the sandbox. Moves each descriptor above the standard
+/// three, so that setting one stream cannot overwrite the source of another.
+pub(super) fn check(mut stdio: [Stdio; 3]) -> Result<[Stdio; 3], Error> {
+    let inherited = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+    for (stream, inherited) in stdio.iter_mut().zip(inherited) {
         *stream = match std::mem::replace(stream, Stdio::Null) {
-            Stdio::Fd(fd) => Stdio::Fd(above_stdio(fd).map_err(Error::step("copy a stream"))?),
-            other => other,
+            Stdio::Inherit => {
+                check_descriptor(inherited)?;
+                Stdio::Inherit
+            }
+            Stdio::Fd(fd) => {
+                check_descriptor(fd.as_fd())?;
+                Stdio::Fd(above_stdio(fd).map_err(Error::step("copy a stream"))?)
+            }
+            other @ (Stdio::Null | Stdio::Terminal) => other,
         };
     }
     Ok(stdio)
 }
 
-/// Even a connected TCP socket can be disconnected, and used again.
-fn has_one_peer_for_good(socket: BorrowedFd<'_>) -> bool {
+/// A directory would be a way out of the new root, and most sockets a way into the host's network.
+fn check_descriptor(fd: BorrowedFd<'_>) -> Result<(), Error> {
+    // This fails for a stream that the caller has closed, which leads nowhere.
+    let Ok(stat) = rustix::fs::fstat(fd) else { return Ok(()) };
+    match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => Err(Error::InvalidCommand("a standard stream is a directory")),
+        FileType::Socket if !has_fixed_peer(fd) => {
+            Err(Error::InvalidCommand("a standard stream is a socket that could reach other peers"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a socket can only ever talk to the peer that it has now. That is not so for TCP: even a
+/// connected socket can be disconnected, and used again.
+fn has_fixed_peer(socket: BorrowedFd<'_>) -> bool {
     net::getsockname(socket).is_ok_and(|name| name.address_family() == AddressFamily::UNIX)
         && net::sockopt::socket_type(socket).is_ok_and(|kind| kind != SocketType::DGRAM)
         && net::getpeername(socket).is_ok()
 }
 
-/// Makes `terminal` that of this session, and sets the streams that are no descriptor of the caller's.
-pub(crate) fn attach(
-    stdio: &[Stdio; 3],
-    terminal: Option<Terminal>,
-) -> SysResult<Option<Terminal>> {
-    terminal.iter().try_for_each(|it| rustix::process::ioctl_tiocsctty(&it.device))?;
+/// Sets the streams for which the caller gave a descriptor.
+pub(super) fn set_given_descriptors(stdio: &[Stdio; 3]) -> SysResult<()> {
     for (number, stream) in stdio.iter().enumerate() {
-        match (stream, &terminal) {
+        if let Stdio::Fd(fd) = stream {
+            set(number, fd)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes `terminal` the controlling terminal of this session, and sets the streams that lead to it
+/// or to `/dev/null`.
+pub(super) fn attach(stdio: &[Stdio; 3], terminal: Option<&Terminal>) -> SysResult<()> {
+    if let Some(terminal) = terminal {
+        rustix::process::ioctl_tiocsctty(&terminal.device)?;
+    }
+    for (number, stream) in stdio.iter().enumerate() {
+        match (stream, terminal) {
             (Stdio::Terminal, Some(terminal)) => set(number, &terminal.device)?,
             (Stdio::Null, _) => set(number, open_null()?)?,
             _ => {}
         }
     }
-    Ok(terminal)
+    Ok(())
 }
 
-/// Like [`attach`], for a terminal that the caller has opened.
-pub(crate) fn adopt(
-    stdio: &[Stdio; 3],
-    terminal: Option<&Terminal>,
-) -> SysResult<Option<Terminal>> {
-    let copy = |fd| rustix::io::fcntl_dupfd_cloexec(fd, 3);
-    let own = terminal.map(|it| {
-        SysResult::Ok(Terminal { controller: copy(&it.controller)?, device: copy(&it.device)? })
-    });
-    attach(stdio, own.transpose()?)
+/// Points all three of this process's streams at `/dev/null`.
+pub(super) fn detach() -> SysResult<()> {
+    let null = open_null()?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)
 }
 
-pub(super) fn open_null() -> SysResult<OwnedFd> {
+fn open_null() -> SysResult<OwnedFd> {
     above_stdio(rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-pub(super) fn set(number: usize, fd: impl AsFd) -> SysResult<()> {
+/// Makes the standard stream with this number a copy of `fd`.
+fn set(number: usize, fd: impl AsFd) -> SysResult<()> {
     match number {
         0 => rustix::stdio::dup2_stdin(fd),
         1 => rustix::stdio::dup2_stdout(fd),

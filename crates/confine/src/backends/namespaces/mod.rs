@@ -1,0 +1,21 @@
+//! The `namespaces` backend: a new root made from an allowlist, in new user, mount, PID, IPC and
+//! network namespaces, under Landlock and seccomp.
+//!
+//! `plan` compiles a layout in the caller. `launch` applies it in the sandbox's init, in order, and
+//! is the file to read first.
+
+mod diagnose;
+mod landlock_rules;
+mod launch;
+mod loopback;
+mod mount_plan;
+mod mount_step;
+mod new_root;
+mod overmounts;
+mod paths;
+mod plan;
+mod remounter;
+mod sockets;
+
+pub(super) use self::launch::NamespacesState;
+pub(super) use self::plan::NamespacesPlan;

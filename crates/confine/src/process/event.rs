@@ -1,0 +1,24 @@
+//! What the caller can learn of a running command, and how it can signal it.
+
+use std::process::ExitStatus;
+
+/// A change in the command's state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The signal with this number stopped the command.
+    Stopped(i32),
+    /// The command has exited, and no process is left inside.
+    Exited(ExitStatus),
+}
+
+/// Who receives a signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub enum Recipient {
+    /// The command alone.
+    Command,
+    /// The command's process group, as when a terminal sends the signal.
+    Group,
+}
