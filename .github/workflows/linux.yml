@@ -12,7 +12,13 @@ jobs:
       options: --privileged --init
     steps:
       - uses: actions/checkout@v4
-      - run: rustup component add clippy rustfmt
+      # The tests of reftables need a later git than Debian 12 has.
+      - uses: actions/checkout@v4
+        with:
+          repository: git/git
+          ref: v2.47.3
+          path: target/git
+      - run: make -C target/git -j4 prefix=/usr/local NO_GETTEXT=1 NO_TCLTK=1 install
       - uses: actions/setup-node@v4
         with:
           node-version: 22

@@ -1,9 +1,12 @@
 //! A real session in a throwaway home, showing what is allowed and what is denied.
 
 use anyhow::{Result, ensure};
+use xtask::requirements::CURL;
 
+use crate::http::{self, Response};
 use crate::scratch::Scratch;
-use crate::{http, needs, workspace};
+use crate::setup;
+use crate::workspace::{self, Profile};
 
 /// What is tried, the command, and whether it should work.
 const STEPS: &[(&str, &str, bool)] = &[
@@ -22,9 +25,9 @@ const STEPS: &[(&str, &str, bool)] = &[
 ];
 
 pub(crate) fn run() -> Result<()> {
-    needs::packages(&[("curl", "command -v curl")])?;
-    let scratch = Scratch::new(&workspace::build(false)?, &[])?;
-    let server = http::serve(|_| ("text/plain", "hello from the server\n".into()))?;
+    setup::system_packages(&[CURL])?;
+    let scratch = Scratch::new(&workspace::build(Profile::Debug)?, &[])?;
+    let server = http::serve(|_| Response::text("hello from the server\n"))?;
     let config = format!(
         "[agent.filesystem]\nhide = [\".env\"]\n\n[network]\nallow = [\"api.example.test\"]\n\
          hosts = {{ \"api.example.test\" = \"{server}\" }}\n"

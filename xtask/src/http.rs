@@ -11,33 +11,52 @@ pub(crate) struct Request {
     pub(crate) body: String,
 }
 
-/// `answer` gives a content type and a body.
+/// A response with the status 200.
+pub(crate) struct Response {
+    pub(crate) content_type: &'static str,
+    pub(crate) body: String,
+}
+
+impl Response {
+    pub(crate) fn text(body: impl Into<String>) -> Self {
+        Self { content_type: "text/plain", body: body.into() }
+    }
+}
+
+/// Answers each request with `handler`, and returns the server's address.
 pub(crate) fn serve(
-    answer: impl Fn(Request) -> (&'static str, String) + Send + Sync + 'static,
+    handler: impl Fn(Request) -> Response + Send + Sync + 'static,
 ) -> io::Result<SocketAddr> {
-    let (listener, answer) = (TcpListener::bind("127.0.0.1:0")?, Arc::new(answer));
+    let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
+    let handler = Arc::new(handler);
     thread::spawn(move || {
+        // A connection that fails is for its client to report.
         for client in listener.incoming().flatten() {
-            let answer = answer.clone();
-            thread::spawn(move || {
-                let (kind, body) = answer(read(&client)?);
-                let length = body.len();
-                let head = format!(
-                    "Content-Type: {kind}\r\nContent-Length: {length}\r\nConnection: close"
-                );
-                (&client).write_all(format!("HTTP/1.1 200 OK\r\n{head}\r\n\r\n{body}").as_bytes())
-            });
+            let handler = Arc::clone(&handler);
+            thread::spawn(move || write_response(&client, &handler(read_request(&client)?)));
         }
     });
     Ok(address)
 }
 
-fn read(client: &TcpStream) -> io::Result<Request> {
-    let (mut reader, mut head, mut body) = (BufReader::new(client), String::new(), String::new());
-    while reader.read_line(&mut head)? > 2 {}
-    let lower = head.to_lowercase();
-    let length = lower.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body)?;
+fn read_request(client: &TcpStream) -> io::Result<Request> {
+    let mut reader = BufReader::new(client);
+    let mut head = String::new();
+    while reader.read_line(&mut head)? > "\r\n".len() {}
+
+    let lower_case = head.to_lowercase();
+    let length = lower_case.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let length = length.and_then(|length| length.parse().ok()).unwrap_or(0);
+    let mut body = String::new();
+    reader.take(length).read_to_string(&mut body)?;
     Ok(Request { head, body })
+}
+
+fn write_response(mut client: &TcpStream, response: &Response) -> io::Result<()> {
+    let Response { content_type, body } = response;
+    let length = body.len();
+    let headers =
+        format!("Content-Type: {content_type}\r\nContent-Length: {length}\r\nConnection: close");
+    client.write_all(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}").as_bytes())
 }

@@ -11,26 +11,44 @@ mod dogfood;
 mod fuzz;
 mod http;
 mod macos;
-mod needs;
 mod processes;
 mod root_proof;
 mod scratch;
+mod setup;
+#[cfg(target_os = "linux")]
 mod soak;
+#[cfg(target_os = "linux")]
+mod supervisor;
 mod test;
 mod tidy;
 mod workspace;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
+struct Arguments {
+    /// Be the supervisor, for the front process with this id
+    #[arg(long, hide = true)]
+    supervise: Option<i32>,
+    /// Run the task in this very process
+    #[arg(long, hide = true)]
+    worker: bool,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
 enum Task {
     /// Build Airlock and show a real session against a loopback server
     Demo,
-    /// Run rustfmt, clippy, cargo-deny and every test
+    /// Run every check and test that this machine can, and name the rest
     Test,
+    /// Install what the tests use: Debian packages as root, and the rest under `target`
+    Setup,
     /// Check the direction of crates and modules, and the style rules that clippy lacks
     Tidy {
         /// Only the files under these paths
@@ -54,6 +72,7 @@ enum Task {
     /// Test each promise on older kernels, in disposable machines
     RootProof,
     /// Run many sessions at once, and kill them at random
+    #[cfg(target_os = "linux")]
     Soak {
         /// For this long
         #[arg(long, default_value_t = 120)]
@@ -81,8 +100,8 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    match run(Task::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+    match run(Arguments::parse()) {
+        Ok(status) => status,
         Err(error) => {
             // No backtrace: it would push the failing step's own output off the end of a log.
             eprintln!("error: {error:#}");
@@ -91,19 +110,35 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(task: Task) -> anyhow::Result<()> {
+fn run(arguments: Arguments) -> Result<ExitCode> {
+    // Only Linux has the means to supervise a task.
+    #[cfg(target_os = "linux")]
+    if !arguments.worker && supervisor::is_supported() {
+        return match arguments.supervise {
+            Some(front) => supervisor::run_supervisor(front),
+            None => supervisor::run_front(),
+        };
+    }
+    run_task(arguments.task)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run_task(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test => test::run_all(),
+        Task::Setup => setup::install_all(),
         Task::Tidy { paths } => tidy::check(&paths),
         Task::Slow => test::run_slow(),
         Task::Agents => agents::run(),
         Task::Dogfood { repeat, backend } => dogfood::run(repeat, backend.as_deref()),
-        Task::Macos => macos::check(),
+        Task::Macos => macos::install_and_check(),
         Task::RootProof => root_proof::run_all(),
+        #[cfg(target_os = "linux")]
         Task::Soak { seconds } => soak::run(std::time::Duration::from_secs(seconds)),
         Task::Fuzz { targets, seconds } => fuzz::run_all(targets, seconds),
-        Task::Dist { check_install } => dist::run_all(check_install),
+        Task::Dist { check_install: false } => dist::make_release(),
+        Task::Dist { check_install: true } => dist::make_release_and_check_install(),
         Task::Bench { parts } => bench::run(&parts),
     }
 }

@@ -4,11 +4,13 @@ mod model;
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use xtask::requirements::NPM;
 
 use self::model::{DONE, Model};
 use crate::scratch::Scratch;
-use crate::{needs, workspace};
+use crate::setup;
+use crate::workspace::{self, Profile};
 
 const PACKAGES: &[&str] = &["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"];
 const CANARY: &str = "canary-private-key";
@@ -20,7 +22,8 @@ struct Agent {
     command: &'static [&'static str],
     env: &'static [(&'static str, &'static str)],
     /// A settings file in the real home, which the profile must bring in.
-    settings: (&'static str, &'static str),
+    settings_path: &'static str,
+    settings: &'static str,
 }
 
 const CLAUDE_ENV: &[(&str, &str)] = &[
@@ -33,33 +36,33 @@ const AGENTS: &[Agent] = &[
     Agent {
         command: &["claude", "-p", "go", "--dangerously-skip-permissions"],
         env: CLAUDE_ENV,
-        settings: (".claude/settings.json", r#"{"sandbox": {"enabled": true}}"#),
+        settings_path: ".claude/settings.json",
+        settings: r#"{"sandbox": {"enabled": true}}"#,
     },
     Agent {
         command: &["codex", "exec", "go"],
         env: &[("OPENAI_API_KEY", KEY), ("OPENAI_BASE_URL", "http://model.test/v1")],
-        settings: (
-            ".codex/config.toml",
-            "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\nname = 'mock'\n\
+        settings_path: ".codex/config.toml",
+        settings: "model = 'mock'\nmodel_provider = 'mock'\n[model_providers.mock]\nname = 'mock'\n\
              base_url = 'http://model.test/v1'\nwire_api = 'responses'\nenv_key = 'OPENAI_API_KEY'",
-        ),
     },
 ];
 
 pub(crate) fn run() -> Result<()> {
-    needs::packages(&[("npm", "command -v npm"), ("git", "command -v git")])?;
-    let (binaries, prefix) = (workspace::build(false)?, workspace::target()?.join("agents"));
+    setup::system_packages(&[NPM])?;
+    let binaries = workspace::build(Profile::Debug)?;
+    let prefix = workspace::target()?.join("agents");
     let mut install = Command::new("npm");
     install.args(["install", "--global", "--no-audit", "--no-fund", "--prefix"]).arg(&prefix);
     workspace::run(install.arg("--allow-scripts=@anthropic-ai/claude-code").args(PACKAGES))?;
     for agent in AGENTS {
-        turn(agent, &Scratch::new(&binaries, &[prefix.join("bin")])?)?;
+        check_turn(agent, &Scratch::new(&binaries, &[prefix.join("bin")])?)?;
     }
-    plugin(&Scratch::new(&binaries, &[prefix.join("bin")])?)
+    check_plugin(&Scratch::new(&binaries, &[prefix.join("bin")])?)
 }
 
-/// Claude Code loads a plugin from a snapshot, and the model hears what its skill and its hook say.
-fn plugin(scratch: &Scratch) -> Result<()> {
+/// Claude Code loads a plugin from a snapshot, and the text of its skill and hook reaches the model.
+fn check_plugin(scratch: &Scratch) -> Result<()> {
     let model = Model::start("echo x > $PLUGIN_DIR/new; ls ~/plugin")?;
     let snapshot = "\n[snapshots.plugin]\npath = '~/plugin'\nenv = 'PLUGIN_DIR'";
     scratch.write(".config/airlock/airlock.toml", &(config(&model) + snapshot))?;
@@ -77,16 +80,16 @@ fn plugin(scratch: &Scratch) -> Result<()> {
 
     let claude = "claude -p go --dangerously-skip-permissions --plugin-dir \"$PLUGIN_DIR\"";
     let mut session = scratch.airlock(&["run", "--profile=claude", "--", "sh", "-c", claude]);
-    let said = workspace::output(session.envs(CLAUDE_ENV.iter().copied()))?;
-    ensure!(said.contains(DONE), "the turn did not finish: {said}");
-    let heard = model.heard();
+    let output = workspace::output(session.envs(CLAUDE_ENV.iter().copied()))?;
+    ensure!(output.contains(DONE), "the turn did not finish: {output}");
+    let requests = model.requests();
     for expected in [
         "skill-from-the-copy",
         "hook-from-the-copy",
         "Read-only file system",
         "plugin': No such file",
     ] {
-        ensure!(heard.contains(expected), "the model did not hear {expected:?}");
+        ensure!(requests.contains(expected), "the model did not get {expected:?}");
     }
     println!(
         "ok: `{claude}` used a snapshot's skill and hook, and could not write it or see the original"
@@ -103,33 +106,31 @@ fn config(model: &Model) -> String {
     )
 }
 
-fn turn(agent: &Agent, scratch: &Scratch) -> Result<()> {
+fn check_turn(agent: &Agent, scratch: &Scratch) -> Result<()> {
     let model = Model::start(SHELL_CALL)?;
     scratch.write(".config/airlock/airlock.toml", &config(&model))?;
     scratch.write(".ssh/id_ed25519", CANARY)?;
-    scratch.write(agent.settings.0, agent.settings.1)?;
+    scratch.write(agent.settings_path, agent.settings)?;
     let control = workspace::output(scratch.command("sh").args(["-c", SHELL_CALL]))?;
     ensure!(control == CANARY, "with no sandbox, the shell call should read the canary");
     scratch.write("project/notes.txt", "")?;
     workspace::run(scratch.command("git").args(["init", "--quiet"]))?;
 
     let mut session = scratch.airlock(&["run", "--"]);
-    let said = workspace::output(session.args(agent.command).envs(agent.env.iter().copied()))?;
-    let (heard, notes) =
-        (model.heard(), std::fs::read_to_string(scratch.home().join("project/notes.txt"))?);
-    ensure!(said.contains(DONE), "the turn did not finish: {said}");
+    let output = workspace::output(session.args(agent.command).envs(agent.env.iter().copied()))?;
+    let requests = model.requests();
+    let notes = std::fs::read_to_string(scratch.home().join("project/notes.txt"))?;
+    ensure!(output.contains(DONE), "the turn did not finish: {output}");
     ensure!(notes == "edited\n", "the shell call did not edit the project: {notes:?}");
-    ensure!(heard.contains(KEY), "the model did not get the real key");
+    ensure!(requests.contains(KEY), "the model did not get the real key");
     let env = std::fs::read_to_string(scratch.home().join("project/env.txt"))?;
     let stand_in = env.lines().find(|line| line.contains("_API_KEY=airlock-stand-in"));
+    let stand_in = stand_in.context("the agent's `env` should show a stand-in")?;
+    ensure!(!env.contains(KEY), "the agent's `env` should show only a stand-in");
+    println!("The model received {KEY}. The agent's `env` shows {stand_in}.");
+    ensure!(!requests.contains(CANARY), "the canary reached the model");
     ensure!(
-        stand_in.is_some() && !env.contains(KEY),
-        "the agent's `env` should show only a stand-in"
-    );
-    println!("The model received {KEY}. The agent's `env` shows {}.", stand_in.unwrap_or_default());
-    ensure!(!heard.contains(CANARY), "the canary reached the model");
-    ensure!(
-        heard.contains("id_ed25519: No such file"),
+        requests.contains("id_ed25519: No such file"),
         "the model was not told of the failed read"
     );
     println!("ok: `{}` edited the project, and could not read ~/.ssh", agent.command.join(" "));

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use crate::http;
+use crate::http::{self, Request, Response};
 
 pub(super) const DONE: &str = "The turn is over.";
 
@@ -16,34 +16,43 @@ pub(super) struct Model {
 
 impl Model {
     pub(super) fn start(shell_call: &'static str) -> std::io::Result<Self> {
-        let (record, requests) = channel();
-        let address = http::serve(move |http::Request { head, body }| {
-            let _ = record.send(format!("{head}{body}"));
-            let events = if head.starts_with("POST /v1/messages") {
-                messages((!body.contains(r#""type":"tool_result""#)).then_some(shell_call))
-            } else if head.starts_with("POST /v1/responses") {
-                responses(
-                    (!body.contains(r#""type":"function_call_output""#)).then_some(shell_call),
-                )
-            } else {
-                return ("application/json", "{}".into());
-            };
-            let frame = |event: &Value| {
-                let kind = event.get("type").and_then(Value::as_str).unwrap_or_default();
-                format!("event: {kind}\ndata: {event}\n\n")
-            };
-            ("text/event-stream", events.iter().map(frame).collect())
+        let (sender, requests) = channel();
+        let address = http::serve(move |request| {
+            #[expect(clippy::let_underscore_must_use, reason = "the turn may be over already")]
+            let _ = sender.send(format!("{}{}", request.head, request.body));
+            respond(&request, shell_call)
         })?;
         Ok(Self { address, requests })
     }
 
     /// Every request so far, whole.
-    pub(super) fn heard(&self) -> String {
+    pub(super) fn requests(&self) -> String {
         self.requests.try_iter().collect()
     }
 }
 
-fn messages(shell_call: Option<&str>) -> Vec<Value> {
+/// Asks for `shell_call`, or ends the turn if the request has that call's result.
+fn respond(request: &Request, shell_call: &str) -> Response {
+    let call_unless = |result_marker| {
+        if request.body.contains(result_marker) { None } else { Some(shell_call) }
+    };
+    let events = if request.head.starts_with("POST /v1/messages") {
+        anthropic_events(call_unless(r#""type":"tool_result""#))
+    } else if request.head.starts_with("POST /v1/responses") {
+        openai_events(call_unless(r#""type":"function_call_output""#))
+    } else {
+        return Response { content_type: "application/json", body: "{}".into() };
+    };
+
+    let mut body = String::new();
+    for event in events {
+        let kind = event.get("type").and_then(Value::as_str).unwrap_or("");
+        body += &format!("event: {kind}\ndata: {event}\n\n");
+    }
+    Response { content_type: "text/event-stream", body }
+}
+
+fn anthropic_events(shell_call: Option<&str>) -> Vec<Value> {
     let (block, delta, reason) = match shell_call {
         Some(command) => (
             json!({ "type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {} }),
@@ -71,7 +80,7 @@ fn messages(shell_call: Option<&str>) -> Vec<Value> {
     ]
 }
 
-fn responses(shell_call: Option<&str>) -> Vec<Value> {
+fn openai_events(shell_call: Option<&str>) -> Vec<Value> {
     let item = match shell_call {
         Some(command) => json!({
             "type": "function_call", "call_id": "call_1", "name": "exec_command",

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{GITCONFIG, median, plant_tree, report, time};
+use super::inputs::{GITCONFIG, write_source_tree};
+use super::timing::{Comparison, median, time};
 use crate::scratch::Scratch;
 use crate::workspace;
 
@@ -23,30 +24,33 @@ pub(super) fn measure(scratch: &Scratch) -> Result<()> {
 
 fn large_repository(scratch: &Scratch) -> Result<()> {
     let large = scratch.home().join("large");
-    plant_tree(&large, FILES)?;
+    write_source_tree(&large, FILES)?;
     commit_all(scratch, &large)?;
 
     let mut starts = Vec::new();
     let mut exits = Vec::new();
     let mut statuses = Vec::new();
     for _ in 0..ROUNDS {
-        let (start, exit) = phases(scratch.airlock(&["run", "echo"]).current_dir(&large))?;
+        let Phases { start, exit } =
+            time_phases(scratch.airlock(&["run", "echo"]).current_dir(&large))?;
         starts.push(start);
         exits.push(exit);
         statuses.push(time(scratch.command("git").args(["status", "-s"]).current_dir(&large))?);
     }
     let status = median(statuses)?;
     println!("\nIn a repository of {FILES} files. Medians of {ROUNDS} interleaved rounds.");
-    report("warm start, against `git status`", median(starts)?, status, "at most 1x");
-    report("exit, against `git status`", median(exits)?, status, "at most 2x");
+    let start = Comparison { ours: median(starts)?, baseline: status };
+    start.report("warm start, against `git status`", "at most 1x");
+    let exit = Comparison { ours: median(exits)?, baseline: status };
+    exit.report("exit, against `git status`", "at most 2x");
     Ok(())
 }
 
 fn many_skills(scratch: &Scratch) -> Result<()> {
     let plain = scratch.home().join("plain");
     let skilled = scratch.home().join("skilled");
-    plant_tree(&plain, 1)?;
-    plant_tree(&skilled.join(".claude/skills"), SKILL_FILES)?;
+    write_source_tree(&plain, 1)?;
+    write_source_tree(&skilled.join(".claude/skills"), SKILL_FILES)?;
     commit_all(scratch, &plain)?;
     commit_all(scratch, &skilled)?;
 
@@ -63,13 +67,8 @@ fn time_added(scratch: &Scratch, backend: &str, plain: &Path, skilled: &Path) ->
     };
     let first_without = session_in(plain)?;
     let first_with = session_in(skilled)?;
-    let mut without = Vec::new();
-    let mut with = Vec::new();
-    for _ in 0..ROUNDS {
-        without.push(session_in(plain)?);
-        with.push(session_in(skilled)?);
-    }
-    let warm = median(with)?.saturating_sub(median(without)?);
+    let warm = Comparison::measure(|| session_in(plain), || session_in(skilled), ROUNDS)?;
+    let warm = warm.ours.saturating_sub(warm.baseline);
     let first = first_with.saturating_sub(first_without);
     println!("  {backend}: {warm:.2?} when warm (goal: under 200ms), {first:.2?} the first time");
     Ok(())
@@ -80,12 +79,18 @@ fn commit_all(scratch: &Scratch, directory: &Path) -> Result<()> {
     workspace::run(scratch.command("sh").args(["-ec", commit]).current_dir(directory))
 }
 
-/// The time until the command's first byte, and from then until the session's end.
-fn phases(session: &mut Command) -> Result<(Duration, Duration)> {
-    let start = Instant::now();
+struct Phases {
+    /// The time until the command's first byte.
+    start: Duration,
+    /// The time from then until the session's end.
+    exit: Duration,
+}
+
+fn time_phases(session: &mut Command) -> Result<Phases> {
+    let began = Instant::now();
     let mut child = session.stdout(Stdio::piped()).spawn()?;
     child.stdout.as_mut().context("no output")?.read_exact(&mut [0])?;
-    let started = start.elapsed();
+    let start = began.elapsed();
     ensure!(child.wait()?.success(), "the session failed");
-    Ok((started, start.elapsed() - started))
+    Ok(Phases { start, exit: began.elapsed() - start })
 }

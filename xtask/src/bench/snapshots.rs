@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{median, plant_tree, report, time};
+use super::inputs::write_source_tree;
+use super::timing::{Comparison, median, time};
 use crate::scratch::Scratch;
 use crate::{processes, workspace};
 
@@ -13,9 +14,12 @@ const ROUNDS: usize = 5;
 const SUMS: &str = "find . -type f -print0 | xargs -0 sha256sum > /dev/null";
 
 pub(super) fn measure(scratch: &Scratch) -> Result<()> {
-    plant_tree(&scratch.home().join("project/small"), FILES)?;
-    plant_tree(&scratch.home().join("project/large"), 10 * FILES)?;
-    let (mut usual, mut small, mut large) = (Vec::new(), Vec::new(), Vec::new());
+    write_source_tree(&scratch.home().join("project/small"), FILES)?;
+    write_source_tree(&scratch.home().join("project/large"), 10 * FILES)?;
+
+    let mut usual = Vec::new();
+    let mut small = Vec::new();
+    let mut large = Vec::new();
     // Nothing is deleted between rounds: ext4 is slow to reuse an inode that was freed just now.
     for round in 0..ROUNDS {
         let script = format!("rsync -a small/ {round}; cd {round}; {SUMS}; {SUMS}");
@@ -27,11 +31,13 @@ pub(super) fn measure(scratch: &Scratch) -> Result<()> {
     println!(
         "\nA snapshot of {FILES} files, against `rsync -a` and `sha256sum` twice. Medians of {ROUNDS} rounds."
     );
-    let times = |rounds: &[Round]| median(rounds.iter().map(|round| round.time).collect());
-    report("create and verify", times(&small)?, median(usual)?, "at most 0.5x");
-    report("ten times the files, against that", times(&large)?, times(&small)?, "about 10x");
-    for Round { time, read } in large {
-        println!("    {time:>8.2?}, with {} MiB read from the disk", read >> 20);
+    let median_time = |rounds: &[Round]| median(rounds.iter().map(|round| round.time).collect());
+    let against_usual = Comparison { ours: median_time(&small)?, baseline: median(usual)? };
+    against_usual.report("create and verify", "at most 0.5x");
+    let scaling = Comparison { ours: median_time(&large)?, baseline: against_usual.ours };
+    scaling.report("ten times the files, against that", "about 10x");
+    for Round { time, bytes_from_disk } in large {
+        println!("    {time:>8.2?}, with {} MiB read from the disk", bytes_from_disk >> 20);
     }
     Ok(())
 }
@@ -39,17 +45,19 @@ pub(super) fn measure(scratch: &Scratch) -> Result<()> {
 struct Round {
     time: Duration,
     /// Bytes that were no longer in the page cache.
-    read: u64,
+    bytes_from_disk: u64,
 }
 
 fn create_and_verify(scratch: &Scratch, source: &str) -> Result<Round> {
     // Both trees start in the page cache, which may have let go of the one that was idle for longer.
-    let read = "sync; find \"$0\" -type f -exec cat {} + > /dev/null";
-    workspace::run(scratch.command("sh").args(["-ec", read, source]))?;
+    let warm_up = "sync; find \"$0\" -type f -exec cat {} + > /dev/null";
+    workspace::run(scratch.command("sh").args(["-ec", warm_up, source]))?;
+
     // This counts the children that have ended too.
-    let read = || processes::field(std::process::id(), "io", "read_bytes:").unwrap_or_default();
-    let (before, start) = (read(), Instant::now());
+    let bytes_read = || processes::field(std::process::id(), "io", "read_bytes:").unwrap_or(0);
+    let read_before = bytes_read();
+    let start = Instant::now();
     let copy = workspace::output(&mut scratch.airlock(&["snapshot", "create", source]))?;
     workspace::run(&mut scratch.airlock(&["snapshot", "verify", copy.trim_end()]))?;
-    Ok(Round { time: start.elapsed(), read: read() - before })
+    Ok(Round { time: start.elapsed(), bytes_from_disk: bytes_read() - read_before })
 }

@@ -16,8 +16,9 @@ echo 0123456789abcdef0123456789abcdef > /etc/machine-id
 
 check() { if "${@:3}"; then echo "PROOF $1 $2 ok"; else echo "PROOF $1 $2 FAILED"; fi; }
 
+# With CI set, a test that cannot run fails, and is not taken for one that passed.
 promises() {
-  PROMISES=${1#off:} suite --test-threads 2 promises:: --skip with_landlock --skip without_namespaces 2>&1 | tee /tmp/results
+  CI=1 PROMISES=${1#off:} suite --test-threads 2 promises:: --skip with_landlock --skip without_namespaces 2>&1 | tee /tmp/results
   sed -n "s/^test \(promises[^ ]*\) \.\.\. \(.*\)/PROOF $1 \1 \2/p" /tmp/results
 }
 
@@ -35,7 +36,7 @@ suite)
   echo 0 > /proc/sys/user/max_user_namespaces
   promises off:user:landlock
   install -d -o 65534 /home/user /home/user/project
-  check off auto-refuses as_user 'cd project; ! airlock run touch ran 2> said && grep confine-unavailable said && test ! -e ran'
+  check off auto-refuses as_user 'cd project; ! airlock run touch ran 2> stderr && grep confine-unavailable stderr && test ! -e ran'
   check off both-ways-are-given as_user 'cd project; airlock run true 2>&1 | tr -d "\n" | grep "max_user_namespaces.*landlock"'
   ;;
 take-over)

@@ -1,135 +1,73 @@
-//! Fetches Debian's kernels, and boots one under software emulation.
+//! Boots one of Debian's kernels under software emulation.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal};
+use tempfile::NamedTempFile;
+use xtask::requirements::SYSTEM_PATH;
 
-use crate::workspace::{output, run};
+use super::apt::Apt;
+use crate::workspace::run;
 
-/// In the order in which they load. One that is built in has no file.
-const MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache \
-    9pnet 9pnet_virtio 9p virtio_blk crc16 crc32c_generic mbcache jbd2 ext4";
+/// The modules that the machine needs, in the order in which they load.
+const MODULES: &str = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci \
+    netfs fscache 9pnet 9pnet_virtio 9p virtio_blk crc16 crc32c_generic mbcache jbd2 ext4";
+
+/// Copies what is needed from the unpacked packages to `$1`. The modules in `$2` are numbered to
+/// keep their order, and one that is built in has no file. The kernel comes last and in one step,
+/// since it marks the directory as complete.
+const COPY_FILES: &str = "cp bin/busybox $1/root
+    number=10
+    for module in $2; do
+        number=$((number + 1))
+        for file in $(find . -name $module.ko -o -name $module.ko.xz); do
+            xz -dcf $file > $1/root/$number.ko
+        done
+    done
+    cp boot/vmlinuz-* $1/vmlinuz.new; mv $1/vmlinuz.new $1/vmlinuz";
+const PACK_INITRD: &str = "chmod +x init; find . | cpio --quiet -oH newc > ../initrd";
+
 /// What starts each of the guest's results.
-const MARK: &str = "PROOF ";
+const RESULT_MARK: &str = "PROOF ";
+const TIMEOUT_SECONDS: &str = "1800";
+const DISK_BYTES: u64 = 64 << 20;
 
-/// apt, with Debian 12 and its backports, and lists of its own. The host's sources stay as they are.
-pub(super) struct Apt(PathBuf);
-
-impl Apt {
-    pub(super) fn open(directory: &Path) -> Result<Self> {
-        fs::create_dir_all(directory.join("lists/partial"))?;
-        let sources = output(Command::new("apt-get").args([
-            "indextargets",
-            "--no-release-info",
-            "--format",
-            "$(RELEASE) $(REPO_URI)",
-        ]))?;
-        let mirror = sources
-            .lines()
-            .find_map(|line| line.strip_prefix("bookworm "))
-            .context("this needs Debian 12")?;
-        let line = |suite| {
-            format!(
-                "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main\n"
-            )
-        };
-        fs::write(
-            directory.join("sources.list"),
-            ["bookworm", "bookworm-backports"].map(line).concat(),
-        )?;
-        let apt = Self(directory.into());
-        run(apt.command("apt-get").args(["-qq", "update"])).map(|()| apt)
-    }
-
-    /// From the backports, since the older one would remove their `qemu-utils`.
-    pub(super) fn install_qemu(&self) -> Result<()> {
-        if Command::new("qemu-system-x86_64").arg("--version").output().is_ok() {
-            return Ok(());
-        }
-        let install = [
-            "-qq",
-            "install",
-            "--yes",
-            "--no-install-recommends",
-            "--no-remove",
-            "-t",
-            "bookworm-backports",
-            "qemu-system-x86",
-        ];
-        run(self.command("apt-get").args(install).env("DEBIAN_FRONTEND", "noninteractive"))
-    }
-
-    fn unpack(&self, package: &str, into: &Path) -> Result<()> {
-        let download = tempfile::tempdir_in(&self.0)?;
-        run(self
-            .command("apt-get")
-            .args(["-qq", "download", package])
-            .current_dir(download.path()))?;
-        let file = download.path().read_dir()?.next().context("nothing was downloaded")??;
-        run(Command::new("dpkg").arg("-x").arg(file.path()).arg(into))
-    }
-
-    fn command(&self, program: &str) -> Command {
-        let (mut command, directory) = (Command::new(program), self.0.display());
-        let own = [
-            format!("Dir::Etc::SourceList={directory}/sources.list"),
-            format!("Dir::State::Lists={directory}/lists"),
-        ];
-        let rest = [
-            "Dir::Etc::SourceParts=-",
-            "Dir::Cache::pkgcache=",
-            "Dir::Cache::srcpkgcache=",
-            "APT::Sandbox::User=root",
-        ];
-        own.iter()
-            .map(String::as_str)
-            .chain(rest)
-            .for_each(|option| _ = command.args(["-o", option]));
-        command
-    }
+pub(super) struct Kernel {
+    series: &'static str,
+    /// Holds the kernel, its initial file system, and the log of each boot.
+    directory: PathBuf,
 }
 
-pub(super) struct Kernel(PathBuf);
-
 impl Kernel {
-    pub(super) fn fetch(apt: &Apt, series: &str, package: &str) -> Result<Self> {
-        let (directory, root) = (apt.0.join(series), apt.0.join(series).join("root"));
+    /// Downloads the kernel that `package` leads to, unless `directory` has it already.
+    pub(super) fn fetch(
+        apt: &Apt,
+        directory: PathBuf,
+        series: &'static str,
+        package: &str,
+    ) -> Result<Self> {
+        let initrd_root = directory.join("root");
         if !directory.join("vmlinuz").exists() {
-            let about = output(apt.command("apt-cache").args(["show", package]))?;
-            let image = about
-                .lines()
-                .find_map(|line| line.strip_prefix("Depends: ")?.split(' ').next())
-                .context("no such kernel")?;
-            ensure!(
-                image.starts_with(&format!("linux-image-{series}.")),
-                "{package} is now {image}"
-            );
-            fs::create_dir_all(&root)?;
-            let all = tempfile::tempdir_in(&apt.0)?;
-            [image, "busybox-static"].iter().try_for_each(|it| apt.unpack(it, all.path()))?;
-            let pick = "cp bin/busybox $1/root; n=10; for m in $2; do n=$((n + 1)); for f in $(find . -name $m.ko -o -name $m.ko.xz); do \
-                xz -dcf $f > $1/root/$n.ko; done; done; cp boot/vmlinuz-* $1/vmlinuz";
-            run(Command::new("sh")
-                .args(["-ec", pick, "sh"])
-                .arg(&directory)
-                .arg(MODULES)
-                .current_dir(all.path()))?;
-        }
-        fs::write(root.join("init"), include_str!("init.sh"))?;
-        run(Command::new("sh")
-            .args(["-ec", "chmod +x init; find . | cpio --quiet -oH newc > ../initrd"])
-            .current_dir(root))?;
-        Ok(Self(directory))
-    }
+            let image = apt.first_dependency(package)?;
+            let is_of_series = image.starts_with(&format!("linux-image-{series}."));
+            ensure!(is_of_series, "{package} is now {image}");
 
-    pub(super) fn blank_disk(&self) -> Result<PathBuf> {
-        let disk = self.0.join("disk");
-        fs::File::create(&disk)?.set_len(64 << 20)?;
-        run(Command::new("mkfs.ext4").arg("-q").arg(&disk).env("PATH", crate::needs::SYSTEM_PATH))
-            .map(|()| disk)
+            let unpacked = tempfile::tempdir()?;
+            apt.unpack(&image, unpacked.path())?;
+            apt.unpack("busybox-static", unpacked.path())?;
+            fs::create_dir_all(&initrd_root)?;
+            let mut copy = Command::new("sh");
+            copy.args(["-ec", COPY_FILES, "sh"]).arg(&directory).arg(MODULES);
+            run(copy.current_dir(&unpacked))?;
+        }
+        fs::write(initrd_root.join("init"), include_str!("init.sh"))?;
+        run(Command::new("sh").args(["-ec", PACK_INITRD]).current_dir(initrd_root))?;
+        Ok(Self { series, directory })
     }
 
     /// Runs one step of `guest.sh`, and returns its results. The machine is killed when it says
@@ -140,68 +78,64 @@ impl Kernel {
         step: &str,
         disk: Option<&Path>,
     ) -> Result<Vec<String>> {
-        let mut qemu = Command::new("timeout");
-        qemu.args([
-            "--signal=KILL",
-            "1800",
-            "qemu-system-x86_64",
-            "-accel",
-            "tcg",
-            "-cpu",
-            "max",
-            "-smp",
-            "2",
-            "-m",
-            "2048",
-        ]);
-        qemu.args(["-nic", "none", "-no-reboot", "-nographic", "-monitor", "none", "-vga", "none"]);
-        qemu.arg("-kernel").arg(self.0.join("vmlinuz")).arg("-initrd").arg(self.0.join("initrd"));
-        qemu.args([
-            "-append",
-            &format!("console=ttyS0 quiet panic=-1 mitigations=off AIRLOCK_PROOF={step}"),
-        ]);
-        for (tag, path) in [("usr", Path::new("/usr")), ("payload", payload)] {
-            let path = path.display().to_string().replace(',', ",,");
-            qemu.args(["-virtfs", &format!("local,path={path},mount_tag={tag},security_model=none,readonly=on,multidevs=remap")]);
-        }
-        qemu.args(disk.iter().flat_map(|disk| {
-            ["-drive".into(), format!("file={},format=raw,if=virtio", disk.display())]
-        }));
-        let mut machine = std::os::unix::process::CommandExt::process_group(&mut qemu, 0)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let (mut log, mut results, mut is_done) =
-            (fs::File::create(self.0.join(format!("{step}.log")))?, Vec::new(), false);
-        for line in BufReader::new(machine.stdout.take().context("no console")?)
-            .split(b'\n')
-            .map_while(Result::ok)
-        {
-            log.write_all(&[&line[..], b"\n"].concat())?;
-            match String::from_utf8_lossy(&line).trim_end().split_once(MARK) {
-                Some((_, "done")) => is_done = true,
+        let log_path = self.directory.join(format!("{step}.log"));
+        let mut log = File::create(&log_path)?;
+        let mut machine = self.qemu(payload, step, disk).spawn()?;
+        let console = BufReader::new(machine.stdout.take().context("no console")?);
+
+        let mut results = Vec::new();
+        for line in console.split(b'\n') {
+            let line = line?;
+            log.write_all(&line)?;
+            log.write_all(b"\n")?;
+            match String::from_utf8_lossy(&line).trim_end().split_once(RESULT_MARK) {
+                Some((_, "done")) => {
+                    rustix::process::kill_process_group(Pid::from_child(&machine), Signal::KILL)?;
+                    machine.wait()?;
+                    println!("{}: {step}: {} results", self.series, results.len());
+                    return Ok(results);
+                }
                 Some((_, result)) => results.push(result.to_owned()),
                 None => {}
             }
-            if is_done {
-                rustix::process::kill_process_group(
-                    rustix::process::Pid::from_child(&machine),
-                    rustix::process::Signal::KILL,
-                )?;
-                break;
-            }
         }
         machine.wait()?;
-        ensure!(
-            is_done,
-            "the machine did not finish: see {:?}",
-            self.0.join(format!("{step}.log"))
-        );
-        println!(
-            "{}: {step}: {} results",
-            self.0.file_name().unwrap_or_default().display(),
-            results.len()
-        );
-        Ok(results)
+        bail!("the machine did not finish: see {log_path:?}")
     }
+
+    /// QEMU in a process group of its own, with its console on a pipe.
+    fn qemu(&self, payload: &Path, step: &str, disk: Option<&Path>) -> Command {
+        let mut qemu = Command::new("timeout");
+        qemu.args(["--signal=KILL", TIMEOUT_SECONDS, "qemu-system-x86_64"]);
+        qemu.args(["-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2048"]);
+        qemu.args(["-nic", "none", "-no-reboot", "-nographic", "-monitor", "none", "-vga", "none"]);
+        qemu.arg("-kernel").arg(self.directory.join("vmlinuz"));
+        qemu.arg("-initrd").arg(self.directory.join("initrd"));
+        qemu.arg("-append");
+        qemu.arg(format!("console=ttyS0 quiet panic=-1 mitigations=off AIRLOCK_PROOF={step}"));
+
+        for (tag, path) in [("usr", Path::new("/usr")), ("payload", payload)] {
+            let path = option_value(path);
+            let options = "security_model=none,readonly=on,multidevs=remap";
+            qemu.arg("-virtfs").arg(format!("local,path={path},mount_tag={tag},{options}"));
+        }
+        if let Some(disk) = disk {
+            qemu.arg("-drive").arg(format!("file={},format=raw,if=virtio", option_value(disk)));
+        }
+        qemu.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
+        qemu
+    }
+}
+
+/// An empty ext4 image. QEMU locks its disks, so each run has a new file that nothing else can hold.
+pub(super) fn blank_disk() -> Result<NamedTempFile> {
+    let disk = NamedTempFile::new()?;
+    disk.as_file().set_len(DISK_BYTES)?;
+    run(Command::new("mkfs.ext4").arg("-q").arg(disk.path()).env("PATH", SYSTEM_PATH))?;
+    Ok(disk)
+}
+
+/// In QEMU's options, a comma is written twice.
+fn option_value(path: &Path) -> String {
+    path.display().to_string().replace(',', ",,")
 }

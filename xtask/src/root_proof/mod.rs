@@ -1,22 +1,47 @@
 //! Runs the behavioural suite in disposable machines with older kernels and no network: as an
 //! ordinary user, as real root, and with user namespaces off. Then it cuts the power to a takeover.
 
+mod apt;
 mod machine;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
+use xtask::requirements::{CURL, GNOME_SETTINGS, PYTHON, Requirement, program};
 
-use self::machine::{Apt, Kernel};
-use crate::needs;
+use self::apt::Apt;
+use self::machine::Kernel;
+use crate::setup;
 use crate::workspace::{self, cargo, output, run};
 
-/// The series, and the package that leads to its newest kernel.
+const REQUIREMENTS: &[Requirement] = &[
+    program("cpio", &["cpio"]),
+    program("mkfs.ext4", &["e2fsprogs"]),
+    program("xz", &["xz-utils"]),
+    CURL,
+    GNOME_SETTINGS,
+    PYTHON,
+];
+
+/// Each series, and the package that leads to its newest kernel.
 const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-amd64/bookworm"), ("6.12", "linux-image-amd64/bookworm-backports")];
+
+/// The subjects that `guest.sh` must report on. One that runs the suite ends with a backend.
+const SUBJECTS: [&str; 7] = [
+    "user:auto",
+    "root:auto",
+    "user:landlock",
+    "root:landlock",
+    "off:user:landlock",
+    "off",
+    "power",
+];
+
 const PROMISES: [&str; 10] = [
     "Files",
     "Network",
@@ -30,126 +55,135 @@ const PROMISES: [&str; 10] = [
     "The user's work",
 ];
 
-/// Whether every test of a promise passed, by kernel and backend.
-type Table = BTreeMap<(usize, String), BTreeMap<usize, bool>>;
+/// What the machines have reported so far.
+#[derive(Default)]
+struct Results {
+    /// For each kernel and backend, whether every test of a promise passed, by the promise's number.
+    columns: BTreeMap<Column, BTreeMap<usize, bool>>,
+    failures: Vec<String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Column {
+    series: &'static str,
+    backend: String,
+}
 
 pub(crate) fn run_all() -> Result<()> {
-    needs::packages(
-        &[
-            needs::DCONF,
-            &[
-                ("cpio", "command -v cpio"),
-                ("e2fsprogs", "command -v mkfs.ext4"),
-                ("xz-utils", "command -v xz"),
-                ("python3", "test -x /usr/bin/python3"),
-                ("curl", "command -v curl"),
-                ("git", "command -v git"),
-            ],
-        ]
-        .concat(),
-    )?;
+    setup::system_packages(REQUIREMENTS)?;
     let directory = workspace::target()?.join("root-proof");
-    let (apt, payload) = (Apt::open(&directory)?, directory.join("payload"));
+    let apt = Apt::open(&directory)?;
     apt.install_qemu()?;
-    gather(&payload)?;
-    let (mut table, mut failures) = (Table::new(), Vec::new());
-    for (index, (series, package)) in KERNELS.into_iter().enumerate() {
-        let kernel = Kernel::fetch(&apt, series, package)?;
-        let mut results = kernel.boot(&payload, "suite", None)?;
-        let disk = kernel.blank_disk()?;
-        results.extend(kernel.boot(&payload, "take-over", Some(&disk))?);
-        results.extend(kernel.boot(&payload, "log-in", Some(&disk))?);
-        let mut seen = BTreeSet::new();
-        for line in &results {
-            let [subject, test, verdict] = line.split(' ').collect::<Vec<_>>()[..] else {
-                continue;
-            };
-            failures.extend((verdict != "ok").then(|| format!("Linux {series}: {line}")));
-            seen.insert(subject);
-            let promise = test
-                .rsplit("::")
-                .next()
-                .and_then(|name| name.strip_prefix('p')?.split('_').next()?.parse().ok());
-            if let (Some(promise), Some((_, backend))) = (promise, subject.rsplit_once(':')) {
-                *table
-                    .entry((index, backend.into()))
-                    .or_default()
-                    .entry(promise)
-                    .or_insert(true) &= verdict == "ok";
-            }
-        }
-        let wanted = [
-            "user:auto",
-            "root:auto",
-            "user:landlock",
-            "root:landlock",
-            "off:user:landlock",
-            "off",
-            "power",
-        ];
-        failures.extend(
-            wanted
-                .iter()
-                .filter(|it| !seen.contains(*it))
-                .map(|it| format!("Linux {series}: {it} did not run")),
-        );
+    let payload = directory.join("payload");
+    write_payload(&payload)?;
+
+    let mut results = Results::default();
+    for (series, package) in KERNELS {
+        let kernel = Kernel::fetch(&apt, directory.join(series), series, package)?;
+        let mut lines = kernel.boot(&payload, "suite", None)?;
+        let disk = machine::blank_disk()?;
+        lines.extend(kernel.boot(&payload, "take-over", Some(disk.path()))?);
+        lines.extend(kernel.boot(&payload, "log-in", Some(disk.path()))?);
+        results.add(series, &lines);
     }
-    print(&table);
-    ensure!(
-        table.values().all(|column| column.len() == PROMISES.len()),
-        "a promise was not tested"
-    );
-    ensure!(failures.is_empty(), "the logs are in {directory:?}\n{}", failures.join("\n"));
+
+    results.print_table();
+    let all_tested = results.columns.values().all(|column| column.len() == PROMISES.len());
+    ensure!(all_tested, "a promise was not tested");
+    let failures = results.failures.join("\n");
+    ensure!(failures.is_empty(), "the logs are in {directory:?}\n{failures}");
     println!(
         "\nOn both, `auto` refused with user namespaces off, and a takeover was repaired after a power cut."
     );
     Ok(())
 }
 
-fn print(table: &Table) {
-    let heads = table.keys().filter_map(|(kernel, backend)| {
-        Some(format!(" Linux {}, {backend} |", KERNELS.get(*kernel)?.0))
-    });
-    println!("\n| Promise |{}\n|---|{}", heads.collect::<String>(), "---|".repeat(table.len()));
-    for (index, name) in PROMISES.iter().enumerate() {
-        let cell = |column: &BTreeMap<_, _>| {
-            if column.get(&(index + 1)) == Some(&true) { " holds |" } else { " FAILS |" }
-        };
-        println!("| {}. {name} |{}", index + 1, table.values().map(cell).collect::<String>());
+impl Results {
+    /// Each of `lines` is a subject, a test and a verdict.
+    fn add(&mut self, series: &'static str, lines: &[String]) {
+        let mut subjects_seen = BTreeSet::new();
+        for line in lines {
+            let words: Vec<_> = line.split(' ').collect();
+            let [subject, test, verdict] = words[..] else { continue };
+            subjects_seen.insert(subject);
+            let passed = verdict == "ok";
+            if !passed {
+                self.failures.push(format!("Linux {series}: {line}"));
+            }
+            if let Some(promise) = promise_number(test)
+                && let Some((_, backend)) = subject.rsplit_once(':')
+            {
+                let column = Column { series, backend: backend.into() };
+                let holds = self.columns.entry(column).or_default().entry(promise).or_insert(true);
+                *holds &= passed;
+            }
+        }
+        for subject in SUBJECTS {
+            if !subjects_seen.contains(subject) {
+                self.failures.push(format!("Linux {series}: {subject} did not run"));
+            }
+        }
+    }
+
+    fn print_table(&self) {
+        print!("\n| Promise |");
+        for Column { series, backend } in self.columns.keys() {
+            print!(" Linux {series}, {backend} |");
+        }
+        println!("\n|---|{}", "---|".repeat(self.columns.len()));
+        for (number, name) in (1..).zip(PROMISES) {
+            print!("| {number}. {name} |");
+            for column in self.columns.values() {
+                let holds = column.get(&number) == Some(&true);
+                print!(" {} |", if holds { "holds" } else { "FAILS" });
+            }
+            println!();
+        }
     }
 }
 
-/// What the machines get beside the host's `/usr`: the suite, the binaries, and a few settings.
-fn gather(payload: &Path) -> Result<()> {
-    let built = output(&mut cargo(&[
-        "test",
-        "--locked",
-        "--package=airlock",
-        "--test=suite",
-        "--no-run",
-        "--message-format=json",
-    ]))?;
-    let artifacts = built
-        .lines()
-        .flat_map(str::parse::<Value>)
-        .filter(|it| it.pointer("/target/name").is_some_and(|it| it == "suite"));
-    let suite = artifacts
-        .filter_map(|it| it.get("executable")?.as_str().map(PathBuf::from))
-        .next_back()
-        .context("no suite was built")?;
+/// The 7 in `promises::p7_nothing_planted`.
+fn promise_number(test: &str) -> Option<usize> {
+    let function = test.rsplit("::").next()?;
+    let (number, _) = function.strip_prefix('p')?.split_once('_')?;
+    number.parse().ok()
+}
+
+/// Writes what the machines get beside the host's `/usr`: the suite, the binaries, and a few settings.
+fn write_payload(payload: &Path) -> Result<()> {
+    let suite = build_suite()?;
     let target = workspace::target()?;
-    let _ = std::fs::remove_dir_all(payload);
-    std::fs::create_dir_all(payload.join("etc"))?;
-    let programs = workspace::BINARIES.map(|name| (target.join("debug").join(name), name));
-    for (program, name) in programs.into_iter().chain([(suite, "suite")]) {
-        run(Command::new("strip").arg(program).arg("-o").arg(payload.join(name)))?;
+    workspace::recreate_dir(payload)?;
+
+    let add_program = |program: &Path, name: &str| {
+        run(Command::new("strip").arg(program).arg("-o").arg(payload.join(name)))
+    };
+    add_program(&suite, "suite")?;
+    for name in workspace::BINARIES {
+        add_program(&target.join("debug").join(name), name)?;
     }
-    run(Command::new("cp")
-        .args(["-a", "/etc/alternatives", "/etc/ld.so.cache", "/etc/profile"])
-        .arg(payload.join("etc")))?;
+
+    fs::create_dir(payload.join("etc"))?;
+    let settings = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/profile"];
+    run(Command::new("cp").arg("-a").args(settings).arg(payload.join("etc")))?;
     // The suite knows the binaries by the paths that they were built at.
-    std::fs::write(payload.join("target"), target.as_os_str().as_encoded_bytes())?;
-    Ok(std::fs::write(payload.join("guest.sh"), include_str!("guest.sh"))?)
+    fs::write(payload.join("target"), target.as_os_str().as_encoded_bytes())?;
+    fs::write(payload.join("guest.sh"), include_str!("guest.sh"))?;
+    Ok(())
+}
+
+/// Returns the path of the suite's executable.
+fn build_suite() -> Result<PathBuf> {
+    let mut build = cargo(&["test", "--locked", "--package=airlock", "--test=suite", "--no-run"]);
+    for line in output(build.arg("--message-format=json"))?.lines() {
+        let message: Value = line.parse()?;
+        if message.pointer("/target/name").is_some_and(|name| name == "suite")
+            && let Some(executable) = message.get("executable").and_then(Value::as_str)
+        {
+            return Ok(executable.into());
+        }
+    }
+    bail!("no suite was built")
 }
 
 #[cfg(test)]
@@ -159,11 +193,9 @@ mod tests {
         for script in [include_str!("init.sh"), include_str!("guest.sh")] {
             // The check alone, so that nothing could follow if it were wrong.
             let check = script.lines().find(|line| !line.starts_with('#')).unwrap();
-            let ran = std::process::Command::new("sh").args(["-c", check]).output().unwrap();
-            assert!(
-                ran.status.code() == Some(1)
-                    && String::from_utf8_lossy(&ran.stderr).contains("refusing")
-            );
+            let output = std::process::Command::new("sh").args(["-c", check]).output().unwrap();
+            assert_eq!(output.status.code(), Some(1));
+            assert!(String::from_utf8_lossy(&output.stderr).contains("refusing"));
         }
     }
 }
