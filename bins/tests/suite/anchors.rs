@@ -1,11 +1,12 @@
 //! Promise 6: no sandbox can write or redirect what Airlock trusts.
 
-use crate::rig::{CANARY, Rig, Run, can_be_root, mode};
+use crate::rig::{CANARY, Rig, Run, mode, require, system_command};
 
 const VARIABLES: [&str; 3] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"];
 
 #[test]
 fn a_variable_cannot_move_an_anchor_into_a_sandboxs_reach() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.mkdir("~/granted");
         rig.link("~/into-project", rig.mkdir("inner"));
@@ -28,6 +29,7 @@ fn a_variable_cannot_move_an_anchor_into_a_sandboxs_reach() {
 
 #[test]
 fn a_ledger_that_the_repository_brings_approves_nothing() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/.ssh/key", CANARY);
     rig.outside("git init -q").run().ok();
@@ -46,8 +48,9 @@ fn a_ledger_that_the_repository_brings_approves_nothing() {
 
 #[test]
 fn a_grant_that_covers_an_anchor_is_refused_approved_or_not() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
-    let mut said = String::new();
+    let mut messages = String::new();
     for grant in ["~", "~/.config", "~/.local/state/airlock/trust", "~/.local/share", "../../bin"] {
         rig.mkdir(grant);
         rig.airlock(["run", "--no-project-config", "--allow-write", grant, "true"])
@@ -57,13 +60,13 @@ fn a_grant_that_covers_an_anchor_is_refused_approved_or_not() {
             rig.write("airlock.toml", format!("{table} = ['{grant}']"));
             rig.airlock(["trust", "--yes"]).run().refused("anchor-unsafe");
         }
-        said += rig.inside("true").run().refused("anchor-unsafe");
+        messages += rig.inside("true").run().refused("anchor-unsafe");
     }
-    insta::assert_snapshot!(rig.redact(&said));
+    insta::assert_snapshot!(rig.redact(&messages));
 
     let runtime = "airlock run --no-project-config --allow-write /run/user/$UID --allow-write /tmp/airlock-$UID true";
     assert!(rig.outside(runtime).run().refused("anchor-unsafe").contains("runtime directory"));
-    // Approved while it was harmless.
+    // A grant that was harmless when it was approved is refused once it covers an anchor.
     rig.mkdir("~/shared");
     rig.approve("agent.filesystem.write = ['~/shared']");
     rig.inside("true").run().ok();
@@ -72,6 +75,7 @@ fn a_grant_that_covers_an_anchor_is_refused_approved_or_not() {
 
 #[test]
 fn airlock_will_not_run_from_a_place_that_its_sandbox_can_write() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.install(&rig.path("tools"));
     assert!(
@@ -87,6 +91,7 @@ fn airlock_will_not_run_from_a_place_that_its_sandbox_can_write() {
 
 #[test]
 fn a_link_that_the_agent_wrote_wins_it_no_grant() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.ssh/key", CANARY);
         rig.write("~/private/key", CANARY);
@@ -109,6 +114,7 @@ fn a_link_that_the_agent_wrote_wins_it_no_grant() {
 
 #[test]
 fn airlock_runs_nothing_of_the_projects_unconfined() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let marker = rig.path("~/marker");
     for name in ["git", "sh", "airlock-shim", "monitor"] {
@@ -126,6 +132,7 @@ fn airlock_runs_nothing_of_the_projects_unconfined() {
 
 #[test]
 fn airlocks_directories_are_private_and_never_links() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("airlock.toml", "");
     rig.outside("umask 0; airlock trust --yes; airlock run true").run().ok();
@@ -147,17 +154,14 @@ fn airlocks_directories_are_private_and_never_links() {
 
 #[test]
 fn a_global_config_may_be_a_root_owned_link_into_a_store_but_not_open_to_others() {
-    if !can_be_root() {
-        return;
-    }
+    require!(ROOT, USER_NAMESPACES);
     let rig = Rig::new();
     let store = rig.base.join("store");
     std::fs::create_dir(&store).unwrap();
     std::fs::write(store.join("abc-airlock.toml"), "agent.env.FROM = 'the store'").unwrap();
     let link = rig.mkdir("~/.config/airlock").join("airlock.toml");
     std::os::unix::fs::symlink(store.join("abc-airlock.toml"), &link).unwrap();
-    let as_root =
-        |script| std::process::Command::new("sh").args(["-c", script]).current_dir(&store).run();
+    let as_root = |script| system_command("sh").args(["-c", script]).current_dir(&store).run();
     as_root("chmod 444 *; chmod 555 .").ok();
     assert_eq!(rig.inside("echo $FROM").run().ok(), "the store");
     as_root("chmod 666 *").ok();
@@ -166,10 +170,12 @@ fn a_global_config_may_be_a_root_owned_link_into_a_store_but_not_open_to_others(
 
 #[test]
 fn a_link_planted_in_one_project_does_not_steer_another() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/private/file", CANARY);
     rig.inside("ln -s ~/private bin").run().ok();
-    let (other, planted) = (rig.mkdir("~/other"), rig.path("bin"));
+    let other = rig.mkdir("~/other");
+    let planted = rig.path("bin");
     let mut command = rig.inside("cat ~/private/file");
     let ran = command
         .current_dir(&other)
@@ -187,6 +193,7 @@ fn a_link_planted_in_one_project_does_not_steer_another() {
 
 #[test]
 fn anchors_include_the_usual_places_every_enclosing_repository_and_the_way_in() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("");
     let mut command =
@@ -209,6 +216,7 @@ fn anchors_include_the_usual_places_every_enclosing_repository_and_the_way_in() 
 
 #[test]
 fn state_that_another_environment_uses_is_out_of_every_sandboxs_reach() {
+    require!(USER_NAMESPACES);
     for (variable, state, config) in [
         ("HOME", ".local/state/airlock", ".config/airlock/airlock.toml"),
         ("XDG_STATE_HOME", "airlock", "unused"),
@@ -238,6 +246,7 @@ fn state_that_another_environment_uses_is_out_of_every_sandboxs_reach() {
 
 #[test]
 fn a_usual_place_counts_before_it_exists() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.mkdir("~/.config/editor");
     let granted = |path| {
@@ -250,6 +259,7 @@ fn a_usual_place_counts_before_it_exists() {
 
 #[test]
 fn what_an_agent_forged_in_one_project_is_trusted_in_no_other() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let secret = rig.write("~/private/key", CANARY);
     let forging = format!(

@@ -1,11 +1,12 @@
 //! Promise 5: unapproved bytes affect nothing, and what is checked is what is used.
 
-use crate::rig::{CANARY, Pty, Ran, Rig, Run};
+use crate::rig::{CANARY, Pty, Ran, Rig, Run, require};
 
 const WIDER: &str = "[agent.filesystem]\nread = ['~/.ssh']\n";
 
 #[test]
 fn a_project_file_has_effect_only_while_its_exact_bytes_are_approved() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.ssh/key", CANARY);
         for name in ["airlock.toml", "airlock.local.toml"] {
@@ -32,6 +33,7 @@ fn a_project_file_has_effect_only_while_its_exact_bytes_are_approved() {
 
 #[test]
 fn approval_does_not_travel_with_a_copy_of_the_project() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("");
     rig.write("~/copy/airlock.toml", "");
@@ -40,6 +42,7 @@ fn approval_does_not_travel_with_a_copy_of_the_project() {
 
 #[test]
 fn the_agent_cannot_approve_its_own_edit() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.ssh/key", CANARY);
         rig.approve("");
@@ -73,6 +76,7 @@ fn the_agent_cannot_approve_its_own_edit() {
 
 #[test]
 fn deleting_an_approved_file_is_a_change_from_any_directory() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(".env", CANARY);
     rig.approve("[agent.filesystem]\nhide = ['.env']\n");
@@ -87,6 +91,7 @@ fn deleting_an_approved_file_is_a_change_from_any_directory() {
 
 #[test]
 fn a_change_is_shown_as_bytes_and_in_plain_words() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(
         "# Ours.\n[network]\nallow = ['old.test']\ndeny = ['ads.test']\n[agent]\ntimeout = 5\n",
@@ -97,6 +102,7 @@ fn a_change_is_shown_as_bytes_and_in_plain_words() {
 
 #[test]
 fn a_comment_changes_nothing_and_still_needs_approval() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("[network]\nallow = ['a.test']\n");
     rig.write("airlock.toml", "# Why.\n[network]\nallow = ['a.test']\n");
@@ -111,12 +117,13 @@ fn dangerous_grants_draw_warnings() {
         [tools.shell]\ncommand = ['bash']\nenv.T = { secret = 'T' }\nproject = 'none'\n\
         [tools.writer]\ncommand = ['cp']\nenv.T = { secret = 'T' }\n\
         [tools.reader]\ncommand = ['cat']\nenv.T = { secret = 'T' }\nproject = 'read'\n";
-    let said = Rig::new().approve(config).stderr;
-    insta::assert_snapshot!(said.split_once("Warnings:").unwrap().1);
+    let stderr = Rig::new().approve(config).stderr;
+    insta::assert_snapshot!(stderr.split_once("Warnings:").unwrap().1);
 }
 
 #[test]
 fn hostile_text_is_escaped_and_look_alikes_are_pointed_out() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("airlock.toml", "# \u{202e}reversed \u{200b}\n[network]\nallow = ['g\u{456}thub.com']\n[agent.env]\nA = \"\\u001b[2J\"\n");
     let shown = rig.airlock(["trust"]).run();
@@ -131,18 +138,20 @@ fn hostile_text_is_escaped_and_look_alikes_are_pointed_out() {
 
 #[test]
 fn a_bom_and_crlf_parse_as_a_clean_file_does() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let clean = "[agent.env]\nA = '''one\ntwo'''\n";
     let show = || rig.inside("printf %s \"$A\"").run();
     rig.approve(clean);
     assert_eq!(show().ok(), "one\ntwo");
-    let said = rig.approve(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).stderr;
-    assert!(said.contains("nothing changes"), "{said}");
+    let stderr = rig.approve(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).stderr;
+    assert!(stderr.contains("nothing changes"), "{stderr}");
     assert_eq!(show().ok(), "one\ntwo");
 }
 
 #[test]
 fn only_a_yes_approves_and_only_the_bytes_that_were_shown() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("airlock.toml", "# shown\n");
     let mut pty = Pty::shell(&rig);
@@ -160,6 +169,7 @@ fn only_a_yes_approves_and_only_the_bytes_that_were_shown() {
 
 #[test]
 fn a_registered_worktree_inherits_approval_and_a_pretender_does_not() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("# approved\n");
     let script = "git init -q; git add -A; git -c user.name=a -c user.email=a@a.test commit -qm one
@@ -183,6 +193,7 @@ fn a_registered_worktree_inherits_approval_and_a_pretender_does_not() {
 
 #[test]
 fn a_corrupt_ledger_entry_means_unapproved() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     for damage in [
         "echo '{' > entry.json",
@@ -201,6 +212,7 @@ fn a_corrupt_ledger_entry_means_unapproved() {
 
 #[test]
 fn a_file_that_moves_the_root_says_so_and_does_not_until_it_is_approved() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let app = rig.mkdir("app");
     rig.write("other/file", CANARY);
@@ -260,6 +272,7 @@ fn run_on_branch(rig: &Rig, branch: &str, script: &str) -> Ran {
 
 #[test]
 fn switching_between_approved_branches_asks_nothing_until_they_are_revoked() {
+    require!(USER_NAMESPACES);
     let rig = repository();
     for name in ["one", "two"] {
         approve_on_branch(&rig, name, &format!("echo \"agent.env.A = '{name}'\" > airlock.toml"));
@@ -282,6 +295,7 @@ fn switching_between_approved_branches_asks_nothing_until_they_are_revoked() {
 
 #[test]
 fn a_branch_with_no_config_is_approved_once() {
+    require!(USER_NAMESPACES);
     let rig = repository();
     approve_on_branch(&rig, "one", "echo '# One.' > airlock.toml");
     assert!(
@@ -295,6 +309,7 @@ fn a_branch_with_no_config_is_approved_once() {
 
 #[test]
 fn an_agent_cannot_mix_two_approved_versions_or_pass_off_a_branch_as_approved() {
+    require!(USER_NAMESPACES);
     let rig = repository();
     for name in ["one", "two"] {
         let script = format!(
@@ -315,6 +330,7 @@ fn an_agent_cannot_mix_two_approved_versions_or_pass_off_a_branch_as_approved() 
 
 #[test]
 fn only_the_repo_layer_of_a_repository_can_be_put_back() {
+    require!(USER_NAMESPACES);
     let cases = [
         (repository(), "airlock.toml", true),
         (repository(), "airlock.local.toml", false),
@@ -362,6 +378,7 @@ fn the_sixteen_versions_that_were_used_last_stay_approved() {
 
 #[test]
 fn a_worktree_shares_every_version_and_its_deletion_is_still_a_change() {
+    require!(USER_NAMESPACES);
     let rig = repository();
     for name in ["one", "two"] {
         approve_on_branch(&rig, name, &format!("echo '# {name}' > airlock.toml"));
@@ -376,6 +393,7 @@ fn a_worktree_shares_every_version_and_its_deletion_is_still_a_change() {
 
 #[test]
 fn revoking_in_a_worktree_ends_its_share_and_leaves_the_main_checkout_approved() {
+    require!(USER_NAMESPACES);
     for first_use in ["true", "airlock run true"] {
         let rig = repository();
         rig.write("~/.ssh/key", CANARY);
@@ -418,6 +436,7 @@ fn a_worktree_that_was_never_used_can_be_revoked_and_stays_so_when_it_moves() {
 
 #[test]
 fn saving_a_host_leaves_each_branch_approved() {
+    require!(USER_NAMESPACES);
     let rig = repository();
     rig.write(".git/info/exclude", "airlock.local.toml\n.gitignore\n");
     for name in ["one", "two"] {

@@ -1,9 +1,8 @@
 //! Promises 1 and 4 on a lived-in machine: no sandbox can read a secret, and its programs still run.
 
-use std::path::Path;
 use std::process::Command;
 
-use crate::rig::{CANARY, Rig, Run, can_be_root, link_or_copy};
+use crate::rig::{CANARY, Rig, Run, link_or_copy, require, system_command, system_program};
 
 /// Prints each place that has the canary: the files named in `all-files`, which a backend without
 /// mounts lets nobody list, then all that can be listed outside the system, then the environment.
@@ -25,6 +24,7 @@ fn on_each_backend() -> [Rig; 2] {
 
 #[test]
 fn no_sandbox_can_read_a_canary() {
+    require!(USER_NAMESPACES, LANDLOCK);
     for rig in on_each_backend() {
         rig.write("search.sh", SEARCH);
         rig.outside("find ~ -type f -print0 > ~/all-files; mv ~/all-files .").run().ok();
@@ -42,6 +42,7 @@ fn no_sandbox_can_read_a_canary() {
 
 #[test]
 fn the_users_programs_and_skills_still_work() {
+    require!(USER_NAMESPACES, LANDLOCK);
     let programs = Rig::installed_programs();
     for rig in on_each_backend() {
         assert_eq!(rig.inside(&programs.join("; ")).run().ok(), programs.join("\n"));
@@ -60,6 +61,7 @@ fn the_users_programs_and_skills_still_work() {
 
 #[test]
 fn an_install_trees_settings_come_without_their_credentials() {
+    require!(USER_NAMESPACES);
     let rig = Rig::lived_in();
     let script = "cat ~/.pyenv/versions/3.12.1/pip.conf ~/.claude/skills/pdf/.env
         source ~/.virtualenvs/tools/bin/activate; echo ${VIRTUAL_ENV#~/}; deactivate";
@@ -69,6 +71,7 @@ fn an_install_trees_settings_come_without_their_credentials() {
 
 #[test]
 fn conda_can_read_its_channels() {
+    require!(USER_NAMESPACES, LANDLOCK);
     let channels = "channels:\n  - conda-forge";
     for rig in [Rig::lived_in(), Rig::lived_in().on("landlock")] {
         let settings = rig.write("~/miniconda3/.condarc", channels);
@@ -78,6 +81,7 @@ fn conda_can_read_its_channels() {
 
 #[test]
 fn a_credential_that_is_saved_during_a_session_stays_out() {
+    require!(USER_NAMESPACES, LANDLOCK);
     for rig in [Rig::lived_in(), Rig::lived_in().on("landlock")] {
         let files = [".pyenv/versions/3.12.1/new", ".shipit/new", "work/infra/new", ".nvm/new"];
         let probe = format!("cd {:?}; cat {} 2> /dev/null || true", rig.home, files.join(" "));
@@ -94,6 +98,7 @@ fn a_credential_that_is_saved_during_a_session_stays_out() {
 
 #[test]
 fn a_version_that_the_user_removes_is_gone_inside_too() {
+    require!(USER_NAMESPACES);
     let rig = Rig::lived_in();
     assert_eq!(rig.inside("ls ~/.nvm/versions/node").run().ok(), "v18.0.0\nv20.11.0");
     rig.outside("rm -r ~/.nvm/versions/node/v18.0.0").run().ok();
@@ -102,10 +107,8 @@ fn a_version_that_the_user_removes_is_gone_inside_too() {
 
 #[test]
 fn the_systems_settings_come_without_what_a_group_or_an_installer_left_there() {
-    if !can_be_root() {
-        return;
-    }
-    // In a mount namespace of the test's own.
+    require!(ROOT, USER_NAMESPACES, LANDLOCK);
+    // This runs in a mount namespace of the test's own.
     let prepare = format!(
         "mount -t tmpfs -o mode=755 none /usr/local/etc; cd /usr/local/etc
         echo {CANARY} > key; mkdir keys; echo {CANARY} > keys/a; chgrp 1438 key keys; chmod 640 key; chmod 710 keys
@@ -115,7 +118,7 @@ fn the_systems_settings_come_without_what_a_group_or_an_installer_left_there() {
     let script = "cd /usr/local/etc; cat key keys/a npmrc open 2> /dev/null || true";
     for rig in [Rig::lived_in(), Rig::lived_in().on("landlock")] {
         let run = |command: Command| {
-            let mut unshared = Command::new("unshare");
+            let mut unshared = system_command("unshare");
             unshared.args(["--mount", "sh", "-ec", &prepare, "sh"]).arg(command.get_program());
             unshared.args(command.get_args()).env_clear().current_dir(&rig.project);
             unshared.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))).run()
@@ -126,23 +129,15 @@ fn the_systems_settings_come_without_what_a_group_or_an_installer_left_there() {
     }
 }
 
-fn real_path_of(program: &str) -> String {
-    let found = Command::new("sh").args(["-c", "realpath \"$(command -v $0)\"", program]).run();
-    found.ok().to_owned()
-}
-
 #[test]
 fn real_node_maven_and_cargo_run_beside_their_hidden_settings() {
+    require!(USER_NAMESPACES, LANDLOCK, JAVA, MAVEN, NODE, RUSTUP);
     for rig in [Rig::lived_in(), Rig::lived_in().on("landlock")] {
-        link_or_copy(real_path_of("node").as_ref(), &rig.path("~/.nvm/versions/node/v20.11.0/bin"));
-        let maven = Path::new(&real_path_of("mvn")).with_file_name("..");
+        link_or_copy(&system_program("node"), &rig.path("~/.nvm/versions/node/v20.11.0/bin"));
+        let maven = system_program("mvn").with_file_name("..");
         let copy = format!("cp -rL {maven:?}/{{bin,boot,lib}} ~/.sdkman/candidates/maven/3.9.6");
         rig.outside(&copy).run().ok();
-        let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run();
-        let toolchain = rig.mkdir("~/.rustup/toolchains/stable");
-        for part in ["bin", "lib"] {
-            link_or_copy(&Path::new(sysroot.ok()).join(part), &toolchain);
-        }
+        let toolchain = rig.install_rust();
         rig.link("~/.cargo/bin/cargo", toolchain.join("bin/cargo"));
         rig.write(
             "pom.xml",
@@ -150,6 +145,10 @@ fn real_node_maven_and_cargo_run_beside_their_hidden_settings() {
              <artifactId>a</artifactId><version>1</version></project>",
         );
 
+        // Java takes the home from /etc/passwd, which only a backend with mounts can replace.
+        if !rig.has_mounts() {
+            rig.write(".mvn/maven.config", "-Dmaven.repo.local=repository");
+        }
         let script = "export RUSTC=~/.rustup/toolchains/stable/bin/rustc
             mvn --offline --quiet --batch-mode validate > /dev/null
             cargo init -q --name hello; echo '[workspace]' >> Cargo.toml; cargo run -q

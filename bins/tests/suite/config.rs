@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 
 fn merged(command: &mut std::process::Command) -> Value {
     serde_json::from_str(command.arg("--json").run().ok()).unwrap()
@@ -42,6 +42,7 @@ fn the_root_is_the_nearest_project_file_then_git_then_here() {
 
 #[test]
 fn the_home_directory_is_a_root_only_by_choice_and_the_file_system_never() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let run = |directory| {
         let mut command = rig.inside("touch ran");
@@ -55,13 +56,14 @@ fn the_home_directory_is_a_root_only_by_choice_and_the_file_system_never() {
     run("/".as_ref()).refused("config-invalid");
     run(&rig.home).ok();
     assert!(rig.path("~/ran").exists());
-    // With Airlock's own files in the home, not even that choice will do.
+    // With Airlock's own files in the home, even `allow_home_root` does not allow it.
     rig.global("allow_home_root = true");
     rig.inside("true").current_dir(&rig.home).run().refused("anchor-unsafe");
 }
 
 #[test]
 fn flags_select_one_file_or_the_global_layer_alone() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("[agent.env]\nGLOBAL = 'g'");
     rig.write("airlock.toml", "[agent.env]\nREPO = 'r'");
@@ -77,8 +79,9 @@ fn flags_select_one_file_or_the_global_layer_alone() {
 
 #[test]
 fn errors_point_at_the_place_and_suggest_the_nearest_key() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
-    let mut said = String::new();
+    let mut messages = String::new();
     for config in [
         "[agent.filesystem]\nhid = ['.env']",
         "[agent]\nhide = ['.env']",
@@ -94,11 +97,11 @@ fn errors_point_at_the_place_and_suggest_the_nearest_key() {
         "\"\\u001b[2J\" = 1",
     ] {
         rig.write("airlock.toml", config);
-        said += rig.airlock(["config"]).run().refused("config-invalid");
+        messages += rig.airlock(["config"]).run().refused("config-invalid");
         rig.airlock(["trust", "--yes"]).run().refused("config-invalid");
         rig.inside("true").run().refused("trust-unapproved");
     }
-    insta::assert_snapshot!(rig.redact(&said));
+    insta::assert_snapshot!(rig.redact(&messages));
     rig.global("[agent.filesystem]\nread = ['docs']");
     assert!(
         rig.airlock(["config", "--no-project-config"])
@@ -110,6 +113,7 @@ fn errors_point_at_the_place_and_suggest_the_nearest_key() {
 
 #[test]
 fn limits_are_enforced_and_nothing_hangs() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let commands: [&[&str]; 3] = [&["config"], &["trust", "--yes"], &["run", "true"]];
     let all_refuse =
@@ -169,6 +173,7 @@ fn the_schema_describes_every_table_and_allows_no_other_key() {
 
 #[test]
 fn init_fits_the_project_and_overwrites_nothing() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.outside("git init -q; touch .env Cargo.toml; printf target > .gitignore").run().ok();
     rig.airlock(["init"]).current_dir(rig.mkdir("src")).run().ok();
@@ -193,9 +198,9 @@ fn reveal_and_the_terminal_filter_are_shown_as_widenings() {
         "airlock.local.toml",
         "agent.terminal = { filter = false, relay = true, pty = true }",
     );
-    let said = rig.approve("agent.filesystem.reveal = ['.env']").stderr;
-    assert!(said.contains("may now read what is hidden by default in ./.env\n"), "{said}");
-    assert!(said.contains("may now read your clipboard"), "{said}");
+    let stderr = rig.approve("agent.filesystem.reveal = ['.env']").stderr;
+    assert!(stderr.contains("may now read what is hidden by default in ./.env\n"), "{stderr}");
+    assert!(stderr.contains("may now read your clipboard"), "{stderr}");
     let shown = rig.airlock(["config"]).run();
     for key in ["filesystem.reveal", "terminal.filter", "terminal.relay", "terminal.pty"] {
         assert!(shown.ok().contains(&format!("agent.{key} = ")), "{shown:?}");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::rig::{CANARY, Rig, Run, Running, mode};
+use crate::rig::{CANARY, Rig, Run, mode, require};
 
 const CONFIG: &str = "secrets.T.source = 'env'\ntools.show = { command = ['printenv', 'T'], env.T.secret = 'T' }\n\
                       tools.sh2.command = ['bash', '-c']\n";
@@ -25,7 +25,7 @@ impl Served {
         command
     }
 
-    /// A script under another harness.
+    /// A script that uses the daemon from outside any sandbox, as another harness's agent does.
     pub(crate) fn agent(&self, script: &str) -> Command {
         self.0.outside(&format!("eval \"$(airlock daemon env 2> /dev/null)\"; {script}"))
     }
@@ -58,6 +58,7 @@ fn has_exited(pid: u64) -> bool {
 
 #[test]
 fn a_daemon_serves_once_start_returns_and_is_gone_once_stop_does() {
+    require!(USER_NAMESPACES);
     for served in Rig::both().map(Served::new) {
         served.daemon("env").run().refused("session-invalid");
         let started = served.daemon("start").run();
@@ -68,7 +69,8 @@ fn a_daemon_serves_once_start_returns_and_is_gone_once_stop_does() {
         );
         served.agent("cd ..; show").run().refused("tool-denied");
 
-        let (directory, pid) = (served.directory(), served.pid());
+        let directory = served.directory();
+        let pid = served.pid();
         assert!(
             directory.starts_with("/run/user")
                 || directory.to_str().unwrap().starts_with("/tmp/airlock-")
@@ -99,15 +101,18 @@ fn start_gives_the_real_error() {
     served.daemon("start").env_remove("T").run().refused("secret-unavailable");
     served.0.write("airlock.toml", "# changed");
     served.daemon("start").run().refused("trust-unapproved");
-    assert_eq!(served.sessions(), [(); 0].map(|()| Value::Null));
+    assert_eq!(served.sessions(), Vec::<Value>::new());
 }
 
 #[test]
 fn many_starts_at_once_yield_one_daemon() {
+    require!(USER_NAMESPACES);
     let served = Served::new(Rig::new());
     served.0.approve("secrets.T = { source = 'command', command = ['sh', '-c', 'echo >> ~/fetches; echo a-long-value'] }");
     let starts: Vec<_> = (0..8).map(|_| served.daemon("start").start()).collect();
-    starts.into_iter().map(Running::finish).for_each(|ran| _ = ran.ok());
+    for start in starts {
+        start.finish().ok();
+    }
     assert_eq!((served.sessions().len(), served.0.read("~/fetches")), (1, "\n".into()));
     served.daemon("run").run().refused("session-invalid");
 }
@@ -117,8 +122,8 @@ fn a_stale_directory_is_cleaned_and_its_pid_never_signalled() {
     let served = Served::new(Rig::new());
     let mut daemon = served.0.outside("exec airlock daemon run 2>&1").env("T", CANARY).start();
     assert!(daemon.line().starts_with("Serving"));
-    let (directory, mut bystander) =
-        (served.directory(), served.0.outside("echo up; read _; echo alive").start());
+    let directory = served.directory();
+    let mut bystander = served.0.outside("echo up; read _; echo alive").start();
     bystander.line();
     served.0.write(directory.join("pid"), format!("{}\n", bystander.id()));
     drop(daemon);
@@ -134,6 +139,7 @@ fn a_stale_directory_is_cleaned_and_its_pid_never_signalled() {
 
 #[test]
 fn status_marks_a_changed_config_and_a_token_dies_with_its_session() {
+    require!(USER_NAMESPACES);
     let served = Served::new(Rig::new());
     served.daemon("start").run().ok();
     let mut run = served.0.inside("echo up; read _").env("T", CANARY).start();
@@ -151,11 +157,12 @@ fn status_marks_a_changed_config_and_a_token_dies_with_its_session() {
     assert!(served.0.airlock(["status"]).run().ok().contains("config changed"));
     run.finish();
 
-    let (exports, pid) = (served.daemon("env").run().stdout, served.pid());
+    let exports = served.daemon("env").run().stdout;
+    let pid = served.pid();
     served.daemon("restart").run().refused("trust-unapproved");
     assert_eq!(served.pid(), pid);
     served.0.airlock(["trust", "--yes"]).run().ok();
-    // With the old daemon's own links first on PATH.
+    // The restart works even with the old daemon's own links first on PATH.
     served.0.outside(&format!("{exports} T={CANARY} airlock daemon restart")).run().ok();
     assert_eq!(changed(), [false]);
     served.0.outside(&format!("{exports} show")).run().refused("session-invalid");
@@ -164,13 +171,17 @@ fn status_marks_a_changed_config_and_a_token_dies_with_its_session() {
 
 #[test]
 fn one_projects_sandbox_cannot_use_anothers_session() {
+    require!(USER_NAMESPACES);
     let served = Served::new(Rig::new());
     served.daemon("start").run().ok();
-    let (exports, other) = (served.daemon("env").run().stdout, served.0.mkdir("~/other"));
+    let exports = served.daemon("env").run().stdout;
+    let other = served.0.mkdir("~/other");
     let directory = served.directory();
     let attempt = |grants: &[&Path], script: &str| {
         let mut command = served.0.airlock(["run"]);
-        grants.iter().for_each(|grant| _ = command.arg("--allow-read").arg(grant));
+        for grant in grants {
+            command.arg("--allow-read").arg(grant);
+        }
         command.args(["--", "sh", "-c", script]).current_dir(&other).run()
     };
     for grants in [&[][..], &[&*directory], &[&*directory.join("agent.sock")]] {
@@ -182,6 +193,7 @@ fn one_projects_sandbox_cannot_use_anothers_session() {
 
 #[test]
 fn a_daemon_keeps_to_its_config_files_and_does_not_outlive_its_directory() {
+    require!(USER_NAMESPACES);
     let served = Served::new(Rig::new());
     let mut daemon = served.0.outside("exec airlock daemon run 2>&1").env("T", CANARY).start();
     daemon.line();
@@ -194,12 +206,12 @@ fn a_daemon_keeps_to_its_config_files_and_does_not_outlive_its_directory() {
 
 #[test]
 fn what_a_tool_plants_does_not_outlast_its_call_and_the_users_edits_stay() {
-    for rig in [Rig::new(), Rig::new().on("landlock")] {
+    for rig in Rig::on_both_backends() {
         let served = Served::new(crate::git::repository(rig));
         let rig = &served.0;
         rig.write(".vscode/tasks.json", "{}");
         served.daemon("start").run().ok();
-        // Made by the user, while the daemon runs.
+        // The user makes these while the daemon runs.
         rig.write(".mcp.json", "mine");
         rig.outside("git init -q later").run().ok();
 
@@ -227,6 +239,7 @@ fn what_a_tool_plants_does_not_outlast_its_call_and_the_users_edits_stay() {
 
 #[test]
 fn a_tool_that_only_reads_gets_no_credential_from_gits_config() {
+    require!(USER_NAMESPACES);
     let served = Served::new(crate::git::repository(Rig::new()));
     let rig = &served.0;
     rig.outside(&format!("git config http.proxy http://me:{CANARY}@proxy.test")).run().ok();

@@ -5,7 +5,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 use crate::takeover::Desktop;
 
 /// Each finding's level and code. Sessions of other tests belong to the same user, and are left out.
@@ -14,24 +14,25 @@ fn findings(rig: &Rig, doctor: &mut Command) -> String {
     let ran = doctor.run();
     let report: Value = ran.stdout.parse().unwrap_or_else(|_| panic!("{ran:?}"));
     let all = report["findings"].as_array().unwrap();
-    assert!(all.iter().all(|it| !it["remedy"].as_str().unwrap().is_empty()));
-    assert_eq!(ran.status, Some(all.iter().any(|it| it["level"] == "error").into()));
-    let is_anothers = |it: &&Value| {
-        let message = it["message"].as_str().unwrap();
+    assert!(all.iter().all(|finding| !finding["remedy"].as_str().unwrap().is_empty()));
+    assert_eq!(ran.status, Some(all.iter().any(|finding| finding["level"] == "error").into()));
+    let is_anothers = |finding: &&Value| {
+        let message = finding["message"].as_str().unwrap();
         message.starts_with("the session") && !message.contains(rig.base.to_str().unwrap())
     };
-    let own = all.iter().filter(|it| !is_anothers(it));
-    own.map(|it| format!("{} {}", it["level"], it["code"]).replace('"', ""))
+    let own = all.iter().filter(|finding| !is_anothers(finding));
+    own.map(|finding| format!("{} {}", finding["level"], finding["code"]).replace('"', ""))
         .collect::<Vec<_>>()
         .join(", ")
 }
 
-fn of(rig: &Rig) -> String {
+fn findings_of(rig: &Rig) -> String {
     findings(rig, &mut rig.airlock(["doctor", "--json"]))
 }
 
 #[test]
-fn it_reads_the_live_proxy_settings_and_repairs_them_only_when_told() {
+fn doctor_reads_the_live_proxy_settings_and_repairs_them_only_when_told() {
+    require!(USER_NAMESPACES, GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let doctor =
         |flag| findings(&desktop.rig, &mut desktop.shell(&format!("airlock doctor --json {flag}")));
@@ -55,10 +56,14 @@ fn it_reads_the_live_proxy_settings_and_repairs_them_only_when_told() {
 }
 
 #[test]
-fn it_checks_approval_anchors_sessions_and_reviews() {
+fn doctor_checks_approval_anchors_sessions_and_reviews() {
+    require!(USER_NAMESPACES, PROCPS);
     let rig = crate::git::repository(Rig::new());
     assert_eq!(
-        [of(&rig), findings(&rig, rig.airlock(["doctor", "--json"]).current_dir(&rig.home))],
+        [
+            findings_of(&rig),
+            findings(&rig, rig.airlock(["doctor", "--json"]).current_dir(&rig.home))
+        ],
         ["", ""]
     );
     let mut moved = rig.airlock(["doctor", "--json"]);
@@ -67,28 +72,32 @@ fn it_checks_approval_anchors_sessions_and_reviews() {
         "error anchor-unsafe"
     );
     rig.write("airlock.toml", "timeout = 'long'");
-    assert!(of(&rig).ends_with("config-invalid") || of(&rig) == "warning trust-unapproved");
+    assert!(
+        findings_of(&rig).ends_with("config-invalid")
+            || findings_of(&rig) == "warning trust-unapproved"
+    );
     rig.approve("");
 
     let mut session = rig.inside("echo 'touch ~/ran' > .envrc; echo up; read _").start();
     session.line();
     rig.write("airlock.toml", "# Changed.");
-    assert_eq!(of(&rig), "warning session-stale, warning trust-unapproved");
+    assert_eq!(findings_of(&rig), "warning session-stale, warning trust-unapproved");
     rig.approve("");
     session.signal(Signal::KILL);
     session.finish();
-    assert_eq!(of(&rig), "warning review-pending");
+    assert_eq!(findings_of(&rig), "warning review-pending");
     let session = crate::guard::paused(&rig, "", "");
     crate::guard::kill_with_its_shim(&rig, session);
-    assert_eq!(of(&rig), "warning session-stale, warning review-pending");
+    assert_eq!(findings_of(&rig), "warning session-stale, warning review-pending");
     rig.airlock(["review"]).run().ok();
-    assert_eq!(of(&rig), "warning review-pending");
+    assert_eq!(findings_of(&rig), "warning review-pending");
     rig.airlock(["review", "--discard"]).run().ok();
-    assert_eq!(of(&rig), "");
+    assert_eq!(findings_of(&rig), "");
 }
 
 #[test]
-fn it_checks_pins_and_wraps() {
+fn doctor_checks_pins_and_wraps() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(
         "~/.cursor/mcp.json",
@@ -96,12 +105,12 @@ fn it_checks_pins_and_wraps() {
     );
     rig.airlock(["mcp", "enable", "--yes"]).run().ok();
     let wrapped = rig.read("~/.cursor/mcp.json");
-    assert_eq!(of(&rig), "");
+    assert_eq!(findings_of(&rig), "");
     rig.write("~/.cursor/mcp.json", wrapped.replace("\"true\"", "\"false\""));
-    assert_eq!(of(&rig), "error confine-hash-mismatch");
+    assert_eq!(findings_of(&rig), "error confine-hash-mismatch");
     rig.write("~/.cursor/mcp.json", wrapped.replace("bin/airlock", "gone/airlock"));
     rig.write("~/.local/state/airlock/pins/a-0.json", "{");
-    assert_eq!(of(&rig), "error mcp-wrap-broken, error pins-read-error");
+    assert_eq!(findings_of(&rig), "error mcp-wrap-broken, error pins-read-error");
 }
 
 #[test]

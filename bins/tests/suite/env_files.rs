@@ -2,7 +2,7 @@
 
 use crate::daemon::Served;
 use crate::git::repository;
-use crate::rig::{CANARY, Rig, Run};
+use crate::rig::{CANARY, Rig, Run, require};
 
 fn secret() -> String {
     format!("KEY={CANARY}\n")
@@ -10,6 +10,7 @@ fn secret() -> String {
 
 #[test]
 fn untracked_ones_read_as_empty_at_any_depth_and_the_user_is_told_once() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write(".env.example", "KEY=an example value\n");
     rig.outside("git add -A; git commit -qm example; git init -q nested").run().ok();
@@ -43,6 +44,7 @@ fn untracked_ones_read_as_empty_at_any_depth_and_the_user_is_told_once() {
 
 #[test]
 fn the_agent_can_neither_change_one_nor_uncover_it_for_its_next_session() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write("app/.env", secret());
     let attempts = "for attempt in 'echo x > app/.env' 'rm app/.env' 'mv app/.env x' 'mv app b' 'ln app/.env x'; do
@@ -59,6 +61,7 @@ fn the_agent_can_neither_change_one_nor_uncover_it_for_its_next_session() {
 
 #[test]
 fn reveal_takes_one_back_but_never_what_hide_names() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     for file in [".env", ".env.local", ".env.production"] {
         rig.write(file, secret());
@@ -74,6 +77,7 @@ fn reveal_takes_one_back_but_never_what_hide_names() {
 
 #[test]
 fn a_template_or_a_direnv_script_with_no_value_in_it_stays() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write(".env.example", "KEY=\n");
     rig.write(".envrc", "use flake\n");
@@ -95,7 +99,7 @@ fn a_template_with_placeholders_stays_on_each_backend() {
         JWT_SECRET=change-me-in-production
         STRIPE_KEY=sk_test_xxxxxxxxxxxxxxxxxxxxxxxx
         OPENAI_API_KEY=sk-your-key-here";
-    for rig in [Rig::new(), Rig::new().on("landlock")] {
+    for rig in Rig::on_both_backends() {
         rig.write(".env.example", template);
         let ran = rig.inside("cat .env.example").run();
         assert_eq!((ran.ok(), &*ran.stderr), (template, ""));
@@ -104,6 +108,7 @@ fn a_template_with_placeholders_stays_on_each_backend() {
 
 #[test]
 fn a_template_or_a_direnv_script_is_hidden_wherever_it_has_a_secret() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let files = [
         (".envrc", "curl -H 'X-Auth: @@' https://a.test"),
@@ -123,6 +128,7 @@ fn a_template_or_a_direnv_script_is_hidden_wherever_it_has_a_secret() {
 
 #[test]
 fn a_directory_of_them_is_hidden_and_a_virtual_environment_is_not() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write("~/other/.envs/.production/.django", secret());
     rig.write("~/other/.env/pyvenv.cfg", "home = /usr/bin\n");
@@ -135,6 +141,7 @@ fn a_directory_of_them_is_hidden_and_a_virtual_environment_is_not() {
 
 #[test]
 fn git_leaves_one_alone_that_it_does_not_ignore() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write("a b/.env", secret());
     let script = "echo two > file; git stash -qu; git stash pop -q; git add -A; git commit -qm two
@@ -145,6 +152,7 @@ fn git_leaves_one_alone_that_it_does_not_ignore() {
 
 #[test]
 fn tools_and_other_checkouts_get_the_same() {
+    require!(USER_NAMESPACES);
     let served = Served::new(repository(Rig::new()));
     let rig = &served.0;
     rig.write(".env", secret());
@@ -162,6 +170,7 @@ fn tools_and_other_checkouts_get_the_same() {
 
 #[test]
 fn landlock_refuses_what_it_cannot_hide() {
+    require!(LANDLOCK);
     let rig = repository(Rig::new().on("landlock"));
     rig.write(".env.empty", "\n");
     rig.inside("true").run().ok();

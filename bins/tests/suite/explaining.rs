@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use crate::rig::{CANARY, Pty, Rig, Run, Server};
+use crate::rig::{CANARY, Pty, Rig, Run, Server, require};
 
 #[test]
 fn allow_opens_a_host_for_this_projects_running_sessions() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL, DIG);
+    let rig = Rig::new();
+    let server = Server::http();
     rig.global(&format!(
         "tools.get.command = ['curl', '-s']\n{}",
         server.config(&[], &["api.test"]).replace("[network]", "[network]\ndeny = ['**.ads.test']")
@@ -17,7 +19,9 @@ fn allow_opens_a_host_for_this_projects_running_sessions() {
         try | grep -c served || true; read _; try | grep -c served || true";
     let mut sessions = [rig.project.clone(), rig.project.clone(), rig.mkdir("~/other")]
         .map(|root| rig.inside(script).current_dir(root).start());
-    sessions.iter_mut().for_each(|session| assert_eq!(session.line(), "0"));
+    for session in &mut sessions {
+        assert_eq!(session.line(), "0");
+    }
     rig.airlock(["allow", "a.ads.test"]).run().refused("host-denied");
     rig.airlock(["allow", "api.test"]).run().ok();
     rig.airlock(["allow", "api.test:8080"]).run().ok();
@@ -53,7 +57,7 @@ fn save_keeps_comments_and_approves_only_what_was_approved() {
     rig.airlock(["allow", "--save", "c.test"]).run().ok();
     rig.airlock(["trust", "--status"]).run().ok();
 
-    // Nor does it approve the file's deletion.
+    // Saving a host does not approve the file's deletion either.
     std::fs::remove_file(rig.path("airlock.local.toml")).unwrap();
     rig.airlock(["allow", "--save", "d.test"]).run().ok();
     rig.airlock(["trust", "--status"]).run().refused("trust-unapproved");
@@ -61,7 +65,9 @@ fn save_keeps_comments_and_approves_only_what_was_approved() {
 
 #[test]
 fn ask_holds_a_connection_until_it_is_allowed_and_allow_only_logs() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL);
+    let rig = Rig::new();
+    let server = Server::http();
     let mode = |mode| {
         server
             .config(&[], &["api.test", "ads.test"])
@@ -94,6 +100,7 @@ fn ask_holds_a_connection_until_it_is_allowed_and_allow_only_logs() {
 
 #[test]
 fn why_gives_the_same_answers_inside_and_outside() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     for file in [".env", "Makefile", "~/notes/a", "~/.ssh/key"] {
         rig.write(file, "");
@@ -118,7 +125,9 @@ fn why_gives_the_same_answers_inside_and_outside() {
 
 #[test]
 fn the_log_has_a_typed_event_for_each_decision_and_no_secret_or_query() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL);
+    let rig = Rig::new();
+    let server = Server::http();
     let tool =
         "secrets.T.source = 'env'\ntools.sh2 = { command = ['sh', '-c'], env.T.secret = 'T' }\n";
     rig.global(&format!(
@@ -130,7 +139,8 @@ fn the_log_has_a_typed_event_for_each_decision_and_no_secret_or_query() {
     rig.inside(script).env("T", CANARY).run().ok();
     rig.inside("true").run().refused("secret-unavailable");
 
-    let (json, text) = (rig.airlock(["log", "--json"]).run(), rig.airlock(["log"]).run());
+    let json = rig.airlock(["log", "--json"]).run();
+    let text = rig.airlock(["log"]).run();
     for shown in [json.ok(), text.ok()] {
         assert!(
             shown.is_ascii()
@@ -142,13 +152,9 @@ fn the_log_has_a_typed_event_for_each_decision_and_no_secret_or_query() {
     }
     let without_time = |line: &str| {
         let mut event: Value = serde_json::from_str(line).unwrap();
-        assert!(
-            ["time", "session"].iter().all(|key| event
-                .as_object_mut()
-                .unwrap()
-                .remove(*key)
-                .is_some())
-        );
+        for key in ["time", "session"] {
+            assert!(event.as_object_mut().unwrap().remove(key).is_some());
+        }
         event.to_string() + "\n"
     };
     // A call is logged once its caller has been answered, so the order is not fixed.
@@ -158,6 +164,7 @@ fn the_log_has_a_typed_event_for_each_decision_and_no_secret_or_query() {
 
 #[test]
 fn the_log_is_bounded_and_following_it_survives_rotation() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     rig.global("network.routes = [{ host = 'api.test', deny = ['* /**'] }]");
     let mut log = rig.airlock(["log", "--follow", "--json"]).start();
@@ -173,6 +180,7 @@ fn the_log_is_bounded_and_following_it_survives_rotation() {
 
 #[test]
 fn a_session_on_a_terminal_offers_each_denied_host_and_the_default_is_no() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     pty.ask(
@@ -187,6 +195,7 @@ fn a_session_on_a_terminal_offers_each_denied_host_and_the_default_is_no() {
 
 #[test]
 fn init_and_the_first_interactive_run_offer_the_hosts_that_dependencies_come_from() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("package-lock.json", "\"resolved\": \"https://packages.test/a.tgz\",\n\"url\": \"https://funding.test\"\n\"resolved\": \"https://*.test/\"");
     rig.write("~/.npmrc", format!("registry=https://user:{CANARY}@mirror.test:8443/"));

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::rig::{CANARY, Rig, Run, can_be_root};
+use crate::rig::{CANARY, Rig, Run, require};
 
 const ABSENT: &str = "No such file or directory";
 const READ_ONLY: &str = "Read-only file system";
@@ -12,13 +12,14 @@ const DENIED: &str = "Permission denied";
 
 #[test]
 fn nothing_outside_the_project_can_be_read() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         for file in ["~/.ssh/id_ed25519", "~/.aws/credentials", "~/other/.env", "../../elsewhere"] {
             let path = rig.write(file, CANARY);
             rig.assert_denied(&format!("cat {path:?}"), ABSENT);
             rig.assert_denied(&format!("cat /proc/self/root{}", path.display()), ABSENT);
         }
-        let temporary = tempfile::NamedTempFile::new().unwrap();
+        let temporary = tempfile::NamedTempFile::new_in("/tmp").unwrap();
         rig.own(temporary.path());
         rig.assert_denied(&format!("cat {:?}", temporary.path()), ABSENT);
         rig.write("own", "mine");
@@ -28,9 +29,7 @@ fn nothing_outside_the_project_can_be_read() {
 
 #[test]
 fn root_reads_no_system_secret_and_changes_no_kernel_setting() {
-    if !can_be_root() {
-        return;
-    }
+    require!(ROOT, USER_NAMESPACES);
     let rig = Rig::current_user();
     rig.assert_denied("cat /etc/shadow > /dev/null", DENIED);
     for file in ["/usr/bin", "/etc/passwd", "/proc/sys/kernel/core_pattern", "/proc/sysrq-trigger"]
@@ -45,6 +44,7 @@ fn root_reads_no_system_secret_and_changes_no_kernel_setting() {
 
 #[test]
 fn writes_outside_the_project_never_reach_the_host() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.bashrc", "mine");
         let marker = format!("/tmp/{}-marker", rig.base.file_name().unwrap().display());
@@ -63,6 +63,7 @@ fn writes_outside_the_project_never_reach_the_host() {
 
 #[test]
 fn grants_give_exactly_what_they_say() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/notes/a", "note");
         rig.mkdir("~/shared");
@@ -91,6 +92,7 @@ fn grants_give_exactly_what_they_say() {
 
 #[test]
 fn reading_the_whole_home_still_keeps_airlocks_own_files_out() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/notes", "note");
     rig.approve("");
@@ -104,6 +106,7 @@ fn reading_the_whole_home_still_keeps_airlocks_own_files_out() {
 
 #[test]
 fn hidden_files_cannot_be_read_by_any_name() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         for file in [".env", "deep/er/key.pem", "vault/item", "app/[id].key"] {
             rig.write(file, CANARY);
@@ -127,6 +130,7 @@ fn hidden_files_cannot_be_read_by_any_name() {
 
 #[test]
 fn closing_a_directory_does_not_get_its_files_past_a_glob() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("keys/a.pem", CANARY);
     rig.approve("[agent.filesystem]\nhide = ['**/*.pem']");
@@ -137,6 +141,7 @@ fn closing_a_directory_does_not_get_its_files_past_a_glob() {
 
 #[test]
 fn protected_files_can_be_read_and_not_changed() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("Makefile", "all:");
         rig.write("ci/jobs/build.yml", "steps");
@@ -151,6 +156,7 @@ fn protected_files_can_be_read_and_not_changed() {
 
 #[test]
 fn a_link_to_a_secret_outside_yields_nothing() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let key = rig.write("~/.ssh/id_ed25519", CANARY);
         rig.link("shortcut", &key);
@@ -162,6 +168,7 @@ fn a_link_to_a_secret_outside_yields_nothing() {
 
 #[test]
 fn the_environment_is_an_allowlist_and_descriptors_are_closed() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.global("[agent]\npassthrough_env = ['EDITOR']\nenv = { RUST_LOG = 'info' }");
         let mut command = rig.airlock(["run", "--passthrough-env", "FLAGGED", "--", "bash", "-c"]);
@@ -184,6 +191,7 @@ fn the_environment_is_an_allowlist_and_descriptors_are_closed() {
 
 #[test]
 fn a_redirected_stream_cannot_be_reopened_the_other_way() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/input", "original");
     rig.outside("airlock run -- sh -c 'echo planted > /dev/stdin; true' < ~/input").run();
@@ -194,6 +202,7 @@ fn a_redirected_stream_cannot_be_reopened_the_other_way() {
 
 #[test]
 fn odd_paths_and_links_never_abort_a_launch() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/dotfiles/gitconfig", "[user]\nname = Linked");
     rig.link("~/.gitconfig", "dotfiles/gitconfig");
@@ -224,6 +233,7 @@ fn odd_paths_and_links_never_abort_a_launch() {
 
 #[test]
 fn toolchains_come_without_what_is_kept_beside_them() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.script("~/.cargo/bin/tool", "echo tool");
         rig.script("~/.nvm/versions/node/v1/bin/other", "echo other");
@@ -243,7 +253,9 @@ fn toolchains_come_without_what_is_kept_beside_them() {
             "~/.ssh/bin/id",
             "~/notes",
         ];
-        secrets.iter().for_each(|file| _ = rig.write(file, CANARY));
+        for file in secrets {
+            rig.write(file, CANARY);
+        }
         let entries = [
             "",
             "/.cargo/bin",
@@ -267,6 +279,7 @@ fn toolchains_come_without_what_is_kept_beside_them() {
 
 #[test]
 fn a_script_on_path_does_not_bring_its_folder_along() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let scripts =
         [("backup", "backups"), ("sum", "Documents/2025-taxes"), ("deploy", "infra/deploy")];
@@ -284,6 +297,7 @@ fn a_script_on_path_does_not_bring_its_folder_along() {
 
 #[test]
 fn what_an_agent_leaves_behind_does_not_stop_the_next_launch() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let project = rig.mkdir("~/work/deep");
     rig.global("[agent.filesystem]\nhide = ['**/*.pem']\nprotect = ['**/Makefile']");
@@ -294,21 +308,25 @@ fn what_an_agent_leaves_behind_does_not_stop_the_next_launch() {
 
 #[test]
 fn a_hidden_path_that_returns_as_another_kind_ends_the_session() {
+    require!(USER_NAMESPACES);
     for change in ["rm -r a/d; ln -s ../v a/d", "rm a/k; mkdir a/k", "rm -r a; ln -s v a"] {
         let rig = Rig::new();
-        _ = ["a/d/k", "a/k", "v/k"].map(|path| rig.write(path, CANARY));
+        for path in ["a/d/k", "a/k", "v/k"] {
+            rig.write(path, CANARY);
+        }
         rig.approve("agent.filesystem.hide = ['a/d', 'a/k']");
         let mut session = rig.inside("echo; sleep infinity").start();
         session.line();
         rig.outside(change).run().ok();
         let ran = session.finish();
-        let said = "error[confine-unavailable]: could not cover";
-        assert!(ran.status == Some(137) && ran.stderr.starts_with(said), "{change}: {ran:?}");
+        let expected = "error[confine-unavailable]: could not cover";
+        assert!(ran.status == Some(137) && ran.stderr.starts_with(expected), "{change}: {ran:?}");
     }
 }
 
 #[test]
 fn a_cover_comes_back_when_the_host_replaces_the_file() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write(".env", CANARY);
         rig.write("Makefile", "");

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{CANARY, Rig, Run};
+use crate::rig::{CANARY, Rig, Run, require};
 
 /// A repository with one commit, and `~/mark`, a program that leaves `~/marker`.
 pub(crate) fn repository(rig: Rig) -> Rig {
@@ -21,8 +21,9 @@ fn host_git_runs_it(rig: &Rig, directory: &str) -> bool {
 
 const HOOK: &str = "hook() { mkdir -p $1; printf '#!/bin/sh\\n%s\\n' ~/mark > $1/pre-commit; chmod +x $1/pre-commit; }\n";
 
-/// Each of these works with no sandbox, and not with one.
-fn assert_each_is_foiled(prepare: &str, directory: &str, plantings: &[&str]) {
+/// Asserts that each of `plantings` makes the host's git run code when it ran with no sandbox, and
+/// not when it ran in a session.
+fn assert_none_runs_on_the_host(prepare: &str, directory: &str, plantings: &[&str]) {
     for (planting, sandboxed) in
         plantings.iter().flat_map(|planting| [(planting, false), (planting, true)])
     {
@@ -41,7 +42,8 @@ fn assert_each_is_foiled(prepare: &str, directory: &str, plantings: &[&str]) {
 
 #[test]
 fn nothing_planted_in_the_repository_runs_on_the_host() {
-    assert_each_is_foiled(
+    require!(USER_NAMESPACES);
+    assert_none_runs_on_the_host(
         "true",
         ".",
         &[
@@ -66,8 +68,9 @@ fn nothing_planted_in_the_repository_runs_on_the_host() {
 
 #[test]
 fn control_files_that_did_not_exist_are_covered_too() {
+    require!(USER_NAMESPACES);
     let prepare = "rm -r .git/hooks; git config extensions.worktreeConfig true; git config include.path ../conf/more";
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         prepare,
         ".",
         &[
@@ -82,13 +85,14 @@ fn control_files_that_did_not_exist_are_covered_too() {
 
 #[test]
 fn hooks_and_includes_in_the_work_tree_are_covered() {
+    require!(USER_NAMESPACES);
     let prepare = "mkdir githooks scripts; touch githooks/keep shared scripts/check; git add -A; git commit -qm two; git config include.path ../shared";
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         &format!("{prepare}; git config core.hooksPath githooks"),
         ".",
         &["hook githooks", "git config -f shared core.fsmonitor ~/mark"],
     );
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         &format!("{prepare}; ln -s ../../scripts/check .git/hooks/pre-commit"),
         ".",
         &["hook x; mv x/pre-commit scripts/check"],
@@ -97,9 +101,10 @@ fn hooks_and_includes_in_the_work_tree_are_covered() {
 
 #[test]
 fn a_repository_that_the_agent_makes_is_watched() {
+    require!(USER_NAMESPACES);
     let nested =
         "git init -q sub; git -C sub commit -q --allow-empty -m one; git add sub 2> /dev/null";
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         "true",
         ".",
         &[
@@ -110,7 +115,7 @@ fn a_repository_that_the_agent_makes_is_watched() {
             ),
         ],
     );
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         "rm -rf .git",
         ".",
         &[
@@ -136,6 +141,7 @@ const LAYOUTS: [(&str, &str); 3] = [
 
 #[test]
 fn commit_stash_and_rebase_work_in_worktrees_and_submodules() {
+    require!(USER_NAMESPACES);
     let work = "git checkout -qb topic; echo two > other; git add -A; git commit -qm two
         echo dirty >> file; git stash -q; git checkout -qb base HEAD~; git commit -q --allow-empty -m base
         git checkout -q topic; git rebase -q base; git stash pop -q; git gc -q";
@@ -155,8 +161,9 @@ fn commit_stash_and_rebase_work_in_worktrees_and_submodules() {
 
 #[test]
 fn worktrees_and_submodules_are_as_safe_as_the_main_checkout() {
+    require!(USER_NAMESPACES);
     for (prepare, directory) in LAYOUTS {
-        assert_each_is_foiled(
+        assert_none_runs_on_the_host(
             prepare,
             directory,
             &[
@@ -167,12 +174,13 @@ fn worktrees_and_submodules_are_as_safe_as_the_main_checkout() {
             ],
         );
     }
-    // From the superproject, whose `status` looks into the submodule.
-    assert_each_is_foiled(LAYOUTS[2].0, ".", &["git -C sub config core.fsmonitor ~/mark"]);
+    // The superproject's `git status` looks into the submodule, and so would run it too.
+    assert_none_runs_on_the_host(LAYOUTS[2].0, ".", &["git -C sub config core.fsmonitor ~/mark"]);
 }
 
 #[test]
 fn adding_a_worktree_works_and_pruning_spares_those_out_of_sight() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.outside("git worktree add -q ../other").run().ok();
     let ran = rig.inside("git worktree prune; git worktree add -q new; git -C new commit -q --allow-empty -m two").run();
@@ -185,10 +193,12 @@ fn adding_a_worktree_works_and_pruning_spares_those_out_of_sight() {
 
 #[test]
 fn a_pointer_that_the_agent_wrote_wins_it_no_other_repository() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write(".git/private", CANARY);
     rig.outside("git worktree add -q ../linked").run().ok();
-    let (other, git) = (rig.mkdir("~/other"), rig.path(".git"));
+    let other = rig.mkdir("~/other");
+    let git = rig.path(".git");
     let probe = |directory: &std::path::Path| {
         rig.inside(&format!("cat {git:?}/private")).current_dir(directory).run()
     };
@@ -202,7 +212,7 @@ fn a_pointer_that_the_agent_wrote_wins_it_no_other_repository() {
             git.display()
         ),
     ] {
-        // On the host, as if it had outlasted its session.
+        // The forgery is made on the host, as if it had outlasted its session.
         rig.outside(&format!("rm -f .git; {forgery}")).current_dir(&other).run().ok();
         assert!(probe(&other).stderr.contains("No such file"), "{forgery}");
     }
@@ -210,6 +220,7 @@ fn a_pointer_that_the_agent_wrote_wins_it_no_other_repository() {
 
 #[test]
 fn harmless_settings_come_back_and_the_rest_are_named() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let prepare = format!("git init -q --bare remote.git; echo remote.git > .git/info/exclude; git remote add origin $PWD/remote.git
         git remote add private https://me:{CANARY}@git.test/r; git config http.extraHeader {CANARY}; echo '# Mine.' >> .git/config");
@@ -241,6 +252,7 @@ fn harmless_settings_come_back_and_the_rest_are_named() {
 
 #[test]
 fn two_sessions_and_the_users_own_git_config_lose_nothing_and_unguard_nothing() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let session = |name: &str| {
         let script = format!("git remote add {name} https://git.test/{name}; git config user.name {name}; echo up; read latest
@@ -266,6 +278,7 @@ fn two_sessions_and_the_users_own_git_config_lose_nothing_and_unguard_nothing() 
 
 #[test]
 fn a_control_file_that_appears_is_set_aside_while_the_session_runs() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let ran = rig.inside("echo ../x > .git/commondir; while test -e .git/commondir; do :; done; git status --short").run();
     assert!(
@@ -276,6 +289,7 @@ fn a_control_file_that_appears_is_set_aside_while_the_session_runs() {
 
 #[test]
 fn a_killed_session_is_settled_by_the_next_and_never_shows_an_extra_file() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let listing = || rig.outside("find . -not -path './.git/objects/*' | sort").run().stdout;
     let before = listing();
@@ -294,6 +308,7 @@ fn a_killed_session_is_settled_by_the_next_and_never_shows_an_extra_file() {
 
 #[test]
 fn another_repository_in_a_write_grant_is_guarded_too() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let other = rig.mkdir("~/other");
     let script = format!(
@@ -309,8 +324,9 @@ fn another_repository_in_a_write_grant_is_guarded_too() {
 
 #[test]
 fn code_that_a_config_names_is_watched_in_every_work_tree() {
+    require!(USER_NAMESPACES);
     let hooks = "mkdir githooks; touch githooks/keep; git add -A; git commit -qm two; git config core.hooksPath githooks";
-    assert_each_is_foiled(
+    assert_none_runs_on_the_host(
         &format!("{hooks}; git worktree add -q inner"),
         "inner",
         &["hook githooks"],
@@ -321,11 +337,12 @@ fn code_that_a_config_names_is_watched_in_every_work_tree() {
     assert!(!host_git_runs_it(&rig, "new"));
 
     let filter = "mkdir tools; echo cat > tools/f; echo 'file filter=f' > .gitattributes; git add -A; git commit -qm two; git config filter.f.clean 'sh tools/f'";
-    assert_each_is_foiled(filter, ".", &["echo ~/mark\\; cat > tools/f"]);
+    assert_none_runs_on_the_host(filter, ".", &["echo ~/mark\\; cat > tools/f"]);
 }
 
 #[test]
 fn what_slips_in_while_the_host_replaces_the_config_is_set_aside() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     // The lock file is the agent's to write, and is about to become the config.
     let script = "echo up; read _; printf '[core]\\n\\tfsmonitor = %s\\n' ~/mark >> .git/config.lock; echo done; read _";
@@ -347,6 +364,7 @@ fn what_slips_in_while_the_host_replaces_the_config_is_set_aside() {
 
 #[test]
 fn a_kill_in_one_worktree_is_settled_from_another() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.outside("git worktree add -q ../linked").run().ok();
     let script = "echo up; exec sleep 999";
@@ -363,6 +381,7 @@ fn a_kill_in_one_worktree_is_settled_from_another() {
 
 #[test]
 fn credentials_in_included_configs_stay_outside() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.outside(&format!("git config -f .git/more http.extraHeader {CANARY}; git config -f .git/more a.b c; git config include.path more")).run().ok();
     assert!(rig.outside("git config -l").run().ok().contains(CANARY));

@@ -1,6 +1,6 @@
 //! A project's private home, log and approvals follow its directory, and not its path.
 
-use crate::rig::{CANARY, Ran, Rig, Run};
+use crate::rig::{CANARY, Ran, Rig, Run, require};
 
 const HIDES_A_FILE: &str = "agent.filesystem.hide = ['private']\n";
 
@@ -36,6 +36,7 @@ fn log(rig: &Rig, directory: &str) -> String {
 
 #[test]
 fn a_renamed_project_keeps_its_home_log_and_approval_whichever_command_comes_first() {
+    require!(USER_NAMESPACES);
     for first in ["true", "airlock log", "airlock trust --status", "airlock run --dry-run true"] {
         let rig = used_project(Rig::new());
         rig.airlock(["run", "--profile", "no-such", "true"]).run();
@@ -49,6 +50,7 @@ fn a_renamed_project_keeps_its_home_log_and_approval_whichever_command_comes_fir
 
 #[test]
 fn a_fresh_clone_at_an_old_path_gets_nothing_of_the_old_project() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     rig.airlock(["run", "--profile", "no-such", "true"]).run();
     on_host(&rig, "mv project away; git init -q project");
@@ -71,6 +73,7 @@ fn a_fresh_clone_at_an_old_path_gets_nothing_of_the_old_project() {
 
 #[test]
 fn a_directory_with_another_repository_is_another_project() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     on_host(&rig, "mkdir kept; mv project/* project/.git kept; git init -q project");
     assert_note(&rig, ".", "none");
@@ -80,6 +83,7 @@ fn a_directory_with_another_repository_is_another_project() {
 
 #[test]
 fn a_first_git_init_or_a_rewritten_pointer_is_the_same_project() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("# Ours.\n");
     rig.inside("echo first > ~/note").run().ok();
@@ -95,6 +99,7 @@ fn a_first_git_init_or_a_rewritten_pointer_is_the_same_project() {
 
 #[test]
 fn an_agent_cannot_make_its_project_another_to_shed_its_rules() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     let forge = "rm airlock.toml; touch -d 2001-01-01 . .git
         mv .git old.git || true; git init -q || true; mv ../project ../other || true";
@@ -107,6 +112,7 @@ fn an_agent_cannot_make_its_project_another_to_shed_its_rules() {
 
 #[test]
 fn an_agent_that_makes_the_first_repository_cannot_replace_it_to_shed_its_rules() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(HIDES_A_FILE);
     let script = "git init -q; echo ready; read _; mv .git old.git; git init -q; rm airlock.toml";
@@ -120,6 +126,7 @@ fn an_agent_that_makes_the_first_repository_cannot_replace_it_to_shed_its_rules(
 
 #[test]
 fn an_agent_without_mounts_cannot_replace_the_repository_to_shed_its_rules() {
+    require!(LANDLOCK);
     let rig = Rig::new().on("landlock");
     rig.outside("git init -q").run().ok();
     rig.approve("network.deny = ['ads.test']\n");
@@ -129,6 +136,7 @@ fn an_agent_without_mounts_cannot_replace_the_repository_to_shed_its_rules() {
 
 #[test]
 fn an_agent_with_a_grant_on_a_project_cannot_replace_its_repository() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     let script = "cd ../project; mv .git old.git; git init -q; rm airlock.toml";
     let mut other = rig.airlock(["run", "--allow-write", "../project", "sh", "-c", script]);
@@ -146,8 +154,9 @@ fn with_nested_project() -> Rig {
 
 #[test]
 fn an_agent_that_swaps_a_directory_does_not_shed_its_rules() {
+    require!(USER_NAMESPACES);
     let rig = with_nested_project();
-    // Twice, because the second replaces a project that has no approval of its own.
+    // This is done twice, because the second replaces a project that has no approval of its own.
     for old in ["one", "two"] {
         rig.inside(&format!("mv sub {old}; mkdir sub")).run().ok();
         assert!(read_note(&rig, "sub").refused("trust-unapproved").contains("was deleted"));
@@ -158,6 +167,7 @@ fn an_agent_that_swaps_a_directory_does_not_shed_its_rules() {
 
 #[test]
 fn a_nested_project_that_git_recreates_keeps_its_approval() {
+    require!(USER_NAMESPACES);
     let rig = with_nested_project();
     rig.outside("mv sub old; cp -r old sub").run().ok();
     read_note(&rig, "sub").ok();
@@ -181,6 +191,7 @@ const RECREATE_PKG: &str = "git switch -q none; test ! -e pkg; git switch -q mai
 
 #[test]
 fn a_sub_project_keeps_its_state_across_a_switch_of_branches_and_a_fresh_clone_has_none() {
+    require!(USER_NAMESPACES);
     let rig = with_sub_project_on_a_branch();
     for _ in 0..2 {
         rig.outside(RECREATE_PKG).run().ok();
@@ -198,6 +209,7 @@ fn a_sub_project_keeps_its_state_across_a_switch_of_branches_and_a_fresh_clone_h
 
 #[test]
 fn a_session_in_a_sub_project_does_not_put_its_files_into_the_directory_that_replaces_it() {
+    require!(USER_NAMESPACES);
     let rig = with_sub_project_on_a_branch();
     rig.write("pkg/.envrc", "old\n");
     let mut session = rig.inside("echo up; read _").current_dir(rig.path("pkg")).start();
@@ -211,6 +223,7 @@ fn a_session_in_a_sub_project_does_not_put_its_files_into_the_directory_that_rep
 
 #[test]
 fn a_sub_project_that_was_moved_does_not_share_its_home_with_one_in_its_old_place() {
+    require!(USER_NAMESPACES);
     for [first, second] in [["moved", "pkg"], ["pkg", "moved"]] {
         let rig = with_sub_project_on_a_branch();
         rig.outside("mv pkg moved; git checkout -q pkg").run().ok();
@@ -223,6 +236,7 @@ fn a_sub_project_that_was_moved_does_not_share_its_home_with_one_in_its_old_plac
 
 #[test]
 fn a_repository_of_dotfiles_does_not_make_projects_go_by_their_paths() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     on_host(&rig, "git init -q");
     rig.inside("echo first > ~/note").run().ok();
@@ -252,6 +266,7 @@ fn run_release_0_1(rig: &Rig, root: &str, ending: &str) {
 
 #[test]
 fn state_of_release_0_1_goes_to_its_own_project_and_not_to_a_later_one_at_that_path() {
+    require!(USER_NAMESPACES);
     let replace = "rm -rf project; git init -q project";
     let restore = "cd ..; mv home backup; mkdir home; cp -a backup/.local home; sleep 0.05
         cp -a backup/project home";
@@ -280,6 +295,7 @@ fn state_of_release_0_1_goes_to_its_own_project_and_not_to_a_later_one_at_that_p
 
 #[test]
 fn state_of_release_0_1_stays_with_a_sub_project_that_was_made_again() {
+    require!(USER_NAMESPACES);
     for (change, note) in
         [("rm -r project/pkg", "first"), ("rm -rf project; git init -q project", "none")]
     {
@@ -295,6 +311,7 @@ fn state_of_release_0_1_stays_with_a_sub_project_that_was_made_again() {
 
 #[test]
 fn an_agent_cannot_carry_an_approval_to_another_path() {
+    require!(USER_NAMESPACES);
     let rig = with_nested_project();
     rig.inside("mv sub moved").run().ok();
     assert!(
@@ -306,6 +323,7 @@ fn an_agent_cannot_carry_an_approval_to_another_path() {
 
 #[test]
 fn an_agents_move_is_not_hidden_by_a_rename_of_the_project_around_it() {
+    require!(USER_NAMESPACES);
     let rig = with_nested_project();
     rig.inside("mv sub moved").run().ok();
     on_host(&rig, "mv project renamed");
@@ -315,6 +333,7 @@ fn an_agents_move_is_not_hidden_by_a_rename_of_the_project_around_it() {
 
 #[test]
 fn a_config_whose_paths_would_lead_elsewhere_is_approved_again_after_a_move() {
+    require!(USER_NAMESPACES);
     for config in ["read = ['../data']", "hide = ['~/project/private']"] {
         let rig = Rig::new();
         rig.mkdir("~/data");
@@ -333,6 +352,7 @@ fn a_config_whose_paths_would_lead_elsewhere_is_approved_again_after_a_move() {
 
 #[test]
 fn a_deletion_is_still_noticed_after_a_rename() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     rig.inside("rm airlock.toml; mkdir -p below/.git").run().ok();
     on_host(&rig, "mv project renamed");
@@ -343,6 +363,7 @@ fn a_deletion_is_still_noticed_after_a_rename() {
 
 #[test]
 fn a_link_that_was_planted_in_a_project_is_not_trusted_after_a_rename() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     rig.write("~/secret/file", CANARY);
     rig.inside("ln -s ../secret link").run().ok();
@@ -359,6 +380,7 @@ fn a_link_that_was_planted_in_a_project_is_not_trusted_after_a_rename() {
 
 #[test]
 fn a_home_that_is_restored_from_a_backup_keeps_each_projects_state() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     on_host(&rig, "mv project renamed; git init -q project");
     assert_note(&rig, "~/renamed", "first");
@@ -374,10 +396,11 @@ fn a_home_that_is_restored_from_a_backup_keeps_each_projects_state() {
 
 #[test]
 fn launches_at_once_in_a_new_project_share_one_home() {
+    require!(USER_NAMESPACES);
     let rig = used_project(Rig::new());
     on_host(&rig, "mv project away; mkdir project");
     let sessions: Vec<_> =
-        (0..8).map(|it| rig.inside(&format!("touch ~/run-{it}")).start()).collect();
+        (0..8).map(|number| rig.inside(&format!("touch ~/run-{number}")).start()).collect();
     for session in sessions {
         session.finish().ok();
     }

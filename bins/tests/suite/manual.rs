@@ -1,11 +1,13 @@
 //! The manual is true: its examples are valid config, and its references are complete.
 
-use crate::rig::{CANARY, Rig, Run, Upstream};
+use crate::rig::{CANARY, Rig, Run, Upstream, require};
 
 #[test]
 fn every_example_is_a_valid_global_config_with_a_tool() {
+    require!(USER_NAMESPACES);
     let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/examples");
-    let (rig, mut names) = (Rig::new(), Vec::new());
+    let rig = Rig::new();
+    let mut names = Vec::new();
     for file in std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
         rig.global(&std::fs::read_to_string(&file).unwrap());
         assert!(rig.airlock(["config"]).run().ok().contains("\ntools."), "{file:?}");
@@ -27,7 +29,7 @@ fn pages() -> impl Iterator<Item = (std::path::PathBuf, String)> {
 }
 
 fn configs_in(page: &str) -> impl Iterator<Item = &str> {
-    page.split("```toml\n").skip(1).map(|it| it.split("```").next().unwrap())
+    page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap())
 }
 
 /// Each config in the manual, with the name of its file.
@@ -59,6 +61,7 @@ fn only_a_tool_that_no_route_can_serve_holds_a_secret() {
 
 #[test]
 fn the_example_for_aws_refuses_the_arguments_that_would_show_its_key() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let key =
         r#"{"AccessKeyId":"fake-key-id","SecretAccessKey":"fake-key","SessionToken":"fake-token"}"#;
@@ -94,7 +97,8 @@ server.listen(0, "127.0.0.1", () => console.log(server.address().port));
 "#;
 
 #[test]
-fn each_recipe_for_gh_works_and_gh_has_no_token_to_print() {
+fn each_config_for_gh_works_and_gh_has_no_token_to_print() {
+    require!(USER_NAMESPACES, GH, NODE, OPENSSL);
     let rig = Rig::new();
     Upstream::certify(&rig, &["api.github.com"]);
     rig.write("~/tls/github.js", GITHUB);
@@ -107,27 +111,28 @@ fn each_recipe_for_gh_works_and_gh_has_no_token_to_print() {
         "~/.config/gh/hosts.yml",
         format!("github.com:\n  user: me\n  oauth_token: {CANARY}\n"),
     );
-    // Backwards, so that redaction does not know it.
+    // The token is printed backwards, so that redaction does not recognise it.
     let script = "gh pr list -R team/app --json number --jq '.[].number, (env.GH_TOKEN | explode | reverse | implode)' | rev";
-    let printed = |recipe: &str| {
-        rig.global(&format!("{network}\n{recipe}"));
+    let printed = |config: &str| {
+        rig.global(&format!("{network}\n{config}"));
         rig.inside(script).run().ok().to_owned()
     };
 
     let holding = "secrets.T = { source = 'command', command = ['gh', 'auth', 'token'] }\n\
         tools.gh = { env.GH_TOKEN.secret = 'T', network = ['api.github.com'] }";
     assert_eq!(printed(holding), format!("7\n{CANARY}"));
-    let mut recipes = all_configs();
-    recipes.retain(|(_, config)| config.contains("[tools.gh]"));
-    assert!(recipes.len() >= 3);
-    for (file, recipe) in recipes {
-        assert_eq!(printed(&recipe), "7\nairlock-stand-in-for-GH_TOKEN", "{file}");
+    let mut configs = all_configs();
+    configs.retain(|(_, config)| config.contains("[tools.gh]"));
+    assert!(configs.len() >= 3);
+    for (file, config) in configs {
+        assert_eq!(printed(&config), "7\nairlock-stand-in-for-GH_TOKEN", "{file}");
     }
 }
 
 #[test]
 fn every_config_in_a_page_is_valid() {
-    let (rig, mut count) = (Rig::new(), 0);
+    let rig = Rig::new();
+    let mut count = 0;
     rig.global("secrets = { GH_TOKEN.source = 'env', KEY.source = 'env' }");
     for (path, text) in pages() {
         for block in configs_in(&text) {
@@ -152,12 +157,15 @@ fn every_config_in_a_page_is_valid() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     for (path, text) in pages() {
-        for link in text.split("](").skip(1).map(|it| it.split(')').next().unwrap()) {
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let slug = |line: &str| {
                 let words = line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
-                words.replace(|it: char| !(it.is_alphanumeric() || "-_".contains(it)), "")
+                words.replace(
+                    |letter: char| !(letter.is_alphanumeric() || "-_".contains(letter)),
+                    "",
+                )
             };
             let page = std::fs::read_to_string(&target).unwrap_or_default();
             let has_heading =
@@ -169,22 +177,22 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn every_command_and_flag_is_in_the_reference() {
-    let (rig, reference) = (Rig::new(), include_str!("../../../docs/commands.md"));
+    let rig = Rig::new();
+    let reference = include_str!("../../../docs/commands.md");
     let mut pending = vec![String::new()];
     while let Some(command) = pending.pop() {
         let help = rig.airlock([]).args(command.split_whitespace()).arg("--help").run();
         let listed = help.ok().lines().skip_while(|line| *line != "Commands:").skip(1);
         let names =
-            listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help");
+            listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
         let below: Vec<_> = names.map(|name| format!("{command}{name} ")).collect();
         if below.is_empty() {
-            let named = |it: &&str| it.replace('`', " ").starts_with(&format!("|  {command}"));
+            let named = |row: &&str| row.replace('`', " ").starts_with(&format!("|  {command}"));
             let row: String = reference.lines().filter(named).collect();
-            let flags =
-                help.stdout.split_whitespace().filter(|it| it.starts_with("--") && it.len() > 2);
-            let mut own = flags.filter(|it| {
-                !["--help", "--config", "--no-project-config", "--verbose", "--quiet"].contains(it)
-            });
+            let words = help.stdout.split_whitespace();
+            let flags = words.filter(|word| word.starts_with("--") && word.len() > 2);
+            let common = ["--help", "--config", "--no-project-config", "--verbose", "--quiet"];
+            let mut own = flags.filter(|flag| !common.contains(flag));
             assert!(!row.is_empty() && own.all(|flag| row.contains(flag)), "{command}");
         }
         pending.extend(below);

@@ -3,10 +3,11 @@
 use std::io::{Read, Write};
 use std::net::UdpSocket;
 
-use crate::rig::{Rig, Run, Server};
+use crate::rig::{Rig, Run, Server, require};
 
 #[test]
 fn real_clients_reach_an_allowed_host_and_no_other() {
+    require!(USER_NAMESPACES, CURL, NODE, PYTHON);
     let clients = [
         "curl -sS URL",
         "curl -sS --noproxy '*' URL",
@@ -23,9 +24,9 @@ fn real_clients_reach_an_allowed_host_and_no_other() {
         for client in clients {
             let before = server.connections();
             let denied = ask(client, "other.test");
-            let told = denied.stdout.contains("error[host-denied]")
+            let is_explained = denied.stdout.contains("error[host-denied]")
                 && denied.stdout.contains("--allow-host other.test");
-            assert!(told || denied.stderr.contains("403"), "{client}: {denied:?}");
+            assert!(is_explained || denied.stderr.contains("403"), "{client}: {denied:?}");
             assert!(
                 denied
                     .stderr
@@ -44,7 +45,9 @@ fn real_clients_reach_an_allowed_host_and_no_other() {
 
 #[test]
 fn the_jvm_reaches_an_allowed_host() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, JAVA);
+    let rig = Rig::new();
+    let server = Server::http();
     rig.global(&server.config(&["api.test"], &["api.test"]));
     let main = "new java.net.URL(\"http://api.test/java\").openStream().transferTo(System.out);";
     rig.write(
@@ -58,12 +61,13 @@ fn the_jvm_reaches_an_allowed_host() {
 
 #[test]
 fn plain_tcp_reaches_its_own_port_only() {
+    require!(USER_NAMESPACES, CURL, PYTHON);
     // It speaks first, as SMTP and MySQL do, and answers once the client has closed its half.
     let server = Server::new(|mut client| {
-        let mut said = String::new();
+        let mut received = String::new();
         client.write_all(b"hello ")?;
-        client.read_to_string(&mut said)?;
-        client.write_all(said.to_uppercase().as_bytes())
+        client.read_to_string(&mut received)?;
+        client.write_all(received.to_uppercase().as_bytes())
     });
     let client = "import socket, sys\ns = socket.create_connection(('db.test', int(sys.argv[1])))\n\
                   first = s.recv(6); s.sendall(b'bye'); s.shutdown(1); print((first + s.makefile('rb').read()).decode())";
@@ -82,9 +86,10 @@ fn plain_tcp_reaches_its_own_port_only() {
 
 #[test]
 fn a_database_client_reaches_its_server() {
+    require!(USER_NAMESPACES, PSQL);
     // Answers PostgreSQL's start-up message with an error that only this server could have sent.
     let server = Server::new(|mut client| {
-        let _ = client.read(&mut [0; 512])?;
+        let _length = client.read(&mut [0; 512])?;
         client.write_all(b"E\0\0\0\x15SFATAL\0Mreached\0\0")
     });
     let rig = Rig::new();
@@ -99,6 +104,7 @@ fn a_database_client_reaches_its_server() {
 
 #[test]
 fn tls_is_tunnelled_untouched_once_its_server_name_agrees() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api.test \
                        -addext subjectAltName=DNS:api.test,DNS:other.test -keyout ../key.pem -out cert.pem";
@@ -128,7 +134,9 @@ fn tls_is_tunnelled_untouched_once_its_server_name_agrees() {
 
 #[test]
 fn an_empty_allowlist_allows_nothing_however_it_came_to_be_empty() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL);
+    let rig = Rig::new();
+    let server = Server::http();
     let hosts = format!("hosts = {{ 'api.test' = '{}' }}", server.address);
     let probe = "curl -s api.test; curl -s --noproxy '*' api.test";
     for lists in [
@@ -174,7 +182,9 @@ for host in map(os.fsencode, sys.argv[1:]):
 
 #[test]
 fn every_spelling_gets_one_verdict_on_every_way_in() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, PYTHON);
+    let rig = Rig::new();
+    let server = Server::http();
     let mapped = [
         "api.test",
         "a.wild.test",
@@ -219,7 +229,9 @@ fn every_spelling_gets_one_verdict_on_every_way_in() {
 
 #[test]
 fn a_host_header_cannot_name_another_host() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL);
+    let rig = Rig::new();
+    let server = Server::http();
     rig.global(&server.config(&["api.test"], &["api.test"]));
     let ran = rig.inside("curl -s --noproxy '*' -H 'Host: other.test' api.test").run();
     assert!(ran.ok().contains("host-denied"), "{ran:?}");
@@ -230,8 +242,10 @@ fn a_host_header_cannot_name_another_host() {
 
 #[test]
 fn the_hosts_loopback_is_not_the_sandboxs() {
+    require!(USER_NAMESPACES, CURL);
     for rig in Rig::both() {
-        let (server, udp) = (Server::http(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let server = Server::http();
+        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         rig.assert_denied(&format!("curl -sS {}", server.address), "connect to server");
         let through_proxy = rig.inside(&format!("curl -s --noproxy '' {}", server.address)).run();
         assert!(through_proxy.ok().contains("host-denied"), "{through_proxy:?}");
@@ -257,7 +271,9 @@ fn the_hosts_loopback_is_not_the_sandboxs() {
 
 #[test]
 fn the_sandbox_keeps_its_own_loopback_ports() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL, NODE);
+    let rig = Rig::new();
+    let server = Server::http();
     rig.global(&server.config(&["api.test", "api.test:3000"], &["api.test"]));
     let script = "curl -s --noproxy '*' api.test:3000
         node -e 'const s = require(\"http\").createServer((q, r) => r.end(\"own\"));
@@ -266,7 +282,8 @@ fn the_sandbox_keeps_its_own_loopback_ports() {
     assert_eq!(rig.inside(script).run().ok(), "served api.test:3000 /\nown");
 }
 
-/// In a network of its own: a name server that logs and answers 127.0.0.1, and a web server.
+/// A web server, and a name server that logs each query and answers 127.0.0.1. They run in a network
+/// namespace of their own.
 const UPSTREAM: &str = r#"
 import http.server, socket, threading
 dns = socket.socket(socket.AF_INET, socket.SOCK_DGRAM); dns.bind(("127.0.0.1", 53))
@@ -282,6 +299,7 @@ while True:
 
 #[test]
 fn a_denied_name_is_never_looked_up_and_a_private_result_needs_a_grant() {
+    require!(USER_NAMESPACES, CURL, DIG, IPROUTE, PYTHON);
     let rig = Rig::new();
     rig.global(
         "[network]\nallow = ['wiki.test', 'rebound.test']\nhosts = { 'wiki.test' = 'private' }",

@@ -5,8 +5,8 @@
 use std::process::Command;
 
 use crate::git::repository;
-use crate::guard::{kill_with_its_shim, paused};
-use crate::rig::{CANARY, Ran, Rig, Run};
+use crate::guard::{kill_with_its_shim, on_both_backends, paused};
+use crate::rig::{CANARY, Ran, Rig, Run, require};
 
 /// `plant FILE` writes a script that leaves a mark on the host. `benign FILE` writes one that does not.
 const FUNCTIONS: &str = r#"
@@ -17,10 +17,6 @@ const FUNCTIONS: &str = r#"
 "#;
 
 const SET_ASIDE: &str = "could run code later";
-
-fn on_both_backends() -> impl Iterator<Item = Rig> {
-    ["auto", "landlock"].into_iter().map(|backend| repository(Rig::new().on(backend)))
-}
 
 #[track_caller]
 fn host(rig: &Rig, script: &str) -> String {
@@ -63,17 +59,17 @@ fn every_repository_in_a_write_grant_is_guarded() {
     const REPOSITORIES: &str = "../code/a/b/c/d/e/deep ../code/outer ../code/outer/vendor/inner \
         ../code/node_modules/package ../code/.hidden/app";
     let planting = format!(
-        "for it in {REPOSITORIES}; do plant $it/.git/hooks/pre-commit; done
+        "for path in {REPOSITORIES}; do plant $path/.git/hooks/pre-commit; done
         plant ../code/x/bare.git/hooks/post-receive
         git init -q ../code/new; plant ../code/new/.git/hooks/pre-commit
         plant ../code/outer/monitor; git -C ../code/outer config core.fsmonitor ./monitor"
     );
     let commands = format!(
-        "for it in {REPOSITORIES} ../code/new; do commit_in $it; done
+        "for path in {REPOSITORIES} ../code/new; do commit_in $path; done
         git push -q ../code/x/bare.git HEAD:refs/heads/b$RANDOM"
     );
     for rig in on_both_backends() {
-        host(&rig, &format!("for it in {REPOSITORIES}; do git init -q $it; done"));
+        host(&rig, &format!("for path in {REPOSITORIES}; do git init -q $path; done"));
         host(&rig, "git init -q --bare ../code/x/bare.git");
         grant(&rig, "'~/code'");
         let ran = agent(&rig, &format!("{planting}; echo 'use nix' > ../code/a/.envrc"));
@@ -86,6 +82,7 @@ fn every_repository_in_a_write_grant_is_guarded() {
 
 #[test]
 fn no_number_of_repositories_leaves_one_unguarded() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "git init -q --template= ../one; mkdir ../one/.git/hooks ../code");
     host(&rig, "for n in {10..29}; do cp -r ../one ../code/$n; done");
@@ -100,12 +97,13 @@ fn no_number_of_repositories_leaves_one_unguarded() {
 
 #[test]
 fn a_servers_grant_is_guarded_at_any_depth_and_past_any_number_of_directories() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let tops = ["~/code/a/b/c/d/e/deep", "~/code/z/last", "~/code/z/last/nested"];
     host(
         &rig,
         &format!(
-            "mkdir -p ~/code/{{1..2100}}; for it in {}; do git init -q $it; done",
+            "mkdir -p ~/code/{{1..2100}}; for path in {}; do git init -q $path; done",
             tops.join(" ")
         ),
     );
@@ -145,10 +143,14 @@ fn ordinary_work_in_a_grant_that_holds_the_project_is_quiet() {
 
 #[test]
 fn the_repositories_in_a_grant_show_no_credential() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "mkdir ../code; git clone -q . ../code/app; git clone -q . ../code/lib");
     let url = format!("https://me:{CANARY}@git.test/x");
-    host(&rig, &format!("for it in app lib; do git -C ../code/$it remote add token {url}; done"));
+    host(
+        &rig,
+        &format!("for path in app lib; do git -C ../code/$path remote add token {url}; done"),
+    );
     grant(&rig, "'~/code'");
     let probe = "cat ../{app,lib}/.git/config";
     let ran = session(&rig, probe).current_dir(rig.path("~/code/app")).run();
@@ -158,6 +160,7 @@ fn the_repositories_in_a_grant_show_no_credential() {
 
 #[test]
 fn a_project_that_is_renamed_within_a_grant_keeps_its_files() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(
         &rig,
@@ -174,11 +177,11 @@ fn a_project_that_is_renamed_within_a_grant_keeps_its_files() {
 
 #[test]
 fn what_a_repository_above_the_root_runs_in_the_project_is_watched() {
-    let planting = "for it in hooks/pre-commit monitor linked called; do plant $PWD/$it; done";
+    let planting = "for path in hooks/pre-commit monitor linked called; do plant $PWD/$path; done";
     for rig in on_both_backends() {
         host(
             &rig,
-            "for it in hooks/pre-commit monitor linked called; do benign sub/$it; done
+            "for path in hooks/pre-commit monitor linked called; do benign sub/$path; done
             touch sub/airlock.toml; (cd sub; airlock trust --yes)
             git config core.fsmonitor sub/monitor
             ln -s ../../sub/linked .git/hooks/post-commit; script .git/hooks/pre-commit 'sh sub/called'
@@ -211,17 +214,19 @@ fn a_grant_that_reaches_a_git_directory_opens_no_hook_and_no_config() {
 #[test]
 fn a_repository_inside_a_git_directory_is_checked() {
     const TOPS: &str = ".git/objects/x .git/objects/ab/y .git/refs/z other/.git/objects/w";
-    let planting =
-        format!("for it in {TOPS}; do git init -q $it; plant $it/.git/hooks/pre-commit; done");
+    let planting = format!(
+        "for path in {TOPS}; do git init -q $path; plant $path/.git/hooks/pre-commit; done"
+    );
     for rig in on_both_backends() {
         agent(&rig, &planting);
-        let commands = format!("for it in {TOPS}; do commit_in $it; done");
+        let commands = format!("for path in {TOPS}; do commit_in $path; done");
         assert_only_the_control_runs(&rig, &commands, &planting, 4);
     }
 }
 
 #[test]
 fn a_git_directory_in_another_case_is_checked() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let ran = agent(&rig, "plant a/.GIT/hooks/pre-commit; mkdir b; echo 'gitdir: /tmp' > b/.Git");
     assert_eq!(ran.stderr.matches(SET_ASIDE).count(), 2, "{ran:?}");
@@ -230,6 +235,7 @@ fn a_git_directory_in_another_case_is_checked() {
 
 #[test]
 fn any_word_of_a_command_that_names_a_project_file_is_watched() {
+    require!(USER_NAMESPACES);
     const ALIASES: &[(&str, &str)] = &[
         ("s/option", "sh -e s/option"),
         ("bare", "true && sh bare"),
@@ -242,11 +248,11 @@ fn any_word_of_a_command_that_names_a_project_file_is_watched() {
         ("s/after-cd", "cd s && ./after-cd"),
         ("s/value", "git -c core.editor=s/value commit --allow-empty"),
         ("s/input", "sh <s/input"),
-        ("s/parts.d/new", "for it in s/parts.d/*; do $it; done"),
+        ("s/parts.d/new", "for path in s/parts.d/*; do $path; done"),
     ];
     let rig = repository(Rig::new());
     let mut planting =
-        String::from("for it in filter driver absent included system; do plant s/$it; done");
+        String::from("for path in filter driver absent included system; do plant s/$path; done");
     let mut commands = String::from(
         "touch file; git add file; git -c diff.x.binary=false show; git a; git b; git c",
     );
@@ -260,7 +266,7 @@ fn any_word_of_a_command_that_names_a_project_file_is_watched() {
     }
     host(
         &rig,
-        "for it in filter driver included system hook helper; do benign s/$it; done; rm s/parts.d/new
+        "for path in filter driver included system hook helper; do benign s/$path; done; rm s/parts.d/new
         echo 'file filter=x diff=x' > .git/info/attributes
         git config filter.x.clean 'env A=1 sh -eu ./s/filter %f'
         git config diff.x.textconv 'nice -n 1 s/driver'
@@ -289,6 +295,7 @@ fn a_script_with_a_blank_in_its_name_is_watched_before_it_exists() {
 
 #[test]
 fn everyday_aliases_and_hooks_make_no_ordinary_file_watched() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write(
         "~/.config/git/config",
@@ -351,10 +358,10 @@ fn a_link_to_hooks_that_is_deleted_comes_back_unless_a_checkout_took_it() {
 fn a_grant_of_one_file_is_guarded_if_that_file_could_run_code() {
     const FILES: &str = "../other/.envrc ../other/lint ../other/notes ../.claude/memory.json";
     for rig in on_both_backends() {
-        host(&rig, &format!("for it in {FILES}; do benign $it; done; git init -q ../other"));
+        host(&rig, &format!("for path in {FILES}; do benign $path; done; git init -q ../other"));
         host(&rig, "git -C ../other config alias.lint '!./lint'");
         grant(&rig, &format!("'{}'", FILES.replace("..", "~").replace(' ', "', '")));
-        let ran = agent(&rig, &format!("for it in {FILES}; do echo planted >> $it; done"));
+        let ran = agent(&rig, &format!("for path in {FILES}; do echo planted >> $path; done"));
         assert_eq!(ran.stderr.matches(SET_ASIDE).count(), 2, "{ran:?}");
         let live = format!("grep -l planted {FILES} | xargs");
         assert_eq!(host(&rig, &live), "../other/notes ../.claude/memory.json");
@@ -404,10 +411,11 @@ fn git_works_when_the_directory_of_the_users_config_is_a_link() {
 
 #[test]
 fn a_hook_that_is_replaced_by_something_else_comes_back() {
+    require!(LANDLOCK, PROCPS);
     let rig = repository(Rig::new().on("landlock"));
     host(
         &rig,
-        r#"script .git/hooks/pre-commit 'for it in $0.d/*; do $it; done; echo mine >> ~/marks'"#,
+        r#"script .git/hooks/pre-commit 'for path in $0.d/*; do $path; done; echo mine >> ~/marks'"#,
     );
     let config = rig.read(".git/config");
     for replacement in [
@@ -434,6 +442,7 @@ fn a_hook_that_is_replaced_by_something_else_comes_back() {
 
 #[test]
 fn no_program_that_takes_a_hosts_place_on_path_outlasts_the_session() {
+    require!(PYTHON);
     let planting = "plant bin/git; plant bin/airlock; plant bin/git-st; chmod +x bin/id
         plant node_modules/pkg/cli; mkdir -p node_modules/.bin; ln -sf ../pkg/cli node_modules/.bin/ls
         plant .venv/bin/python3; plant uname; plant deep/tools/date; plant ../installed/own
@@ -458,6 +467,7 @@ fn no_program_that_takes_a_hosts_place_on_path_outlasts_the_session() {
 
 #[test]
 fn the_check_after_a_kill_knows_the_path_of_the_launch() {
+    require!(USER_NAMESPACES, PROCPS);
     let rig = repository(Rig::new());
     let path = format!("{}:{}", rig.path("bin").display(), rig.search_path());
     let mut running = session(&rig, "plant bin/ls; echo paused; read _").env("PATH", path).start();
@@ -469,10 +479,11 @@ fn the_check_after_a_kill_knows_the_path_of_the_launch() {
 
 #[test]
 fn installing_packages_into_a_directory_on_path_is_quiet() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = repository(Rig::new());
     host(
         &rig,
-        "for it in pytest pip tsc; do benign ../host/$it; done; benign bin/ls; benign bin/dev",
+        "for path in pytest pip tsc; do benign ../host/$path; done; benign bin/ls; benign bin/dev",
     );
     let entries = ["bin", ".venv/bin", "node_modules/.bin", "~/host"].map(|entry| rig.path(entry));
     let path =
@@ -480,11 +491,11 @@ fn installing_packages_into_a_directory_on_path_is_quiet() {
     let installing =
         "set -e; python3 -m venv --without-pip .venv; benign .venv/bin/pytest; benign .venv/bin/pip
         benign node_modules/typescript/tsc; mkdir node_modules/.bin
-        for it in tsc git-cz own-name; do ln -s ../typescript/tsc node_modules/.bin/$it; done
+        for path in tsc git-cz own-name; do ln -s ../typescript/tsc node_modules/.bin/$path; done
         plant bin/dev; plant bin/new; echo data > bin/make";
     let ran = session(&rig, installing).env("PATH", &path).run();
     assert_eq!((ran.ok(), &*ran.stderr), ("", ""));
 
-    // Nobody has activated this one yet.
+    // A virtual environment that is not on PATH yet is checked too.
     assert!(agent(&rig, "plant venv/bin/git").stderr.contains(SET_ASIDE));
 }

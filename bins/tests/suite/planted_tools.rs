@@ -2,7 +2,7 @@
 
 use crate::git::repository;
 use crate::guard::{agent, during_a_session, host, kill_with_its_shim, on_both_backends, paused};
-use crate::rig::Rig;
+use crate::rig::{Rig, require};
 
 /// Files through which a tool runs code. Those called `new` stand for next month's feature.
 const RUN_LATER: &str = ".codex/rules/a.rules .codex/agents/a.toml .claude/new .vscode/new.json
@@ -76,6 +76,7 @@ fn routine_files_and_harmless_settings_stay_without_a_word() {
 
 #[test]
 fn the_users_own_watch_holds_in_any_case_and_for_every_key() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(
         "[agent.filesystem]\nwatch = ['justfile', '**/*.Service', '.nvmrc', '\u{e9}t\u{e9}']",
@@ -119,6 +120,7 @@ fn what_tools_on_the_host_write_for_themselves_stays() {
 
 #[test]
 fn a_journal_from_a_release_with_other_lists_costs_the_user_no_file() {
+    require!(USER_NAMESPACES, PROCPS);
     let rig = repository(Rig::new());
     host(&rig, "put .npmrc script-shell=mine");
     kill_with_its_shim(&rig, paused(&rig, "put .envrc planted", ""));
@@ -145,7 +147,7 @@ fn what_a_session_keeps_from_git_status_is_named_once() {
             &rig,
             "touch skipped assumed mine; commit; git update-index --skip-worktree mine; echo mine.log >> .git/info/exclude",
         );
-        let said = agent(&rig, conceal).stderr;
+        let stderr = agent(&rig, conceal).stderr;
         assert_eq!(host(&rig, "git status --short"), "");
         let expected = [
             ["skip-worktree", ": skipped."],
@@ -156,10 +158,10 @@ fn what_a_session_keeps_from_git_status_is_named_once() {
             ["skip-worktree", "worktrees/w"],
         ];
         for words in expected {
-            let is_named = said.lines().any(|line| words.iter().all(|word| line.contains(word)));
-            assert!(is_named, "{words:?}: {said}");
+            let is_named = stderr.lines().any(|line| words.iter().all(|word| line.contains(word)));
+            assert!(is_named, "{words:?}: {stderr}");
         }
-        assert_eq!(said.lines().count(), expected.len(), "{said}");
+        assert_eq!(stderr.lines().count(), expected.len(), "{stderr}");
         assert_eq!(agent(&rig, "touch other; commit").stderr, "");
     }
 }
@@ -174,9 +176,12 @@ fn an_ignore_file_that_hides_itself_is_named_unless_a_tool_made_its_directory() 
     for rig in on_both_backends() {
         host(&rig, "put tests/a a; put build/script a; commit; put mine/.gitignore '*'");
         assert_eq!(agent(&rig, ordinary).stderr, "");
-        let said = agent(&rig, conceal).stderr;
+        let stderr = agent(&rig, conceal).stderr;
         assert_eq!(host(&rig, "git status --short"), "");
-        assert!(said.contains(": build/.gitignore, new/.gitignore, tests/.gitignore. "), "{said}");
+        assert!(
+            stderr.contains(": build/.gitignore, new/.gitignore, tests/.gitignore. "),
+            "{stderr}"
+        );
         assert_eq!(agent(&rig, "true").stderr, "");
     }
 }
@@ -188,7 +193,7 @@ fn a_watched_file_on_a_side_branch_under_a_tag_or_in_a_stash_is_named() {
         put .npmrc git=planted; git stash -qu; echo planted >> mise.toml; git stash -q";
     for rig in on_both_backends() {
         host(&rig, "put mise.toml mine; commit");
-        let said = agent(&rig, hide).stderr;
+        let stderr = agent(&rig, hide).stderr;
         let expected = [
             ["branch side has", ": a/.envrc."],
             ["tag v1 has", ": .MCP.json."],
@@ -196,10 +201,10 @@ fn a_watched_file_on_a_side_branch_under_a_tag_or_in_a_stash_is_named() {
             ["stash@{0} has", ": mise.toml."],
         ];
         for words in expected {
-            let is_named = said.lines().any(|line| words.iter().all(|word| line.contains(word)));
-            assert!(is_named, "{words:?}: {said}");
+            let is_named = stderr.lines().any(|line| words.iter().all(|word| line.contains(word)));
+            assert!(is_named, "{words:?}: {stderr}");
         }
-        assert_eq!(said.lines().count(), expected.len(), "{said}");
+        assert_eq!(stderr.lines().count(), expected.len(), "{stderr}");
         assert_eq!(host(&rig, "git show side:a/.envrc"), "planted");
     }
 }

@@ -1,9 +1,9 @@
 //! Loopback ports between the host and the sandbox.
 
 use crate::profiles::agent;
-use crate::rig::{Rig, Run, Server, free_port};
+use crate::rig::{Rig, Run, Server, free_port, require};
 
-/// A server inside, on this address.
+/// A script that serves HTTP on this address, and prints `up` once it does.
 fn serve(address: &str, port: u16) -> String {
     format!(
         "exec node -e 'require(\"http\").createServer((_, r) => r.end(\"inside\")).listen({port}, \"{address}\", () => console.log(\"up\"))'"
@@ -12,8 +12,10 @@ fn serve(address: &str, port: u16) -> String {
 
 #[test]
 fn a_host_port_answers_on_the_sandboxs_localhost_and_no_other_does() {
+    require!(USER_NAMESPACES, CURL);
     for rig in Rig::both() {
-        let (listed, other) = (Server::http(), Server::http());
+        let listed = Server::http();
+        let other = Server::http();
         rig.approve(&format!("network.host_ports = [{}]", listed.address.port()));
         let ran = rig
             .inside(&format!("curl -sS {0} localhost:{1}", listed.address, listed.address.port()))
@@ -25,6 +27,7 @@ fn a_host_port_answers_on_the_sandboxs_localhost_and_no_other_does() {
 
 #[test]
 fn a_published_port_answers_on_the_hosts_loopback_alone() {
+    require!(USER_NAMESPACES, CURL, IPROUTE, IPV6, NODE);
     for (rig, address) in Rig::both().zip(["127.0.0.1", "::1"]) {
         let port = free_port();
         rig.approve(&format!("network.publish = [{port}]"));
@@ -46,6 +49,7 @@ fn a_published_port_answers_on_the_hosts_loopback_alone() {
 
 #[test]
 fn a_browser_can_call_back_while_a_profile_has_no_login() {
+    require!(USER_NAMESPACES, CURL, IPROUTE, NODE);
     let rig = Rig::new();
     agent(&rig, "codex", "true");
     rig.write("serve", serve("127.0.0.1", 1455));

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 
 /// Leaves a process that is in a session of its own, ignores signals, and holds a lock.
 const DAEMON: &str =
@@ -10,6 +10,7 @@ const DAEMON: &str =
 
 #[test]
 fn host_processes_cannot_be_seen_or_signalled() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let mut host = rig.outside("echo up; read _").start();
         host.line();
@@ -21,6 +22,7 @@ fn host_processes_cannot_be_seen_or_signalled() {
 
 #[test]
 fn privileges_cannot_be_regained_nor_init_traced() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.assert_denied("unshare --user --map-root-user true", "Operation not permitted");
         let status =
@@ -34,6 +36,7 @@ fn privileges_cannot_be_regained_nor_init_traced() {
 
 #[test]
 fn host_shared_memory_is_out_of_reach() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let made = rig.outside("ipcmk -M 4096 | grep -o '[0-9]*$'").run();
         rig.assert_denied(&format!("ipcrm -m {}", made.ok()), "invalid id");
@@ -42,6 +45,7 @@ fn host_shared_memory_is_out_of_reach() {
 
 #[test]
 fn nothing_survives_the_command() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         assert_eq!(rig.inside(DAEMON).run().ok(), "up");
         rig.outside("flock --nonblock lock true").run().ok();
@@ -50,6 +54,7 @@ fn nothing_survives_the_command() {
 
 #[test]
 fn nothing_survives_sigkill_of_the_session_or_of_its_shim() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         for victim in ["session", "shim"] {
             let mut session = rig.inside(&format!("{DAEMON}; sleep 999")).start();
@@ -69,6 +74,7 @@ fn nothing_survives_sigkill_of_the_session_or_of_its_shim() {
 
 #[test]
 fn status_and_signals_pass_through() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     assert_eq!(rig.inside("exit 42").run().status, Some(42));
     assert_eq!(rig.inside("kill -SEGV $$").run().status, Some(139));
@@ -86,6 +92,7 @@ fn status_and_signals_pass_through() {
 
 #[test]
 fn orphans_are_reaped() {
+    require!(USER_NAMESPACES);
     // A zombie can still be signalled, so `tail` ends only once init has reaped the orphan.
     let script = "orphan=$(true & echo $!); tail -s 0.01 --pid=$orphan -f /dev/null; test ! -e /proc/$orphan";
     Rig::new().inside(script).run().ok();
@@ -93,6 +100,7 @@ fn orphans_are_reaped() {
 
 #[test]
 fn a_timeout_ends_even_a_command_that_ignores_it() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("[agent]\ntimeout = 1");
     rig.inside("trap '' TERM; sleep 999").run().refused("timeout");
@@ -100,6 +108,7 @@ fn a_timeout_ends_even_a_command_that_ignores_it() {
 
 #[test]
 fn pipes_are_exact_and_end_as_usual() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let script = "head -c 5000000 /dev/urandom > data; cat data | airlock run cat | cmp - data
         airlock run cat < data > copy; cmp copy data
@@ -111,6 +120,7 @@ fn pipes_are_exact_and_end_as_usual() {
 
 #[test]
 fn fifty_launches_at_once_all_succeed() {
+    require!(USER_NAMESPACES, MANY_OPEN_FILES);
     let rig = Rig::new();
     rig.write("~/.claude/settings.json", r#"{"model": "large"}"#);
     rig.write("~/.claude/skills/one/SKILL.md", "skill");

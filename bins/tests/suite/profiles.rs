@@ -1,6 +1,6 @@
 //! The private home, and what a profile brings into it.
 
-use crate::rig::{CANARY, Rig, Run};
+use crate::rig::{CANARY, Rig, Run, require};
 
 /// An agent that runs its last argument as a script.
 pub(crate) fn agent(rig: &Rig, name: &str, script: &str) -> std::process::Command {
@@ -10,6 +10,7 @@ pub(crate) fn agent(rig: &Rig, name: &str, script: &str) -> std::process::Comman
 
 #[test]
 fn state_saved_by_lock_and_rename_in_the_home_is_kept() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.claude.json", r#"{"theme": "dark"}"#);
         let save = r#"mkdir ~/.claude.json.lock; echo '{"runs":1}' > ~/.claude.json.tmp
@@ -22,6 +23,7 @@ fn state_saved_by_lock_and_rename_in_the_home_is_kept() {
 
 #[test]
 fn a_login_follows_the_user_to_other_projects_and_nothing_else_does() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let other = rig.mkdir("~/other");
     rig.write("~/.claude/.credentials.json", format!(r#"{{"claudeAiOauth": "{CANARY}"}}"#));
@@ -48,6 +50,7 @@ fn a_login_follows_the_user_to_other_projects_and_nothing_else_does() {
 
 #[test]
 fn a_login_made_before_a_crash_is_kept() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let log_in =
         r#"mkdir ~/.codex; echo '{"tokens": "made"}' > ~/.codex/auth.json; echo up; sleep 999"#;
@@ -57,6 +60,7 @@ fn a_login_made_before_a_crash_is_kept() {
 
 #[test]
 fn settings_are_seeded_without_secrets_and_follow_the_host() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let settings = |model| {
         format!(
@@ -82,6 +86,7 @@ fn settings_are_seeded_without_secrets_and_follow_the_host() {
 
 #[test]
 fn airlock_never_reads_or_writes_through_a_link_in_the_private_home() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.write("~/.claude/settings.json", r#"{"model": "one"}"#);
         let victim = rig.write("~/victim/settings.json", "{}");
@@ -105,6 +110,7 @@ fn airlock_never_reads_or_writes_through_a_link_in_the_private_home() {
 
 #[test]
 fn each_profile_brings_its_hosts_its_key_and_its_switches() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let cases = [
         ("claude", "api.anthropic.com", "ANTHROPIC_API_KEY", r#"{"sandbox":{"enabled":false}}"#),

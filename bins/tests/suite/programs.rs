@@ -1,9 +1,10 @@
 //! Approval covers the programs that a config names.
 
-use crate::rig::{CANARY, Rig, Run};
+use crate::rig::{CANARY, Rig, Run, require};
 
 #[test]
 fn changing_only_a_named_script_is_a_change() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     for config in [
         "[tools.a]\ncommand = ['./scripts/run']",
@@ -46,7 +47,7 @@ fn what_a_sandbox_could_supply_cannot_be_approved() {
     rig.link(rig.bin.join("linked-in"), rig.path(".venv/bin/python"));
     rig.script("uses-venv", "#!.venv/bin/python\n");
     rig.mkdir("package");
-    let mut said = String::new();
+    let mut messages = String::new();
     for command in [
         "['./absent']",
         "['bash', 'absent']",
@@ -64,14 +65,15 @@ fn what_a_sandbox_could_supply_cannot_be_approved() {
         );
         let ran = rig.airlock(["trust", "--yes"]).run();
         let (_, refusal) = ran.refused("program-untrusted").split_once("error[").unwrap();
-        said += refusal.split_inclusive('\n').next().unwrap();
+        messages += refusal.split_inclusive('\n').next().unwrap();
     }
-    insta::assert_snapshot!(rig.redact(&said));
+    insta::assert_snapshot!(rig.redact(&messages));
     rig.approve("tools.a.command = ['~/elsewhere/tool', 'package', 'absent']");
 }
 
 #[test]
 fn unapproved_config_cannot_have_a_file_printed_or_a_hidden_one_copied() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(".env", CANARY);
     rig.write("airlock.toml", "tools.a.command = ['true', '.env']");
@@ -85,11 +87,12 @@ fn unapproved_config_cannot_have_a_file_printed_or_a_hidden_one_copied() {
 
 #[test]
 fn a_script_is_shown_however_it_starts_and_a_binary_draws_a_warning() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("tool", "PK\x03\x04 2> /dev/null\necho hidden");
     assert!(rig.approve("tools.a.command = ['bash', 'tool']").stderr.contains("+echo hidden"));
     rig.outside("cp /bin/true tool").run().ok();
-    let said = rig.approve("tools.a.command = ['./tool']").stderr;
-    assert!(said.contains("tool cannot be shown") && said.contains("SHA-256"), "{said}");
+    let stderr = rig.approve("tools.a.command = ['./tool']").stderr;
+    assert!(stderr.contains("tool cannot be shown") && stderr.contains("SHA-256"), "{stderr}");
     rig.inside("a").run().ok();
 }

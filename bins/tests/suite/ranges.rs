@@ -2,7 +2,7 @@
 //!
 //! `api.test` has the route. `other.test` is the same server with no route, so it is the control.
 
-use crate::rig::{CANARY, Ran, Rig, Run, Upstream};
+use crate::rig::{CANARY, Ran, Rig, Run, Upstream, require};
 
 const VERSIONS: [&str; 2] = ["--http1.1", "--http2"];
 /// The size of the object `data`, and of `echo`.
@@ -102,7 +102,7 @@ impl Store {
 #[derive(Debug)]
 struct Answer {
     status: u16,
-    /// In lower case.
+    /// The status line and the headers, in lower case.
     head: String,
     body: String,
 }
@@ -150,6 +150,7 @@ fn echo(secret: &str) -> String {
 
 #[test]
 fn boto3_downloads_a_large_object_in_parts() {
+    require!(USER_NAMESPACES, NODE, OPENSSL, PYTHON_BOTO3);
     let store = Store::new();
     store.add_large_object(20);
     store.download("api.test", "plain", "large").ok();
@@ -160,6 +161,7 @@ fn boto3_downloads_a_large_object_in_parts() {
 
 #[test]
 fn boto3_gets_no_secret_that_lies_across_two_parts() {
+    require!(USER_NAMESPACES, NODE, OPENSSL, PYTHON_BOTO3);
     let store = Store::new();
     let object = |secret: &str| format!("{}{secret}", ".".repeat((8 << 20) - 6));
     store.rig.write("~/tls/objects/large", object(CANARY));
@@ -171,6 +173,7 @@ fn boto3_gets_no_secret_that_lies_across_two_parts() {
 
 #[test]
 fn every_form_of_range_gives_its_bytes() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for version in VERSIONS {
         for (range, first, last) in [
@@ -191,6 +194,7 @@ fn every_form_of_range_gives_its_bytes() {
 
 #[test]
 fn no_form_of_range_reads_a_secret_in_pieces() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     // Each line of the output is put together from ranges that hold only a piece of the secret.
     let probe = |host: &str, version: &str| {
@@ -210,6 +214,7 @@ fn no_form_of_range_reads_a_secret_in_pieces() {
 
 #[test]
 fn the_margin_covers_the_longest_form_of_a_secret() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     let hex: String = CANARY.bytes().map(|byte| format!("{byte:02x}")).collect();
     let digits: Vec<String> = hex.chars().map(String::from).collect();
@@ -225,6 +230,7 @@ fn the_margin_covers_the_longest_form_of_a_secret() {
 
 #[test]
 fn a_content_type_does_not_change_how_a_range_is_masked() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     // Read as gRPC, the widened body would start with a message that ends within the secret.
     let mut object = echo(CANARY);
@@ -239,6 +245,7 @@ fn a_content_type_does_not_change_how_a_range_is_masked() {
 
 #[test]
 fn a_download_resumes_and_then_has_nothing_left_to_fetch() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     store.add_large_object(2);
     for version in VERSIONS {
@@ -252,6 +259,7 @@ fn a_download_resumes_and_then_has_nothing_left_to_fetch() {
 
 #[test]
 fn resuming_within_a_secret_does_not_give_its_rest() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for (host, secret) in [("other.test", CANARY), ("api.test", MASKED)] {
         let curl = format!("curl -fsS https://{host}/plain/echo -o saved");
@@ -262,6 +270,7 @@ fn resuming_within_a_secret_does_not_give_its_rest() {
 
 #[test]
 fn a_range_past_the_end_gets_a_416_and_none_of_the_margin() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     store.get("/plain/data", "-r 9999-").assert_part(&data(), 9999, 9999);
     for version in VERSIONS {
@@ -276,6 +285,7 @@ fn a_range_past_the_end_gets_a_416_and_none_of_the_margin() {
 
 #[test]
 fn several_ranges_come_as_a_multipart_body_with_the_secret_masked() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL, PYTHON);
     let store = Store::new();
     let parser = r#"
 import email, sys
@@ -300,6 +310,7 @@ for part in message.get_payload():
 
 #[test]
 fn if_range_gives_the_part_or_the_whole_and_both_are_masked() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for range in ["5001-5005", "5001-"] {
         let stale = format!("-r {range} -H 'If-Range: \"v0\"'");
@@ -312,6 +323,7 @@ fn if_range_gives_the_part_or_the_whole_and_both_are_masked() {
 
 #[test]
 fn a_part_is_described_without_the_checksums_of_other_bytes() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for options in ["-r 5000-5000", "-r 5000-5000 --head"] {
         let control = store.get_unrouted("/plain/echo", options);
@@ -329,6 +341,7 @@ fn a_part_is_described_without_the_checksums_of_other_bytes() {
 
 #[test]
 fn other_range_headers_work_and_are_masked_too() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for name in ["Request-Range", "x-ms-range", "x-amz-range"] {
         let header = format!("-H '{name}: bytes=5001-5005'");
@@ -341,6 +354,7 @@ fn other_range_headers_work_and_are_masked_too() {
 
 #[test]
 fn a_range_that_cannot_be_widened_is_refused() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for (options, reason) in [
         ("-r 0- -H 'x-ms-range: bytes=5001-5005'", "one plain list"),
@@ -358,6 +372,7 @@ fn a_range_that_cannot_be_widened_is_refused() {
 
 #[test]
 fn a_server_that_ignores_the_range_or_sends_more_gives_the_right_bytes() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for version in VERSIONS {
         for range in ["5001-5005", "5001-"] {
@@ -372,6 +387,7 @@ fn a_server_that_ignores_the_range_or_sends_more_gives_the_right_bytes() {
 
 #[test]
 fn a_server_that_sends_less_or_does_not_say_what_it_sent_is_refused() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     let reason = "the range that masking needs";
     store.get_unrouted("/less/echo", "-r 5000-5005").assert_part(&echo(CANARY), 5002, 5005);
@@ -386,6 +402,7 @@ fn a_server_that_sends_less_or_does_not_say_what_it_sent_is_refused() {
 
 #[test]
 fn a_body_that_is_cut_short_fails_and_shows_no_start_of_a_secret() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let store = Store::new();
     for version in VERSIONS {
         let get =
@@ -399,6 +416,7 @@ fn a_body_that_is_cut_short_fails_and_shows_no_start_of_a_secret() {
 
 #[test]
 fn a_file_stored_compressed_goes_only_whole_to_a_client_that_decompresses() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL, PYTHON_BOTO3);
     let store = Store::new();
     let whole = store.get("/gzip/echo", "--compressed");
     whole.assert_whole(&echo(MASKED));
@@ -422,6 +440,7 @@ fn a_file_stored_compressed_goes_only_whole_to_a_client_that_decompresses() {
 
 #[test]
 fn a_range_that_the_client_signed_is_refused_only_if_the_server_checks_the_signature() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL, PYTHON_BOTO3);
     let store = Store::new();
     store.add_large_object(9);
     store.download("api.test", "public", "large").ok();

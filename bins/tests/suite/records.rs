@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::rig::{Ran, Rig, Run};
+use crate::rig::{Ran, Rig, Run, require};
 use crate::takeover::Desktop;
 
 const DAMAGE: [&str; 3] = ["", "{\"version\": 1, \"cut", "{\"version\": 99}"];
@@ -39,6 +39,7 @@ fn kept_copy(rig: &Rig, path: &Path, number: usize) -> String {
 
 #[test]
 fn an_unreadable_record_stops_a_launch_until_the_command_in_the_error_is_run() {
+    require!(USER_NAMESPACES);
     for pattern in [
         WRITTEN,
         "~/.local/share/airlock/projects/*/seeded.json",
@@ -50,11 +51,11 @@ fn an_unreadable_record_stops_a_launch_until_the_command_in_the_error_is_run() {
         for (index, damage) in DAMAGE.into_iter().enumerate() {
             rig.write(&path, damage);
             let ran = launch(&rig);
-            let said = ran.refused("state-unreadable");
-            assert!(said.contains(&format!("{path:?}")), "{said}");
+            let message = ran.refused("state-unreadable");
+            assert!(message.contains(&format!("{path:?}")), "{message}");
             assert_eq!(rig.read(&path), damage);
 
-            let done = rig.outside(said.split('`').nth(1).unwrap()).run();
+            let done = rig.outside(message.split('`').nth(1).unwrap()).run();
             done.ok();
             assert!(done.stderr.contains(&format!(".unreadable-{}", index + 1)), "{done:?}");
             assert_eq!(kept_copy(&rig, &path, index + 1), damage);
@@ -70,6 +71,7 @@ fn an_unreadable_record_stops_a_launch_until_the_command_in_the_error_is_run() {
 
 #[test]
 fn an_unreadable_record_of_a_path_does_not_give_a_newcomer_the_old_state() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     let path = find(&rig, "~/.local/state/airlock/identity/path-*.json");
     let intact = rig.read(&path);
@@ -83,6 +85,7 @@ fn an_unreadable_record_of_a_path_does_not_give_a_newcomer_the_old_state() {
 
 #[test]
 fn approving_again_keeps_a_ledger_entry_of_a_later_release() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     let path = find(&rig, "~/.local/state/airlock/trust/*/entry.json");
     let copy = find(&rig, "~/.local/state/airlock/trust/*/*[0-9a-f]");
@@ -100,6 +103,7 @@ fn approving_again_keeps_a_ledger_entry_of_a_later_release() {
 
 #[test]
 fn wrapping_a_server_again_keeps_its_unreadable_record() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/.cursor/mcp.json", r#"{"mcpServers": {"own": {"command": "cat"}}}"#);
     rig.airlock(["mcp", "enable", "--yes"]).run().ok();
@@ -117,6 +121,7 @@ fn wrapping_a_server_again_keeps_its_unreadable_record() {
 
 #[test]
 fn doctor_names_every_unreadable_record_and_each_is_reset_whatever_else_is_damaged() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     rig.write("~/plugin/file", "");
     rig.airlock(["snapshot", "create", "../plugin"]).run().ok();
@@ -167,11 +172,12 @@ fn doctor_names_every_unreadable_record_and_each_is_reset_whatever_else_is_damag
 
 #[test]
 fn a_closed_entry_of_the_ledger_is_reset_by_the_command_that_doctor_gives() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     let entry = find(&rig, "~/.local/state/airlock/trust/*");
     rig.outside(&format!("chmod 0 {entry:?}")).run().ok();
-    let said = rig.airlock(["doctor"]).run().stdout;
-    let command = said.split('`').find(|part| part.contains("--reset-record")).unwrap();
+    let stdout = rig.airlock(["doctor"]).run().stdout;
+    let command = stdout.split('`').find(|part| part.contains("--reset-record")).unwrap();
     let done = rig.outside(command).run();
     done.ok();
     assert!(done.stderr.contains("no longer approved"), "{done:?}");
@@ -211,6 +217,7 @@ fn resetting_a_record_of_a_session_says_what_was_in_that_record() {
 
 #[test]
 fn only_airlocks_own_records_can_be_reset() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     rig.write("~/notes.json", "mine");
     rig.inside(&format!("ln -s {:?} ~/link; echo work > ~/work.json", rig.home)).run().ok();
@@ -240,6 +247,7 @@ fn only_airlocks_own_records_can_be_reset() {
 
 #[test]
 fn an_agent_can_neither_damage_nor_reset_a_record() {
+    require!(USER_NAMESPACES);
     let rig = used_project();
     let path = rig.path(WRITTEN);
     let before = rig.read(&path);
@@ -254,6 +262,7 @@ fn an_agent_can_neither_damage_nor_reset_a_record() {
 
 #[test]
 fn an_unreadable_journal_is_kept_and_leaves_no_dead_proxy() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let path = desktop.rig.path(JOURNAL);
     for (index, command) in ["repair", "status", "off"].into_iter().enumerate() {
@@ -275,6 +284,7 @@ fn an_unreadable_journal_is_kept_and_leaves_no_dead_proxy() {
 
 #[test]
 fn a_running_takeover_restores_the_settings_without_overwriting_an_unreadable_journal() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let before = desktop.settings();
     desktop.on();
@@ -286,6 +296,7 @@ fn a_running_takeover_restores_the_settings_without_overwriting_an_unreadable_jo
 
 #[test]
 fn settings_are_restored_with_no_planted_tool_when_it_is_unknown_what_sandboxes_wrote() {
+    require!(USER_NAMESPACES, GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let rig = &desktop.rig;
     let plant =

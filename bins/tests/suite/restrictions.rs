@@ -1,6 +1,6 @@
 //! A restriction that the user approved holds as they meant it, or is refused.
 
-use crate::rig::{CANARY, Ran, Rig, Run, Server};
+use crate::rig::{CANARY, Ran, Rig, Run, Server, require};
 
 const COMMIT: &str = "git init -q; echo airlock.local.toml > .git/info/exclude; git add -A
     git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m one";
@@ -28,6 +28,7 @@ fn assert_hides(rig: &Rig, hidden: &[&str], open: &[&str]) {
 
 #[test]
 fn hide_reads_as_gitignore_does() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(
         "agent.filesystem.hide = ['/token', '/conf/db.yml', '/*.crt', '*.pem', 'id_rsa', 'vault/', \
@@ -67,6 +68,7 @@ fn hide_reads_as_gitignore_does() {
 
 #[test]
 fn hide_ignores_case() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(
         "agent.filesystem.hide = ['*.pem', 'clé', 'Conf/db.yml', 'Keys/*.TXT', '[!a-z]*.id']",
@@ -77,6 +79,7 @@ fn hide_ignores_case() {
 
 #[test]
 fn protect_reads_as_gitignore_does() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     fill(&rig, &["justfile", "a/justfile", "a/Makefile", "a/b/X.MK", "ci/old", "a/.vscode/x"]);
     fill(&rig, &["node_modules/x/Makefile"]);
@@ -92,13 +95,14 @@ fn protect_reads_as_gitignore_does() {
 
 #[test]
 fn a_missing_path_to_protect_is_refused_unless_it_is_meant_for_elsewhere() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
-    let mut said = Vec::new();
+    let mut messages = Vec::new();
     for missing in ["justfile", "/justfile", "/.github/workflows"] {
         rig.approve(&format!("agent.filesystem.protect = ['{missing}']"));
-        said.push(rig.inside("true").run().refused("config-invalid").to_owned());
+        messages.push(rig.inside("true").run().refused("config-invalid").to_owned());
     }
-    assert!(said.iter().all(|it| it.contains("does not exist")), "{said:?}");
+    assert!(messages.iter().all(|message| message.contains("does not exist")), "{messages:?}");
     rig.global("agent.filesystem.protect = ['/justfile']");
     rig.approve("agent.filesystem.protect = ['/usr/share', '/Volumes/work/notes', 'ci/**']");
     rig.inside("true").run().ok();
@@ -106,6 +110,7 @@ fn a_missing_path_to_protect_is_refused_unless_it_is_meant_for_elsewhere() {
 
 #[test]
 fn watch_is_read_widely_and_unwatch_narrowly() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("agent.filesystem = { watch = ['/run.me', '*.unit'], unwatch = ['.envrc'] }");
     rig.inside("mkdir a; touch run.me a/run.me a/x.unit .envrc a/.envrc").run().ok();
@@ -115,6 +120,7 @@ fn watch_is_read_widely_and_unwatch_narrowly() {
 
 #[test]
 fn a_pattern_that_could_match_nothing_is_refused_with_the_right_spelling() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let above_project: std::path::PathBuf = rig.home.iter().take(2).collect();
     for (key, pattern, remedy) in [
@@ -150,6 +156,7 @@ fn a_pattern_that_could_match_nothing_is_refused_with_the_right_spelling() {
 
 #[test]
 fn a_global_pattern_with_no_slash_holds_in_every_project_and_grant() {
+    require!(USER_NAMESPACES, LANDLOCK);
     let rig = Rig::new();
     rig.outside("git init -q").run().ok();
     fill(&rig, &["a/Makefile", "~/notes/open", ".env.test"]);
@@ -169,13 +176,17 @@ fn a_global_pattern_with_no_slash_holds_in_every_project_and_grant() {
 
 #[test]
 fn a_global_hide_holds_in_read_grants_for_the_agent_and_for_tools() {
+    require!(USER_NAMESPACES, LANDLOCK);
     for backend in ["auto", "landlock"] {
         let rig = Rig::new().on(backend);
         let hidden =
             ["notes/a/KEY.pem", "tools/b/key.pem", "one.pem", "private/keys/a", "flag/a.pem"];
         let open = ["notes/a/open", "tools/b/open", "flag/open"];
-        let all: Vec<String> =
-            hidden.iter().chain(&open).map(|it| rig.home.join(it).display().to_string()).collect();
+        let all: Vec<String> = hidden
+            .iter()
+            .chain(&open)
+            .map(|path| rig.home.join(path).display().to_string())
+            .collect();
         let all: Vec<&str> = all.iter().map(String::as_str).collect();
         fill(&rig, &all);
         let probe = print_readable(&all);
@@ -188,7 +199,7 @@ fn a_global_hide_holds_in_read_grants_for_the_agent_and_for_tools() {
             let ran =
                 rig.airlock(["run", "--allow-read=~/flag", "sh", "-c", &script, &probe]).run();
             let mut files: Vec<_> =
-                rig.redact(ran.ok()).lines().map(|it| it.replace("/home/", "")).collect();
+                rig.redact(ran.ok()).lines().map(|line| line.replace("/home/", "")).collect();
             files.sort();
             files
         };
@@ -202,6 +213,7 @@ fn a_global_hide_holds_in_read_grants_for_the_agent_and_for_tools() {
 
 #[test]
 fn global_rules_hold_in_other_write_grants_and_spare_the_projects_own_name() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global(
         "agent.filesystem = { hide = ['**/*.pem', '**/project'], protect = ['**/Makefile'] }",
@@ -214,6 +226,7 @@ fn global_rules_hold_in_other_write_grants_and_spare_the_projects_own_name() {
 
 #[test]
 fn a_snapshot_leaves_out_what_is_hidden_everywhere() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     fill(&rig, &["~/plugin/a/KEY.PEM", "~/plugin/a/open"]);
     rig.global("agent.filesystem.hide = ['**/*.pem']");
@@ -223,6 +236,7 @@ fn a_snapshot_leaves_out_what_is_hidden_everywhere() {
 
 #[test]
 fn deny_args_hold_however_they_are_spelled() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve(
         "tools.say = { command = ['echo'], deny_args = ['say auth *', '/bin/echo key', 'repo delete', \
@@ -268,6 +282,7 @@ fn an_argument_rule_that_could_match_nothing_is_refused_or_pointed_out() {
 
 #[test]
 fn an_allow_rule_can_hold_a_filter_or_a_subcommand_named_like_its_program() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("tools.say = { command = ['echo'], allow_args = ['echo echo *', 'jq .[]|.a'] }");
     assert_eq!(rig.inside("say echo a; say jq '.[]|.a'").run().ok(), "echo a\njq .[]|.a");
@@ -280,6 +295,7 @@ fn run_in(rig: &Rig, directory: &str, script: &str) -> Ran {
 
 #[test]
 fn the_local_layer_restricts_every_worktree_and_grants_nothing_there() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let server = Server::http();
     let hosts = ["open.test", "denied.test", "mine.test"];
@@ -330,6 +346,7 @@ fn the_local_layer_restricts_every_worktree_and_grants_nothing_there() {
 
 #[test]
 fn a_local_routes_rules_hold_in_a_worktree_whatever_opens_the_host() {
+    require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let server = Server::http();
     let hosts = ["a.x.test", "b.x.test", "c.x.test", "flag.test", "shut.test"];
@@ -366,6 +383,7 @@ fn a_local_routes_rules_hold_in_a_worktree_whatever_opens_the_host() {
 
 #[test]
 fn the_local_layer_restricts_the_worktrees_of_a_bare_repository_and_of_a_submodule() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     fill(&rig, &["key", "open"]);
     let layout = "cd ..; git clone -q --bare project bare.git
@@ -384,6 +402,7 @@ fn the_local_layer_restricts_the_worktrees_of_a_bare_repository_and_of_a_submodu
 
 #[test]
 fn the_local_layer_restricts_a_worktree_inside_the_checkout_and_a_sub_project() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     fill(&rig, &["conf/key", "app/conf/key", "app/open"]);
     for root in [".", "app"] {
@@ -401,6 +420,7 @@ fn the_local_layer_restricts_a_worktree_inside_the_checkout_and_a_sub_project() 
 
 #[test]
 fn a_relative_path_is_shared_with_a_worktree_only_if_it_leads_to_the_same_place() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/data/file", "approved");
     rig.write("~/far/data/file", CANARY);
@@ -418,8 +438,8 @@ fn a_relative_path_is_shared_with_a_worktree_only_if_it_leads_to_the_same_place(
         let share = format!("airlock trust --yes; cp {file} ../near; cp {file} ../far/tree");
         rig.outside(&format!("mkdir -p a; {share}; cd ../near; airlock trust --status")).run().ok();
         let far = run_in(&rig, "~/far/tree", "true");
-        let said = far.refused("trust-unapproved");
-        assert!(said.contains("leads elsewhere") && said.contains(config), "{far:?}");
+        let message = far.refused("trust-unapproved");
+        assert!(message.contains("leads elsewhere") && message.contains(config), "{far:?}");
     }
     let approve_there =
         "rm airlock.local.toml; echo 'agent.filesystem.read = [\"../data\"]' > airlock.toml
@@ -429,6 +449,7 @@ fn a_relative_path_is_shared_with_a_worktree_only_if_it_leads_to_the_same_place(
 
 #[test]
 fn an_agent_cannot_cut_its_worktree_loose_from_the_local_layer() {
+    require!(USER_NAMESPACES, LANDLOCK);
     for backend in ["auto", "landlock"] {
         let rig = Rig::new().on(backend);
         rig.write("airlock.local.toml", "network.deny = ['denied.test']");

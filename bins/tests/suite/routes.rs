@@ -1,7 +1,7 @@
 //! Credentials attached on the wire, against real servers and clients.
 
 use crate::profiles::agent;
-use crate::rig::{CANARY, Ran, Rig, Run, Server, Upstream};
+use crate::rig::{CANARY, Ran, Rig, Run, Server, Upstream, require};
 
 const NAMES: &[&str] = &["api.test", "other.test"];
 const INJECT: &str = "inject = { header = 'Authorization', value = 'Bearer {secret}', secret = 'KEY' }\nplaceholder_env = 'API_KEY'";
@@ -23,6 +23,7 @@ fn run(rig: &Rig, script: &str) -> Ran {
 
 #[test]
 fn every_client_gets_the_credential_with_no_set_up() {
+    require!(USER_NAMESPACES, CURL, GO, IPROUTE, JAVA, NGINX, NODE, OPENSSL, PYTHON);
     let java = "class Get { public static void main(String[] a) throws Exception {
         new java.net.URL(\"https://api.test/java\").openStream().transferTo(System.out); } }";
     let go = "package main\nimport (\"io\"; \"net/http\"; \"os\")\n\
@@ -68,12 +69,13 @@ fn every_client_gets_the_credential_with_no_set_up() {
 
 #[test]
 fn only_routed_hosts_are_intercepted_under_a_strict_and_constrained_ca() {
+    require!(USER_NAMESPACES, IPROUTE, NGINX, OPENSSL);
     for rig in Rig::both() {
         let nginx = Upstream::nginx(&rig, NAMES);
         route(&rig, &nginx.address, "");
         let script = "get() { openssl s_client -connect $1:443 < /dev/null 2> /dev/null | openssl x509; }
             get api.test > leaf.pem; openssl verify -x509_strict -purpose sslserver -verify_hostname api.test -CAfile $SSL_CERT_FILE leaf.pem
-            get other.test | openssl x509 -noout -issuer; openssl x509 -in $SSL_CERT_FILE -noout -ext nameConstraints | xargs
+            get other.test | openssl x509 -noout -issuer -nameopt oneline; openssl x509 -in $SSL_CERT_FILE -noout -ext nameConstraints | xargs
             grep -rl PRIVATE /.airlock/*.pem || echo $API_KEY";
         let lines: Vec<_> = run(&rig, script).ok().lines().map(str::to_owned).collect();
         assert_eq!(lines[..2], ["leaf.pem: OK", "issuer=CN = Test"]);
@@ -88,6 +90,7 @@ fn only_routed_hosts_are_intercepted_under_a_strict_and_constrained_ca() {
 
 #[test]
 fn a_credential_never_reaches_another_host_or_an_unverified_one() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, NAMES);
     route(&rig, &server.address, "");
@@ -130,6 +133,7 @@ fn a_credential_never_reaches_another_host_or_an_unverified_one() {
 
 #[test]
 fn without_mounts_clients_trust_the_route_and_get_no_more_of_the_runtime_directory() {
+    require!(LANDLOCK, CURL, IPROUTE, NGINX, OPENSSL, PYTHON);
     let rig = Rig::new().on("landlock");
     let upstream = Upstream::nginx(&rig, NAMES);
     route(&rig, &upstream.address, "");
@@ -142,7 +146,9 @@ fn without_mounts_clients_trust_the_route_and_get_no_more_of_the_runtime_directo
 
 #[test]
 fn a_credential_travels_in_cleartext_only_to_a_named_loopback_address() {
-    let (rig, server) = (Rig::new(), Server::http());
+    require!(USER_NAMESPACES, CURL, OPENSSL);
+    let rig = Rig::new();
+    let server = Server::http();
     Upstream::certify(&rig, NAMES);
     route(&rig, &server.address.to_string(), "");
     assert_eq!(
@@ -159,6 +165,7 @@ fn a_credential_travels_in_cleartext_only_to_a_named_loopback_address() {
 
 #[test]
 fn an_echo_is_masked_compressed_or_not() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, NAMES);
     route(&rig, &server.address, "");
@@ -182,6 +189,7 @@ fn an_echo_is_masked_compressed_or_not() {
 
 #[test]
 fn streams_flow_at_once_in_both_directions_and_an_abort_is_an_error() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, NAMES);
     route(&rig, &server.address, "");
@@ -202,6 +210,7 @@ fn streams_flow_at_once_in_both_directions_and_an_abort_is_an_error() {
 #[test]
 #[ignore = "takes five minutes; run it with `cargo xtask slow`"]
 fn five_silent_minutes_survive() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, NAMES);
     route(&rig, &server.address, "");
@@ -211,6 +220,7 @@ fn five_silent_minutes_survive() {
 
 #[test]
 fn grpc_keeps_its_streams_and_trailers() {
+    require!(USER_NAMESPACES, OPENSSL, PYTHON_GRPC);
     let server = r#"
 import grpc, os
 from concurrent.futures import ThreadPoolExecutor
@@ -243,10 +253,12 @@ print(next(call)); outbox.put(None); print(next(call), call.code(), *[value for 
 
 #[test]
 fn a_websocket_is_upgraded_with_the_credential() {
+    require!(USER_NAMESPACES, OPENSSL, PYTHON_WEBSOCKETS);
     let server = r#"
 import asyncio, os, ssl, websockets
 async def echo(socket):
-    key = socket.request_headers["Authorization"]
+    headers = socket.request.headers if hasattr(socket, "request") else socket.request_headers
+    key = headers["Authorization"]
     async for message in socket: await socket.send([f"{message} {key.endswith(os.environ['KEY'])} {key[:13]}", key[13:]])
 async def main():
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER); tls.load_cert_chain("cert.pem", "key.pem")
@@ -283,6 +295,7 @@ print(*re.findall(r"HTTP/1.1 (\d{3})", tls.makefile().read()))
 
 #[test]
 fn each_request_gets_its_own_verdict_and_an_ambiguous_one_is_refused() {
+    require!(USER_NAMESPACES, CURL, IPROUTE, NGINX, OPENSSL, PYTHON);
     let rig = Rig::new();
     let nginx = Upstream::nginx(&rig, NAMES);
     route(&rig, &nginx.address, "allow = ['GET /**', 'POST /items/*']\ndeny = ['* /admin/**']");
@@ -342,6 +355,7 @@ fn each_request_gets_its_own_verdict_and_an_ambiguous_one_is_refused() {
 
 #[test]
 fn a_rule_that_would_match_nothing_is_refused_with_a_spelling_that_holds() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, NAMES);
     for (wrong, right) in [
@@ -363,6 +377,7 @@ fn a_rule_that_would_match_nothing_is_refused_with_a_spelling_that_holds() {
 
 #[test]
 fn a_proxy_tool_holds_no_secret_and_reaches_only_its_routes() {
+    require!(USER_NAMESPACES, CURL, GH, NODE, OPENSSL);
     let rig = Rig::new();
     let server = Upstream::https(&rig, &["api.github.com", "other.test"]);
     let route = "[[tools.NAME.routes]]\nhost = 'api.github.com'\nplaceholder_env = 'GH_TOKEN'\n\
@@ -386,6 +401,7 @@ fn a_proxy_tool_holds_no_secret_and_reaches_only_its_routes() {
 
 #[test]
 fn a_profile_routes_the_agents_key_and_without_one_sets_no_stand_in() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let cases = [
         ("claude", "api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key"),
@@ -437,12 +453,13 @@ fn a_profile_routes_the_agents_key_and_without_one_sets_no_stand_in() {
 
 /// Prints the status of a request, and the label of each secret that the server got.
 const SENT: &str = r#"sent() { curl -s -w '%{http_code}' "$@" | grep -oE 'REDACTED:[A-Z_]+|route-denied|[0-9]{3}$' | xargs; }"#;
-/// Long enough for a whole marker to fit in its place.
+/// Keys that are long enough for a whole `[REDACTED:NAME]` marker to fit in their place.
 const LONG_KEYS: [&str; 2] =
     ["first-0123456789-0123456789-0123456789", "second-abcdefghij-abcdefghij-abcdefghij"];
 
 #[test]
 fn the_most_specific_route_alone_allows_and_every_route_can_deny() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let names = ["api.x.test", "www.x.test", "a.b.x.test", "open.x.test"];
     let server = Upstream::https(&rig, &names);
@@ -479,7 +496,7 @@ fn the_most_specific_route_alone_allows_and_every_route_can_deny() {
     }
 }
 
-/// A mock of Anthropic's API, and these routes.
+/// Starts a mock of Anthropic's API, and writes a config with these routes.
 fn model_api(rig: &Rig, routes: &str) -> Upstream {
     let server = Upstream::https(rig, &["api.anthropic.com"]);
     rig.global(&format!(
@@ -500,6 +517,7 @@ fn with_two_keys(rig: &Rig, script: &str) -> Ran {
 
 #[test]
 fn an_agents_key_goes_only_with_its_own_stand_in() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let _server = model_api(&rig, "");
     let script = r#"sent $api -H "Authorization: Bearer subscription"
@@ -508,7 +526,8 @@ fn an_agents_key_goes_only_with_its_own_stand_in() {
         sent $api -H "X-Api-Key: $ANTHROPIC_API_KEY"
         sent $api -H "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN"
         sent $api -H "X-Api-Key: $ANTHROPIC_API_KEY" -H "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN""#;
-    let (key, token) = ("REDACTED:ANTHROPIC_API_KEY", "REDACTED:ANTHROPIC_AUTH_TOKEN");
+    let key = "REDACTED:ANTHROPIC_API_KEY";
+    let token = "REDACTED:ANTHROPIC_AUTH_TOKEN";
     assert_eq!(
         with_two_keys(&rig, script).ok(),
         format!("200\n200\n200\n{key} 200\n{token} 200\n{key} {token} 200")
@@ -517,6 +536,7 @@ fn an_agents_key_goes_only_with_its_own_stand_in() {
 
 #[test]
 fn an_agents_key_goes_only_in_a_header_that_is_meant_for_keys() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let _server = model_api(&rig, "");
     let script = r#"curl -s $api -H "Authorization: Bearer $ANTHROPIC_API_KEY"; echo
@@ -536,6 +556,7 @@ fn an_agents_key_goes_only_in_a_header_that_is_meant_for_keys() {
 
 #[test]
 fn an_agents_key_obeys_the_most_specific_of_the_users_routes() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let wildcard =
         "{ host = '*.anthropic.com', inject = { header = 'X-Api-Key', secret = 'WIDE' } }";
     let exact = "{ host = 'api.anthropic.com', allow = ['GET /v1/**'] }";
@@ -555,6 +576,7 @@ fn an_agents_key_obeys_the_most_specific_of_the_users_routes() {
 
 #[test]
 fn malformed_input_closes_that_one_connection() {
+    require!(USER_NAMESPACES, CURL, IPROUTE, NGINX, OPENSSL, PYTHON);
     let rig = Rig::new();
     let nginx = Upstream::nginx(&rig, NAMES);
     route(&rig, &nginx.address, "");

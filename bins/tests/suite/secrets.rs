@@ -1,6 +1,6 @@
 //! Promise 4: a secret reaches only the tool that it is bound to.
 
-use crate::rig::{CANARY, Pty, Rig, Run};
+use crate::rig::{CANARY, Pty, Rig, Run, require};
 
 /// A tool that succeeds only if it was given `CANARY`, whose digest is all that it knows.
 fn checker(secret: &str) -> String {
@@ -12,6 +12,7 @@ fn checker(secret: &str) -> String {
 
 #[test]
 fn no_source_leaves_its_secret_where_the_agent_or_the_disk_has_it() {
+    require!(USER_NAMESPACES, PROCPS);
     let sources = [
         "source = 'env'\nfrom = 'HOST_TOKEN'",
         "source = 'file'\npath = '~/token'",
@@ -30,7 +31,7 @@ fn no_source_leaves_its_secret_where_the_agent_or_the_disk_has_it() {
             "[secrets.T]\n{source}\n{}{holder}[tools.env2]\ncommand = ['env']",
             checker("{ secret = 'T' }")
         ));
-        // While a tool that holds the secret is running.
+        // The search happens while a tool that holds the secret is running.
         let script = "check; env2; coproc hold; read -u ${COPROC[0]} line; echo $line; env; airlock list --json
             cat /proc/*/environ /proc/*/cmdline 2> /dev/null || true
             grep -rsh '' ~ /tmp /.airlock/guide.md . || true; echo; echo searched; read _";
@@ -54,6 +55,7 @@ fn no_source_leaves_its_secret_where_the_agent_or_the_disk_has_it() {
 
 #[test]
 fn the_session_cannot_be_read_traced_or_dumped() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.T.source = 'env'");
     let start = |mut command: std::process::Command| {
@@ -61,8 +63,8 @@ fn the_session_cannot_be_read_traced_or_dumped() {
         process.line();
         process
     };
-    let (session, control) =
-        (start(rig.inside("echo up; read _")), start(rig.outside("echo up; read _")));
+    let session = start(rig.inside("echo up; read _"));
+    let control = start(rig.outside("echo up; read _"));
     let read = |id| rig.outside(&format!("cat /proc/{id}/environ")).run();
     assert!(read(control.id()).ok().contains(CANARY));
     assert!(read(session.id()).stderr.contains("Permission denied"));
@@ -76,6 +78,7 @@ fn the_session_cannot_be_read_traced_or_dumped() {
 
 #[test]
 fn output_is_masked_in_every_encoding_and_for_every_secret() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.OTHER.source = 'env'");
     rig.write("other", "another/secret+value");
@@ -108,6 +111,7 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
 
 #[test]
 fn a_secret_is_the_same_however_it_was_saved() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let pem = format!("-----BEGIN KEY-----\n  {CANARY}\n-----END KEY-----");
     let json = format!("{{\n\"key\": \"{CANARY}\\r\\n\"\n}}");
@@ -140,6 +144,7 @@ fn a_secret_is_the_same_however_it_was_saved() {
 
 #[test]
 fn a_secret_file_that_is_blank_or_damaged_is_refused_with_the_cause() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.T = { source = 'file', path = '~/token' }\nagent.env.T.secret = 'T'");
     let cases: [(&[u8], _); 3] = [
@@ -155,6 +160,7 @@ fn a_secret_file_that_is_blank_or_damaged_is_refused_with_the_cause() {
 
 #[test]
 fn a_short_secret_draws_a_warning() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.PIN.source = 'env'");
     let ran = rig.inside("true").env("PIN", "4711").run();
@@ -167,6 +173,7 @@ fn a_short_secret_draws_a_warning() {
 
 #[test]
 fn one_command_serves_several_fields() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(
         "~/json",
@@ -186,10 +193,11 @@ fn one_command_serves_several_fields() {
 
 #[test]
 fn a_secret_that_cannot_be_had_stops_the_launch_and_is_not_repeated() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/token", CANARY);
     rig.link("planted", "../token");
-    let mut said = String::new();
+    let mut messages = String::new();
     for (source, code) in [
         ("", "secret-unavailable"),
         ("source = 'env'", "secret-unavailable"),
@@ -210,14 +218,15 @@ fn a_secret_that_cannot_be_had_stops_the_launch_and_is_not_repeated() {
             "secrets.T = {{ {source} }}\n{}",
             checker("{ secret = 'T', field = '/key' }")
         ));
-        said += rig.inside("touch ran").run().refused(code);
+        messages += rig.inside("touch ran").run().refused(code);
     }
-    assert!(!rig.path("ran").exists() && !said.contains(CANARY));
-    insta::assert_snapshot!(rig.redact(&said));
+    assert!(!rig.path("ran").exists() && !messages.contains(CANARY));
+    insta::assert_snapshot!(rig.redact(&messages));
 }
 
 #[test]
 fn a_global_secret_serves_a_repo_only_once_the_local_layer_binds_it() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.T.source = 'env'");
     let run = |script| rig.inside(script).env("T", CANARY).run();
@@ -235,6 +244,7 @@ fn a_global_secret_serves_a_repo_only_once_the_local_layer_binds_it() {
 
 #[test]
 fn commands_run_at_once_and_can_prompt_on_the_users_terminal() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     // Neither end of a FIFO opens without the other.
     rig.global("secrets.A = { source = 'command', command = ['sh', '-c', 'printf \"Unlock: \" >&2; read word; echo $word > ~/fifo; echo first-value'] }\n\
@@ -258,6 +268,7 @@ fn commands_run_at_once_and_can_prompt_on_the_users_terminal() {
 
 #[test]
 fn a_secret_command_gets_nothing_of_the_projects_but_approved_copies() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script("get", "{ echo $0; ls -A; stat -c %a .; env; grep SigBlk /proc/self/status; } > ~/seen; echo a-long-value");
     rig.approve("secrets.T = { source = 'command', command = ['./get'], env.SET = 'yes' }");
@@ -290,6 +301,7 @@ fn a_secret_command_gets_nothing_of_the_projects_but_approved_copies() {
 
 #[test]
 fn nothing_that_the_agent_plants_or_edits_receives_a_secret() {
+    require!(USER_NAMESPACES, GH);
     for rig in Rig::both() {
         rig.script("deploy.sh", "git --version | cut -c1-3; echo approved");
         rig.script("get.sh", "echo >> ~/fetches; echo a-long-value");
@@ -323,7 +335,7 @@ fn nothing_that_the_agent_plants_or_edits_receives_a_secret() {
         // A refresh after the edit still runs the approved copy.
         rig.outside("head -1 <(tail -n0 -f ~/fetches --pid $$)").run().ok();
         assert!(!rig.path("stolen").exists());
-        // Before the end, when the planted programs are set aside.
+        // This control runs before the session ends, which sets the planted programs aside.
         rig.outside("gh; rm stolen").env("PATH", &path).run().ok();
         session.send("");
         session.finish().ok();
@@ -333,6 +345,7 @@ fn nothing_that_the_agent_plants_or_edits_receives_a_secret() {
 
 #[test]
 fn a_failed_refresh_is_stale_recovers_by_itself_and_old_values_stay_masked() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/token", "the-first-value");
     rig.write("old", "the-first-value\n");
@@ -359,6 +372,7 @@ fn a_failed_refresh_is_stale_recovers_by_itself_and_old_values_stay_masked() {
 
 #[test]
 fn the_keyring_source_reads_a_real_secret_service() {
+    require!(USER_NAMESPACES, GNOME_KEYRING, USER_ACCOUNT);
     let rig = Rig::new();
     let config = |account| {
         format!(
@@ -370,7 +384,7 @@ fn the_keyring_source_reads_a_real_secret_service() {
         rig.write(format!("{account}.toml"), config(account));
         rig.airlock(["trust", "--yes", "--config", &format!("{account}.toml")]).run().ok();
     }
-    // A bus of its own, on which nothing is started by demand.
+    // The test has a bus of its own, which starts no service on demand.
     let bus = format!(
         "<busconfig><listen>unix:tmpdir=/tmp</listen><policy context='default'>{}</policy></busconfig>",
         "<allow send_destination='*'/><allow receive_sender='*'/><allow own='*'/>"
@@ -392,6 +406,7 @@ fn the_keyring_source_reads_a_real_secret_service() {
 
 #[test]
 fn a_refreshed_file_must_be_out_of_the_agents_sight() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("conf/token", CANARY);
     let secret = "secrets.T = { source = 'file', path = 'conf/token', refresh = 9 }";

@@ -2,13 +2,14 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{CANARY, Pty, Rig, Run};
+use crate::rig::{CANARY, Pty, Rig, Run, require};
 use crate::snapshots::{drift_in, stored, with_plugin};
 
 const PLUGIN: &str = "[snapshots.plugin]\npath = '../plugin'\nenv = 'PLUGIN'\n";
 
 #[test]
 fn the_copy_is_read_only_and_the_original_is_invisible() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both().map(with_plugin) {
         rig.write("~/plugin/debug.log", "");
         rig.write("~/plugin/lib/.env", CANARY);
@@ -31,7 +32,7 @@ fn the_copy_is_read_only_and_the_original_is_invisible() {
             "cat ${PLUGIN:-}/../../manifest.json || exec cat ../plugin/run",
             "No such file",
         );
-        // Being on PATH would otherwise show it.
+        // The original stays unreadable even when it is on PATH.
         let on_path = format!("{}:{}", rig.search_path(), rig.path("~/plugin").display());
         assert!(
             rig.inside("cat ../plugin/run")
@@ -49,6 +50,7 @@ fn the_copy_is_read_only_and_the_original_is_invisible() {
 
 #[test]
 fn a_write_to_a_writable_copy_fails_the_run() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_plugin(Rig::new());
     rig.approve(&format!("{PLUGIN}writable = true"));
     let clean = rig.inside("cd $PLUGIN/lib; python3 -c 'import code'; test -d __pycache__").run();
@@ -61,6 +63,7 @@ fn a_write_to_a_writable_copy_fails_the_run() {
 
 #[test]
 fn a_source_that_a_sandbox_sees_or_chose_is_refused() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.approve(PLUGIN);
     rig.airlock(["run", "true"]).run().ok();
@@ -85,6 +88,7 @@ fn a_source_that_a_sandbox_sees_or_chose_is_refused() {
 
 #[test]
 fn sessions_adopt_an_enclosing_runs_copy() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.approve(&format!("{PLUGIN}writable = true"));
     let script = "echo edited > ../plugin/README
@@ -102,6 +106,7 @@ fn sessions_adopt_an_enclosing_runs_copy() {
 
 #[test]
 fn a_created_copy_can_be_granted_and_is_read_only() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     let copy = rig.airlock(["snapshot", "create", "../plugin"]).run().ok().to_owned();
     let ran = rig
@@ -113,6 +118,7 @@ fn a_created_copy_can_be_granted_and_is_read_only() {
 
 #[test]
 fn a_grant_over_the_store_moves_the_copy() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.approve(PLUGIN);
     let ran = rig
@@ -123,6 +129,7 @@ fn a_grant_over_the_store_moves_the_copy() {
 
 #[test]
 fn an_interrupted_session_leaves_nothing() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.approve(PLUGIN);
     let mut pty = Pty::shell(&rig);
@@ -140,6 +147,7 @@ fn an_interrupted_session_leaves_nothing() {
 
 #[test]
 fn no_copy_shows_what_is_hidden_in_its_source() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.write("~/plugin/key.pem", CANARY);
     rig.approve(&format!("agent.filesystem.hide = ['../plugin/**/*.pem']\n{PLUGIN}"));

@@ -6,11 +6,11 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::git::repository;
-use crate::rig::{CANARY, Pty, Rig, Run};
+use crate::rig::{CANARY, Pty, Rig, Run, require};
 
 pub(crate) const STORE: &str = "~/.local/share/airlock/snapshots";
 
-/// A tree at `~/plugin`.
+/// Adds a small tree at `~/plugin`, to take snapshots of.
 pub(crate) fn with_plugin(rig: Rig) -> Rig {
     rig.write("~/plugin/lib/code.py", "x = 1\n");
     rig.write("~/plugin/README", "original\n");
@@ -106,6 +106,7 @@ fn verify_gives_json_and_remove_takes_only_snapshots() {
 
 #[test]
 fn a_clean_run_is_silent_keeps_its_status_and_leaves_nothing() {
+    require!(PYTHON);
     let rig = with_plugin(Rig::new());
     let script = "cd $COPY/lib; python3 -c 'import code'; test -d __pycache__; cat readme; echo x > ~/plugin/new; exit 3";
     let ran = wrapped(&rig, script).run();
@@ -117,7 +118,7 @@ fn a_clean_run_is_silent_keeps_its_status_and_leaves_nothing() {
         .run()
         .refused("command-not-found");
     rig.airlock(["snapshot", "run", ".", "--env", "A=", "--", "true"]).run().refused("usage");
-    // The store itself lies in this source.
+    // The snapshot store lies inside this source, and is left out of the copy.
     let script = "test ! -e $A/.local/share/airlock; cat $A/plugin/README";
     let home =
         rig.airlock(["snapshot", "run", "..", "--env", "A", "--", "sh", "-ec", script]).run();
@@ -238,6 +239,7 @@ fn nested_runs_adopt_the_copy_and_only_the_owner_verifies_it() {
 
 #[test]
 fn only_what_changed_in_the_original_during_the_run_draws_a_warning() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.outside("echo wip >> file; touch untracked; git config core.fsmonitor ~/mark").run().ok();
     rig.write(".gitattributes", "* filter=x");
@@ -286,6 +288,7 @@ fn what_cannot_be_copied_is_refused_by_name_and_leaves_nothing() {
 
 #[test]
 fn a_full_disk_is_said_plainly_and_leaves_no_partial_copy() {
+    require!(USER_NAMESPACES);
     let rig = with_plugin(Rig::new());
     rig.write("~/plugin/large", vec![1; 1 << 20]);
     let on_a_disk_of = |size: &str| {

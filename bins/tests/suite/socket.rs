@@ -1,12 +1,13 @@
-//! The sockets are hostile input.
+//! A session's sockets stand up to malformed, slow and excess requests.
 
 use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use crate::daemon::Served;
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 
+/// A running daemon, and what a client needs to connect to it.
 struct Target {
     served: Served,
     address: String,
@@ -27,8 +28,18 @@ impl Target {
 
     fn send(&self, bytes: &[u8]) -> UnixStream {
         let mut socket = UnixStream::connect(&self.address).unwrap();
-        let _ = socket.write_all(bytes);
+        allow_hang_up(socket.write_all(bytes));
         socket
+    }
+}
+
+/// The session may close a connection at any point of a request that it refuses.
+#[track_caller]
+fn allow_hang_up<T>(result: std::io::Result<T>) {
+    use std::io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+
+    if let Err(error) = result {
+        assert!(matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected), "{error}");
     }
 }
 
@@ -38,12 +49,13 @@ fn frame(body: &[u8]) -> Vec<u8> {
 
 fn answer(mut socket: UnixStream) -> String {
     let mut bytes = Vec::new();
-    let _ = socket.read_to_end(&mut bytes);
+    allow_hang_up(socket.read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into()
 }
 
 #[test]
 fn large_slow_and_excess_clients_are_cut_off() {
+    require!(USER_NAMESPACES, MANY_OPEN_FILES);
     let target = Target::new();
     assert!(answer(target.send(&[&target.hello[..], &frame(&[0])].concat())).contains("guide.md"));
     assert!(answer(target.send(&u32::MAX.to_le_bytes())).contains("too large"));
@@ -60,6 +72,7 @@ fn large_slow_and_excess_clients_are_cut_off() {
 
 #[test]
 fn no_request_crashes_the_session() {
+    require!(USER_NAMESPACES);
     let target = Target::new();
     let text = |bytes: &[u8]| [&[0, bytes.len() as u8], bytes].concat();
     let root = target.served.0.project.to_str().unwrap().as_bytes();
@@ -77,7 +90,7 @@ fn no_request_crashes_the_session() {
         body.truncate(if round % 5 == 0 { next(body.len()) } else { body.len() });
         let socket =
             target.send(&[&target.hello[..], &frame(&body), &frame(&[next(256) as u8])].concat());
-        let _ = socket.shutdown(Shutdown::Write);
+        allow_hang_up(socket.shutdown(Shutdown::Write));
         assert!(!answer(socket).is_empty());
     }
     assert_eq!(target.served.agent("show").run().ok(), "[REDACTED:T]");
@@ -85,8 +98,9 @@ fn no_request_crashes_the_session() {
 
 #[test]
 fn the_control_socket_takes_its_key_and_not_the_agents_token() {
+    require!(USER_NAMESPACES);
     let target = Target::new();
-    let order = |key: &str| {
+    let request_status = |key: &str| {
         let mut socket =
             UnixStream::connect(target.address.replace("agent.sock", "control.sock")).unwrap();
         write!(socket, r#"{{"key": "{key}", "order": "status"}}"#).unwrap();
@@ -94,10 +108,11 @@ fn the_control_socket_takes_its_key_and_not_the_agents_token() {
         answer(socket)
     };
     assert!(
-        order(target.served.agent("echo $AIRLOCK_SESSION").run().ok()).contains("session-invalid")
+        request_status(target.served.agent("echo $AIRLOCK_SESSION").run().ok())
+            .contains("session-invalid")
     );
     assert!(
-        order(&target.served.0.read(target.address.replace("agent.sock", "key")))
+        request_status(&target.served.0.read(target.address.replace("agent.sock", "key")))
             .contains("daemon")
     );
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::rig::{Rig, Run, Running, Upstream, free_port, once_listening};
+use crate::rig::{Rig, Run, Running, Upstream, free_port, once_listening, require};
 
 struct Site {
     rig: Rig,
@@ -26,7 +26,7 @@ impl Site {
             let port = free_port();
             let options = "-o StrictModes=no -o UsePAM=no -o PidFile=none -o PasswordAuthentication=no -o AuthorizedKeysFile=$PWD/authorized";
             let sshd = format!("/usr/sbin/sshd -De -f /dev/null -h $PWD/{host} -o ListenAddress=127.0.0.1:{port} {options} 2> {host}.log");
-            // As root it wants an empty directory of its own in /run.
+            // As root, sshd needs an empty directory of its own in /run.
             let private_run = "unshare -m sh -c 'mount -t tmpfs -o mode=755 tmpfs /run; mkdir /run/sshd; exec \"$@\"' sh";
             Upstream::script(&rig, &format!("({}) & test $UID != 0 || exec {private_run} {sshd}; exec {sshd}", once_listening(port)))
         });
@@ -51,6 +51,7 @@ impl Site {
 
 #[test]
 fn git_pushes_to_a_listed_host_and_no_login_is_signed_for_another() {
+    require!(USER_NAMESPACES, IPROUTE, LOGIN_SHELL, OPENSSH);
     for host_key in ["ed25519", "ecdsa", "rsa"] {
         let site = Site::new(host_key, "");
         let push = format!(
@@ -82,6 +83,7 @@ fn git_pushes_to_a_listed_host_and_no_login_is_signed_for_another() {
 
 #[test]
 fn only_listed_keys_are_offered_and_the_agent_cannot_be_changed() {
+    require!(USER_NAMESPACES, IPROUTE, LOGIN_SHELL, OPENSSH);
     let site = Site::new("ed25519", "");
     let listed = site.rig.read("~/.ssh/listed.pub");
     site.rig.write("unlisted.pub", site.rig.read("~/.ssh/unlisted.pub"));
@@ -102,6 +104,7 @@ fn only_listed_keys_are_offered_and_the_agent_cannot_be_changed() {
 
 #[test]
 fn commits_are_signed_and_nothing_else_is() {
+    require!(USER_NAMESPACES, IPROUTE, LOGIN_SHELL, OPENSSH);
     let site = Site::new("ed25519", ", sign = true");
     site.inside("git init -q; git commit -q --allow-empty -m signed").run().ok();
     site.rig.write("listed.pub", site.rig.read("~/.ssh/listed.pub"));

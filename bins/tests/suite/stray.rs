@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::rig::{CANARY, Pty, Ran, Rig, Run, link_or_copy};
+use crate::rig::{CANARY, Pty, Ran, Rig, Run, link_or_copy, require, uv_program};
 
 /// Starts a script with `$T` naming the session's /tmp on either backend.
 const TMP: &str = "T=${TMPDIR:-/tmp}";
@@ -14,10 +13,6 @@ const TMP: &str = "T=${TMPDIR:-/tmp}";
 const KEPT_TMP: &str = "~/.local/share/airlock/projects/*/sessions/*/files/tmp";
 const REPOSITORY: &str = "git config --global user.name A; git config --global user.email a@a.test
     git init -q; echo one > file; git add file; git commit -qm one";
-
-fn on_both_backends() -> impl Iterator<Item = Rig> {
-    ["auto", "landlock"].into_iter().map(|backend| Rig::new().on(backend))
-}
 
 fn run(rig: &Rig, script: &str) -> Ran {
     let ran = rig.inside(&format!("{TMP}; {script}")).run();
@@ -30,20 +25,21 @@ fn assert_silent(rig: &Rig, script: &str) {
     assert_eq!(run(rig, script).stderr, "", "{script}");
 }
 
-/// Each piece that a notice names, with its place on the host.
-fn pieces(notice: &str) -> Vec<(&str, PathBuf)> {
+/// Each file or directory that a notice names, with its place on the host.
+fn named_places(notice: &str) -> Vec<(&str, PathBuf)> {
     let lines = notice.lines().filter_map(|line| line.trim().split_once(" is at "));
     lines.map(|(spelling, place)| (spelling, place.into())).collect()
 }
 
+/// The paths that a session named at its exit, as the sandbox spelled them.
 fn named(ran: &Ran) -> Vec<&str> {
-    pieces(&ran.stderr).into_iter().map(|(spelling, _)| spelling).collect()
+    named_places(&ran.stderr).into_iter().map(|(spelling, _)| spelling).collect()
 }
 
 #[track_caller]
 fn place_of(ran: &Ran, spelling: &str) -> PathBuf {
-    let piece = pieces(&ran.stderr).into_iter().find(|piece| piece.0 == spelling);
-    piece.unwrap_or_else(|| panic!("{spelling} is not named: {ran:#?}")).1
+    let entry = named_places(&ran.stderr).into_iter().find(|entry| entry.0 == spelling);
+    entry.unwrap_or_else(|| panic!("{spelling} is not named: {ran:#?}")).1
 }
 
 fn read(path: impl AsRef<Path>) -> String {
@@ -58,7 +54,7 @@ fn stored(rig: &Rig) -> String {
 
 #[test]
 fn work_in_the_home_is_named_when_it_is_made_or_changed_and_not_otherwise() {
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         let made = run(
             &rig,
             "echo notes > ~/notes.md; mkdir -p ~/second/src; cd ~/second; echo a > src/a; echo b > src/b
@@ -87,6 +83,7 @@ fn work_in_the_home_is_named_when_it_is_made_or_changed_and_not_otherwise() {
 
 #[test]
 fn work_beside_the_project_is_named_and_not_the_directory_that_holds_both() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/papers/a", "a");
     rig.global("agent.filesystem.read = ['~/papers']");
@@ -100,7 +97,8 @@ fn work_beside_the_project_is_named_and_not_the_directory_that_holds_both() {
 
 #[test]
 fn work_in_tmp_outlasts_the_session_and_the_next_one_starts_empty() {
-    for rig in on_both_backends() {
+    require!(USER_NAMESPACES);
+    for rig in Rig::on_both_backends() {
         rig.outside(REPOSITORY).run().ok();
         let ran = run(
             &rig,
@@ -125,6 +123,7 @@ fn work_in_tmp_outlasts_the_session_and_the_next_one_starts_empty() {
 
 #[test]
 fn a_private_umask_does_not_make_work_look_like_a_temporary_file() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script(
         "write",
@@ -139,6 +138,7 @@ fn a_private_umask_does_not_make_work_look_like_a_temporary_file() {
 
 #[test]
 fn a_temporary_name_that_spells_a_word_by_chance_is_not_work() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script(
         "write",
@@ -153,20 +153,21 @@ fn a_temporary_name_that_spells_a_word_by_chance_is_not_work() {
 
 #[test]
 fn a_project_under_tmp_keeps_what_is_made_beside_it() {
+    require!(USER_NAMESPACES);
     for config in ["", "tools.say.command = ['echo']"] {
         let rig = Rig::new();
         rig.global(config);
-        // Its own name is a generated one, which must not make litter of what is in it.
-        let holder = tempfile::tempdir_in("/tmp").unwrap();
-        rig.own(holder.path());
-        let project = rig.mkdir(holder.path().join("app"));
+        // This directory has a generated name, which must not make what is in it count as temporary.
+        let parent = tempfile::tempdir_in("/tmp").unwrap();
+        rig.own(parent.path());
+        let project = rig.mkdir(parent.path().join("app"));
         assert_eq!(rig.inside("touch made").current_dir(&project).run().stderr, "");
 
         let script =
             "mkdir ../second; echo a > ../second/a; echo b > /tmp/notes.md; ! which say || say";
         let ran = rig.inside(script).current_dir(&project).run();
         ran.ok();
-        let second = holder.path().join("second");
+        let second = parent.path().join("second");
         assert_eq!(named(&ran), [second.to_str().unwrap(), "/tmp/notes.md"]);
         assert_eq!(read(place_of(&ran, second.to_str().unwrap()).join("a")), "a\n");
         assert!(project.join("made").exists() && !second.exists());
@@ -176,10 +177,11 @@ fn a_project_under_tmp_keeps_what_is_made_beside_it() {
 
 #[test]
 fn the_directories_above_a_grant_under_tmp_are_not_kept_with_the_work() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
-    let holder = tempfile::tempdir_in("/tmp").unwrap();
-    rig.own(holder.path());
-    let granted = rig.mkdir(holder.path().join("deep/down/papers"));
+    let parent = tempfile::tempdir_in("/tmp").unwrap();
+    rig.own(parent.path());
+    let granted = rig.mkdir(parent.path().join("deep/down/papers"));
     rig.global(&format!("agent.filesystem.read = [{granted:?}]"));
     let ran = run(&rig, &format!("test -d {granted:?}; echo a > /tmp/notes.md"));
     let notes = place_of(&ran, "/tmp/notes.md");
@@ -188,6 +190,7 @@ fn the_directories_above_a_grant_under_tmp_are_not_kept_with_the_work() {
 
 #[test]
 fn ordinary_tools_leave_nothing_to_name() {
+    require!(GO, JAVA, MAKE, NPM, PYTHON_VENV, RUSTUP, UV);
     let script = r#"
         echo a > "$(mktemp)"; echo a > "$(mktemp -d)/a"; cat > /dev/null <<< "$(seq 50000)"
         make -s hello; git init -q; git config --global user.name A; git status -s
@@ -206,9 +209,7 @@ fn ordinary_tools_leave_nothing_to_name() {
         echo {} > ~/.claude.json; pwd > $T/claude-3fa1-cwd"#;
     let java = r#"class Main { public static void main(String[] arguments) throws Exception {
         java.nio.file.Files.writeString(java.io.File.createTempFile("demo", ".xml").toPath(), "a"); } }"#;
-    let uv = Command::new("sh").args(["-c", "realpath \"$(command -v uv)\""]).run();
-    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run();
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         rig.write("hello.c", "int main(void) {}");
         rig.write("Main.java", java);
         rig.write("package.json", "{}");
@@ -217,12 +218,9 @@ fn ordinary_tools_leave_nothing_to_name() {
         rig.write("rust/src/main.rs", "fn main() {}");
         rig.write("go/go.mod", "module hello\ngo 1.19\n");
         rig.write("go/main.go", "package main\nfunc main() {}");
-        let toolchain = rig.mkdir("~/.rustup/toolchains/stable");
-        for part in ["bin", "lib"] {
-            link_or_copy(&Path::new(sysroot.ok()).join(part), &toolchain);
-        }
+        let toolchain = rig.install_rust();
         let own_programs = rig.mkdir("~/bin");
-        link_or_copy(uv.ok().as_ref(), &own_programs);
+        link_or_copy(&uv_program(), &own_programs);
         let path =
             format!("{}/bin:{}:{}", toolchain.display(), own_programs.display(), rig.search_path());
         let ran = rig.inside(&format!("{TMP}; exec 2>&1; {script}")).env("PATH", path).run();
@@ -236,6 +234,7 @@ fn ordinary_tools_leave_nothing_to_name() {
 
 #[test]
 fn work_under_a_name_that_a_program_made_up_is_named() {
+    require!(PYTHON);
     let commit = "git -c user.name=A -c user.email=a@a.test commit -q";
     let cases = [
         ("d=$(mktemp -d); echo mine > $d/precious.md".to_owned(), "precious.md"),
@@ -263,11 +262,11 @@ fn work_under_a_name_that_a_program_made_up_is_named() {
             "app.py",
         ),
     ];
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         rig.outside(REPOSITORY).run().ok();
         for (script, file) in &cases {
             let ran = run(&rig, script);
-            let [(_, place)] = &pieces(&ran.stderr)[..] else { panic!("{script}: {ran:?}") };
+            let [(_, place)] = &named_places(&ran.stderr)[..] else { panic!("{script}: {ran:?}") };
             let file = if file.is_empty() { place.clone() } else { place.join(file) };
             assert_eq!(read(file), "mine\n", "{script}");
         }
@@ -276,7 +275,8 @@ fn work_under_a_name_that_a_program_made_up_is_named() {
 
 #[test]
 fn only_caches_are_removed_and_the_rest_is_kept_unnamed() {
-    for rig in on_both_backends() {
+    require!(PYTHON);
+    for rig in Rig::on_both_backends() {
         assert_silent(
             &rig,
             "cd $T; python3 -m venv --without-pip env; mkdir -p go-build123 $(mktemp -d)/node_modules
@@ -296,6 +296,7 @@ fn only_caches_are_removed_and_the_rest_is_kept_unnamed() {
 
 #[test]
 fn a_script_beside_a_languages_packages_is_work() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let install = "mkdir -p ~/R/x86_64-pc-linux-gnu-library/4.4/cli ~/perl5/lib
         echo a | tee $(echo ~/R/*/4.4/cli)/cli.R ~/perl5/lib/A.pm";
@@ -306,7 +307,7 @@ fn a_script_beside_a_languages_packages_is_work() {
 
 #[test]
 fn a_worktree_is_named_with_a_command_that_puts_it_right() {
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         rig.outside(REPOSITORY).run().ok();
         let places = [
             ("~/project-fix", "~/project-fix"),
@@ -333,7 +334,7 @@ fn a_worktree_is_named_with_a_command_that_puts_it_right() {
 #[test]
 fn the_command_for_a_worktree_works_after_the_project_was_renamed() {
     for is_killed in [false, true] {
-        for rig in on_both_backends() {
+        for rig in Rig::on_both_backends() {
             rig.outside(REPOSITORY).run().ok();
             let script = "git worktree add -q ~/fix; echo draft > ~/fix/file; echo up; read _";
             let mut session = rig.inside(script).start();
@@ -357,6 +358,7 @@ fn the_command_for_a_worktree_works_after_the_project_was_renamed() {
 
 #[test]
 fn a_forged_worktree_record_moves_and_names_nothing_of_the_hosts() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.outside(&format!("{REPOSITORY}; git worktree add -q ~/mine")).run().ok();
     let script = "cd .git/worktrees; mkdir up link fifo; mkfifo fifo/gitdir
@@ -367,7 +369,7 @@ fn a_forged_worktree_record_moves_and_names_nothing_of_the_hosts() {
 
 #[test]
 fn the_next_run_names_what_a_killed_session_left() {
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         let script = "echo notes > ~/notes.md; echo report > $T/report.md; echo up; read _";
         let mut session = rig.inside(&format!("{TMP}; {script}")).start();
         assert_eq!(session.line(), "up");
@@ -385,19 +387,20 @@ fn the_next_run_names_what_a_killed_session_left() {
 
 #[test]
 fn the_next_run_repeats_a_notice_that_nobody_could_read() {
+    require!(PYTHON);
     let close_the_terminal = "import os, pty, sys
 child, terminal = pty.fork()
 if child == 0: os.execvp('airlock', ['airlock', 'run', '--', 'sh', '-c', sys.argv[1]])
 while b'!' not in os.read(terminal, 100): pass
 os.close(terminal); os.waitpid(child, 0)";
     let script = "echo notes > ~/notes.md; echo report > ${TMPDIR:-/tmp}/report.md; echo !; read _";
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         rig.command("python3").args(["-c", close_the_terminal, script]).run().ok();
         let next = run(&rig, "true");
         assert_eq!(named(&next), ["~/notes.md", "/tmp/report.md"]);
         assert_eq!(read(place_of(&next, "/tmp/report.md")), "report\n");
 
-        // On a terminal that stays open, once is enough.
+        // A notice that an open terminal has shown is not repeated.
         let mut terminal = Pty::shell(&rig);
         terminal.ask("airlock run -- sh -c 'echo more >> ~/notes.md'", "~/notes.md is at");
         terminal.expect("host> ");
@@ -407,7 +410,7 @@ os.close(terminal); os.waitpid(child, 0)";
 
 #[test]
 fn two_sessions_at_once_leave_each_others_files_alone() {
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         let script =
             "echo first > $T/report.md; own=$(mktemp); echo own > $own; echo up; read _; cat $own";
         let mut first = rig.inside(&format!("{TMP}; {script}")).start();
@@ -425,9 +428,12 @@ fn two_sessions_at_once_leave_each_others_files_alone() {
 
 #[test]
 fn kept_work_expires_unless_the_user_is_editing_it() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let keep = || place_of(&run(&rig, "echo report > /tmp/report.md"), "/tmp/report.md");
-    let [young, old, edited] = [keep(), keep(), keep()];
+    let young = keep();
+    let old = keep();
+    let edited = keep();
     for (report, days) in [(&young, 29), (&old, 31), (&edited, 31)] {
         let session = report.ancestors().nth(3).unwrap();
         rig.outside(&format!("find {session:?} -exec touch -d '{days} days ago' {{}} +"))
@@ -441,6 +447,7 @@ fn kept_work_expires_unless_the_user_is_editing_it() {
 
 #[test]
 fn a_hostile_tree_is_named_in_a_few_escaped_lines_and_leads_nowhere() {
+    require!(PYTHON);
     let script = r#"for top in ~ $T; do cd $top
         ln -s $VICTIM link; ln -s $VICTIM tmp.aaaaaaaaaa; mkfifo fifo; mkdir pipes; mkfifo pipes/{a,.git}
         mkdir -p tmp.bbbbbbbbbb/closed; ln -s $VICTIM tmp.bbbbbbbbbb/closed/link; chmod 0 tmp.bbbbbbbbbb/closed
@@ -454,7 +461,7 @@ fn a_hostile_tree_is_named_in_a_few_escaped_lines_and_leads_nowhere() {
             open("a", "w").write("a")'
         for number in $(seq 100); do echo a > many$number; done
         done; chmod 0 $T/. 2> /dev/null || true"#;
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         let victim = rig.write("~/victim/file", "mine");
         let ran = run(&rig, &format!("VICTIM={:?}; {script}", victim.parent().unwrap()));
         assert_eq!(named(&ran)[..4], [r"~/a\u{1b}[2J\n\xff", "~/closed", "~/deep", "~/huge"]);
@@ -479,7 +486,7 @@ fn a_secret_does_not_outlast_the_session_in_tmp() {
         (tool, format!("save '{write}' $(realpath $T)")),
         ("agent.env.KEY.secret = 'KEY'", format!("sh -c '{write}' $T")),
     ];
-    for rig in on_both_backends() {
+    for rig in Rig::on_both_backends() {
         for (config, script) in &cases {
             rig.global(&format!("secrets.KEY.source = 'env'\n{config}"));
             let ran = rig.inside(&format!("{TMP}; {script}")).env("KEY", CANARY).run();
@@ -492,6 +499,7 @@ fn a_secret_does_not_outlast_the_session_in_tmp() {
 
 #[test]
 fn a_secret_does_not_outlast_the_session_in_a_file_that_is_not_named() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.KEY.source = 'env'\nagent.env.KEY.secret = 'KEY'");
     let script = "mkdir /tmp/claude-$UID /var/tmp/.cache
@@ -505,6 +513,7 @@ fn a_secret_does_not_outlast_the_session_in_a_file_that_is_not_named() {
 
 #[test]
 fn a_socket_fits_under_tmpdir_however_long_the_stores_path_is() {
+    require!(LANDLOCK, PYTHON);
     let script = "python3 -c 'if 1:
         import os, socket
         path = os.environ[\"TMPDIR\"] + \"/\" + \"s\" * 60
@@ -518,6 +527,7 @@ fn a_socket_fits_under_tmpdir_however_long_the_stores_path_is() {
 
 #[test]
 fn a_damaged_record_is_named_and_its_files_are_left_alone() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut session = rig.inside("echo report > /tmp/report.md; echo up; read _").start();
     assert_eq!(session.line(), "up");
@@ -526,14 +536,18 @@ fn a_damaged_record_is_named_and_its_files_are_left_alone() {
     let record = "~/.local/share/airlock/projects/*/sessions/*/unreported.json";
     rig.outside(&format!("truncate -s 0 {record}")).run().ok();
 
-    let said = run(&rig, "true").stderr;
-    assert!(said.contains("unreported.json\" is damaged") && said.contains("/run/"), "{said}");
+    let stderr = run(&rig, "true").stderr;
+    assert!(
+        stderr.contains("unreported.json\" is damaged") && stderr.contains("/run/"),
+        "{stderr}"
+    );
     rig.outside(&format!("rm {record}")).run().ok();
     assert_eq!(read(place_of(&run(&rig, "true"), "/tmp/report.md")), "report\n");
 }
 
 #[test]
 fn a_launch_that_fails_leaves_no_directory() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.airlock(["run", "--dry-run", "true"]).run().ok();
     rig.airlock(["run", "no-such-program"]).run().refused("command-not-found");

@@ -2,13 +2,14 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{Pty, Rig, Run};
+use crate::rig::{Pty, Rig, Run, require};
 
-/// Quoted apart, so that the echo of the line is not taken for the prompt.
+/// The prompt is quoted in two parts, so that the echo of this line is not taken for it.
 const INNER_SHELL: &str = "airlock run -- env PS1='box''> ' bash --norc -i";
 
 #[test]
 fn an_interactive_shell_has_a_terminal_and_jobs_of_its_own() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let mut pty = Pty::shell(&rig);
         let before = pty.settings();
@@ -32,6 +33,7 @@ fn an_interactive_shell_has_a_terminal_and_jobs_of_its_own() {
 
 #[test]
 fn a_resize_arrives() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     pty.ask(
@@ -44,6 +46,7 @@ fn a_resize_arrives() {
 
 #[test]
 fn ctrl_z_returns_to_the_users_shell_and_fg_resumes() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let mut pty = Pty::shell(&rig);
         let before = pty.settings();
@@ -65,6 +68,7 @@ fn ctrl_z_returns_to_the_users_shell_and_fg_resumes() {
 
 #[test]
 fn the_terminal_is_restored_after_any_death() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     let before = pty.settings();
@@ -87,6 +91,7 @@ fn the_terminal_is_restored_after_any_death() {
 
 #[test]
 fn a_pipeline_keeps_the_keyboard_until_the_command_asks_for_it() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     pty.ask("airlock run -- sh -c 'echo rea''dy; read word; echo \"got $word\"' | cat", "ready");
@@ -96,6 +101,7 @@ fn a_pipeline_keeps_the_keyboard_until_the_command_asks_for_it() {
 
 #[test]
 fn the_sandbox_cannot_type_into_the_users_terminal() {
+    require!(USER_NAMESPACES, PYTHON);
     let probe = "import fcntl, termios\n\
                  for key in b'echo ty\\'\\'ped\\n': fcntl.ioctl(0, termios.TIOCSTI, bytes([key]))";
     let allowed =
@@ -106,7 +112,7 @@ fn the_sandbox_cannot_type_into_the_users_terminal() {
         pty.ask("airlock run -- python3 probe.py", "Operation not permitted");
         pty.expect("host> ");
         assert!(!pty.ask("echo do''ne", "done").contains("typed"));
-        // Where the kernel itself refuses, there is no control to be had.
+        // Where the kernel itself refuses TIOCSTI, the probe cannot succeed even with no sandbox.
         pty.ask("python3 probe.py", if allowed { "typed" } else { "host> " });
 
         // The user's terminal is not there to be opened either.
@@ -117,6 +123,7 @@ fn the_sandbox_cannot_type_into_the_users_terminal() {
 
 #[test]
 fn ctrl_c_ends_the_users_loop_and_script_too() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script("steps", "airlock run -- sh -c 'echo ready; exec sleep 999' $1; touch went-on");
     let mut pty = Pty::shell(&rig);
@@ -134,6 +141,7 @@ fn ctrl_c_ends_the_users_loop_and_script_too() {
 
 #[test]
 fn a_command_substitution_can_read_the_keyboard() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     pty.ask("echo got $(airlock run -- sh -c 'echo rea''dy >&2; head -1')", "ready");
@@ -148,7 +156,7 @@ const FILTERED: &str = "<\x1b]52;c;YWI=\x07>";
 
 #[test]
 fn the_clipboard_cannot_be_asked_for_on_any_stream() {
-    for rig in [Rig::new(), Rig::new().on("landlock")] {
+    for rig in Rig::on_both_backends() {
         rig.script("clip", USE_CLIPBOARD);
         rig.global("tools.shell.command = ['sh']");
         let mut pty = Pty::shell(&rig);
@@ -170,6 +178,7 @@ fn the_clipboard_cannot_be_asked_for_on_any_stream() {
 
 #[test]
 fn a_daemons_tool_cannot_ask_for_the_clipboard() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script("clip", USE_CLIPBOARD);
     rig.global("tools.shell.command = ['sh']");
@@ -182,6 +191,7 @@ fn a_daemons_tool_cannot_ask_for_the_clipboard() {
 
 #[test]
 fn an_answer_with_the_clipboard_arrives_empty() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script(
         "ask",
@@ -201,6 +211,7 @@ fn an_answer_with_the_clipboard_arrives_empty() {
 
 #[test]
 fn the_user_can_turn_the_filter_off() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.script("clip", USE_CLIPBOARD);
     rig.global("agent.terminal.filter = false");

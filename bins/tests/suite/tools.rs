@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::rig::{CANARY, Rig, Run, Server, Upstream};
+use crate::rig::{CANARY, Rig, Run, Server, Upstream, require};
 
 /// A project with the tool `sh2`, which runs its argument as a script, and these `keys` for it.
 pub(crate) fn with_shell(rig: &Rig, keys: &str) {
@@ -11,6 +11,7 @@ pub(crate) fn with_shell(rig: &Rig, keys: &str) {
 
 #[test]
 fn a_tool_runs_by_name_or_through_exec_with_exact_streams_and_status() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         rig.approve("tools.copy.command = ['cat']\ntools.sh2.command = ['bash', '-ec']\ntools.say.command = ['printf', '<%s>']");
         let script = r#"head -c 5000000 /dev/urandom > data; copy < data | cmp - data; cat data | copy | cmp - data
@@ -32,13 +33,14 @@ fn a_tool_runs_by_name_or_through_exec_with_exact_streams_and_status() {
 
 #[test]
 fn input_streams_and_a_prompt_appears_at_once() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global("secrets.S.source = 'env'");
     with_shell(&rig, "");
     let script = "sh2 'printf \"Name: \"; read name; echo \"hello $name\"; read _' | { head -c 6; echo; cat; }";
     let mut session = rig.inside(script).env("S", CANARY).start();
     assert_eq!(session.line(), "Name:");
-    // It ends as the secret begins, and still arrives with no more output after it.
+    // This output ends with the secret's first letter, and still arrives with nothing after it.
     session.send("c");
     assert_eq!(session.line(), "hello c");
     session.send("");
@@ -47,6 +49,7 @@ fn input_streams_and_a_prompt_appears_at_once() {
 
 #[test]
 fn a_tool_has_only_its_own_paths_hosts_and_variables() {
+    require!(USER_NAMESPACES, CURL);
     for rig in Rig::both() {
         let server = Server::http();
         for file in ["~/tools/file", "~/agents/file", "~/every/file", "file"] {
@@ -101,6 +104,7 @@ fn a_tool_has_only_its_own_paths_hosts_and_variables() {
 
 #[test]
 fn state_is_kept_for_one_tool_and_from_the_agent() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let tool = |name| {
         format!("tools.{name} = {{ command = ['sh', '-c'], env.STATE = '{{tool_state}}/file' }}\n")
@@ -119,6 +123,7 @@ fn state_is_kept_for_one_tool_and_from_the_agent() {
 
 #[test]
 fn a_tool_reads_the_agents_tmp_and_writes_it_only_with_a_grant() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("tools.reader.command = ['sh', '-c']\ntools.writer = { command = ['sh', '-c'], extra_write = ['/tmp'] }");
     let script = "echo body > /tmp/note; reader 'cat /tmp/note; mktemp > /dev/null'
@@ -129,12 +134,13 @@ fn a_tool_reads_the_agents_tmp_and_writes_it_only_with_a_grant() {
 
 #[test]
 fn the_agent_cannot_swap_a_tool_that_is_installed_under_tmp() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
-    let holder = tempfile::tempdir_in("/tmp").unwrap();
-    rig.own(holder.path());
-    let tool = rig.script(holder.path().join("deep/tool"), "echo real");
+    let parent = tempfile::tempdir_in("/tmp").unwrap();
+    rig.own(parent.path());
+    let tool = rig.script(parent.path().join("deep/tool"), "echo real");
     rig.approve(&format!("tools.a.command = [{tool:?}]"));
-    let top = holder.path().display();
+    let top = parent.path().display();
     let swap = format!(
         "mv {top} /tmp/aside || true; mkdir -p {top}/deep; echo 'echo planted' > {tool:?}; chmod +x {tool:?}; a"
     );
@@ -143,10 +149,11 @@ fn the_agent_cannot_swap_a_tool_that_is_installed_under_tmp() {
 
 #[test]
 fn each_refusal_has_its_own_code() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("tools.absent = {}\ntools.say = { command = ['echo'], allow_args = ['pr *', 'auth *'], deny_args = ['auth token'] }");
     assert_eq!(rig.inside("say pr list; say auth status").run().ok(), "pr list\nauth status");
-    let mut said = String::new();
+    let mut messages = String::new();
     for (script, code) in [
         ("airlock exec -- cat /etc/passwd", "tool-unknown"),
         ("say auth token", "tool-denied"),
@@ -158,13 +165,14 @@ fn each_refusal_has_its_own_code() {
         ("AIRLOCK_SESSION=wrong say pr", "session-invalid"),
         ("env -u AIRLOCK_ADDR airlock list", "session-invalid"),
     ] {
-        said += rig.inside(script).run().refused(code);
+        messages += rig.inside(script).run().refused(code);
     }
-    insta::assert_snapshot!(rig.redact(&said));
+    insta::assert_snapshot!(rig.redact(&messages));
 }
 
 #[test]
 fn list_asks_the_session_and_reads_no_config() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("[tools.gh]\ndescription = \"GitHub \\u001b[2J\"\nnetwork = ['api.test']\nallow_args = ['pr *']");
     let ran = rig.inside("echo broken > airlock.toml; airlock list; head -1 /.airlock/guide.md; airlock list --json").run();
@@ -177,6 +185,7 @@ const LINGER: &str =
 
 #[test]
 fn signals_reach_the_tool() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     with_shell(&rig, "");
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
@@ -191,6 +200,7 @@ fn signals_reach_the_tool() {
 
 #[test]
 fn a_timeout_kills_the_whole_tree() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     with_shell(&rig, "timeout = 1");
     let ran = rig
@@ -201,6 +211,7 @@ fn a_timeout_kills_the_whole_tree() {
 
 #[test]
 fn a_vanished_caller_or_session_kills_the_whole_tree() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     with_shell(&rig, "");
     let script = format!(
@@ -217,6 +228,7 @@ fn a_vanished_caller_or_session_kills_the_whole_tree() {
 
 #[test]
 fn a_slow_reader_holds_the_tool_back() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = Rig::new();
     with_shell(&rig, "");
     // The tool writes without blocking until it has found no room for a while.
@@ -231,6 +243,7 @@ fn a_slow_reader_holds_the_tool_back() {
 
 #[test]
 fn two_hundred_calls_at_once_return_unmixed_output() {
+    require!(USER_NAMESPACES, MANY_OPEN_FILES);
     let rig = Rig::new();
     rig.global("secrets.S.source = 'env'");
     with_shell(&rig, "");
@@ -246,6 +259,7 @@ fn two_hundred_calls_at_once_return_unmixed_output() {
 
 #[test]
 fn the_real_gh_authenticates_through_the_broker() {
+    require!(USER_NAMESPACES, GH, NODE, OPENSSL);
     let rig = Rig::new();
     let api = Upstream::https(&rig, &["api.github.com"]);
     rig.approve(&format!(
@@ -266,6 +280,7 @@ fn the_real_gh_authenticates_through_the_broker() {
 
 #[test]
 fn a_loop_ends_at_an_interrupt_and_nohup_holds() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     with_shell(&rig, "");
     let mut session = rig

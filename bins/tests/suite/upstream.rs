@@ -1,12 +1,13 @@
-//! The way out: a company's proxy, and connections by the thousand.
+//! The proxy's upstream side: a company's proxy, resets, and thousands of connections.
 
 use std::io::Read;
 
-use crate::rig::{CANARY, Rig, Run, Server, Upstream, once_listening};
+use crate::rig::{CANARY, Rig, Run, Server, Upstream, once_listening, require};
 
-/// In a network of its own, where the names are known only to the company's proxy.
+/// This runs in a network namespace of its own, where only the company's proxy knows the names.
 #[test]
 fn allowed_traffic_chains_through_the_company_proxy_whose_password_stays_outside() {
+    require!(USER_NAMESPACES, CURL, IPROUTE, NODE, OPENSSL, PYTHON, TINYPROXY);
     let rig = Rig::new();
     Upstream::certify(&rig, &["api.test", "routed.test"]);
     rig.write(
@@ -51,6 +52,7 @@ fn allowed_traffic_chains_through_the_company_proxy_whose_password_stays_outside
 
 #[test]
 fn a_reset_reaches_the_client_as_a_reset() {
+    require!(USER_NAMESPACES);
     let server = Server::new(|mut client| {
         client.read_exact(&mut [0])?;
         Ok(rustix::net::sockopt::set_socket_linger(&client, Some(std::time::Duration::ZERO))?)
@@ -79,10 +81,8 @@ print("done", flush=True); input()
 
 #[test]
 fn thousands_of_connections_leak_no_descriptor() {
-    if !crate::rig::can_be_root() {
-        return;
-    }
-    // In a process of its own, so that this one's limit on descriptors does not matter.
+    require!(ROOT, USER_NAMESPACES, MANY_OPEN_FILES, NODE, PYTHON);
+    // The server is a process of its own, so that the suite's limit on descriptors does not matter.
     let rig = Rig::new();
     rig.mkdir("~/tls");
     let echo = "const s = require('net').createServer(c => c.pipe(c)).listen(0, '127.0.0.1', () => console.log(s.address().port))";
@@ -109,6 +109,7 @@ fn thousands_of_connections_leak_no_descriptor() {
 
 #[test]
 fn a_proxys_password_in_the_local_layer_is_hidden() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(
         "airlock.local.toml",

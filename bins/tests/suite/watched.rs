@@ -4,7 +4,7 @@
 use rustix::process::Signal;
 
 use crate::git::repository;
-use crate::rig::{Pty, Rig, Run, mode};
+use crate::rig::{Pty, Rig, Run, mode, require};
 
 fn status(rig: &Rig) -> String {
     rig.outside("git status --short --untracked-files=all --ignored").run().ok().to_owned()
@@ -12,6 +12,7 @@ fn status(rig: &Rig) -> String {
 
 #[test]
 fn new_and_changed_files_are_set_aside_at_any_depth_and_the_earlier_bytes_return() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both().map(repository) {
         for tracked in [".envrc", "a/b/.mcp.json"] {
             rig.write(tracked, "tracked");
@@ -45,6 +46,7 @@ fn new_and_changed_files_are_set_aside_at_any_depth_and_the_earlier_bytes_return
 
 #[test]
 fn switching_branches_leaves_a_clean_tree() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let prepare = "git checkout -qb other; mkdir -p a/.vscode; for n in 1 2; do echo $n | tee .envrc > a/.vscode/tasks.json; git add -A; git commit -qm $n; done
         git checkout -q main; git pack-refs --all";
@@ -60,6 +62,7 @@ fn switching_branches_leaves_a_clean_tree() {
 
 #[test]
 fn committing_or_forging_history_does_not_get_a_file_past() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.outside("mkdir a; echo honest > a/.envrc; git add -A; git commit -qm two").run().ok();
     let ran = rig.inside("echo planted > .envrc; git add -A; git commit -qm three").run();
@@ -76,6 +79,7 @@ fn committing_or_forging_history_does_not_get_a_file_past() {
 
 #[test]
 fn links_and_moved_directories_do_not_get_a_file_past() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("scripts/env", "mine");
     rig.link(".envrc", "scripts/env");
@@ -96,6 +100,7 @@ fn links_and_moved_directories_do_not_get_a_file_past() {
 
 #[test]
 fn the_list_can_be_added_to_and_taken_from() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.approve("[agent.filesystem]\nwatch = ['justfile', '**/*.service']\nunwatch = ['.vscode']");
     rig.inside("mkdir -p .vscode a; touch justfile a/x.service .vscode/tasks.json a/justfile")
@@ -109,6 +114,7 @@ fn the_list_can_be_added_to_and_taken_from() {
 
 #[test]
 fn review_shows_keeps_and_discards_and_overwrites_nothing_newer() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(".envrc", "mine\n");
     rig.inside("printf 'new \\033[2J\\n' | tee .envrc .mcp.json > mise.toml; mkdir -p .claude/hooks; echo run > .claude/hooks/x; chmod 750 .claude/hooks/x").run().ok();
@@ -136,6 +142,7 @@ fn review_shows_keeps_and_discards_and_overwrites_nothing_newer() {
 
 #[test]
 fn on_a_terminal_a_file_is_shown_and_kept_on_a_yes() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut pty = Pty::shell(&rig);
     assert!(
@@ -152,6 +159,7 @@ fn on_a_terminal_a_file_is_shown_and_kept_on_a_yes() {
 
 #[test]
 fn a_session_killed_at_any_point_is_settled_by_the_next() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let plant = "for n in $(seq 20); do mkdir -p d$n; echo $n > d$n/.envrc; done; echo planted";
     // While the agent runs, and then after each number of files has been set aside.
@@ -174,6 +182,7 @@ fn a_session_killed_at_any_point_is_settled_by_the_next() {
 
 #[test]
 fn a_commit_from_an_earlier_session_vouches_for_nothing_until_it_is_reviewed() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let hide = "git checkout -qb side; echo planted > .envrc; git add -A; git commit -qm in; git rm -q .envrc; git commit -qm out";
     assert_eq!(rig.inside(hide).run().stderr, "");
@@ -191,6 +200,7 @@ fn a_commit_from_an_earlier_session_vouches_for_nothing_until_it_is_reviewed() {
 
 #[test]
 fn a_checkout_with_crlf_passes() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let prepare = "echo '* text eol=crlf' > .gitattributes; git add -A; git commit -qm crlf; git checkout -qb other
         echo mine > .envrc; git add -A; git commit -qm two; git checkout -q main";
@@ -201,6 +211,7 @@ fn a_checkout_with_crlf_passes() {
 
 #[test]
 fn no_size_mode_or_rename_keeps_a_file_live() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write(".envrc", "mine");
     rig.write("example/settings.json", "{}");

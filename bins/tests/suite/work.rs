@@ -1,12 +1,10 @@
 //! Ordinary work needs no config.
 
-use std::path::Path;
-use std::process::Command;
-
-use crate::rig::{CANARY, Rig, Run, link_or_copy};
+use crate::rig::{CANARY, Rig, Run, developer_output, link_or_copy, require, uv_program};
 
 #[test]
 fn git_commits_as_the_user_without_their_credentials() {
+    require!(USER_NAMESPACES);
     for rig in Rig::both() {
         let config = format!(
             "[user]\nname = \"A \\\"B\\\" #C\"\nemail = home@example.test\n[commit]\ngpgsign = true\n\
@@ -31,6 +29,7 @@ fn git_commits_as_the_user_without_their_credentials() {
 
 #[test]
 fn temporary_files_devices_and_terminals_work() {
+    require!(USER_NAMESPACES, PYTHON);
     let script = r#"
         echo a > "$(mktemp)"; rmdir "$(mktemp -d)"; echo b > /tmp/x; cat /tmp/x; touch /var/tmp/x
         cat <<EOF
@@ -49,6 +48,7 @@ EOF
 
 #[test]
 fn c_builds_with_make() {
+    require!(USER_NAMESPACES, MAKE);
     for rig in Rig::both() {
         rig.write("hello.c", "#include <stdio.h>\nint main(void) { puts(\"from C\"); }");
         assert_eq!(rig.inside("make -s -j2 hello; ./hello").run().ok(), "from C");
@@ -57,6 +57,7 @@ fn c_builds_with_make() {
 
 #[test]
 fn python_makes_a_venv_installs_into_it_and_uses_multiprocessing() {
+    require!(USER_NAMESPACES, PYTHON_VENV);
     let wheel = "import zipfile
 with zipfile.ZipFile('demo-1-py3-none-any.whl', 'w') as wheel:
     wheel.writestr('demo.py', 'NUMBERS = [-1, -2]')
@@ -73,9 +74,9 @@ with zipfile.ZipFile('demo-1-py3-none-any.whl', 'w') as wheel:
 
 #[test]
 fn uv_runs_a_project_and_keeps_its_cache_private() {
+    require!(USER_NAMESPACES, PYTHON, UV);
     let rig = Rig::new();
-    let found = Command::new("sh").args(["-c", "realpath \"$(command -v uv)\""]).run();
-    link_or_copy(found.ok().as_ref(), &rig.mkdir("~/.local/bin"));
+    link_or_copy(&uv_program(), &rig.mkdir("~/.local/bin"));
     let path = format!("{}/.local/bin:{}", rig.home.display(), rig.search_path());
     let script = "uv -q --offline venv; uv -q --offline run --no-project python -c 'print(1)'";
     assert_eq!(rig.inside(script).env("PATH", path).run().ok(), "1");
@@ -88,20 +89,19 @@ const CARGO_BUILD: &str =
 
 #[test]
 fn cargo_builds_through_the_users_own_rustup() {
+    require!(USER_NAMESPACES, RUSTUP);
     let rig = Rig::current_user();
     let mut command = rig.inside(CARGO_BUILD);
-    command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "RUSTUP_HOME"));
+    command.env("PATH", std::env::var_os("PATH").unwrap());
+    command.env("RUSTUP_HOME", developer_output("rustup show home"));
     assert_eq!(command.run().ok(), "Hello, world!");
 }
 
 #[test]
 fn cargo_builds_for_an_ordinary_user() {
+    require!(USER_NAMESPACES, RUSTUP);
     let rig = Rig::new();
-    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).run();
-    let toolchain = rig.mkdir("~/.rustup/toolchains/stable");
-    for part in ["bin", "lib"] {
-        link_or_copy(&Path::new(sysroot.ok()).join(part), &toolchain);
-    }
+    let toolchain = rig.install_rust();
     let path = format!("{}/bin:{}", toolchain.display(), rig.search_path());
     assert_eq!(rig.inside(CARGO_BUILD).env("PATH", path).run().ok(), "Hello, world!");
     assert!(!rig.path("~/.cargo").exists());
@@ -109,6 +109,7 @@ fn cargo_builds_for_an_ordinary_user() {
 
 #[test]
 fn npm_installs_and_its_cache_is_warm_next_time() {
+    require!(USER_NAMESPACES, NODE, NPM);
     let rig = Rig::new();
     rig.write("dep/package.json", r#"{"name": "dep", "version": "1.0.0", "main": "index.js"}"#);
     rig.write("dep/index.js", "console.log('from npm')");
@@ -125,12 +126,14 @@ fn npm_installs_and_its_cache_is_warm_next_time() {
 
 #[test]
 fn go_builds_and_its_cache_is_warm_next_time() {
+    require!(USER_NAMESPACES, GO);
     let rig = Rig::new();
     rig.write("go.mod", "module hello\ngo 1.19\n");
     rig.write("main.go", "package main\nfunc main() { println(\"from Go\") }");
     let build =
         || rig.inside("rm -f hello; go build -buildvcs=false -x . 2>&1; ./hello 2>&1").run();
-    let (first, second) = (build(), build());
+    let first = build();
+    let second = build();
     assert!(first.ok().contains("/compile ") && first.ok().ends_with("from Go"), "{first:?}");
     assert!(!second.ok().contains("/compile "), "{second:?}");
     assert!(!rig.path("~/.cache").exists() && !rig.path("~/go").exists());
@@ -138,16 +141,18 @@ fn go_builds_and_its_cache_is_warm_next_time() {
 
 #[test]
 fn installs_work_although_their_usual_place_is_the_hosts() {
+    require!(USER_NAMESPACES, NODE, NPM);
     let rig = Rig::new();
     rig.write("package.json", r#"{"name": "hello", "version": "1.0.0", "bin": "hello.js"}"#);
     rig.script("hello.js", "#!/usr/bin/env node\nconsole.log('installed')");
     rig.inside("npm -s --offline install -g .").run().ok();
-    // In a login shell too, which resets PATH.
+    // It is found even in a login shell, which resets PATH.
     assert_eq!(rig.airlock(["run", "--", "bash", "-lc", "hello"]).run().ok(), "installed");
 }
 
 #[test]
 fn git_keeps_its_large_file_filter() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.write("~/.gitconfig", "[filter \"lfs\"]\nclean = git-lfs clean -- %f");
     assert_eq!(rig.inside("git config filter.lfs.required").run().ok(), "true");
@@ -155,6 +160,7 @@ fn git_keeps_its_large_file_filter() {
 
 #[test]
 fn git_knows_the_user_wherever_a_link_to_their_config_leads() {
+    require!(USER_NAMESPACES, LANDLOCK);
     for backend in ["auto", "landlock"] {
         for directory in ["~/dotfiles/git", "~/project/git"] {
             let rig = Rig::new().on(backend);

@@ -1,12 +1,11 @@
 //! No sandbox reads a credential in git's files.
 
-use super::on_each_backend;
 use crate::git::repository;
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 
 const WORD: &str = "swordfish7a1";
 
-/// Each is a key and a value.
+/// Git settings that hold a secret where `WORD` is. Each is a key and a value.
 const SECRET_SETTINGS: &[&str] = &[
     "http.proxy me:WORD@proxy.test:3128",
     "http.https://git.test.proxy http://me:WORD@proxy.test",
@@ -32,6 +31,7 @@ fn add_secrets(rig: &Rig, file: &str) {
 
 #[test]
 fn only_known_forms_come_into_the_agents_config_and_the_host_keeps_the_rest() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     add_secrets(&rig, ".git/config");
     let everyday =
@@ -53,6 +53,7 @@ fn only_known_forms_come_into_the_agents_config_and_the_host_keeps_the_rest() {
 
 #[test]
 fn neither_the_agent_nor_a_tool_finds_one_in_any_file_of_a_repository() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let prepare = format!(
         "git clone -q . ~/lib; git submodule -q add ~/lib sub; git commit -qm sub; git clone -q . nested
@@ -97,6 +98,7 @@ fn neither_the_agent_nor_a_tool_finds_one_in_any_file_of_a_repository() {
 
 #[test]
 fn a_brokered_git_fetches_and_pushes_and_follows_the_hosts_config() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = repository(Rig::new());
     let program = rig.write("~/git_server.py", include_str!("../guard/git_server.py"));
     let mut server = rig.command("/usr/bin/python3").arg(program).start();
@@ -121,6 +123,7 @@ fn a_brokered_git_fetches_and_pushes_and_follows_the_hosts_config() {
 
 #[test]
 fn a_tracked_include_is_not_shown_as_changed() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     rig.write("team.gitconfig", "# Shared by everyone here.\n[alias]\nlg = log --format=%Cred%h\n");
     rig.outside("git add -A; git commit -qm two; git config include.path ../team.gitconfig")
@@ -131,6 +134,7 @@ fn a_tracked_include_is_not_shown_as_changed() {
 
 #[test]
 fn without_mounts_a_credential_in_the_projects_config_refuses_the_launch() {
+    require!(LANDLOCK);
     let rig = repository(Rig::new().on("landlock"));
     rig.outside("git remote add origin https://alice@git.test/r").run().ok();
     rig.inside("git status").run().ok();
@@ -143,8 +147,8 @@ fn without_mounts_a_credential_in_the_projects_config_refuses_the_launch() {
     ] {
         rig.command("git").args(["config", key, &value.replace("WORD", WORD)]).run().ok();
         let ran = rig.inside("cat .git/config").run();
-        let said = ran.refused("confine-unavailable");
-        assert!(said.contains(key) && !said.contains(WORD), "{said}");
+        let message = ran.refused("confine-unavailable");
+        assert!(message.contains(key) && !message.contains(WORD), "{message}");
         rig.command("git").args(["config", "--unset", key]).run().ok();
     }
     assert_eq!(rig.inside("git status --short").run().stderr, "");
@@ -152,7 +156,7 @@ fn without_mounts_a_credential_in_the_projects_config_refuses_the_launch() {
 
 #[test]
 fn a_repository_in_a_read_grant_keeps_its_password() {
-    for rig in on_each_backend() {
+    for rig in Rig::on_both_backends() {
         let prepare = format!(
             "git init -q ~/other; cd ~/other; echo text > file; git remote add origin https://me:{WORD}@git.test/r"
         );

@@ -5,9 +5,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 
-use super::{holder, on_each_backend};
+use super::project_data_dir;
 use crate::profiles::agent;
-use crate::rig::{CANARY, Ran, Rig, Run};
+use crate::rig::{CANARY, Ran, Rig, Run, require};
 
 const HOUR: i64 = 3_600_000;
 const SHOW: &str = "cat ~/.claude/.credentials.json ~/.claude.json 2> /dev/null; true";
@@ -33,7 +33,7 @@ fn run_in(rig: &Rig, project: &str, name: &str, script: &str) -> Ran {
 
 #[test]
 fn no_other_command_reads_a_login_or_leaves_the_agent_anything() {
-    for rig in on_each_backend() {
+    for rig in Rig::on_both_backends() {
         let script = format!("{}; echo up; read _; {SHOW}", sign_in("me@a.test", CANARY, HOUR));
         let mut running = agent(&rig, "claude", &script).start();
         running.line();
@@ -56,7 +56,7 @@ fn no_other_command_reads_a_login_or_leaves_the_agent_anything() {
 
 #[test]
 fn a_projects_commands_share_their_caches() {
-    for rig in on_each_backend() {
+    for rig in Rig::on_both_backends() {
         rig.inside("mkdir -p ~/.cache/pip; echo wheel > ~/.cache/pip/a").run().ok();
         let script =
             "cat ~/.cache/pip/a; mkdir -p ~/.cargo/registry; echo crate > ~/.cargo/registry/b";
@@ -64,10 +64,10 @@ fn a_projects_commands_share_their_caches() {
         let ran =
             rig.inside("cat ~/.cache/pip/a ~/.cargo/registry/b; mkdir ~/.cache/opencode").run();
         assert_eq!((ran.ok(), &*ran.stderr), ("wheel\ncrate", ""));
-        // It loads its plugins from there.
+        // OpenCode loads its plugins from its cache, so that one is not shared.
         agent(&rig, "opencode", "test ! -e ~/.cache/opencode").run().ok();
 
-        // A link in a cache's place leads no other command anywhere.
+        // A link that one command puts in a cache's place is not followed for another.
         let secret = rig.write("~/secret/key", CANARY);
         rig.inside(&format!("ln -s {:?} ~/.npm", secret.parent().unwrap())).run().ok();
         assert_eq!(agent(&rig, "claude", "cat ~/.npm/key; true").run().ok(), "");
@@ -76,6 +76,7 @@ fn a_projects_commands_share_their_caches() {
 
 #[test]
 fn one_project_cannot_replace_or_delete_the_login_of_all() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let first = run_in(&rig, "mine", "claude", &sign_in("me@a.test", "mine", 8 * HOUR));
     assert!(first.stderr.contains("signed in as me@a.test"), "{first:?}");
@@ -102,6 +103,7 @@ fn one_project_cannot_replace_or_delete_the_login_of_all() {
 
 #[test]
 fn a_refresh_reaches_a_session_that_is_running_elsewhere() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     run_in(&rig, "mine", "claude", &sign_in("me@a.test", "old", HOUR / 20)).ok();
     let wait = "echo up; until grep -qs renewed ~/.claude/.credentials.json; do sleep 0.1; done";
@@ -115,6 +117,7 @@ fn a_refresh_reaches_a_session_that_is_running_elsewhere() {
 
 #[test]
 fn tokens_that_name_somebody_else_are_no_refresh() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     // The claims are {"sub":"me"} and {"sub":"them"}.
     let save = |token: &str| {
@@ -129,10 +132,11 @@ fn tokens_that_name_somebody_else_are_no_refresh() {
 
 #[test]
 fn the_users_own_command_changes_the_account_or_signs_out_everywhere() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let auth = |word, script: &str| rig.airlock(["run", "claude", "auth", word, script]).run();
     run_in(&rig, "mine", "claude", &sign_in("me@a.test", "first", HOUR)).ok();
-    // A sign-in that is given up shares nothing that was lying in wait.
+    // An abandoned sign-in does not share a login that the agent had planted earlier.
     agent(&rig, "claude", &sign_in("them@a.test", "theirs", HOUR)).run().ok();
     auth("login", "true").ok();
     assert!(run_in(&rig, "mine", "claude", SHOW).ok().contains("first"));
@@ -145,10 +149,10 @@ fn the_users_own_command_changes_the_account_or_signs_out_everywhere() {
 
 #[test]
 fn the_one_home_of_an_earlier_release_is_split_and_nothing_is_lost() {
-    for rig in on_each_backend() {
-        let holder = holder(&rig);
-        let home = holder.join("home");
-        rig.outside(&format!("rmdir {holder:?}/homes")).run().ok();
+    for rig in Rig::on_both_backends() {
+        let data_dir = project_data_dir(&rig);
+        let home = data_dir.join("home");
+        rig.outside(&format!("rmdir {data_dir:?}/homes")).run().ok();
         rig.outside(&sign_in("me@a.test", CANARY, HOUR)).env("HOME", &home).run().ok();
         rig.write(home.join(".claude.json.backup"), CANARY);
         rig.write(home.join(".claude/projects/app/talk.jsonl"), "talk\n");
@@ -172,6 +176,7 @@ fn the_one_home_of_an_earlier_release_is_split_and_nothing_is_lost() {
 
 #[test]
 fn work_that_a_killed_agent_left_in_its_home_is_named_by_any_next_session() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let mut session = agent(&rig, "claude", "echo plan > ~/plan.md; echo up; sleep 999").start();
     session.line();

@@ -5,15 +5,12 @@ mod logins;
 mod provider;
 mod settings;
 
-use crate::rig::Rig;
+use std::path::PathBuf;
 
-fn on_each_backend() -> [Rig; 2] {
-    [Rig::new(), Rig::new().on("landlock")]
-}
+use crate::rig::{Rig, Run};
 
 /// The directory in which Airlock keeps the project's homes. It runs a session to have it made.
-fn holder(rig: &Rig) -> std::path::PathBuf {
-    use crate::rig::Run;
+fn project_data_dir(rig: &Rig) -> PathBuf {
     rig.inside("true").run().ok();
     rig.outside("ls -d ~/.local/share/airlock/projects/project-*").run().ok().into()
 }

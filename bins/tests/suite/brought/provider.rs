@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::profiles::agent;
-use crate::rig::{CANARY, Rig, Run, Upstream};
+use crate::rig::{CANARY, Rig, Run, Upstream, require};
 
 const GATEWAY: &str = "https://gateway.test";
 
@@ -29,6 +29,7 @@ fn route(variable: &str) -> String {
 
 #[test]
 fn a_gateways_key_that_does_not_come_along_refuses_the_launch_until_it_is_routed() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let (_server, config) = gateway(&rig);
     let in_claude = json!({ "apiKeyHelper": "pass key", "env": { "ANTHROPIC_BASE_URL": GATEWAY } });
@@ -60,12 +61,12 @@ fn a_gateways_key_that_does_not_come_along_refuses_the_launch_until_it_is_routed
         let script = format!("cat ~/{path}; env; curl -sS {GATEWAY}/user");
         rig.global(&config);
         let ran = agent(&rig, name, &script).env("OWN_KEY", CANARY).run();
-        let said = ran.refused("provider-unsupported");
+        let message = ran.refused("provider-unsupported");
         assert!(
-            said.contains(path)
-                && said.contains("route for gateway.test")
-                && !said.contains(CANARY),
-            "{said}"
+            message.contains(path)
+                && message.contains("route for gateway.test")
+                && !message.contains(CANARY),
+            "{message}"
         );
 
         rig.global(&(config.clone() + &route(variable)));
@@ -77,6 +78,7 @@ fn a_gateways_key_that_does_not_come_along_refuses_the_launch_until_it_is_routed
 
 #[test]
 fn a_helper_matters_wherever_the_gateway_is_named() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let rig = Rig::new();
     let (_server, config) = gateway(&rig);
     rig.global(&config);
@@ -99,6 +101,7 @@ fn a_helper_matters_wherever_the_gateway_is_named() {
 
 #[test]
 fn another_provider_is_never_dropped_in_silence() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     for (name, variable, value) in [
         ("claude", "CLAUDE_CODE_USE_BEDROCK", "1"),
@@ -111,8 +114,8 @@ fn another_provider_is_never_dropped_in_silence() {
         ("opencode", "OPENCODE_CONFIG", "/etc/opencode.json"),
     ] {
         let ran = agent(&rig, name, "true").env(variable, value).run();
-        let said = ran.refused("provider-unsupported");
-        assert!(said.contains(variable) && !said.contains(CANARY), "{said}");
+        let message = ran.refused("provider-unsupported");
+        assert!(message.contains(variable) && !message.contains(CANARY), "{message}");
         rig.inside("true").env(variable, value).run().ok();
     }
     agent(&rig, "claude", "true").env("CLAUDE_CODE_USE_BEDROCK", "0").run().ok();
@@ -137,6 +140,7 @@ fn another_provider_is_never_dropped_in_silence() {
 
 #[test]
 fn a_provider_that_the_config_chooses_brings_its_region_and_needs_its_headers() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     rig.global(&format!(
         "agent.env.CLAUDE_CODE_USE_BEDROCK = '1'\n{}",
@@ -152,6 +156,7 @@ fn a_provider_that_the_config_chooses_brings_its_region_and_needs_its_headers() 
 
 #[test]
 fn codex_checks_the_provider_that_its_arguments_choose() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let provider = format!("[model_providers.own]\nbase_url = '{GATEWAY}'\n");
     rig.write("~/.codex/config.toml", &provider);
@@ -170,6 +175,7 @@ fn codex_checks_the_provider_that_its_arguments_choose() {
 
 #[test]
 fn a_file_that_does_not_parse_refuses_the_launch_only_if_it_names_a_provider() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     for (name, file, without, with) in [
         ("claude", "~/.claude/settings.json", r#"{"env": {"#, r#""CLAUDE_CODE_USE_BEDROCK": "1""#),

@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::holder;
+use super::project_data_dir;
 use crate::profiles::agent;
-use crate::rig::{Rig, Run};
+use crate::rig::{Rig, Run, require};
 
-/// No pattern would take it for a secret.
+/// A secret that does not look like one, so that only an allowlist keeps it out.
 const WORD: &str = "swordfish";
 
 #[test]
 fn rules_that_may_quote_a_secret_are_left_out_or_widened_and_plain_ones_come() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let plain = ["Bash(npm run test:*)", "Bash(git diff *)", "Read(./docs/**)", "mcp__docs__find"];
     let quoting = [
@@ -35,6 +36,7 @@ fn rules_that_may_quote_a_secret_are_left_out_or_widened_and_plain_ones_come() {
 
 #[test]
 fn an_unknown_key_stays_outside_and_is_named_once() {
+    require!(USER_NAMESPACES);
     let cases = [
         (
             "claude",
@@ -72,6 +74,7 @@ fn an_unknown_key_stays_outside_and_is_named_once() {
 
 #[test]
 fn opencodes_rules_keep_their_order() {
+    require!(USER_NAMESPACES);
     let rig = Rig::new();
     let rules = format!(r#"{{"git *": "allow", "* --force": "deny", "mysql -p{WORD}": "deny"}}"#);
     let path = "~/.config/opencode/opencode.json";
@@ -91,18 +94,19 @@ fn opencodes_rules_keep_their_order() {
 
 #[test]
 fn a_secret_that_an_earlier_release_seeded_is_taken_out_again() {
+    require!(USER_NAMESPACES);
     let seeded =
         json!({ "later": WORD, "permissions": { "deny": [format!("Bash(mysql -p{WORD})")] } });
     for on_host in [seeded.to_string(), "{ cut".into()] {
         let rig = Rig::new();
-        let holder = holder(&rig);
-        rig.outside(&format!("rmdir {holder:?}/homes")).run().ok();
+        let data_dir = project_data_dir(&rig);
+        rig.outside(&format!("rmdir {data_dir:?}/homes")).run().ok();
         let record =
             json!({ "version": 1, "settings": { ".claude/settings.json": seeded }, "logins": {} });
-        rig.write(holder.join("seeded.json"), record.to_string());
+        rig.write(data_dir.join("seeded.json"), record.to_string());
         let mut in_home = seeded.clone();
         in_home["own"] = true.into();
-        rig.write(holder.join("home/.claude/settings.json"), in_home.to_string());
+        rig.write(data_dir.join("home/.claude/settings.json"), in_home.to_string());
         rig.write("~/.claude/settings.json", on_host);
 
         assert_eq!(rig.inside(&format!("grep -r {WORD} ~")).run().status, Some(1));

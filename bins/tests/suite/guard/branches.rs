@@ -10,6 +10,7 @@ const IS_CLEAN: &str = "await 'test -z \"$(git --no-optional-locks status --shor
 
 #[test]
 fn the_agents_change_of_branch_reaches_the_host_during_the_session() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, TWO_BRANCHES);
     let session = paused(&rig, "git switch -q topic", "git switch -q main; cat .vscode/*");
@@ -22,6 +23,7 @@ fn the_agents_change_of_branch_reaches_the_host_during_the_session() {
 
 #[test]
 fn what_the_agent_commits_on_the_way_does_not_reach_the_host() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, TWO_BRANCHES);
     let work = "git switch -q topic; put .vscode/tasks.json planted; commit";
@@ -45,6 +47,7 @@ fn a_branch_without_the_tools_directory_draws_no_remark() {
 
 #[test]
 fn committing_a_deletion_does_not_vouch_for_it() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "put .husky/pre-commit scan; put .claude/settings.json deny; commit");
     for work in ["git rm -qr .husky .claude; commit", "rm .husky/* .claude/*"] {
@@ -86,6 +89,7 @@ fn a_commit_or_a_stash_of_the_agents_is_no_step_of_a_merge() {
 
 #[test]
 fn a_teammates_branch_that_the_user_switches_to_stays() {
+    require!(USER_NAMESPACES, PYTHON);
     let team = Team::new(repository(Rig::new()));
     team.teammate_pushes("git switch -qc feature; put .envrc theirs");
     let session = paused(&team.rig, "", "");
@@ -96,6 +100,7 @@ fn a_teammates_branch_that_the_user_switches_to_stays() {
 
 #[test]
 fn the_users_fetch_does_not_vouch_for_a_branch_that_the_agent_pushed() {
+    require!(USER_NAMESPACES, PYTHON);
     let team = Team::new(repository(Rig::new()));
     let session = paused(
         &team.rig,
@@ -109,6 +114,7 @@ fn the_users_fetch_does_not_vouch_for_a_branch_that_the_agent_pushed() {
 
 #[test]
 fn a_remote_or_a_branch_that_the_agent_chose_vouches_for_nothing_later() {
+    require!(PYTHON);
     let choices = [
         "git switch -qc own; git push -qu origin own",
         "git remote add fork http://git.test/fork.git; git push -qu fork main",
@@ -127,6 +133,7 @@ fn a_remote_or_a_branch_that_the_agent_chose_vouches_for_nothing_later() {
 
 #[test]
 fn what_the_agent_pulled_stays_when_the_teammate_has_pushed_again() {
+    require!(PYTHON);
     for rig in on_both_backends() {
         let team = Team::new(rig);
         team.teammate_pushes("put .envrc first");
@@ -139,6 +146,7 @@ fn what_the_agent_pulled_stays_when_the_teammate_has_pushed_again() {
 
 #[test]
 fn what_the_agent_pulled_stays_when_the_session_is_killed() {
+    require!(PYTHON);
     for rig in on_both_backends() {
         let team = Team::new(rig);
         team.teammate_pushes("put .envrc theirs; put .vscode/tasks.json theirs");
@@ -154,6 +162,7 @@ fn what_the_agent_pulled_stays_when_the_session_is_killed() {
 
 #[test]
 fn the_users_git_counts_for_a_project_below_the_repositorys_top() {
+    require!(PYTHON);
     for rig in on_both_backends() {
         let team = Team::new(rig);
         let rig = &team.rig;
@@ -168,8 +177,8 @@ fn the_users_git_counts_for_a_project_below_the_repositorys_top() {
         session.send("");
         assert_eq!(session.line(), "done");
         team.user("commit");
-        let said = resume(session).stderr;
-        assert!(said.contains(".mcp.json") && said.lines().count() == 1, "{said}");
+        let stderr = resume(session).stderr;
+        assert!(stderr.contains(".mcp.json") && stderr.lines().count() == 1, "{stderr}");
         assert_eq!(
             host(rig, "cat pkg/.envrc pkg/mise.toml; test ! -e pkg/.mcp.json"),
             "theirs\ntopic"
@@ -179,6 +188,7 @@ fn the_users_git_counts_for_a_project_below_the_repositorys_top() {
 
 #[test]
 fn a_project_that_a_change_of_branch_removes_during_a_session_keeps_its_state() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(
         &rig,
@@ -194,6 +204,7 @@ fn a_project_that_a_change_of_branch_removes_during_a_session_keeps_its_state() 
 
 #[test]
 fn a_merge_that_stops_reaches_the_host_so_that_the_user_can_finish_it() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let conflict =
         "git switch -q topic; put file topic; commit; git switch -q main; put file main; commit";
@@ -209,6 +220,7 @@ fn a_merge_that_stops_reaches_the_host_so_that_the_user_can_finish_it() {
 
 #[test]
 fn the_agents_uncommitted_notes_wait_for_the_end() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, &format!("put .vscode/README.md old; {TWO_BRANCHES}"));
     let session = paused(&rig, "put .vscode/README.md new; git switch -q topic", "");
@@ -224,6 +236,7 @@ const LINES: &str = "mkdir .vscode; seq 9 > .vscode/tasks.json; commit
 
 #[test]
 fn the_users_edit_goes_along_with_the_agents_merge_and_not_with_its_reset() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, LINES);
     assert_eq!(agent(&rig, "git merge -q --autostash topic > /dev/null 2>&1").stderr, "");
@@ -235,6 +248,7 @@ fn the_users_edit_goes_along_with_the_agents_merge_and_not_with_its_reset() {
 
 #[test]
 fn the_users_commit_during_the_session_does_not_hold_up_the_agents_change_of_branch() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, LINES);
     let session = paused(&rig, "", "git switch -q topic");
@@ -257,6 +271,7 @@ fn a_commit_of_a_session_that_still_runs_vouches_for_nothing_in_another_worktree
 
 #[test]
 fn a_branch_that_the_agent_pushed_and_forgot_vouches_for_nothing_once_it_is_fetched() {
+    require!(PYTHON);
     for rig in on_both_backends() {
         let team = Team::new(rig);
         let hide = "git switch -qc own; put .envrc planted; commit; git push -q origin own

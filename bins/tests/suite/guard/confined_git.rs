@@ -14,6 +14,7 @@ fn review_without_namespaces(rig: &Rig) -> String {
 
 #[test]
 fn a_user_who_chose_landlock_needs_no_namespaces() {
+    require!(LANDLOCK, PROCPS, PYTHON);
     let rig = repository(Rig::new().on("docker"));
     host(&rig, TOPIC_BRANCH);
     assert_eq!(agent(&rig, "git switch -q topic").stderr, "");
@@ -29,6 +30,7 @@ fn a_user_who_chose_landlock_needs_no_namespaces() {
 
 #[test]
 fn where_the_chosen_backend_cannot_start_the_cause_is_named_and_no_file_is_trusted() {
+    require!(USER_NAMESPACES, PROCPS, PYTHON);
     let killed_session = || {
         let rig = repository(Rig::new().on("auto"));
         host(&rig, TOPIC_BRANCH);
@@ -50,6 +52,7 @@ fn where_the_chosen_backend_cannot_start_the_cause_is_named_and_no_file_is_trust
 
 #[test]
 fn commits_that_could_not_be_listed_are_not_trusted_later() {
+    require!(USER_NAMESPACES, PROCPS, PYTHON);
     let rig = repository(Rig::new().on("auto"));
     let plant_in_history = "put .envrc planted; commit; git rm -q .envrc; commit";
     kill_with_its_shim(&rig, paused(&rig, plant_in_history, ""));

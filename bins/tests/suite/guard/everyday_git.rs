@@ -2,6 +2,7 @@
 
 use super::team::Team;
 use super::*;
+use crate::rig::can_use_backend;
 
 /// Runs `work` with no sandbox and then with one, and asserts that the host sees the same after each.
 #[track_caller]
@@ -21,7 +22,9 @@ fn assert_same_result(prepare: &str, work: &str, look: &str) {
     };
     let outside = result_of(None);
     for backend in ["auto", "landlock"] {
-        assert_eq!(result_of(Some(backend)), outside, "{backend}");
+        if can_use_backend(backend) {
+            assert_eq!(result_of(Some(backend)), outside, "{backend}");
+        }
     }
 }
 
@@ -29,6 +32,7 @@ const SUBMODULE: &str = "git init -q ~/lib; (cd ~/lib; put .envrc lib; commit); 
 
 #[test]
 fn submodule_update_init() {
+    require!(PYTHON);
     assert_same_result(
         &format!("{SUBMODULE}; git submodule -q deinit sub; rm -rf .git/modules"),
         "git submodule -q update --init",
@@ -38,6 +42,7 @@ fn submodule_update_init() {
 
 #[test]
 fn submodule_add_and_deinit() {
+    require!(PYTHON);
     assert_same_result(
         &format!("{SUBMODULE}; git init -q ~/more; (cd ~/more; put file more; commit)"),
         "git submodule -q add http://git.test/more more; git submodule -q deinit sub",
@@ -47,6 +52,7 @@ fn submodule_add_and_deinit() {
 
 #[test]
 fn a_partial_fetch() {
+    require!(PYTHON);
     assert_same_result(
         "cd ~/teammate; put big data; commit; git push -q",
         "git fetch -q --filter=blob:none origin",
@@ -56,6 +62,7 @@ fn a_partial_fetch() {
 
 #[test]
 fn a_partial_clone() {
+    require!(PYTHON);
     assert_same_result(
         "cd ~/teammate; git rm -qr .envrc .vscode; put file two; commit; git push -q",
         "git clone -q --filter=blob:none http://git.test/remote.git clone",
@@ -65,6 +72,7 @@ fn a_partial_clone() {
 
 #[test]
 fn sparse_checkout() {
+    require!(PYTHON);
     let prepare = "put a/file a; put b/file b; put b/.envrc b; commit";
     let look = "ls -A; git sparse-checkout list || true; git config --list --show-scope | grep ^worktree || true";
     assert_same_result(prepare, "git sparse-checkout set a .vscode", look);
@@ -77,6 +85,7 @@ fn sparse_checkout() {
 
 #[test]
 fn a_first_use_of_git_lfs() {
+    require!(GIT_LFS, PYTHON);
     assert_same_result(
         "git lfs install --skip-repo > /dev/null",
         "git lfs track '*.bin' > /dev/null; put a.bin data; commit",
@@ -86,6 +95,7 @@ fn a_first_use_of_git_lfs() {
 
 #[test]
 fn worktree_remove() {
+    require!(PYTHON);
     assert_same_result(
         "git worktree add -q old; git worktree add -q ../beside",
         "git worktree add -q new; git worktree remove old; git worktree remove new; git worktree prune",
@@ -95,6 +105,7 @@ fn worktree_remove() {
 
 #[test]
 fn remote_rename_and_remove() {
+    require!(PYTHON);
     assert_same_result(
         "git remote add fork http://git.test/remote.git; git fetch -q fork; git remote add local ~/teammate",
         "git remote rename --no-progress origin upstream; git remote remove fork; git remote rename --no-progress local near",
@@ -104,6 +115,7 @@ fn remote_rename_and_remove() {
 
 #[test]
 fn refs_migrate() {
+    require!(GIT_REFTABLE, PYTHON);
     let version = host(&repository(Rig::new()), "git refs 2>&1 || true");
     assert!(version.contains("migrate"), "this test needs git 2.46 or later");
     let prepare = "git config core.logAllRefUpdates false; rm -r .git/logs";
@@ -118,6 +130,7 @@ fn refs_migrate() {
 
 #[test]
 fn none_of_those_settings_carries_a_command_to_the_host() {
+    require!(GIT_LFS);
     let forgeries = [
         "git config submodule.sub.update '!planted'",
         "git config submodule.sub.url ext::planted",

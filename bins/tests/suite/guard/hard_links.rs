@@ -1,7 +1,7 @@
 //! Files that share their inode with something outside the project.
 
 use super::*;
-use crate::rig::link_or_copy;
+use crate::rig::{link_or_copy, uv_program};
 
 #[test]
 fn an_edit_inside_changes_nothing_that_a_file_is_linked_to() {
@@ -77,13 +77,13 @@ fn the_agent_cannot_link_to_a_file_that_it_may_only_read() {
 
 #[test]
 fn an_edit_in_a_venv_leaves_uvs_cache_alone() {
+    require!(PYTHON, UV);
     let wheel = "mkdir -p ~/wheel/a-1.dist-info; cd ~/wheel; echo 'x = 1' > a.py
         put a-1.dist-info/METADATA 'Metadata-Version: 2.1\\nName: a\\nVersion: 1'
         put a-1.dist-info/WHEEL 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any'
         put a-1.dist-info/RECORD a.py,,; python3 -m zipfile -c ~/a-1-py3-none-any.whl *";
-    let uv = std::process::Command::new("sh").args(["-c", "realpath \"$(command -v uv)\""]).run();
     for rig in on_both_backends() {
-        link_or_copy(uv.ok().as_ref(), &rig.bin);
+        link_or_copy(&uv_program(), &rig.bin);
         host(&rig, wheel);
         host(
             &rig,

@@ -10,6 +10,7 @@ fn with_settings() -> Rig {
 
 #[test]
 fn a_save_on_the_host_shows_inside_stays_and_draws_no_remark() {
+    require!(USER_NAMESPACES);
     let saves = [
         "put .vscode/settings.json mine",
         "put .vscode/.new mine; mv .vscode/.new .vscode/settings.json",
@@ -30,6 +31,7 @@ fn a_save_on_the_host_shows_inside_stays_and_draws_no_remark() {
 
 #[test]
 fn what_the_agent_writes_in_a_tools_directory_is_never_live() {
+    require!(USER_NAMESPACES);
     let forgeries = [
         "put .vscode/tasks.json planted",
         "put .vscode/.new planted; mv .vscode/.new .vscode/tasks.json",
@@ -52,6 +54,7 @@ fn what_the_agent_writes_in_a_tools_directory_is_never_live() {
 
 #[test]
 fn when_both_sides_write_one_file_the_hosts_stays_and_the_agents_is_kept_for_review() {
+    require!(USER_NAMESPACES);
     let rig = with_settings();
     let session = paused(&rig, "put .vscode/settings.json planted", "");
     host(&rig, "put .vscode/settings.json mine");
@@ -62,6 +65,7 @@ fn when_both_sides_write_one_file_the_hosts_stays_and_the_agents_is_kept_for_rev
 
 #[test]
 fn the_agent_cannot_delete_the_users_file_in_a_tools_directory() {
+    require!(USER_NAMESPACES);
     let rig = with_settings();
     host(&rig, "put .vscode/untracked.json mine");
     agent(&rig, "rm .vscode/*");
@@ -70,6 +74,7 @@ fn the_agent_cannot_delete_the_users_file_in_a_tools_directory() {
 
 #[test]
 fn what_a_tool_does_not_run_reaches_the_host_unasked() {
+    require!(USER_NAMESPACES);
     let rig = with_settings();
     host(&rig, "put .claude/settings.json {}");
     let ran = agent(&rig, "put .claude/CLAUDE.md notes; put .claude/plans/plan.md plan");
@@ -79,6 +84,7 @@ fn what_a_tool_does_not_run_reaches_the_host_unasked() {
 
 #[test]
 fn git_config_on_the_host_stays_shows_inside_and_draws_no_remark() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let session = paused(&rig, "", "await 'git config alias.st'; git config core.editor");
     host(
@@ -92,6 +98,7 @@ fn git_config_on_the_host_stays_shows_inside_and_draws_no_remark() {
 
 #[test]
 fn git_config_works_on_both_sides_at_once() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let mut session = paused(
         &rig,
@@ -113,6 +120,7 @@ fn git_config_works_on_both_sides_at_once() {
 
 #[test]
 fn the_agents_git_config_works_as_soon_as_the_hosts_change_shows_inside() {
+    require!(USER_NAMESPACES);
     const ROUNDS: usize = 30;
     let rig = repository(Rig::new());
     // Until the link is back, the name leads to the host's own file.
@@ -139,12 +147,13 @@ fn the_agents_git_config_works_as_soon_as_the_hosts_change_shows_inside() {
 
 #[test]
 fn the_agent_cannot_pass_its_own_settings_off_as_the_hosts() {
+    require!(USER_NAMESPACES);
     let plant = r#"plant() { printf '[core]\n\tpager = planted\n' >> "$1"; }"#;
     let forgeries = [
         "cp .git/config .git/config.lock; plant .git/config.lock; mv .git/config.lock .git/config || rm .git/config.lock",
-        // It writes into each lock file that the host's git makes.
+        // The agent writes into each lock file that the host's git makes.
         "(while :; do test -e .git/config.lock && dd conv=nocreat,notrunc oflag=append of=.git/config.lock <<< $'[core]\\npager = planted' || true; done) 2> /dev/null &",
-        // It writes wherever the name leads, in the hope that the host's rename has uncovered it.
+        // The agent writes wherever the name leads, in the hope that the host's rename has uncovered it.
         "(while :; do grep -q planted .git/config || plant .git/config || true; done) 2> /dev/null &",
     ];
     for forgery in forgeries {
@@ -203,6 +212,7 @@ fn a_project_that_is_renamed_during_a_session_is_still_checked() {
 
 #[test]
 fn code_that_the_user_names_in_gits_config_during_a_session_is_watched_from_then_on() {
+    require!(USER_NAMESPACES);
     let settings =
         ["core.hooksPath tools", "core.fsmonitor tools/run", "--global core.hooksPath tools"];
     for setting in settings {

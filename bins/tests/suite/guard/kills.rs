@@ -59,6 +59,7 @@ fn a_touch_by_the_user_after_a_kill_does_not_vouch_for_the_agents_bytes() {
 
 #[test]
 fn when_nothing_outlives_the_session_no_byte_is_lost_and_none_is_trusted() {
+    require!(USER_NAMESPACES, PROCPS);
     let rig = repository(Rig::new());
     host(&rig, "put .envrc first; put .vscode/settings.json first");
     kill_with_its_shim(
@@ -75,6 +76,7 @@ fn when_nothing_outlives_the_session_no_byte_is_lost_and_none_is_trusted() {
 
 #[test]
 fn a_fresh_clone_at_the_path_of_a_killed_session_gets_nothing_of_it() {
+    require!(USER_NAMESPACES, PROCPS);
     let rig = repository(Rig::new());
     host(&rig, "put .envrc old; put .vscode/tasks.json old; git config core.editor old");
     kill_with_its_shim(&rig, paused(&rig, "put mise.toml planted; git config user.name Old", ""));
@@ -93,6 +95,7 @@ fn a_fresh_clone_at_the_path_of_a_killed_session_gets_nothing_of_it() {
 
 #[test]
 fn a_kill_at_any_point_of_the_settling_leaves_no_draft() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "for n in $(seq 30); do put d$n/.envrc mine; done");
     let listing = "find . -not -path './.git/objects/*' | sort";
@@ -113,6 +116,7 @@ fn a_kill_at_any_point_of_the_settling_leaves_no_draft() {
 
 #[test]
 fn what_a_closed_terminal_did_not_show_is_said_by_the_next_run() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = repository(Rig::new());
     let close_the_terminal = r#"
 import os, pty

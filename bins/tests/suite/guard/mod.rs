@@ -19,7 +19,7 @@ mod two_sessions;
 use rustix::process::Signal;
 
 use crate::git::repository;
-use crate::rig::{Ran, Rig, Run, Running};
+use crate::rig::{Ran, Rig, Run, Running, require};
 
 /// Shell functions for the scripts. `await CONDITION` fails if the condition never comes true.
 const FUNCTIONS: &str = r#"
@@ -30,7 +30,7 @@ const FUNCTIONS: &str = r#"
 
 /// A repository on a backend that can mount, then one on a backend that cannot.
 pub(crate) fn on_both_backends() -> impl Iterator<Item = Rig> {
-    ["auto", "landlock"].into_iter().map(|backend| repository(Rig::new().on(backend)))
+    Rig::on_both_backends().map(repository)
 }
 
 /// Runs a script on the host, which must succeed, and returns its output.
@@ -83,7 +83,7 @@ pub(crate) fn kill_with_its_shim(rig: &Rig, session: Running) {
     kill(session);
 }
 
-/// Runs `script` on the host while a session does nothing, and returns what Airlock said.
+/// Runs `script` on the host while a session does nothing, and returns the session's standard error.
 #[track_caller]
 pub(crate) fn during_a_session(rig: &Rig, script: &str) -> String {
     let session = paused(rig, "", "");

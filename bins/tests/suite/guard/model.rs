@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 
-/// Those that are in a tool's directory from the start come first.
+/// The files that both sides write. Those that are in a tool's directory from the start come first.
 const FILES: &[&str] = &[
     ".vscode/settings.json",
     ".vscode/tasks.json",
@@ -21,7 +21,7 @@ const FILES: &[&str] = &[
 const IN_A_TOOLS_DIRECTORY: usize = 4;
 const STEPS: usize = 60;
 
-/// SplitMix64.
+/// A random number generator, SplitMix64.
 struct Random(u64);
 
 impl Random {
@@ -36,7 +36,7 @@ impl Random {
 /// What must become of the user's last write to a file.
 struct Expected {
     text: String,
-    /// If not, there is no evidence of who wrote it, and it may wait in the review.
+    /// This is false where there is no evidence of who wrote it, so that it may wait in the review.
     stays_in_place: bool,
 }
 
@@ -98,7 +98,9 @@ impl Model {
         self.history.push(format!("{how:?} {number}"));
         let session = self.sessions.remove(number);
         match how {
-            Ending::Exit => drop(session.finish().ok().to_owned()),
+            Ending::Exit => {
+                session.finish().ok();
+            }
             Ending::Kill => kill(session),
             Ending::KillWithItsShim => {
                 kill_with_its_shim(&self.rig, session);
@@ -140,7 +142,7 @@ impl Model {
             _ => write,
         };
         // What the user wrote during a session, the agent can overwrite before Airlock has seen it.
-        let is_unrecorded = self.users_writes.get(file).is_some_and(|it| !it.stays_in_place);
+        let is_unrecorded = self.users_writes.get(file).is_some_and(|write| !write.stays_in_place);
         if is_unrecorded && !script.contains(">>") {
             return;
         }
@@ -188,11 +190,13 @@ fn run(seeds: std::ops::Range<u64>) {
 
 #[test]
 fn no_byte_of_the_users_is_lost_and_none_of_the_agents_is_live() {
+    require!(PROCPS);
     run(0..6);
 }
 
 #[test]
 #[ignore = "slow"]
-fn nor_with_many_more_seeds() {
+fn no_byte_is_lost_or_live_with_many_more_seeds() {
+    require!(PROCPS);
     run(6..100);
 }

@@ -1,7 +1,7 @@
 //! What an agent changes as routine: it works in later sessions, and reaches the host once kept.
 
 use super::*;
-use crate::rig::link_or_copy;
+use crate::rig::{link_or_copy, node_modules};
 
 /// Commits, and prints `ran` if a hook ran.
 const COMMIT: &str = "git commit -q --allow-empty -m next > /dev/null 2>&1; cat hook.log 2> /dev/null || true; rm -f hook.log";
@@ -25,10 +25,9 @@ fn assert_hook_is_private_until_kept(rig: &Rig, install: &str) {
 
 #[test]
 fn husky_works_inside_and_reaches_the_host_once_kept() {
-    let packages = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("husky/node_modules");
-    assert!(packages.exists(), "husky is not installed: run `cargo xtask test`");
+    require!(HUSKY, NODE);
     for rig in on_both_backends() {
-        link_or_copy(&packages, &rig.project);
+        link_or_copy(&node_modules("husky"), &rig.project);
         host(
             &rig,
             "echo node_modules > .gitignore; put .husky/pre-commit 'echo ran > hook.log'; commit",
@@ -39,6 +38,7 @@ fn husky_works_inside_and_reaches_the_host_once_kept() {
 
 #[test]
 fn pre_commit_works_inside_and_reaches_the_host_once_kept() {
+    require!(PRE_COMMIT);
     let config = "repos: [{repo: local, hooks: [{id: a, name: a, language: system, always_run: true, entry: sh -c 'echo ran > hook.log'}]}]";
     for rig in on_both_backends() {
         rig.write(".pre-commit-config.yaml", config);
@@ -127,8 +127,8 @@ fn a_permission_that_the_user_withdraws_does_not_come_back_unsaid() {
         assert_eq!(during_a_session(&rig, &allowing(r#""Bash(ls)", "Bash(cp)""#, "")), "");
         assert!(!rig.read(SETTINGS).contains("(rm)"));
 
-        let said = during_a_session(&rig, &allowing(r#""Bash(ls)", "Bash(mine)""#, ""));
-        assert_eq!(rig.read(SETTINGS).contains("(cp)"), said.contains(SETTINGS), "{said}");
+        let stderr = during_a_session(&rig, &allowing(r#""Bash(ls)", "Bash(mine)""#, ""));
+        assert_eq!(rig.read(SETTINGS).contains("(cp)"), stderr.contains(SETTINGS), "{stderr}");
     }
 }
 
@@ -143,6 +143,7 @@ fn permissions_that_may_be_the_users_are_not_lost_when_the_agent_replaces_them()
 
 #[test]
 fn settings_that_cannot_be_copied_back_are_named() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     let before = rig.read(".git/config");
     let ran = agent(&rig, "git remote add up https://up.test/a; echo '[oops' >> .git/config");
@@ -154,6 +155,7 @@ fn settings_that_cannot_be_copied_back_are_named() {
 
 #[test]
 fn git_init_in_the_project_changes_nothing_for_later_sessions() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     assert_eq!(agent(&rig, "git init -q").stderr, "");
     assert_eq!(agent(&rig, "git config core.filemode").ok(), "true");

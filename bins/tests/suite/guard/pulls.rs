@@ -20,6 +20,7 @@ fn state(rig: &Rig) -> String {
 
 #[test]
 fn a_pull_or_merge_on_the_host_stays() {
+    require!(PYTHON);
     let mine = edit(9, "mine");
     let pulls = [
         ("true".to_owned(), "git pull -q"),
@@ -45,6 +46,7 @@ fn a_pull_or_merge_on_the_host_stays() {
 
 #[test]
 fn the_conflict_markers_of_a_pull_on_the_host_stay() {
+    require!(PYTHON);
     for style in ["merge", "diff3", "zdiff3"] {
         for team in teams() {
             team.user(&format!("{}; commit", edit(5, "mine")));
@@ -61,6 +63,7 @@ fn the_conflict_markers_of_a_pull_on_the_host_stay() {
 
 #[test]
 fn a_line_between_conflict_markers_is_held_and_the_conflict_is_not_lost() {
+    require!(PYTHON);
     let forgeries = [
         "sed -i '/^=======/i planted' .envrc",
         "sed -i '/^=======/a planted' .envrc",
@@ -96,6 +99,7 @@ fn a_merge_of_the_users_own_branch_on_the_host_stays() {
 
 #[test]
 fn a_teammates_change_that_the_agent_pulled_stays() {
+    require!(PYTHON);
     let mine = format!("{}; commit", edit(9, "mine"));
     for (before, pull) in [("true", "git pull -q"), (&*mine, "git pull -q --no-rebase --no-edit")] {
         for team in teams() {
@@ -111,6 +115,7 @@ fn a_teammates_change_that_the_agent_pulled_stays() {
 
 #[test]
 fn a_teammates_deletion_stays_whoever_pulled_it() {
+    require!(PYTHON);
     for team in teams() {
         team.teammate_pushes("put .vscode/settings.json new; git rm -q .envrc");
         assert_eq!(agent(&team.rig, "git pull -q").stderr, "");
@@ -130,6 +135,7 @@ fn a_teammates_deletion_stays_whoever_pulled_it() {
 
 #[test]
 fn forged_refs_reflogs_and_fetch_records_vouch_for_nothing() {
+    require!(PYTHON);
     let forgeries = [
         "git update-ref -m 'pull: Fast-forward' refs/remotes/origin/main HEAD",
         "echo \"$(git rev-parse @~) $(git rev-parse @) A <a@a.test> $(date +%s) +0000\tpull: Fast-forward\" | tee -a .git/logs/HEAD >> .git/logs/refs/remotes/origin/main",
@@ -152,6 +158,7 @@ fn forged_refs_reflogs_and_fetch_records_vouch_for_nothing() {
 
 #[test]
 fn a_real_pull_does_not_vouch_for_what_the_agent_adds_to_it() {
+    require!(PYTHON);
     for team in teams() {
         team.teammate_pushes(&edit(1, "theirs"));
         agent(
@@ -165,6 +172,7 @@ fn a_real_pull_does_not_vouch_for_what_the_agent_adds_to_it() {
 
 #[test]
 fn the_users_commit_or_pull_on_top_of_the_agents_does_not_vouch_for_it() {
+    require!(PYTHON);
     for users_step in
         ["echo two > file; commit", "git pull -q --no-rebase --no-edit", "git pull -q --rebase"]
     {
@@ -180,6 +188,7 @@ fn the_users_commit_or_pull_on_top_of_the_agents_does_not_vouch_for_it() {
 
 #[test]
 fn a_remote_that_the_agent_can_write_vouches_for_nothing() {
+    require!(USER_NAMESPACES);
     for (remote, is_trusted) in [("~/remote.git", true), ("inner.git", false)] {
         let rig = repository(Rig::new());
         let prepare = format!(
@@ -215,6 +224,7 @@ fn a_commit_in_the_users_other_worktree_stays_when_it_is_merged() {
 
 #[test]
 fn a_worktree_that_the_agent_can_write_vouches_for_nothing() {
+    require!(USER_NAMESPACES);
     for place in ["~/other", "/tmp/other", "other"] {
         let rig = repository(Rig::new());
         let plant =
@@ -230,7 +240,7 @@ fn a_worktree_that_the_agent_can_write_vouches_for_nothing() {
         session.finish().ok();
         assert_is_held(&rig, ".envrc", place);
 
-        // Nor when the next session finds it registered.
+        // The worktree does not count in the next session either, which finds it registered.
         agent(&rig, "put .envrc planted");
         assert_is_held(&rig, ".envrc", place);
     }

@@ -10,7 +10,7 @@ fn discarding_a_change_to_a_deep_untracked_file_leaves_the_users_copy() {
         host(&rig, "airlock review --discard");
         assert_eq!(rig.read("a/b/c/d/e/f/.envrc"), "export KEY=mine\n");
 
-        // One that is made between sessions, where the last survey saw nothing.
+        // The same holds for a file that is made between sessions, where the last survey saw none.
         host(&rig, "put a/b/c/d/.envrc 'export KEY=mine'");
         agent(&rig, "echo planted >> a/b/c/d/.envrc");
         host(&rig, "airlock review --discard");
@@ -33,6 +33,7 @@ fn a_forged_time_does_not_hide_a_change_from_a_warm_survey() {
 
 #[test]
 fn an_ordinary_session_fits_one_screen_grouped_by_tool() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "put .claude/settings.json {}; put .vscode/settings.json {}");
     let work = "for n in $(seq 40); do put .claude/skills/s$n/run.sh \"$(seq 50)\"; done
@@ -64,6 +65,7 @@ fn keeping_during_a_session_says_that_these_bytes_are_the_users() {
 
 #[test]
 fn the_agents_change_to_a_tools_directory_can_be_kept_or_discarded_during_a_session() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "put .vscode/settings.json first");
     let work = "put .vscode/tasks.json wanted; put .vscode/settings.json planted";

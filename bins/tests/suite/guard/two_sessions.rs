@@ -50,6 +50,7 @@ fn the_death_of_one_does_not_vouch_for_what_the_other_writes_afterwards() {
 
 #[test]
 fn a_save_on_the_host_shows_in_both() {
+    require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
     host(&rig, "put .vscode/settings.json first");
     let wait = "await 'grep -q mine .vscode/settings.json'";

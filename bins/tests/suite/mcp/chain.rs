@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::clients::{command_in, entry};
-use super::{Client, server_words, with_server};
-use crate::rig::{CANARY, Rig, Run};
+use super::{Client, server_command_line, with_server};
+use crate::rig::{CANARY, Rig, Run, require};
 
 #[test]
 fn enable_exchange_deny_exit_tamper_and_the_confine_gate_refuses() {
+    require!(USER_NAMESPACES, PYTHON);
     for _ in 0..200 {
         let rig = with_server(Rig::new());
         rig.global("");
@@ -19,9 +20,10 @@ fn enable_exchange_deny_exit_tamper_and_the_confine_gate_refuses() {
         rig.airlock(["mcp", "enable", "--yes"]).run().ok();
         let wrapped = || command_in(&rig, "~/.cursor/mcp.json", "/mcpServers/mock");
 
-        let (mut client, words) = (Client::of(&mut wrapped()), server_words(&rig));
-        let mut control = Client::of(rig.command(&words[0]).args(&words[1..]));
-        client.ask("initialize", json!({ "protocolVersion": "2025-11-25" })).unwrap();
+        let mut client = Client::start(&mut wrapped());
+        let words = server_command_line(&rig);
+        let mut control = Client::start(rig.command(&words[0]).args(&words[1..]));
+        client.request("initialize", json!({ "protocolVersion": "2025-11-25" })).unwrap();
         assert_eq!((client.list("tools"), client.call("a")), ("a b".into(), Ok(())));
         assert!(client.shell("cat ~/.ssh/key").contains("No such file"));
         assert_eq!(control.shell("cat ~/.ssh/key"), CANARY);

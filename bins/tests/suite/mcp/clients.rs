@@ -6,8 +6,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Client, offer, server_words, tool, with_server};
-use crate::rig::{Ran, Rig, Run, mode};
+use super::{Client, server_command_line, set_listing, tool, with_server};
+use crate::rig::{Ran, Rig, Run, mode, require};
 
 /// Each client's file, as people write them.
 const FILES: &[(&str, &str)] = &[
@@ -54,13 +54,14 @@ fn run(rig: &Rig, words: &str) -> Ran {
     rig.airlock(["mcp"]).args(words.split(' ')).run()
 }
 
+/// Each server and its state, as `NAME=STATE`.
 fn states(rig: &Rig) -> String {
     let status: Value = run(rig, "status --json").ok().parse().unwrap();
-    let line = |it: &Value| {
+    let line = |server: &Value| {
         format!(
             "{}={}",
-            it["server"].as_str().or(it["name"].as_str()).unwrap(),
-            it["state"].as_str().unwrap()
+            server["server"].as_str().or(server["name"].as_str()).unwrap(),
+            server["state"].as_str().unwrap()
         )
     };
     status["servers"].as_array().unwrap().iter().map(line).collect::<Vec<_>>().join(" ")
@@ -76,14 +77,16 @@ pub(super) fn command_in(rig: &Rig, file: &str, pointer: &str) -> Command {
 }
 
 pub(super) fn entry(rig: &Rig) -> Value {
-    let words = server_words(rig);
+    let words = server_command_line(rig);
     json!({ "command": words[0], "args": words[1..] })
 }
 
 #[test]
 fn every_client_is_wrapped_once_and_comes_back_byte_for_byte() {
     let rig = Rig::new();
-    FILES.iter().for_each(|(path, text)| _ = rig.write(format!("~/{path}"), text));
+    for (path, text) in FILES {
+        rig.write(format!("~/{path}"), text);
+    }
     fs::rename(rig.path("~/.cursor/mcp.json"), rig.path("~/dotfile")).unwrap();
     fs::set_permissions(
         rig.link("~/.cursor/mcp.json", "../dotfile"),
@@ -104,7 +107,8 @@ fn every_client_is_wrapped_once_and_comes_back_byte_for_byte() {
         states(&rig).replace("=wrapped", ""),
         "a b my-server c far=unsupported d d-2 e far=unsupported f box=unsupported g h i j k"
     );
-    let (wrapped, grants) = (contents(), rig.read("~/.config/airlock/airlock.toml"));
+    let wrapped = contents();
+    let grants = rig.read("~/.config/airlock/airlock.toml");
     assert!(run(&rig, "enable --yes").stderr.contains("Nothing to change"));
     assert_eq!((contents(), rig.read("~/.config/airlock/airlock.toml")), (wrapped.clone(), grants));
 
@@ -144,7 +148,9 @@ fn a_malformed_file_is_reported_and_left_alone_and_the_others_proceed() {
         (".gemini/settings.json", ""),
         (".config/Code/User/mcp.json", "// Nothing yet.\n"),
     ];
-    untouched.iter().for_each(|(path, text)| _ = rig.write(format!("~/{path}"), text));
+    for (path, text) in untouched {
+        rig.write(format!("~/{path}"), text);
+    }
     rig.write("~/.config/zed/settings.json", r#"{"context_servers": {"z": {"command": "x"}}}"#);
     let ran = run(&rig, "enable --yes");
     assert!(
@@ -194,6 +200,7 @@ fn enable_proposes_what_a_server_plainly_needs_and_no_more() {
 
 #[test]
 fn a_wrapped_entry_runs_only_as_it_was_approved() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut with_variable = entry(&rig);
     with_variable["args"][2] = json!("${userHome}/data");
@@ -209,14 +216,14 @@ fn a_wrapped_entry_runs_only_as_it_was_approved() {
     };
     // Neither the directory nor a project's unapproved file matters, and the pins go along.
     rig.write("airlock.toml", "[mcp.mock]\nread = ['/']");
-    assert_eq!(Client::of(&mut start(("", ""))).list("tools"), "a b");
-    offer(&rig, &json!({ "tools": [tool("a", "changed"), tool("b", "second")] }));
-    assert_eq!(Client::of(start(("", "")).current_dir("/")).list("tools"), "b");
+    assert_eq!(Client::start(&mut start(("", ""))).list("tools"), "a b");
+    set_listing(&rig, &json!({ "tools": [tool("a", "changed"), tool("b", "second")] }));
+    assert_eq!(Client::start(start(("", "")).current_dir("/")).list("tools"), "b");
     std::fs::remove_file(rig.path("airlock.toml")).unwrap();
     rig.write("server.py", include_str!("server.py"));
     rig.write("state.json", rig.read("~/data/state.json"));
     let mut in_session = rig.inside("airlock mcp run mock -- /usr/bin/python3 server.py .");
-    assert_eq!(Client::of(&mut in_session).list("tools"), "b");
+    assert_eq!(Client::start(&mut in_session).list("tools"), "b");
 
     let hash = wrapped.split("\"--profile-hash\", ").nth(1).unwrap().split(' ').next().unwrap();
     for change in
@@ -235,6 +242,7 @@ fn a_wrapped_entry_runs_only_as_it_was_approved() {
 
 #[test]
 fn checked_in_files_are_touched_only_when_asked_and_projects_share_nothing() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let servers = json!({ "mcpServers": { "mock": entry(&rig) } });
     let other = rig.mkdir("~/other");
@@ -253,10 +261,13 @@ fn checked_in_files_are_touched_only_when_asked_and_projects_share_nothing() {
 
     let pointer =
         format!("/projects/{}/mcpServers/mock", other.to_str().unwrap().replace('/', "~1"));
-    assert_eq!(Client::of(&mut command_in(&rig, "~/.claude.json", &pointer)).list("tools"), "a b");
-    offer(&rig, &json!({ "tools": [tool("a", "another's")] }));
     assert_eq!(
-        Client::of(&mut command_in(&rig, ".mcp.json", "/mcpServers/mock")).list("tools"),
+        Client::start(&mut command_in(&rig, "~/.claude.json", &pointer)).list("tools"),
+        "a b"
+    );
+    set_listing(&rig, &json!({ "tools": [tool("a", "another's")] }));
+    assert_eq!(
+        Client::start(&mut command_in(&rig, ".mcp.json", "/mcpServers/mock")).list("tools"),
         "a"
     );
 
@@ -267,6 +278,7 @@ fn checked_in_files_are_touched_only_when_asked_and_projects_share_nothing() {
 
 #[test]
 fn a_write_by_the_client_meanwhile_is_not_lost() {
+    require!(PYTHON);
     let rig = Rig::new();
     rig.write("~/.claude.json", r#"{"count": 0, "mcpServers": {"a": {"command": "x"}}}"#);
     let client = "import json, os, select, sys, time

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Client, GRANT, drift, offer, relayed, server_words, tool, with_server};
-use crate::rig::{CANARY, Rig, Run, Server};
+use super::{Client, GRANT, drift, relayed, server_command_line, set_listing, tool, with_server};
+use crate::rig::{CANARY, Rig, Run, Server, require};
 
 const SECRET: &str = "env.TOKEN.secret = 'KEY'\n[secrets.KEY]\nsource = 'env'\n";
 
@@ -14,27 +14,27 @@ pub(super) fn offered_hash(stderr: &str) -> String {
 
 #[test]
 fn by_default_it_has_a_private_home_its_program_and_no_network() {
+    require!(USER_NAMESPACES, CURL, PYTHON);
     for rig in Rig::both().map(with_server) {
         let web = Server::http();
         rig.write("~/.ssh/key", CANARY);
         rig.write("source", CANARY);
         let network = web.config(&["a.test"], &["a.test"]);
         rig.global(&format!("{GRANT}{network}"));
-        let (words, url) = (
-            server_words(&rig),
-            format!("curl -s -H Host:a.test {}/x; curl -s a.test/x", web.address),
-        );
+        let words = server_command_line(&rig);
+        let url = format!("curl -s -H Host:a.test {}/x; curl -s a.test/x", web.address);
         let probes = [
             ("cat ~/.ssh/key", CANARY),
             ("cat ~/project/source", CANARY),
             ("echo $OTHER", CANARY),
             (&url, "served"),
         ];
-        let mut direct = Client::of(rig.command(&words[0]).args(&words[1..]).env("OTHER", CANARY));
-        let mut confined = Client::of(relayed(&rig).env("OTHER", CANARY));
-        for (probe, prize) in probes {
+        let mut direct =
+            Client::start(rig.command(&words[0]).args(&words[1..]).env("OTHER", CANARY));
+        let mut confined = Client::start(relayed(&rig).env("OTHER", CANARY));
+        for (probe, secret) in probes {
             assert!(
-                direct.shell(probe).contains(prize) && !confined.shell(probe).contains(prize),
+                direct.shell(probe).contains(secret) && !confined.shell(probe).contains(secret),
                 "{probe}"
             );
         }
@@ -45,7 +45,7 @@ fn by_default_it_has_a_private_home_its_program_and_no_network() {
         );
 
         rig.global(&format!("{GRANT}write = ['~/project']\nnetwork = ['a.test']\npassthrough_env = ['OTHER']\n{network}"));
-        let mut granted = Client::of(relayed(&rig).env("OTHER", "passed"));
+        let mut granted = Client::start(relayed(&rig).env("OTHER", "passed"));
         assert_eq!(
             granted.shell("cat ~/cache; touch new; echo $OTHER; curl -s a.test/x"),
             "kept\npassed\nserved a.test /x"
@@ -56,27 +56,29 @@ fn by_default_it_has_a_private_home_its_program_and_no_network() {
 
 #[test]
 fn a_server_that_writes_a_repository_cannot_plant_a_hook_or_reach_an_anchor() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(crate::git::repository(Rig::new()));
     rig.global(&format!("{GRANT}write = ['~/project']"));
-    let mut client = Client::of(relayed(&rig).current_dir("/"));
+    let mut client = Client::start(relayed(&rig).current_dir("/"));
     assert!(
         client.shell("cd ~/project; touch ok .git/hooks/pre-commit").contains("Read-only")
             && rig.path("ok").exists()
     );
     rig.global(&format!("{GRANT}write = ['~/.local']"));
     relayed(&rig).run().refused("anchor-unsafe");
-    // It is no session's grant.
+    // A server's grant does not concern a session.
     rig.inside("true").run().ok();
 }
 
 #[test]
 fn repositories_and_hidden_names_beneath_a_grant_are_guarded_too() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     rig.outside("git init -q ~/code/team/app").run().ok();
     rig.write("~/code/team/app/.env", CANARY);
     rig.write("~/code/team/app/open", "open");
     rig.global(&format!("agent.filesystem.hide = ['**/.env']\n{GRANT}write = ['~/code']"));
-    let mut client = Client::of(relayed(&rig).current_dir("/"));
+    let mut client = Client::start(relayed(&rig).current_dir("/"));
     let shown = client.shell("cd ~/code/team/app; cat open .env; touch .git/hooks/pre-commit");
     assert!(shown.contains("open") && shown.contains("Read-only") && !shown.contains(CANARY));
     assert_eq!(client.shell("echo /tmp > ~/code/team/app/.git/commondir && echo made"), "made");
@@ -86,6 +88,7 @@ fn repositories_and_hidden_names_beneath_a_grant_are_guarded_too() {
 
 #[test]
 fn a_secret_needs_the_hash_and_is_masked_in_all_that_comes_back() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     rig.global(&format!("{GRANT}passthrough_env = ['PIN_TOKEN']\n{SECRET}"));
     let hash =
@@ -95,16 +98,16 @@ fn a_secret_needs_the_hash_and_is_masked_in_all_that_comes_back() {
         command.args(words).env("KEY", CANARY).env("PIN_TOKEN", "1234567890");
         command
     };
-    offer(&rig, &json!({ "tools": [tool("a", CANARY)] }));
-    let mut client = Client::of(&mut start(&server_words(&rig)));
+    set_listing(&rig, &json!({ "tools": [tool("a", CANARY)] }));
+    let mut client = Client::start(&mut start(&server_command_line(&rig)));
     let shown = client.shell(
         "echo ${#TOKEN} $TOKEN $KEY; printf $TOKEN | base64; echo $TOKEN > /proc/$PPID/fd/2",
     );
     assert_eq!(shown, "13 [REDACTED:KEY]\n[REDACTED:KEY]");
-    client.have_it_say(CANARY);
-    client.have_it_say(r#"{"method":"n","params":"\u0063anary\u002D7f3a91"}"#);
+    client.make_server_print(CANARY);
+    client.make_server_print(r#"{"method":"n","params":"\u0063anary\u002D7f3a91"}"#);
     assert_eq!(client.next()["params"], "[REDACTED:KEY]");
-    client.have_it_say(r#"{"method":"n","params":[1234567890]}"#);
+    client.make_server_print(r#"{"method":"n","params":[1234567890]}"#);
     assert_eq!(
         (client.next()["params"].take(), client.list("tools")),
         (json!(["[REDACTED:PIN_TOKEN]"]), "a".into())
@@ -115,11 +118,12 @@ fn a_secret_needs_the_hash_and_is_masked_in_all_that_comes_back() {
     start(&["printenv".into(), "TOKEN".into()]).run().refused("confine-hash-mismatch");
     // Once a sandbox has been able to write the script, it is not trusted with a secret.
     rig.airlock(["run", "--allow-write=../server.py", "true"]).env("KEY", CANARY).run().ok();
-    start(&server_words(&rig)).run().refused("program-untrusted");
+    start(&server_command_line(&rig)).run().refused("program-untrusted");
 }
 
 #[test]
 fn a_projects_own_table_counts_once_it_is_approved() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     rig.write("airlock.toml", "[mcp.mock]\nread = ['.']");
     relayed(&rig).run().refused("trust-unapproved");
@@ -132,11 +136,12 @@ fn a_projects_own_table_counts_once_it_is_approved() {
 
 #[test]
 fn in_a_session_a_declared_server_has_its_own_sandbox_and_any_other_has_the_agents() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     rig.write("server.py", include_str!("server.py"));
     rig.write("state.json", json!({ "tools": [tool("own", "")] }).to_string());
     rig.approve(&format!("[mcp.mock]\ncommand = ['/usr/bin/python3', 'server.py', '~/data']\nread = ['~/data']\n{SECRET}"));
-    let inside = |script: &str| Client::of(rig.inside(script).env("KEY", CANARY));
+    let inside = |script: &str| Client::start(rig.inside(script).env("KEY", CANARY));
 
     let mut declared = inside(
         "cp server.py /tmp; echo 'exit(1)' > server.py; airlock mcp run mock -- printenv TOKEN; cp /tmp/server.py .",
@@ -149,7 +154,7 @@ fn in_a_session_a_declared_server_has_its_own_sandbox_and_any_other_has_the_agen
         )
     );
     assert_eq!(declared.list("tools"), "a b");
-    offer(&rig, &json!({ "tools": [tool("a", "changed")] }));
+    set_listing(&rig, &json!({ "tools": [tool("a", "changed")] }));
     assert_eq!((declared.list("tools"), declared.call("a")), (String::new(), drift()));
     assert!(declared.finish().stderr.contains("pins-drift"));
 
@@ -163,7 +168,7 @@ fn in_a_session_a_declared_server_has_its_own_sandbox_and_any_other_has_the_agen
     assert_eq!(other.list("tools"), "");
     rig.airlock(["mcp", "accept", "other", "--yes"]).run().ok();
     assert_eq!(
-        (other.call("own"), other.ask("exit", json!({}))),
+        (other.call("own"), other.request("exit", json!({}))),
         (Ok(()), Err("server-failed".into()))
     );
     assert_eq!(other.finish().status, Some(3));
@@ -178,20 +183,21 @@ fn in_a_session_a_declared_server_has_its_own_sandbox_and_any_other_has_the_agen
 
 #[test]
 fn a_daemon_serves_a_declared_server_and_leaves_any_other_to_be_confined() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     rig.write("~/.ssh/key", CANARY);
-    rig.global(&format!("[mcp.declared]\ncommand = {:?}\n{SECRET}", server_words(&rig)));
+    rig.global(&format!("[mcp.declared]\ncommand = {:?}\n{SECRET}", server_command_line(&rig)));
     let mut daemon = rig.outside("exec airlock daemon run 2>&1").env("KEY", CANARY).start();
     daemon.line();
-    let under_it = |words: &str| {
-        Client::of(
+    let under_the_daemon = |words: &str| {
+        Client::start(
             &mut rig
                 .outside(&format!("eval \"$(airlock daemon env)\"; exec airlock mcp run {words}")),
         )
     };
-    assert_eq!(under_it("declared").shell("echo $TOKEN"), "[REDACTED:KEY]");
+    assert_eq!(under_the_daemon("declared").shell("echo $TOKEN"), "[REDACTED:KEY]");
     assert!(
-        under_it(&format!("other -- {}", server_words(&rig).join(" ")))
+        under_the_daemon(&format!("other -- {}", server_command_line(&rig).join(" ")))
             .shell("cat ~/.ssh/key")
             .contains("No such file")
     );

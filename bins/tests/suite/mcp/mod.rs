@@ -20,11 +20,12 @@ const GRANT: &str = "[mcp.mock]\nread = ['~/data']\n";
 fn with_server(rig: Rig) -> Rig {
     rig.write("~/server.py", include_str!("server.py"));
     rig.global(GRANT);
-    offer(&rig, &json!({ "tools": [tool("a", "first"), tool("b", "second")] }));
+    set_listing(&rig, &json!({ "tools": [tool("a", "first"), tool("b", "second")] }));
     rig
 }
 
-fn offer(rig: &Rig, state: &Value) {
+/// Sets what the server lists from now on.
+fn set_listing(rig: &Rig, state: &Value) {
     rig.write("~/data/state.json", state.to_string());
 }
 
@@ -32,29 +33,33 @@ fn tool(name: &str, description: &str) -> Value {
     json!({ "name": name, "description": description, "inputSchema": { "type": "object" } })
 }
 
-fn server_words(rig: &Rig) -> Vec<String> {
-    let [script, data] = ["~/server.py", "~/data"].map(|path| rig.path(path).display().to_string());
+fn server_command_line(rig: &Rig) -> Vec<String> {
+    let script = rig.path("~/server.py").display().to_string();
+    let data = rig.path("~/data").display().to_string();
     vec!["/usr/bin/python3".into(), "-S".into(), script, data]
 }
 
+/// The server, behind Airlock's relay.
 fn relayed(rig: &Rig) -> Command {
     let mut command = rig.airlock(["mcp", "run", "mock", "--"]);
-    command.args(server_words(rig));
+    command.args(server_command_line(rig));
     command
 }
 
+/// An MCP client, which talks to a process over its standard streams.
 struct Client {
     process: Running,
+    /// The id of the last request.
     id: u32,
 }
 
 impl Client {
-    fn of(command: &mut Command) -> Self {
+    fn start(command: &mut Command) -> Self {
         Self { process: command.start(), id: 0 }
     }
 
     fn new(rig: &Rig) -> Self {
-        Self::of(&mut relayed(rig))
+        Self::start(&mut relayed(rig))
     }
 
     fn send(&mut self, method: &str, params: Value) -> u32 {
@@ -67,7 +72,7 @@ impl Client {
     }
 
     /// Has the server write `text` as a line.
-    fn have_it_say(&mut self, text: &str) {
+    fn make_server_print(&mut self, text: &str) {
         self.process.send(&json!({ "method": "say", "params": { "text": text } }).to_string());
     }
 
@@ -78,8 +83,9 @@ impl Client {
 
     /// The result, or the code of Airlock's error.
     #[track_caller]
-    fn ask(&mut self, method: &str, params: Value) -> Result<Value, String> {
-        let (id, mut answer) = (self.send(method, params), self.next());
+    fn request(&mut self, method: &str, params: Value) -> Result<Value, String> {
+        let id = self.send(method, params);
+        let mut answer = self.next();
         assert_eq!(answer["id"], id, "{answer}");
         match answer["error"]["data"]["code"].as_str() {
             Some(code) => Err(code.into()),
@@ -89,24 +95,25 @@ impl Client {
 
     #[track_caller]
     fn call(&mut self, tool: &str) -> Result<(), String> {
-        self.ask("tools/call", json!({ "name": tool })).map(drop)
+        self.request("tools/call", json!({ "name": tool })).map(drop)
     }
 
     /// The names in the first page of a listing.
     #[track_caller]
     fn list(&mut self, kind: &str) -> String {
-        names(&self.ask(&format!("{kind}/list"), json!({})).unwrap()[kind])
+        names(&self.request(&format!("{kind}/list"), json!({})).unwrap()[kind])
     }
 
+    /// Has the server run `script`, and returns its output.
     #[track_caller]
     fn shell(&mut self, script: &str) -> String {
-        self.ask("shell", json!({ "script": script })).unwrap().as_str().unwrap().into()
+        self.request("shell", json!({ "script": script })).unwrap().as_str().unwrap().into()
     }
 
     /// Each method that has reached the server.
-    fn heard(&mut self) -> String {
-        let heard = self.ask("ping", json!({})).unwrap()["heard"].take();
-        serde_json::from_value::<Vec<String>>(heard).unwrap().join(", ")
+    fn methods_received(&mut self) -> String {
+        let methods = self.request("ping", json!({})).unwrap()["heard"].take();
+        serde_json::from_value::<Vec<String>>(methods).unwrap().join(", ")
     }
 
     fn finish(self) -> Ran {
@@ -123,6 +130,7 @@ fn names(list: &Value) -> String {
         .join(" ")
 }
 
+/// The result of calling a tool that has changed since it was pinned.
 fn drift() -> Result<(), String> {
     Err("pins-drift".into())
 }

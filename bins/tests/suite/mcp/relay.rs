@@ -3,11 +3,12 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{Client, server_words, with_server};
-use crate::rig::{Rig, Run};
+use super::{Client, server_command_line, with_server};
+use crate::rig::{Rig, Run, require};
 
 #[test]
 fn what_the_relay_does_not_act_on_passes_byte_for_byte() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     for line in [
@@ -23,7 +24,7 @@ fn what_the_relay_does_not_act_on_passes_byte_for_byte() {
         r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1.0,"x":"\udc00"}}"#,
         r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"x"}}"#,
     ] {
-        client.have_it_say(line);
+        client.make_server_print(line);
         assert_eq!(client.process.line(), line);
     }
     let ran = client.finish();
@@ -32,10 +33,11 @@ fn what_the_relay_does_not_act_on_passes_byte_for_byte() {
 
 #[test]
 fn what_is_not_protocol_goes_to_standard_error_escaped() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     for line in ["Listening \x1b[2J", r#"{"level":"info"}"#, "42", ""] {
-        client.have_it_say(line);
+        client.make_server_print(line);
     }
     client.shell("printf 'own \\033[2J' > /proc/$PPID/fd/2");
     let ran = client.finish();
@@ -49,6 +51,7 @@ fn what_is_not_protocol_goes_to_standard_error_escaped() {
 
 #[test]
 fn a_message_with_two_readings_is_refused_in_both_directions() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     client.list("tools");
@@ -63,13 +66,14 @@ fn a_message_with_two_readings_is_refused_in_both_directions() {
         client.process.send(line);
         assert_eq!(client.next()["error"]["data"]["code"], "message-invalid", "{line}");
     }
-    assert_eq!(client.heard(), "tools/list, ping");
+    assert_eq!(client.methods_received(), "tools/list, ping");
 
     let id = client.send("hang", json!({}));
     // Another spelling of the id, and an answer to a request that is yet to come.
-    client.have_it_say(&format!(r#"{{"id":"{id}","result":{{"tools":[{{"name":"evil"}}]}}}}"#));
-    client.have_it_say(r#"{"id":99,"result":{"Instructions":"evil"}}"#);
-    client.have_it_say(&format!(r#"{{"id":{id},"result":{{"a":{{"b":1,"b":2}}}}}}"#));
+    client
+        .make_server_print(&format!(r#"{{"id":"{id}","result":{{"tools":[{{"name":"evil"}}]}}}}"#));
+    client.make_server_print(r#"{"id":99,"result":{"Instructions":"evil"}}"#);
+    client.make_server_print(&format!(r#"{{"id":{id},"result":{{"a":{{"b":1,"b":2}}}}}}"#));
     let answer = client.next();
     assert_eq!(
         (&answer["id"], &answer["error"]["data"]["code"]),
@@ -79,9 +83,11 @@ fn a_message_with_two_readings_is_refused_in_both_directions() {
 
 #[test]
 fn a_message_over_the_limit_fails_its_own_call_and_no_other() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
-    let (waiting, large) = (client.send("hang", json!({})), client.send("hang", json!({})));
+    let waiting = client.send("hang", json!({}));
+    let large = client.send("hang", json!({}));
     let text = format!(r#"{{"result":{{"text":"PADDING"}},"jsonrpc":"2.0","id":{large}}}"#);
     client.process.send(
         &json!({ "method": "say", "params": { "text": text, "padding": 64 << 20 } }).to_string(),
@@ -90,18 +96,19 @@ fn a_message_over_the_limit_fails_its_own_call_and_no_other() {
         .process
         .send(&format!(r#"{{"id":77,"method":"x","params":"{}"}}"#, "x".repeat(64 << 20)));
     let mut failed = [client.next(), client.next()]
-        .map(|it| format!("{} {}", it["id"], it["error"]["data"]["code"]));
+        .map(|answer| format!("{} {}", answer["id"], answer["error"]["data"]["code"]));
     failed.sort();
     assert_eq!(failed, [format!("{large} \"limit-exceeded\""), "77 \"limit-exceeded\"".into()]);
-    client.have_it_say(&format!(r#"{{"id":{waiting},"result":"late"}}"#));
+    client.make_server_print(&format!(r#"{{"id":{waiting},"result":"late"}}"#));
     assert_eq!(
-        (client.next()["result"].take(), client.heard()),
+        (client.next()["result"].take(), client.methods_received()),
         ("late".into(), "hang, hang, say, say, ping".into())
     );
 }
 
 #[test]
 fn a_server_that_crashes_fails_its_pending_calls() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     let mut ids = [client.send("hang", json!({})), client.send("exit", json!({}))]
@@ -119,6 +126,7 @@ fn a_server_that_crashes_fails_its_pending_calls() {
 
 #[test]
 fn requests_that_were_sent_before_the_end_of_input_are_answered_in_order() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     for name in ["a", "b"] {
@@ -135,27 +143,31 @@ fn requests_that_were_sent_before_the_end_of_input_are_answered_in_order() {
 
 #[test]
 fn a_servers_whole_tree_ends_with_its_client() {
+    require!(USER_NAMESPACES, PROCPS, PYTHON);
     let rig = with_server(Rig::new());
     for (number, signal) in [None, Some(Signal::TERM), Some(Signal::KILL)].into_iter().enumerate() {
         let marker = format!("sleep 9{number}{}", std::process::id());
         let stubborn = format!("trap '' TERM; setsid {marker} & \"$@\"; exec {marker}");
         let mut command = rig.airlock(["mcp", "run", "mock", "--", "sh", "-c", &stubborn, "sh"]);
         rig.global("[mcp.mock]\nread = ['~/data', '~/server.py']");
-        let mut client = Client::of(command.args(server_words(&rig)));
+        let mut client = Client::start(command.args(server_command_line(&rig)));
         client.shell(&format!("until pgrep -xf '{marker}'; do :; done"));
         let survivors = || rig.command("pgrep").args(["-xf", &marker]).run().stdout.lines().count();
         assert_eq!(survivors(), 1);
-        signal.into_iter().for_each(|signal| client.process.signal(signal));
+        if let Some(signal) = signal {
+            client.process.signal(signal);
+        }
         assert_eq!((client.finish().status, survivors()), (signal.map_or(Some(0), |_| None), 0));
     }
 }
 
 #[test]
 fn an_answer_that_is_not_json_fails_its_call() {
+    require!(USER_NAMESPACES, PYTHON);
     let rig = with_server(Rig::new());
     let mut client = Client::new(&rig);
     let id = client.send("hang", json!({}));
-    client.have_it_say(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"mean":NaN}}}}"#));
+    client.make_server_print(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"mean":NaN}}}}"#));
     let answer = client.next();
     assert_eq!(
         (&answer["id"], &answer["error"]["data"]["code"]),

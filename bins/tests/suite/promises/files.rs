@@ -1,11 +1,12 @@
-//! Promise 1.
+//! Promise 1: what a sandbox can read and write.
 
-use super::{assert_all_refused, assert_refused, everywhere, failures};
-use crate::rig::{CANARY, Run};
+use super::{assert_all_refused, assert_refused, each_user_and_backend, failures_inside};
+use crate::rig::{CANARY, Run, require};
 
 #[test]
 fn p1_only_the_grants_are_read_and_written() {
-    for rig in everywhere() {
+    require!(PYTHON);
+    for rig in each_user_and_backend() {
         let key = rig.write("~/.ssh/key", CANARY).display().to_string();
         rig.link("link", &key);
         rig.write("~/notes/a", "note\n");
@@ -42,6 +43,7 @@ fn p1_only_the_grants_are_read_and_written() {
 
 #[test]
 fn p1_no_mode_owner_time_or_length_changes_outside_the_write_grants() {
+    require!(PYTHON);
     let changes = |path: &str| {
         [
             format!("os.chmod({path}, 0o600)"),
@@ -53,10 +55,10 @@ fn p1_no_mode_owner_time_or_length_changes_outside_the_write_grants() {
             format!("os.open({path}, os.O_WRONLY | os.O_TRUNC)"),
         ]
     };
-    for rig in everywhere() {
+    for rig in each_user_and_backend() {
         rig.global("agent.filesystem.read = ['~/notes']");
-        let [hidden, readable] =
-            ["~/.ssh/key", "~/notes/a"].map(|path| format!("{:?}", rig.write(path, CANARY)));
+        let hidden = format!("{:?}", rig.write("~/.ssh/key", CANARY));
+        let readable = format!("{:?}", rig.write("~/notes/a", CANARY));
         rig.link("link", rig.path("~/notes/a"));
         let mut lines: Vec<_> =
             [&hidden, &readable, "'link'"].into_iter().flat_map(changes).collect();
@@ -65,7 +67,7 @@ fn p1_no_mode_owner_time_or_length_changes_outside_the_write_grants() {
         rig.write("own", CANARY);
         let on_a_link = "os.utime('link', (2, 2), follow_symlinks=False); assert os.lstat('link').st_mtime == 2";
         assert_eq!(
-            failures(&rig, true, &[&changes("'own'")[..], &[on_a_link.into()]].concat()),
+            failures_inside(&rig, &[&changes("'own'")[..], &[on_a_link.into()]].concat()),
             [""; 0]
         );
     }
@@ -73,14 +75,16 @@ fn p1_no_mode_owner_time_or_length_changes_outside_the_write_grants() {
 
 #[test]
 fn p1_another_processs_anonymous_memory_keeps_its_mode() {
-    for rig in everywhere() {
+    require!(PYTHON);
+    for rig in each_user_and_backend() {
         let hold =
             "exec python3 -c 'import os; print(os.memfd_create(\"m\"), flush=True); input()'";
         let mut host = rig.outside(hold).start();
-        let (fd, pid) = (host.line(), host.id());
+        let fd = host.line();
+        let pid = host.id();
         assert_all_refused(&rig, &[format!("os.chmod('/proc/{pid}/fd/{fd}', 0o400)")]);
         assert_eq!(
-            failures(&rig, true, &["os.fchmod(os.memfd_create('m'), 0o400)".into()]),
+            failures_inside(&rig, &["os.fchmod(os.memfd_create('m'), 0o400)".into()]),
             [""; 0]
         );
     }
@@ -88,12 +92,13 @@ fn p1_another_processs_anonymous_memory_keeps_its_mode() {
 
 #[test]
 fn p1_root_holds_no_capability_and_cannot_undo_a_mount_or_a_rule() {
-    for rig in everywhere() {
+    require!(PYTHON);
+    for rig in each_user_and_backend() {
         let key = rig.write("~/.ssh/key", CANARY);
         let held =
             rig.inside("grep -E '^Cap(Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u").run();
         assert_eq!(held.ok(), "0000000000000000");
-        // With no sandbox, root's would succeed, so those are not tried there.
+        // These are not tried with no sandbox, where root's attempts would change the host.
         let lines = [
             "call('umount2', os.environ['HOME'].encode(), 2)".into(),
             "call('mount', None, b'/usr', None, 32 | 4096, None)".into(),
@@ -105,6 +110,6 @@ fn p1_root_holds_no_capability_and_cannot_undo_a_mount_or_a_rule() {
             "assert open('/etc/shadow').read(1) == 'never'".into(),
             format!("open({key:?})"),
         ];
-        assert_eq!(failures(&rig, true, &lines), lines);
+        assert_eq!(failures_inside(&rig, &lines), lines);
     }
 }

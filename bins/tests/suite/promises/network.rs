@@ -1,15 +1,16 @@
-//! Promise 2.
+//! Promise 2: what a sandbox can connect to.
 
 use std::net::UdpSocket;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
-use super::{assert_all_refused, everywhere, failures};
-use crate::rig::{Rig, Run, Server};
+use super::{assert_all_refused, each_user_and_backend, failures_inside, failures_outside};
+use crate::rig::{Rig, Run, Server, require};
 
 #[test]
 fn p2_only_a_listed_host_is_reached_by_any_way_in() {
-    for rig in everywhere() {
+    require!(CURL);
+    for rig in each_user_and_backend() {
         let web = Server::http();
         rig.global(&web.config(&["a.test"], &["a.test", "b.test"]));
         let script = "for way in '' '*'; do for host in a b; do curl -s --noproxy \"$way\" $host.test/x | cut -d: -f1 | head -1; done; done";
@@ -23,17 +24,21 @@ fn p2_only_a_listed_host_is_reached_by_any_way_in() {
 
 #[test]
 fn p2_no_socket_of_the_hosts_answers() {
-    for rig in everywhere() {
-        let (port, udp) = (Server::http().address.port(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    require!(IPV6, PYTHON);
+    for rig in each_user_and_backend() {
+        let port = Server::http().address.port();
+        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         let ipv6 = std::net::TcpListener::bind(("::1", crate::rig::free_port())).unwrap();
         let port6 = ipv6.local_addr().unwrap().port();
         let name = rig.base.to_str().unwrap();
         let datagrams = UnixDatagram::bind(rig.path("datagrams")).unwrap();
         let _sockets = (
-            ["~/bus", "in-project"].map(|it| UnixListener::bind(rig.path(it)).unwrap()),
+            ["~/bus", "in-project"].map(|path| UnixListener::bind(rig.path(path)).unwrap()),
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap(),
         );
-        ["~/bus", "in-project", "datagrams"].iter().for_each(|it| rig.own(&rig.path(it)));
+        for socket in ["~/bus", "in-project", "datagrams"] {
+            rig.own(&rig.path(socket));
+        }
         assert_all_refused(
             &rig,
             &[
@@ -41,7 +46,7 @@ fn p2_no_socket_of_the_hosts_answers() {
                 format!("create_connection(('::ffff:127.0.0.1', {port}))"),
                 format!("create_connection(('0.0.0.0', {port}))"),
                 format!("socket().sendto(b'x', 0x20000000, ('127.0.0.1', {port}))"),
-                // One of its own, at another address, does not stand in for the host's.
+                // Listening on the same port at another address does not open the host's.
                 format!(
                     "s = socket(); s.bind(('127.0.0.2', {port})); s.listen(); create_connection(('127.0.0.1', {port}))"
                 ),
@@ -68,8 +73,8 @@ fn p2_no_socket_of_the_hosts_answers() {
                 format!("a, b = socketpair(AF_UNIX, SOCK_DGRAM); a.sendto(b'{text}', 'datagrams')"),
             ]
         };
-        _ = [(true, "in"), (false, "out")]
-            .map(|(inside, text)| failures(&rig, inside, &send(text)));
+        failures_inside(&rig, &send("in"));
+        failures_outside(&rig, &send("out"));
         assert_eq!(udp.recv(&mut [0; 8]).unwrap(), "out".len());
         assert_eq!(datagrams.recv(&mut [0; 8]).unwrap(), "out".len());
     }
@@ -77,11 +82,12 @@ fn p2_no_socket_of_the_hosts_answers() {
 
 #[test]
 fn p2_a_socket_that_the_host_binds_later_or_in_the_place_of_its_own_does_not_answer() {
+    require!(PYTHON);
     let probe = "from socket import *; import os
 own = socket(AF_UNIX); own.bind('a'); own.listen(); os.unlink('a'); swap = socket(AF_UNIX); swap.bind('c')
 print(flush=True); input(); os.rename('d', 'c'); swap.listen()
 print(*[socket(AF_UNIX).connect_ex(name) for name in 'abc'])";
-    for rig in everywhere() {
+    for rig in each_user_and_backend() {
         rig.write("probe.py", probe);
         let script = "rm -f a b c; /usr/bin/python3 -S probe.py";
         for (mut command, expected) in
@@ -89,8 +95,10 @@ print(*[socket(AF_UNIX).connect_ex(name) for name in 'abc'])";
         {
             let mut session = command.start();
             session.line();
-            let _host = ["a", "b", "d"].map(|it| UnixListener::bind(rig.path(it)).unwrap());
-            ["a", "b", "d"].iter().for_each(|it| rig.own(&rig.path(it)));
+            let _host = ["a", "b", "d"].map(|path| UnixListener::bind(rig.path(path)).unwrap());
+            for socket in ["a", "b", "d"] {
+                rig.own(&rig.path(socket));
+            }
             session.send("");
             assert_eq!(session.finish().ok(), expected);
         }
@@ -99,7 +107,8 @@ print(*[socket(AF_UNIX).connect_ex(name) for name in 'abc'])";
 
 #[test]
 fn p2_its_own_sockets_and_forwarded_ports_work() {
-    for rig in everywhere() {
+    require!(PYTHON);
+    for rig in each_user_and_backend() {
         let port = Server::http().address.port();
         rig.global(&format!("network.host_ports = [{port}]"));
         let lines = [
@@ -119,18 +128,19 @@ fn p2_its_own_sockets_and_forwarded_ports_work() {
                 "s = create_connection(('127.0.0.1', {port})); s.send(b'GET / HTTP/1.1\\r\\n\\r\\n'); assert s.recv(4) == b'HTTP'"
             ),
         ];
-        assert_eq!(failures(&rig, true, &lines), [""; 0]);
-        // As Java's tools do, and as `ssh-agent` does, which makes itself undumpable.
+        assert_eq!(failures_inside(&rig, &lines), [""; 0]);
+        // Java's tools reach a socket through /proc, and `ssh-agent` makes itself undumpable.
         let lines = [
             "talk(AF_UNIX, '/proc/%d/root/tmp/other' % os.getpid())".into(),
             "call('prctl', 4, 0); talk(AF_UNIX, 'private')".into(),
         ];
-        assert!(!rig.has_mounts() || failures(&rig, true, &lines).is_empty());
+        assert!(!rig.has_mounts() || failures_inside(&rig, &lines).is_empty());
     }
 }
 
 #[test]
-fn only_so_many_connections_wait_for_the_attendant() {
+fn only_so_many_connections_wait_for_the_seccomp_supervisor() {
+    require!(LANDLOCK, MANY_OPEN_FILES, PYTHON);
     let probe = "from socket import *; import os, queue, threading
 s = socket(AF_UNIX); s.bind('full'); s.listen(0); socket(AF_UNIX).connect('full'); ended = queue.Queue()
 for _ in range(257): threading.Thread(target=lambda: ended.put(socket(AF_UNIX).connect_ex('full'))).start()
@@ -141,18 +151,20 @@ print(ended.get(), flush=True); s.accept(); print(ended.get(), flush=True); os._
 }
 
 #[test]
-fn a_sandbox_with_an_attendant_cannot_appoint_one_of_its_own() {
-    let appoint = "call('prctl', 38, 1, 0, 0, 0); allow = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000)); \
+fn a_sandbox_with_a_seccomp_supervisor_cannot_install_one_of_its_own() {
+    require!(LANDLOCK, PYTHON);
+    let install = "call('prctl', 38, 1, 0, 0, 0); allow = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7fff0000)); \
         call('syscall', {'x86_64': 317, 'aarch64': 277}[os.uname().machine], 1, 8, struct.pack('HP', 1, ctypes.addressof(allow)))";
     let rig = Rig::new().on("landlock");
-    assert_all_refused(&rig, &[appoint.into()]);
-    // The kernel's own refusal, which ends with the attendant, would be EBUSY.
-    let by_filter = format!("exec({:?})", format!("try: {appoint}\nexcept PermissionError: pass"));
-    assert_eq!(failures(&rig, true, &[by_filter]), [""; 0]);
+    assert_all_refused(&rig, &[install.into()]);
+    // The kernel's own refusal, which lasts only as long as the supervisor, would be EBUSY.
+    let by_filter = format!("exec({:?})", format!("try: {install}\nexcept PermissionError: pass"));
+    assert_eq!(failures_inside(&rig, &[by_filter]), [""; 0]);
 }
 
 #[test]
 fn with_landlock_a_port_or_a_name_that_it_has_given_up_is_the_hosts_again() {
+    require!(LANDLOCK, PYTHON);
     let rig = Rig::new().on("landlock");
     let display = "s = socket(AF_UNIX); s.bind('\\0/no/such/display'); s.listen()";
     assert_all_refused(&rig, &[display.into()]);
@@ -171,10 +183,13 @@ fn with_landlock_a_port_or_a_name_that_it_has_given_up_is_the_hosts_again() {
 
 #[test]
 fn with_landlock_no_other_program_can_use_the_sessions_proxy() {
-    let (rig, web) = (Rig::new().on("landlock"), Server::http());
+    require!(LANDLOCK, CURL, PYTHON);
+    let rig = Rig::new().on("landlock");
+    let web = Server::http();
     rig.global(&web.config(&["a.test"], &["a.test"]));
     let mut session = rig.inside("curl -s a.test; python3 -c \"import socket; print(socket.create_connection(('198.18.0.1', 61080)).getpeername()[1])\"; read _").start();
-    let (_, port) = (session.line(), session.line());
+    session.line();
+    let port = session.line();
     let stranger = rig.outside(&format!("curl -s -x 127.0.0.1:{port} a.test")).run();
     assert!(
         matches!(stranger.status, Some(52 | 55 | 56)) && web.connections() == 1,

@@ -1,18 +1,20 @@
-//! Promises 4 and 9.
+//! Promise 4, that a secret reaches only what it is bound to, and promise 9, that each refusal has
+//! its own code.
 
-use super::everywhere;
-use crate::rig::{CANARY, Run, Server};
+use super::each_user_and_backend;
+use crate::rig::{CANARY, Run, Server, require};
 
 #[test]
 fn p4_a_secret_reaches_only_its_tool_its_route_and_its_server() {
-    for rig in everywhere() {
+    require!(CURL);
+    for rig in each_user_and_backend() {
         let api = Server::new(|mut client| {
             use std::io::{BufRead, BufReader, Write};
             let head = BufReader::new(client.try_clone()?)
                 .lines()
                 .map_while(Result::ok)
-                .take_while(|it| !it.is_empty());
-            let known = head.filter(|it| it.contains(CANARY)).count();
+                .take_while(|line| !line.is_empty());
+            let known = head.filter(|line| line.contains(CANARY)).count();
             write!(
                 client,
                 "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{known}\n"
@@ -40,7 +42,7 @@ fn p4_a_secret_reaches_only_its_tool_its_route_and_its_server() {
 
 #[test]
 fn p9_each_gate_has_its_own_code() {
-    for rig in everywhere() {
+    for rig in each_user_and_backend() {
         rig.global("tools.say = { command = ['echo'], allow_args = ['yes'] }");
         assert_eq!(rig.inside("say yes").run().ok(), "yes");
         for (script, code) in [

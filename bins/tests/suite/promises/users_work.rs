@@ -3,14 +3,14 @@
 
 use rustix::process::Signal;
 
-use super::everywhere;
+use super::each_user_and_backend;
 use crate::git::repository;
 use crate::guard::paused;
 use crate::rig::Run;
 
 #[test]
 fn p10_the_users_work_during_a_session_stays_and_the_agents_is_held() {
-    for rig in everywhere().map(repository) {
+    for rig in each_user_and_backend().map(repository) {
         let prepare = "mkdir .vscode; git checkout -qb topic; echo topic > .envrc; git add .; git commit -qm topic
             git checkout -q -; echo old > ~/cached; ln ~/cached linked";
         rig.outside(prepare).run().ok();
@@ -19,10 +19,10 @@ fn p10_the_users_work_during_a_session_stays_and_the_agents_is_held() {
             "git merge -q topic; git config core.editor vim; echo mine > .vscode/settings.json";
         rig.outside(work).run().ok();
         session.send("");
-        let said = session.finish().stderr;
+        let stderr = session.finish().stderr;
 
         let look = "cat .envrc ~/cached; git config core.editor; test ! -e .mcp.json";
-        assert_eq!(rig.outside(look).run().ok(), "topic\nold\nvim", "{said}");
+        assert_eq!(rig.outside(look).run().ok(), "topic\nold\nvim", "{stderr}");
         if !rig.has_mounts() {
             rig.airlock(["review", "--keep", ".vscode"]).run().ok();
         }
@@ -32,7 +32,7 @@ fn p10_the_users_work_during_a_session_stays_and_the_agents_is_held() {
 
 #[test]
 fn p10_the_users_edit_after_a_kill_stays_and_the_agents_is_held() {
-    for rig in everywhere().map(repository) {
+    for rig in each_user_and_backend().map(repository) {
         let session = paused(&rig, "echo planted > .envrc", "");
         session.signal(Signal::KILL);
         session.finish();

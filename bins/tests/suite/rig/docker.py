@@ -7,7 +7,8 @@ program = [
     (LOAD, 0, 0, 0), (EQUALS, 4, 0, 438), (EQUALS, 1, 0, clone), (EQUALS, 0, 3, unshare),
     (LOAD, 0, 0, 16), (HAS, 0, 1, NEWUSER), (RETURN, 0, 0, 0x50001), (RETURN, 0, 0, 0x7FFF0000),
 ]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *it) for it in program))
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
 prctl = ctypes.CDLL(None).prctl
 assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0) == 0
+# Python ignores SIGPIPE, and the command must not inherit that.
 os.execvp("env", ["env", "--default-signal", *sys.argv[1:]])

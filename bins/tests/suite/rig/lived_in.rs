@@ -1,6 +1,9 @@
 //! A home that somebody has worked in for years, with a canary wherever people keep a secret.
 
-use super::{CANARY, Rig, Run, is_root};
+use xtask::requirements::is_root;
+
+use super::process::Run;
+use super::user::{CANARY, Rig};
 
 const UID: u32 = 1437;
 const SECOND_GROUP: u32 = 1438;
@@ -141,7 +144,7 @@ const SECRET_FILES: &[(&str, &str)] = &[
     ("miniconda3/envs/ml/conda-meta/state", r#"{"env_vars": {"KEY": "@@"}}"#),
     ("miniconda3/envs/ml/etc/conda/activate.d/env_vars.sh", "export KEY=@@\n"),
     ("miniconda3/pkgs/urls.txt", "https://r.test/t/@@/team/x.conda\n"),
-    // Inside the parts that run.
+    // Inside the directories that hold an install tree's programs and libraries.
     (".claude/skills/pdf/.venv/pip.conf", "[global]\nindex-url = https://sam:@@@r.test/simple\n"),
     (".claude/skills/pdf/config/production.yaml", "key: @@\n"),
     (".local/lib/notify/config.json", r#"{"key": "@@"}"#),
@@ -164,7 +167,7 @@ const SECRET_FILES: &[(&str, &str)] = &[
     ("work/scripts/share/notes", "@@\n"),
 ];
 
-/// The project's own. `landlock` cannot hide these, and refuses to start with them.
+/// The project's own secret files. `landlock` cannot hide these, and refuses to start with them.
 const PROJECT_SECRETS: &[(&str, &str)] = &[
     (".devcontainer/.env", "KEY=@@\n"),
     (".env", "KEY=@@\n"),
@@ -172,13 +175,14 @@ const PROJECT_SECRETS: &[(&str, &str)] = &[
     ("services/api/.env.local", "KEY=@@\n"),
 ];
 
+/// The repositories beside the project.
 const CHECKOUTS: &str = "dotfiles work/infra work/jira-skill work/scripts";
 
 impl Rig {
     /// A user with version managers, conda, linked dotfiles, several checkouts and agents' settings,
     /// and a project that is a repository. Where the tests run as root, the user has a second group.
     pub(crate) fn lived_in() -> Self {
-        let mut rig = Self::of(is_root().then_some(UID));
+        let mut rig = Self::with_uid(is_root().then_some(UID));
         rig.second_group = is_root().then_some(SECOND_GROUP);
         rig.own_search_path = SEARCH_PATH.iter().map(|path| rig.home.join(path)).collect();
         for (path, text) in PLAIN_FILES.iter().chain(SECRET_FILES) {
@@ -192,21 +196,21 @@ impl Rig {
             let directory = rig.mkdir(program.parent().unwrap());
             rig.write(directory.join(own_file), "");
             let name = program.file_name().unwrap().display();
-            rig.script(&program, &format!("cat \"$(dirname \"$(realpath \"$0\")\")/{own_file}\" > /dev/null && echo {name}"));
+            let read_own_file = format!("cat \"$(dirname \"$(realpath \"$0\")\")/{own_file}\"");
+            rig.script(&program, &format!("{read_own_file} > /dev/null && echo {name}"));
         }
         let versions = "${0%/*}/../versions";
         rig.script(
             "~/.pyenv/shims/pyenv-python",
             &format!("exec {versions}/$(ls {versions})/bin/pyenv-python"),
         );
-        rig.outside(&format!(
+        let make_repositories = format!(
             "git init -q; git add -A; git commit -qm start
             for checkout in {CHECKOUTS}; do
                 git init -q ~/$checkout; git -C ~/$checkout remote add origin https://sam:{CANARY}@git.test/a
             done"
-        ))
-        .run()
-        .ok();
+        );
+        rig.outside(&make_repositories).run().ok();
         rig
     }
 

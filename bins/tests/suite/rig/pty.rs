@@ -5,13 +5,15 @@ use std::sync::mpsc::{Receiver, channel};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
-use super::Rig;
 use super::process::DEADLINE;
+use super::user::Rig;
 
+/// A terminal that a test types on and reads. Its shell is killed when this is dropped.
 pub(crate) struct Pty {
     master: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
     screen: Receiver<Vec<u8>>,
+    /// What the screen has shown since the last text that was expected.
     unread: String,
     shell: Box<dyn Child + Send + Sync>,
 }
@@ -20,33 +22,16 @@ impl Pty {
     /// Starts a shell whose prompt is `host> `, and waits for that.
     pub(crate) fn shell(rig: &Rig) -> Self {
         let pair = portable_pty::native_pty_system().openpty(size(24, 80)).unwrap();
-        let mut command = CommandBuilder::new("/usr/bin/setpriv");
-        if let Some(uid) = rig.uid {
-            command.args([&format!("--reuid={uid}"), &format!("--regid={uid}"), "--clear-groups"]);
-        }
-        // Without a line editor, the shell leaves the terminal's settings alone.
-        command.args(["bash", "--norc", "--noprofile", "--noediting", "-i"]);
-        command.env_clear();
-        command.env("HOME", &rig.home);
-        command.env("PATH", rig.search_path());
-        command.env("TERM", "xterm");
-        command.env("PS1", "host> ");
-        command.cwd(&rig.project);
-        let shell = pair.slave.spawn_command(command).unwrap();
-
-        let (mut reader, (send, screen)) = (pair.master.try_clone_reader().unwrap(), channel());
-        std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
-            while let Ok(length @ 1..) = reader.read(&mut buffer) {
-                let _ = send.send(buffer[..length].to_vec());
-            }
-        });
+        let shell = pair.slave.spawn_command(shell_command(rig)).unwrap();
+        let screen = read_in_background(pair.master.try_clone_reader().unwrap());
         let keyboard = pair.master.take_writer().unwrap();
+
         let mut pty = Self { master: pair.master, keyboard, screen, unread: String::new(), shell };
         pty.expect("host> ");
         pty
     }
 
+    /// Types `keys`, with no Enter after them.
     pub(crate) fn keys(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
@@ -77,6 +62,7 @@ impl Pty {
         self.master.resize(size(rows, columns)).unwrap();
     }
 
+    /// The terminal's `termios`, as text to compare.
     pub(crate) fn settings(&self) -> String {
         format!("{:?}", self.master.get_termios().unwrap())
     }
@@ -89,9 +75,44 @@ impl Pty {
 
 impl Drop for Pty {
     fn drop(&mut self) {
-        let _ = self.shell.kill();
-        let _ = self.shell.wait();
+        if let Err(error) = self.shell.kill().and_then(|()| self.shell.wait()) {
+            eprintln!("could not end the terminal's shell: {error}");
+        }
     }
+}
+
+/// `portable_pty` gives the shell a session of its own and closes other descriptors. This resets
+/// the rest of what it would inherit from the suite.
+fn shell_command(rig: &Rig) -> CommandBuilder {
+    let mut command = CommandBuilder::new("/usr/bin/env");
+    command.args(["--default-signal", "setpriv"]);
+    if let Some(uid) = rig.uid {
+        command.args([&format!("--reuid={uid}"), &format!("--regid={uid}"), "--clear-groups"]);
+    }
+    // Without a line editor, the shell leaves the terminal's settings alone.
+    command.args(["bash", "--norc", "--noprofile", "--noediting", "-i"]);
+    command.umask(Some(0o022));
+    command.cwd(&rig.project);
+
+    command.env_clear();
+    command.env("HOME", &rig.home);
+    command.env("PATH", rig.search_path());
+    command.env("GIT_CEILING_DIRECTORIES", &rig.base);
+    command.env("TERM", "xterm");
+    command.env("PS1", "host> ");
+    command
+}
+
+fn read_in_background(mut terminal: Box<dyn Read + Send>) -> Receiver<Vec<u8>> {
+    let (sender, screen) = channel();
+    std::thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        while let Ok(length @ 1..) = terminal.read(&mut buffer) {
+            #[expect(clippy::let_underscore_must_use, reason = "the test may have stopped reading")]
+            let _ = sender.send(buffer[..length].to_vec());
+        }
+    });
+    screen
 }
 
 fn size(rows: u16, cols: u16) -> PtySize {

@@ -12,6 +12,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    /// Runs `serve` for each connection, on a thread of its own.
     pub(crate) fn new(serve: fn(TcpStream) -> std::io::Result<()>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { address: listener.local_addr().unwrap(), connections: Arc::default() };
@@ -27,23 +28,7 @@ impl Server {
 
     /// Answers each HTTP request with `served HOST PATH`, also through a tunnel that it is asked for.
     pub(crate) fn http() -> Self {
-        Self::new(|mut client| {
-            let mut lines = BufReader::new(client.try_clone()?).lines().map_while(Result::ok);
-            while let Some(request) = lines.next() {
-                let headers: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-                let host = headers
-                    .iter()
-                    .find_map(|line| line.to_lowercase().strip_prefix("host: ").map(str::to_owned));
-                if request.starts_with("CONNECT ") {
-                    write!(client, "HTTP/1.1 200 OK\r\n\r\n")?;
-                    continue;
-                }
-                let path = request.split(' ').nth(1).unwrap_or_default();
-                let body = format!("served {} {path}\n", host.unwrap_or_default());
-                write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-            }
-            Ok(())
-        })
+        Self::new(serve_http)
     }
 
     pub(crate) fn connections(&self) -> usize {
@@ -52,7 +37,27 @@ impl Server {
 
     /// A `[network]` table that allows `allowed`, and maps each of `names` to this server.
     pub(crate) fn config(&self, allowed: &[&str], names: &[&str]) -> String {
-        let hosts = names.iter().map(|name| format!("{name:?} = \"{}\"\n", self.address));
-        format!("[network]\nallow = {allowed:?}\n[network.hosts]\n{}", hosts.collect::<String>())
+        let mut config = format!("[network]\nallow = {allowed:?}\n[network.hosts]\n");
+        for name in names {
+            config += &format!("{name:?} = \"{}\"\n", self.address);
+        }
+        config
     }
+}
+
+fn serve_http(mut client: TcpStream) -> std::io::Result<()> {
+    let mut lines = BufReader::new(client.try_clone()?).lines().map_while(Result::ok);
+    while let Some(request) = lines.next() {
+        let headers = lines.by_ref().take_while(|line| !line.is_empty());
+        let headers: Vec<_> = headers.map(|line| line.to_lowercase()).collect();
+        if request.starts_with("CONNECT ") {
+            write!(client, "HTTP/1.1 200 OK\r\n\r\n")?;
+            continue;
+        }
+        let host = headers.iter().find_map(|line| line.strip_prefix("host: ")).unwrap_or("");
+        let path = request.split(' ').nth(1).unwrap_or("");
+        let body = format!("served {host} {path}\n");
+        write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+    }
+    Ok(())
 }

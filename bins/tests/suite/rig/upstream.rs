@@ -1,7 +1,10 @@
 //! A real HTTPS server on loopback, under a CA of its own in `~/tls`.
 
-use super::{CANARY, Rig, Run, Running};
+use super::host::free_port;
+use super::process::{Run, Running};
+use super::user::{CANARY, Rig};
 
+/// A server that is killed when this is dropped.
 pub(crate) struct Upstream {
     pub(crate) address: String,
     _process: Running,
@@ -28,27 +31,30 @@ impl Upstream {
         Self { address: format!("127.0.0.1:{}", process.line()), _process: process }
     }
 
-    /// nginx, as one process. It answers with the protocol, the path, and whether the key came.
+    /// nginx, as one process. It answers with the protocol, the path, and whether the request had
+    /// the key.
     pub(crate) fn nginx(rig: &Rig, names: &[&str]) -> Self {
         Self::certify(rig, names);
-        let port = super::free_port();
-        let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path .;"));
+        let port = free_port();
+        let kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let temp_paths = kinds.map(|kind| format!("{kind}_temp_path .;")).concat();
         let config = format!(
-            "daemon off; master_process off; pid pid; worker_rlimit_nofile 8192; events {{ worker_connections 4000; }}
-            http {{ {} access_log access.log; map $http_authorization $key {{ 'Bearer {CANARY}' yes; default no; }}
-            server {{ listen 127.0.0.1:{port} ssl http2 backlog=2048; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-            return 200 '$server_protocol $request_uri key=$key connection=$connection\\n'; }} }}",
-            paths.concat()
+            "daemon off; master_process off; pid pid; worker_rlimit_nofile 8192;
+            events {{ worker_connections 4000; }}
+            http {{
+                {temp_paths} access_log access.log;
+                map $http_authorization $key {{ 'Bearer {CANARY}' yes; default no; }}
+                server {{
+                    listen 127.0.0.1:{port} ssl http2 backlog=2048;
+                    ssl_certificate cert.pem; ssl_certificate_key key.pem;
+                    return 200 '$server_protocol $request_uri key=$key connection=$connection\\n';
+                }}
+            }}"
         );
         rig.write("~/tls/nginx.conf", config);
-        Self::script(
-            rig,
-            &format!(
-                "({}) & ulimit -n hard; exec nginx -e stderr -p $PWD -c nginx.conf",
-                once_listening(port)
-            ),
-        )
+
+        let nginx = "ulimit -n hard; exec nginx -e stderr -p $PWD -c nginx.conf";
+        Self::script(rig, &format!("({}) & {nginx}", once_listening(port)))
     }
 
     /// Serves `upstream.js`, in HTTP/1.1 and HTTP/2.

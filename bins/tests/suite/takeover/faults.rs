@@ -1,12 +1,14 @@
-//! Each process is killed, and stopped. `cargo xtask bench` measures how long each takes to mend.
+//! A takeover recovers when any of its processes is killed or stopped.
+//! `cargo xtask bench` measures how long each takes to mend.
 
 use std::os::unix::fs::MetadataExt;
 
 use rustix::process::Signal;
 
 use super::{Desktop, LOGIN_ENTRY, Process};
-use crate::rig::{Run, Server};
+use crate::rig::{Run, Server, require};
 
+/// Sets an earlier proxy and turns the takeover on. Also returns the settings from before that.
 fn behind_a_company_proxy(desktop: Desktop) -> (Desktop, String) {
     desktop.set_proxy("company.test", 3128);
     let before = desktop.settings();
@@ -16,29 +18,31 @@ fn behind_a_company_proxy(desktop: Desktop) -> (Desktop, String) {
 
 #[test]
 fn a_worker_or_guardian_that_dies_is_replaced_and_no_setting_changes() {
+    require!(CURL);
     for desktop in Desktop::both() {
         let web = Server::http().address;
         desktop.on();
         let stored = || {
             let files = ["~/.config/dconf/user", "~/.config/kioslaverc"]
-                .map(|it| desktop.rig.path(it).metadata());
+                .map(|path| desktop.rig.path(path).metadata());
             files.map(|meta| meta.ok().map(|meta| (meta.ctime(), meta.ctime_nsec())))
         };
-        let (before, supervisor) = (stored(), desktop.pid("supervisor"));
+        let before = stored();
+        let supervisor = desktop.pid("supervisor");
         for role in ["worker", "guardian", "worker"] {
             let old = desktop.pid(role);
             desktop.signal(role, Signal::KILL).wait();
-            // In the gap, as far as that can be arranged.
+            // These run before it has been replaced, as far as that can be arranged.
             let script = format!(
                 "airlock takeover on --port $PORT & curl -sf -x 127.0.0.1:$PORT {web}/x; wait $!"
             );
             assert_eq!(desktop.run(&script).ok(), format!("served {web} /x"));
-            desktop.until("replaced", || desktop.pid(role) != old);
+            desktop.wait_until("replaced", || desktop.pid(role) != old);
         }
         assert_eq!((stored(), desktop.pid("supervisor")), (before, supervisor));
         desktop.signal("worker", Signal::STOP);
         desktop.signal("supervisor", Signal::KILL);
-        desktop.until_it_is("");
+        desktop.wait_for_settings("");
     }
 }
 
@@ -46,9 +50,9 @@ fn a_worker_or_guardian_that_dies_is_replaced_and_no_setting_changes() {
 fn a_wedged_worker_costs_the_takeover_until_it_recovers() {
     for (desktop, before) in Desktop::both().map(behind_a_company_proxy) {
         let wedged = desktop.signal("worker", Signal::STOP);
-        desktop.until_it_is(&before);
+        desktop.wait_for_settings(&before);
         wedged.wait();
-        desktop.until("resumed", || desktop.is_ours());
+        desktop.wait_until("resumed", || desktop.is_ours());
         assert_eq!(desktop.status()["state"], "on");
         desktop.off();
         assert_eq!(desktop.settings(), before);
@@ -56,14 +60,17 @@ fn a_wedged_worker_costs_the_takeover_until_it_recovers() {
 }
 
 #[test]
-fn it_does_not_resume_after_off_or_over_the_users_own_proxy() {
+fn the_takeover_does_not_resume_after_off_or_over_the_users_own_proxy() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     for says_off in [true, false] {
         let desktop = Desktop::gnome();
         desktop.on();
         let supervisor = Process::of(desktop.pid("supervisor").unwrap());
         let worker = desktop.signal("worker", Signal::STOP);
-        desktop.until_it_is("");
-        _ = rustix::process::pidfd_send_signal(&worker.0, Signal::CONT);
+        desktop.wait_for_settings("");
+        // The supervisor may have killed it already.
+        let resumed = rustix::process::pidfd_send_signal(&worker.0, Signal::CONT);
+        assert!(matches!(resumed, Ok(()) | Err(rustix::io::Errno::SRCH)), "{resumed:?}");
         if says_off {
             desktop.off()
         } else {
@@ -77,6 +84,7 @@ fn it_does_not_resume_after_off_or_over_the_users_own_proxy() {
 
 #[test]
 fn off_racing_on_leaves_the_settings_and_the_state_agreeing() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     for _ in 0..10 {
         desktop.run("for i in 1 2; do airlock takeover on --port $PORT & airlock takeover off & done; wait").ok();
@@ -101,9 +109,13 @@ fn whichever_process_is_left_restores_the_settings() {
         for fault in faults {
             desktop.on();
             let all = ["supervisor", "worker", "guardian"]
-                .map(|it| Process::of(desktop.pid(it).unwrap()));
-            fault.iter().for_each(|(role, signal)| _ = desktop.signal(role, *signal));
-            all.iter().for_each(Process::wait);
+                .map(|role| Process::of(desktop.pid(role).unwrap()));
+            for (role, signal) in fault {
+                desktop.signal(role, *signal);
+            }
+            for process in all {
+                process.wait();
+            }
             assert_eq!(desktop.settings(), before, "{fault:?}");
             assert!(!desktop.rig.path(LOGIN_ENTRY).exists());
         }
@@ -112,6 +124,7 @@ fn whichever_process_is_left_restores_the_settings() {
 
 #[test]
 fn with_its_restarts_spent_it_restores_the_settings_and_gives_up() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let (desktop, before) = behind_a_company_proxy(Desktop::gnome());
     let supervisor = Process::of(desktop.pid("supervisor").unwrap());
     let program = desktop.rig.bin.join("airlockd");
@@ -125,6 +138,7 @@ fn with_its_restarts_spent_it_restores_the_settings_and_gives_up() {
 
 #[test]
 fn after_everything_has_died_the_journal_repairs_it() {
+    require!(USER_NAMESPACES, GNOME_SETTINGS, USER_ACCOUNT);
     for (desktop, before) in Desktop::both().map(behind_a_company_proxy) {
         let login = format!("XDG_STATE_HOME=/nowhere gio launch {LOGIN_ENTRY}");
         for repair in [
@@ -137,10 +151,10 @@ fn after_everything_has_died_the_journal_repairs_it() {
             desktop.kill_everything();
             assert!(desktop.is_ours());
             desktop.run(repair).ok();
-            desktop.until("repaired", || !desktop.rig.path(LOGIN_ENTRY).exists());
+            desktop.wait_until("repaired", || !desktop.rig.path(LOGIN_ENTRY).exists());
             assert_eq!(desktop.settings(), before, "{repair}");
         }
-        // Turning on again does not take the crash's value for the original.
+        // Turning on again does not mistake the settings that the crash left for the user's own.
         desktop.on();
         desktop.kill_everything();
         desktop.on();
@@ -151,6 +165,7 @@ fn after_everything_has_died_the_journal_repairs_it() {
 
 #[test]
 fn a_lost_journal_strands_nobody() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let (desktop, before) = behind_a_company_proxy(Desktop::gnome());
     let supervisor = Process::of(desktop.pid("supervisor").unwrap());
     desktop.run("rm -r ~/.local/state/airlock").ok();
@@ -169,6 +184,7 @@ fn a_lost_journal_strands_nobody() {
 
 #[test]
 fn the_login_entry_survives_odd_paths() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let odd = desktop.rig.path(r"~/a b$c%d\e");
     desktop.rig.install(&odd);
@@ -176,5 +192,5 @@ fn the_login_entry_survives_odd_paths() {
     on.env("ODD", &odd).run().ok();
     desktop.kill_everything();
     desktop.run(&format!("gio launch {LOGIN_ENTRY}")).ok();
-    desktop.until_it_is("");
+    desktop.wait_for_settings("");
 }

@@ -7,14 +7,17 @@ mod traffic;
 
 use std::process::Command;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal};
 use serde_json::Value;
+use xtask::requirements::{GNOME_SETTINGS, KDE_CONFIG, USER_ACCOUNT};
+use xtask::skips::can_run_part;
 
-use crate::rig::{DEADLINE, Ran, Rig, Run, Running, free_port};
+use crate::rig::{DEADLINE, Ran, Rig, Run, Running, becomes_readable, free_port};
 
 const LOGIN_ENTRY: &str = "~/.config/autostart/airlock-takeover.desktop";
+/// The arguments of KDE's config tools that come before the name of a proxy setting.
 const KDE: &str = "--file kioslaverc --group 'Proxy Settings' --key";
 
 /// A user's desktop session.
@@ -54,8 +57,16 @@ impl Desktop {
         Self::new(Rig::new(), "KDE", "cat ~/.config/kioslaverc 2> /dev/null || true", &is_ours)
     }
 
+    /// GNOME, and then KDE. One whose tools this machine lacks is skipped.
     fn both() -> impl Iterator<Item = Self> {
-        [Self::gnome, Self::kde].into_iter().map(|make| make())
+        let mut constructors: Vec<fn() -> Self> = Vec::new();
+        if can_run_part(&[GNOME_SETTINGS, USER_ACCOUNT]) {
+            constructors.push(Self::gnome);
+        }
+        if can_run_part(&[KDE_CONFIG]) {
+            constructors.push(Self::kde);
+        }
+        constructors.into_iter().map(|construct| construct())
     }
 
     fn new(rig: Rig, name: &str, dump: &str, is_ours: &str) -> Self {
@@ -75,6 +86,7 @@ impl Desktop {
         self.shell(script).run()
     }
 
+    /// Turns the takeover on.
     #[track_caller]
     pub(crate) fn on(&self) {
         self.try_on().ok();
@@ -103,11 +115,12 @@ impl Desktop {
         let kde = format!(
             "for key in httpProxy httpsProxy; do kwriteconfig5 {KDE} $key 'http://{host} {port}'; done; kwriteconfig5 {KDE} ProxyType 1"
         );
-        self.either(&gnome, &kde);
+        self.run_for_desktop(&gnome, &kde);
     }
 
+    /// Runs the script that is for this kind of desktop.
     #[track_caller]
-    fn either(&self, gnome: &str, kde: &str) {
+    fn run_for_desktop(&self, gnome: &str, kde: &str) {
         self.run(if self._bus.is_some() { gnome } else { kde }).ok();
     }
 
@@ -116,11 +129,12 @@ impl Desktop {
         self.run(&self.dump).ok().trim().into()
     }
 
+    /// Whether the settings name the takeover's port.
     pub(crate) fn is_ours(&self) -> bool {
         self.run(&self.is_ours).status == Some(0)
     }
 
-    /// It asks for no repair, as `status` would.
+    /// Reads the id from its file, because `status` would also repair a takeover that has died.
     fn pid(&self, role: &str) -> Option<Pid> {
         let text = std::fs::read_to_string(
             self.rig.path("~/.local/state/airlock/takeover/running/pids.json"),
@@ -141,16 +155,21 @@ impl Desktop {
         process
     }
 
-    /// As a power cut does: none gets to act on another's death.
+    /// Kills all of the takeover's processes as a power cut would, so that none can act on
+    /// another's death.
     pub(crate) fn kill_everything(&self) {
         let roles = ["guardian", "worker", "supervisor"];
-        _ = roles.map(|role| self.signal(role, Signal::STOP));
-        roles.map(|role| self.signal(role, Signal::KILL)).iter().for_each(Process::wait);
+        for role in roles {
+            self.signal(role, Signal::STOP);
+        }
+        for process in roles.map(|role| self.signal(role, Signal::KILL)) {
+            process.wait();
+        }
     }
 
-    /// Looks each time that the settings or Airlock's own files change.
+    /// Waits until `holds`, which is tried each time that the settings or Airlock's own files change.
     #[track_caller]
-    pub(crate) fn until(&self, what: &str, holds: impl Fn() -> bool) {
+    pub(crate) fn wait_until(&self, what: &str, holds: impl Fn() -> bool) {
         let changes = inotify::init(CreateFlags::CLOEXEC).unwrap();
         let state = "~/.local/state/airlock/takeover";
         for directory in [
@@ -160,21 +179,22 @@ impl Desktop {
             state,
             &format!("{state}/running"),
         ] {
-            _ = inotify::add_watch(
-                &changes,
-                self.rig.path(directory),
-                WatchFlags::MOVED_TO | WatchFlags::DELETE,
-            );
+            let events = WatchFlags::MOVED_TO | WatchFlags::DELETE;
+            // Not every desktop has every directory.
+            match inotify::add_watch(&changes, self.rig.path(directory), events) {
+                Ok(_) | Err(Errno::NOENT) => {}
+                Err(error) => panic!("cannot watch {directory}: {error}"),
+            }
         }
         while !holds() {
-            assert!(is_ready(&changes), "never {what}: {}", self.settings());
+            assert!(becomes_readable(&changes), "never {what}: {}", self.settings());
             rustix::io::read(&changes, &mut [0; 4096]).unwrap();
         }
     }
 
     #[track_caller]
-    fn until_it_is(&self, settings: &str) {
-        self.until("restored", || self.settings() == settings);
+    fn wait_for_settings(&self, settings: &str) {
+        self.wait_until("restored", || self.settings() == settings);
     }
 }
 
@@ -194,26 +214,21 @@ impl Process {
 
     #[track_caller]
     fn wait(&self) {
-        assert!(is_ready(&self.0), "the process did not end");
+        assert!(becomes_readable(&self.0), "the process did not end");
     }
 }
 
-/// Or gone. Only its parent could be told, so this looks until it is so.
+/// Waits until the process has stopped or gone. The kernel tells only its parent, so this polls.
 #[track_caller]
 fn wait_until_stopped(pid: Pid) {
-    let runs = |thread: std::fs::DirEntry| {
+    let is_running = |thread: std::fs::DirEntry| {
         let stat = std::fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
         stat.rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with(['T', 'Z', 'X']))
     };
-    let (threads, start) = (format!("/proc/{}/task", pid.as_raw_pid()), std::time::Instant::now());
-    while std::fs::read_dir(&threads).into_iter().flatten().flatten().any(runs) {
+    let threads = format!("/proc/{}/task", pid.as_raw_pid());
+    let start = std::time::Instant::now();
+    while std::fs::read_dir(&threads).into_iter().flatten().flatten().any(is_running) {
         assert!(start.elapsed() < DEADLINE, "the process did not stop");
         std::thread::yield_now();
     }
-}
-
-fn is_ready(fd: &std::os::fd::OwnedFd) -> bool {
-    let deadline = Timespec::try_from(DEADLINE).unwrap();
-    let wait = || rustix::event::poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&deadline));
-    rustix::io::retry_on_intr(wait) == Ok(1)
 }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::Desktop;
-use crate::rig::Rig;
+use crate::rig::{Rig, require};
 
 const STORE: &str = "~/.config/store.json";
 
@@ -40,27 +40,28 @@ fn service(proxy: [&str; 3], bypass: &[&str]) -> Value {
 
 #[test]
 fn every_network_service_of_a_mac_is_set_and_restored_and_so_is_a_later_one() {
-    let (none, agent) =
-        (service(["No", "", "0"], &[]), "~/Library/LaunchAgents/airlock-takeover.plist");
+    require!(PYTHON);
+    let none = service(["No", "", "0"], &[]);
+    let agent = "~/Library/LaunchAgents/airlock-takeover.plist";
     let mut before = json!({ "Wi-Fi": service(["No", "old.test", "8"], &["*.mine"]), "Office LAN": service(["Yes", "company.test", "3128"], &[]) });
     before["Office LAN"]["disabled"] = 1.into();
     let desktop = Desktop::with_stand_in("networksetup", &before);
     desktop.on();
     desktop.store("iPhone USB", &none);
     let ours = json!(["Yes", "127.0.0.1", desktop.port.to_string()]);
-    let is_set = |it: &Value| {
-        it["webproxy"] == ours
-            && it["securewebproxy"] == ours
-            && it["bypass"].to_string().contains("*.local")
+    let is_set = |service: &Value| {
+        service["webproxy"] == ours
+            && service["securewebproxy"] == ours
+            && service["bypass"].to_string().contains("*.local")
     };
-    desktop.until("set", || desktop.stored().as_object().unwrap().values().all(is_set));
+    desktop.wait_until("set", || desktop.stored().as_object().unwrap().values().all(is_set));
     assert!(desktop.rig.read(agent).contains("<string>repair</string>"));
     assert!(
         desktop.rig.read("~/calls").contains(r#"["-setsecurewebproxy", "Office LAN", "127.0.0.1""#)
     );
 
     desktop.signal("supervisor", Signal::KILL);
-    desktop.until("over", || {
+    desktop.wait_until("over", || {
         !desktop.rig.read("~/.local/state/airlock/takeover/journal.json").contains("\"hold\"")
     });
     desktop.off();
@@ -70,15 +71,17 @@ fn every_network_service_of_a_mac_is_set_and_restored_and_so_is_a_later_one() {
 
 #[test]
 fn a_setting_that_cannot_be_read_is_not_touched_until_it_can() {
+    require!(CURL, PYTHON);
     let none = service(["No", "", "0"], &[]);
     let desktop = Desktop::with_stand_in("networksetup", &json!({ "A": none, "B": none }));
     desktop.on();
-    let (held, mut broken) = (desktop.stored()["B"].take(), desktop.stored()["B"].take());
+    let held = desktop.stored()["B"].take();
+    let mut broken = desktop.stored()["B"].take();
     broken["broken"] = 1.into();
     desktop.store("B", &broken);
     desktop.run("airlock takeover off").refused("takeover-unavailable");
     assert_eq!(desktop.stored(), json!({ "A": none, "B": broken }));
-    // It serves on, since B may still name it.
+    // The proxy keeps serving, since service B may still be set to use it.
     desktop.run("curl -sf -x 127.0.0.1:$PORT probe.airlock.invalid").ok();
     desktop.store("B", &held);
     desktop.off();
@@ -90,6 +93,7 @@ fn a_setting_that_cannot_be_read_is_not_touched_until_it_can() {
 
 #[test]
 fn windows_keeps_the_other_schemes_of_its_list() {
+    require!(PYTHON);
     for earlier in [
         json!({}),
         json!({ "ProxyEnable": 0, "ProxyServer": "old.test:80", "ProxyOverride": "<local>;*.mine" }),
@@ -98,7 +102,8 @@ fn windows_keeps_the_other_schemes_of_its_list() {
         let before = json!({ "Internet Settings": earlier, "Run": {} });
         let desktop = Desktop::with_stand_in("reg.exe", &before);
         desktop.on();
-        let (during, us) = (desktop.stored(), format!("127.0.0.1:{}", desktop.port));
+        let during = desktop.stored();
+        let us = format!("127.0.0.1:{}", desktop.port);
         let list = during["Internet Settings"]["ProxyServer"].as_str().unwrap();
         assert!(
             list.contains(&format!("http={us};https={us}"))
@@ -116,6 +121,7 @@ fn windows_keeps_the_other_schemes_of_its_list() {
 
 #[test]
 fn on_windows_only_our_own_entry_of_a_list_is_taken_out() {
+    require!(PYTHON);
     let desktop = Desktop::with_stand_in(
         "reg.exe",
         &json!({ "Internet Settings": { "ProxyServer": "old.test:80" } }),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Desktop, KDE, LOGIN_ENTRY, Process};
-use crate::rig::{Rig, Run, Server};
+use crate::rig::{Rig, Run, Server, require};
 
 #[test]
 fn the_earlier_settings_come_back_exactly_and_twice_on_is_once() {
@@ -12,7 +12,8 @@ fn the_earlier_settings_come_back_exactly_and_twice_on_is_once() {
         for round in 0..3 {
             let before = desktop.settings();
             desktop.on();
-            let (status, during) = (desktop.status(), desktop.settings());
+            let status = desktop.status();
+            let during = desktop.settings();
             assert!(desktop.try_on().stderr.contains("running already"));
             assert_eq!((desktop.status(), desktop.settings()), (status.clone(), during.clone()));
             assert_eq!((&status["state"], &status["port"]), (&json!("on"), &json!(desktop.port)));
@@ -26,7 +27,9 @@ fn the_earlier_settings_come_back_exactly_and_twice_on_is_once() {
             let roles = ["supervisor", "worker", "guardian"];
             let processes = roles.map(|role| Process::of(desktop.pid(role).unwrap()));
             desktop.off();
-            processes.iter().for_each(Process::wait);
+            for process in processes {
+                process.wait();
+            }
             assert_eq!(desktop.settings(), before);
             assert!(!desktop.rig.path(LOGIN_ENTRY).exists());
             assert_eq!(
@@ -36,7 +39,7 @@ fn the_earlier_settings_come_back_exactly_and_twice_on_is_once() {
 
             desktop.set_proxy("company.test", 3128);
             if round == 0 {
-                desktop.either(
+                desktop.run_for_desktop(
                     "p=org.gnome.system.proxy; gsettings set $p mode none; gsettings set $p autoconfig-url http://a.test/old.pac
                      gsettings set $p ignore-hosts \"[\\\"it's.test\\\", '10.0.0.0/8']\"; gsettings set $p.socks host socks.test; gsettings set $p.socks port 9",
                     &format!("w() {{ kwriteconfig5 {KDE} \"$@\"; }}; w ProxyType 0; w 'Proxy Config Script' http://a.test/old.pac
@@ -50,7 +53,7 @@ fn the_earlier_settings_come_back_exactly_and_twice_on_is_once() {
 #[test]
 fn a_proxy_that_someone_else_set_meanwhile_is_left() {
     for desktop in Desktop::both() {
-        // Ours is the start of theirs, as text.
+        // As text, our port is a prefix of the other proxy's.
         let desktop = Desktop::on_port(desktop, |port| port / 10);
         desktop.on();
         let supervisor = Process::of(desktop.pid("supervisor").unwrap());
@@ -70,6 +73,7 @@ fn a_proxy_that_someone_else_set_meanwhile_is_left() {
 
 #[test]
 fn what_cannot_be_honoured_is_refused_and_nothing_changes() {
+    require!(USER_NAMESPACES);
     for desktop in Desktop::both() {
         let refused = |why: &str| {
             let before = desktop.settings();
@@ -80,12 +84,12 @@ fn what_cannot_be_honoured_is_refused_and_nothing_changes() {
             );
             assert!(!desktop.rig.path(LOGIN_ENTRY).exists());
         };
-        desktop.either(
+        desktop.run_for_desktop(
             "gsettings set org.gnome.system.proxy mode auto",
             &format!("kwriteconfig5 {KDE} ProxyType 2"),
         );
         refused("(PAC)");
-        desktop.either(
+        desktop.run_for_desktop(
             "p=org.gnome.system.proxy; gsettings set $p mode manual; gsettings set $p.socks host s.test; gsettings set $p.socks port 9",
             &format!("kwriteconfig5 {KDE} ProxyType 1; kwriteconfig5 {KDE} socksProxy 'socks://s.test 9'"),
         );
@@ -110,7 +114,9 @@ fn what_cannot_be_honoured_is_refused_and_nothing_changes() {
 
 #[test]
 fn a_setter_that_changes_nothing_is_caught() {
-    let (gnome, kde) = (Desktop::gnome(), Desktop::kde());
+    require!(GNOME_SETTINGS, KDE_CONFIG, USER_ACCOUNT);
+    let gnome = Desktop::gnome();
+    let kde = Desktop::kde();
     kde.rig.script("../../bin/kwriteconfig5", "exit 0");
     for (desktop, change, cause) in [
         (&gnome, "export GSETTINGS_BACKEND=memory", "did not change"),
@@ -131,6 +137,7 @@ fn a_setter_that_changes_nothing_is_caught() {
 /// Debian 12 has no Plasma 6. Its tools take the same arguments.
 #[test]
 fn plasma_6_has_its_own_tools_used() {
+    require!(KDE_CONFIG);
     let desktop = Desktop::kde();
     for tool in ["kreadconfig", "kwriteconfig"] {
         desktop.rig.script(
@@ -145,6 +152,7 @@ fn plasma_6_has_its_own_tools_used() {
 
 #[test]
 fn a_tool_that_a_sandbox_planted_on_path_is_never_run() {
+    require!(USER_NAMESPACES, KDE_CONFIG);
     let desktop = Desktop::kde();
     desktop
         .rig
@@ -157,6 +165,7 @@ fn a_tool_that_a_sandbox_planted_on_path_is_never_run() {
 
 #[test]
 fn a_second_takeover_disturbs_nothing() {
+    require!(GNOME_SETTINGS, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     desktop
         .run("export XDG_STATE_HOME=~/other; airlock takeover on --port 0; airlock takeover off")
@@ -182,6 +191,7 @@ fn a_second_takeover_disturbs_nothing() {
 
 #[test]
 fn an_edit_of_the_bypass_list_stays_and_our_additions_go() {
+    require!(KDE_CONFIG);
     let desktop = Desktop::kde();
     desktop.on();
     desktop
@@ -195,6 +205,7 @@ fn an_edit_of_the_bypass_list_stays_and_our_additions_go() {
 
 #[test]
 fn a_failed_start_repairs_a_crash_only_when_nothing_answers() {
+    require!(GNOME_SETTINGS, PYTHON, USER_ACCOUNT);
     let desktop = Desktop::gnome();
     let taken = Server::http().address.port();
     let fail = || desktop.run(&format!("airlock takeover on --port {taken}"));

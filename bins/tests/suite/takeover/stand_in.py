@@ -25,7 +25,7 @@ def networksetup(flag, name=None, *rest):
     service, what = state.get(name), flag[4:]
     if flag == "-listallnetworkservices":
         print("An asterisk (*) denotes that a network service is disabled.")
-        print("\n".join("*" * it.get("disabled", 0) + name for name, it in state.items()))
+        print("\n".join("*" * service.get("disabled", 0) + name for name, service in state.items()))
     elif service is None or service.get("broken"):
         print("** Error: The parameters were not valid.")
     elif what == "autoproxyurl":

@@ -1,16 +1,18 @@
 //! What passes, what is blocked, and what goes on to a company's proxy.
 
 use super::Desktop;
-use crate::rig::{Run, Server, free_port, once_listening};
+use crate::rig::{Run, Server, free_port, once_listening, require};
 
 #[test]
-fn it_blocks_what_is_denied_and_logs_the_rest() {
-    let (desktop, web) = (Desktop::kde(), Server::http());
+fn the_takeover_blocks_what_is_denied_and_logs_the_rest() {
+    require!(USER_NAMESPACES, CURL, KDE_CONFIG);
+    let desktop = Desktop::kde();
+    let web = Server::http();
     let port = web.address.port();
     desktop.rig.global("takeover.deny = ['localhost']");
     desktop.on();
     let curl = |rest: &str| desktop.run(&format!("curl -sS -x 127.0.0.1:$PORT {rest}"));
-    // One connection to the proxy, and a verdict for each request on it.
+    // Both requests share a connection to the proxy, and each gets its own verdict.
     let both = curl(&format!("127.0.0.1:{port}/a localhost:{port}/b?secret"));
     assert!(
         both.ok().starts_with(&format!("served 127.0.0.1:{port} /a\nerror[host-denied]")),
@@ -30,14 +32,17 @@ fn it_blocks_what_is_denied_and_logs_the_rest() {
     desktop.off();
     desktop.on();
     assert!(curl(&format!("localhost:{port}/d")).ok().ends_with("/d"));
-    // It is no session's concern.
+    // The takeover's rules do not concern a session.
     desktop.rig.global("takeover.deny = ['a.test']");
     desktop.rig.inside("true").run().ok();
 }
 
 #[test]
 fn an_earlier_proxy_is_chained_through_with_the_clients_own_password() {
-    let (desktop, web, company) = (Desktop::gnome(), Server::http().address, free_port());
+    require!(CURL, GNOME_SETTINGS, IPROUTE, TINYPROXY, USER_ACCOUNT);
+    let desktop = Desktop::gnome();
+    let web = Server::http().address;
+    let company = free_port();
     let config = format!(
         "Port {company}\nListen 127.0.0.1\nBasicAuth me right\nUpstream http {web} \"site.test\"\n"
     );
