@@ -1,24 +1,18 @@
 //! What is read of a project and its config: URLs and command lines.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    unreachable_pub,
-    reason = "only the parsers of the files below are used"
-)]
 
-#[path = "../../crates/project/src/urls.rs"]
-mod urls;
-#[path = "../../crates/project/src/programs/words.rs"]
-mod words;
+use config_layers::CommandLine;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    assert!(urls::hosts_in(text).all(|host| !host.to_string().contains('*')));
+    // No text can suggest a wildcard for the allowlist.
+    assert!(project::hosts_in(text).all(|host| !host.to_string().contains('*')));
 
-    let split: Vec<String> = text.split(' ').map(Into::into).collect();
-    if let Ok(command) = config_layers::CommandLine::try_from(split.clone()) {
-        let joined = words::of(&command).into_iter().map(|it| [it.prefix, it.rest].concat());
-        assert_eq!(joined.collect::<Vec<_>>(), split);
+    // Splitting a command's words loses nothing.
+    let original: Vec<String> = text.split(' ').map(Into::into).collect();
+    if let Ok(command) = CommandLine::try_from(original.clone()) {
+        let words = project::words_of(&command);
+        let rejoined: Vec<_> = words.iter().map(|word| [word.prefix, word.rest].concat()).collect();
+        assert_eq!(rejoined, original);
     }
 });

@@ -1,26 +1,35 @@
-//! A project whose config may have effect.
+//! A project whose config may take effect, and every way to get one.
 
-use config_layers::{Bases, Config, Flags, Profile, SecretId, SecretSource};
+use std::collections::BTreeMap;
+
+use config_layers::{
+    Bases, Config, Flags, Layer, McpServer, Name, Profile, SecretId, SecretSource,
+};
 use host_context::HostContext;
 use records::Refusal;
 use store::Writable;
 use trust_ledger::Approved;
 
-use super::programs::Programs;
-use super::{ByLayer, Fingerprint, Project, writable};
+use crate::anchors::{self, is_session_tmp, once_writable_places};
+use crate::fingerprint::Fingerprint;
+use crate::layers::Project;
+use crate::programs::Programs;
+use crate::review::Review;
+use crate::worktree::MainLocalLayer;
 
 /// A project whose every file the user has approved.
 ///
-/// Only this crate can make one, and no method widens it. So whoever holds one knows that the user
-/// has approved every grant in it, and that none of them covers an anchor.
+/// Only this module can make one, and no method widens it. So whoever holds one knows that the
+/// user has approved every grant in it, and that none of them covers an anchor.
 #[derive(Debug)]
 pub struct ApprovedProject {
-    pub(crate) caller: HostContext,
-    pub(crate) bases: Bases,
-    pub(crate) config: Config,
-    pub(crate) writable: Writable,
-    pub(crate) fingerprint: Fingerprint,
-    pub(crate) approved: ByLayer<Approved>,
+    host: HostContext,
+    bases: Bases,
+    config: Config,
+    writable: Writable,
+    fingerprint: Fingerprint,
+    /// Each project layer's approved bytes, with the copies of the programs that it names.
+    approved: BTreeMap<Layer, Approved>,
 }
 
 /// What the user typed after `airlock run`. It needs no approval, since it comes from their terminal.
@@ -46,29 +55,126 @@ pub struct RunProject {
 }
 
 impl Project {
+    /// Returns the project if each of its files is as the user approved it, and refuses otherwise.
+    pub fn approved(self) -> Result<ApprovedProject, Refusal> {
+        // A server with no `command` runs only by itself, so its grants are no part of a session.
+        self.check_approval(|_, server| server.command.is_some())
+    }
+
     /// Like [`approved`](Self::approved), with the command line and the profile as two more layers.
     pub fn approved_for_run(self, options: RunOptions<'_>) -> Result<RunProject, Refusal> {
         let mut project = self.approved()?;
-        let profile = match options.profile {
-            Some(name) => Profile::chosen(name)?,
-            None => Profile::find(options.program_name)?,
-        };
-        let profile = profile.unwrap_or_default();
+        let profile = choose_profile(options)?;
 
-        project.config.add_flags(options.flags, &project.bases, &project.caller.directory)?;
-        let warnings = project.config.add_profile(&profile, &project.caller.env);
+        project.config.add_flags(options.flags, &project.bases, &project.host.directory)?;
+        let warnings = project.config.add_profile(&profile, &project.host.env);
         if !options.flags.write.is_empty() {
-            project.writable = writable(&project.caller, &project.bases, &project.config)?;
+            project.writable =
+                anchors::writable_places(&project.host, &project.bases, &project.config)?;
         }
         let warnings = warnings.iter().map(|warning| records::escape(warning)).collect();
         Ok(RunProject { project, profile, warnings })
     }
+
+    /// The approved config for the MCP server `name`, when it runs by itself with no agent.
+    ///
+    /// That is the config's only server, and only its own grants are writable.
+    pub fn approved_for_server(self, name: &Name) -> Result<ApprovedProject, Refusal> {
+        let mut project = if self.has_files()? {
+            self.check_approval(|server_name, _| server_name == name)?
+        } else {
+            self.users_own()?
+        };
+        let config = &mut project.config;
+        config.mcp.retain(|server_name, _| server_name == name);
+        config.tools.clear();
+        config.agent.env.clear();
+        config.network.routes.clear();
+
+        let grants = config.mcp.values().flat_map(|server| &server.value.write);
+        let writable = Writable::new(grants.filter(|grant| !is_session_tmp(grant)))?;
+        writable.check_anchors(&project.host.app_dirs)?;
+
+        // The server cannot write what the project's agent can, but must not trust it either.
+        let mut elsewhere = once_writable_places(&project.host)?;
+        elsewhere.extend(project.writable.places().map(ToOwned::to_owned));
+        project.writable = writable.and_elsewhere(elsewhere);
+        Ok(project)
+    }
+
+    /// The global layer alone, for a process that may be in no project at all. Nothing is writable.
+    // RENAME: global_only
+    pub fn users_own(mut self) -> Result<ApprovedProject, Refusal> {
+        if !self.root_is_too_wide() && self.root_is_repository() {
+            anchors::check_root(&self.host, &self.bases, None)?;
+        } else {
+            // Desktop clients start servers in `/`, which `hide` globs must not walk.
+            self.bases.root = self.host.app_dirs.data.join("no-project");
+        }
+        let config = self.merge(&[])?;
+        let writable = Writable::default().and_elsewhere(once_writable_places(&self.host)?);
+        let Self { host, bases, fingerprint, .. } = self;
+        let approved = BTreeMap::new();
+        Ok(ApprovedProject { host, bases, config, writable, fingerprint, approved })
+    }
+
+    /// Checks the anchors and then the ledger. Only the MCP servers that `keeps_server` accepts
+    /// stay in the config.
+    fn check_approval(
+        self,
+        keeps_server: impl Fn(&Name, &McpServer) -> bool,
+    ) -> Result<ApprovedProject, Refusal> {
+        let _span = tracing::debug_span!("check approval").entered();
+
+        // Until the ledger has been asked, this config only chooses which refusal is given.
+        let mut merged = self.preview();
+        if let Ok(config) = &mut merged {
+            config.mcp.retain(|name, server| keeps_server(name, &server.value));
+        }
+        let config_if_valid = merged.as_ref().ok();
+
+        // The anchors come first, because a ledger that a sandbox could write proves nothing.
+        anchors::check_root(&self.host, &self.bases, config_if_valid)?;
+        let writable = match config_if_valid {
+            Some(config) => anchors::writable_places(&self.host, &self.bases, config)?,
+            // An invalid config is refused below.
+            None => Writable::default(),
+        };
+
+        let verdicts = self.check_ledger(config_if_valid)?;
+        if !verdicts.pending.is_empty() {
+            return Err(Review::new(&self, verdicts, merged)?.refusal());
+        }
+        MainLocalLayer::remember(&self.main_local_layers, &self.ledger, &self.bases.root)?;
+        let config = merged?;
+
+        let Self { host, bases, mut fingerprint, .. } = self;
+        let approved = verdicts.approved;
+        for (name, bytes) in approved.values().flat_map(Approved::programs) {
+            fingerprint.add_program(bases.root.join(name), bytes);
+        }
+        Ok(ApprovedProject { host, bases, config, writable, fingerprint, approved })
+    }
+}
+
+/// The profile that `--profile` names, or else the program's own, or else an empty one.
+fn choose_profile(options: RunOptions<'_>) -> Result<Profile, Refusal> {
+    let profile = match options.profile {
+        Some(name) => Profile::chosen(name)?,
+        None => Profile::find(options.program_name)?,
+    };
+    let by_flag = options.profile.is_some();
+    match &profile {
+        Some(profile) => tracing::debug!(profile = profile.name, by_flag, "chose a profile"),
+        None => tracing::debug!(by_flag, "the command has no profile"),
+    }
+    Ok(profile.unwrap_or_default())
 }
 
 impl ApprovedProject {
     /// The environment and directories of the process that read the project.
     pub fn host(&self) -> &HostContext {
-        &self.caller
+        &self.host
     }
 
     /// The project root and the home directory.
@@ -94,7 +200,7 @@ impl ApprovedProject {
     /// Vets commands, with the approved copies of project files.
     pub fn programs(&self) -> Programs<'_> {
         let copies = self.approved.iter().map(|(layer, approved)| (*layer, approved.programs()));
-        Programs::new(&self.caller, &self.bases, &self.writable, copies.collect())
+        Programs::new(&self.host, &self.bases, &self.writable, copies.collect())
     }
 
     /// Whether some secret is taken from this environment variable.
@@ -103,7 +209,7 @@ impl ApprovedProject {
         sources.any(|source| matches!(source, SecretSource::Env(name) if name.as_str() == variable))
     }
 
-    /// Forgets each secret that `is_needed` does not want, so that it is never fetched.
+    /// Forgets each secret that `is_needed` rejects, so that it is never fetched.
     pub fn retain_secrets(&mut self, is_needed: impl Fn(&SecretId) -> bool) {
         self.config.secrets.retain(|id, _| is_needed(id));
     }

@@ -1,4 +1,4 @@
-//! What a session's config was when it started, to tell later whether that has changed.
+//! Digests of a session's config as it was at the start, to tell later whether it has changed.
 
 use std::path::{Path, PathBuf};
 
@@ -6,36 +6,51 @@ use records::Digest;
 use store::{Links, ReadOnce};
 use trust_ledger::MAX_PROGRAMS_SIZE;
 
-/// Each file that counted, with its digest, or none if it was absent.
+/// The digest of each config file that was selected, and of each project file that those name.
 #[derive(Debug, Default, Clone)]
 pub struct Fingerprint {
-    configs: Vec<(PathBuf, Option<Digest>)>,
-    programs: Vec<(PathBuf, Option<Digest>)>,
+    configs: Vec<FileDigest>,
+    programs: Vec<FileDigest>,
+}
+
+#[derive(Debug, Clone)]
+struct FileDigest {
+    path: PathBuf,
+    /// `None` if there was no such file.
+    digest: Option<Digest>,
 }
 
 impl Fingerprint {
-    pub(super) fn add(&mut self, path: &Path, bytes: Option<&[u8]>) {
-        self.configs.push((path.to_owned(), bytes.map(Digest::of)));
-    }
-
-    pub(super) fn add_program(&mut self, path: PathBuf, bytes: &[u8]) {
-        self.programs.push((path, Some(Digest::of(bytes))));
-    }
-
+    /// The path of each config file that was selected, whether or not it existed.
     pub fn config_files(&self) -> Vec<String> {
-        self.configs.iter().map(|(path, _)| path.to_string_lossy().into()).collect()
+        self.configs.iter().map(|file| file.path.to_string_lossy().into()).collect()
     }
 
+    /// Whether a config file, or a project file that one names, is different now.
     pub fn has_changed(&self) -> bool {
-        self.configs_have_changed() || self.programs.iter().any(differs)
+        self.configs_have_changed() || self.programs.iter().any(FileDigest::has_changed)
     }
 
+    /// Whether a config file is different now.
     pub fn configs_have_changed(&self) -> bool {
-        self.configs.iter().any(differs)
+        self.configs.iter().any(FileDigest::has_changed)
+    }
+
+    pub(crate) fn add_config(&mut self, path: &Path, bytes: Option<&[u8]>) {
+        self.configs.push(FileDigest { path: path.to_owned(), digest: bytes.map(Digest::of) });
+    }
+
+    pub(crate) fn add_program(&mut self, path: PathBuf, bytes: &[u8]) {
+        self.programs.push(FileDigest { path, digest: Some(Digest::of(bytes)) });
     }
 }
 
-fn differs((path, then): &(PathBuf, Option<Digest>)) -> bool {
-    let now = ReadOnce::open(path, Links::Follow, MAX_PROGRAMS_SIZE);
-    !now.is_ok_and(|now| now.map(|file| file.digest()) == *then)
+impl FileDigest {
+    /// Reads the file again, only to compare it. One that can no longer be read has changed.
+    fn has_changed(&self) -> bool {
+        match ReadOnce::open(&self.path, Links::Follow, MAX_PROGRAMS_SIZE) {
+            Ok(file) => file.map(|file| file.digest()) != self.digest,
+            Err(_) => true,
+        }
+    }
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use config_layers::Bases;
-use toml::Value;
+
+use crate::config_strings::{is_file_name_char, strings_in};
 
 /// Whether every path in `config` names what it named when the root was `old_root`.
 ///
 /// It looks at every string, and not only at keys that take a path, so that it covers commands and
 /// keys that are added later. A false alarm costs one more approval.
-pub(super) fn means_the_same(config: &[u8], old_root: &Path, bases: &Bases) -> bool {
+pub(crate) fn means_the_same(config: &[u8], old_root: &Path, bases: &Bases) -> bool {
     let Some(strings) = strings_in(config) else { return false };
     let mut root_spellings = Vec::new();
     for root in [old_root, &bases.root] {
@@ -22,36 +23,16 @@ pub(super) fn means_the_same(config: &[u8], old_root: &Path, bases: &Bases) -> b
     !strings.iter().any(|text| depends_on_root(text, &root_spellings))
 }
 
-/// Every string among a config's values. Nothing, if it is not TOML.
-pub(super) fn strings_in(config: &[u8]) -> Option<Vec<String>> {
-    let text = String::from_utf8_lossy(config);
-    let table = text.trim_start_matches('\u{feff}').parse::<toml::Table>().ok()?;
-    let mut strings = Vec::new();
-    let mut values = vec![Value::Table(table)];
-    while let Some(value) = values.pop() {
-        match value {
-            Value::Table(table) => values.extend(table.into_iter().map(|(_, value)| value)),
-            Value::Array(items) => values.extend(items),
-            Value::String(text) => strings.push(text),
-            _ => {}
-        }
-    }
-    Some(strings)
-}
-
 /// Whether `text` has a `..` as part of a path, or spells out the old or the new root.
 fn depends_on_root(text: &str, root_spellings: &[String]) -> bool {
-    if text.split(|letter| !is_in_file_name(letter)).any(|part| part == "..") {
+    if text.split(|character| !is_file_name_char(character)).any(|part| part == "..") {
         return true;
     }
     root_spellings.iter().any(|root| {
-        let mut after_each = text.split(root.as_str()).skip(1);
-        after_each.any(|rest| !rest.starts_with(is_in_file_name))
+        // `~/old` is not named by `~/older`.
+        let mut text_after_each = text.split(root.as_str()).skip(1);
+        text_after_each.any(|rest| !rest.starts_with(is_file_name_char))
     })
-}
-
-pub(super) fn is_in_file_name(letter: char) -> bool {
-    letter.is_alphanumeric() || matches!(letter, '.' | '-' | '_')
 }
 
 #[test]

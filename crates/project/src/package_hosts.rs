@@ -7,19 +7,22 @@ use host_context::{HostContext, find_on_path};
 use records::HostPattern;
 use store::{Links, ReadOnce, real_path};
 
-use super::hosts_in;
+use crate::urls::hosts_in;
 
 const MAX_FILE_SIZE: usize = 64 << 20;
+/// No more hosts than this are offered to the user.
 const MAX_HOSTS: usize = 12;
 
+/// Where one language's package managers write down the hosts that they use.
 struct Ecosystem {
     /// One of these in the root shows that the project uses it.
     manifests: &'static [&'static str],
-    /// In the root, or under `~/` or `/`.
+    /// Lock files and settings: in the root, or under `~/` or `/`.
     files: &'static [&'static str],
+    /// Environment variables that name a registry.
     variables: &'static [&'static str],
-    /// A URL counts on a line with one of these. Others are home pages and funding links.
-    marks: &'static [&'static str],
+    /// A URL counts only on a line with one of these. Others are home pages and funding links.
+    keywords: &'static [&'static str],
 }
 
 const ECOSYSTEMS: &[Ecosystem] = &[
@@ -35,7 +38,7 @@ const ECOSYSTEMS: &[Ecosystem] = &[
             "~/.yarnrc.yml",
         ],
         variables: &["NPM_CONFIG_REGISTRY", "npm_config_registry"],
-        marks: &["resolved", "tarball", "registry", "RegistryServer"],
+        keywords: &["resolved", "tarball", "registry", "RegistryServer"],
     },
     Ecosystem {
         manifests: &["pyproject.toml", "requirements.txt", "Pipfile", "uv.lock", "poetry.lock"],
@@ -51,90 +54,138 @@ const ECOSYSTEMS: &[Ecosystem] = &[
             "/etc/pip.conf",
         ],
         variables: &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"],
-        marks: &["url", "registry"],
+        keywords: &["url", "registry"],
     },
     Ecosystem {
         manifests: &["Cargo.toml", "Cargo.lock"],
         files: &["Cargo.lock", ".cargo/config.toml", "~/.cargo/config.toml"],
         variables: &[],
         // Not `registry+`: that is the index's name, and cargo fetches from elsewhere.
-        marks: &["sparse+", "git+", "\"dl\""],
+        keywords: &["sparse+", "git+", "\"dl\""],
     },
     Ecosystem {
         manifests: &["go.mod"],
         files: &["~/.config/go/env"],
         variables: &["GOPROXY"],
-        marks: &["GOPROXY"],
+        keywords: &["GOPROXY"],
     },
     Ecosystem {
         manifests: &["Gemfile", "Gemfile.lock"],
         files: &["Gemfile.lock"],
         variables: &[],
-        marks: &["remote:"],
+        keywords: &["remote:"],
     },
 ];
 
-/// Each host once, with the file or variable that names it.
-pub(super) fn find(caller: &HostContext, root: &Path) -> Vec<(HostPattern, String)> {
-    let mut found: Vec<(HostPattern, String)> = Vec::new();
-    let mut add = |text: &str, source: &str| {
-        for host in hosts_in(text) {
-            if found.len() < MAX_HOSTS && found.iter().all(|(known, _)| *known != host) {
-                found.push((host, format!("from {source}")));
-            }
+/// What the user is told of a host that was found in cargo's own directory.
+const CARGO_CACHE: &str = "cargo's cache";
+
+/// Each host once, with a phrase such as "from uv.lock" that says what names it.
+pub(crate) fn find(host_context: &HostContext, root: &Path) -> Vec<(HostPattern, String)> {
+    let mut found = FoundHosts::default();
+    for ecosystem in ECOSYSTEMS {
+        if !ecosystem.manifests.iter().any(|name| root.join(name).exists()) {
+            continue;
         }
-    };
-    for ecosystem in
-        ECOSYSTEMS.iter().filter(|it| it.manifests.iter().any(|name| root.join(name).exists()))
-    {
-        let place = |name: &str| match name.strip_prefix("~/") {
-            None if !name.starts_with('/') => root.join(name),
-            rest => real_path(&caller.app_dirs.home.join(rest.unwrap_or(name))),
-        };
-        let files = ecosystem.files.iter().map(|name| (place(name), *name));
-        for (path, name) in files.chain(defaults(caller, ecosystem)) {
-            let file = ReadOnce::open(&path, Links::Refuse, MAX_FILE_SIZE).ok().flatten();
-            let text = String::from_utf8_lossy(file.as_ref().map_or(&[], ReadOnce::bytes));
-            let marked = |line: &&str| {
-                !line.starts_with(['#', ';'])
-                    && ecosystem.marks.iter().any(|mark| line.contains(mark))
-            };
-            text.lines().map(str::trim).filter(marked).for_each(|line| add(line, name));
+        for name in ecosystem.files {
+            found.add_from_file(&locate(name, host_context, root), name, ecosystem);
+        }
+        for (path, source) in files_with_defaults(host_context, ecosystem) {
+            found.add_from_file(&path, source, ecosystem);
         }
         for name in ecosystem.variables {
-            caller.env.non_empty(name).iter().for_each(|value| add(&value.to_string_lossy(), name));
+            if let Some(value) = host_context.env.non_empty(name) {
+                found.add_from_text(&value.to_string_lossy(), name);
+            }
         }
     }
-    // Cargo names the directory of each index that it has used after that index's host.
-    let indexes = cargo_indexes(caller).filter(|_| root.join("Cargo.toml").exists());
-    for name in
-        indexes.filter_map(|path| Some(path.file_name()?.to_str()?.rsplit_once('-')?.0.to_owned()))
-    {
-        add(&format!("https://{name}"), "cargo's cache");
+    if root.join("Cargo.toml").exists() {
+        for index in cargo_indexes(host_context) {
+            if let Some(host) = host_of_cargo_index(&index) {
+                found.add_from_text(&format!("https://{host}"), CARGO_CACHE);
+            }
+        }
     }
-    found
+    found.hosts
 }
 
-/// Files in which a package manager records its own defaults.
-fn defaults(caller: &HostContext, ecosystem: &Ecosystem) -> Vec<(PathBuf, &'static str)> {
-    if ecosystem.manifests.contains(&"Cargo.toml") {
-        cargo_indexes(caller)
-            .map(|index| (real_path(&index.join("config.json")), "cargo's cache"))
-            .collect()
-    } else if ecosystem.manifests.contains(&"go.mod") {
-        let go = find_on_path("go".as_ref(), &caller.search_path());
-        go.and_then(|go| Some((real_path(&go).parent()?.with_file_name("go.env"), "go.env")))
-            .into_iter()
-            .collect()
+#[derive(Default)]
+struct FoundHosts {
+    hosts: Vec<(HostPattern, String)>,
+}
+
+impl FoundHosts {
+    /// Adds the hosts in a file. They are only suggestions, so one that cannot be read is skipped.
+    fn add_from_file(&mut self, path: &Path, source: &str, ecosystem: &Ecosystem) {
+        let file = match ReadOnce::open(path, Links::Refuse, MAX_FILE_SIZE) {
+            Ok(Some(file)) => file,
+            Ok(None) => return,
+            Err(error) => {
+                tracing::debug!(?path, %error, "could not look for registries in a file");
+                return;
+            }
+        };
+        for line in String::from_utf8_lossy(file.bytes()).lines().map(str::trim) {
+            let is_comment = line.starts_with(['#', ';']);
+            if !is_comment && ecosystem.keywords.iter().any(|keyword| line.contains(keyword)) {
+                self.add_from_text(line, source);
+            }
+        }
+    }
+
+    fn add_from_text(&mut self, text: &str, source: &str) {
+        for host in hosts_in(text) {
+            let is_new = self.hosts.iter().all(|(known, _)| *known != host);
+            if is_new && self.hosts.len() < MAX_HOSTS {
+                self.hosts.push((host, format!("from {source}")));
+            }
+        }
+    }
+}
+
+/// The path of one of [`Ecosystem::files`]. Links are followed only outside the project, where they
+/// are the user's own.
+fn locate(name: &str, host_context: &HostContext, root: &Path) -> PathBuf {
+    if let Some(in_home) = name.strip_prefix("~/") {
+        real_path(&host_context.app_dirs.home.join(in_home))
+    } else if name.starts_with('/') {
+        real_path(Path::new(name))
     } else {
-        Vec::new()
+        root.join(name)
     }
 }
 
-fn cargo_indexes(caller: &HostContext) -> impl Iterator<Item = PathBuf> + use<> {
-    let home = caller
-        .env
-        .non_empty("CARGO_HOME")
-        .map_or(caller.app_dirs.home.join(".cargo"), PathBuf::from);
-    home.join("registry/index").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+/// The files in which a package manager records its own defaults, each with what to call it.
+fn files_with_defaults(
+    host_context: &HostContext,
+    ecosystem: &Ecosystem,
+) -> Vec<(PathBuf, &'static str)> {
+    let mut files = Vec::new();
+    if ecosystem.manifests.contains(&"Cargo.toml") {
+        for index in cargo_indexes(host_context) {
+            files.push((real_path(&index.join("config.json")), CARGO_CACHE));
+        }
+    } else if ecosystem.manifests.contains(&"go.mod")
+        && let Some(go) = find_on_path("go".as_ref(), &host_context.search_path())
+        && let Some(bin) = real_path(&go).parent()
+    {
+        files.push((bin.with_file_name("go.env"), "go.env"));
+    }
+    files
+}
+
+/// The directory of each registry index that cargo has used. Most users have none.
+fn cargo_indexes(host_context: &HostContext) -> Vec<PathBuf> {
+    let cargo_home = match host_context.env.non_empty("CARGO_HOME") {
+        Some(path) => PathBuf::from(path),
+        None => host_context.app_dirs.home.join(".cargo"),
+    };
+    let Ok(entries) = cargo_home.join("registry/index").read_dir() else { return Vec::new() };
+    entries.flatten().map(|entry| entry.path()).collect()
+}
+
+/// Cargo names an index's directory `HOST-HASH`.
+fn host_of_cargo_index(index: &Path) -> Option<&str> {
+    let (host, _hash) = index.file_name()?.to_str()?.rsplit_once('-')?;
+    Some(host)
 }

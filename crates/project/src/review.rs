@@ -1,13 +1,20 @@
 //! What the user is shown before approving: the bytes that changed, and what that means.
 
-use config_layers::{Config, Document, PolicyChange};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use config_layers::{Config, Document, Layer, PolicyChange};
 use records::{Code, Refusal, escape};
+use store::real_path;
 use trust_ledger::{Approved, Pending};
 
-use super::programs::Programs;
-use super::{ByLayer, LOCAL_FILE, Project, REPO_FILE, warnings, writable};
+use crate::layers::Project;
+use crate::ledger_check::LedgerVerdicts;
+use crate::programs::Programs;
+use crate::root::{self, LOCAL_FILE, REPO_FILE, exists};
+use crate::{anchors, warnings};
 
-/// How much of a diff a refusal shows. `trust` shows all of it.
+/// How much of a diff a refusal shows. `airlock trust` shows all of it.
 const MAX_LINES_IN_REFUSAL: usize = 120;
 const MAX_WIDTH_IN_REFUSAL: usize = 400;
 
@@ -15,82 +22,100 @@ const MAX_WIDTH_IN_REFUSAL: usize = 400;
 #[derive(Debug)]
 pub struct Review<'a> {
     project: &'a Project,
-    approved: ByLayer<Approved>,
-    pending: ByLayer<Pending>,
+    approved: BTreeMap<Layer, Approved>,
+    pending: BTreeMap<Layer, Pending>,
+    /// The config that approval would put into effect.
     config: Result<Config, Refusal>,
     /// What approval would do to the project root, if that widens anything.
-    move_of_root: Option<String>,
+    root_widening: Option<String>,
+}
+
+impl Project {
+    /// What to show the user before they approve. It is `None` if all is approved already.
+    pub fn review(&self) -> Result<Option<Review<'_>>, Refusal> {
+        let config = self.preview()?;
+        anchors::check_root(&self.host, &self.bases, Some(&config))?;
+        let verdicts = self.check_ledger(Some(&config))?;
+        if verdicts.pending.is_empty() {
+            return Ok(None);
+        }
+        Review::new(self, verdicts, Ok(config)).map(Some)
+    }
 }
 
 impl<'a> Review<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         project: &'a Project,
-        approved: ByLayer<Approved>,
-        pending: ByLayer<Pending>,
+        verdicts: LedgerVerdicts,
         config: Result<Config, Refusal>,
     ) -> Result<Self, Refusal> {
-        Ok(Self { project, approved, pending, config, move_of_root: move_of_root(project)? })
+        let LedgerVerdicts { approved, pending } = verdicts;
+        let root_widening = describe_root_widening(project)?;
+        Ok(Self { project, approved, pending, config, root_widening })
     }
 
-    /// The diff, then its effect and the warnings, which so stand nearest the question. All escaped.
+    /// The whole review, escaped. The effect and the warnings follow the diff, so that they stand
+    /// nearest to the question.
     pub fn lines(&self) -> Vec<String> {
-        [
-            vec![escape(&format!("In {:?}:", self.project.bases.root))],
-            self.diff(true),
-            self.effect(),
-        ]
-        .concat()
+        let mut lines = vec![escape(&format!("In {:?}:", self.project.bases.root))];
+        for pending in self.pending.values() {
+            lines.extend(pending.diff(true));
+        }
+        lines.extend(self.effect());
+        lines
     }
 
     /// Refuses what no approval could make safe.
     pub fn check(&self) -> Result<(), Refusal> {
-        let config = self.config.as_ref().map_err(Clone::clone)?;
-        let Project { caller, bases, .. } = self.project;
-        let writable = writable(caller, bases, config)?;
-        config
-            .all_grants()
-            .iter()
-            .try_for_each(|grant| writable.resolve_safely(grant).map(drop))?;
-        let approved = self.approved.iter().map(|(layer, bytes)| (*layer, bytes.programs()));
-        let pending = self.pending.iter().map(|(layer, bytes)| (*layer, bytes.programs()));
-        Programs::new(caller, bases, &writable, approved.chain(pending).collect()).check(config)
+        let config = self.config.as_ref().map_err(Refusal::clone)?;
+        let Project { host, bases, .. } = self.project;
+        let writable = anchors::writable_places(host, bases, config)?;
+        for grant in &config.all_grants() {
+            writable.resolve_safely(grant)?;
+        }
+
+        let mut copies = BTreeMap::new();
+        for (layer, approved) in &self.approved {
+            copies.insert(*layer, approved.programs());
+        }
+        for (layer, pending) in &self.pending {
+            copies.insert(*layer, pending.programs());
+        }
+        Programs::new(host, bases, &writable, copies).check_all(config)
     }
 
     /// Records approval of the bytes that were shown.
     pub fn approve(self) -> Result<(), Refusal> {
         self.check()?;
-        self.pending.values().try_for_each(|pending| self.project.ledger.approve(pending))
+        for (layer, pending) in &self.pending {
+            self.project.ledger.approve(pending)?;
+            tracing::debug!(%layer, "recorded an approval");
+        }
+        Ok(())
     }
 
     /// The refusal for going on without approval, with `remedy` and no diff.
     pub fn declined(&self, remedy: &str) -> Refusal {
-        let summaries: Vec<_> = self.pending.values().map(|pending| pending.summary()).collect();
+        let summaries: Vec<_> = self.pending.values().map(Pending::summary).collect();
         let cause = format!("in {:?}, {}", self.project.bases.root, summaries.join(", and "));
         Refusal::new(Code::TrustUnapproved, cause, remedy)
     }
 
     /// The refusal for going on without approval, with the start of the diff and its effect.
     pub fn refusal(&self) -> Refusal {
-        let shorten = |mut lines: Vec<String>| {
-            if let Some(more @ 1..) = lines.len().checked_sub(MAX_LINES_IN_REFUSAL) {
-                lines.truncate(MAX_LINES_IN_REFUSAL);
-                lines.push(format!("... and {more} more lines"));
-            }
-            for line in lines.iter_mut().filter(|line| line.len() > MAX_WIDTH_IN_REFUSAL) {
-                line.truncate(line.floor_char_boundary(MAX_WIDTH_IN_REFUSAL));
-                line.push_str("...");
-            }
-            lines
-        };
+        let mut diff = Vec::new();
+        for pending in self.pending.values() {
+            diff.extend(pending.diff(false));
+        }
+        let mut detail = shortened(diff);
+        detail.extend(shortened(self.effect()));
+        detail.push(String::new());
+
         let remedy = "Review it with `airlock trust`, or leave it out with `--no-project-config`.";
-        let detail = [shorten(self.diff(false)), shorten(self.effect()), vec![String::new()]];
-        self.declined(remedy).with_detail(detail.concat())
+        self.declined(remedy).with_detail(detail)
     }
 
-    fn diff(&self, newly_named: bool) -> Vec<String> {
-        self.pending.values().flat_map(|pending| pending.diff(newly_named)).collect()
-    }
-
+    /// What approval would change in the policy, and then the warnings.
     fn effect(&self) -> Vec<String> {
         let config = match &self.config {
             Ok(config) => config,
@@ -100,30 +125,33 @@ impl<'a> Review<'a> {
         };
         let bases = &self.project.bases;
         let change = PolicyChange::between(&self.earlier_config(), config, bases);
-        let changed: Vec<_> = self.pending.values().flat_map(Pending::changed_programs).collect();
-        let programs = changed.iter().map(|(name, _)| format!("{name} will run as it is now"));
-        let about_ledger = self.ledger_warnings(&change);
-        let effects = [
-            ("Wider:", self.move_of_root.iter().cloned().chain(change.widenings).collect()),
-            ("Programs:", programs.collect()),
-            ("Changed:", change.others),
-            ("Narrower:", change.narrowings),
-        ];
-        let mut lines = Vec::new();
-        if effects.iter().all(|(_, items)| items.is_empty()) {
-            lines.extend([String::new(), "In effect, nothing changes.".into()]);
-        }
-        let warnings = changed.iter().filter(|(_, binary)| *binary).map(|(name, _)| {
-            format!("{name} cannot be shown; approve it only if you know where it came from")
-        });
-        let warnings = warnings.chain(warnings::about(config, bases)).chain(about_ledger);
-        let warnings = ("Warnings:", warnings.collect());
-        for (heading, items) in effects.into_iter().chain([warnings]) {
-            if !items.is_empty() {
-                lines.extend([String::new(), heading.into()]);
-                lines.extend(items.iter().map(|item| format!("  {}", escape(item))));
+
+        let mut programs = Vec::new();
+        let mut warnings = Vec::new();
+        for (name, is_binary) in self.pending.values().flat_map(Pending::changed_programs) {
+            programs.push(format!("{name} will run as it is now"));
+            if is_binary {
+                warnings.push(format!(
+                    "{name} cannot be shown; approve it only if you know where it came from"
+                ));
             }
         }
+        warnings.extend(warnings::about(config, bases));
+        warnings.extend(self.ledger_warnings(&change));
+
+        let mut widenings = Vec::from_iter(self.root_widening.clone());
+        widenings.extend(change.widenings);
+
+        let mut lines = Vec::new();
+        add_section(&mut lines, "Wider:", &widenings);
+        add_section(&mut lines, "Programs:", &programs);
+        add_section(&mut lines, "Changed:", &change.others);
+        add_section(&mut lines, "Narrower:", &change.narrowings);
+        if lines.is_empty() {
+            lines.push(String::new());
+            lines.push("In effect, nothing changes.".into());
+        }
+        add_section(&mut lines, "Warnings:", &warnings);
         lines
     }
 
@@ -147,51 +175,94 @@ impl<'a> Review<'a> {
         warnings
     }
 
-    /// The policy as last approved. If that no longer merges, the whole of the new one is a change.
+    /// The policy as it was last approved. Whatever of that no longer parses or merges is left out,
+    /// so that all which takes its place is shown as a change.
     fn earlier_config(&self) -> Config {
-        let files = &self.project.files;
-        let (mut unchanged, mut earlier) = (Vec::new(), Vec::new());
-        for file in files {
-            match self.pending.get(&file.layer) {
-                None => unchanged.extend(file.document.iter().flatten()),
-                Some(pending) => earlier.extend(
-                    (pending.earlier_config())
-                        .and_then(|bytes| Document::parse(file.layer, &file.path, bytes).ok()),
-                ),
+        let mut documents = Vec::new();
+        let mut earlier_versions = Vec::new();
+        for file in &self.project.files {
+            if let Some(pending) = self.pending.get(&file.layer) {
+                if let Some(bytes) = pending.earlier_config()
+                    && let Ok(document) = Document::parse(file.layer, &file.path, bytes)
+                {
+                    earlier_versions.push(document);
+                }
+            } else if let Ok(Some(unchanged)) = &file.document {
+                documents.push(unchanged);
             }
         }
-        self.project
-            .merge(unchanged.into_iter().chain(&earlier))
-            .or_else(|_| self.project.merge([]))
-            .unwrap_or_default()
+        documents.extend(&earlier_versions);
+
+        let merged = self.project.merge(&documents);
+        merged.or_else(|_| self.project.merge(&[])).unwrap_or_default()
     }
 }
 
+/// Adds a blank line, `heading` and the escaped `items`, unless there are none.
+fn add_section(lines: &mut Vec<String>, heading: &str, items: &[String]) {
+    if items.is_empty() {
+        return;
+    }
+    lines.push(String::new());
+    lines.push(heading.into());
+    for item in items {
+        lines.push(format!("  {}", escape(item)));
+    }
+}
+
+/// Cuts `lines` down to what a refusal shows.
+fn shortened(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_LINES_IN_REFUSAL {
+        let left_out = lines.len() - MAX_LINES_IN_REFUSAL;
+        lines.truncate(MAX_LINES_IN_REFUSAL);
+        lines.push(format!("... and {left_out} more lines"));
+    }
+    for line in &mut lines {
+        if line.len() > MAX_WIDTH_IN_REFUSAL {
+            line.truncate(line.floor_char_boundary(MAX_WIDTH_IN_REFUSAL));
+            line.push_str("...");
+        }
+    }
+    lines
+}
+
+/// Says how approval would move the root, if the agent would gain by that.
+///
 /// A project's first file makes its directory the root, and deleting the last one undoes that.
-fn move_of_root(project: &Project) -> Result<Option<String>, Refusal> {
+fn describe_root_widening(project: &Project) -> Result<Option<String>, Refusal> {
     let Project { bases, files, ledger, .. } = project;
-    let root = &*bases.root;
-    let other = project.root_otherwise()?;
+    let root = bases.root.as_path();
+    let other = root_without_own_files(project)?;
     if root == other {
         return Ok(None);
     }
-    let mut was_root = false;
+
+    let mut had_approved_file = false;
     for file in files {
-        was_root |= ledger.knows(&file.path)?;
+        had_approved_file |= ledger.knows(&file.path)?;
     }
-    let is_root = files.iter().any(|file| file.exists());
+    let has_file = files.iter().any(|file| file.exists());
+    let becomes_root = has_file && !had_approved_file;
+    let stops_being_root = had_approved_file && !has_file;
     let other_has_rules =
         ledger.knows(&other.join(REPO_FILE))? || ledger.knows(&other.join(LOCAL_FILE))?;
-    Ok(match (was_root, is_root) {
-        (false, true) if other.starts_with(root) => {
-            Some(format!("the agent may now write all of {root:?}, and not only {other:?}"))
-        }
-        (false, true) if other_has_rules => {
-            Some(format!("the rules of the project {other:?} no longer hold in this directory"))
-        }
-        (true, false) if root.starts_with(other) => {
-            Some(format!("the agent may now write all of {other:?}, which becomes the root"))
-        }
-        _ => None,
-    })
+
+    let widening = if becomes_root && other.starts_with(root) {
+        format!("the agent may now write all of {root:?}, and not only {other:?}")
+    } else if becomes_root && other_has_rules {
+        format!("the rules of the project {other:?} no longer hold in this directory")
+    } else if stops_being_root && root.starts_with(other) {
+        format!("the agent may now write all of {other:?}, which becomes the root")
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(widening))
+}
+
+/// Where the root would be if the present one had no project file.
+fn root_without_own_files(project: &Project) -> Result<&Path, Refusal> {
+    let Project { host, bases, ledger, .. } = project;
+    let marks_root = |file: &Path| Ok(file.parent() != Some(&bases.root) && ledger.knows(file)?);
+    let found = root::find(&host.directory, &real_path(&bases.home), exists, marks_root)?;
+    Ok(found.path)
 }

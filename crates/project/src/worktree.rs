@@ -7,33 +7,36 @@ use std::path::{Component, Path, PathBuf};
 use config_layers::{Bases, Config, Document, Layer};
 use git_repo::GitDirs;
 use records::Refusal;
-use store::real_path;
 use trust_ledger::Ledger;
 
-use super::file::ProjectFile;
-use super::moved::{is_in_file_name, strings_in};
-use super::{LOCAL_FILE, exists};
+use crate::config_strings::{is_file_name_char, strings_in};
+use crate::project_file::ProjectFile;
+use crate::root::{LOCAL_FILE, exists};
 
 /// The approved local layer of a main checkout. Git does not copy that file into a worktree.
 #[derive(Debug)]
-pub(super) struct MainLocalLayer {
+pub(crate) struct MainLocalLayer {
     document: Document,
+    /// The directory of that file, in the main checkout.
     main: Bases,
     /// The same directory in the worktree.
     here: Bases,
 }
 
 impl MainLocalLayer {
-    /// Looks at each directory from `directory` upward, because in the main checkout the
-    /// local file may be all that makes one of them a root. `files` are this project's own.
-    pub(super) fn find(
+    /// Finds the main checkout's local layers that apply in `directory`. `files` are this
+    /// project's own.
+    ///
+    /// It looks at each directory from `directory` upward, because in the main checkout the local
+    /// file may be all that makes one of them a root.
+    pub(crate) fn find(
         ledger: &Ledger,
         bases: &Bases,
         directory: &Path,
         files: &[ProjectFile],
     ) -> Result<Vec<Self>, Refusal> {
         let mut layers = Vec::new();
-        let remembered = ledger.main_roots(&bases.root)?;
+        let remembered_roots = ledger.main_roots(&bases.root)?;
         // With no file here, a local file further up would be the root's, as above a submodule.
         let has_own_file = files.iter().any(ProjectFile::exists);
         for here in directory.ancestors() {
@@ -42,17 +45,24 @@ impl MainLocalLayer {
                 break;
             }
             let mut counterparts = counterparts(here);
-            if let Some(rest) = below_root {
-                counterparts
-                    .extend(remembered.iter().map(|root| root.iter().chain(rest).collect()));
+            if let Some(below_root) = below_root {
+                for main_root in &remembered_roots {
+                    counterparts.insert(main_root.iter().chain(below_root).collect());
+                }
             }
-            for main in counterparts.into_iter().filter(|main| main != here && main.is_dir()) {
+            for main in counterparts {
+                if main == here || !main.is_dir() {
+                    continue;
+                }
                 let path = main.join(LOCAL_FILE);
                 let Some(bytes) = ledger.last_approved(&path)? else { continue };
                 let own_path = here.join(LOCAL_FILE);
-                if files.iter().any(|file| file.path == own_path && file.bytes() == Some(&bytes)) {
+                let is_own_copy =
+                    |file: &ProjectFile| file.path == own_path && file.bytes() == Some(&bytes);
+                if files.iter().any(is_own_copy) {
                     continue;
                 }
+                tracing::debug!(?path, "the main checkout's local layer restricts this worktree");
                 layers.push(Self {
                     document: Document::parse(Layer::Local, &path, &bytes)?,
                     main: Bases { home: bases.home.clone(), root: main },
@@ -63,24 +73,25 @@ impl MainLocalLayer {
         Ok(layers)
     }
 
-    /// Keeps `layers` in force at `root` whatever becomes of git's pointers. Call it before a
-    /// sandbox starts there.
-    pub(super) fn remember(layers: &[Self], ledger: &Ledger, root: &Path) -> Result<(), Refusal> {
+    /// Records where `layers` come from, so that they stay in force at `root` whatever becomes of
+    /// git's pointers. Call it before a sandbox starts there.
+    pub(crate) fn remember(layers: &[Self], ledger: &Ledger, root: &Path) -> Result<(), Refusal> {
         if layers.is_empty() {
             return Ok(());
         }
         for main_root in counterparts(root) {
-            let is_from_there = |layer: &Self| {
+            let is_from_this_checkout = |layer: &Self| {
                 layer.main.root.starts_with(&main_root) || main_root.starts_with(&layer.main.root)
             };
-            if layers.iter().any(is_from_there) {
+            if layers.iter().any(is_from_this_checkout) {
                 ledger.remember_main_root(root, &main_root)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn restrict(&self, config: &mut Config) -> Result<(), Refusal> {
+    /// Adds this layer's restrictions to `config`, and none of its grants.
+    pub(crate) fn restrict(&self, config: &mut Config) -> Result<(), Refusal> {
         config.add_restrictions(&self.document, &self.main, &self.here)
     }
 }
@@ -91,40 +102,21 @@ impl MainLocalLayer {
 /// add restrictions, whereas a check could be made to fail in order to shed them.
 fn counterparts(directory: &Path) -> BTreeSet<PathBuf> {
     let mut counterparts = BTreeSet::new();
-    let Some(top) = top_of(directory) else { return counterparts };
-    let Some(git) = GitDirs::of(top).filter(|git| git.own != git.common) else {
+    let Some(top) = work_tree_of(directory) else { return counterparts };
+    let Some(git) = GitDirs::of(top) else { return counterparts };
+    let is_linked_worktree = git.own != git.common;
+    if !is_linked_worktree {
         return counterparts;
-    };
-    for mut checkout in main_checkouts(&git.common) {
+    }
+    for mut checkout in git_repo::main_checkouts(&git.common) {
         checkout.extend(directory.iter().skip(top.iter().count()));
         counterparts.insert(checkout);
     }
     counterparts
 }
 
-/// The main checkout of the repository at `common`. A bare one has none, so all its worktrees count.
-fn main_checkouts(common: &Path) -> Vec<PathBuf> {
-    let mut checkouts = Vec::new();
-    // People also keep a bare repository in `.bare`, beside a `.git` file that names it.
-    if let Some(parent) = common.parent()
-        && (common.ends_with(".git") || GitDirs::of(parent).is_some_and(|git| git.own == common))
-    {
-        checkouts.push(parent.to_owned());
-    }
-    // A sparse checkout moves these settings to the second file.
-    for name in ["config", "config.worktree"] {
-        let Some(config) = git_repo::Config::read(&common.join(name)) else { continue };
-        if let Some(submodule) = config.last("core", None, "worktree") {
-            checkouts.push(real_path(&common.join(submodule)));
-        }
-        if config.last("core", None, "bare") == Some("true") {
-            checkouts.extend(git_repo::work_trees_of(common));
-        }
-    }
-    checkouts
-}
-
-fn top_of(directory: &Path) -> Option<&Path> {
+/// The top of the work tree that `directory` is in, which may be `directory` itself.
+fn work_tree_of(directory: &Path) -> Option<&Path> {
     directory.ancestors().find(|top| exists(&top.join(".git")))
 }
 
@@ -132,23 +124,27 @@ fn top_of(directory: &Path) -> Option<&Path> {
 /// this worktree as from the main checkout. Outside a worktree it is true.
 ///
 /// It looks at every string, so that it covers commands and keys that are added later.
-pub(super) fn means_the_same_in_main_checkout(file: &ProjectFile) -> bool {
+pub(crate) fn means_the_same_in_main_checkout(file: &ProjectFile) -> bool {
     let Some(bytes) = file.bytes() else { return true };
     let Some(in_main) = git_repo::in_main_checkout(&file.path) else { return true };
     let (Some(here), Some(main)) = (file.path.parent(), in_main.parent()) else { return false };
-    let Some(top) = top_of(here) else { return false };
+    let Some(top) = work_tree_of(here) else { return false };
     // A file that is not TOML was never approved, so there is nothing to share.
     let strings = strings_in(bytes).unwrap_or_default();
     strings.iter().all(|text| leads_to_the_same(text, top, here, main))
 }
 
+/// Whether each path in `text` stays beneath `top` when it starts from `here`, or else climbs to a
+/// directory that it would also reach from `main`.
+///
 /// `text` may be one path with spaces in it, or a command's argument that holds several.
 fn leads_to_the_same(text: &str, top: &Path, here: &Path, main: &Path) -> bool {
-    let words = text.split(|letter| letter != '/' && !is_in_file_name(letter));
+    let words = text.split(|character| character != '/' && !is_file_name_char(character));
     words.chain([text]).all(|path| {
         let levels = levels_climbed(path);
         let highest = here.ancestors().nth(levels);
-        highest.is_some_and(|it| it.starts_with(top)) || highest == main.ancestors().nth(levels)
+        let stays_in_checkout = highest.is_some_and(|highest| highest.starts_with(top));
+        stays_in_checkout || highest == main.ancestors().nth(levels)
     })
 }
 

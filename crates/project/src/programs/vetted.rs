@@ -1,5 +1,6 @@
 //! A command in which every word has been vetted.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -8,55 +9,59 @@ use std::path::{Path, PathBuf};
 use records::Refusal;
 use store::PrivateDir;
 
-/// Only [`Programs::vet`](super::Programs::vet) makes one.
-#[derive(Debug)]
-pub struct Vetted<'a>(pub(super) Vec<Piece<'a>>);
+/// The mode of an approved copy: its owner may read and run it.
+const COPY_MODE: u32 = 0o500;
 
-/// One word. A prefix is what comes before a path, as `--file=` does.
+/// A command that runs only approved copies of project files, and code that no sandbox can write.
+///
+/// Only [`Programs::vet`](crate::Programs::vet) makes one.
 #[derive(Debug)]
-pub(super) enum Piece<'a> {
+// RENAME: VettedCommand
+pub struct Vetted<'a> {
+    pub(super) words: Vec<VettedWord<'a>>,
+}
+
+/// One word of such a command. A `prefix` is what comes before a path, such as `--file=`.
+#[derive(Debug)]
+pub(super) enum VettedWord<'a> {
+    /// A word that is passed on as it is.
     Text(OsString),
     /// A program or script that no sandbox can write.
-    Code {
-        prefix: String,
-        path: PathBuf,
-    },
-    /// The approved copy of a project file.
-    Copy {
-        prefix: String,
-        name: &'a str,
-        bytes: &'a [u8],
-    },
+    InstalledCode { prefix: String, path: PathBuf },
+    /// The approved copy of the file that has the path `name` in the project.
+    ApprovedCopy { prefix: String, name: &'a str, bytes: &'a [u8] },
 }
 
 impl<'a> Vetted<'a> {
-    /// The command line, given that the copies are in the directory `copies`.
-    pub fn words(&self, copies: &Path) -> Vec<OsString> {
-        let joined =
-            |prefix: &str, path: &Path| [prefix.as_ref(), path.as_os_str()].into_iter().collect();
-        let word = |piece: &Piece<'_>| match piece {
-            Piece::Text(text) => text.clone(),
-            Piece::Code { prefix, path } => joined(prefix, path),
-            Piece::Copy { prefix, name, .. } => joined(prefix, &copies.join(name)),
+    /// The command line, given that the approved copies are in `copies_directory`.
+    pub fn words(&self, copies_directory: &Path) -> Vec<OsString> {
+        let spell = |word: &VettedWord<'_>| match word {
+            VettedWord::Text(text) => text.clone(),
+            VettedWord::InstalledCode { prefix, path } => with_prefix(prefix, path),
+            VettedWord::ApprovedCopy { prefix, name, .. } => {
+                with_prefix(prefix, &copies_directory.join(name))
+            }
         };
-        self.0.iter().map(word).collect()
+        self.words.iter().map(spell).collect()
     }
 
     /// The installed programs and scripts that it names.
     pub fn installed_code(&self) -> impl Iterator<Item = &Path> {
-        self.0.iter().filter_map(|piece| match piece {
-            Piece::Code { path, .. } => Some(&**path),
+        self.words.iter().filter_map(|word| match word {
+            VettedWord::InstalledCode { path, .. } => Some(path.as_path()),
             _ => None,
         })
     }
 
-    /// Each copy, by its path in the project.
-    pub fn copies(&self) -> std::collections::BTreeMap<&'a str, &'a [u8]> {
-        let copy = |piece: &Piece<'a>| match *piece {
-            Piece::Copy { name, bytes, .. } => Some((name, bytes)),
-            _ => None,
-        };
-        self.0.iter().filter_map(copy).collect()
+    /// The bytes of each approved copy, by its path in the project.
+    pub fn copies(&self) -> BTreeMap<&'a str, &'a [u8]> {
+        let mut copies = BTreeMap::new();
+        for word in &self.words {
+            if let VettedWord::ApprovedCopy { name, bytes, .. } = *word {
+                copies.insert(name, bytes);
+            }
+        }
+        copies
     }
 
     /// Puts the copies in `directory`, ready to run.
@@ -65,9 +70,16 @@ impl<'a> Vetted<'a> {
             let path = directory.path().join(name);
             PrivateDir::create(path.parent().unwrap_or(&path))?;
             directory.write_new(name, bytes)?;
-            let made = std::fs::set_permissions(&path, Permissions::from_mode(0o500));
-            made.map_err(Refusal::io(format!("make {path:?} executable")))?;
+            std::fs::set_permissions(&path, Permissions::from_mode(COPY_MODE))
+                .map_err(Refusal::io(format!("make {path:?} executable")))?;
         }
         Ok(())
     }
+}
+
+/// `prefix` and `path` as one word.
+pub(super) fn with_prefix(prefix: &str, path: &Path) -> OsString {
+    let mut word = OsString::from(prefix);
+    word.push(path);
+    word
 }

@@ -1,0 +1,170 @@
+//! Reads a project's layers of config, each file once, and merges them.
+
+use std::path::{Path, PathBuf};
+
+use config_layers::{Bases, Config, Document, Layer, MAX_CONFIG_SIZE};
+use host_context::HostContext;
+use records::{Code, Refusal};
+use store::{Links, ReadOnce, real_path};
+use trust_ledger::Ledger;
+
+use crate::fingerprint::Fingerprint;
+use crate::project_file::{ProjectFile, log_layer};
+use crate::root::{self, HomeAsRoot, Selection, exists};
+use crate::worktree::MainLocalLayer;
+
+/// A project's config files as they were read. Nothing in them is approved yet.
+#[derive(Debug)]
+pub struct Project {
+    pub(crate) host: HostContext,
+    pub(crate) bases: Bases,
+    pub(crate) ledger: Ledger,
+    /// The global layer, if it was selected and exists.
+    global: Option<Document>,
+    /// The selected project files, lowest layer first, including those that do not exist.
+    pub(crate) files: Vec<ProjectFile>,
+    /// The main checkout's local layers. It is empty outside a linked worktree.
+    pub(crate) main_local_layers: Vec<MainLocalLayer>,
+    pub(crate) fingerprint: Fingerprint,
+}
+
+impl Project {
+    /// Finds the root, and reads each selected file once.
+    pub fn read(host: HostContext, selection: &Selection) -> Result<Self, Refusal> {
+        let _span = tracing::debug_span!("read config").entered();
+        let ledger = Ledger::open(&host.app_dirs)?;
+        let location = root::locate(&host, &ledger, selection)?;
+        let bases = Bases { home: host.app_dirs.home.clone(), root: location.root };
+        let mut fingerprint = Fingerprint::default();
+
+        let global = match selection {
+            Selection::Discover | Selection::GlobalOnly => {
+                read_global(&host.app_dirs.global_config, &mut fingerprint)?
+            }
+            Selection::File(_) => None,
+        };
+
+        let mut files = Vec::new();
+        for (layer, path) in location.files {
+            let file = ProjectFile::read(layer, path, &bases.root)?;
+            fingerprint.add_config(&file.path, file.bytes());
+            files.push(file);
+        }
+        if let Selection::File(path) = selection
+            && !any_exists_or_was_approved(&files, &ledger)?
+        {
+            let cause = format!("--config {path:?}: there is no such file");
+            return Err(Refusal::new(Code::ConfigInvalid, cause, "Correct the path."));
+        }
+
+        let main_local_layers = match selection {
+            Selection::Discover => MainLocalLayer::find(&ledger, &bases, &host.directory, &files)?,
+            Selection::GlobalOnly | Selection::File(_) => Vec::new(),
+        };
+        Ok(Self { host, bases, ledger, global, files, main_local_layers, fingerprint })
+    }
+
+    /// Finds the root alone, and reads no config.
+    pub fn root(host: &HostContext, selection: &Selection) -> Result<PathBuf, Refusal> {
+        let ledger = Ledger::open(&host.app_dirs)?;
+        Ok(root::locate(host, &ledger, selection)?.root)
+    }
+
+    /// The project root and the home directory.
+    pub fn bases(&self) -> &Bases {
+        &self.bases
+    }
+
+    /// Whether the working directory is one where no session would start, such as the home.
+    pub fn is_in_no_project(&self) -> Result<bool, Refusal> {
+        if self.root_is_too_wide() {
+            return Ok(true);
+        }
+        Ok(!self.has_files()? && !self.root_is_repository())
+    }
+
+    /// The files that exist, lowest layer first.
+    pub fn layers(&self) -> Vec<(Layer, &Path)> {
+        let mut layers = Vec::new();
+        if self.global.is_some() {
+            layers.push((Layer::Global, self.host.app_dirs.global_config.as_path()));
+        }
+        for file in &self.files {
+            if file.exists() {
+                layers.push((file.layer, file.path.as_path()));
+            }
+        }
+        layers
+    }
+
+    /// The merged config, approved or not. It is only for showing: no session accepts it.
+    pub fn preview(&self) -> Result<Config, Refusal> {
+        let mut documents = Vec::new();
+        for file in &self.files {
+            match &file.document {
+                Ok(Some(document)) => documents.push(document),
+                Ok(None) => {}
+                Err(refusal) => return Err(refusal.clone()),
+            }
+        }
+        self.merge(&documents)
+    }
+
+    /// Merges the global layer, `documents`, and in a worktree the main checkout's restrictions.
+    pub(crate) fn merge(&self, documents: &[&Document]) -> Result<Config, Refusal> {
+        let layers = self.global.iter().chain(documents.iter().copied());
+        let mut config = Config::merge(layers, &self.bases)?;
+        for layer in &self.main_local_layers {
+            layer.restrict(&mut config)?;
+        }
+        Ok(config)
+    }
+
+    /// Whether a project file exists, or was approved and is now missing.
+    pub(crate) fn has_files(&self) -> Result<bool, Refusal> {
+        any_exists_or_was_approved(&self.files, &self.ledger)
+    }
+
+    /// Whether the root is `/`, or has the home directory in it.
+    pub(crate) fn root_is_too_wide(&self) -> bool {
+        let home = real_path(&self.bases.home);
+        root::check_not_too_wide(&self.bases.root, &home, HomeAsRoot::Refused).is_err()
+    }
+
+    /// Whether the root is the top of a git repository.
+    pub(crate) fn root_is_repository(&self) -> bool {
+        exists(&self.bases.root.join(".git"))
+    }
+}
+
+fn any_exists_or_was_approved(files: &[ProjectFile], ledger: &Ledger) -> Result<bool, Refusal> {
+    for file in files {
+        if file.exists() || ledger.knows(&file.path)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Reads the global layer. It needs no approval, so no other user may be able to write it.
+fn read_global(path: &Path, fingerprint: &mut Fingerprint) -> Result<Option<Document>, Refusal> {
+    let file = ReadOnce::open(path, Links::Follow, MAX_CONFIG_SIZE)
+        .map_err(|error| error.refusal(path, Code::ConfigInvalid))?;
+    log_layer(Layer::Global, path, file.as_ref());
+    fingerprint.add_config(path, file.as_ref().map(ReadOnce::bytes));
+
+    match file {
+        None if path.is_symlink() => Err(Refusal::new(
+            Code::ConfigInvalid,
+            format!("the global config {path:?} is a link that leads nowhere"),
+            "Repair the link, or remove it.",
+        )),
+        None => Ok(None),
+        Some(file) if file.others_can_write() => Err(Refusal::new(
+            Code::AnchorUnsafe,
+            format!("another user can write the global config {path:?}"),
+            "Check what is in it, make it yours, and `chmod o-w` it.",
+        )),
+        Some(file) => Document::parse(Layer::Global, path, file.bytes()).map(Some),
+    }
+}
