@@ -1,47 +1,46 @@
-//! Shows what a server has changed, and pins it.
+//! `airlock mcp accept`: shows the definitions that a server has changed, and pins them.
 
 use std::path::Path;
 
 use config_layers::Name;
 use host_context::HostContext;
-use pins_tofu::{Definition, Held, PinFile, Scope, ServerId};
-use records::{Code, Refusal, escape};
-use store::StoredPath;
-
-use super::registry::Record;
+use pins_tofu::{Held, PinFile, Scope, ServerId};
 use project::{Project, Selection};
+use records::{Code, Refusal, escape};
+use store::{AppDirs, StoredPath};
 
-/// The pins that a name stands for, and what they held when the user was shown them.
+use crate::stored::pins_directory;
+use crate::wrap_record::Record;
+
+/// The pins that a server's name stands for, and what the user has been shown of them.
 #[derive(Debug)]
 pub struct Acceptance {
     files: Vec<PinFile>,
-    shown: Vec<(PinFile, ServerId, Vec<Held>)>,
+    shown: Vec<ShownChanges>,
+}
+
+/// The definitions that one file of pins held back when the user was shown them.
+#[derive(Debug)]
+struct ShownChanges {
+    file: PinFile,
+    server: ServerId,
+    held: Vec<Held>,
 }
 
 impl Acceptance {
-    /// Finds the pins of `name`, which may also be the client's name for the server. Those that hold
-    /// in this project come first; with none, those of any project count.
-    pub fn find(caller: &HostContext, selection: &Selection, name: &Name) -> Result<Self, Refusal> {
-        let root = Project::root(caller, selection)?;
-        let is_named = |file: &PinFile| {
-            file.name() == name.as_str()
-                || Record::load(&caller.app_dirs, file.name())
-                    .ok()
-                    .flatten()
-                    .is_some_and(|it| it.label == name.as_str())
-        };
-        let named: Vec<_> = PinFile::all(&super::pins_directory(&caller.app_dirs))?
-            .into_iter()
-            .filter(is_named)
-            .collect();
-        let here: Vec<_> = named.iter().filter(|file| holds_in(file, &root)).cloned().collect();
-        let files = if here.is_empty() { named } else { here };
+    /// Finds the pins of `name`, which may also be the client's name for the server.
+    ///
+    /// It takes those that apply in this project. If there are none, it takes those of any project.
+    pub fn find(host: &HostContext, selection: &Selection, name: &Name) -> Result<Self, Refusal> {
+        let root = Project::root(host, selection)?;
+        let mut files = PinFile::all(&pins_directory(&host.app_dirs))?;
+        files.retain(|file| has_name(file, name, &host.app_dirs));
+        if files.iter().any(|file| applies_in(file, &root)) {
+            files.retain(|file| applies_in(file, &root));
+        }
         if files.is_empty() {
-            return Err(Refusal::new(
-                Code::Usage,
-                format!("{name} has no pins"),
-                "`airlock mcp status` lists those that there are.",
-            ));
+            let remedy = "`airlock mcp status` lists those that there are.";
+            return Err(Refusal::new(Code::Usage, format!("{name} has no pins"), remedy));
         }
         Ok(Self { files, shown: Vec::new() })
     }
@@ -50,47 +49,69 @@ impl Acceptance {
     pub fn show(&mut self) -> Result<Vec<String>, Refusal> {
         let mut lines = Vec::new();
         for file in &self.files {
-            let Some((id, pins)) = file.read()? else { continue };
+            let Some((server, pins)) = file.read()? else { continue };
             let held = pins.held();
-            for Held { kind, name, pinned, now, .. } in &held {
-                let place = id.scope.root().map(|root| format!(" in {root:?}")).unwrap_or_default();
-                let what = format!("{}{place}: {kind} {name}", id.name);
-                let bytes = |definition| Definition::text(definition).as_bytes();
-                let was = if pinned.is_some() { "pinned" } else { "nothing pinned" };
-                lines.extend(trust_ledger::diff(
-                    what.trim_end(),
-                    (was, pinned.as_ref().map(bytes)),
-                    ("now", Some(bytes(now))),
-                ));
-                lines.extend(
-                    now.has_hidden_text().then(|| {
-                        escape("warning: it has hidden characters, shown above as escapes")
-                    }),
-                );
+            for change in &held {
+                lines.extend(describe_change(&server, change));
             }
-            self.shown.push((file.clone(), id, held));
+            self.shown.push(ShownChanges { file: file.clone(), server, held });
         }
         Ok(lines)
     }
 
     /// Pins what was shown.
     pub fn accept(self) -> Result<(), Refusal> {
-        self.shown.iter().try_for_each(|(file, id, held)| {
-            file.update(id, |pins| held.iter().for_each(|it| pins.accept(it))).map(drop)
-        })
+        for ShownChanges { file, server, held } in &self.shown {
+            file.update(server, |pins| {
+                for change in held {
+                    pins.accept(change);
+                }
+            })?;
+            tracing::debug!(server = server.name, count = held.len(), "pinned held definitions");
+        }
+        Ok(())
     }
 
     /// Deletes the pins, so that the server's next use is its first.
     pub fn forget(self) -> Result<(), Refusal> {
-        self.files.iter().try_for_each(PinFile::forget)
+        for file in &self.files {
+            file.forget()?;
+        }
+        Ok(())
     }
 }
 
-fn holds_in(file: &PinFile, root: &Path) -> bool {
-    let scopes = [
-        Scope::User,
-        Scope::Project(StoredPath(root.into())),
-        Scope::Sandbox(StoredPath(root.into())),
-    ];
+/// Whether Airlock, or the client, calls the server of these pins `name`.
+fn has_name(file: &PinFile, name: &Name, app_dirs: &AppDirs) -> bool {
+    file.name() == name.as_str()
+        || Record::load_if_readable(app_dirs, file.name())
+            .is_some_and(|record| record.label == name.as_str())
+}
+
+/// Whether a server that starts in the project at `root` may use these pins.
+fn applies_in(file: &PinFile, root: &Path) -> bool {
+    let root = StoredPath(root.into());
+    let scopes = [Scope::User, Scope::Project(root.clone()), Scope::Sandbox(root)];
     scopes.into_iter().any(|scope| file.is_of(&ServerId { name: file.name().into(), scope }))
+}
+
+/// The diff from a pinned definition to the one that the server offers now, escaped.
+fn describe_change(server: &ServerId, change: &Held) -> Vec<String> {
+    let Held { kind, name, pinned, now, .. } = change;
+    let in_project = match server.scope.root() {
+        Some(root) => format!(" in {root:?}"),
+        None => String::new(),
+    };
+    let title = format!("{}{in_project}: {kind} {name}", server.name);
+    let before = match pinned {
+        Some(pinned) => ("pinned", Some(pinned.text().as_bytes())),
+        None => ("nothing pinned", None),
+    };
+    let after = ("now", Some(now.text().as_bytes()));
+
+    let mut lines = trust_ledger::diff(title.trim_end(), before, after);
+    if now.has_hidden_text() {
+        lines.push(escape("warning: it has hidden characters, shown above as escapes"));
+    }
+    lines
 }

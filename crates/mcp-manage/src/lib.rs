@@ -1,49 +1,45 @@
-//! Proposes sandboxes for MCP servers, wraps them in clients' configs, accepts their changes and reports.
+//! The `airlock mcp` commands that start no server: proposes a sandbox for each MCP server, wraps
+//! it in its client's config, accepts its changed definitions, and reports on it.
+//!
+//! **Invariant:** what takes effect is what the user was shown. A wrapped entry carries a hash of
+//! the command and the grants that they approved, and [`check_hash`] refuses the server once either
+//! differs. A client's entry is edited, and a definition is pinned, only as it was when shown.
+//!
+//! **Never knows:** a running session, or a running server.
+//!
+//! # Modules, in reading order
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `target`, `hash`, `template` | What a server runs, and the hash of that with its grants. |
+//! | `wrap_record`, `stored` | What is remembered of each server, and where its pins are. |
+//! | `check` | Checks the hash when a server starts. |
+//! | `client_files` | Finds and reads the clients' config files. |
+//! | `propose`, `describe` | Works out the grants that a server needs, and puts them into words. |
+//! | `wrap` | `mcp enable` and `mcp disable`. |
+//! | `accept` | `mcp accept`. |
+//! | `overview` | `mcp status`. |
 
 #![forbid(unsafe_code)]
 
 mod accept;
 mod check;
+mod client_files;
+mod describe;
 mod hash;
 mod overview;
 mod propose;
-mod registry;
-mod subject;
-mod survey;
+mod stored;
+mod target;
+mod template;
 mod wrap;
-
-use std::path::{Path, PathBuf};
-
-use pins_tofu::{PinFile, Scope, ServerId};
-use records::Refusal;
-use store::{AppDirs, StoredPath};
+mod wrap_record;
 
 pub use self::accept::Acceptance;
 pub use self::check::check_hash;
-pub use self::overview::{Overview, State};
-pub use self::registry::Record;
-pub use self::subject::Subject;
-pub use self::survey::Reach;
+pub use self::client_files::Reach;
+pub use self::overview::{HeldName, Overview, PinsState, ServerState, State};
+pub use self::stored::{identify, pins_directory, unreadable_records};
+pub use self::target::Subject;
 pub use self::wrap::Rewrapping;
-
-/// A refusal for each record of a wrapping, and each file of pins, that cannot be read.
-pub fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
-    let mut refusals = registry::Record::all_unreadable(places)?;
-    for file in PinFile::all(&pins_directory(places))? {
-        refusals.extend(file.read().err());
-    }
-    Ok(refusals)
-}
-
-pub fn pins_directory(places: &AppDirs) -> PathBuf {
-    places.state.join("pins")
-}
-
-/// A server that `enable` has wrapped keeps its pins wherever it starts.
-pub fn identify(name: &str, record: Option<&registry::Record>, root: &Path) -> ServerId {
-    let scope = match record {
-        Some(record) => record.project.clone().map_or(Scope::User, Scope::Project),
-        None => Scope::Project(StoredPath(root.into())),
-    };
-    ServerId { name: name.into(), scope }
-}
+pub use self::wrap_record::Record;

@@ -1,219 +1,114 @@
-//! The grants that a server plainly needs, from its entry alone.
+//! Proposes the grants that a server plainly needs, from its entry alone.
 
+mod launchers;
 mod paths;
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use config_layers::{ServerGrants, VarName};
-use host_context::find_on_path;
-use mcp_guard::Launch;
-use records::HostPattern;
-use store::{Links, ReadOnce};
+use mcp_guard::{Entry, Launch};
+use project::{ApprovedProject, hosts_in};
 
-use self::paths::Paths;
-use project::ApprovedProject;
-use project::hosts_in;
+pub(crate) use self::launchers::floating_package;
+use self::launchers::{Launcher, program_name};
 
-/// They need a daemon's socket, which no sandbox has.
-const CONTAINERS: &[&str] = &["docker", "podman", "nerdctl"];
+/// These need a daemon's socket, which no sandbox has.
+const CONTAINER_PROGRAMS: &[&str] = &["docker", "podman", "nerdctl"];
 
-/// A program that downloads the server, and where it is told to look.
-struct Launcher {
-    names: &'static [&'static [&'static str]],
-    /// The first is given to the server.
-    variables: &'static [&'static str],
-    /// A file under the home, and the starts of the lines in it that name the registry.
-    file: (&'static str, &'static [&'static str]),
-    /// A command whose output has its default, and how that URL ends.
-    question: (&'static [&'static str], &'static str),
+/// What to grant a server that has no table yet.
+#[derive(Debug, Default)]
+pub(crate) struct Proposal {
+    pub(crate) grants: ServerGrants,
+    /// Sentences for the user, on what was left out and what to beware of.
+    pub(crate) notes: Vec<String>,
 }
 
-const LAUNCHERS: &[Launcher] = &[
-    Launcher {
-        names: &[
-            &["npx"],
-            &["bunx"],
-            &["pnpx"],
-            &["npm", "exec"],
-            &["pnpm", "dlx"],
-            &["yarn", "dlx"],
-        ],
-        variables: &["NPM_CONFIG_REGISTRY", "npm_config_registry"],
-        file: (".npmrc", &["registry"]),
-        question: (&["npm", "config", "get", "registry"], ""),
-    },
-    Launcher {
-        names: &[&["uvx"], &["uv", "tool", "run"]],
-        variables: &["UV_DEFAULT_INDEX", "UV_INDEX_URL"],
-        file: (".config()/uv/uv.toml", &["index-url", "url"]),
-        question: (&["uv", "tool", "run", "--help"], "/simple"),
-    },
-];
-
-/// Why a server is better left unwrapped, if it is.
-pub(super) fn obstacle(launch: &Launch) -> Option<&'static str> {
-    CONTAINERS
-        .contains(&program_name(&launch.words))
-        .then_some("it runs in a container, which a sandbox cannot start")
+/// What `entry` starts, or the reason why it cannot be wrapped.
+pub(crate) fn wrappable_launch(entry: &Entry) -> Result<&Launch, &'static str> {
+    let launch = entry.launch.as_ref().map_err(|reason| *reason)?;
+    if CONTAINER_PROGRAMS.contains(&program_name(&launch.words)) {
+        return Err("it runs in a container, which a sandbox cannot start");
+    }
+    Ok(launch)
 }
 
-/// The grants, and notes on what was left out. `project` is the one that the entry is for.
-pub(super) fn grants(
-    user: &ApprovedProject,
+/// Proposes grants for `launch`. `project` is the one that its entry is for, if any.
+pub(crate) fn grants(
+    global: &ApprovedProject,
     launch: &Launch,
     project: Option<&Path>,
-) -> (ServerGrants, Vec<String>) {
-    let (mut grants, mut notes) = (ServerGrants::default(), Vec::new());
-    Paths::add(user, (launch, project), &mut grants, &mut notes);
-    if grants
-        .write
-        .iter()
-        .any(|path| user.bases().home.join(path.trim_start_matches("~/")).is_dir())
-    {
-        notes.push(
-            "where it may write, it can leave files that other tools run, such as an `.envrc`"
-                .into(),
-        );
+) -> Proposal {
+    let mut proposal = Proposal::default();
+    proposal.add_paths(global, launch, project);
+    proposal.note_named_hosts(launch);
+    proposal.add_variables(global, launch);
+    if let Some((launcher, _)) = Launcher::find(&launch.words) {
+        proposal.add_registry(global, launcher);
     }
-    let texts = launch.words.iter().chain(launch.values.iter().map(|(_, value)| value));
-    notes.extend(
-        texts.flat_map(|text| hosts_in(text)).map(|host| {
-            format!("it names {host}. If it is to connect there, add that to `network`.")
-        }),
-    );
-    for name in &launch.variables {
-        match VarName::try_from(name.clone()) {
-            Ok(name) if user.is_secret_source(name.as_str()) => {
-                notes.push(format!("{name} is the source of one of your secrets. To pass it on, use `env.{name}.secret`."));
-            }
-            Ok(name) if !(name.as_str() == "HOME" || name.as_str().starts_with("AIRLOCK_")) => {
-                grants.passthrough_env.push(name)
-            }
-            _ => notes.push(format!("the variable {name:?} is not passed on")),
+    proposal
+}
+
+impl Proposal {
+    fn add_paths(&mut self, global: &ApprovedProject, launch: &Launch, project: Option<&Path>) {
+        let paths = paths::propose(global, launch, project);
+        self.grants.read = paths.read;
+        self.grants.write = paths.write;
+        self.notes.extend(paths.notes);
+
+        let home = &global.bases().home;
+        let is_directory = |grant: &String| home.join(grant.trim_start_matches("~/")).is_dir();
+        if self.grants.write.iter().any(is_directory) {
+            let note =
+                "where it may write, it can leave files that other tools run, such as an `.envrc`";
+            self.notes.push(note.into());
         }
     }
-    if launch.has_env_file {
-        notes.push("add the variables of its `envFile` to `passthrough_env`".into());
-    }
-    if let Some((launcher, _)) = launcher_of(&launch.words) {
-        let url = registry(user, launcher);
-        grants
-            .network
-            .extend(url.iter().flat_map(|url| hosts_in(url)).take(1).collect::<Vec<HostPattern>>());
-        // With an account in it, it would put a password in the config.
-        let variable =
-            launcher.variables.first().and_then(|name| VarName::try_from((*name).to_owned()).ok());
-        grants.env.extend(variable.zip(url.filter(|url| !url.contains('@'))));
-        notes.push(match grants.network.is_empty() {
-            true => "its launcher's registry was not found. Add that to `network`.".into(),
-            false => "if downloads come from another host, the server's log will name it".into(),
-        });
-    }
-    (grants, notes)
-}
 
-/// The package that a launcher would fetch anew, if it has no exact version.
-pub(super) fn floating_package(words: &[String]) -> Option<&str> {
-    let (_, arguments) = launcher_of(words)?;
-    let mut arguments = arguments.iter().map(String::as_str);
-    let package = loop {
-        match arguments.next()? {
-            "-p" | "--package" | "--from" => break arguments.next()?,
-            "--with" | "--python" | "--registry" | "--index" | "--index-url"
-            | "--default-index" => _ = arguments.next(),
-            flag if flag.starts_with("--package=") || flag.starts_with("--from=") => {
-                break flag.split_once('=')?.1;
+    /// A URL in the entry does not show that the server connects there, so its host is only named.
+    fn note_named_hosts(&mut self, launch: &Launch) {
+        let variable_values = launch.values.iter().map(|(_, value)| value);
+        for text in launch.words.iter().chain(variable_values) {
+            for host in hosts_in(text) {
+                self.notes.push(format!(
+                    "it names {host}. If it is to connect there, add that to `network`."
+                ));
             }
-            flag if flag.starts_with('-') => {}
-            package => break package,
         }
-    };
-    let version =
-        package.rsplit_once("==").or(package.rsplit_once('@')).map_or("", |(_, version)| version);
-    let is_exact = version.starts_with(|c: char| c.is_ascii_digit())
-        && version.matches('.').count() >= 2
-        && !version.ends_with(['x', '*']);
-    (!(is_exact || package.starts_with(['.', '/']))).then_some(package)
-}
+    }
 
-fn program_name(words: &[String]) -> &str {
-    words.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default()
-}
-
-/// With the arguments that follow its name.
-fn launcher_of(words: &[String]) -> Option<(&'static Launcher, &[String])> {
-    let all = LAUNCHERS
-        .iter()
-        .flat_map(|launcher| launcher.names.iter().map(move |name| (launcher, name)));
-    let is_named = |name: &[&str]| {
-        name.first() == Some(&program_name(words))
-            && words.get(1..name.len()).is_some_and(|rest| rest.iter().eq(name.iter().skip(1)))
-    };
-    all.filter(|(_, name)| is_named(name))
-        .find_map(|(launcher, name)| Some((launcher, words.get(name.len()..)?)))
-}
-
-/// Airlock has no list of registries. It reads the user's settings, and last asks the launcher.
-fn registry(user: &ApprovedProject, launcher: &Launcher) -> Option<String> {
-    let url_in = |text: &str, end: &str| {
-        let mut words = text.split(|c: char| c.is_whitespace() || "\"'=<>()".contains(c));
-        words
-            .find(|word| {
-                word.starts_with("http") && word.ends_with(end) && hosts_in(word).next().is_some()
-            })
-            .map(str::to_owned)
-    };
-    let by_variable = launcher
-        .variables
-        .iter()
-        .find_map(|name| url_in(user.host().env.non_empty(name)?.to_str()?, ""));
-    let by_file = || {
-        let file = ReadOnce::open(&user.bases().home.join(launcher.file.0), Links::Follow, 1 << 20)
-            .ok()??;
-        let text = String::from_utf8_lossy(file.bytes());
-        text.lines()
-            .filter(|line| launcher.file.1.iter().any(|key| line.trim_start().starts_with(key)))
-            .find_map(|line| url_in(line, ""))
-    };
-    let by_asking = || {
-        // Away from any project, and from any program that a sandbox could have written.
-        let (path, (words, end)) = (user.programs().search_path(), launcher.question);
-        let program = find_on_path(
-            words.first()?.as_ref(),
-            &std::env::split_paths(&path).collect::<Vec<_>>(),
-        )?;
-        let mut command = Command::new(program);
-        command
-            .args(words.iter().skip(1))
-            .env_clear()
-            .env("PATH", path)
-            .env("HOME", &user.bases().home);
-        let output = command.current_dir("/").stdin(Stdio::null()).output().ok()?;
-        url_in(&String::from_utf8_lossy(&output.stdout), end)
-    };
-    by_variable.or_else(by_file).or_else(by_asking)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_exact_version_does_not_float() {
-        for (line, floating) in [
-            ("npx -y @scope/a /tmp", Some("@scope/a")),
-            ("/usr/bin/npx a@latest", Some("a@latest")),
-            ("npx a@1", Some("a@1")),
-            ("npx a@^1.2.3", Some("a@^1.2.3")),
-            ("npx -y @scope/a@1.2.3 b", None),
-            ("npx --package=a@1.2.3 b", None),
-            ("uvx --python 3.12 a", Some("a")),
-            ("uv tool run --from a==1.2.3 b", None),
-            ("uv run a", None),
-        ] {
-            let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
-            assert_eq!(floating_package(&words), floating, "{line}");
+    /// Passes on the variables that the client sets for the server.
+    fn add_variables(&mut self, global: &ApprovedProject, launch: &Launch) {
+        for name in &launch.variables {
+            let is_set_by_airlock = name == "HOME" || name.starts_with("AIRLOCK_");
+            match VarName::try_from(name.clone()) {
+                Ok(_) if global.is_secret_source(name) => self.notes.push(format!(
+                    "{name} is the source of one of your secrets. To pass it on, use \
+                     `env.{name}.secret`."
+                )),
+                Ok(variable) if !is_set_by_airlock => self.grants.passthrough_env.push(variable),
+                _ => self.notes.push(format!("the variable {name:?} is not passed on")),
+            }
         }
+        if launch.has_env_file {
+            self.notes.push("add the variables of its `envFile` to `passthrough_env`".into());
+        }
+    }
+
+    /// Lets the launcher download the server from the registry that the user has set up.
+    fn add_registry(&mut self, global: &ApprovedProject, launcher: &Launcher) {
+        let Some(url) = launcher.registry_url(global) else {
+            let note = "its launcher's registry was not found. Add that to `network`.";
+            self.notes.push(note.into());
+            return;
+        };
+        self.grants.network.extend(hosts_in(&url).take(1));
+        // A URL with an account in it would put a password in the config.
+        if !url.contains('@')
+            && let Some(variable) = launcher.registry_variable()
+        {
+            self.grants.env.extend([(variable, url)]);
+        }
+        let note = "if downloads come from another host, the server's log will name it";
+        self.notes.push(note.into());
     }
 }

@@ -1,170 +1,272 @@
-//! The files that an entry names, and which of them it is safe to propose.
+//! Finds the files that an entry names, and decides which of them it is safe to propose.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, ServerGrants};
+use config_layers::Bases;
 use host_context::Credentials;
 use mcp_guard::{Client, Launch};
+use project::{ApprovedProject, STARTUP_FILES, code_in};
+use records::{Refusal, names_a_secret};
 use store::{Writable, real_path};
 
-use crate::hash::pattern_of;
-use project::ApprovedProject;
-use project::STARTUP_FILES;
-use project::code_in;
-use records::names_a_secret;
+use crate::template;
 
 /// One of these marks the top of a package.
 const MANIFESTS: &[&str] = &["package.json", "pyproject.toml", "deno.json"];
-const SYSTEM: &[&str] = &["/usr", "/etc", "/dev", "/proc", "/sys", "/opt", "/var", "/run", "/nix"];
-/// Their values are lists of places to load code from.
-const SEARCH_PATHS: &[&str] = &["PYTHONPATH", "NODE_PATH", "CLASSPATH"];
+/// Nothing in these is proposed for writing, unless it is in the home.
+const SYSTEM_DIRECTORIES: &[&str] =
+    &["/usr", "/etc", "/dev", "/proc", "/sys", "/opt", "/var", "/run", "/nix"];
+/// The values of these variables are lists of places to load code from.
+const SEARCH_PATH_VARIABLES: &[&str] = &["PYTHONPATH", "NODE_PATH", "CLASSPATH"];
+/// How clients spell the home directory.
+const HOME_SPELLINGS: &[&str] = &["${userHome}", "${HOME}", "$HOME", "~"];
+/// How clients spell the project's directory.
+const PROJECT_SPELLING: &str = "${workspaceFolder}";
 
-pub(super) struct Paths<'a> {
-    user: &'a ApprovedProject,
-    project: Option<&'a Path>,
-    home: PathBuf,
-    /// Where the server starts, if the entry says.
-    start: Option<PathBuf>,
-    /// What is written there runs later, with no sandbox.
-    runs_later: Vec<PathBuf>,
-    grants: &'a mut ServerGrants,
-    notes: &'a mut Vec<String>,
+/// The paths to grant, spelled as they will be in the config, and notes on those left out.
+#[derive(Debug, Default)]
+pub(super) struct PathGrants {
+    pub(super) read: Vec<String>,
+    pub(super) write: Vec<String>,
+    pub(super) notes: Vec<String>,
 }
 
-impl<'a> Paths<'a> {
-    pub(super) fn add(
-        user: &'a ApprovedProject,
-        (launch, project): (&Launch, Option<&'a Path>),
-        grants: &'a mut ServerGrants,
-        notes: &'a mut Vec<String>,
-    ) {
-        let (caller, home) = (user.host(), real_path(&user.bases().home));
-        let startup = STARTUP_FILES.iter().map(|name| home.join(name));
-        let clients = Client::all().flat_map(|client| client.user_files(&home, &caller.env));
-        let runs_later =
-            startup.chain(clients).chain(caller.search_path()).map(|it| real_path(&it)).collect();
-        let mut paths = Self { user, project, home, start: None, runs_later, grants, notes };
-        let directory = launch.directory.as_deref().and_then(|it| paths.expand(it));
-        let directory = directory.map(|it| project.unwrap_or(&paths.home).join(it));
-        paths.start = directory.clone().or(project.map(Path::to_owned));
-        paths.add_words(launch);
-        directory.iter().for_each(|directory| paths.read(directory));
-        for (name, value) in launch.values.iter().filter(|(name, _)| !names_a_secret(name)) {
-            if SEARCH_PATHS.contains(&&**name) {
-                let entries: Vec<_> = value.split(':').filter_map(|it| paths.place(it)).collect();
-                entries.iter().for_each(|entry| paths.read(entry));
-            } else if looks_like_a_path(value) && !value.contains(':') {
-                paths.data(value);
+/// Proposes reading for the code that `launch` names, and writing for its other paths. `project` is
+/// the one that its entry is for, if any.
+pub(super) fn propose(
+    global: &ApprovedProject,
+    launch: &Launch,
+    project: Option<&Path>,
+) -> PathGrants {
+    let home = real_path(&global.bases().home);
+    let mut proposer = Proposer {
+        global,
+        project,
+        run_unconfined: places_that_run_unconfined(global, &home),
+        home,
+        working_directory: project.map(Path::to_owned),
+        grants: PathGrants::default(),
+    };
+
+    let named_directory = proposer.named_working_directory(launch);
+    if named_directory.is_some() {
+        proposer.working_directory.clone_from(&named_directory);
+    }
+    proposer.add_command(&launch.words);
+    if let Some(directory) = &named_directory {
+        proposer.add_readable(directory);
+    }
+    for (name, value) in &launch.values {
+        proposer.add_variable(name, value);
+    }
+    proposer.grants
+}
+
+struct Proposer<'a> {
+    global: &'a ApprovedProject,
+    project: Option<&'a Path>,
+    /// The real path of the home directory.
+    home: PathBuf,
+    /// Where the server starts, if that is known.
+    working_directory: Option<PathBuf>,
+    /// What is written in one of these places runs later, with no sandbox.
+    run_unconfined: Vec<PathBuf>,
+    grants: PathGrants,
+}
+
+impl Proposer<'_> {
+    fn add_command(&mut self, words: &[String]) {
+        let command_line: Vec<OsString> = words.iter().map(OsString::from).collect();
+        let code_paths: Vec<String> = code_in(&command_line).collect();
+
+        for word in words {
+            let word = match word.split_once('=') {
+                Some((_flag, value)) if word.starts_with('-') => value,
+                _ => word,
+            };
+            if code_paths.iter().any(|code_path| code_path == word) {
+                if let Some(path) = self.absolute_path(word) {
+                    self.add_code(&real_path(&path));
+                }
+            } else if word.split(' ').skip(1).any(looks_like_a_path) {
+                // It is probably a whole command for a shell.
+                self.grants.notes.push(format!("the paths in {word:?} are not granted"));
+            } else if looks_like_a_path(word) || self.is_existing_path(word) {
+                self.add_data(word);
             }
         }
     }
 
-    fn add_words(&mut self, launch: &Launch) {
-        let words: Vec<OsString> = launch.words.iter().map(Into::into).collect();
-        let code: Vec<_> = code_in(&words).collect();
-        for word in &launch.words {
-            let word =
-                word.split_once('=').filter(|_| word.starts_with('-')).map_or(&**word, |it| it.1);
-            if code.iter().any(|code| code == word) {
-                self.place(word).into_iter().for_each(|path| self.code(&real_path(&path)));
-            } else if word.contains(' ') && word.split(' ').skip(1).any(looks_like_a_path) {
-                self.notes.push(format!("the paths in {word:?} are not granted"));
-            } else if looks_like_a_path(word)
-                || (word.contains('/') && self.place(word).is_some_and(|it| it.exists()))
-            {
-                self.data(word);
+    fn add_variable(&mut self, name: &str, value: &str) {
+        if names_a_secret(name) {
+            return;
+        }
+        if SEARCH_PATH_VARIABLES.contains(&name) {
+            for entry in value.split(':') {
+                if let Some(path) = self.absolute_path(entry) {
+                    self.add_readable(&path);
+                }
             }
+        } else if looks_like_a_path(value) && !value.contains(':') {
+            self.add_data(value);
         }
     }
 
-    /// A script needs its package, or else the modules beside it.
-    fn code(&mut self, path: &Path) {
+    /// Grants what the script at `path` needs: its package, or else the modules beside it.
+    fn add_code(&mut self, path: &Path) {
         if !path.exists() || path.iter().any(|part| part == "node_modules") {
             return;
         }
         let has_manifest = |above: &&Path| MANIFESTS.iter().any(|name| above.join(name).is_file());
         let package = path.ancestors().skip(1).find(has_manifest);
-        let beside = path.parent().filter(|_| path.extension().is_some());
-        let top = package.into_iter().chain(beside).find(|top| self.may_read(top));
-        top.into_iter().filter(|top| !top.starts_with("/usr")).for_each(|top| self.read(top));
-    }
+        // A file with no extension is taken for a program, which needs nothing beside it.
+        let own_directory = if path.extension().is_some() { path.parent() } else { None };
 
-    fn data(&mut self, word: &str) {
-        let Some(path) = self.place(word) else {
-            let note = "differs from project to project. Grant the folders that you mean.";
-            return self.notes.push(format!("{word} {note}"));
-        };
-        // A database keeps its journal beside it, and a file that is to be made needs its folder.
-        let is_database = path.extension().is_some_and(|it| it == "db" || it == "sqlite");
-        let folder = path.parent().filter(|_| is_database || !path.exists());
-        let wanted = folder.into_iter().chain([&*path]).filter(|it| it.exists());
-        let Ok(wanted) = wanted
-            .map(|it| self.user.writable().resolve_strictly(it))
-            .collect::<Result<Vec<_>, _>>()
-        else {
-            let note =
-                "is reached through a link that a sandbox could have made, and is not granted";
-            return self.notes.push(format!("{word} {note}"));
-        };
-        let why = match wanted.iter().find(|it| self.may_write(it)) {
-            Some(path) => return push_new(&mut self.grants.write, spelled(&self.home, path)),
-            None if wanted.is_empty() => "it does not exist",
-            None => "it is too wide, or holds credentials or files that run later",
-        };
-        let shown = Bases { root: self.home.clone(), home: self.home.clone() }.show(&path);
-        self.notes.push(format!("{shown} is not granted: {why}"));
-    }
-
-    fn read(&mut self, path: &Path) {
-        let path = self.user.writable().resolve_strictly(path).ok();
-        if let Some(path) = path.filter(|path| path.exists() && self.may_read(path)) {
-            push_new(&mut self.grants.read, spelled(&self.home, &path));
+        let mut candidates = package.into_iter().chain(own_directory);
+        // Every sandbox can read `/usr` already.
+        if let Some(directory) = candidates.find(|directory| self.may_read(directory))
+            && !directory.starts_with("/usr")
+        {
+            self.add_readable(directory);
         }
     }
 
+    /// Grants writing to the file or directory that `word` names, or notes why it does not.
+    fn add_data(&mut self, word: &str) {
+        let Some(path) = self.absolute_path(word) else {
+            let note = "differs from project to project. Grant the folders that you mean.";
+            self.grants.notes.push(format!("{word} {note}"));
+            return;
+        };
+        let Ok(candidates) = self.write_candidates(&path) else {
+            let note =
+                "is reached through a link that a sandbox could have made, and is not granted";
+            self.grants.notes.push(format!("{word} {note}"));
+            return;
+        };
+        if let Some(granted) = candidates.iter().find(|candidate| self.may_write(candidate)) {
+            push_if_new(&mut self.grants.write, spell(&self.home, granted));
+            return;
+        }
+
+        let reason = if candidates.is_empty() {
+            "it does not exist"
+        } else {
+            "it is too wide, or holds credentials or files that run later"
+        };
+        let shown = Bases { root: self.home.clone(), home: self.home.clone() }.show(&path);
+        self.grants.notes.push(format!("{shown} is not granted: {reason}"));
+    }
+
+    /// The real paths of the existing places that would let a server write `path`, the best first.
+    fn write_candidates(&self, path: &Path) -> Result<Vec<PathBuf>, Refusal> {
+        // A database keeps its journal beside it, and a file that is to be made needs its folder.
+        let is_database =
+            path.extension().is_some_and(|extension| extension == "db" || extension == "sqlite");
+        let folder = if is_database || !path.exists() { path.parent() } else { None };
+
+        let mut candidates = Vec::new();
+        for place in folder.into_iter().chain([path]) {
+            if place.exists() {
+                candidates.push(self.global.writable().resolve_strictly(place)?);
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn add_readable(&mut self, path: &Path) {
+        match self.global.writable().resolve_strictly(path) {
+            Ok(real) if real.exists() && self.may_read(&real) => {
+                push_if_new(&mut self.grants.read, spell(&self.home, &real));
+            }
+            Ok(_) => tracing::debug!("not proposing to read a path that is missing or sensitive"),
+            Err(refusal) => {
+                tracing::debug!(code = %refusal.code(), "not proposing to read an unsafe path");
+            }
+        }
+    }
+
+    /// Whether `path` is clear of the home as a whole, of credentials and of Airlock's own files,
+    /// and can be written in a config.
     fn may_read(&self, path: &Path) -> bool {
-        let anchors =
-            Writable::new([path]).and_then(|it| it.check_anchors(&self.user.host().app_dirs));
+        let app_dirs = &self.global.host().app_dirs;
+        let anchor_check = Writable::new([path]).and_then(|place| place.check_anchors(app_dirs));
         !self.home.starts_with(path)
             && Credentials::of(&self.home).overlapping(path).next().is_none()
             && path.to_str().is_some()
-            && anchors.is_ok()
+            && anchor_check.is_ok()
     }
 
     fn may_write(&self, path: &Path) -> bool {
-        let is_system = SYSTEM.iter().any(|system| path.starts_with(system));
+        let is_system = SYSTEM_DIRECTORIES.iter().any(|system| path.starts_with(system));
+        let overlaps = |place: &PathBuf| place.starts_with(path) || path.starts_with(place);
         self.may_read(path)
             && (path.starts_with(&self.home) || !is_system)
-            && !self.runs_later.iter().any(|it| it.starts_with(path) || path.starts_with(it))
+            && !self.run_unconfined.iter().any(overlaps)
     }
 
-    /// Nothing, if it depends on where the client happens to be.
-    fn place(&self, word: &str) -> Option<PathBuf> {
+    /// The working directory that the entry names, if it names one that can be worked out.
+    fn named_working_directory(&self, launch: &Launch) -> Option<PathBuf> {
+        let directory = self.expand(launch.directory.as_deref()?)?;
+        Some(self.project.unwrap_or(&self.home).join(directory))
+    }
+
+    /// Whether `word` has a slash in it, and names something that exists.
+    fn is_existing_path(&self, word: &str) -> bool {
+        word.contains('/') && self.absolute_path(word).is_some_and(|path| path.exists())
+    }
+
+    /// The path that `word` names, or `None` if that depends on where the client happens to be.
+    fn absolute_path(&self, word: &str) -> Option<PathBuf> {
         let path = self.expand(word)?;
-        if path.is_absolute() { Some(path) } else { Some(self.start.as_ref()?.join(path)) }
+        if path.is_absolute() {
+            return Some(path);
+        }
+        Some(self.working_directory.as_ref()?.join(path))
     }
 
+    /// Expands a leading home or project directory. It is `None` for a word that starts with
+    /// neither, and has some other variable.
     fn expand(&self, word: &str) -> Option<PathBuf> {
-        let homes = ["${userHome}", "${HOME}", "$HOME", "~"].map(|it| (it, Some(&*self.home)));
-        let mut places = homes.into_iter().chain([("${workspaceFolder}", self.project)]);
-        let expanded = places.find_map(|(start, place)| {
-            Some(place?.join(word.strip_prefix(start)?.trim_start_matches('/')))
-        });
-        expanded.or_else(|| pattern_of(word).is_none().then(|| word.into()))
+        if let Some(rest) = HOME_SPELLINGS.iter().find_map(|home| word.strip_prefix(home)) {
+            return Some(self.home.join(rest.trim_start_matches('/')));
+        }
+        if let Some(project) = self.project
+            && let Some(rest) = word.strip_prefix(PROJECT_SPELLING)
+        {
+            return Some(project.join(rest.trim_start_matches('/')));
+        }
+        if template::has_variables(word) { None } else { Some(word.into()) }
     }
+}
+
+/// The real paths of the user's start-up files, their clients' configs and the entries of `PATH`.
+fn places_that_run_unconfined(global: &ApprovedProject, home: &Path) -> Vec<PathBuf> {
+    let host = global.host();
+    let mut places: Vec<PathBuf> = STARTUP_FILES.iter().map(|name| home.join(name)).collect();
+    for client in Client::all() {
+        places.extend(client.user_files(home, &host.env));
+    }
+    places.extend(host.search_path());
+    places.iter().map(|place| real_path(place)).collect()
 }
 
 fn looks_like_a_path(word: &str) -> bool {
-    let starts = ["/", "~", "./", "../", "${userHome}", "${HOME}", "$HOME", "${workspaceFolder}"];
-    [".", ".."].contains(&word) || starts.iter().any(|start| word.starts_with(start))
+    let mut starts = ["/", "./", "../", PROJECT_SPELLING].iter().chain(HOME_SPELLINGS);
+    word == "." || word == ".." || starts.any(|start| word.starts_with(start))
 }
 
-fn spelled(home: &Path, path: &Path) -> String {
-    let under_home = path.strip_prefix(home).map(|rest| format!("~/{}", rest.display()));
-    under_home.unwrap_or_else(|_| path.to_string_lossy().into())
+/// `path` as it is written in a config, with `~` for the home.
+fn spell(home: &Path, path: &Path) -> String {
+    match path.strip_prefix(home) {
+        Ok(in_home) => format!("~/{}", in_home.display()),
+        Err(_) => path.to_string_lossy().into_owned(),
+    }
 }
 
-fn push_new(all: &mut Vec<String>, path: String) {
-    all.extend((!all.contains(&path)).then_some(path));
+fn push_if_new(paths: &mut Vec<String>, path: String) {
+    if !paths.contains(&path) {
+        paths.push(path);
+    }
 }

@@ -1,81 +1,107 @@
-//! Carries a plan out: the global layer, the records, and each client's file.
+//! Carries a plan out: edits the global layer, the records, and each client's file.
 
 use std::path::Path;
 
-use config_layers::{MAX_CONFIG_SIZE, Name};
+use config_layers::MAX_CONFIG_SIZE;
+use mcp_guard::ConfigFile;
 use records::{Code, Digest, Refusal};
 use store::{PrivateDir, real_path};
 
-use super::{Change, Rewrapping};
-use crate::registry::Record;
-use crate::survey::{self, MAX_FILE_SIZE};
+use super::plan::{EntryChange, Rewrapping};
+use crate::client_files::{self, MAX_FILE_SIZE};
+
+/// Where a client's file is copied before it is edited, within Airlock's state.
+const BACKUPS: &str = "mcp/backups";
 
 impl Rewrapping {
     /// Makes the changes. One file that fails does not stop the others; each failure is returned.
     pub fn apply(self) -> Result<Vec<Refusal>, Refusal> {
-        let places = &self.caller.app_dirs;
-        // First, so that no wrapped entry is ever without its grants or its record.
-        if !self.tables.is_empty() {
-            let path = real_path(&places.global_config);
-            std::fs::create_dir_all(path.parent().unwrap_or(&path))
-                .map_err(Refusal::io(format!("create {path:?}")))?;
-            store::rewrite(&path, MAX_CONFIG_SIZE, |old| self.global_with_tables(old))?;
+        // No wrapped entry may ever be without its grants or its record. So those are written
+        // before an entry is wrapped, and a record forgets an entry only after it is unwrapped.
+        if !self.new_tables.is_empty() {
+            self.write_new_tables()?;
         }
-        let save = |(name, record): (&Name, &Record)| match Record::load(places, name.as_str()) {
-            Ok(Some(saved)) if saved == *record => Ok(()),
-            _ => record.save(places, name.as_str()),
-        };
         let is_enabling = self.changes.iter().all(|change| change.wrapping.is_some());
-        is_enabling.then(|| self.records.iter().try_for_each(save)).transpose()?;
-        let failures: Vec<_> = self
-            .changes
-            .chunk_by(|a, b| a.file == b.file)
-            .filter_map(|changes| self.edit(changes).err())
-            .collect();
-        failures.is_empty().then(|| self.records.iter().try_for_each(save)).transpose()?;
+        if is_enabling {
+            self.save_records()?;
+        }
+
+        let mut failures = Vec::new();
+        for changes in self.changes.chunk_by(|one, next| one.file == next.file) {
+            if let Err(refusal) = self.edit_client_file(changes) {
+                failures.push(refusal);
+            }
+        }
+
+        if failures.is_empty() {
+            self.save_records()?;
+        }
         Ok(failures)
     }
 
-    /// The edits are made anew on whatever the file holds now, if each entry is still as it was shown.
-    fn edit(&self, changes: &[Change]) -> Result<(), Refusal> {
-        let Some(Change { client, file: path, .. }) = changes.first() else { return Ok(()) };
-        let mut replaced = Vec::new();
-        let backups = PrivateDir::create(&self.caller.app_dirs.state.join("mcp/backups"))?;
+    fn write_new_tables(&self) -> Result<(), Refusal> {
+        let path = real_path(&self.host.app_dirs.global_config);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))
+            .map_err(Refusal::io(format!("create {path:?}")))?;
+        store::rewrite(&path, MAX_CONFIG_SIZE, |old| self.with_new_tables(old.unwrap_or_default()))
+    }
+
+    fn save_records(&self) -> Result<(), Refusal> {
+        for (name, record) in &self.records {
+            record.save(&self.host.app_dirs, name.as_str())?;
+        }
+        Ok(())
+    }
+
+    /// Makes `changes`, which are all to one file, and keeps a backup of what it replaces.
+    ///
+    /// The client may be writing the file too, so the edits are made on whatever it holds now.
+    fn edit_client_file(&self, changes: &[EntryChange]) -> Result<(), Refusal> {
+        let Some(EntryChange { client, file: path, .. }) = changes.first() else { return Ok(()) };
+        let backups = PrivateDir::create(&self.host.app_dirs.state.join(BACKUPS))?;
+        let mut last_backup: Option<String> = None;
+
         store::rewrite(path, MAX_FILE_SIZE, |old| {
-            let mut file = survey::parse(*client, path, old.unwrap_or_default())?;
-            for Change { place, before, wrapping, had_list, .. } in changes {
-                let is_as_shown = file
-                    .entries()
-                    .iter()
-                    .any(|it| it.place == *place && it.launch.as_ref() == Ok(before));
-                file = is_as_shown
-                    .then(|| file.rewrap(place, wrapping.as_ref(), *had_list))
-                    .flatten()
-                    .ok_or_else(|| {
-                        let cause = format!(
-                            "{path:?} was left alone: {:?} has just changed, or cannot be edited",
-                            place.join(".")
-                        );
-                        Refusal::new(Code::ConfigInvalid, cause, "Run this again.")
-                    })?;
+            let old = old.unwrap_or_default();
+            let mut file = client_files::parse(*client, path, old)?;
+            for change in changes {
+                file = edit_entry(file, change)?;
             }
-            let name = backup_name(path, old.unwrap_or_default());
-            backups.write(&name, old.unwrap_or_default())?;
-            // One from a try that lost a race is not of what was replaced.
-            std::mem::replace(&mut replaced, vec![name.clone()])
-                .iter()
-                .filter(|it| **it != name)
-                .try_for_each(|it| backups.remove(it))?;
+
+            let backup = backup_name(path, old);
+            backups.write(&backup, old)?;
+            // `rewrite` tries again if it loses a race. The earlier try's backup is then not of
+            // what is replaced.
+            if let Some(stale) = last_backup.replace(backup.clone())
+                && stale != backup
+            {
+                backups.remove(&stale)?;
+            }
             Ok(file.bytes())
-        })
+        })?;
+        tracing::debug!(?path, entries = changes.len(), "edited a client's file");
+        Ok(())
     }
 }
 
-fn backup_name(path: &Path, bytes: &[u8]) -> String {
+/// Makes one change to `file`, if the entry is still as the user was shown it.
+fn edit_entry(file: ConfigFile, change: &EntryChange) -> Result<ConfigFile, Refusal> {
+    let EntryChange { file: path, place, before, wrapping, had_list, .. } = change;
+    let entries = file.entries();
+    let is_as_shown =
+        entries.iter().any(|entry| entry.place == *place && entry.launch.as_ref() == Ok(before));
+    if is_as_shown && let Some(edited) = file.rewrap(place, wrapping.as_ref(), *had_list) {
+        return Ok(edited);
+    }
+    let entry = place.join(".");
+    let cause = format!("{path:?} was left alone: {entry:?} has just changed, or cannot be edited");
+    Err(Refusal::new(Code::ConfigInvalid, cause, "Run this again."))
+}
+
+/// A name that differs for each file, and for each version of it.
+fn backup_name(path: &Path, contents: &[u8]) -> String {
+    let path_digest = Digest::of(path.as_os_str().as_encoded_bytes());
+    let contents_digest = Digest::of(contents);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    format!(
-        "{:.8}-{:.8}-{name}",
-        Digest::of(path.as_os_str().as_encoded_bytes()),
-        Digest::of(bytes)
-    )
+    format!("{path_digest:.8}-{contents_digest:.8}-{name}")
 }

@@ -1,94 +1,66 @@
 //! Plans `enable`: a name, grants and a hash for each server.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use config_layers::{Config, Document, Layer, McpServer, Name};
 use host_context::HostContext;
 use mcp_guard::{Entry, Launch, Wrapping};
+use project::{ApprovedProject, Project, Selection};
 use records::{Refusal, escape};
 use store::{StoredPath, real_path};
 
-use super::{Change, Rewrapping, without_secrets};
-use crate::registry::{Record, Wrapped};
-use crate::survey::{Found, Reach};
-use crate::{Subject, hash, propose};
-use project::{ApprovedProject, Project, Selection};
+use super::naming::UnnamedServer;
+use super::plan::{EntryChange, Rewrapping};
+use crate::client_files::{ClientFile, ClientFiles, Reach};
+use crate::target::Subject;
+use crate::wrap_record::{Record, WrappedEntry};
+use crate::{describe, hash, propose};
+
+/// An entry that can be wrapped.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    file: &'a ClientFile,
+    entry: &'a Entry,
+    launch: &'a Launch,
+}
 
 impl Rewrapping {
     /// Plans to wrap each server that is not wrapped, and to approve again each that has changed.
-    pub fn enable(caller: HostContext, reach: &Reach) -> Result<Self, Refusal> {
-        let user = Project::read(caller.clone(), &Selection::GlobalOnly)?.users_own()?;
-        let program = caller
-            .program
-            .to_str()
-            .ok_or("it is not UTF-8")
-            .map_err(Refusal::io("write Airlock's path"))?
-            .to_owned();
-        let (files, mut plan) = Self::begin(caller, reach)?;
-        for (file, entry) in
-            files.iter().flat_map(|file| file.entries.iter().map(move |entry| (file, entry)))
-        {
-            match entry
-                .launch
-                .as_ref()
-                .map_err(|why| *why)
-                .and_then(|it| propose::obstacle(it).map_or(Ok(it), Err))
-            {
-                Ok(launch) => plan.add(&user, (file, entry, launch), &program),
-                Err(why) => plan.skipped.push(escape(&format!(
-                    "{} in {:?} is not wrapped: {why}",
-                    entry.label(),
-                    file.path
-                ))),
+    pub fn enable(host: HostContext, selection: &Reach) -> Result<Self, Refusal> {
+        let global = Project::read(host.clone(), &Selection::GlobalOnly)?.users_own()?;
+        let Some(airlock_path) = global.host().program.to_str() else {
+            return Err(Refusal::io("write Airlock's path")("it is not UTF-8"));
+        };
+        let ClientFiles { files, problems } = ClientFiles::read(&host, selection)?;
+
+        let mut plan = Self::new(host, problems);
+        for file in &files {
+            for entry in &file.entries {
+                match propose::wrappable_launch(entry) {
+                    Ok(launch) => {
+                        plan.wrap_entry(Candidate { file, entry, launch }, &global, airlock_path);
+                    }
+                    Err(reason) => plan.skip_entry(file, entry, reason),
+                }
             }
         }
-        // From the text that will be written, so that the hash is of what `run` will read.
-        let text = plan.global_with_tables(None)?;
-        let added = Config::merge(
-            [&Document::parse(Layer::Global, &user.host().app_dirs.global_config, &text)?],
-            user.bases(),
-        )?;
-        let (nothing, mut shown) = (McpServer::default(), BTreeMap::new());
-        for Change { wrapping, before, details, .. } in &mut plan.changes {
-            let Some(Wrapping { name, hash, .. }) = wrapping else { continue };
-            let policy = user
-                .config()
-                .mcp
-                .iter()
-                .chain(&added.mcp)
-                .find(|(known, _)| known.as_str() == name);
-            let policy = policy.map_or(&nothing, |(_, declared)| &declared.value);
-            *hash = Some(hash::of(
-                name,
-                &Subject::Command(before.words.iter().map(Into::into).collect()),
-                policy,
-            ));
-            let grants = hash::describe(policy, user.bases());
-            let record = plan.records.iter().find(|(known, _)| known.as_str() == name);
-            let earlier = record.into_iter().flat_map(|(_, record)| &record.shown);
-            let gone = earlier.filter(|line| !grants.contains(line));
-            let gone: Vec<_> = gone.map(|line| format!("until now: {line}")).collect();
-            details.splice(..0, grants.iter().cloned().chain(gone));
-            shown.insert(name.clone(), grants);
-        }
-        for (name, record) in &mut plan.records {
-            record.shown = shown.remove(name.as_str()).unwrap_or_default();
-        }
-        plan.changes.retain(|change| change.wrapping != change.before.wrapping);
-        plan.tables.retain(|(name, _)| {
-            plan.changes.iter().flat_map(|it| &it.wrapping).any(|it| it.name == name.as_str())
-        });
+        plan.add_hashes_and_grants(&global)?;
+        plan.drop_unchanged_entries();
         Ok(plan)
     }
 
-    fn add(
-        &mut self,
-        user: &ApprovedProject,
-        (file, entry, launch): (&Found, &Entry, &Launch),
-        program: &str,
-    ) {
-        let project = entry.project.as_deref().map(real_path).or(file.root.clone());
-        let new = Record {
+    fn skip_entry(&mut self, file: &ClientFile, entry: &Entry, reason: &str) {
+        let sentence = format!("{} in {:?} is not wrapped: {reason}", entry.label(), file.path);
+        self.skipped.push(escape(&sentence));
+    }
+
+    /// Plans to wrap one entry. Its hash is added later, once every new table is known.
+    fn wrap_entry(&mut self, candidate: Candidate<'_>, global: &ApprovedProject, airlock: &str) {
+        let Candidate { file, entry, launch } = candidate;
+        let is_checked_in = file.project_root.is_some();
+        let project = entry.project.as_deref().map(real_path).or(file.project_root.clone());
+        let new_record = Record {
             label: entry.label().into(),
             project: project.clone().map(StoredPath),
             words: launch.words.clone(),
@@ -96,118 +68,157 @@ impl Rewrapping {
             directory: launch.directory.clone(),
             ..Record::default()
         };
-        let Some(name) = self.name_for(user, &new, (launch, file.root.is_some())) else { return };
-        let mut record = self
-            .record(&name)
-            .filter(|known| {
-                known.entries.len() > 1 || launch.wrapping.is_some() || known.words == new.words
-            })
-            .unwrap_or(new);
-        let had_list = match &launch.wrapping {
-            Some(_) => record.entry(&file.path, &entry.place).is_some_and(|known| known.had_list),
-            None => launch.has_list,
+        let server = UnnamedServer {
+            record: &new_record,
+            wrapping: launch.wrapping.as_ref(),
+            is_checked_in,
         };
-        let wrapped = Wrapped {
-            file: StoredPath(file.path.clone()),
-            place: entry.place.clone(),
-            words: launch.words.clone(),
-            had_list,
+        let Some(name) = self.choose_name(&server, global.config()) else {
+            return self.skip_entry(file, entry, "no valid name was found for it");
         };
-        let earlier = record.entry(&file.path, &entry.place).filter(|it| it.words != launch.words);
-        let earlier = earlier.map(|it| format!("until now: runs {:?}", without_secrets(&it.words)));
-        if !record.entries.contains(&wrapped) {
-            record.forget(&file.path, &entry.place);
-            record.entries.push(wrapped);
+        tracing::debug!(server = %name, file = ?file.path, "chose a name for a client's entry");
+
+        let mut record = match self.record(&name) {
+            Some(known) if is_still_current(&known, launch) => known,
+            _ => new_record,
+        };
+        let mut details = Vec::new();
+        if let Some(earlier) = record.entry(&file.path, &entry.place)
+            && earlier.words != launch.words
+        {
+            let command = describe::command_without_secrets(&earlier.words);
+            details.push(format!("until now: runs {command:?}"));
         }
+        let had_list = add_to_record(&mut record, candidate).had_list;
         self.records.insert(name.clone(), record);
 
-        let mut notes = Vec::new();
-        match user.config().mcp.get(&name) {
-            None if self.tables.iter().any(|(known, _)| *known == name) => {}
-            None => {
-                let (grants, about_grants) = propose::grants(user, launch, project.as_deref());
-                self.tables.push((name.clone(), grants));
-                notes = about_grants;
-            }
-            Some(declared) => {
-                let is_passed = |name: &&String| {
-                    declared
-                        .value
-                        .passthrough_env
-                        .iter()
-                        .chain(declared.value.env.keys())
-                        .any(|it| it.as_str() == *name)
-                };
-                notes.extend(
-                    launch
-                        .variables
-                        .iter()
-                        .filter(|name| !is_passed(name))
-                        .map(|name| format!("{name} is not in its `passthrough_env`")),
-                );
-            }
+        let mut notes = self.plan_grants(&name, launch, project.as_deref(), global);
+        if let Some(package) = propose::floating_package(&launch.words) {
+            notes.push(format!(
+                "{package} has a floating version, so its code can change at any start. Give it an \
+                 exact one."
+            ));
         }
-        notes.extend(propose::floating_package(&launch.words).map(|package| {
-            format!("{package} has a floating version, so its code can change at any start. Give it an exact one.")
-        }));
-        notes.extend(
-            file.root
-                .iter()
-                .map(|_| "this file may be checked in, and the wrapping works only for you".into()),
-        );
-        self.changes.push(Change {
+        if is_checked_in {
+            notes.push("this file may be checked in, and the wrapping works only for you".into());
+        }
+        details.extend(notes.iter().map(|note| format!("note: {note}")));
+
+        self.changes.push(EntryChange {
             client: file.client,
             file: file.path.clone(),
             place: entry.place.clone(),
             before: launch.clone(),
             wrapping: Some(Wrapping {
-                program: program.into(),
+                program: airlock.into(),
                 name: name.to_string(),
                 hash: None,
             }),
             had_list,
-            details: earlier
-                .into_iter()
-                .chain(notes.iter().map(|it| format!("note: {it}")))
-                .collect(),
+            details,
         });
     }
 
-    /// One name is one server, with one set of grants and pins. Clients that run the same one share it.
-    fn name_for(
-        &self,
-        user: &ApprovedProject,
-        new: &Record,
-        (launch, is_checked_in): (&Launch, bool),
-    ) -> Option<Name> {
-        let is_free = |name: &Name, is_wanted: bool| match self.record(name) {
-            Some(known) if known.project != new.project => false,
-            Some(known) if is_wanted || known.starts_as(new) => {
-                is_wanted || known.label == new.label
-            }
-            // The user has changed the command of an entry that is no longer wrapped.
-            Some(known) => known.label == new.label && known.entries.is_empty() && !is_checked_in,
-            // The name is in use, with its grants and pins, and only its own server may have it back.
-            None if !is_wanted && Record::load(&self.caller.app_dirs, name.as_str()).is_err() => {
-                false
-            }
-            // A project does not get the grants that the user wrote for a server of their own.
-            None => !(is_checked_in && user.config().mcp.contains_key(name)),
-        };
-        let wanted = launch.wrapping.as_ref().and_then(|old| Name::try_from(old.name.clone()).ok());
-        let plain: String = new
-            .label
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' })
-            .take(64)
-            .collect();
-        let plain =
-            Some(plain.trim_matches('-')).filter(|plain| !plain.is_empty()).unwrap_or("server");
-        let numbered = (1..)
-            .map(|number| if number == 1 { plain.to_owned() } else { format!("{plain}-{number}") });
-        let mut numbered = numbered.map_while(|name| Name::try_from(name).ok());
-        wanted
-            .filter(|name| is_free(name, true))
-            .or_else(|| numbered.find(|name| is_free(name, false)))
+    /// Proposes a table of grants for a server that has none yet. Returns notes for the user.
+    fn plan_grants(
+        &mut self,
+        name: &Name,
+        launch: &Launch,
+        project: Option<&Path>,
+        global: &ApprovedProject,
+    ) -> Vec<String> {
+        if let Some(declared) = global.config().mcp.get(name) {
+            return notes_on_missing_variables(launch, &declared.value);
+        }
+        if self.new_tables.iter().any(|(planned, _)| planned == name) {
+            return Vec::new();
+        }
+        let proposal = propose::grants(global, launch, project);
+        self.new_tables.push((name.clone(), proposal.grants));
+        proposal.notes
     }
+
+    /// Gives each change its hash, and the lines that show the grants which the hash covers.
+    fn add_hashes_and_grants(&mut self, global: &ApprovedProject) -> Result<(), Refusal> {
+        // The new tables are parsed from the text that will be written, so that the hash is of
+        // exactly what `mcp run` will read.
+        let text = self.with_new_tables(b"")?;
+        let document = Document::parse(Layer::Global, &self.host.app_dirs.global_config, &text)?;
+        let added = Config::merge([&document], global.bases())?;
+        let no_grants = McpServer::default();
+
+        let mut grants_by_server = BTreeMap::new();
+        for change in &mut self.changes {
+            let Some(wrapping) = &mut change.wrapping else { continue };
+            let mut tables = global.config().mcp.iter().chain(&added.mcp);
+            let table = tables.find(|(name, _)| name.as_str() == wrapping.name);
+            let policy = table.map_or(&no_grants, |(_, declared)| &declared.value);
+            let target = Subject::from_words(&change.before.words);
+            wrapping.hash = Some(hash::of(&wrapping.name, &target, policy));
+
+            let grants = describe::grants(policy, global.bases());
+            let mut lines = grants.clone();
+            let record = self.records.iter().find(|(name, _)| name.as_str() == wrapping.name);
+            if let Some((_, record)) = record {
+                let withdrawn = record.shown_grants.iter().filter(|line| !grants.contains(line));
+                lines.extend(withdrawn.map(|line| format!("until now: {line}")));
+            }
+            lines.append(&mut change.details);
+            change.details = lines;
+            grants_by_server.insert(wrapping.name.clone(), grants);
+        }
+        for (name, record) in &mut self.records {
+            record.shown_grants = grants_by_server.remove(name.as_str()).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// Drops the entries that are wrapped just so already, and the tables that only they would use.
+    fn drop_unchanged_entries(&mut self) {
+        self.changes.retain(|change| change.wrapping != change.before.wrapping);
+        self.new_tables.retain(|(name, _)| {
+            let mut wrappings = self.changes.iter().filter_map(|change| change.wrapping.as_ref());
+            wrappings.any(|wrapping| wrapping.name == name.as_str())
+        });
+    }
+}
+
+/// Whether a stored record carries on. It starts afresh only if its one entry, or none, has been
+/// unwrapped and given another command.
+fn is_still_current(record: &Record, launch: &Launch) -> bool {
+    record.entries.len() > 1 || launch.wrapping.is_some() || record.words == launch.words
+}
+
+/// Notes in `record` that the entry is wrapped, and returns what it noted.
+fn add_to_record(record: &mut Record, candidate: Candidate<'_>) -> WrappedEntry {
+    let Candidate { file, entry, launch } = candidate;
+    // A wrapped entry always has a list, so only the record knows whether it had one before.
+    let had_list = if launch.wrapping.is_some() {
+        record.entry(&file.path, &entry.place).is_some_and(|known| known.had_list)
+    } else {
+        launch.has_list
+    };
+    let wrapped = WrappedEntry {
+        file: StoredPath(file.path.clone()),
+        place: entry.place.clone(),
+        words: launch.words.clone(),
+        had_list,
+    };
+    if !record.entries.contains(&wrapped) {
+        record.remove_entry(&file.path, &entry.place);
+        record.entries.push(wrapped.clone());
+    }
+    wrapped
+}
+
+/// A note for each variable that the client sets, and that the server's table does not pass on.
+fn notes_on_missing_variables(launch: &Launch, policy: &McpServer) -> Vec<String> {
+    let mut notes = Vec::new();
+    for variable in &launch.variables {
+        let mut passed = policy.passthrough_env.iter().chain(policy.env.keys());
+        if !passed.any(|name| name.as_str() == variable) {
+            notes.push(format!("{variable} is not in its `passthrough_env`"));
+        }
+    }
+    notes
 }
