@@ -6,30 +6,38 @@ use config_layers::SettingsFile;
 use records::{names_a_secret, shows_a_secret, wildcard_fits};
 use serde_json::Value;
 
-use super::document::Table;
-use super::rules::{self, Changes};
+use crate::document::Table;
+use crate::permissions::{self, RuleChanges};
 
-/// The way to a value, from the top of its file.
-pub(super) type KeyPath = Vec<String>;
+/// The keys that lead to a value, from the top of its file.
+pub(crate) type KeyPath = Vec<String>;
 
-/// A settings file, sorted.
+/// A settings file, split into what is brought and what is not.
 #[derive(Debug, Default)]
-pub(super) struct Sorted {
-    pub(super) kept: Table,
+pub(crate) struct FilteredSettings {
+    /// What is safe to bring.
+    pub(crate) kept: Table,
     /// The keys that are left out, wholly or in part.
-    pub(super) left_out: BTreeSet<KeyPath>,
-    /// What the prohibitions that may quote a secret have become.
-    pub(super) widened: BTreeSet<String>,
+    pub(crate) left_out: BTreeSet<KeyPath>,
+    /// The wider rules that have replaced prohibitions which may quote a secret.
+    pub(crate) widened: BTreeSet<String>,
 }
 
-pub(super) fn sort(table: &Table, file: &SettingsFile) -> Sorted {
-    let mut sorter = Sorter { file, path: Vec::new(), sorted: Sorted::default() };
-    let kept = sorter.table(table);
-    Sorted { kept, ..sorter.sorted }
+/// Filters `table` by the lists of keys that the profile has for its file.
+pub(crate) fn filter(table: &Table, allowlist: &SettingsFile) -> FilteredSettings {
+    let mut filter = KeyFilter {
+        allowlist,
+        path: Vec::new(),
+        left_out: BTreeSet::new(),
+        widened: BTreeSet::new(),
+    };
+    let kept = filter.filter_table(table);
+    FilteredSettings { kept, left_out: filter.left_out, widened: filter.widened }
 }
 
-/// The values in `table` at the keys that `pattern` matches.
-pub(super) fn select<'a>(table: &'a Table, pattern: &str) -> Vec<&'a Value> {
+/// The values in `table` at the keys that `pattern` matches. A pattern has dots between its
+/// keys, and each may have wildcards.
+pub(crate) fn select<'a>(table: &'a Table, pattern: &str) -> Vec<&'a Value> {
     let (first, rest) = pattern.split_once('.').unwrap_or((pattern, ""));
     let mut found = Vec::new();
     for (_, value) in table.iter().filter(|(key, _)| wildcard_fits(first, key.as_bytes())) {
@@ -43,32 +51,36 @@ pub(super) fn select<'a>(table: &'a Table, pattern: &str) -> Vec<&'a Value> {
 }
 
 /// The variable in `{env:NAME}`, or in `Bearer {env:NAME}`, which the agent expands itself.
-pub(super) fn referenced_variable(text: &str) -> Option<&str> {
+pub(crate) fn referenced_variable(text: &str) -> Option<&str> {
     let name = text.trim_start_matches("Bearer ").strip_prefix("{env:")?.strip_suffix('}')?;
-    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then_some(name)
+    if is_variable_name(name) { Some(name) } else { None }
 }
 
 /// Whether `url` has no account, no query and no well-known token in it.
-pub(super) fn is_bare_address(url: &str) -> bool {
+pub(crate) fn is_bare_address(url: &str) -> bool {
     !url.contains(['@', '?', '#']) && !shows_a_secret(url)
 }
 
-struct Sorter<'a> {
-    file: &'a SettingsFile,
+/// Walks through a settings file.
+struct KeyFilter<'a> {
+    allowlist: &'a SettingsFile,
+    /// Where the walk is now.
     path: KeyPath,
-    sorted: Sorted,
+    left_out: BTreeSet<KeyPath>,
+    widened: BTreeSet<String>,
 }
 
-impl Sorter<'_> {
-    fn table(&mut self, table: &Table) -> Table {
+impl KeyFilter<'_> {
+    fn filter_table(&mut self, table: &Table) -> Table {
         let mut kept = Table::new();
         for (key, value) in table {
             if shows_a_secret(key) {
-                self.leave_out();
+                // The key itself must not be shown, so its table is reported in its place.
+                self.note_left_out();
                 continue;
             }
             self.path.push(key.clone());
-            if let Some(value) = self.value(value) {
+            if let Some(value) = self.filter_value(value) {
                 kept.insert(key.clone(), value);
             }
             self.path.pop();
@@ -76,92 +88,113 @@ impl Sorter<'_> {
         kept
     }
 
-    fn value(&mut self, value: &Value) -> Option<Value> {
-        let file = self.file;
-        let mut changes = Changes::default();
+    /// What is safe to bring of the `value` at the current path, if any of it is.
+    fn filter_value(&mut self, value: &Value) -> Option<Value> {
+        let allowlist = self.allowlist;
+        let mut changes = RuleChanges::default();
         let kept = match value {
-            _ if self.is_in(&file.rule_tables) => rules::table(value, &mut changes),
-            Value::Array(list) if self.is_in(&file.grants) => rules::grants(list, &mut changes),
-            Value::Array(list) if self.is_in(&file.prohibitions) => {
-                rules::prohibitions(list, &mut changes)
+            _ if self.is_in(&allowlist.rule_tables) => permissions::table(value, &mut changes),
+            Value::Array(list) if self.is_in(&allowlist.grants) => {
+                permissions::grants(list, &mut changes)
             }
-            Value::Object(table) if self.leads_to_a_key() => {
-                let kept = self.table(table);
-                return (table.is_empty() || !kept.is_empty()).then_some(Value::Object(kept));
+            Value::Array(list) if self.is_in(&allowlist.prohibitions) => {
+                permissions::prohibitions(list, &mut changes)
             }
-            Value::Array(items) if self.leads_to_a_key() || self.is_in(&file.values) => {
-                Value::Array(items.iter().filter_map(|item| self.value(item)).collect())
+            Value::Object(table) if self.leads_to_known_key() => {
+                let kept = self.filter_table(table);
+                if kept.is_empty() && !table.is_empty() {
+                    return None;
+                }
+                Value::Object(kept)
             }
-            _ if self.is_safe(value) => value.clone(),
+            Value::Array(items) if self.leads_to_known_key() || self.is_in(&allowlist.values) => {
+                Value::Array(items.iter().filter_map(|item| self.filter_value(item)).collect())
+            }
+            _ if self.is_safe_scalar(value) => value.clone(),
             _ => {
-                self.leave_out();
+                self.note_left_out();
                 return None;
             }
         };
         if changes.has_dropped_a_rule {
-            self.leave_out();
+            self.note_left_out();
         }
-        self.sorted.widened.append(&mut changes.widened);
+        self.widened.append(&mut changes.widened);
         Some(kept)
     }
 
-    fn is_safe(&self, value: &Value) -> bool {
-        let file = self.file;
+    /// Whether the allowlist has the current path, and `value` is of the kind that it expects there.
+    fn is_safe_scalar(&self, value: &Value) -> bool {
+        let allowlist = self.allowlist;
         let text = match value {
             Value::Array(_) | Value::Object(_) => return false,
             Value::String(text) => text.clone(),
             Value::Null | Value::Bool(_) | Value::Number(_) => value.to_string(),
         };
-        let is_switch = ["true", "false", "0", "1"].contains(&&*text);
-        let is_named_as_a_secret = self.path.last().is_some_and(|key| names_a_secret(key));
-        // In `env_http_headers`, a header's name leads to the name of a variable.
-        let is_a_variables_name = self.path.iter().any(|key| key.starts_with("env_"))
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if self.is_in(&file.references) && referenced_variable(&text).is_some() {
+        if self.is_in(&allowlist.references) && referenced_variable(&text).is_some() {
             return true;
         }
-        if self.is_in(&file.addresses) {
+        if self.is_in(&allowlist.addresses) {
             return is_bare_address(&text);
         }
-        if is_switch && (self.is_in(&file.switches) || self.is_in(&file.numbers)) {
+        let is_switch = matches!(text.as_str(), "true" | "false" | "0" | "1");
+        if is_switch && (self.is_in(&allowlist.switches) || self.is_in(&allowlist.numbers)) {
             return true;
         }
-        if is_named_as_a_secret && !is_switch && !is_a_variables_name {
+
+        let has_secret_name = self.path.last().is_some_and(|key| names_a_secret(key));
+        // In `env_http_headers`, a header's name leads to the name of a variable.
+        let names_a_variable =
+            self.path.iter().any(|key| key.starts_with("env_")) && is_variable_name(&text);
+        if has_secret_name && !is_switch && !names_a_variable {
             return false;
         }
-        (self.is_in(&file.numbers) && text.parse::<f64>().is_ok())
-            || (self.is_in(&file.values) && !shows_a_secret(&text))
+        (self.is_in(&allowlist.numbers) && text.parse::<f64>().is_ok())
+            || (self.is_in(&allowlist.values) && !shows_a_secret(&text))
     }
 
-    fn leave_out(&mut self) {
-        let is_ignored =
-            (1..=self.path.len()).any(|length| self.has_start_in(length, &self.file.ignored));
+    /// Notes the current path for the user, unless the profile says that it, or a table above it,
+    /// does not matter in a sandbox.
+    fn note_left_out(&mut self) {
+        let mut path_and_above = (1..=self.path.len()).filter_map(|length| self.path.get(..length));
+        let is_ignored = path_and_above.any(|path| matches_any(&self.allowlist.ignored, path));
         if !is_ignored {
-            self.sorted.left_out.insert(self.path.clone());
+            self.left_out.insert(self.path.clone());
         }
     }
 
+    /// Whether one of `patterns` matches the current path.
     fn is_in(&self, patterns: &[String]) -> bool {
-        self.has_start_in(self.path.len(), patterns)
+        matches_any(patterns, &self.path)
     }
 
-    /// Whether the first `length` parts of the path match one of `patterns`.
-    fn has_start_in(&self, length: usize, patterns: &[String]) -> bool {
-        let start = self.path.get(..length).unwrap_or_default();
-        patterns.iter().any(|pattern| matches!(rest_of(pattern, start), Some("" | "**")))
+    /// Whether the profile knows some key beneath the current path.
+    fn leads_to_known_key(&self) -> bool {
+        let allowlist = self.allowlist;
+        let lists = [
+            &allowlist.switches,
+            &allowlist.numbers,
+            &allowlist.values,
+            &allowlist.addresses,
+            &allowlist.references,
+            &allowlist.grants,
+            &allowlist.prohibitions,
+            &allowlist.rule_tables,
+        ];
+        // A bare `**` ignores all that is not listed, and so names no key.
+        let ignored = allowlist.ignored.iter().filter(|pattern| *pattern != "**");
+        let mut patterns = lists.into_iter().flatten().chain(ignored);
+        patterns.any(|pattern| rest_of(pattern, &self.path).is_some_and(|rest| !rest.is_empty()))
     }
+}
 
-    /// Whether the profile knows some key beneath the path.
-    fn leads_to_a_key(&self) -> bool {
-        let file = self.file;
-        let scalars =
-            [&file.switches, &file.numbers, &file.values, &file.addresses, &file.references];
-        let rules = [&file.grants, &file.prohibitions, &file.rule_tables];
-        let mut patterns = scalars.into_iter().chain(rules).flatten();
-        let goes_on =
-            |pattern: &String| rest_of(pattern, &self.path).is_some_and(|it| !it.is_empty());
-        patterns.any(goes_on) || file.ignored.iter().filter(|it| *it != "**").any(goes_on)
-    }
+fn is_variable_name(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Whether one of `patterns` matches all of `path`. A last part `**` matches any number of keys.
+fn matches_any(patterns: &[String], path: &[String]) -> bool {
+    patterns.iter().any(|pattern| matches!(rest_of(pattern, path), Some("" | "**")))
 }
 
 /// What is left of `pattern` once it has matched all of `path`.

@@ -1,9 +1,6 @@
-//! Where a project's private homes are.
-//!
-//! Each agent has its own, and commands with no profile have another. In a shared home, any command
-//! could read an agent's login, or leave it a program, a shell profile or a setting. Only the caches
-//! of package managers are common to them all.
+//! Opens a private home, and shares the package managers' caches among a project's homes.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use config_layers::Profile;
@@ -11,94 +8,87 @@ use confine::Policy;
 use records::Refusal;
 use store::{HostileDir, Lock, NoFollowPath, PrivateDir, real_path};
 
-use super::migration;
+use crate::layout::{AGENTS_HOMES, CACHES, PLAIN_HOME, agent_of, home_location};
+use crate::migration;
 
-/// The home of commands with no profile.
-pub(super) const PLAIN_HOME: &str = "home";
-/// Holds the home of each agent.
-pub(super) const AGENTS_HOMES: &str = "homes";
+/// The directory of the caches that the project's homes share.
 const SHARED_CACHES: &str = "caches";
-/// Holds a directory for each home. Its sessions share that directory's lock.
+/// Holds an empty directory for each home. Every session in a home holds a shared lock on its one.
 const IN_USE: &str = "in-use";
 
-/// What package managers and compilers can fetch or build again.
-pub(super) const CACHES: &[&str] = &[
-    ".bun/install/cache",
-    ".cache",
-    ".cargo/git",
-    ".cargo/registry",
-    ".gradle/caches",
-    ".gradle/wrapper",
-    ".local/share/pnpm/store",
-    ".m2/repository",
-    ".npm",
-    ".nuget/packages",
-    ".yarn/berry/cache",
-    "Library/Caches",
-    "go/pkg",
-];
-
-/// One private home, in use for as long as this lives.
+/// One private home, which is marked as in use for as long as this lives.
 #[derive(Debug)]
-pub(super) struct Directories {
+pub(crate) struct Directories {
     /// Holds the homes and Airlock's record of them. No sandbox sees this directory.
-    pub(super) holder: PrivateDir,
-    pub(super) home: HostileDir,
-    /// The caches that this home shares: each place in it, and the directory to show there.
-    caches: Vec<(&'static str, PathBuf)>,
+    pub(crate) project_data: PrivateDir,
+    pub(crate) home: HostileDir,
+    caches: Vec<SharedCache>,
     _in_use: Lock,
 }
 
-/// Where the home of `agent` is, or with none, that of plain commands.
-pub fn location(holder: &Path, agent: Option<&str>) -> PathBuf {
-    match agent {
-        Some(agent) => holder.join(AGENTS_HOMES).join(agent),
-        None => holder.join(PLAIN_HOME),
-    }
+/// A cache that is mounted into a home.
+#[derive(Debug)]
+struct SharedCache {
+    /// Its place in the home, which is one of [`CACHES`].
+    in_home: &'static str,
+    /// The shared directory on the host.
+    source: PathBuf,
 }
 
 impl Directories {
-    pub(super) fn open(holder: PrivateDir, profile: &Profile) -> Result<Self, Refusal> {
-        let agent = Some(profile.name).filter(|name| !name.is_empty());
-        let in_use = holder.create_child(IN_USE)?;
-        let lock = in_use.lock()?;
-        let homes = match holder.child(AGENTS_HOMES)? {
+    pub(crate) fn open(project_data: PrivateDir, profile: &Profile) -> Result<Self, Refusal> {
+        let agent = agent_of(profile);
+        let in_use = project_data.create_child(IN_USE)?;
+        // No other session may start while homes are split or caches are moved.
+        let setup_lock = in_use.lock()?;
+
+        let agents_homes = match project_data.child(AGENTS_HOMES)? {
             Some(homes) => homes,
-            None => migration::split_home(&holder)?,
+            None => migration::split_home(&project_data)?,
         };
-        let mut home = holder.hostile_child(PLAIN_HOME)?;
-        if let Some(agent) = agent {
-            home = homes.hostile_child(agent)?;
-        }
+        let plain_home = project_data.hostile_child(PLAIN_HOME)?;
+        let home = match agent {
+            Some(agent) => agents_homes.hostile_child(agent)?,
+            None => plain_home,
+        };
+
+        // A project in which no agent has run has only one home, and so nothing to share.
         let mut caches = Vec::new();
-        let agents = homes.names()?;
+        let agents = agents_homes.names()?;
         if !agents.is_empty() {
-            let shared = holder.create_child(SHARED_CACHES)?;
-            let names = agents.iter().filter_map(|name| name.to_str()).map(Some);
-            for other in [None].into_iter().chain(names) {
+            let shared = project_data.create_child(SHARED_CACHES)?;
+            let mut owners = vec![None];
+            owners.extend(agents.iter().filter_map(|name| name.to_str()).map(Some));
+            for owner in owners {
                 // A cache is not moved from under a running build.
-                if in_use.create_child(other.unwrap_or(PLAIN_HOME))?.try_lock()?.is_some() {
-                    take_caches(&location(holder.path(), other), other, &shared)?;
+                let marker = in_use.create_child(owner.unwrap_or(PLAIN_HOME))?;
+                let is_idle = marker.try_lock()?.is_some();
+                if is_idle {
+                    share_caches_of(&home_location(project_data.path(), owner), owner, &shared)?;
                 }
             }
-            caches = caches_for(profile, home.path(), &shared);
+            caches = shared_caches_for(profile, home.path(), &shared);
         }
-        let _in_use = in_use.create_child(agent.unwrap_or(PLAIN_HOME))?.lock_shared()?;
-        drop(lock);
-        Ok(Self { holder, home, caches, _in_use })
+
+        let in_use_lock = in_use.create_child(agent.unwrap_or(PLAIN_HOME))?.lock_shared()?;
+        drop(setup_lock);
+        Ok(Self { project_data, home, caches, _in_use: in_use_lock })
     }
 
-    /// Shows the shared caches in the home, which the sandbox has at `inside`. Call it once `policy`
-    /// has all its grants.
-    pub(super) fn add_caches(&self, policy: &mut Policy, inside: &Path) {
-        let real_home = real_path(inside);
-        for (cache, source) in &self.caches {
-            let path = inside.join(cache);
-            let is_granted =
-                policy.places().any(|place| path.starts_with(place) && !inside.starts_with(place));
+    /// Mounts the shared caches in the home, which the sandbox has at `home_inside`. Call it once
+    /// `policy` has all its grants.
+    pub(crate) fn add_caches(&self, policy: &mut Policy, home_inside: &Path) {
+        let real_home = real_path(home_inside);
+        for SharedCache { in_home, source } in &self.caches {
+            let path = home_inside.join(in_home);
+            let is_granted = policy
+                .places()
+                .any(|place| path.starts_with(place) && !home_inside.starts_with(place));
             // A rule would follow the host's link, and land somewhere else.
-            let is_linked = real_path(&path) != real_home.join(cache);
-            if !is_granted && !is_linked {
+            let is_linked = real_path(&path) != real_home.join(in_home);
+            if is_granted || is_linked {
+                tracing::debug!(cache = in_home, is_granted, is_linked, "left out a shared cache");
+            } else {
                 policy.substitute(path, source);
             }
         }
@@ -106,7 +96,7 @@ impl Directories {
 }
 
 /// Moves each cache that is not shared yet out of a home that no session is using.
-fn take_caches(home: &Path, agent: Option<&str>, shared: &PrivateDir) -> Result<(), Refusal> {
+fn share_caches_of(home: &Path, agent: Option<&str>, shared: &PrivateDir) -> Result<(), Refusal> {
     let home = real_path(home);
     for cache in CACHES {
         let path = home.join(cache);
@@ -115,40 +105,47 @@ fn take_caches(home: &Path, agent: Option<&str>, shared: &PrivateDir) -> Result<
             continue;
         }
         let profile = Profile::find(agent.unwrap_or_default())?.unwrap_or_default();
-        if !holds_state(&profile, cache) {
-            let rename =
-                || NoFollowPath::open(&path)?.rename_to(&NoFollowPath::open(&destination)?);
-            // It is only a cache. If the sandbox has made it immovable, it stays that home's own.
-            let _stays_in_its_home = rename();
+        if holds_state(&profile, cache) {
+            continue;
+        }
+        // It is only a cache. If the sandbox has made it immovable, it stays that home's own.
+        if let Err(error) = rename_without_links(&path, &destination) {
+            tracing::debug!(?path, %error, "could not share a cache");
         }
     }
     Ok(())
 }
 
+fn rename_without_links(from: &Path, to: &Path) -> io::Result<()> {
+    NoFollowPath::open(from)?.rename_to(&NoFollowPath::open(to)?)
+}
+
 /// The shared caches, less those of which this home has one of its own.
-fn caches_for(profile: &Profile, home: &Path, shared: &PrivateDir) -> Vec<(&'static str, PathBuf)> {
+fn shared_caches_for(profile: &Profile, home: &Path, shared: &PrivateDir) -> Vec<SharedCache> {
     let home = real_path(home);
     let mut caches = Vec::new();
     for cache in CACHES {
         let source = shared.path().join(shared_name(cache));
         let is_shared = source.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
         if is_shared && !holds_state(profile, cache) && !is_filled_directory(&home.join(cache)) {
-            caches.push((*cache, source));
+            caches.push(SharedCache { in_home: cache, source });
         }
     }
     caches
 }
 
-/// Whether the agent keeps files there that no other command may change, such as its plugins.
+/// Whether the agent keeps files in `cache` that no other command may change, such as its plugins.
 fn holds_state(profile: &Profile, cache: &str) -> bool {
     profile.state.iter().any(|state| state.starts_with(cache))
 }
 
 /// Whether `path` is a directory with something in it, and no link leads there.
 fn is_filled_directory(path: &Path) -> bool {
-    HostileDir::open(path).is_ok() && path.read_dir().is_ok_and(|mut it| it.next().is_some())
+    HostileDir::open(path).is_ok()
+        && path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
+/// `cargo-git` for `.cargo/git`.
 fn shared_name(cache: &str) -> String {
     cache.trim_start_matches('.').replace('/', "-")
 }

@@ -1,4 +1,4 @@
-//! An agent's JSON or TOML file, as one kind of table.
+//! Parses and writes an agent's JSON or TOML file, as one kind of table.
 
 use std::path::Path;
 
@@ -7,36 +7,44 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use store::HostileDir;
 
-use super::MAX_FILE_SIZE;
+/// The largest file of an agent's that is read.
+pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
 
-pub(super) type Table = serde_json::Map<String, Value>;
+/// The contents of a file, whichever its format.
+pub(crate) type Table = serde_json::Map<String, Value>;
 
 /// Beneath this key, which is opencode's, the order of a table's entries decides which rule wins. A
 /// [`Table`] sorts its keys, so each table there is held as a list of pairs.
-const ORDERED: &str = "permission";
+const ORDERED_KEY: &str = "permission";
 
+/// Parses `bytes` in the format that the extension of `path` gives.
+///
 /// Errors are not passed on, because they quote the file, which may hold a secret.
-pub(super) fn parse(path: &Path, bytes: &[u8]) -> Option<Table> {
+pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Option<Table> {
     let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         Some(Table::new())
     } else if is_toml(path) {
         toml::from_str(text).ok()
-    } else if text.contains(&format!("\"{ORDERED}\"")) {
+    } else if text.contains(&format!("\"{ORDERED_KEY}\"")) {
         parse_with_comments(text)
     } else {
         serde_json::from_str(text).ok().or_else(|| parse_with_comments(text))
     }
 }
 
-/// A file of the private home. A missing one is `None`.
-pub(super) fn load(home: &HostileDir, path: &Path) -> Result<Option<Table>, String> {
+/// Reads a file of the private home. A missing one is `None`, and an error is a warning for the user.
+pub(crate) fn load(home: &HostileDir, path: &Path) -> Result<Option<Table>, String> {
     let file = home.read(path, MAX_FILE_SIZE).map_err(|error| left_alone(path, error))?;
-    let table = file.map(|file| parse(path, file.bytes()));
-    table.map(|table| table.ok_or_else(|| left_alone(path, "it does not parse"))).transpose()
+    let Some(file) = file else { return Ok(None) };
+    match parse(path, file.bytes()) {
+        Some(table) => Ok(Some(table)),
+        None => Err(left_alone(path, "it does not parse")),
+    }
 }
 
-pub(super) fn save(home: &HostileDir, path: &Path, table: &Table) -> Result<(), String> {
+/// Replaces a file of the private home. An error is a warning for the user.
+pub(crate) fn save(home: &HostileDir, path: &Path, table: &Table) -> Result<(), String> {
     let text = if is_toml(path) {
         toml::to_string(table).map_err(|error| left_alone(path, error))?
     } else {
@@ -46,6 +54,7 @@ pub(super) fn save(home: &HostileDir, path: &Path, table: &Table) -> Result<(), 
     home.write(path, text.as_bytes()).map_err(|error| left_alone(path, error))
 }
 
+/// Parses JSON that may have comments, and keeps the order of what is beneath [`ORDERED_KEY`].
 fn parse_with_comments(text: &str) -> Option<Table> {
     let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).ok()?;
     match parsed.value.map(to_value) {
@@ -61,36 +70,50 @@ fn to_value(node: ast::Value<'_>) -> Value {
     for property in object.properties {
         let name = property.name.into_string();
         let value =
-            if name == ORDERED { to_pairs(property.value) } else { to_value(property.value) };
+            if name == ORDERED_KEY { to_pairs(property.value) } else { to_value(property.value) };
         table.insert(name, value);
     }
     Value::Object(table)
 }
 
+/// Converts each table in `node` to a list of `[key, value]` pairs.
 fn to_pairs(node: ast::Value<'_>) -> Value {
     let ast::Value::Object(object) = node else { return node.into() };
-    let pair = |it: ast::ObjectProp<'_>| vec![it.name.into_string().into(), to_pairs(it.value)];
-    object.properties.into_iter().map(pair).collect()
+    let mut pairs = Vec::new();
+    for property in object.properties {
+        let key = Value::String(property.name.into_string());
+        pairs.push(Value::Array(vec![key, to_pairs(property.value)]));
+    }
+    Value::Array(pairs)
+}
+
+/// The key and the value of one of those pairs.
+pub(crate) fn split_pair(pair: &Value) -> Option<(&str, &Value)> {
+    Some((pair.get(0)?.as_str()?, pair.get(1)?))
 }
 
 /// Writes lists of pairs as the tables that they were.
 struct InOrder<'a> {
     value: &'a Value,
+    /// Whether `value` is beneath [`ORDERED_KEY`].
     has_pairs: bool,
 }
 
 impl Serialize for InOrder<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.value {
-            Value::Object(table) => serializer.collect_map(
-                table
+            Value::Object(table) => {
+                let entries = table
                     .iter()
-                    .map(|(key, value)| (key, InOrder { value, has_pairs: key == ORDERED })),
-            ),
+                    .map(|(key, value)| (key, InOrder { value, has_pairs: key == ORDERED_KEY }));
+                serializer.collect_map(entries)
+            }
             Value::Array(pairs) if self.has_pairs && pairs.iter().all(Value::is_array) => {
-                serializer.collect_map(pairs.iter().filter_map(|pair| {
-                    Some((pair.get(0)?.as_str()?, InOrder { value: pair.get(1)?, has_pairs: true }))
-                }))
+                let entries = pairs
+                    .iter()
+                    .filter_map(split_pair)
+                    .map(|(key, value)| (key, InOrder { value, has_pairs: true }));
+                serializer.collect_map(entries)
             }
             other => other.serialize(serializer),
         }

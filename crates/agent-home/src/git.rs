@@ -1,43 +1,39 @@
 //! The user's git identity and habits, without the helpers, keys and tokens of their git config.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
-use gix_config::file::includes::{self, conditional};
-use gix_config::file::{Metadata, init};
-use gix_config::path::interpolate;
-use gix_config::{File, Source};
+use git_repo::{Config, Key};
 use records::Environment;
 
-use super::host::HostHome;
+use crate::host::HostHome;
 
-/// None of these can run a program or hold a credential.
-const KEYS: &[&str] = &[
-    "user.name",
-    "user.email",
-    "author.name",
-    "author.email",
-    "committer.name",
-    "committer.email",
-    "core.autocrlf",
-    "core.eol",
-    "init.defaultBranch",
-    "merge.conflictStyle",
-    "pull.ff",
-    "pull.rebase",
-    "push.autoSetupRemote",
-    "push.default",
-    "rebase.autoSquash",
-    "rebase.autoStash",
+/// The settings that are brought, by section and name. None can run a program or hold a credential.
+const SAFE_KEYS: &[(&str, &str)] = &[
+    ("user", "name"),
+    ("user", "email"),
+    ("author", "name"),
+    ("author", "email"),
+    ("committer", "name"),
+    ("committer", "email"),
+    ("core", "autocrlf"),
+    ("core", "eol"),
+    ("init", "defaultBranch"),
+    ("merge", "conflictStyle"),
+    ("pull", "ff"),
+    ("pull", "rebase"),
+    ("push", "autoSetupRemote"),
+    ("push", "default"),
+    ("rebase", "autoSquash"),
+    ("rebase", "autoStash"),
 ];
 
-/// What `git lfs install` writes.
+/// What `git lfs install` writes under `filter.lfs`.
 const LFS_FILTER: &[(&str, &str)] = &[
-    ("filter.lfs.clean", "git-lfs clean -- %f"),
-    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
-    ("filter.lfs.process", "git-lfs filter-process"),
-    ("filter.lfs.required", "true"),
+    ("clean", "git-lfs clean -- %f"),
+    ("smudge", "git-lfs smudge -- %f"),
+    ("process", "git-lfs filter-process"),
+    ("required", "true"),
 ];
 
 /// What a sandbox gets of the user's git config, and their global ignore file.
@@ -50,14 +46,19 @@ pub struct GitFiles {
 /// Git's global ignore file, which is whole only once the project has been surveyed.
 #[derive(Debug)]
 pub struct GitIgnore {
+    /// Where the file goes, in the sandbox.
     pub path: PathBuf,
+    /// The contents of the user's own ignore file, with which it starts.
+    // RENAME: user_patterns
     pub users_own: Vec<u8>,
 }
 
-/// Where those files go. Git reads either place below `~/.gitconfig`, which stays the sandbox's own
-/// to write.
+/// Where those files go. In either place `~/.gitconfig` outranks them, and that stays the
+/// sandbox's own to write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: GitConfigLocation
 pub enum GitPlace {
+    /// In `~/.config/git`.
     Usual,
     /// A grant has the usual place, as when the project is the user's dotfiles and `~/.config/git`
     /// leads into it. So the config takes the place of the system's, and includes that.
@@ -68,7 +69,7 @@ const USUAL_DIRECTORY: &str = ".config/git";
 const OTHER_DIRECTORY: &str = ".airlock-git";
 
 impl GitPlace {
-    /// `is_granted` is asked about paths under the home directory.
+    /// Chooses the usual place if it is free. `is_granted` is asked about paths under the home directory.
     pub fn choose(is_granted: impl Fn(&Path) -> bool) -> Self {
         let is_taken = |name: &&str| is_granted(&Path::new(USUAL_DIRECTORY).join(name));
         if ["config", "ignore"].iter().any(is_taken) { Self::AsSystemConfig } else { Self::Usual }
@@ -76,7 +77,8 @@ impl GitPlace {
 }
 
 impl GitFiles {
-    /// Adds the config to a sandbox whose home is at `home`.
+    /// Adds the config to a sandbox whose home is at `home`. Returns the ignore file, for the
+    /// caller to complete and add.
     pub fn add_to(
         self,
         place: GitPlace,
@@ -100,62 +102,95 @@ impl GitFiles {
     }
 }
 
-/// `signing_keys` are the public SSH keys that may sign, each with its file.
-pub(super) fn files(host: &HostHome, signing_keys: &[(&Path, &str)]) -> GitFiles {
-    let directory = host.env.non_empty("XDG_CONFIG_HOME").map_or(".config".as_ref(), Path::new);
-    let directory = directory.join("git");
-    let sources = match host.env.non_empty("GIT_CONFIG_GLOBAL") {
-        Some(path) => vec![path.into()],
-        None => vec![directory.join("config"), ".gitconfig".into()],
-    };
-    let configs: Vec<_> = sources.iter().filter_map(|path| read(host, path)).collect();
-    let value = |key: &str| configs.iter().rev().find_map(|config| config.string(key));
+/// Builds the sandbox's files from the user's. `signing_keys` are the public SSH keys that may
+/// sign, each with the path of its file.
+pub(crate) fn files(host: &HostHome, signing_keys: &[(&Path, &str)]) -> GitFiles {
+    let config_home = host.env.non_empty("XDG_CONFIG_HOME").map_or(".config".as_ref(), Path::new);
+    let git_directory = config_home.join("git");
+    let user = read_global_config(host, &git_directory);
 
-    let mut copy = File::default();
-    for key in KEYS {
-        value(key).map(|value| copy.set_raw_value(*key, &**value));
+    let mut brought = Config::default();
+    for (section, name) in SAFE_KEYS {
+        copy_setting(&user, &mut brought, section, name);
     }
-    let chosen = value("user.signingKey").map(|key| key.to_string()).unwrap_or_default();
-    let is_chosen = |(path, key): &&(&Path, &str)| {
-        chosen.contains(key) || path.file_stem() == Path::new(&chosen).file_stem()
-    };
-    if let Some((_, key)) = signing_keys.iter().find(is_chosen).or(signing_keys.first()) {
-        _ = copy.set_raw_value("gpg.format", "ssh");
-        _ = copy.set_raw_value("user.signingKey", &*format!("key::{key}"));
-        for key in ["commit.gpgSign", "tag.gpgSign"] {
-            value(key).map(|value| copy.set_raw_value(key, &**value));
-        }
+    if let Some(key) = choose_signing_key(&user, signing_keys) {
+        brought.add(Key::new("gpg", None, "format"), "ssh".into());
+        brought.add(Key::new("user", None, "signingKey"), format!("key::{key}"));
+        copy_setting(&user, &mut brought, "commit", "gpgSign");
+        copy_setting(&user, &mut brought, "tag", "gpgSign");
     }
     // Without its filter, git would commit large files whole, and say nothing.
-    if value("filter.lfs.clean").is_some() {
-        LFS_FILTER.iter().for_each(|(key, value)| _ = copy.set_raw_value(*key, *value));
+    if user.last("filter", Some("lfs"), "clean").is_some() {
+        for (name, value) in LFS_FILTER {
+            brought.add(Key::new("filter", Some("lfs"), name), value.to_string());
+        }
     }
-    let ignore = value("core.excludesFile").map_or(directory.join("ignore"), |path| {
-        let path = Path::new(std::ffi::OsStr::from_bytes(&path));
-        path.strip_prefix("~").unwrap_or(path).to_owned()
-    });
-    // An included file may be the project's, and must not be able to name a key file here.
-    let ignore = host.read(&ignore).filter(|file| is_ignore_file(file.path()));
+    // The user's other keys are only counted, since a subsection can be a URL with a token in it.
+    tracing::debug!(
+        keys = ?brought.keys().map(Key::to_string).collect::<Vec<_>>(),
+        keys_on_host = user.keys().count(),
+        "brought git's settings"
+    );
 
-    let ignore = ignore.map(|file| file.into_bytes()).unwrap_or_default();
-    GitFiles { config: copy.to_bstring().into(), ignore }
+    let ignore = read_ignore_file(host, &user, &git_directory);
+    GitFiles { config: brought.render().into_bytes(), ignore }
 }
 
-/// Follows includes, so that an identity for the directory that the project is in applies.
-fn read(host: &HostHome, path: &Path) -> Option<File> {
-    let mut bytes = host.read(path)?.into_bytes();
-    let git_directory: PathBuf = host.root.join(".git");
-    let includes = includes::Options::follow(
-        interpolate::Context { home_dir: Some(&host.path), ..Default::default() },
-        conditional::Context { git_dir: Some(&git_directory), ..Default::default() },
-    );
-    let options = init::Options { includes, lossy: true, ignore_io_errors: true };
-    File::from_bytes_owned(
-        &mut bytes,
-        Metadata::from(Source::User).at(host.path.join(path)),
-        options,
-    )
-    .ok()
+/// The user's global config files as one. Includes are followed, so that an identity for the
+/// directory that the project is in applies.
+fn read_global_config(host: &HostHome, git_directory: &Path) -> Config {
+    let paths = match host.env.non_empty("GIT_CONFIG_GLOBAL") {
+        Some(path) => vec![path.into()],
+        None => vec![git_directory.join("config"), ".gitconfig".into()],
+    };
+    let repository = host.project_root.join(".git");
+
+    let mut merged = Config::default();
+    for path in paths {
+        let path = host.path.join(path);
+        let Some(file) = host.read(&path) else { continue };
+        let Some(config) =
+            Config::parse_users_own(file.into_bytes(), &path, &host.path, &repository)
+        else {
+            tracing::debug!(?path, "left out a git config that does not parse");
+            continue;
+        };
+        for (key, value) in config.entries() {
+            merged.add(key.clone(), value.to_owned());
+        }
+    }
+    merged
+}
+
+fn copy_setting(from: &Config, to: &mut Config, section: &str, name: &str) {
+    if let Some(value) = from.last(section, None, &name.to_ascii_lowercase()) {
+        to.add(Key::new(section, None, name), value.to_owned());
+    }
+}
+
+/// The key that `user.signingKey` gives or whose file it names, or else the first.
+fn choose_signing_key<'a>(user: &Config, signing_keys: &[(&Path, &'a str)]) -> Option<&'a str> {
+    let configured = user.last("user", None, "signingkey").unwrap_or_default();
+    let is_configured = |(path, key): &&(&Path, &str)| {
+        configured.contains(key) || path.file_stem() == Path::new(configured).file_stem()
+    };
+    let (_, key) = signing_keys.iter().find(is_configured).or(signing_keys.first())?;
+    Some(key)
+}
+
+/// The contents of the user's global ignore file. They are empty if there is none.
+fn read_ignore_file(host: &HostHome, user: &Config, git_directory: &Path) -> Vec<u8> {
+    let path = match user.last("core", None, "excludesfile").map(Path::new) {
+        Some(path) => path.strip_prefix("~").unwrap_or(path).to_owned(),
+        None => git_directory.join("ignore"),
+    };
+    let Some(file) = host.read(&path) else { return Vec::new() };
+    // An included config may be the project's, and must not be able to name a key file here.
+    if !is_ignore_file(file.path()) {
+        tracing::debug!(path = ?file.path(), "left out a file that is not named as ignore files are");
+        return Vec::new();
+    }
+    file.into_bytes()
 }
 
 fn is_ignore_file(path: &Path) -> bool {

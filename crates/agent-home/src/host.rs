@@ -3,54 +3,77 @@
 use std::path::{Path, PathBuf};
 
 use config_layers::Profile;
+use project::ApprovedProject;
 use records::Environment;
 use store::{Links, ReadOnce, Writable};
 
-use super::MAX_FILE_SIZE;
-use project::ApprovedProject;
+use crate::document::MAX_FILE_SIZE;
 
+/// The user's real home, and what is needed to read an agent's files there safely.
 #[derive(Debug)]
-pub(super) struct HostHome {
-    pub(super) path: PathBuf,
-    pub(super) root: PathBuf,
-    pub(super) env: Environment,
-    /// The agent's directories that a variable has moved: the usual place, and the actual one.
-    moved: Vec<(PathBuf, PathBuf)>,
+pub(crate) struct HostHome {
+    pub(crate) path: PathBuf,
+    pub(crate) project_root: PathBuf,
+    /// The environment of the user's shell.
+    pub(crate) env: Environment,
+    moved_directories: Vec<MovedDirectory>,
     writable: Writable,
 }
 
+/// A directory of the agent's that a variable such as `CODEX_HOME` has moved.
+#[derive(Debug)]
+struct MovedDirectory {
+    /// Its usual place in the home.
+    usual: PathBuf,
+    actual: PathBuf,
+}
+
 impl HostHome {
-    pub(super) fn of(project: &ApprovedProject, profile: &Profile) -> Self {
+    pub(crate) fn of(project: &ApprovedProject, profile: &Profile) -> Self {
         let env = &project.host().env;
-        let mut moved = Vec::new();
-        for (name, usual) in &profile.moved_by {
-            if let Some(actual) = env.non_empty(name.as_str()) {
-                moved.push((usual.clone(), PathBuf::from(actual)));
+        let mut moved_directories = Vec::new();
+        for (variable, usual) in &profile.moved_by {
+            if let Some(actual) = env.non_empty(variable.as_str()) {
+                moved_directories
+                    .push(MovedDirectory { usual: usual.clone(), actual: actual.into() });
             }
         }
         Self {
             path: project.bases().home.clone(),
-            root: project.bases().root.clone(),
+            project_root: project.bases().root.clone(),
             env: env.clone(),
-            moved,
+            moved_directories,
             writable: project.writable().clone(),
         }
     }
 
     /// Where the agent has the file whose usual place in the home is `path`.
-    pub(super) fn locate(&self, path: &Path) -> PathBuf {
-        let moved =
-            self.moved.iter().find_map(|(usual, to)| Some(to.join(path.strip_prefix(usual).ok()?)));
-        self.path.join(moved.as_deref().unwrap_or(path))
+    pub(crate) fn locate(&self, path: &Path) -> PathBuf {
+        for MovedDirectory { usual, actual } in &self.moved_directories {
+            if let Ok(within) = path.strip_prefix(usual) {
+                return self.path.join(actual).join(within);
+            }
+        }
+        self.path.join(path)
     }
 
-    /// Reads a file, unless a link that a sandbox could have written leads to it.
-    pub(super) fn read(&self, path: &Path) -> Option<ReadOnce> {
+    /// Reads a file, unless a link that a sandbox could have written leads to it. A relative `path`
+    /// starts from the home.
+    pub(crate) fn read(&self, path: &Path) -> Option<ReadOnce> {
         let path = self.path.join(path);
         if !path.exists() {
             return None;
         }
-        let place = self.writable.resolve_safely(&path).ok()?;
-        ReadOnce::open(&place.real, Links::Refuse, MAX_FILE_SIZE).ok()?
+        let place = match self.writable.resolve_safely(&path) {
+            Ok(place) => place,
+            Err(refusal) => {
+                tracing::debug!(?path, code = %refusal.code(), "did not read a file of the host's");
+                return None;
+            }
+        };
+        ReadOnce::open(&place.real, Links::Refuse, MAX_FILE_SIZE).unwrap_or_else(|error| {
+            tracing::debug!(?path, %error, "could not read a file of the host's");
+            None
+        })
     }
 }

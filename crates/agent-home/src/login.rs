@@ -1,36 +1,37 @@
 //! Carries an agent's login from one project's private home to the next, and nothing else.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use config_layers::LoginFile;
+use config_layers::{LoginFile, Profile};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use store::{HostileDir, Versioned};
 
-use super::document::{self, Table};
-use super::sharing::{Fields, Login, Moment, Outcome, Situation};
+use crate::document::{self, Table};
+use crate::login_policy::{Fields, Login, LoginState, Outcome, SessionPhase};
 
 /// Far above any real token, so that one project cannot fill the others' homes.
 const MAX_LOGIN_SIZE: usize = 256 << 10;
 
-/// The fields of each file, by pointer.
-pub(super) type Files = BTreeMap<PathBuf, Table>;
+/// A login as it is stored: the fields of each file, by JSON pointer.
+pub(crate) type LoginFiles = BTreeMap<PathBuf, Table>;
 
-/// Airlock's own copy of one agent's login.
+/// Airlock's own copy of one agent's logins, which every project gets.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Logins {
-    files: Files,
+pub(crate) struct SharedLogins {
+    files: LoginFiles,
 }
 
-impl Versioned for Logins {
+impl Versioned for SharedLogins {
     const VERSION: u32 = 1;
 }
 
-/// What one session knows of the logins in its home.
+/// Keeps the logins in one session's home in step with the shared ones.
 #[derive(Default)]
-pub(super) struct SessionLogins {
+pub(crate) struct LoginSync {
     agent: &'static str,
     /// The command with which the user signs in for all projects.
     sign_in_command: String,
@@ -40,27 +41,36 @@ pub(super) struct SessionLogins {
     at_start: BTreeMap<String, Fields>,
     /// The logins that this session was the first to make.
     made_first: BTreeSet<String>,
-    /// Sentences for the user.
-    pub(super) notices: BTreeSet<String>,
+    /// Sentences for the user, which wait until the agent no longer has the terminal.
+    notices: BTreeSet<String>,
 }
 
-impl std::fmt::Debug for SessionLogins {
+// This shows only the agent's name, because the logins hold tokens.
+impl std::fmt::Debug for LoginSync {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.agent.fmt(f)
     }
 }
 
 /// The three copies of an agent's logins.
-pub(super) struct Copies<'a> {
-    pub(super) home: &'a HostileDir,
-    pub(super) shared: &'a mut Logins,
-    /// What those two last both were.
-    pub(super) agreed: &'a mut Files,
+pub(crate) struct LoginCopies<'a> {
+    pub(crate) home: &'a HostileDir,
+    pub(crate) shared: &'a mut SharedLogins,
+    /// The logins as they were when those two last agreed.
+    pub(crate) agreed: &'a mut LoginFiles,
 }
 
-impl SessionLogins {
+/// What is the same for each login in one call of [`LoginSync::sync`].
+#[derive(Clone, Copy)]
+struct SyncContext {
+    phase: SessionPhase,
+    /// Whether the projects shared any login of this agent's when the call began.
+    has_shared_login: bool,
+}
+
+impl LoginSync {
     /// `args` are the user's own arguments to the agent.
-    pub(super) fn new(profile: &config_layers::Profile, args: &[std::ffi::OsString]) -> Self {
+    pub(crate) fn new(profile: &Profile, args: &[OsString]) -> Self {
         let starts_args = |words: &Vec<String>| {
             words.len() <= args.len() && words.iter().zip(args).all(|(word, arg)| **word == *arg)
         };
@@ -73,71 +83,89 @@ impl SessionLogins {
         }
     }
 
-    pub(super) fn is_for_signing_in(&self) -> bool {
+    pub(crate) fn is_for_signing_in(&self) -> bool {
         self.is_for_signing_in
     }
 
-    /// Brings each login in the home and the shared one together, as far as the home may. Returns
-    /// what went wrong.
-    pub(super) fn settle(
+    /// The sentences for the user that have gathered since the last call.
+    pub(crate) fn take_notices(&mut self) -> BTreeSet<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Brings each login in the home and the shared one together, as far as the policy allows.
+    /// Returns a warning for each that could not be read or written.
+    pub(crate) fn sync(
         &mut self,
         files: &[&LoginFile],
-        copies: &mut Copies<'_>,
-        moment: Moment,
+        copies: &mut LoginCopies<'_>,
+        phase: SessionPhase,
     ) -> Vec<String> {
         let names: BTreeSet<&str> = files.iter().map(|file| &*file.name).collect();
         let all = Login { files: files.to_vec() };
         let has_shared_login = all.is_signed_in(&fields_in(&all, &copies.shared.files));
+        let context = SyncContext { phase, has_shared_login };
+
         let mut problems = Vec::new();
         for name in names {
-            let login =
-                Login { files: files.iter().copied().filter(|it| it.name == name).collect() };
-            problems.extend(self.settle_one(name, &login, copies, moment, has_shared_login).err());
+            let files = files.iter().copied().filter(|file| file.name == name).collect();
+            if let Err(problem) = self.sync_one(name, &Login { files }, copies, context) {
+                problems.push(problem);
+            }
         }
         problems
     }
 
-    fn settle_one(
+    fn sync_one(
         &mut self,
         name: &str,
         login: &Login<'_>,
-        copies: &mut Copies<'_>,
-        moment: Moment,
-        has_shared_login: bool,
+        copies: &mut LoginCopies<'_>,
+        context: SyncContext,
     ) -> Result<(), String> {
-        let ours = read(login, copies.home)?;
+        let SyncContext { phase, has_shared_login } = context;
+        let in_home = read(login, copies.home)?;
         let at_start = self.at_start.get(name);
-        let has_changed = at_start.is_some_and(|it| !login.has_same_credentials(it, &ours));
-        let situation = Situation {
-            ours: &ours,
+        let has_changed =
+            at_start.is_some_and(|at_start| !login.has_same_credentials(at_start, &in_home));
+        let state = LoginState {
+            in_home: &in_home,
             agreed: &fields_in(login, copies.agreed),
             shared: &fields_in(login, &copies.shared.files),
-            moment,
+            phase,
             now: SystemTime::now(),
             has_shared_login,
             is_users_sign_in: self.is_for_signing_in && has_changed,
             made_the_shared_one: self.made_first.contains(name),
         };
-        let common = match login.decide(&situation) {
+        let common = match login.decide(&state) {
             Outcome::Agree(common) => common,
             Outcome::FirstSignIn => {
+                tracing::debug!(login = name, ?phase, "sharing a first login with every project");
                 self.made_first.insert(name.to_owned());
-                self.notices.insert(self.first_sign_in_notice(login, &ours));
-                ours.clone()
+                self.notices.insert(self.first_sign_in_notice(login, &in_home));
+                in_home.clone()
             }
             Outcome::KeepApart => {
-                if moment == Moment::End && has_changed {
-                    self.notices.insert(self.kept_apart_notice(login, &ours));
+                tracing::debug!(login = name, ?phase, "keeping a changed login to this project");
+                if phase == SessionPhase::End && has_changed {
+                    self.notices.insert(self.kept_apart_notice(login, &in_home));
                 }
-                self.at_start.entry(name.to_owned()).or_insert(ours);
+                self.at_start.entry(name.to_owned()).or_insert(in_home);
                 return Ok(());
             }
         };
-        write(login, copies.home, &ours, &common)?;
+        tracing::debug!(
+            login = name,
+            ?phase,
+            changes_home = common != in_home,
+            changes_shared = common != *state.shared,
+            "synced a login"
+        );
+        write(login, copies.home, &in_home, &common)?;
         store(login, &common, &mut copies.shared.files);
         store(login, &common, copies.agreed);
         // What another project has refreshed is no sign-in of the user's.
-        if moment == Moment::Start || common != ours {
+        if phase == SessionPhase::Start || common != in_home {
             self.at_start.insert(name.to_owned(), common);
         }
         Ok(())
@@ -168,11 +196,12 @@ impl SessionLogins {
 }
 
 /// Whether `home` has a credential of any of these files.
-pub(super) fn is_signed_in(files: &[LoginFile], home: &HostileDir) -> bool {
+pub(crate) fn is_signed_in(files: &[LoginFile], home: &HostileDir) -> bool {
     let login = Login { files: files.iter().collect() };
     read(&login, home).is_ok_and(|fields| login.is_signed_in(&fields))
 }
 
+/// The login that `home` has now. An error is a warning for the user.
 fn read(login: &Login<'_>, home: &HostileDir) -> Result<Fields, String> {
     let mut fields = Fields::new();
     for file in &login.files {
@@ -191,20 +220,22 @@ fn read(login: &Login<'_>, home: &HostileDir) -> Result<Fields, String> {
 /// Changes the login in `home` from `old` to `new`.
 fn write(login: &Login<'_>, home: &HostileDir, old: &Fields, new: &Fields) -> Result<(), String> {
     for file in &login.files {
-        let keys: Vec<_> = file.fields.iter().map(|it| (file.path.clone(), it.clone())).collect();
+        let keys: Vec<_> =
+            file.fields.iter().map(|pointer| (file.path.clone(), pointer.clone())).collect();
         if keys.iter().all(|key| old.get(key) == new.get(key)) {
             continue;
         }
         let mut whole = document::load(home, &file.path)?.unwrap_or_default();
-        for key in &keys {
-            set(&mut whole, key.1.trim_start_matches('/'), new.get(key));
+        for key @ (_, pointer) in &keys {
+            set(&mut whole, pointer.trim_start_matches('/'), new.get(key));
         }
         document::save(home, &file.path, &whole)?;
     }
     Ok(())
 }
 
-fn fields_in(login: &Login<'_>, files: &Files) -> Fields {
+/// The fields of `login` among the stored `files`.
+fn fields_in(login: &Login<'_>, files: &LoginFiles) -> Fields {
     let mut fields = Fields::new();
     for file in &login.files {
         for pointer in &file.fields {
@@ -216,7 +247,8 @@ fn fields_in(login: &Login<'_>, files: &Files) -> Fields {
     fields
 }
 
-fn store(login: &Login<'_>, fields: &Fields, files: &mut Files) {
+/// Replaces the fields of `login` among the stored `files`.
+fn store(login: &Login<'_>, fields: &Fields, files: &mut LoginFiles) {
     for file in &login.files {
         if let Some(table) = files.get_mut(&file.path) {
             table.retain(|pointer, _| !file.fields.contains(pointer));
@@ -229,18 +261,19 @@ fn store(login: &Login<'_>, fields: &Fields, files: &mut Files) {
 
 /// Sets or removes the value at `path`, whose parts have slashes between them.
 fn set(table: &mut Table, path: &str, value: Option<&Value>) {
-    match (path.split_once('/'), value) {
-        (None, None) => _ = table.remove(path),
-        (None, Some(value)) => _ = table.insert(path.to_owned(), value.clone()),
-        (Some((first, rest)), _) => {
-            let mut inner = match table.remove(first) {
-                Some(Value::Object(inner)) => inner,
-                _ => Table::new(),
-            };
-            set(&mut inner, rest, value);
-            if !inner.is_empty() {
-                table.insert(first.to_owned(), Value::Object(inner));
-            }
-        }
+    let Some((first, rest)) = path.split_once('/') else {
+        match value {
+            Some(value) => table.insert(path.to_owned(), value.clone()),
+            None => table.remove(path),
+        };
+        return;
+    };
+    let mut inner = match table.remove(first) {
+        Some(Value::Object(inner)) => inner,
+        _ => Table::new(),
+    };
+    set(&mut inner, rest, value);
+    if !inner.is_empty() {
+        table.insert(first.to_owned(), Value::Object(inner));
     }
 }

@@ -14,20 +14,22 @@ use config_layers::Profile;
 use records::{Refusal, wildcard_fits};
 use store::{HostileDir, NoFollowPath, PrivateDir, real_path};
 
-use super::directories::{AGENTS_HOMES, CACHES, PLAIN_HOME};
+use crate::layout::{AGENTS_HOMES, CACHES, PLAIN_HOME};
 
 /// The homes are made under this name, so that a migration that is cut short is taken up again.
 const UNFINISHED: &str = "homes.new";
-/// A file or a directory at the top of the home is copied only if it is within these.
+/// A file or a tree at the top of the home is copied only if it is within these two limits.
 const MAX_ENTRIES: usize = 20_000;
 const MAX_BYTES: u64 = 256 << 20;
 
 /// Makes the directory of the agents' homes. From then on, nothing in the plain home reaches them.
-pub(super) fn split_home(holder: &PrivateDir) -> Result<PrivateDir, Refusal> {
-    let old_home = real_path(holder.path()).join(PLAIN_HOME);
+pub(crate) fn split_home(project_data: &PrivateDir) -> Result<PrivateDir, Refusal> {
+    let old_home = real_path(project_data.path()).join(PLAIN_HOME);
     if old_home.exists() {
-        let homes = holder.create_child(UNFINISHED)?;
-        holder.hostile_child(PLAIN_HOME)?;
+        let _span = tracing::debug_span!("split the old private home").entered();
+        let homes = project_data.create_child(UNFINISHED)?;
+        // This reopens the old home if a sandbox has closed it.
+        project_data.hostile_child(PLAIN_HOME)?;
         for profile in Profile::all()? {
             for path in state_of(&profile, &old_home) {
                 let new_home = real_path(homes.create_child(profile.name)?.path());
@@ -42,9 +44,9 @@ pub(super) fn split_home(holder: &PrivateDir) -> Result<PrivateDir, Refusal> {
                     .map_err(Refusal::io(format!("copy {:?}", old_home.join(&path))))?;
             }
         }
-        holder.rename(UNFINISHED, AGENTS_HOMES)?;
+        project_data.rename(UNFINISHED, AGENTS_HOMES)?;
     }
-    holder.create_child(AGENTS_HOMES)
+    project_data.create_child(AGENTS_HOMES)
 }
 
 /// The agent's own files and directories, from the top of `home`. None is reached through a link.
@@ -61,8 +63,11 @@ fn state_of(profile: &Profile, home: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// Moves `path` from the home `from` to the same place in the home `to`, following no link.
 fn move_between(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
-    NoFollowPath::open(&from.join(path))?.rename_to(&NoFollowPath::create_parents(&to.join(path))?)
+    let source = NoFollowPath::open(&from.join(path))?;
+    let destination = NoFollowPath::create_parents(&to.join(path))?;
+    source.rename_to(&destination)
 }
 
 /// Every path in each tree at the top of `home` that is within the limits, parents first. Caches
@@ -90,18 +95,20 @@ fn small_trees(home: &Path) -> Vec<PathBuf> {
     all
 }
 
-/// Copies one file or link, or makes one directory. No sandbox has had `to` yet.
+/// Copies one file or link from the home `from` to the home `to`, or makes one directory there. No
+/// sandbox has had `to` yet.
 fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
     let source = from.join(path);
     let destination = to.join(path);
-    let has_real_parent = destination.parent().is_some_and(|it| HostileDir::open(it).is_ok());
+    let has_real_parent =
+        destination.parent().is_some_and(|parent| HostileDir::open(parent).is_ok());
     if !has_real_parent || destination.symlink_metadata().is_ok() {
         return Ok(());
     }
     if HostileDir::open(&source).is_ok() {
         return DirBuilder::new().mode(0o700).create(destination);
     }
-    // A socket or a FIFO has nothing to copy.
+    // A socket or a FIFO has nothing to copy. What cannot be read is still in the old home.
     let Ok(Some(contents)) = NoFollowPath::read_at(&source, MAX_BYTES as usize) else {
         return Ok(());
     };
@@ -119,6 +126,11 @@ fn children(home: &Path, directory: &Path) -> Vec<PathBuf> {
     if HostileDir::open(&path).is_err() {
         return Vec::new();
     }
-    let entries = fs::read_dir(path).into_iter().flatten().flatten();
-    entries.map(|entry| directory.join(entry.file_name())).collect()
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flatten().map(|entry| directory.join(entry.file_name())).collect(),
+        Err(error) => {
+            tracing::debug!(?path, %error, "could not list a directory of the old private home");
+            Vec::new()
+        }
+    }
 }

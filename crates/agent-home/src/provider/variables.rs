@@ -18,22 +18,29 @@ pub(super) struct Variable {
     pub(super) name: String,
     pub(super) value: String,
     pub(super) source: Source,
+    /// The file that it is in, as it is shown to the user.
     file: Option<String>,
 }
 
+/// Where a variable is set. Each source outranks those after it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Source {
+    /// A settings file in the project.
     ProjectSettings,
+    /// A settings file in the user's home.
     Settings,
+    /// The environment that Airlock was started with.
     Shell,
+    /// A `.env` file that the agent loads.
     Dotenv,
 }
 
+/// All the variables that the agent would have, if it ran on the host.
 pub(super) struct Variables<'a> {
-    /// These outrank the shell's.
     from_settings: BTreeMap<String, Variable>,
     shell: &'a Environment,
     from_dotenv: BTreeMap<String, Variable>,
+    /// The contents of the project's own settings files.
     project_settings: Vec<Table>,
 }
 
@@ -80,22 +87,21 @@ impl<'a> Variables<'a> {
             variables.add_settings(&file.whole, key, Source::Settings, &shown);
         }
         for path in &provider.project_settings {
-            let file = host.read(&host.root.join(path));
-            let Some(table) = file.and_then(|it| document::parse(path, it.bytes())) else {
-                continue;
-            };
+            let Some(file) = host.read(&host.project_root.join(path)) else { continue };
+            let Some(table) = document::parse(path, file.bytes()) else { continue };
             variables.add_settings(&table, key, Source::ProjectSettings, &path.to_string_lossy());
             variables.project_settings.push(table);
         }
-        // Which of them an agent loads depends on its settings, so all count, and the first most.
+        // Which `.env` files an agent loads depends on its settings, so all count. The first
+        // outranks the others.
         for path in provider.dotenv.iter().rev() {
             let (place, shown) = match path.strip_prefix(".") {
-                Ok(in_project) => (host.root.join(in_project), in_project.to_owned()),
+                Ok(in_project) => (host.project_root.join(in_project), in_project.to_owned()),
                 Err(_) => (host.locate(path), Path::new("~").join(path)),
             };
             if let Some(file) = host.read(&place) {
-                variables
-                    .add_dotenv(&String::from_utf8_lossy(file.bytes()), &shown.to_string_lossy());
+                let text = String::from_utf8_lossy(file.bytes());
+                variables.add_dotenv(&text, &shown.to_string_lossy());
             }
         }
         variables
@@ -105,8 +111,9 @@ impl<'a> Variables<'a> {
     pub(super) fn get(&self, name: &str) -> Option<Variable> {
         let in_shell = self.shell.get(name);
         let in_shell =
-            in_shell.map(|it| Variable::in_shell(name, it.to_string_lossy().into_owned()));
+            in_shell.map(|value| Variable::in_shell(name, value.to_string_lossy().into_owned()));
         let variable = match (self.from_settings.get(name), in_shell) {
+            // The shell's copy can come along, where that of the user's settings cannot.
             (Some(in_settings), Some(in_shell))
                 if in_settings.value == in_shell.value && !in_settings.source.is_seen_inside() =>
             {
@@ -116,7 +123,7 @@ impl<'a> Variables<'a> {
             (None, Some(in_shell)) => in_shell,
             (None, None) => self.from_dotenv.get(name)?.clone(),
         };
-        (!variable.value.is_empty()).then_some(variable)
+        if variable.value.is_empty() { None } else { Some(variable) }
     }
 
     pub(super) fn names(&self) -> BTreeSet<String> {
@@ -129,6 +136,7 @@ impl<'a> Variables<'a> {
         self.project_settings.iter().any(|table| table.contains_key(key))
     }
 
+    /// Adds the variables that the settings in `table` have under `key`.
     fn add_settings(&mut self, table: &Table, key: Option<&str>, source: Source, file: &str) {
         let Some(Value::Object(variables)) = key.and_then(|key| table.get(key)) else { return };
         for (name, value) in variables {
@@ -143,8 +151,8 @@ impl<'a> Variables<'a> {
             let line = line.trim().trim_start_matches("export ");
             let Some((name, value)) = line.split_once('=') else { continue };
             let name = name.trim().to_owned();
-            let value =
-                value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+            let before_comment = value.split(" #").next().unwrap_or_default();
+            let value = before_comment.trim().trim_matches(['"', '\'']);
             let file = Some(file.to_owned());
             let variable =
                 Variable { name: name.clone(), value: value.into(), source: Source::Dotenv, file };

@@ -1,12 +1,15 @@
 //! An agent's permission rules, without the secrets that they may quote. Pure.
 //!
-//! "Always allow" saves a whole command, token and all. So a rule is copied only if it is plain. Any
-//! other that allows is left out, and any other that forbids is widened to the part that is plain.
+//! "Always allow" saves a whole command, token and all. So a rule is copied only if it is plain,
+//! which means that no part of it could be a secret. Any other rule that allows is left out, and any
+//! other that forbids is widened to the part that is plain.
 
 use std::collections::BTreeSet;
 
 use records::{Host, is_made_of_words, is_plain_text, plain_start_of_command, shows_a_secret};
 use serde_json::Value;
+
+use crate::document::split_pair;
 
 /// Tools whose rules hold a pattern for a command.
 const SHELLS: &[&str] = &["Bash", "PowerShell", "bash", "shell"];
@@ -30,21 +33,23 @@ const NAMING_TOOLS: &[&str] = &["agent", "skill", "slashcommand", "subagent", "t
 
 /// What has become of the rules that are not plain.
 #[derive(Debug, Default)]
-pub(super) struct Changes {
-    pub(super) has_dropped_a_rule: bool,
-    pub(super) widened: BTreeSet<String>,
+pub(crate) struct RuleChanges {
+    pub(crate) has_dropped_a_rule: bool,
+    /// The wider rules that have replaced prohibitions.
+    pub(crate) widened: BTreeSet<String>,
 }
 
 /// The plain ones of a list of rules such as `Bash(npm test)`.
-pub(super) fn grants(list: &[Value], changes: &mut Changes) -> Value {
-    let is_plain = |rule: &&Value| rule.as_str().is_some_and(|it| widen(it).as_deref() == Some(it));
+pub(crate) fn grants(list: &[Value], changes: &mut RuleChanges) -> Value {
+    let is_plain =
+        |rule: &&Value| rule.as_str().is_some_and(|text| widen(text).as_deref() == Some(text));
     let kept: Vec<Value> = list.iter().filter(is_plain).cloned().collect();
     changes.has_dropped_a_rule |= kept.len() < list.len();
     Value::Array(kept)
 }
 
 /// A list of such rules that forbids at least what `list` does.
-pub(super) fn prohibitions(list: &[Value], changes: &mut Changes) -> Value {
+pub(crate) fn prohibitions(list: &[Value], changes: &mut RuleChanges) -> Value {
     let mut seen = BTreeSet::new();
     let mut kept = Vec::new();
     for rule in list {
@@ -64,12 +69,12 @@ pub(super) fn prohibitions(list: &[Value], changes: &mut Changes) -> Value {
 }
 
 /// opencode's rules: an action, or for each tool an action or a table of patterns and actions.
-pub(super) fn table(rules: &Value, changes: &mut Changes) -> Value {
+pub(crate) fn table(rules: &Value, changes: &mut RuleChanges) -> Value {
     if let Some(action) = action_of(rules) {
         return action.into();
     }
     if let Some(rows) = rules.as_array().filter(|rows| rows.iter().all(Value::is_object)) {
-        return self::rows(rows, changes);
+        return rule_rows(rows, changes);
     }
     let mut kept = Vec::new();
     for (tool, value) in pairs_of(rules) {
@@ -77,40 +82,48 @@ pub(super) fn table(rules: &Value, changes: &mut Changes) -> Value {
             changes.has_dropped_a_rule = true;
             continue;
         }
-        let value = action_of(value).map_or_else(|| patterns(tool, value, changes), Value::from);
+        let value = match action_of(value) {
+            Some(action) => action.into(),
+            None => patterns(tool, value, changes),
+        };
         kept.push(Value::Array(vec![tool.into(), value]));
     }
     Value::Array(kept)
 }
 
 /// The rules of opencode 2, each with a tool, a pattern and an effect. The last that matches counts.
-fn rows(rows: &[Value], changes: &mut Changes) -> Value {
+fn rule_rows(rows: &[Value], changes: &mut RuleChanges) -> Value {
     let mut kept: Vec<Value> = Vec::new();
     for row in rows {
-        let text = |key| row.get(key).and_then(Value::as_str).unwrap_or("*");
-        let tool = Some(text("action")).filter(|tool| is_tool_name(tool)).unwrap_or("*");
+        let field = |key| row.get(key).and_then(Value::as_str).unwrap_or("*");
+        let written_tool = field("action");
+        let written_pattern = field("resource");
         let effect = row.get("effect").and_then(action_of).unwrap_or("deny");
-        let wider = widen_pattern(tool, text("resource")).unwrap_or_else(|| "*".into());
-        let mut denials = Vec::new();
-        if wider != text("resource") || tool != text("action") {
+
+        let tool = if is_tool_name(written_tool) { written_tool } else { "*" };
+        let pattern = widen_pattern(tool, written_pattern).unwrap_or_else(|| "*".into());
+        let mut earlier_denials = Vec::new();
+        if pattern != written_pattern || tool != written_tool {
             if effect == "allow" {
                 changes.has_dropped_a_rule = true;
                 continue;
             }
-            changes.widened.insert(format!("{tool}({wider})"));
+            changes.widened.insert(format!("{tool}({pattern})"));
+            // A wider question must not take the place of an earlier denial, so those move after it.
             if effect == "ask" {
-                let is_denial = |row: &mut Value| row.get("effect").is_some_and(|it| it == "deny");
-                denials = kept.extract_if(.., is_denial).collect();
+                let is_denial =
+                    |row: &mut Value| row.get("effect").is_some_and(|effect| effect == "deny");
+                earlier_denials = kept.extract_if(.., is_denial).collect();
             }
         }
-        kept.push(serde_json::json!({ "action": tool, "resource": wider, "effect": effect }));
-        kept.append(&mut denials);
+        kept.push(serde_json::json!({ "action": tool, "resource": pattern, "effect": effect }));
+        kept.append(&mut earlier_denials);
     }
     Value::Array(kept)
 }
 
 /// One tool's patterns. The last that matches counts.
-fn patterns(tool: &str, rules: &Value, changes: &mut Changes) -> Value {
+fn patterns(tool: &str, rules: &Value, changes: &mut RuleChanges) -> Value {
     let mut kept: Vec<(String, &str)> = Vec::new();
     for (pattern, action) in pairs_of(rules) {
         // The agent would refuse an action that it does not know.
@@ -128,9 +141,9 @@ fn patterns(tool: &str, rules: &Value, changes: &mut Changes) -> Value {
                 denials = kept.extract_if(.., |(_, earlier)| *earlier == "deny").collect();
             }
         }
-        for rule in [(wider, action)].into_iter().chain(denials) {
-            kept.retain(|(earlier, _)| *earlier != rule.0);
-            kept.push(rule);
+        for (pattern, action) in [(wider, action)].into_iter().chain(denials) {
+            kept.retain(|(earlier, _)| *earlier != pattern);
+            kept.push((pattern, action));
         }
     }
     kept.into_iter().map(|(pattern, action)| Value::from(vec![pattern, action.into()])).collect()
@@ -140,13 +153,11 @@ fn action_of(value: &Value) -> Option<&'static str> {
     ["allow", "ask", "deny"].into_iter().find(|action| value == action)
 }
 
-/// The entries of a table, which [`document`](super::document) has as pairs if their order counts.
+/// The entries of a table, which [`document`](crate::document) has as pairs if their order counts.
 fn pairs_of(table: &Value) -> Vec<(&str, &Value)> {
     match table {
         Value::Object(table) => table.iter().map(|(key, value)| (&**key, value)).collect(),
-        Value::Array(pairs) => {
-            pairs.iter().filter_map(|pair| Some((pair.get(0)?.as_str()?, pair.get(1)?))).collect()
-        }
+        Value::Array(pairs) => pairs.iter().filter_map(split_pair).collect(),
         _ => Vec::new(),
     }
 }
@@ -154,7 +165,7 @@ fn pairs_of(table: &Value) -> Vec<(&str, &Value)> {
 /// `rule` itself if it is plain, or else a plain one that matches all that it does.
 fn widen(rule: &str) -> Option<String> {
     let Some((tool, rest)) = rule.split_once('(') else {
-        return is_tool_name(rule.trim()).then(|| rule.to_owned());
+        return if is_tool_name(rule.trim()) { Some(rule.to_owned()) } else { None };
     };
     let tool = tool.trim();
     if !is_tool_name(tool) {
@@ -181,9 +192,10 @@ fn widen_pattern(tool: &str, pattern: &str) -> Option<String> {
     let is_domain = pattern
         .strip_prefix("domain:")
         .is_some_and(|domain| Host::from_authority(domain.replace('*', "any").as_bytes()).is_ok());
-    (is_name || is_domain || is_plain_text(pattern)).then(|| pattern.to_owned())
+    if is_name || is_domain || is_plain_text(pattern) { Some(pattern.to_owned()) } else { None }
 }
 
+/// Cuts a command's pattern back to its plain start, followed by a wildcard.
 fn widen_command(tool: &str, pattern: &str) -> Option<String> {
     let start = plain_start_of_command(pattern);
     if start == pattern.trim() {
@@ -195,24 +207,29 @@ fn widen_command(tool: &str, pattern: &str) -> Option<String> {
     let start = start.trim_end_matches(['*', ':', ' ']);
     if !start.is_empty() {
         let wildcard = if PREFIX_SHELLS.contains(&tool) { "" } else { " *" };
-        let has_lost_a_wildcard = pattern.trim().get(start.len()..)?.starts_with(['*', ':']);
-        return Some(format!(
-            "{start}{}",
-            if has_lost_a_wildcard { wildcard.trim() } else { wildcard }
-        ));
+        // If a wildcard followed at once, as in `git push*`, a space would make the rule narrower.
+        let had_wildcard = pattern.trim().get(start.len()..)?.starts_with(['*', ':']);
+        let wildcard = if had_wildcard { wildcard.trim() } else { wildcard };
+        return Some(format!("{start}{wildcard}"));
     }
+
+    // A command that starts with `NAME=value` can keep the variable's name.
     let (variable, _) = pattern.trim().split_once('=')?;
     let is_variable = variable.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    (is_variable && SHELLS.contains(&tool)).then(|| format!("{variable}=*"))
+    if is_variable && SHELLS.contains(&tool) { Some(format!("{variable}=*")) } else { None }
 }
 
+/// Cuts a pattern for files back to the directory above the first part that looks like a secret.
 fn widen_path(pattern: &str) -> Option<String> {
     if !shows_a_secret(pattern) {
         return Some(pattern.to_owned());
     }
     let plain: Vec<&str> = pattern.split('/').take_while(|part| !shows_a_secret(part)).collect();
     let directory = plain.join("/");
-    (!plain.is_empty() && directory != pattern).then(|| format!("{directory}/**"))
+    if plain.is_empty() || directory == pattern {
+        return None;
+    }
+    Some(format!("{directory}/**"))
 }
 
 fn is_tool_name(name: &str) -> bool {
@@ -246,7 +263,7 @@ mod tests {
     fn a_widened_question_does_not_undo_a_denial() {
         let rules =
             json!([["git push *", "deny"], ["git -c sesame fetch", "ask"], ["x sesame", "allow"]]);
-        let kept = patterns("bash", &rules, &mut Changes::default());
+        let kept = patterns("bash", &rules, &mut RuleChanges::default());
         assert_eq!(kept, json!([["git -c *", "ask"], ["git push *", "deny"]]));
     }
 }

@@ -13,41 +13,44 @@ use config_layers::LoginFile;
 use serde_json::Value;
 
 /// Agents refresh a token some minutes before it expires. This leaves room for a wrong clock.
-const DUE_WITHIN: Duration = Duration::from_secs(65 * 60);
+const REFRESH_WINDOW: Duration = Duration::from_secs(65 * 60);
 
-/// The values of one login, by file and pointer.
-pub(super) type Fields = BTreeMap<(PathBuf, String), Value>;
+/// The values of one login, by file and JSON pointer.
+pub(crate) type Fields = BTreeMap<(PathBuf, String), Value>;
 
 /// Where the parts of one login are.
-pub(super) struct Login<'a> {
-    pub(super) files: Vec<&'a LoginFile>,
+pub(crate) struct Login<'a> {
+    pub(crate) files: Vec<&'a LoginFile>,
 }
 
 /// How far a session has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Moment {
+pub(crate) enum SessionPhase {
     Start,
     Running,
     End,
 }
 
-pub(super) struct Situation<'a> {
+/// The three copies of one login, and what else the decision depends on.
+pub(crate) struct LoginState<'a> {
     /// The login in this project's home.
-    pub(super) ours: &'a Fields,
-    /// What that and the shared one last both were.
-    pub(super) agreed: &'a Fields,
-    pub(super) shared: &'a Fields,
-    pub(super) moment: Moment,
-    pub(super) now: SystemTime,
+    pub(crate) in_home: &'a Fields,
+    /// The login as it was when that copy and the shared one last agreed.
+    pub(crate) agreed: &'a Fields,
+    /// Airlock's own copy, which every project gets.
+    pub(crate) shared: &'a Fields,
+    pub(crate) phase: SessionPhase,
+    pub(crate) now: SystemTime,
     /// Whether the projects share any login of this agent's, this one or another.
-    pub(super) has_shared_login: bool,
+    pub(crate) has_shared_login: bool,
     /// Whether the user started the session to sign in or out, and that has happened.
-    pub(super) is_users_sign_in: bool,
+    pub(crate) is_users_sign_in: bool,
     /// Whether this session made the first login.
-    pub(super) made_the_shared_one: bool,
+    pub(crate) made_the_shared_one: bool,
 }
 
-pub(super) enum Outcome {
+/// What becomes of the home's login and the shared one.
+pub(crate) enum Outcome {
     /// Both become this.
     Agree(Fields),
     /// The home's login is the first, and becomes the shared one.
@@ -57,58 +60,67 @@ pub(super) enum Outcome {
 }
 
 impl Login<'_> {
-    pub(super) fn decide(&self, situation: &Situation<'_>) -> Outcome {
-        let Situation { ours, agreed, shared, moment, .. } = *situation;
+    /// Decides which copy wins, where the home's login and the shared one may differ.
+    pub(crate) fn decide(&self, state: &LoginState<'_>) -> Outcome {
+        let LoginState { in_home, agreed, shared, phase, .. } = *state;
         let take_shared = || Outcome::Agree(shared.clone());
-        if ours == agreed {
+        if in_home == agreed {
             return take_shared();
         }
         // An agent may save the tokens first, and then whose they are.
         let completes_sign_in =
-            situation.made_the_shared_one && self.has_same_credentials(ours, shared);
-        if situation.is_users_sign_in || completes_sign_in {
-            return Outcome::Agree(ours.clone());
+            state.made_the_shared_one && self.has_same_credentials(in_home, shared);
+        if state.is_users_sign_in || completes_sign_in {
+            return Outcome::Agree(in_home.clone());
         }
+
         let has_been_renewed_elsewhere = !self.has_same_credentials(agreed, shared);
-        if !self.is_signed_in(ours) {
+        // A sign-out that the user did not ask for lasts only as long as its session.
+        if !self.is_signed_in(in_home) {
             return if !self.is_signed_in(shared) && !has_been_renewed_elsewhere {
-                Outcome::Agree(merge(situation))
-            } else if moment == Moment::Start || has_been_renewed_elsewhere {
+                Outcome::Agree(merge(state))
+            } else if phase == SessionPhase::Start || has_been_renewed_elsewhere {
                 take_shared()
             } else {
                 Outcome::KeepApart
             };
         }
-        if self.identity(ours) != self.identity(shared) {
-            return if self.identity(ours) == self.identity(agreed) {
+
+        // Another account, or another key, is shared only as the very first login.
+        if self.identity(in_home) != self.identity(shared) {
+            return if self.identity(in_home) == self.identity(agreed) {
                 // The user has signed out, or in as somebody else, in another project.
                 take_shared()
-            } else if situation.has_shared_login {
+            } else if state.has_shared_login {
                 Outcome::KeepApart
             } else {
                 Outcome::FirstSignIn
             };
         }
-        let is_refresh = !self.has_same_credentials(ours, agreed);
+
+        // The account is the same, so what remains is a refresh, or a change to some other field.
+        let is_refresh = !self.has_same_credentials(in_home, agreed);
         if !is_refresh && has_been_renewed_elsewhere {
             return take_shared();
         }
-        if is_refresh && !self.is_due(shared, situation.now) {
+        if is_refresh && !self.expires_soon(shared, state.now) {
             // Nothing in these tokens says whose they are, so only the time speaks for a refresh.
-            let is_settled = has_been_renewed_elsewhere || self.has_same_credentials(ours, shared);
+            let is_settled =
+                has_been_renewed_elsewhere || self.has_same_credentials(in_home, shared);
             return if is_settled { take_shared() } else { Outcome::KeepApart };
         }
-        Outcome::Agree(merge(situation))
+        Outcome::Agree(merge(state))
     }
 
-    pub(super) fn is_signed_in(&self, fields: &Fields) -> bool {
+    /// Whether `fields` have any token or key.
+    pub(crate) fn is_signed_in(&self, fields: &Fields) -> bool {
         let tokens = self.values(fields, |file| &file.tokens);
         let keys = self.values(fields, |file| &file.keys);
         tokens.iter().chain(&keys).any(Option::is_some)
     }
 
     /// Whether the two have the same tokens and keys, which expire at the same time.
-    pub(super) fn has_same_credentials(&self, one: &Fields, other: &Fields) -> bool {
+    pub(crate) fn has_same_credentials(&self, one: &Fields, other: &Fields) -> bool {
         let credentials = |fields| {
             [
                 self.values(fields, |file| &file.tokens),
@@ -119,7 +131,8 @@ impl Login<'_> {
         credentials(one) == credentials(other)
     }
 
-    pub(super) fn email<'a>(&self, fields: &'a Fields) -> Option<&'a str> {
+    /// The account's address, if the login has one.
+    pub(crate) fn email<'a>(&self, fields: &'a Fields) -> Option<&'a str> {
         let account = self.values(fields, |file| &file.account);
         account.into_iter().flatten().filter_map(Value::as_str).find(|text| text.contains('@'))
     }
@@ -137,8 +150,8 @@ impl Login<'_> {
     }
 
     /// Whether the tokens expire soon, as far as the login says.
-    fn is_due(&self, fields: &Fields, now: SystemTime) -> bool {
-        let soon = now.duration_since(UNIX_EPOCH).unwrap_or_default() + DUE_WITHIN;
+    fn expires_soon(&self, fields: &Fields, now: SystemTime) -> bool {
+        let soon = now.duration_since(UNIX_EPOCH).unwrap_or_default() + REFRESH_WINDOW;
         let expiries = self.values(fields, |file| file.expires.as_slice());
         let mut expiries = expiries.into_iter().flatten().filter_map(Value::as_u64);
         expiries.all(|expiry| Duration::from_millis(expiry) <= soon)
@@ -158,7 +171,9 @@ impl Login<'_> {
     }
 }
 
-/// An empty value is none. Where a table was expected, whatever is there stands for all of it.
+/// The value at `pointer` in `file`, unless it is null or empty.
+///
+/// If something other than a table lies on the way, that is returned, so that a change to it counts.
 fn look_up<'a>(fields: &'a Fields, file: &LoginFile, pointer: &str) -> Option<&'a Value> {
     let field = file.fields.iter().find(|field| pointer.starts_with(*field))?;
     let mut value = fields.get(&(file.path.clone(), field.clone()))?;
@@ -167,24 +182,29 @@ fn look_up<'a>(fields: &'a Fields, file: &LoginFile, pointer: &str) -> Option<&'
             value = table.get(name)?;
         }
     }
-    (!value.is_null() && value != "").then_some(value)
+    if value.is_null() || value == "" { None } else { Some(value) }
 }
 
-/// Whom a JSON Web Token is for. A server takes the token only if that is true.
+/// Whom a JSON Web Token is for. It is not verified here: a server rejects a token that lies.
 fn subject_of(token: &Value) -> Option<Value> {
-    let claims = URL_SAFE_NO_PAD.decode(token.as_str()?.split('.').nth(1)?.trim_end_matches('='));
-    serde_json::from_slice::<Value>(&claims.ok()?).ok()?.get("sub").cloned()
+    let payload = token.as_str()?.split('.').nth(1)?;
+    let json = URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).ok()?;
+    let claims: Value = serde_json::from_slice(&json).ok()?;
+    claims.get("sub").cloned()
 }
 
-/// Each field as whichever side changed it. If both did, a running session's is the newer.
-fn merge(situation: &Situation<'_>) -> Fields {
-    let Situation { ours, agreed, shared, moment, .. } = *situation;
+/// Takes each field from whichever side changed it. If both did, the home's wins, except at the
+/// start of a session, when the shared one is the newer.
+fn merge(state: &LoginState<'_>) -> Fields {
+    let LoginState { in_home, agreed, shared, phase, .. } = *state;
     let mut merged = shared.clone();
-    for key in ours.keys().chain(agreed.keys()) {
-        let is_ours_newer = moment != Moment::Start || shared.get(key) == agreed.get(key);
-        if ours.get(key) != agreed.get(key) && is_ours_newer {
-            merged.remove(key);
-            merged.extend(ours.get(key).map(|value| (key.clone(), value.clone())));
+    for key in in_home.keys().chain(agreed.keys()) {
+        let is_newer_in_home = phase != SessionPhase::Start || shared.get(key) == agreed.get(key);
+        if in_home.get(key) != agreed.get(key) && is_newer_in_home {
+            match in_home.get(key) {
+                Some(value) => merged.insert(key.clone(), value.clone()),
+                None => merged.remove(key),
+            };
         }
     }
     merged
