@@ -6,12 +6,12 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::rules;
-use super::tree::{Directory, Entry, EntryKind, MAX_DEPTH};
+use crate::rules;
+use crate::tree::{Directory, Entry, EntryKind, MAX_DEPTH};
 
 /// Whether `entry`, which has the name of `path` in `parent`, is clearly work or holds some. It
 /// reads no more than `entries_left` entries, and counts them off.
-pub(super) fn is_in(
+pub(crate) fn is_in(
     parent: &Directory,
     path: &Path,
     entry: &Entry,
@@ -28,14 +28,14 @@ pub(super) fn is_in(
     if is_repository_with_objects(&directory) {
         return true;
     }
-    let role = Role::of(&directory);
-    if role == Role::Cache {
+    let role = DirectoryRole::of(&directory);
+    if role == DirectoryRole::Cache {
         return false;
     }
     let Ok(names) = directory.names(*entries_left) else { return false };
     *entries_left -= names.len();
     for name in names {
-        if role == Role::Environment && rules::is_part_of_an_environment(&name) {
+        if role == DirectoryRole::Environment && rules::is_part_of_an_environment(&name) {
             continue;
         }
         if let Ok(Some(entry)) = directory.entry(&name)
@@ -49,7 +49,7 @@ pub(super) fn is_in(
 
 /// What a directory is for, by the marker files in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum DirectoryRole {
     /// All of it can be rebuilt.
     Cache,
     /// An environment of Python's or conda's. After `python -m venv .`, work lies beside its parts.
@@ -57,8 +57,8 @@ pub(super) enum Role {
     Other,
 }
 
-impl Role {
-    pub(super) fn of(directory: &Directory) -> Self {
+impl DirectoryRole {
+    pub(crate) fn of(directory: &Directory) -> Self {
         if rules::ENVIRONMENT_MARKERS.iter().any(|marker| has(directory, marker)) {
             Self::Environment
         } else if has(directory, rules::CACHE_TAG) && !has(directory, ".git") {
@@ -71,7 +71,7 @@ impl Role {
 
 /// Whether a part of an environment, such as `bin` or `lib`, has something directly in it that may
 /// be someone's own. Packages install scripts too, so that is a reason to keep it and not to name it.
-pub(super) fn may_be_in_part(environment: &Directory, part: &OsStr) -> bool {
+pub(crate) fn may_be_in_part(environment: &Directory, part: &OsStr) -> bool {
     const MAX_NAMES: usize = 5_000;
     let Ok(directory) = environment.child(part) else { return false };
     let Ok(names) = directory.names(MAX_NAMES) else { return true };
@@ -100,12 +100,13 @@ fn is_repository_with_objects(directory: &Directory) -> bool {
     // A new repository has only `info` and `pack` here, and both are empty.
     let has_loose_objects = objects.names(3).is_ok_and(|names| names.len() > 2);
     let is_filled = |name: &str| {
-        let names = objects.child(OsStr::new(name)).and_then(|it| it.names(1));
+        let names = objects.child(OsStr::new(name)).and_then(|child| child.names(1));
         names.is_ok_and(|names| !names.is_empty())
     };
     has_loose_objects || is_filled("pack") || is_filled("info")
 }
 
+/// Whether `directory` has an entry of this name.
 fn has(directory: &Directory, name: &str) -> bool {
     matches!(directory.entry(OsStr::new(name)), Ok(Some(_)))
 }

@@ -1,7 +1,7 @@
 //! Recognises the names that programs make up for their temporary files. Pure.
 
 // In these tables `?` is a letter or a digit, `#` is a number, and `*` is anything. A pattern must
-// not fit a name that someone would give to their work.
+// not match a name that someone would give to their work.
 
 /// Directories that a tool can make again.
 const CACHE_DIRECTORIES: &[&str] = &[
@@ -79,55 +79,56 @@ const TEMPORARY: &[&str] = &[
 ];
 
 /// Whether a well-known tool gives this name to a directory that it can make again.
-pub(super) fn is_a_cache_directory(name: &str) -> bool {
-    fits_any(CACHE_DIRECTORIES, name)
+pub(crate) fn is_a_cache_directory(name: &str) -> bool {
+    matches_any(CACHE_DIRECTORIES, name)
 }
 
 /// Whether a well-known tool gives this name to a file that it can make again.
-pub(super) fn is_a_cache_file(name: &str) -> bool {
-    fits_any(CACHE_FILES, name)
+pub(crate) fn is_a_cache_file(name: &str) -> bool {
+    matches_any(CACHE_FILES, name)
 }
 
 /// Whether a well-known agent keeps its scratch files under this name.
-pub(super) fn is_an_agents_scratch(name: &str) -> bool {
-    fits_any(AGENTS_SCRATCH, name)
+pub(crate) fn is_an_agents_scratch(name: &str) -> bool {
+    matches_any(AGENTS_SCRATCH, name)
 }
 
 /// Whether a well-known tool gives this name to a temporary file or directory.
-pub(super) fn is_a_known_temporary(name: &str) -> bool {
-    fits_any(TEMPORARY, name)
+pub(crate) fn is_a_known_temporary(name: &str) -> bool {
+    matches_any(TEMPORARY, name)
 }
 
 /// Whether the name has a UUID in it, or a number too long to be a date and time, as Java makes.
-pub(super) fn has_unique_id(name: &str) -> bool {
+pub(crate) fn has_unique_id(name: &str) -> bool {
     const LONGEST_DATE: usize = "20991231235959".len();
     let has_long_number =
-        name.split(|it: char| !it.is_ascii_digit()).any(|it| it.len() > LONGEST_DATE);
-    let groups: Vec<_> = name.split(|it: char| !it.is_ascii_hexdigit()).map(str::len).collect();
-    has_long_number || groups.windows(5).any(|lengths| lengths == [8, 4, 4, 4, 12])
+        name.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > LONGEST_DATE);
+    const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
+    let groups: Vec<_> = name.split(|c: char| !c.is_ascii_hexdigit()).map(str::len).collect();
+    has_long_number || groups.windows(UUID_GROUPS.len()).any(|lengths| lengths == UUID_GROUPS)
 }
 
 /// Whether it is shaped as Python's and GCC's temporary files are. A chosen name rarely is.
-pub(super) fn has_a_known_shape(name: &str) -> bool {
+pub(crate) fn has_a_known_shape(name: &str) -> bool {
     let stem = stem_of(name);
-    is_from_python(stem) || fits(b"cc??????", stem.as_bytes())
+    is_from_python(stem) || matches_pattern(b"cc??????", stem.as_bytes())
 }
 
 /// Whether a name of a known shape also reads as a word, as `tmp_results` and `ccsource.c` do.
-/// About one in 300 of the names that Python and GCC draw does so by chance.
-pub(super) fn spells_a_word(name: &str) -> bool {
+/// About one in 300 of the names that Python and GCC make does so by chance.
+pub(crate) fn spells_a_word(name: &str) -> bool {
     let stem = stem_of(name);
     if let Some(rest) = stem.strip_prefix("tmp_") {
         return is_like_words(rest);
     }
-    stem.starts_with("cc") && stem.bytes().all(|it| it.is_ascii_lowercase())
+    stem.starts_with("cc") && stem.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 /// Whether some part of the name could come from `mkstemp` or its like. That alone proves nothing,
 /// since a commit's id passes too.
-pub(super) fn has_random_part(name: &str) -> bool {
+pub(crate) fn has_random_part(name: &str) -> bool {
     const SHORTEST: usize = "XXXXXX".len();
-    let mut parts = name.split(|it: char| !it.is_ascii_alphanumeric());
+    let mut parts = name.split(|c: char| !c.is_ascii_alphanumeric());
     parts.any(|part| part.len() >= SHORTEST && !is_like_words(part) && !is_like_a_date(part))
 }
 
@@ -135,29 +136,33 @@ fn stem_of(name: &str) -> &str {
     name.split('.').next().unwrap_or_default()
 }
 
-/// Python draws eight of `a-z`, `0-9` and `_`.
+/// Whether it is a name from Python's `tempfile`: a known prefix, and then eight random characters
+/// out of `a-z`, `0-9` and `_`.
 fn is_from_python(stem: &str) -> bool {
-    let Some((prefix, drawn)) = stem.split_at_checked(stem.len().saturating_sub(8)) else {
+    const RANDOM_LENGTH: usize = 8;
+    let prefix_length = stem.len().saturating_sub(RANDOM_LENGTH);
+    let Some((prefix, random)) = stem.split_at_checked(prefix_length) else {
         return false;
     };
-    let is_drawn = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'_';
+    let is_in_alphabet =
+        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
     let is_known_prefix = prefix == "tmp"
         || prefix == "pymp-"
         || (prefix.starts_with("pip-") && prefix.ends_with('-'));
-    is_known_prefix && drawn.bytes().all(is_drawn)
+    is_known_prefix && random.bytes().all(is_in_alphabet)
 }
 
 /// Whether it reads as `report`, `README`, `FinalReport` or `draft2026` do.
 fn is_like_words(part: &str) -> bool {
-    let letters = part.trim_end_matches(|it: char| it.is_ascii_digit());
+    let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
     let number = part.get(letters.len()..).unwrap_or_default();
-    let has_digit_inside = letters.contains(|it: char| it.is_ascii_digit());
+    let has_digit_inside = letters.contains(|c: char| c.is_ascii_digit());
     if letters.len() < 3 || has_digit_inside || (number.len() > 5 && !is_like_a_date(number)) {
         return false;
     }
-    let is_capitals = !letters.contains(|it: char| it.is_ascii_lowercase());
+    let is_capitals = !letters.contains(|c: char| c.is_ascii_lowercase());
     // What follows each capital must be long enough for the rest of a word.
-    let mut after_capitals = letters.split(|it: char| it.is_ascii_uppercase()).skip(1);
+    let mut after_capitals = letters.split(|c: char| c.is_ascii_uppercase()).skip(1);
     is_capitals || after_capitals.all(|rest| rest.len() >= 2)
 }
 
@@ -165,27 +170,30 @@ fn is_like_words(part: &str) -> bool {
 fn is_like_a_date(part: &str) -> bool {
     part.split('T').all(|piece| {
         let is_date = piece.starts_with("20") && [8, 12, 14].contains(&piece.len());
-        piece.bytes().all(|it| it.is_ascii_digit()) && (is_date || piece.len() == 6)
+        piece.bytes().all(|byte| byte.is_ascii_digit()) && (is_date || piece.len() == 6)
     })
 }
 
-fn fits_any(patterns: &[&str], name: &str) -> bool {
-    patterns.iter().any(|pattern| fits(pattern.as_bytes(), name.as_bytes()))
+fn matches_any(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| matches_pattern(pattern.as_bytes(), name.as_bytes()))
 }
 
-fn fits(pattern: &[u8], name: &[u8]) -> bool {
+/// Whether `name` matches a pattern of the tables above.
+fn matches_pattern(pattern: &[u8], name: &[u8]) -> bool {
     match (pattern, name) {
         ([], _) => name.is_empty(),
-        ([b'*', rest @ ..], _) => {
-            (0..=name.len()).any(|skipped| name.get(skipped..).is_some_and(|it| fits(rest, it)))
-        }
+        ([b'*', rest @ ..], _) => (0..=name.len())
+            .any(|skipped| name.get(skipped..).is_some_and(|tail| matches_pattern(rest, tail))),
         ([b'#', rest @ ..], [first, others @ ..]) => {
-            first.is_ascii_digit() && (fits(rest, others) || fits(pattern, others))
+            first.is_ascii_digit()
+                && (matches_pattern(rest, others) || matches_pattern(pattern, others))
         }
         ([b'?', rest @ ..], [first, others @ ..]) => {
-            first.is_ascii_alphanumeric() && fits(rest, others)
+            first.is_ascii_alphanumeric() && matches_pattern(rest, others)
         }
-        ([wanted, rest @ ..], [first, others @ ..]) => wanted == first && fits(rest, others),
+        ([wanted, rest @ ..], [first, others @ ..]) => {
+            wanted == first && matches_pattern(rest, others)
+        }
         (_, []) => false,
     }
 }
@@ -195,15 +203,15 @@ mod tests {
     use super::*;
 
     fn is_made_up(name: &str) -> bool {
-        is_a_known_tools(name)
+        is_in_any_table(name)
             || has_unique_id(name)
             || (has_a_known_shape(name) && !spells_a_word(name))
             || has_random_part(name)
     }
 
-    fn is_a_known_tools(name: &str) -> bool {
+    fn is_in_any_table(name: &str) -> bool {
         let tables = [CACHE_DIRECTORIES, CACHE_FILES, AGENTS_SCRATCH, TEMPORARY];
-        tables.iter().any(|table| fits_any(table, name))
+        tables.iter().any(|table| matches_any(table, name))
     }
 
     #[test]
@@ -232,6 +240,6 @@ mod tests {
     #[test]
     fn a_commits_id_is_not_enough_by_itself() {
         let name = "fix-3f2a9c1b.patch";
-        assert!(has_random_part(name) && !is_a_known_tools(name) && !has_unique_id(name));
+        assert!(has_random_part(name) && !is_in_any_table(name) && !has_unique_id(name));
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use secrets::Masks;
 use store::{NoFollowPath, PrivateDir, ReadError};
 
-use super::tree::{self, Coverage, Entry};
+use crate::tree::{self, Coverage, Entry};
 
 const MAX_FILE_SIZE: usize = 64 << 20;
 /// How much is read in all. A sandbox can make sparse files of any size for nothing.
@@ -14,15 +14,15 @@ const MAX_TOTAL_SIZE: usize = 1 << 30;
 
 /// What became of one area's files.
 #[derive(Debug, Default)]
-pub(super) struct Masking {
+pub(crate) struct Masking {
     /// The files that held a secret.
-    pub(super) masked: Vec<PathBuf>,
+    pub(crate) masked: Vec<PathBuf>,
     /// The areas in which some file could not be checked, or not be rewritten.
-    pub(super) unchecked: Vec<PathBuf>,
+    pub(crate) unchecked: Vec<PathBuf>,
 }
 
 /// Replaces each secret in the files beneath the real path `top` with its marker.
-pub(super) fn mask_secrets(top: &Path, masks: &Masks, staging: &PrivateDir) -> Masking {
+pub(crate) fn mask_secrets(top: &Path, masks: &Masks, staging: &PrivateDir) -> Masking {
     let mut masking = Masking::default();
     let mut bytes_left = MAX_TOTAL_SIZE;
     let mut has_failed = false;
@@ -30,7 +30,13 @@ pub(super) fn mask_secrets(top: &Path, masks: &Masks, staging: &PrivateDir) -> M
         match mask_file(path, masks, staging, &mut bytes_left) {
             Ok(true) => masking.masked.push(path.to_owned()),
             Ok(false) => {}
-            Err(_) => has_failed = true,
+            Err(error) => {
+                // One event for each area is enough, however many of its files fail.
+                if !has_failed {
+                    tracing::debug!(area = ?top, %error, "could not check a file for secrets");
+                }
+                has_failed = true;
+            }
         }
         ControlFlow::Continue(())
     });
@@ -40,7 +46,7 @@ pub(super) fn mask_secrets(top: &Path, masks: &Masks, staging: &PrivateDir) -> M
     masking
 }
 
-/// Returns whether the file held a secret.
+/// Masks one file, and takes its size off `bytes_left`. Returns whether it held a secret.
 fn mask_file(
     path: &Path,
     masks: &Masks,

@@ -8,14 +8,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::generated;
-use super::tree::{Entry, EntryKind};
+use crate::generated;
+use crate::tree::{Entry, EntryKind};
 
 /// A directory that holds this can be rebuilt, with all that is in it.
-pub(super) const CACHE_TAG: &str = "CACHEDIR.TAG";
+pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
 
 /// A directory that holds one of these is an environment of Python's or conda's.
-pub(super) const ENVIRONMENT_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta"];
+pub(crate) const ENVIRONMENT_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta"];
 
 /// What such an environment has at its top. Anything else there was put beside it.
 const PARTS_OF_AN_ENVIRONMENT: &[&str] = &[
@@ -83,16 +83,16 @@ const SCRATCH_EXTENSIONS: &[&str] = &["err", "log", "out", "pid", "tmp"];
 /// What a session's umask does to a file that is made in the ordinary way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Umask {
+pub(crate) enum Umask {
     /// Its group, or everyone, can read it.
     Open,
     /// Only its owner can.
     OwnerOnly,
 }
 
-/// What a name at the top of a temporary directory says about what has it.
+/// What a name at the top of a temporary directory says about the file or directory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum TemporaryName {
+pub(crate) enum TemporaryName {
     /// A tool can make it again, so it is removed.
     Cache,
     /// It is kept, and never named.
@@ -104,12 +104,12 @@ pub(super) enum TemporaryName {
 }
 
 /// Whether `path` is a cache, at whatever depth.
-pub(super) fn is_cache(path: &Path) -> bool {
+pub(crate) fn is_cache(path: &Path) -> bool {
     CACHES.iter().any(|end| path.ends_with(end))
 }
 
 /// Whether Go, Perl or R installs packages at `path`.
-pub(super) fn holds_installed_packages(path: &Path) -> bool {
+pub(crate) fn holds_installed_packages(path: &Path) -> bool {
     // R's is named after the platform, as in `R/x86_64-pc-linux-gnu-library`.
     let is_r_library = path.parent() == Some(Path::new("R"))
         && path.as_os_str().as_encoded_bytes().ends_with(b"library");
@@ -117,14 +117,15 @@ pub(super) fn holds_installed_packages(path: &Path) -> bool {
 }
 
 /// Whether an environment of Python's or conda's has something of this name at its top.
-pub(super) fn is_part_of_an_environment(name: &OsStr) -> bool {
+pub(crate) fn is_part_of_an_environment(name: &OsStr) -> bool {
     is_one_of(Path::new(name), PARTS_OF_AN_ENVIRONMENT)
 }
 
 /// Whether `entry` is a document or a source file, by its extension.
-pub(super) fn is_document_or_source(name: &OsStr, entry: &Entry) -> bool {
+pub(crate) fn is_document_or_source(name: &OsStr, entry: &Entry) -> bool {
     let extension = Path::new(name).extension().unwrap_or_default();
-    let is_known = WORK_EXTENSIONS.split_whitespace().any(|it| extension.eq_ignore_ascii_case(it));
+    let is_known =
+        WORK_EXTENSIONS.split_whitespace().any(|known| extension.eq_ignore_ascii_case(known));
     // `mkstemp` shuts other users out, so a text file that they can read was written on purpose.
     let is_written_text = extension == "txt" && !entry.is_owner_only;
     entry.kind == EntryKind::File && (is_known || is_written_text)
@@ -132,7 +133,7 @@ pub(super) fn is_document_or_source(name: &OsStr, entry: &Entry) -> bool {
 
 /// Whether a tool or an agent keeps `path` in the home for itself. `beside_project` is the
 /// directory that holds the project, if the home does.
-pub(super) fn is_a_tools_in_home(path: &Path, beside_project: Option<&Path>) -> bool {
+pub(crate) fn belongs_to_a_tool(path: &Path, beside_project: Option<&Path>) -> bool {
     if is_cache(path) || holds_installed_packages(path) {
         return true;
     }
@@ -148,26 +149,26 @@ pub(super) fn is_a_tools_in_home(path: &Path, beside_project: Option<&Path>) -> 
 }
 
 /// Judges `path` in a temporary directory by its name.
-pub(super) fn judge_temporary(path: &Path, entry: &Entry, umask: Umask) -> TemporaryName {
+pub(crate) fn judge_temporary(path: &Path, entry: &Entry, umask: Umask) -> TemporaryName {
     let file_name = path.file_name().unwrap_or_default();
     let name = file_name.to_string_lossy();
-    let is_a_tools_cache = match entry.kind {
+    let is_known_cache = match entry.kind {
         EntryKind::Directory => generated::is_a_cache_directory(&name),
         EntryKind::File | EntryKind::NoContents => generated::is_a_cache_file(&name),
     };
-    if is_cache(path) || (is_a_tools_cache && !is_document_or_source(file_name, entry)) {
+    if is_cache(path) || (is_known_cache && !is_document_or_source(file_name, entry)) {
         return TemporaryName::Cache;
     }
     if generated::is_an_agents_scratch(&name) || is_scratch(path, entry) {
         return TemporaryName::Scratch;
     }
-    // `mkstemp` and `mkdtemp` shut other users out. With the usual umask, little else does, so
-    // the name has less to prove.
-    let looks_drawn = match umask {
+    // `mkstemp` and `mkdtemp` shut other users out. With the usual umask little else does, so
+    // a file like that is taken for theirs on weaker evidence from its name.
+    let looks_random = match umask {
         Umask::Open => generated::has_a_known_shape(&name) || generated::has_random_part(&name),
         Umask::OwnerOnly => generated::has_a_known_shape(&name) && !generated::spells_a_word(&name),
     };
-    let is_from_mkstemp = entry.is_owner_only && looks_drawn;
+    let is_from_mkstemp = entry.is_owner_only && looks_random;
     if is_from_mkstemp || generated::is_a_known_temporary(&name) || generated::has_unique_id(&name)
     {
         return TemporaryName::Generated;
@@ -179,12 +180,12 @@ pub(super) fn judge_temporary(path: &Path, entry: &Entry, umask: Umask) -> Tempo
 fn is_scratch(path: &Path, entry: &Entry) -> bool {
     let is_one_letter = path.file_name().is_some_and(|name| name.len() == 1);
     let extension = path.extension().unwrap_or_default();
-    let takes_output = SCRATCH_EXTENSIONS.iter().any(|it| extension == *it);
+    let takes_output = SCRATCH_EXTENSIONS.iter().any(|known| extension == *known);
     entry.kind == EntryKind::File && (is_one_letter || takes_output)
 }
 
 fn is_one_of(path: &Path, list: &[&str]) -> bool {
-    list.iter().any(|it| path == Path::new(it))
+    list.iter().any(|listed| path == Path::new(listed))
 }
 
 #[cfg(test)]
@@ -193,17 +194,17 @@ mod tests {
 
     #[test]
     fn a_home_has_tools_directories_and_work() {
-        let is_a_tools = |path: &str, beside_project: &str| {
-            is_a_tools_in_home(Path::new(path), Some(Path::new(beside_project)))
+        let is_tool_owned = |path: &str, beside_project: &str| {
+            belongs_to_a_tool(Path::new(path), Some(Path::new(beside_project)))
         };
         for path in [".npm", ".claude.json", ".installed", "go/pkg", "Library", "node_modules"] {
-            assert!(is_a_tools(path, ""), "{path}");
+            assert!(is_tool_owned(path, ""), "{path}");
         }
         for path in ["notes.md", "go", "go/src", "R", "Results", "code/.second", "Library.md"] {
-            assert!(!is_a_tools(path, ""), "{path}");
+            assert!(!is_tool_owned(path, ""), "{path}");
         }
-        assert!(is_a_tools(".config/gh", ".config"));
-        assert!(is_a_tools(".codex/sessions", ".codex/worktrees/1"));
-        assert!(!is_a_tools(".codex/worktrees/1/second", ".codex/worktrees/1"));
+        assert!(is_tool_owned(".config/gh", ".config"));
+        assert!(is_tool_owned(".codex/sessions", ".codex/worktrees/1"));
+        assert!(!is_tool_owned(".codex/worktrees/1/second", ".codex/worktrees/1"));
     }
 }

@@ -15,16 +15,16 @@ use std::time::{Duration, SystemTime};
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{AppDirs, Lock, PrivateDir, StoredPath, Versioned, real_path};
+use store::{AppDirs, Lock, PrivateDir, ProjectState, StoredPath, Versioned, real_path};
 
-use super::area::{Area, AreaKind};
-use super::rules::Umask;
-use super::tree::{self, Timestamp};
+use crate::area::{Area, AreaKind};
+use crate::rules::Umask;
+use crate::tree::{self, Timestamp};
 
-pub(super) const TMP: &str = "tmp";
-pub(super) const VAR_TMP: &str = "var-tmp";
+pub(crate) const TMP: &str = "tmp";
+pub(crate) const VAR_TMP: &str = "var-tmp";
 /// How long the work from a session's temporary directories is kept, once it has been named.
-pub(super) const KEPT_DAYS: u64 = 30;
+pub(crate) const KEPT_DAYS: u64 = 30;
 
 const SESSIONS: &str = "sessions";
 const RECORD: &str = "unreported.json";
@@ -33,36 +33,39 @@ const ID_LENGTH: usize = 10;
 
 /// What another session needs to know to name this one's work.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct SessionRecord {
     /// By the file system's clock, so that it compares with the times of files.
-    pub(super) started: Timestamp,
+    pub(crate) started: Timestamp,
     /// The real path of the sandbox's home directory, inside.
-    pub(super) home: StoredPath,
+    pub(crate) home: StoredPath,
     /// Whose private home that is, unless it is that of plain commands.
     #[serde(default)]
-    pub(super) agent: Option<String>,
+    pub(crate) agent: Option<String>,
     /// The paths inside at which the project, grants and toolchains were shown.
-    pub(super) mount_points: BTreeSet<StoredPath>,
+    pub(crate) mount_points: BTreeSet<StoredPath>,
     /// Whether anything that held a secret could write the temporary directories.
-    pub(super) may_hold_secrets: bool,
-    pub(super) umask: Umask,
+    pub(crate) may_hold_secrets: bool,
+    pub(crate) umask: Umask,
 }
 
-impl Versioned for Record {
+impl Versioned for SessionRecord {
     const VERSION: u32 = 1;
 }
 
 /// The temporary directories of all of one project's sessions.
 #[derive(Debug)]
-pub(super) struct Storage {
+pub(crate) struct Storage {
+    /// `PROJECT/sessions`.
     sessions: PrivateDir,
+    /// `DATA/run`.
     live: PathBuf,
 }
 
 /// The files of one session. While this exists, no other process touches them.
 #[derive(Debug)]
-pub(super) struct SessionFiles {
+pub(crate) struct SessionFiles {
     id: OsString,
+    /// `PROJECT/sessions/ID`.
     directory: PrivateDir,
     /// The directory that holds `directory`.
     sessions: PathBuf,
@@ -72,17 +75,17 @@ pub(super) struct SessionFiles {
 }
 
 impl Storage {
-    pub(super) fn open(places: &AppDirs, root: &Path) -> Result<Self, Refusal> {
-        let sessions =
-            store::ProjectState::locate(places, root)?.data_directory()?.create_child(SESSIONS)?;
-        Ok(Self { sessions, live: places.data.join("run") })
+    pub(crate) fn open(app_dirs: &AppDirs, root: &Path) -> Result<Self, Refusal> {
+        let project_data = ProjectState::locate(app_dirs, root)?.data_directory()?;
+        let sessions = project_data.create_child(SESSIONS)?;
+        Ok(Self { sessions, live: app_dirs.data.join("run") })
     }
 
-    pub(super) fn add_session(&self) -> Result<SessionFiles, Refusal> {
+    pub(crate) fn add_session(&self) -> Result<SessionFiles, Refusal> {
         let mut id = store::random_name()?;
         id.truncate(ID_LENGTH);
         // Held until the new directory has its own lock, so that nobody takes it for an ended one.
-        let _listing = self.sessions.lock()?;
+        let _listing_lock = self.sessions.lock()?;
         let directory = self.sessions.create_child(&id)?;
         let lock = directory.lock()?;
         Ok(self.session(id.into(), directory, lock))
@@ -90,8 +93,8 @@ impl Storage {
 
     /// The sessions that have ended and need attention: their work is yet to be named, or is old
     /// enough to expire.
-    pub(super) fn ended_sessions(&self) -> Result<Vec<SessionFiles>, Refusal> {
-        let _listing = self.sessions.lock()?;
+    pub(crate) fn ended_sessions(&self) -> Result<Vec<SessionFiles>, Refusal> {
+        let _listing_lock = self.sessions.lock()?;
         let mut ended = Vec::new();
         for id in self.sessions.names()? {
             if !self.needs_attention(id.as_ref()) {
@@ -122,18 +125,20 @@ impl Storage {
 
 impl SessionFiles {
     /// When the session's directory was made.
-    pub(super) fn created(&self) -> Result<Timestamp, Refusal> {
+    pub(crate) fn created(&self) -> Result<Timestamp, Refusal> {
         let path = self.directory.path();
-        let time = path.metadata().and_then(|found| found.created().or_else(|_| found.modified()));
+        let time = path
+            .metadata()
+            .and_then(|metadata| metadata.created().or_else(|_| metadata.modified()));
         time.map(Timestamp::from).map_err(Refusal::io(format!("look at {path:?}")))
     }
 
-    pub(super) fn save(&self, record: &Record) -> Result<(), Refusal> {
+    pub(crate) fn save(&self, record: &SessionRecord) -> Result<(), Refusal> {
         self.directory.save_quickly(RECORD, record)
     }
 
     /// The record, unless the session's work has been named.
-    pub(super) fn record(&self) -> Result<Option<Record>, Refusal> {
+    pub(crate) fn record(&self) -> Result<Option<SessionRecord>, Refusal> {
         self.directory.read_record(RECORD).map_err(|refusal| {
             let files =
                 if self.has_live_directory() { self.live_directory() } else { self.kept_files() };
@@ -141,27 +146,26 @@ impl SessionFiles {
         })
     }
 
-    pub(super) fn create_live_directory(&self) -> Result<PrivateDir, Refusal> {
+    pub(crate) fn create_live_directory(&self) -> Result<PrivateDir, Refusal> {
         PrivateDir::create(&self.live)?.create_child(&self.id)
     }
 
-    pub(super) fn directory(&self) -> &PrivateDir {
+    pub(crate) fn directory(&self) -> &PrivateDir {
         &self.directory
     }
 
-    pub(super) fn has_live_directory(&self) -> bool {
+    pub(crate) fn has_live_directory(&self) -> bool {
         self.live_directory().exists()
     }
 
     /// Moves the temporary directories into the project's state, unless they are there already.
-    pub(super) fn move_into_project(&self) -> Result<Vec<Area>, Refusal> {
+    pub(crate) fn move_into_project(&self) -> Result<Vec<Area>, Refusal> {
         let live = self.live_directory();
         if let Err(error) = std::fs::rename(&live, self.kept_files())
             && error.kind() != io::ErrorKind::NotFound
         {
-            return Err(Refusal::io(format!("move the session's /tmp, which stays in {live:?}"))(
-                error,
-            ));
+            let action = format!("move the session's /tmp, which stays in {live:?}");
+            return Err(Refusal::io(action)(error));
         }
         let Some(files) = self.directory.child(FILES)? else { return Ok(Vec::new()) };
         let mut areas = Vec::new();
@@ -181,19 +185,23 @@ impl SessionFiles {
 
     /// Notes that the work has been named. The days for which it is kept count from now, because
     /// this sets the directory's time.
-    pub(super) fn mark_as_reported(&self) -> Result<(), Refusal> {
+    pub(crate) fn mark_as_reported(&self) -> Result<(), Refusal> {
         self.directory.remove(RECORD)
     }
 
     /// Removes the files if they were named long ago, unless the user has been editing them since.
-    pub(super) fn remove_if_expired(&self) -> Result<(), Refusal> {
+    pub(crate) fn remove_if_expired(&self) -> Result<(), Refusal> {
         let recently = Timestamp::from(expiry_date())..=Timestamp::from(SystemTime::now());
         let is_in_use = || tree::has_file_modified(&real_path(&self.kept_files()), &recently);
-        if is_old(self.directory.path()) && !is_in_use() { self.remove() } else { Ok(()) }
+        if !is_old(self.directory.path()) || is_in_use() {
+            return Ok(());
+        }
+        tracing::debug!(path = ?self.directory.path(), "removing expired temporary files");
+        self.remove()
     }
 
     /// Removes all that the session has.
-    pub(super) fn remove(&self) -> Result<(), Refusal> {
+    pub(crate) fn remove(&self) -> Result<(), Refusal> {
         for parent in [&self.live, &self.sessions] {
             if let Some(parent) = PrivateDir::open(parent)? {
                 parent.remove(&self.id)?;
@@ -212,12 +220,14 @@ impl SessionFiles {
 }
 
 /// A refusal for each session's record that cannot be read, in every project.
-pub(super) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
+pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let mut refusals = Vec::new();
-    for project in subdirectories(&places.data.join("projects"))? {
+    for project in subdirectories(&app_dirs.data.join("projects"))? {
         for session in subdirectories(&project.join(SESSIONS))? {
             match PrivateDir::open(&session) {
-                Ok(Some(session)) => refusals.extend(session.read_record::<Record>(RECORD).err()),
+                Ok(Some(session)) => {
+                    refusals.extend(session.read_record::<SessionRecord>(RECORD).err())
+                }
                 // The session has just ended.
                 Ok(None) => {}
                 Err(refusal) => refusals.push(refusal),
@@ -234,18 +244,18 @@ fn subdirectories(path: &Path) -> Result<Vec<PathBuf>, Refusal> {
     Ok(paths.filter(|path| path.is_dir()).collect())
 }
 
-/// What was last changed before this has been kept for long enough.
+/// The time before which a session must have been reported, for its files to have expired.
 fn expiry_date() -> SystemTime {
     let kept = Duration::from_secs(KEPT_DAYS * 24 * 60 * 60);
     SystemTime::now().checked_sub(kept).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
 fn is_old(directory: &Path) -> bool {
-    let modified = directory.metadata().and_then(|found| found.modified());
+    let modified = directory.metadata().and_then(|metadata| metadata.modified());
     modified.is_ok_and(|modified| modified < expiry_date())
 }
 
 #[test]
 fn saved_copies_open_whole() {
-    test_fixtures::assert_opens_whole::<Record>("*/unreported.json");
+    test_fixtures::assert_opens_whole::<SessionRecord>("*/unreported.json");
 }

@@ -13,20 +13,21 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
 /// How many levels a walk goes down. Each holds a descriptor.
-pub(super) const MAX_DEPTH: usize = 48;
+pub(crate) const MAX_DEPTH: usize = 48;
 /// How many entries one walk reads, in all.
-pub(super) const MAX_ENTRIES: usize = 200_000;
+pub(crate) const MAX_ENTRIES: usize = 200_000;
 
+/// The flags that open a directory, and nothing else.
 const DIRECTORY: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file's time, in seconds and nanoseconds since 1970.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Timestamp(i64, i64);
+pub(crate) struct Timestamp(i64, i64);
 
 impl Timestamp {
     /// Before any file was made.
-    pub(super) const EARLIEST: Self = Self(i64::MIN, 0);
+    pub(crate) const EARLIEST: Self = Self(i64::MIN, 0);
 
     /// The fields of `stat` have other types on each platform.
     fn new(seconds: impl TryInto<i64>, nanoseconds: impl TryInto<i64>) -> Self {
@@ -43,23 +44,23 @@ impl From<SystemTime> for Timestamp {
 
 /// An open directory.
 #[derive(Debug)]
-pub(super) struct Directory(File);
+pub(crate) struct Directory(File);
 
-/// What has one name in a directory.
+/// What is known of one entry of a directory, without opening it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry {
-    pub(super) kind: EntryKind,
+pub(crate) struct Entry {
+    pub(crate) kind: EntryKind,
     /// Whether its mode gives nobody but its owner any right.
-    pub(super) is_owner_only: bool,
+    pub(crate) is_owner_only: bool,
     /// When its contents changed. A process can set this to anything.
-    pub(super) modified: Timestamp,
+    pub(crate) modified: Timestamp,
     /// When its contents, name or mode changed. No process can set this.
-    pub(super) changed: Timestamp,
+    pub(crate) changed: Timestamp,
 }
 
 /// Whether an entry can hold anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum EntryKind {
+pub(crate) enum EntryKind {
     Directory,
     /// A regular file that is not empty.
     File,
@@ -69,7 +70,7 @@ pub(super) enum EntryKind {
 
 /// Whether a walk saw all that there is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Coverage {
+pub(crate) enum Coverage {
     Whole,
     /// A part was closed, too deep or too large.
     Partial,
@@ -77,23 +78,24 @@ pub(super) enum Coverage {
 
 impl Directory {
     /// Opens the directory whose real path is `path`.
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(platform::open_without_links(CWD, path, DIRECTORY)?.into()))
     }
 
-    pub(super) fn child(&self, name: &OsStr) -> io::Result<Self> {
+    pub(crate) fn child(&self, name: &OsStr) -> io::Result<Self> {
         Ok(Self(fs::openat(&self.0, name, DIRECTORY, Mode::empty())?.into()))
     }
 
     /// The first `limit` names that the file system lists, sorted.
-    pub(super) fn names(&self, limit: usize) -> io::Result<Vec<OsString>> {
+    pub(crate) fn names(&self, limit: usize) -> io::Result<Vec<OsString>> {
         let mut names = Vec::new();
         for entry in fs::Dir::read_from(&self.0)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             if names.len() == limit {
                 break;
-            } else if name != "." && name != ".." {
+            }
+            if name != "." && name != ".." {
                 names.push(name.to_owned());
             }
         }
@@ -101,8 +103,8 @@ impl Directory {
         Ok(names)
     }
 
-    /// What has `name`, if anything does.
-    pub(super) fn entry(&self, name: &OsStr) -> io::Result<Option<Entry>> {
+    /// The entry of this name, if there is one.
+    pub(crate) fn entry(&self, name: &OsStr) -> io::Result<Option<Entry>> {
         let stat = match fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(rustix::io::Errno::NOENT) => return Ok(None),
             stat => stat?,
@@ -114,20 +116,20 @@ impl Directory {
         };
         Ok(Some(Entry {
             kind,
-            is_owner_only: stat.st_mode & 0o077 == 0,
+            is_owner_only: !Mode::from_raw_mode(stat.st_mode).intersects(Mode::RWXG | Mode::RWXO),
             modified: Timestamp::new(stat.st_mtime, stat.st_mtime_nsec),
             changed: Timestamp::new(stat.st_ctime, stat.st_ctime_nsec),
         }))
     }
 
     /// When the directory was made, on a file system that records it.
-    pub(super) fn created(&self) -> Option<Timestamp> {
-        self.0.metadata().and_then(|found| found.created()).ok().map(Timestamp::from)
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.0.metadata().and_then(|metadata| metadata.created()).ok().map(Timestamp::from)
     }
 }
 
 /// Shows `visit` the real path of each file beneath `top` that is not empty, until it breaks.
-pub(super) fn visit_files(
+pub(crate) fn visit_files(
     top: &Path,
     visit: &mut dyn FnMut(&Path, &Entry) -> ControlFlow<()>,
 ) -> ControlFlow<(), Coverage> {
@@ -137,7 +139,7 @@ pub(super) fn visit_files(
 }
 
 /// Whether some file beneath `top` was last modified within `period`.
-pub(super) fn has_file_modified(top: &Path, period: &RangeInclusive<Timestamp>) -> bool {
+pub(crate) fn has_file_modified(top: &Path, period: &RangeInclusive<Timestamp>) -> bool {
     let mut stop_at_one = |_: &Path, file: &Entry| {
         if period.contains(&file.modified) {
             ControlFlow::Break(())
@@ -148,6 +150,7 @@ pub(super) fn has_file_modified(top: &Path, period: &RangeInclusive<Timestamp>) 
     visit_files(top, &mut stop_at_one).is_break()
 }
 
+/// The state of one call of [`visit_files`].
 struct FileWalk<'a> {
     visit: &'a mut dyn FnMut(&Path, &Entry) -> ControlFlow<()>,
     entries_left: usize,
@@ -161,11 +164,8 @@ impl FileWalk<'_> {
         path: PathBuf,
         depth: usize,
     ) -> ControlFlow<()> {
-        let listed = opened.and_then(|it| Ok((it.names(self.entries_left)?, it)));
-        let Ok((names, directory)) = listed else {
-            self.coverage = Coverage::Partial;
-            return ControlFlow::Continue(());
-        };
+        let Ok(directory) = opened else { return self.skip_directory() };
+        let Ok(names) = directory.names(self.entries_left) else { return self.skip_directory() };
         self.entries_left -= names.len();
         if self.entries_left == 0 {
             self.coverage = Coverage::Partial;
@@ -188,6 +188,12 @@ impl FileWalk<'_> {
                 EntryKind::NoContents => {}
             }
         }
+        ControlFlow::Continue(())
+    }
+
+    /// Goes on without a directory that cannot be read.
+    fn skip_directory(&mut self) -> ControlFlow<()> {
+        self.coverage = Coverage::Partial;
         ControlFlow::Continue(())
     }
 }

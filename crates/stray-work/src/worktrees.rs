@@ -1,30 +1,29 @@
 //! The project's linked worktrees, by git's records of them. An agent can write those, so a record
 //! counts only for a directory that points back to it, and never chooses a place on the host.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use store::{Links, ReadOnce};
-
-use super::area::Area;
-use super::tree::{Directory, MAX_DEPTH};
+use crate::area::Area;
+use crate::tree::{Directory, MAX_DEPTH};
 
 const MAX_WORKTREES: usize = 1024;
-const MAX_POINTER_SIZE: usize = 8 << 10;
+/// How much of a worktree's own name goes into the name that is suggested for it.
+const MAX_NAME_LENGTH: usize = 64;
 
 /// A linked worktree, as git has it on record.
 #[derive(Debug, Clone)]
-pub(super) struct Worktree {
+pub(crate) struct Worktree {
     /// Its directory in `.git/worktrees`.
     record: PathBuf,
     /// Where the git that added it saw it.
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
 }
 
 /// The linked worktrees of the repository at `root`.
-pub(super) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
+pub(crate) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
     let git = git_repo::repository_outside(root).unwrap_or_else(|| root.join(".git"));
     let records = git.join("worktrees");
     if git.is_symlink() || records.is_symlink() || !records.is_dir() {
@@ -33,7 +32,7 @@ pub(super) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
     let mut worktrees = Vec::new();
     for name in Directory::open(&records)?.names(MAX_WORKTREES)? {
         let record = records.join(name);
-        if let Some(pointer) = read_path(&record.join("gitdir"), b"")
+        if let Some(pointer) = git_repo::read_path_file(&record.join("gitdir"))
             && let Some(path) = without_dots(&record.join(pointer)).parent()
         {
             worktrees.push(Worktree { path: path.to_owned(), record });
@@ -43,15 +42,16 @@ pub(super) fn registered(root: &Path) -> io::Result<Vec<Worktree>> {
 }
 
 impl Worktree {
-    /// The way to the worktree from the top of `area`, if it is there.
-    pub(super) fn place_in(&self, area: &Area) -> Option<PathBuf> {
-        let place = area.relative(&self.path)?;
-        if !(1..=MAX_DEPTH).contains(&place.components().count()) {
+    /// The worktree's path from the top of `area`, if it is there and points back to its record.
+    pub(crate) fn path_in(&self, area: &Area) -> Option<PathBuf> {
+        let in_area = area.relative(&self.path)?;
+        if !(1..=MAX_DEPTH).contains(&in_area.components().count()) {
             return None;
         }
-        let pointer = read_path(&area.on_host.join(place).join(".git"), b"gitdir: ")?;
+        let pointer = git_repo::read_gitfile(&area.on_host.join(in_area).join(".git"))?;
         let record = without_dots(&self.path.join(pointer));
-        (record == self.record || self.record_was_at(&record, area)).then(|| place.to_owned())
+        let points_back = record == self.record || self.record_was_at(&record, area);
+        if points_back { Some(in_area.to_owned()) } else { None }
     }
 
     /// Whether `path` names this worktree's record as it was before the project was renamed.
@@ -59,7 +59,8 @@ impl Worktree {
         let in_repository =
             Path::new("worktrees").join(self.record.file_name().unwrap_or_default());
         // A record that is still there belongs to another repository.
-        let is_in_area = area.relative(path).is_some_and(|it| area.on_host.join(it).exists());
+        let is_in_area =
+            area.relative(path).is_some_and(|in_area| area.on_host.join(in_area).exists());
         path.ends_with(in_repository) && !is_in_area && !path.exists()
     }
 
@@ -67,7 +68,7 @@ impl Worktree {
     ///
     /// Its name starts with the project's. The agent chose the worktree's own path, and moving its
     /// files to `~/bin`, say, would have the host run them.
-    pub(super) fn destination(&self, root: &Path, is_free: impl Fn(&Path) -> bool) -> PathBuf {
+    pub(crate) fn destination(&self, root: &Path, is_free: impl Fn(&Path) -> bool) -> PathBuf {
         let mut prefix = root.file_name().unwrap_or_default().to_owned();
         prefix.push("-");
         let own_name = self.path.file_name().unwrap_or_default().as_bytes();
@@ -90,18 +91,11 @@ impl Worktree {
 /// The start of `name`, with `-` for each byte that would need quoting.
 fn plain_name(name: &[u8]) -> OsString {
     let mut plain = String::new();
-    for &byte in name.iter().take(64) {
+    for &byte in name.iter().take(MAX_NAME_LENGTH) {
         let is_plain = byte.is_ascii_alphanumeric() || b"._".contains(&byte);
         plain.push(if is_plain { char::from(byte) } else { '-' });
     }
     plain.into()
-}
-
-/// The path that a one-line file names after `prefix`. Anything else in its place names none.
-fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let Ok(Some(file)) = ReadOnce::open(file, Links::Refuse, MAX_POINTER_SIZE) else { return None };
-    let path = file.bytes().strip_prefix(prefix)?.trim_ascii_end();
-    Some(OsStr::from_bytes(path).into())
 }
 
 /// Resolves `..` by the spelling alone, because the host does not have the sandbox's directories.
