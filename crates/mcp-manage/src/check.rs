@@ -27,7 +27,8 @@ pub fn check_hash(
     // The user approved the command as their client's config spells it, which is before the client
     // has expanded its variables.
     let is_hash_before_expansion = |given: &str| {
-        let (Subject::Command(words), Some(record)) = (target, record) else { return false };
+        let Subject::Command(words) = target else { return false };
+        let Some(record) = record else { return false };
         record.templates_of(words).any(|template| {
             hash::of(name.as_str(), &Subject::from_words(template), policy) == given
         })

@@ -70,7 +70,7 @@ pub(crate) fn locate(
 /// The project of the file that `--config` names.
 fn locate_named_file(host: &HostContext, file: &Path) -> Result<Location, Refusal> {
     let path = host.directory.join(file);
-    let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
+    let Some((directory, name)) = path.parent().zip(path.file_name()) else {
         let cause = format!("--config {file:?} does not name a file");
         return Err(Refusal::new(Code::ConfigInvalid, cause, "Correct the path."));
     };

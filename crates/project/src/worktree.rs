@@ -127,7 +127,8 @@ fn work_tree_of(directory: &Path) -> Option<&Path> {
 pub(crate) fn means_the_same_in_main_checkout(file: &ProjectFile) -> bool {
     let Some(bytes) = file.bytes() else { return true };
     let Some(in_main) = git_repo::in_main_checkout(&file.path) else { return true };
-    let (Some(here), Some(main)) = (file.path.parent(), in_main.parent()) else { return false };
+    let Some(here) = file.path.parent() else { return false };
+    let Some(main) = in_main.parent() else { return false };
     let Some(top) = work_tree_of(here) else { return false };
     // A file that is not TOML was never approved, so there is nothing to share.
     let strings = strings_in(bytes).unwrap_or_default();
