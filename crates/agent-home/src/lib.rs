@@ -6,7 +6,7 @@
 //! requests go either works inside, or the launch is refused. Nothing is written to the user's real
 //! home, and only a login passes from one project's private home to another's.
 //!
-//! **Never knows:** the proxy, or the value of any secret that Airlock's config declares.
+//! **Never knows:** the proxy, or how secrets are fetched and injected.
 //!
 //! # Modules, in reading order
 //!
