@@ -1,35 +1,36 @@
-//! What the user wants, and what the settings were before Airlock touched them.
+//! The stored record of what the user wants, and of the settings before Airlock touched them.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use store::{StoredPath, Versioned};
 
-use crate::desktop::{Kind, Tools};
-use crate::setting::{Endpoint, Setting};
+use crate::desktop::{DesktopKind, DesktopTools, SlotName};
+use crate::settings::{Endpoint, ProxySettings};
 
-/// A desktop has one set of settings, or one for each network service. This is its name.
-pub(crate) type SlotName = String;
-
+/// One takeover, from when it is turned on until the next one replaces it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Journal {
-    /// Tells this takeover's processes from an earlier or later one's.
+    /// A random id that tells this takeover's processes from an earlier or later one's.
     pub(crate) instance: String,
-    pub(crate) desktop: Kind,
-    /// Where that desktop keeps its settings, whatever a later shell says.
+    pub(crate) desktop: DesktopKind,
+    /// The `XDG_CONFIG_HOME` that holds the desktop's settings, whatever a later shell has set.
     pub(crate) config_home: StoredPath,
-    /// The session bus that it was started on.
+    /// The address of the session bus that the takeover was started on.
     pub(crate) bus: Option<String>,
     pub(crate) port: u16,
-    /// Once false, it is never true again.
+    /// Whether the takeover should be in effect. Once false, it is never true again.
     pub(crate) wanted: bool,
     /// Why it ended, unless the user ended it.
-    pub(crate) ending: Option<Ending>,
+    #[serde(rename = "ending")]
+    pub(crate) end_reason: Option<EndReason>,
+    /// The host patterns that the worker blocks.
     pub(crate) deny: Vec<String>,
-    /// What is added to the bypass list, as this desktop spells it.
+    /// What Airlock adds to the bypass list, in this desktop's syntax.
     pub(crate) bypass: Vec<String>,
-    /// The earlier proxies that the worker sends traffic on to.
-    pub(crate) onward: Vec<Onward>,
+    /// The earlier proxies, which the worker forwards traffic to.
+    #[serde(rename = "onward")]
+    pub(crate) upstreams: Vec<Upstream>,
     pub(crate) slots: BTreeMap<SlotName, Slot>,
 }
 
@@ -37,54 +38,112 @@ impl Versioned for Journal {
     const VERSION: u32 = 1;
 }
 
+/// The journal's entry for one set of proxy settings.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Slot {
-    pub(crate) earlier: Setting,
-    pub(crate) hold: Hold,
-    /// Someone else has chosen a proxy here, so it is not taken again.
+    /// The settings to restore.
+    #[serde(rename = "earlier")]
+    pub(crate) original: ProxySettings,
+    #[serde(rename = "hold")]
+    pub(crate) state: SlotState,
+    /// Someone else has chosen a proxy here, so Airlock does not take this slot over again.
     pub(crate) yielded: bool,
 }
 
+/// Whose values a slot's settings have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Hold {
-    /// It is being written, or whoever was writing it has died.
+pub(crate) enum SlotState {
+    /// They are being written, or the process that was writing them has died.
     Changing,
-    Held,
+    /// They point at Airlock.
+    #[serde(rename = "held")]
+    TakenOver,
+    /// They are the user's own.
     Released,
 }
 
-/// The way that one slot's traffic took.
+/// The proxies that one slot's traffic went through before the takeover.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Onward {
+pub(crate) struct Upstream {
     pub(crate) http: Option<Endpoint>,
     pub(crate) https: Option<Endpoint>,
 }
 
+/// Why a takeover ended by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Ending {
+pub(crate) enum EndReason {
     /// Its processes were killed, or the machine went down.
     Died,
+    /// The worker or the guardian had to be restarted too often.
     GaveUp,
+    /// Someone else chose a proxy in every slot.
     Replaced,
 }
 
-impl Ending {
-    pub(crate) fn reason(self) -> &'static str {
-        match self {
-            Self::Died => "its supervisor died",
-            Self::GaveUp => "its worker kept failing",
-            Self::Replaced => "the proxy settings were changed by someone else",
+impl Journal {
+    /// The journal of a takeover that has ended, and has no slots.
+    pub(crate) fn empty(desktop: DesktopKind, tools: &DesktopTools, port: u16) -> Self {
+        Self {
+            instance: String::new(),
+            desktop,
+            config_home: StoredPath(tools.config_home()),
+            bus: tools.bus_addresses().next(),
+            port,
+            wanted: false,
+            end_reason: None,
+            deny: Vec::new(),
+            bypass: Vec::new(),
+            upstreams: Vec::new(),
+            slots: BTreeMap::new(),
         }
+    }
+
+    /// Where this takeover's proxy listens.
+    pub(crate) fn proxy(&self) -> Endpoint {
+        Endpoint::loopback(self.port)
+    }
+
+    /// Marks the takeover as no longer wanted. If it has ended already, the first reason is kept.
+    pub(crate) fn end(&mut self, reason: Option<EndReason>) {
+        if self.wanted {
+            self.wanted = false;
+            self.end_reason = reason;
+        }
+    }
+
+    pub(crate) fn has_slot_in(&self, state: SlotState) -> bool {
+        self.slots.values().any(|slot| slot.state == state)
+    }
+
+    /// Whether some slot may still point at Airlock.
+    pub(crate) fn has_unreleased_slots(&self) -> bool {
+        self.slots.values().any(|slot| slot.state != SlotState::Released)
+    }
+
+    /// Whether the takeover has ended, and nothing is left to restore.
+    pub(crate) fn is_finished(&self) -> bool {
+        !self.wanted && !self.has_unreleased_slots()
     }
 }
 
-impl Onward {
-    pub(crate) fn of(setting: &Setting, desktop: Kind) -> Self {
-        let [http, https, _] = setting.active().map(Option::<&_>::cloned);
-        // GNOME's programs use the HTTP proxy for both, if there is no other.
-        Self { https: https.or(http.clone().filter(|_| desktop == Kind::Gnome)), http }
+impl Slot {
+    /// The entry for the user's own settings, which Airlock has not touched.
+    pub(crate) fn released(original: ProxySettings) -> Self {
+        Self { original, state: SlotState::Released, yielded: false }
+    }
+}
+
+impl Upstream {
+    pub(crate) fn of(settings: &ProxySettings, desktop: DesktopKind) -> Self {
+        let active = settings.active();
+        let mut https = active.https;
+        // GNOME's programs use the HTTP proxy for HTTPS too, if that has none of its own.
+        if https.is_none() && desktop == DesktopKind::Gnome {
+            https = active.http;
+        }
+        Self { http: active.http.cloned(), https: https.cloned() }
     }
 
     pub(crate) fn is_direct(&self) -> bool {
@@ -92,45 +151,14 @@ impl Onward {
     }
 }
 
-impl Journal {
-    /// One that has ended, and knows of no setting.
-    pub(crate) fn empty(desktop: Kind, tools: &Tools, port: u16) -> Self {
-        let (instance, deny, bypass, onward, slots) = Default::default();
-        let (config_home, bus) = (StoredPath(tools.config_home()), tools.buses().next());
-        Self {
-            instance,
-            desktop,
-            config_home,
-            bus,
-            port,
-            wanted: false,
-            ending: None,
-            deny,
-            bypass,
-            onward,
-            slots,
+impl EndReason {
+    /// The words that follow "because" in a message.
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Died => "its supervisor died",
+            Self::GaveUp => "its worker kept failing",
+            Self::Replaced => "the proxy settings were changed by someone else",
         }
-    }
-
-    pub(crate) fn proxy(&self) -> Endpoint {
-        Endpoint::ours(self.port)
-    }
-
-    /// The first reason stands.
-    pub(crate) fn end(&mut self, ending: Option<Ending>) {
-        if std::mem::take(&mut self.wanted) {
-            self.ending = ending;
-        }
-    }
-
-    /// Whether some setting may still be ours.
-    pub(crate) fn holds_any(&self) -> bool {
-        self.slots.values().any(|slot| slot.hold != Hold::Released)
-    }
-
-    /// Whether it has ended, and left nothing to do.
-    pub(crate) fn is_over(&self) -> bool {
-        !self.wanted && !self.holds_any()
     }
 }
 

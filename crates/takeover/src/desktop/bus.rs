@@ -1,34 +1,42 @@
-//! One exchange on the desktop's session bus.
+//! Connects to the desktop's D-Bus session bus.
 
 use std::time::Duration;
 
 use records::Refusal;
 
-use super::{Tools, unusable};
+use super::tools::DesktopTools;
+use crate::error::settings_unusable;
 
-/// A service may have to be started first.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// This is long because the bus may have to start a service first.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It has a runtime of its own, so call it from a plain thread.
-pub(super) fn talk(
-    tools: &Tools,
-    say: impl AsyncFnOnce(&zbus::Connection) -> zbus::Result<()>,
+/// Connects to the session bus, and runs `exchange` on the connection.
+/// It starts an async runtime of its own, so call it from a plain thread.
+pub(super) fn with_session_bus(
+    tools: &DesktopTools,
+    exchange: impl AsyncFnOnce(&zbus::Connection) -> zbus::Result<()>,
 ) -> Result<(), Refusal> {
-    let exchange = async {
-        let mut bus = Err(zbus::Error::Failure("there is no session bus".into()));
-        for address in tools.buses() {
-            if bus.is_err() {
-                bus = zbus::connection::Builder::address(&*address).build().await;
-            }
-        }
-        say(&bus?).await
-    };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime
-        .map_err(unusable)?
-        .block_on(async { tokio::time::timeout(PATIENCE, exchange).await })
-    {
-        Ok(result) => result.map_err(|error| unusable(format!("D-Bus: {error}"))),
-        Err(_) => Err(unusable("the session bus did not answer")),
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(settings_unusable)?;
+    let connect_and_exchange = async { exchange(&connect(tools).await?).await };
+
+    match runtime.block_on(async { tokio::time::timeout(TIMEOUT, connect_and_exchange).await }) {
+        Ok(Ok(())) => Ok(()),
+        Ok(Err(error)) => Err(settings_unusable(format!("D-Bus: {error}"))),
+        Err(_) => Err(settings_unusable("the session bus did not answer")),
     }
+}
+
+/// Tries each address that the bus may have. If none works, it returns the last error.
+async fn connect(tools: &DesktopTools) -> zbus::Result<zbus::Connection> {
+    let mut last_error = zbus::Error::Failure("there is no session bus".into());
+    for address in tools.bus_addresses() {
+        match zbus::connection::Builder::address(&*address).build().await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
 }

@@ -1,157 +1,219 @@
-//! GNOME. It is read as programs see it, with `gsettings`, and written to dconf in one change.
+//! GNOME's settings. They are read with `gsettings`, as programs see them, and written to dconf
+//! in one atomic change.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use records::Refusal;
 use serde_json::{Value, json};
+use zgvariant::Variant;
 
-use super::gsettings::{SCHEMA, entry};
-use super::{Desktop, Live, Tools, bus, unusable};
-use crate::setting::{Endpoint, Field, Mode, Part, Setting, Spelling};
+use super::bus::with_session_bus;
+use super::gsettings::{SCHEMA, parse_gsettings_line};
+use super::interface::{Desktop, LiveSettings};
+use super::tools::DesktopTools;
+use crate::error::settings_unusable;
+use crate::settings::{Endpoint, Field, FieldName, Mode, PAC, ProxySettings, RawValues};
 
-const PREFIX: &str = "/system/proxy/";
+/// The directory in dconf that holds the proxy schema's keys.
+const DCONF_DIRECTORY: &str = "/system/proxy/";
+/// A key of Airlock's own, which is written and reset to test where writes land.
+const CANARY_KEY: &str = "/org/airlock/canary";
 
-const CANARY: &str = "/org/airlock/canary";
+const DCONF_SERVICE: &str = "ca.desrt.dconf";
+const DCONF_WRITER_PATH: &str = "/ca/desrt/dconf/Writer/user";
+const DCONF_WRITER_INTERFACE: &str = "ca.desrt.dconf.Writer";
+
+/// The unsupported feature, when `gsettings` disagrees with the user's dconf database.
 const OVERRIDDEN: &str = "values that are locked, or that `gsettings` does not take from dconf";
 
-pub(super) struct Gnome<'a>(pub(super) &'a Tools);
+/// New values by their paths in dconf. A key with `None` is reset to its default.
+type Changeset = HashMap<String, Option<Variant<'static>>>;
+
+pub(super) struct Gnome<'a> {
+    pub(super) tools: &'a DesktopTools,
+}
 
 impl Desktop for Gnome<'_> {
-    fn read(&self) -> Result<Live, Refusal> {
-        // The user may have changed something between the two looks that each of these takes.
-        let setting = match self.look()? {
-            Some(setting) if setting.obstacle.as_deref() == Some(OVERRIDDEN) => self.look()?,
-            setting => setting,
-        };
-        Ok([("GNOME".into(), setting)].into())
-    }
-
-    fn write(&self, _: &str, live: &Setting, wanted: &Setting) -> Result<(), Refusal> {
-        let mut change = HashMap::new();
-        for part in wanted.changes_from(live) {
-            let spelling = wanted.spelling(part).cloned().unwrap_or_else(|| spell(wanted, part));
-            let entry = |key: &&str| (format!("{PREFIX}{key}"), spelling.get(*key).map(variant));
-            change.extend(keys(part).iter().map(entry));
+    fn read(&self) -> Result<LiveSettings, Refusal> {
+        let mut settings = self.read_once()?;
+        // `gsettings` and the database are read one after the other, so they also disagree if the
+        // user changed something in between.
+        if settings.as_ref().is_some_and(|read| read.unsupported.as_deref() == Some(OVERRIDDEN)) {
+            settings = self.read_once()?;
         }
-        self.change(&change)
+        Ok([("GNOME".into(), settings)].into())
     }
 
-    /// The service takes changes in order, and may have another config directory than we do.
-    fn synchronise(&self) -> Result<(), Refusal> {
-        self.change(&[(CANARY.into(), Some(true.into()))].into())?;
-        let file = self.database();
-        let is_there =
-            file.is_some_and(|it| it.hash_table().is_ok_and(|it| it.get_value(CANARY).is_ok()));
-        self.change(&[(CANARY.into(), None)].into())?;
-        is_there.then_some(()).ok_or_else(|| unusable("dconf keeps them outside XDG_CONFIG_HOME"))
+    fn write(&self, _: &str, live: &ProxySettings, wanted: &ProxySettings) -> Result<(), Refusal> {
+        let mut changes = Changeset::new();
+        for field in wanted.changes_from(live) {
+            let raw = wanted.raw(field).cloned().unwrap_or_else(|| encode_field(wanted, field));
+            for key in keys_of(field) {
+                changes.insert(format!("{DCONF_DIRECTORY}{key}"), raw.get(*key).map(to_variant));
+            }
+        }
+        self.send(&changes)
     }
 
-    fn store(&self) -> Option<PathBuf> {
-        Some(self.0.config_home().join("dconf/user"))
+    /// The dconf service takes changes in order, so once the canary has landed, all earlier writes
+    /// have too. The canary also shows if the service has another config directory than we do.
+    fn flush(&self) -> Result<(), Refusal> {
+        self.send(&[(CANARY_KEY.into(), Some(true.into()))].into())?;
+        let has_landed = self.open_database().is_some_and(|database| {
+            database.hash_table().is_ok_and(|table| table.get_value(CANARY_KEY).is_ok())
+        });
+        self.send(&[(CANARY_KEY.into(), None)].into())?;
+
+        if !has_landed {
+            return Err(settings_unusable("dconf keeps them outside XDG_CONFIG_HOME"));
+        }
+        Ok(())
+    }
+
+    fn settings_file(&self) -> Option<PathBuf> {
+        Some(self.tools.config_home().join("dconf/user"))
     }
 }
 
 impl Gnome<'_> {
-    /// All of it or none. A key with no value is reset.
-    fn change(
-        &self,
-        change: &HashMap<String, Option<zgvariant::Variant<'_>>>,
-    ) -> Result<(), Refusal> {
+    /// Has the dconf service make all of `changes`, or none of them.
+    fn send(&self, changes: &Changeset) -> Result<(), Refusal> {
         let context = zgvariant::serialized::Context::new(zgvariant::NATIVE_ENDIAN, 0);
-        let change = zgvariant::to_bytes(context, change).map_err(unusable)?.to_vec();
-        bus::talk(self.0, async |bus| {
-            let (path, interface) = ("/ca/desrt/dconf/Writer/user", Some("ca.desrt.dconf.Writer"));
-            bus.call_method(Some("ca.desrt.dconf"), path, interface, "Change", &(change,))
-                .await
-                .map(drop)
+        let encoded = zgvariant::to_bytes(context, changes).map_err(settings_unusable)?.to_vec();
+        with_session_bus(self.tools, async |bus| {
+            let interface = Some(DCONF_WRITER_INTERFACE);
+            let arguments = (encoded,);
+            bus.call_method(
+                Some(DCONF_SERVICE),
+                DCONF_WRITER_PATH,
+                interface,
+                "Change",
+                &arguments,
+            )
+            .await?;
+            Ok(())
         })
     }
 
-    fn database(&self) -> Option<gvdb::read::File<'static>> {
-        gvdb::read::File::from_file(&self.store()?).ok()
+    /// The user's dconf database. There is none until the user first changes a setting.
+    fn open_database(&self) -> Option<gvdb::read::File<'static>> {
+        let path = self.settings_file()?;
+        match gvdb::read::File::from_file(&path) {
+            Ok(database) => Some(database),
+            Err(error) => {
+                tracing::debug!(?path, %error, "could not open the dconf database");
+                None
+            }
+        }
     }
 
-    /// What the user's own database has counts, since that is what is written. It also tells a key
-    /// that was set from one that has its default.
-    fn look(&self) -> Result<Option<Setting>, Refusal> {
-        let listing = self.0.text("gsettings", &["list-recursively", SCHEMA])?;
-        let mut values: Spelling = listing.lines().filter_map(entry).collect();
-        let database = self.database();
-        let table = database.as_ref().and_then(|file| file.hash_table().ok());
-        let stored = |key: &String| {
-            let (table, path) = (table.as_ref()?, format!("{PREFIX}{key}"));
-            let value = table.get_value(&path).ok()?;
-            let text = || String::try_from(value.try_clone().ok()?).ok().map(Value::from);
-            let list = || Vec::<String>::try_from(value.try_clone().ok()?).ok().map(Value::from);
-            Some((
-                key.clone(),
-                i32::try_from(&value).ok().map(Value::from).or_else(text).or_else(list)?,
-            ))
+    /// Where `gsettings` and the user's database disagree, the database counts, since that is what
+    /// gets written. It also tells a key that was set from one that has its default.
+    fn read_once(&self) -> Result<Option<ProxySettings>, Refusal> {
+        let listing = self.tools.run_for_text("gsettings", &["list-recursively", SCHEMA])?;
+        let mut effective: RawValues = listing.lines().filter_map(parse_gsettings_line).collect();
+        let user_set = self.read_user_values(effective.keys());
+
+        let is_overridden = user_set.iter().any(|(key, value)| effective.get(key) != Some(value));
+        effective.extend(user_set.clone());
+        let Some(mut settings) = decode(&effective, &user_set) else { return Ok(None) };
+        if is_overridden {
+            settings.unsupported = Some(OVERRIDDEN.into());
+        }
+        Ok(Some(settings))
+    }
+
+    /// Those of `keys` that are set in the user's database, with their values.
+    fn read_user_values<'k>(&self, keys: impl Iterator<Item = &'k String>) -> RawValues {
+        let mut values = RawValues::new();
+        let Some(database) = self.open_database() else { return values };
+        let Ok(table) = database.hash_table() else {
+            tracing::debug!("the dconf database has no table");
+            return values;
         };
-        let own: Spelling = values.keys().filter_map(stored).collect();
-        let is_overridden = own.iter().any(|(key, value)| values.get(key) != Some(value));
-        values.extend(own.clone());
-        Ok(setting(&values, |key| own.contains_key(key)).map(|setting| Setting {
-            obstacle: is_overridden.then(|| OVERRIDDEN.into()).or(setting.obstacle),
-            ..setting
-        }))
+        for key in keys {
+            let path = format!("{DCONF_DIRECTORY}{key}");
+            let Ok(stored) = table.get_value(&path) else { continue };
+            let value = if let Ok(number) = i32::try_from(&stored) {
+                Value::from(number)
+            } else if let Ok(Ok(text)) = stored.try_clone().map(String::try_from) {
+                Value::from(text)
+            } else if let Ok(list) = Vec::<String>::try_from(stored) {
+                Value::from(list)
+            } else {
+                continue;
+            };
+            values.insert(key.clone(), value);
+        }
+        values
     }
 }
 
-fn keys(part: Part) -> &'static [&'static str] {
-    match part {
-        Part::Mode => &["mode"],
-        Part::Http => &["http/host", "http/port"],
-        Part::Https => &["https/host", "https/port"],
-        Part::Socks => &["socks/host", "socks/port"],
-        Part::Bypass => &["ignore-hosts"],
+/// The keys that hold `field`. An endpoint has its host, and then its port.
+fn keys_of(field: FieldName) -> &'static [&'static str] {
+    match field {
+        FieldName::Mode => &["mode"],
+        FieldName::Http => &["http/host", "http/port"],
+        FieldName::Https => &["https/host", "https/port"],
+        FieldName::Socks => &["socks/host", "socks/port"],
+        FieldName::Bypass => &["ignore-hosts"],
     }
 }
 
-fn setting(values: &Spelling, is_set: impl Fn(&str) -> bool) -> Option<Setting> {
-    let spelling = |part| -> Spelling {
-        let set = keys(part).iter().filter(|key| is_set(key));
-        set.filter_map(|key| Some(((*key).into(), values.get(*key)?.clone()))).collect()
+/// Takes the meaning from `effective`, which includes defaults. Only the keys in `user_set` are
+/// kept as raw values, so that restoring resets the others.
+fn decode(effective: &RawValues, user_set: &RawValues) -> Option<ProxySettings> {
+    let raw = |field| {
+        let mut raw = user_set.clone();
+        raw.retain(|key, _| keys_of(field).contains(&key.as_str()));
+        raw
     };
-    let endpoint = |part| {
-        let (host, port) = (values.get(*keys(part).first()?)?, values.get(*keys(part).last()?)?);
-        let (host, port) = (host.as_str()?.to_owned(), port.as_u64()?.try_into().ok()?);
-        let value = (!host.is_empty() && port != 0).then_some(Endpoint { host, port });
-        Some(Field::spelled(value, spelling(part)))
+    let endpoint = |field| {
+        let [host_key, port_key] = keys_of(field) else { return None };
+        let host = effective.get(*host_key)?.as_str()?.to_owned();
+        let port = u16::try_from(effective.get(*port_key)?.as_u64()?).ok()?;
+        let proxy = if host.is_empty() || port == 0 { None } else { Some(Endpoint { host, port }) };
+        Some(Field::with_raw(proxy, raw(field)))
     };
-    let mode = match values.get("mode")?.as_str()? {
+
+    let mode = match effective.get("mode")?.as_str()? {
         "none" => Mode::Direct,
         "manual" => Mode::Manual,
         _ => Mode::Other,
     };
-    let bypass = serde_json::from_value(values.get("ignore-hosts")?.clone()).ok()?;
-    Some(Setting {
-        mode: Field::spelled(mode, spelling(Part::Mode)),
-        http: endpoint(Part::Http)?,
-        https: endpoint(Part::Https)?,
-        socks: endpoint(Part::Socks)?,
-        bypass: Field::spelled(bypass, spelling(Part::Bypass)),
-        obstacle: (mode == Mode::Other).then(|| "automatic proxy configuration (PAC)".into()),
+    let bypass = serde_json::from_value(effective.get("ignore-hosts")?.clone()).ok()?;
+    Some(ProxySettings {
+        mode: Field::with_raw(mode, raw(FieldName::Mode)),
+        http: endpoint(FieldName::Http)?,
+        https: endpoint(FieldName::Https)?,
+        socks: endpoint(FieldName::Socks)?,
+        bypass: Field::with_raw(bypass, raw(FieldName::Bypass)),
+        unsupported: if mode == Mode::Other { Some(PAC.into()) } else { None },
     })
 }
 
-fn spell(wanted: &Setting, part: Part) -> Spelling {
-    let values = match (part, wanted.endpoint(part)) {
-        (Part::Mode, _) if wanted.mode.value == Mode::Manual => vec![json!("manual")],
-        (Part::Mode, _) => vec![json!("none")],
-        (Part::Bypass, _) => vec![json!(wanted.bypass.value)],
-        (_, Some(Endpoint { host, port })) => vec![json!(host), json!(port)],
-        (_, None) => vec![json!("")],
+/// The keys to write for a field whose value Airlock has chosen.
+fn encode_field(wanted: &ProxySettings, field: FieldName) -> RawValues {
+    let values = match field {
+        FieldName::Mode if wanted.mode.value == Mode::Manual => vec![json!("manual")],
+        FieldName::Mode => vec![json!("none")],
+        FieldName::Bypass => vec![json!(wanted.bypass.value)],
+        FieldName::Http | FieldName::Https | FieldName::Socks => match wanted.endpoint(field) {
+            Some(Endpoint { host, port }) => vec![json!(host), json!(port)],
+            None => vec![json!("")],
+        },
     };
-    keys(part).iter().map(|key| (*key).into()).zip(values).collect()
+    keys_of(field).iter().map(|key| (*key).to_owned()).zip(values).collect()
 }
 
-fn variant(value: &Value) -> zgvariant::Variant<'static> {
+/// The schema has only three types that Airlock writes: a port, a list of strings, and a string.
+fn to_variant(value: &Value) -> Variant<'static> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     match value {
         Value::Number(port) => {
-            port.as_i64().and_then(|it| i32::try_from(it).ok()).unwrap_or(0).into()
+            let port = port.as_i64().and_then(|port| i32::try_from(port).ok());
+            port.unwrap_or(0).into()
         }
         Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().into(),
         other => text(other).into(),

@@ -1,125 +1,176 @@
-//! Windows, from inside WSL, through `reg.exe`.
+//! The settings of Windows, from inside WSL, through `reg.exe`.
 
 use std::collections::BTreeMap;
 
 use records::Refusal;
 
-use super::{Desktop, Live, Tools, split};
-use crate::setting::{Endpoint, Field, Mode, Part, Setting, Spelling};
+use super::interface::{Desktop, LiveSettings};
+use super::tools::{DesktopTools, split_list};
+use crate::settings::{Endpoint, Field, FieldName, Mode, PAC, ProxySettings, RawValues};
 
-pub(crate) const REG: &str = "reg.exe";
+pub(crate) const REG_EXE: &str = "reg.exe";
+
 const KEY: &str = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Internet Settings";
-const SCHEMES: [(Part, &str); 3] =
-    [(Part::Http, "http"), (Part::Https, "https"), (Part::Socks, "socks")];
+/// What `reg.exe query` prints before each of a value's name, type and data.
+const COLUMN_GAP: &str = "    ";
+/// The fields that share the `ProxyServer` value, each with its scheme there.
+const SCHEMES: [(FieldName, &str); 3] =
+    [(FieldName::Http, "http"), (FieldName::Https, "https"), (FieldName::Socks, "socks")];
 
-pub(super) struct Windows<'a>(pub(super) &'a Tools);
+pub(super) struct Windows<'a> {
+    pub(super) tools: &'a DesktopTools,
+}
+
+/// A change to one value of the registry key that holds the proxy settings.
+#[derive(Debug)]
+pub struct RegistryChange {
+    name: &'static str,
+    value_type: &'static str,
+    /// The new data, or `None` to delete the value.
+    data: Option<String>,
+}
 
 impl Desktop for Windows<'_> {
-    fn read(&self) -> Result<Live, Refusal> {
-        let listing = self.0.run(REG, &["query", KEY])?;
-        Ok([("Windows".into(), setting(&String::from_utf8_lossy(&listing)))].into())
+    fn read(&self) -> Result<LiveSettings, Refusal> {
+        let listing = self.tools.run(REG_EXE, &["query", KEY])?;
+        let settings = parse_registry(&String::from_utf8_lossy(&listing));
+        Ok([("Windows".into(), settings)].into())
     }
 
-    fn write(&self, _: &str, live: &Setting, wanted: &Setting) -> Result<(), Refusal> {
-        let mut parts = wanted.changes_from(live);
-        parts.dedup_by_key(|part| name(*part));
-        for part in parts {
-            let text = match (part, wanted.spelling(part)) {
-                (Part::Mode | Part::Bypass, Some(_)) => spelled(wanted, part).map(Into::into),
-                (Part::Mode, None) => Some(u8::from(wanted.mode.value == Mode::Manual).to_string()),
-                (Part::Bypass, None) => Some(wanted.bypass.value.join(";")),
-                _ => servers(live, wanted),
+    fn write(&self, _: &str, live: &ProxySettings, wanted: &ProxySettings) -> Result<(), Refusal> {
+        for RegistryChange { name, value_type, data } in registry_changes(live, wanted) {
+            let args: &[&str] = match &data {
+                Some(data) => &["add", KEY, "/v", name, "/t", value_type, "/d", data, "/f"],
+                None => &["delete", KEY, "/v", name, "/f"],
             };
-            let kind = if part == Part::Mode { "REG_DWORD" } else { "REG_SZ" };
-            match text {
-                Some(text) => {
-                    self.0.run(REG, &["add", KEY, "/v", name(part), "/t", kind, "/d", &text, "/f"])
-                }
-                None => self.0.run(REG, &["delete", KEY, "/v", name(part), "/f"]),
-            }?;
+            self.tools.run(REG_EXE, args)?;
         }
         Ok(())
     }
 }
 
-fn name(part: Part) -> &'static str {
-    match part {
-        Part::Mode => "ProxyEnable",
-        Part::Bypass => "ProxyOverride",
-        Part::Http | Part::Https | Part::Socks => "ProxyServer",
-    }
-}
-
-fn spelled(setting: &Setting, part: Part) -> Option<&str> {
-    setting.spelling(part)?.get(name(part))?.as_str()
-}
-
-/// The entries of `scheme=host:port;...`. One with no scheme serves the web's, unless they have their own.
-fn by_scheme(list: &str) -> BTreeMap<String, String> {
-    let mut entries = BTreeMap::new();
-    for item in split(list, ';') {
-        match item.split_once('=') {
-            Some((scheme, proxy)) => _ = entries.insert(scheme.trim().to_lowercase(), proxy.into()),
-            None => {
-                _ = ["http", "https"].map(|it| _ = entries.entry(it.into()).or_insert(item.clone()))
-            }
+/// Parses what `reg.exe query` prints for the key that holds the proxy settings.
+pub fn parse_registry(listing: &str) -> Option<ProxySettings> {
+    let data = |field| find_data(listing, value_name(field)).unwrap_or_default();
+    let raw = |field| {
+        let mut raw = RawValues::new();
+        if let Some(data) = find_data(listing, value_name(field)) {
+            raw.insert(value_name(field).into(), data.into());
         }
-    }
-    entries
-}
-
-/// The one value that holds every endpoint. Schemes that Airlock does not know stay as they are now.
-fn servers(live: &Setting, wanted: &Setting) -> Option<String> {
-    let mut entries = by_scheme(spelled(live, Part::Http).unwrap_or_default());
-    for (part, scheme) in
-        SCHEMES.into_iter().filter(|(it, _)| wanted.endpoint(*it) != live.endpoint(*it))
-    {
-        let earlier = spelled(wanted, part).and_then(|list| by_scheme(list).remove(scheme));
-        match earlier.or(wanted.endpoint(part).map(ToString::to_string)) {
-            Some(proxy) => entries.insert(scheme.into(), proxy),
-            None => entries.remove(scheme),
-        };
-    }
-    let earlier = spelled(wanted, Part::Http);
-    if wanted.http.spelling.is_some() && by_scheme(earlier.unwrap_or_default()) == entries {
-        return earlier.map(Into::into);
-    }
-    Some(
-        entries
-            .iter()
-            .map(|(scheme, proxy)| format!("{scheme}={proxy}"))
-            .collect::<Vec<_>>()
-            .join(";"),
-    )
-}
-
-/// From lines of a name, a type and a value, with four spaces before each.
-fn setting(listing: &str) -> Option<Setting> {
-    let value = |name: &str| {
-        listing.lines().find_map(|line| {
-            let (key, rest) = line.strip_prefix("    ")?.split_once("    REG_")?;
-            key.eq_ignore_ascii_case(name).then(|| rest.split_once("    ").map_or("", |it| it.1))
-        })
+        raw
     };
-    let text = |part| value(name(part)).unwrap_or_default();
-    let spelling = |part| -> Spelling {
-        value(name(part)).map(|it| (name(part).into(), it.into())).into_iter().collect()
-    };
-    let entries = by_scheme(text(Part::Http));
-    let [http, https, socks] = SCHEMES.map(|(part, scheme)| {
-        Field::spelled(entries.get(scheme).and_then(|it| Endpoint::parse(it)), spelling(part))
+
+    // `reg.exe` prints in a code page that is not known here, so only ASCII could be written back.
+    let is_ascii = data(FieldName::Http).is_ascii() && data(FieldName::Bypass).is_ascii();
+    if !listing.contains("HKEY_") || !is_ascii {
+        return None;
+    }
+
+    let proxies = proxies_by_scheme(data(FieldName::Http));
+    let [http, https, socks] = SCHEMES.map(|(field, scheme)| {
+        let proxy = proxies.get(scheme).and_then(|text| Endpoint::parse(text));
+        Field::with_raw(proxy, raw(field))
     });
-    let mode = if matches!(text(Part::Mode), "" | "0x0") { Mode::Direct } else { Mode::Manual };
-    let has_script = value("AutoConfigURL").is_some_and(|url| !url.is_empty());
-    // It prints in a code page that is not known here, so other text could not be written back.
-    let is_known =
-        listing.contains("HKEY_") && text(Part::Http).is_ascii() && text(Part::Bypass).is_ascii();
-    is_known.then(|| Setting {
-        mode: Field::spelled(mode, spelling(Part::Mode)),
+    let mode = match data(FieldName::Mode) {
+        "" | "0x0" => Mode::Direct,
+        _ => Mode::Manual,
+    };
+    let bypass = split_list(data(FieldName::Bypass), ';');
+    let uses_script = find_data(listing, "AutoConfigURL").is_some_and(|url| !url.is_empty());
+    Some(ProxySettings {
+        mode: Field::with_raw(mode, raw(FieldName::Mode)),
         http,
         https,
         socks,
-        bypass: Field::spelled(split(text(Part::Bypass), ';'), spelling(Part::Bypass)),
-        obstacle: has_script.then(|| "automatic proxy configuration (PAC)".into()),
+        bypass: Field::with_raw(bypass, raw(FieldName::Bypass)),
+        unsupported: if uses_script { Some(PAC.into()) } else { None },
     })
+}
+
+/// The changes that turn the `live` settings into `wanted`, in order.
+pub fn registry_changes(live: &ProxySettings, wanted: &ProxySettings) -> Vec<RegistryChange> {
+    let mut fields = wanted.changes_from(live);
+    // The endpoints share one value, which is written once.
+    fields.dedup_by_key(|field| value_name(*field));
+
+    let mut changes = Vec::new();
+    for field in fields {
+        let data = match field {
+            FieldName::Http | FieldName::Https | FieldName::Socks => proxy_server(live, wanted),
+            _ if wanted.raw(field).is_some() => raw_data(wanted, field).map(Into::into),
+            FieldName::Mode if wanted.mode.value == Mode::Manual => Some("1".into()),
+            FieldName::Mode => Some("0".into()),
+            FieldName::Bypass => Some(wanted.bypass.value.join(";")),
+        };
+        let value_type = if field == FieldName::Mode { "REG_DWORD" } else { "REG_SZ" };
+        changes.push(RegistryChange { name: value_name(field), value_type, data });
+    }
+    changes
+}
+
+/// The registry value that holds `field`.
+fn value_name(field: FieldName) -> &'static str {
+    match field {
+        FieldName::Mode => "ProxyEnable",
+        FieldName::Bypass => "ProxyOverride",
+        FieldName::Http | FieldName::Https | FieldName::Socks => "ProxyServer",
+    }
+}
+
+/// The data that `field` was read from.
+fn raw_data(settings: &ProxySettings, field: FieldName) -> Option<&str> {
+    settings.raw_text(field, value_name(field))
+}
+
+/// The data of the value called `name` in `listing`.
+fn find_data<'a>(listing: &'a str, name: &str) -> Option<&'a str> {
+    for line in listing.lines() {
+        if let Some(line) = line.strip_prefix(COLUMN_GAP)
+            && let Some((found_name, type_and_data)) = line.split_once("    REG_")
+            && found_name.eq_ignore_ascii_case(name)
+        {
+            return Some(type_and_data.split_once(COLUMN_GAP).map_or("", |(_, data)| data));
+        }
+    }
+    None
+}
+
+/// Splits `ProxyServer`, which has the form `scheme=host:port;...`. An item with no scheme is the
+/// proxy for HTTP and HTTPS, unless they have their own.
+fn proxies_by_scheme(list: &str) -> BTreeMap<String, String> {
+    let mut proxies = BTreeMap::new();
+    for item in split_list(list, ';') {
+        if let Some((scheme, proxy)) = item.split_once('=') {
+            proxies.insert(scheme.trim().to_lowercase(), proxy.into());
+        } else {
+            for scheme in ["http", "https"] {
+                proxies.entry(scheme.into()).or_insert_with(|| item.clone());
+            }
+        }
+    }
+    proxies
+}
+
+/// The new data for `ProxyServer`. Schemes that Airlock does not know keep their live proxies.
+fn proxy_server(live: &ProxySettings, wanted: &ProxySettings) -> Option<String> {
+    let mut proxies = proxies_by_scheme(raw_data(live, FieldName::Http).unwrap_or_default());
+    for (field, scheme) in SCHEMES {
+        if wanted.endpoint(field) == live.endpoint(field) {
+            continue;
+        }
+        let as_written =
+            raw_data(wanted, field).and_then(|list| proxies_by_scheme(list).remove(scheme));
+        match as_written.or(wanted.endpoint(field).map(ToString::to_string)) {
+            Some(proxy) => proxies.insert(scheme.into(), proxy),
+            None => proxies.remove(scheme),
+        };
+    }
+
+    // If the result means the same as the original data, that is put back exactly.
+    let original = raw_data(wanted, FieldName::Http);
+    if wanted.http.raw.is_some() && proxies_by_scheme(original.unwrap_or_default()) == proxies {
+        return original.map(Into::into);
+    }
+    let items: Vec<_> = proxies.iter().map(|(scheme, proxy)| format!("{scheme}={proxy}")).collect();
+    Some(items.join(";"))
 }

@@ -1,92 +1,166 @@
-//! Random interleavings of crashes, the user's commands and other people's changes, against a
-//! desktop that writes one field at a time.
+//! A model test of [`apply`]. It runs random sequences of crashes, the user's commands and other
+//! people's changes, against a desktop that writes one field at a time.
 
 use std::cell::{Cell, RefCell};
 
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::desktop::Kind;
-use crate::setting::{Part, Spelling};
+use crate::desktop::DesktopKind;
+use crate::journal::{Slot, Upstream};
+use crate::settings::{Field, FieldName, Mode, RawValues};
 
 const PORT: u16 = 1080;
 const SLOT: &str = "system";
+const FOREIGN_BYPASS: &str = "theirs.test";
+const NO_CRASH: usize = usize::MAX;
 
-struct World {
-    setting: RefCell<Setting>,
-    disk: RefCell<Journal>,
-    /// How many writes, to either, succeed before the writer dies.
-    fuel: Cell<usize>,
-    readable: Cell<bool>,
-    /// The write that its writer died waiting for. It lands before any later one.
-    late: RefCell<Option<(Part, Setting)>>,
+/// A desktop with one slot, and the disk that holds the journal.
+struct Machine {
+    settings: RefCell<ProxySettings>,
+    journal: RefCell<Journal>,
+    /// How many more steps, of writing to either, succeed before the writer crashes.
+    steps_until_crash: Cell<usize>,
+    is_readable: Cell<bool>,
+    /// A write that was asked for and has not landed. It lands before any later one.
+    pending_write: RefCell<Option<(FieldName, ProxySettings)>>,
 }
 
-impl World {
-    fn spend(&self) -> Result<(), Refusal> {
-        let left = self.fuel.get().checked_sub(1).ok_or("it died").map_err(Refusal::io("write"))?;
-        self.fuel.set(left);
+impl Machine {
+    /// A machine on which a takeover has just begun, and has not written anything yet.
+    fn new(initial: &ProxySettings) -> Self {
+        let journal = Journal {
+            instance: String::new(),
+            desktop: DesktopKind::Kde,
+            config_home: store::StoredPath("/".into()),
+            bus: None,
+            port: PORT,
+            wanted: true,
+            end_reason: None,
+            deny: Vec::new(),
+            bypass: vec!["localhost".into()],
+            upstreams: vec![Upstream::of(initial, DesktopKind::Kde)],
+            slots: [(SLOT.into(), Slot::released(initial.clone()))].into(),
+        };
+        Self {
+            settings: RefCell::new(initial.clone()),
+            journal: RefCell::new(journal),
+            steps_until_crash: Cell::new(0),
+            is_readable: Cell::new(true),
+            pending_write: RefCell::new(None),
+        }
+    }
+
+    fn step_or_crash(&self) -> Result<(), Refusal> {
+        let Some(left) = self.steps_until_crash.get().checked_sub(1) else {
+            return Err(Refusal::io("write")("it died"));
+        };
+        self.steps_until_crash.set(left);
         Ok(())
     }
 
-    /// As a new process would, with only the disk to go by.
-    fn settle(&self, health: Health, fuel: usize) -> bool {
-        self.fuel.set(fuel);
-        let mut journal = self.disk.borrow().clone();
-        let mut save = |it: &Journal| self.spend().map(|()| _ = self.disk.replace(it.clone()));
-        carry_out(&mut journal, self, health, &mut save).is_ok()
+    /// Reconciles as a new process would, with only the disk to go by. Returns whether it succeeded.
+    fn reconcile(&self, health: Health, steps_until_crash: usize) -> bool {
+        self.steps_until_crash.set(steps_until_crash);
+        let mut journal = self.journal.borrow().clone();
+        let mut save = |next: &Journal| {
+            self.step_or_crash()?;
+            self.journal.replace(next.clone());
+            Ok(())
+        };
+        apply(&mut journal, self, health, &mut save).is_ok()
     }
 
-    fn now(&self) -> Setting {
-        self.setting.borrow().clone()
+    fn settings(&self) -> ProxySettings {
+        self.settings.borrow().clone()
     }
 }
 
-impl Desktop for World {
-    fn read(&self) -> Result<Live, Refusal> {
-        Ok([(SLOT.into(), self.readable.get().then(|| self.now()))].into())
+impl Desktop for Machine {
+    fn read(&self) -> Result<LiveSettings, Refusal> {
+        let settings = self.is_readable.get().then(|| self.settings());
+        Ok([(SLOT.into(), settings)].into())
     }
 
-    fn write(&self, _: &str, live: &Setting, wanted: &Setting) -> Result<(), Refusal> {
-        for part in wanted.changes_from(live) {
-            self.synchronise()?;
-            self.spend()?;
-            self.late.replace(Some((part, wanted.clone())));
-            self.spend()?;
+    fn write(&self, _: &str, live: &ProxySettings, wanted: &ProxySettings) -> Result<(), Refusal> {
+        for field in wanted.changes_from(live) {
+            self.flush()?;
+            self.step_or_crash()?;
+            self.pending_write.replace(Some((field, wanted.clone())));
+            self.step_or_crash()?;
         }
-        self.synchronise()
+        self.flush()
     }
 
-    fn synchronise(&self) -> Result<(), Refusal> {
-        let mut setting = self.setting.borrow_mut();
-        match self.late.take() {
-            Some((Part::Mode, wanted)) => setting.mode = spelled(wanted.mode.value),
-            Some((Part::Http, wanted)) => setting.http = spelled(wanted.http.value),
-            Some((Part::Https, wanted)) => setting.https = spelled(wanted.https.value),
-            Some((Part::Socks, wanted)) => setting.socks = spelled(wanted.socks.value),
-            Some((Part::Bypass, wanted)) => setting.bypass = spelled(wanted.bypass.value),
-            None => {}
+    fn flush(&self) -> Result<(), Refusal> {
+        let Some((field, wanted)) = self.pending_write.take() else { return Ok(()) };
+        let mut settings = self.settings.borrow_mut();
+        match field {
+            FieldName::Mode => settings.mode = stored(wanted.mode.value),
+            FieldName::Http => settings.http = stored(wanted.http.value),
+            FieldName::Https => settings.https = stored(wanted.https.value),
+            FieldName::Socks => settings.socks = stored(wanted.socks.value),
+            FieldName::Bypass => settings.bypass = stored(wanted.bypass.value),
         }
         Ok(())
     }
 }
 
-fn spelled<T: std::fmt::Debug>(value: T) -> Field<T> {
-    let spelling = Spelling::from([("text".into(), format!("{value:?}").into())]);
-    Field::spelled(value, spelling)
+/// A field as it would be read from a desktop.
+fn stored<T: std::fmt::Debug>(value: T) -> Field<T> {
+    let raw = RawValues::from([("text".into(), format!("{value:?}").into())]);
+    Field::with_raw(value, raw)
 }
 
 #[derive(Debug, Clone)]
 enum Step {
-    Settle(Health, usize),
-    /// The user's `off`, or the supervisor's death.
+    Reconcile {
+        health: Health,
+        steps_until_crash: usize,
+    },
+    /// The user turns the takeover off, or the supervisor dies.
     End,
-    Unreadable(bool),
-    SetMode(Mode),
-    /// The last two are whether it is set for HTTP, and for HTTPS.
-    SetProxy(Endpoint, bool, bool),
-    SetBypass,
+    SetReadable(bool),
+    ForeignEdit(ForeignEdit),
+}
+
+/// A change that someone other than Airlock makes to the settings.
+#[derive(Debug, Clone)]
+enum ForeignEdit {
+    Mode(Mode),
+    Proxy(Endpoint, Schemes),
+    Bypass,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Schemes {
+    Http,
+    Https,
+    Both,
+}
+
+impl ForeignEdit {
+    fn apply_to(&self, settings: &mut ProxySettings) {
+        match self {
+            Self::Mode(mode) => {
+                settings.mode = stored(*mode);
+                settings.unsupported = (*mode == Mode::Other).then(|| "a script".into());
+            }
+            Self::Proxy(proxy, schemes) => {
+                settings.mode = stored(Mode::Manual);
+                settings.unsupported = None;
+                if *schemes != Schemes::Https {
+                    settings.http = stored(Some(proxy.clone()));
+                }
+                if *schemes != Schemes::Http {
+                    settings.https = stored(Some(proxy.clone()));
+                }
+            }
+            Self::Bypass => settings.bypass = stored(vec![FOREIGN_BYPASS.into()]),
+        }
+    }
 }
 
 fn endpoint(host: &str, port: u16) -> Endpoint {
@@ -94,131 +168,147 @@ fn endpoint(host: &str, port: u16) -> Endpoint {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let health = prop::sample::select(vec![Health::Serving, Health::Failing]);
-    let foreign =
-        vec![Endpoint::ours(10800), endpoint("127.0.0.11", PORT), endpoint("new.test", 8)];
+    let health = select(vec![Health::Serving, Health::Failing]);
+    let reconcile = |(health, steps_until_crash)| Step::Reconcile { health, steps_until_crash };
+    let modes = select(vec![Mode::Direct, Mode::Other]);
+    let proxies = select(vec![
+        Endpoint::loopback(10800),
+        endpoint("127.0.0.11", PORT),
+        endpoint("new.test", 8),
+    ]);
+    let schemes = select(vec![Schemes::Http, Schemes::Https, Schemes::Both]);
+    let set_proxy = |(proxy, schemes)| Step::ForeignEdit(ForeignEdit::Proxy(proxy, schemes));
     let step = prop_oneof![
-        8 => (health.clone(), Just(usize::MAX)).prop_map(|(it, fuel)| Step::Settle(it, fuel)),
-        6 => (health, 0..13usize).prop_map(|(it, fuel)| Step::Settle(it, fuel)),
+        8 => (health.clone(), Just(NO_CRASH)).prop_map(reconcile),
+        6 => (health, 0..13usize).prop_map(reconcile),
         1 => Just(Step::End),
-        1 => any::<bool>().prop_map(Step::Unreadable),
-        1 => prop::sample::select(vec![Mode::Direct, Mode::Other]).prop_map(Step::SetMode),
-        1 => (prop::sample::select(foreign), 1..4u8).prop_map(|(it, to)| Step::SetProxy(it, to & 1 > 0, to & 2 > 0)),
-        1 => Just(Step::SetBypass),
+        1 => any::<bool>().prop_map(Step::SetReadable),
+        1 => modes.prop_map(|mode| Step::ForeignEdit(ForeignEdit::Mode(mode))),
+        1 => (proxies, schemes).prop_map(set_proxy),
+        1 => Just(Step::ForeignEdit(ForeignEdit::Bypass)),
     ];
     prop::collection::vec(step, 0..24)
 }
 
-fn beginnings() -> impl Strategy<Value = Setting> {
-    any::<[bool; 4]>().prop_map(|[is_used, has_web, has_socks, has_bypass]| {
-        let old = has_web.then(|| endpoint("old.test", 3128));
-        Setting {
-            mode: spelled(if is_used { Mode::Manual } else { Mode::Direct }),
-            http: spelled(old.clone()),
-            https: spelled(old),
-            socks: spelled((has_socks && (has_web || !is_used)).then(|| endpoint("socks.test", 1))),
-            bypass: spelled(has_bypass.then(|| "mine.test".into()).into_iter().collect()),
-            obstacle: None,
+fn initial_settings() -> impl Strategy<Value = ProxySettings> {
+    any::<[bool; 4]>().prop_map(|[is_on, has_web, has_socks, has_bypass]| {
+        let web = has_web.then(|| endpoint("old.test", 3128));
+        // A takeover refuses to start if a SOCKS proxy carries the web's traffic.
+        let socks = (has_socks && (has_web || !is_on)).then(|| endpoint("socks.test", 1));
+        ProxySettings {
+            mode: stored(if is_on { Mode::Manual } else { Mode::Direct }),
+            http: stored(web.clone()),
+            https: stored(web),
+            socks: stored(socks),
+            bypass: stored(if has_bypass { vec!["mine.test".into()] } else { Vec::new() }),
+            unsupported: None,
         }
     })
 }
 
-fn begin(first: &Setting) -> World {
-    let slot = Slot { earlier: first.clone(), hold: Hold::Released, yielded: false };
-    let journal = Journal {
-        instance: String::new(),
-        desktop: Kind::Kde,
-        config_home: store::StoredPath("/".into()),
-        bus: None,
-        port: PORT,
-        wanted: true,
-        ending: None,
-        deny: Vec::new(),
-        bypass: vec!["localhost".into()],
-        onward: vec![Onward::of(first, Kind::Kde)],
-        slots: [(SLOT.into(), slot)].into(),
-    };
-    let (setting, disk) = (first.clone().into(), journal.into());
-    World { setting, disk, fuel: Cell::new(0), readable: Cell::new(true), late: None.into() }
+fn active(settings: &ProxySettings) -> [Option<&Endpoint>; 3] {
+    let active = settings.active();
+    [active.http, active.https, active.socks]
 }
 
-fn change(setting: &mut Setting, step: &Step) {
-    match step {
-        Step::SetMode(mode) => {
-            setting.mode = spelled(*mode);
-            setting.obstacle = (*mode == Mode::Other).then(|| "a script".into());
-        }
-        Step::SetProxy(proxy, http, https) => {
-            (setting.mode, setting.obstacle) = (spelled(Mode::Manual), None);
-            http.then(|| setting.http = spelled(Some(proxy.clone())));
-            https.then(|| setting.https = spelled(Some(proxy.clone())));
-        }
-        _ => setting.bypass = spelled(vec!["theirs.test".into()]),
-    }
+fn uses(settings: &ProxySettings, proxy: &Endpoint) -> bool {
+    active(settings).contains(&Some(proxy))
+}
+
+fn uses_airlock(settings: &ProxySettings) -> bool {
+    uses(settings, &Endpoint::loopback(PORT))
 }
 
 /// What someone else chose is still there, and still in use if it was.
-fn check_untouched(before: &Setting, after: &Setting, first: &Setting) {
-    let is_foreign = |it: &&Endpoint| {
-        **it != Endpoint::ours(PORT)
-            && ![&first.http, &first.socks].iter().any(|old| old.value.as_ref() == Some(it))
+fn assert_foreign_edits_kept(
+    before: &ProxySettings,
+    after: &ProxySettings,
+    initial: &ProxySettings,
+) {
+    let ours = Endpoint::loopback(PORT);
+    let is_foreign = |proxy: &Endpoint| {
+        *proxy != ours
+            && initial.http.value.as_ref() != Some(proxy)
+            && initial.socks.value.as_ref() != Some(proxy)
     };
-    for (before, after) in before.active().into_iter().zip(after.active()) {
-        assert!(before.filter(is_foreign).is_none() || before == after);
+    for (before, after) in active(before).into_iter().zip(active(after)) {
+        assert!(!before.is_some_and(is_foreign) || before == after);
     }
     assert!(before.mode.value != Mode::Other || after.mode.value == Mode::Other);
-    let has_theirs = |it: &Setting| it.bypass.value.contains(&"theirs.test".into());
-    assert_eq!(has_theirs(before), has_theirs(after));
+
+    let foreign_host = FOREIGN_BYPASS.to_owned();
+    assert_eq!(
+        before.bypass.value.contains(&foreign_host),
+        after.bypass.value.contains(&foreign_host)
+    );
+
     // Nor does Airlock switch on a proxy that nobody was using.
-    for now in after.active().into_iter().flatten().filter(|it| **it != Endpoint::ours(PORT)) {
-        assert!([before, first].iter().any(|it| it.active().contains(&Some(now))), "{now}");
+    for proxy in active(after).into_iter().flatten() {
+        assert!(*proxy == ours || uses(before, proxy) || uses(initial, proxy), "{proxy}");
     }
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 20_000, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 20_000,
+        rng_seed: RngSeed::Fixed(9),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn never_stranded_never_foreign_and_off_is_final(first in beginnings(), steps in steps()) {
-        let (world, us) = (begin(&first), Endpoint::ours(PORT));
-        let is_ours = |it: &Setting| it.active().contains(&Some(&us));
-        let (mut ended, mut meddled) = (false, false);
+    fn never_stranded_never_foreign_and_off_is_final(
+        initial in initial_settings(),
+        steps in steps(),
+    ) {
+        let machine = Machine::new(&initial);
+        let mut has_ended = false;
+        let mut was_edited = false;
         for step in steps {
-            let (before, was_pending) = (world.now(), world.late.borrow().is_some());
             match step {
-                Step::Settle(health, fuel) => {
-                    let is_done = world.settle(health, fuel) && world.readable.get();
-                    let after = world.now();
-                    check_untouched(&before, &after, &first);
-                    let must_go = ended || health == Health::Failing;
-                    prop_assert!(!(is_done && must_go && is_ours(&after)), "stranded");
-                    let may_come = !ended && health == Health::Serving;
-                    prop_assert!(may_come || was_pending || is_ours(&before) || !is_ours(&after), "taken");
-                    prop_assert!(world.readable.get() || was_pending || before == after);
-                    let is_on_record = world.disk.borrow().holds_any();
-                    prop_assert!(is_on_record || !is_ours(&after), "not journalled");
+                Step::Reconcile { health, steps_until_crash } => {
+                    let before = machine.settings();
+                    let had_pending_write = machine.pending_write.borrow().is_some();
+                    let succeeded = machine.reconcile(health, steps_until_crash);
+                    let after = machine.settings();
+                    let is_readable = machine.is_readable.get();
+                    assert_foreign_edits_kept(&before, &after, &initial);
+
+                    if has_ended || health == Health::Failing {
+                        prop_assert!(!(succeeded && is_readable && uses_airlock(&after)), "stranded");
+                        let was_taken = !uses_airlock(&before) && uses_airlock(&after);
+                        prop_assert!(had_pending_write || !was_taken, "taken");
+                    }
+                    prop_assert!(is_readable || had_pending_write || before == after);
+                    let is_journalled = machine.journal.borrow().has_unreleased_slots();
+                    prop_assert!(is_journalled || !uses_airlock(&after), "not journalled");
                 }
                 Step::End => {
-                    world.disk.borrow_mut().end(None);
-                    ended = true;
+                    machine.journal.borrow_mut().end(None);
+                    has_ended = true;
                 }
-                Step::Unreadable(is) => world.readable.set(!is),
-                step => {
-                    world.synchronise().unwrap();
-                    change(&mut world.setting.borrow_mut(), &step);
-                    meddled = true;
+                Step::SetReadable(is_readable) => machine.is_readable.set(is_readable),
+                Step::ForeignEdit(edit) => {
+                    machine.flush().unwrap();
+                    edit.apply_to(&mut machine.settings.borrow_mut());
+                    was_edited = true;
                 }
             }
         }
-        world.readable.set(true);
-        if !(ended || meddled) {
-            prop_assert!([(); 2].iter().all(|()| world.settle(Health::Serving, usize::MAX)));
-            prop_assert!(is_ours(&world.now()), "not resumed");
+
+        machine.is_readable.set(true);
+        if !has_ended && !was_edited {
+            // The first pass may only undo a write that was cut short.
+            prop_assert!(machine.reconcile(Health::Serving, NO_CRASH));
+            prop_assert!(machine.reconcile(Health::Serving, NO_CRASH));
+            prop_assert!(uses_airlock(&machine.settings()), "not resumed");
         }
-        world.disk.borrow_mut().end(None);
-        prop_assert!(world.settle(Health::Serving, usize::MAX) && world.disk.borrow().is_over());
-        world.synchronise().unwrap();
-        prop_assert!(!world.now().names(&us));
-        prop_assert!(meddled || world.now() == first, "not as it was");
+
+        machine.journal.borrow_mut().end(None);
+        prop_assert!(machine.reconcile(Health::Serving, NO_CRASH));
+        prop_assert!(machine.journal.borrow().is_finished());
+        machine.flush().unwrap();
+        prop_assert!(!machine.settings().points_at(&Endpoint::loopback(PORT)));
+        prop_assert!(was_edited || machine.settings() == initial, "not as it was");
     }
 }
