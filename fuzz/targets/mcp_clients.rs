@@ -1,31 +1,34 @@
 //! MCP clients' configs: whatever can be wrapped can be unwrapped.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    unreachable_pub,
-    reason = "only the parsers of the files below are used"
-)]
 
-#[path = "../../crates/mcp-guard/src/clients/mod.rs"]
-mod clients;
-#[path = "../../crates/mcp-guard/src/json.rs"]
-mod json;
+use std::path::Path;
 
-use clients::{Client, ConfigFile, Wrapping};
+use mcp_guard::{Client, ConfigFile, EmptyArgs, Wrapping};
+use records::Environment;
+
+/// Only a file's first entries are tried, to keep each run short.
+const MAX_ENTRIES: usize = 3;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let wrapping = Wrapping { program: "/bin/airlock".into(), name: "a".into(), hash: None };
-    for (client, path) in Client::all().flat_map(|it| {
-        it.user_files("/h".as_ref(), &Default::default()).pop().map(|path| (it, path))
-    }) {
-        let parse = || ConfigFile::parse(client, &path, bytes).ok();
-        for entry in parse().iter().flat_map(ConfigFile::entries).take(3) {
-            let Ok(launch) = entry.launch else { continue };
-            let rewrap = |file: ConfigFile, to| file.rewrap(&entry.place, to, launch.has_list);
-            let wrapped = parse().and_then(|file| rewrap(file, Some(&wrapping)));
-            assert!(wrapped.is_none_or(|file| rewrap(file, None).is_some()));
+    for client in Client::all() {
+        // Only the path's extension matters, since it chooses the format.
+        if let Some(path) = client.user_files(Path::new("/h"), &Environment::default()).pop() {
+            wrap_and_unwrap(client, &path, bytes);
         }
     }
 });
+
+fn wrap_and_unwrap(client: Client, path: &Path, bytes: &[u8]) {
+    let wrapping = Wrapping { program: "/bin/airlock".into(), name: "a".into(), hash: None };
+    let Ok(file) = ConfigFile::parse(client, path, bytes) else { return };
+
+    for entry in file.entries().into_iter().take(MAX_ENTRIES) {
+        let Ok(command) = entry.launch else { continue };
+        let empty_args = if command.has_list { EmptyArgs::Keep } else { EmptyArgs::Remove };
+        let Ok(file) = ConfigFile::parse(client, path, bytes) else { continue };
+        if let Some(wrapped) = file.set_wrapping(&entry.place, Some(&wrapping), empty_args) {
+            assert!(wrapped.set_wrapping(&entry.place, None, empty_args).is_some());
+        }
+    }
+}

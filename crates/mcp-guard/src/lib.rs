@@ -1,18 +1,52 @@
 //! Stands between an MCP client and a server, and puts itself there by editing the client's config.
 //!
-//! A [`Relay`] passes each message on byte for byte, unless pins, redaction or a limit say otherwise.
-//! It is given pipes: whoever starts it confines the server, or has a [`Remote`] serve them.
+//! A [`Relay`] is given pipes. Whoever starts it confines the server behind them, or has a
+//! [`Remote`] serve them. A [`ConfigFile`] makes a client start its servers through Airlock.
+//!
+//! **Invariant:** a message passes byte for byte, unless pins, masking or a limit say otherwise.
+//! The client never sees or calls a definition that differs from its pin, and neither side gets a
+//! message that two parsers could read differently.
+//!
+//! **Never knows:** how a server is confined, Airlock's own config, or which secrets it masks.
+//!
+//! The modules, in reading order:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `json`, `lines`, `message` | Read JSON-RPC without re-encoding it |
+//! | `relay::pinning` | Applies pins to listings and calls |
+//! | `relay::gate` | Decides what becomes of each line |
+//! | `relay`, `pipes`, `stderr` | Move the bytes |
+//! | `remote` | Adapts a server that speaks streamable HTTP to pipes |
+//! | `clients` | Wraps and unwraps the servers in a client's config |
 
 #![forbid(unsafe_code)]
 
 mod clients;
 mod json;
+mod lines;
+mod message;
+mod pipes;
 mod relay;
 mod remote;
+mod settings;
+mod stderr;
 
-pub use clients::{Client, ConfigFile, Entry, Launch, Place, Wrapping};
-pub use relay::{Ended, Ends, Mask, Relay, Reporter, Settings, relay_diagnostics};
-pub use remote::Remote;
+pub use self::clients::{Client, ConfigFile, EmptyArgs, Entry, KeyPath, Launch, Wrapping};
+pub use self::pipes::Ends;
+pub use self::relay::{Ended, Relay};
+pub use self::remote::Remote;
+pub use self::settings::{Mask, Reporter, Settings};
+pub use self::stderr::relay_diagnostics;
 
-/// The largest message, in bytes.
-const MAX_MESSAGE: usize = 64 << 20;
+/// The parsers and the relay's decisions, without threads or pipes. They are public for the fuzz
+/// targets.
+pub mod protocol {
+    pub use crate::json::{ambiguity, mask_values};
+    pub use crate::lines::{LineReader, ReadLine};
+    pub use crate::message::{
+        Line, Message, RequestId, Side, id_at_either_end, id_of_broken_response, too_large,
+    };
+    pub use crate::relay::gate::{Gate, Output};
+    pub use crate::remote::events::EventParser;
+}

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::hidden;
 
-/// What lies deeper is kept as it was written.
+/// Values that are nested deeper than this are kept as they were written.
 const MAX_DEPTH: usize = 48;
+const INDENT: &str = "  ";
 
 /// A whole tool, prompt or text of instructions, as indented JSON with sorted keys. Numbers keep
 /// their digits, because parsers round them differently.
@@ -17,55 +19,79 @@ const MAX_DEPTH: usize = 48;
 pub struct Definition(String);
 
 impl Definition {
-    /// `json` is one valid JSON value, with no duplicate key.
+    /// The canonical form of `json`, which must be one valid JSON value with no duplicate key.
     pub fn new(json: &str) -> Self {
         let mut text = String::new();
-        write(json.trim(), 0, &mut text);
+        write_value(json.trim(), 0, &mut text);
         Self(text + "\n")
     }
 
-    /// A line for each value.
+    /// The canonical text. Each value has a line of its own, so that a diff of two is easy to read.
     pub fn text(&self) -> &str {
         &self.0
     }
 
     /// Whether it has characters that a model reads and a person does not see.
     pub fn has_hidden_text(&self) -> bool {
-        hidden::is_in(&self.0) || has_odd_escape(&self.0)
+        hidden::has_hidden_character(&self.0) || has_hidden_escape(&self.0)
     }
 }
 
-fn write(json: &str, depth: usize, text: &mut String) {
-    let labelled =
-        |(key, value): (String, _)| (serde_json::Value::from(key).to_string() + ": ", value);
-    let children: Option<(Vec<(String, &RawValue)>, _)> = match json.as_bytes().first() {
-        _ if depth > MAX_DEPTH => None,
-        Some(b'{') => serde_json::from_str::<BTreeMap<_, _>>(json)
-            .ok()
-            .map(|members| (members.into_iter().map(labelled).collect(), ['{', '}'])),
-        Some(b'[') => serde_json::from_str::<Vec<_>>(json).ok().map(|items| {
-            (items.into_iter().map(|item| (String::new(), item)).collect(), ['[', ']'])
-        }),
-        _ => None,
-    };
-    let Some((children, [open, close])) = children else {
-        let string = serde_json::from_str::<String>(json).ok().map(serde_json::Value::from);
-        return text.push_str(&string.map_or_else(|| json.into(), |string| string.to_string()));
-    };
-    text.push(open);
-    for (index, (label, value)) in children.iter().enumerate() {
-        text.extend([if index == 0 { "\n" } else { ",\n" }, &"  ".repeat(depth + 1), label]);
-        write(value.get(), depth + 1, text);
-    }
-    if !children.is_empty() {
-        text.extend(["\n", &"  ".repeat(depth)]);
-    }
-    text.push(close);
+/// An item of an array, or a member of an object.
+struct Child<'a> {
+    key: Option<String>,
+    value: &'a RawValue,
 }
 
-/// In the canonical form, only a control character or what could not be decoded is written so.
-fn has_odd_escape(text: &str) -> bool {
-    text.split("\\\\").any(|part| ["\\u", "\\b", "\\f"].iter().any(|escape| part.contains(escape)))
+/// Adds the canonical form of `json` to `text`.
+fn write_value(json: &str, depth: usize, text: &mut String) {
+    let may_descend = depth <= MAX_DEPTH;
+    if may_descend
+        && json.starts_with('{')
+        && let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json)
+    {
+        let children = members.into_iter().map(|(key, value)| Child { key: Some(key), value });
+        text.push('{');
+        write_children(children.collect(), depth, text);
+        text.push('}');
+    } else if may_descend
+        && json.starts_with('[')
+        && let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json)
+    {
+        let children = items.into_iter().map(|value| Child { key: None, value });
+        text.push('[');
+        write_children(children.collect(), depth, text);
+        text.push(']');
+    } else if let Ok(string) = serde_json::from_str::<String>(json) {
+        text.push_str(&Value::from(string).to_string());
+    } else {
+        text.push_str(json);
+    }
+}
+
+/// Adds what stands between the brackets of an object or array at `depth`.
+fn write_children(children: Vec<Child<'_>>, depth: usize, text: &mut String) {
+    if children.is_empty() {
+        return;
+    }
+    for (index, child) in children.into_iter().enumerate() {
+        text.push_str(if index == 0 { "\n" } else { ",\n" });
+        text.push_str(&INDENT.repeat(depth + 1));
+        if let Some(key) = child.key {
+            text.push_str(&Value::from(key).to_string());
+            text.push_str(": ");
+        }
+        write_value(child.value.get(), depth + 1, text);
+    }
+    text.push('\n');
+    text.push_str(&INDENT.repeat(depth));
+}
+
+/// Whether canonical `text` has a `\u`, `\b` or `\f` escape. The canonical form uses those only for
+/// control characters, and for text that could not be decoded.
+fn has_hidden_escape(text: &str) -> bool {
+    // An escaped backslash starts no escape, so look only between those.
+    text.split(r"\\").any(|part| [r"\u", r"\b", r"\f"].iter().any(|escape| part.contains(escape)))
 }
 
 #[cfg(test)]

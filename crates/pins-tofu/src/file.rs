@@ -1,4 +1,4 @@
-//! One server's pins and their digest, in one file that is replaced whole.
+//! One server's pins and their digest, in one file that is replaced atomically.
 
 use std::path::{Path, PathBuf};
 
@@ -6,21 +6,22 @@ use records::{Code, Digest, Refusal};
 use serde::{Deserialize, Serialize};
 use store::{Loaded, PrivateDir, StoredPath, Versioned};
 
-use crate::Pins;
+use crate::pins::Pins;
 
+/// The most that one server's pins may take up, in bytes of JSON.
 const MAX_SIZE: usize = 32 << 20;
 
-/// Whose pins.
+/// Identifies the server that a set of pins belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServerId {
     /// The server's name. It must be safe as a file name.
     pub name: String,
-    /// Where that name holds.
+    /// Where that name refers to this server.
     pub scope: Scope,
 }
 
-/// Where a server's name holds.
+/// Where a server's name is valid. Servers of one name in different scopes have separate pins.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
@@ -33,7 +34,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// The project, if it has one.
+    /// The root of the scope's project, if it has one.
     pub fn root(&self) -> Option<&Path> {
         match self {
             Self::User => None,
@@ -45,6 +46,7 @@ impl Scope {
 impl ServerId {
     /// A file name that stands for this server.
     pub fn key(&self) -> String {
+        // Serialising these types cannot fail.
         let scope = serde_json::to_vec(&self.scope).unwrap_or_default();
         format!("{}-{:.16}", self.name, Digest::of(&scope))
     }
@@ -54,7 +56,7 @@ impl ServerId {
 struct Record {
     server: ServerId,
     pins: Pins,
-    /// Of the two together.
+    /// The digest of the other two fields, which shows if the file has been edited.
     sha256: Digest,
 }
 
@@ -75,9 +77,10 @@ impl PinFile {
         Self { directory: directory.into(), key: server.key() }
     }
 
-    /// Every file in `directory`.
+    /// Every file of pins in `directory`.
     pub fn all(directory: &Path) -> Result<Vec<Self>, Refusal> {
-        let mut names = PrivateDir::open(directory)?.map_or(Ok(Vec::new()), |it| it.names())?;
+        let Some(opened) = PrivateDir::open(directory)? else { return Ok(Vec::new()) };
+        let mut names = opened.names()?;
         names.sort();
         let keys = names.iter().filter_map(|name| name.to_str()?.strip_suffix(".json"));
         Ok(keys.map(|key| Self { directory: directory.into(), key: key.into() }).collect())
@@ -93,7 +96,7 @@ impl PinFile {
         self.key == server.key()
     }
 
-    /// What it holds. Nothing, before first use.
+    /// The server and its pins, or `None` before the server's first use.
     pub fn read(&self) -> Result<Option<(ServerId, Pins)>, Refusal> {
         match PrivateDir::open(&self.directory).map_err(|refusal| self.damaged(&refusal.cause()))? {
             Some(directory) => self.read_in(&directory),
@@ -109,20 +112,27 @@ impl PinFile {
     ) -> Result<Pins, Refusal> {
         let directory = PrivateDir::create(&self.directory)?;
         let _lock = directory.lock()?;
-        let before = self.read_in(&directory)?.map(|(_, pins)| pins).unwrap_or_default();
+        let before = match self.read_in(&directory)? {
+            Some((_, pins)) => pins,
+            None => Pins::default(),
+        };
+
         let mut pins = before.clone();
         change(&mut pins);
         if pins == before {
             return Ok(pins);
         }
-        let (sha256, size) = digest(server, &pins);
-        if size > MAX_SIZE {
+
+        let contents = digested_bytes(server, &pins);
+        if contents.len() > MAX_SIZE {
             let cause = format!("the definitions of {} exceed {} MiB", server.name, MAX_SIZE >> 20);
             return Err(Refusal::new(Code::LimitExceeded, cause, "Have the server offer less."));
         }
         directory.clear_drafts()?;
-        let record = Record { server: server.clone(), pins, sha256 };
-        directory.save(&self.file_name(), &record).map(|()| record.pins)
+        let record = Record { server: server.clone(), pins, sha256: Digest::of(&contents) };
+        directory.save(&self.file_name(), &record)?;
+        tracing::debug!(server = server.name, bytes = contents.len(), "saved the pins");
+        Ok(record.pins)
     }
 
     /// Deletes the file, so that the server's next use is its first. One that cannot be read is
@@ -131,9 +141,13 @@ impl PinFile {
         let directory = PrivateDir::create(&self.directory)?;
         let _lock = directory.lock()?;
         if self.read_in(&directory).is_err() {
-            return directory.reset_record(&self.file_name()).map(drop);
+            let path = directory.reset_record(&self.file_name())?;
+            tracing::debug!(?path, "renamed an unreadable file of pins");
+            return Ok(());
         }
-        directory.remove(self.file_name()).and_then(|()| directory.sync())
+        directory.remove(self.file_name())?;
+        tracing::debug!(server = self.name(), "deleted the pins");
+        directory.sync()
     }
 
     fn read_in(&self, directory: &PrivateDir) -> Result<Option<(ServerId, Pins)>, Refusal> {
@@ -141,16 +155,17 @@ impl PinFile {
             Loaded::Missing => Ok(None),
             Loaded::Unreadable => Err(self.damaged("it is damaged, or from another release")),
             Loaded::Found(Record { server, pins, sha256 }) => {
-                let is_intact = self.is_of(&server) && digest(&server, &pins).0 == sha256;
-                is_intact
-                    .then_some(Some((server, pins)))
-                    .ok_or_else(|| self.damaged("it has been edited"))
+                if !self.is_of(&server) || Digest::of(&digested_bytes(&server, &pins)) != sha256 {
+                    return Err(self.damaged("it has been edited"));
+                }
+                Ok(Some((server, pins)))
             }
         }
     }
 
     fn damaged(&self, problem: &str) -> Refusal {
-        let (name, path) = (self.name(), self.directory.join(self.file_name()));
+        let name = self.name();
+        let path = self.directory.join(self.file_name());
         Refusal::new(
             Code::PinsReadError,
             format!("the pins of {name} cannot be read from {path:?}: {problem}"),
@@ -165,9 +180,10 @@ impl PinFile {
     }
 }
 
-fn digest(server: &ServerId, pins: &Pins) -> (Digest, usize) {
-    let json = serde_json::to_vec(&(server, pins)).unwrap_or_default();
-    (Digest::of(&json), json.len())
+/// The bytes that a record's digest covers.
+fn digested_bytes(server: &ServerId, pins: &Pins) -> Vec<u8> {
+    // Serialising these types cannot fail.
+    serde_json::to_vec(&(server, pins)).unwrap_or_default()
 }
 
 #[test]

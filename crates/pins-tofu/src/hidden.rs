@@ -1,9 +1,9 @@
-//! Characters that draw nothing.
+//! Finds characters that a model reads and that draw nothing on a screen.
 
 use std::ops::RangeInclusive;
 
 /// Unicode's default-ignorable code points, controls, separators, annotations and private use.
-const UNSEEN: &[RangeInclusive<char>] = &[
+const INVISIBLE: &[RangeInclusive<char>] = &[
     '\u{7f}'..='\u{9f}',
     '\u{ad}'..='\u{ad}',
     '\u{34f}'..='\u{34f}',
@@ -25,24 +25,44 @@ const UNSEEN: &[RangeInclusive<char>] = &[
     '\u{e0000}'..='\u{10ffff}',
 ];
 
+/// Asks for the character before it to be drawn as an emoji.
 const EMOJI_STYLE: char = '\u{fe0f}';
 const KEYCAP: char = '\u{20e3}';
+/// The zero-width non-joiner and joiner.
 const JOINERS: [char; 2] = ['\u{200c}', '\u{200d}'];
+/// The start of Arabic. No emoji, and no script that needs joiners, comes before it.
+const FIRST_JOINABLE: char = '\u{600}';
 
-/// Whether `text` has such a character, other than as emoji and joined scripts need them.
-pub(crate) fn is_in(text: &str) -> bool {
-    let is_unseen =
-        |c: char| !c.is_ascii_graphic() && UNSEEN.iter().any(|range| range.contains(&c));
-    let is_shaped = |c: char| c >= '\u{600}' && !is_unseen(c);
-    let (before, after) =
-        ([' '].into_iter().chain(text.chars()), text.chars().skip(1).chain([' ']));
-    text.chars().zip(before.zip(after)).any(|(character, (before, after))| match character {
-        EMOJI_STYLE => !(is_shaped(before) || "©®".contains(before) || after == KEYCAP),
-        _ if JOINERS.contains(&character) => {
-            !((is_shaped(before) || before == EMOJI_STYLE) && is_shaped(after))
+/// Whether `text` has an invisible character, other than where emoji and joined scripts need one.
+pub(crate) fn has_hidden_character(text: &str) -> bool {
+    let mut previous = ' ';
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        let next = characters.peek().copied().unwrap_or(' ');
+        if is_invisible(character) && !is_needed_between(previous, character, next) {
+            return true;
         }
-        _ => is_unseen(character),
-    })
+        previous = character;
+    }
+    false
+}
+
+/// Whether the invisible `character` has an ordinary use between these two.
+fn is_needed_between(previous: char, character: char, next: char) -> bool {
+    if character == EMOJI_STYLE {
+        return is_joinable(previous) || matches!(previous, '©' | '®') || next == KEYCAP;
+    }
+    JOINERS.contains(&character)
+        && (is_joinable(previous) || previous == EMOJI_STYLE)
+        && is_joinable(next)
+}
+
+fn is_invisible(character: char) -> bool {
+    !character.is_ascii_graphic() && INVISIBLE.iter().any(|range| range.contains(&character))
+}
+
+fn is_joinable(character: char) -> bool {
+    character >= FIRST_JOINABLE && !is_invisible(character)
 }
 
 #[cfg(test)]
@@ -58,7 +78,7 @@ mod tests {
             "می\u{200c}خواهم",
             "naïve 日本語",
         ] {
-            assert!(!is_in(text), "{text:?}");
+            assert!(!has_hidden_character(text), "{text:?}");
         }
         for text in [
             "a\u{200d}b",
@@ -68,7 +88,7 @@ mod tests {
             "\u{202e}",
             "😀\u{e0100}",
         ] {
-            assert!(is_in(text), "{text:?}");
+            assert!(has_hidden_character(text), "{text:?}");
         }
     }
 }

@@ -1,6 +1,14 @@
-//! What an MCP server told its client when it was first used, and what it has changed since.
+//! Trust on first use for MCP servers: records the tools, prompts and instructions that a server
+//! first described, and finds what it has changed since.
 //!
-//! [`Pins`] decides, and does no I/O. A [`PinFile`] keeps one server's pins in one atomic file.
+//! A [`Definition`] is the canonical form of one of those. [`Pins`] decides which may be used, and
+//! does no I/O. A [`PinFile`] stores one server's pins.
+//!
+//! **Invariant:** after first use, a new or changed definition is held until the user accepts
+//! exactly that text. One with hidden characters is held even on first use. A file of pins that is
+//! damaged or edited is an error, and never counts as empty.
+//!
+//! **Never knows:** transports, JSON-RPC or sandboxes.
 
 #![forbid(unsafe_code)]
 
@@ -9,6 +17,6 @@ mod file;
 mod hidden;
 mod pins;
 
-pub use definition::Definition;
-pub use file::{PinFile, Scope, ServerId};
-pub use pins::{Held, Kind, Page, Pins, Standing};
+pub use self::definition::Definition;
+pub use self::file::{PinFile, Scope, ServerId};
+pub use self::pins::{Held, Kind, Page, PinStatus, Pins};

@@ -1,15 +1,16 @@
-//! Decides what of a listing may be shown. Pure.
+//! Decides which of a server's definitions may be shown and used. It does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Definition;
+use crate::definition::Definition;
 
-/// What a definition is of.
+/// What a definition describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+// RENAME: DefinitionKind
 pub enum Kind {
     /// A tool.
     Tool,
@@ -29,42 +30,44 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Where a page stands in its listing.
+/// One page of a listing, which is a server's answer to `tools/list` or `prompts/list`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Page {
-    /// It was asked for with no cursor.
+    /// Whether it was asked for with no cursor.
     pub is_first: bool,
-    /// It gives no cursor.
+    /// Whether it has no cursor for a next page.
     pub is_last: bool,
-    /// When it came, in seconds since the epoch.
+    /// When it arrived, in seconds since the epoch.
     pub time: u64,
 }
 
 /// How many seconds the first listing may take from its first page to its last.
-const FIRST_USE: u64 = 60;
+const FIRST_LISTING_SECONDS: u64 = 60;
 
-/// Whether something may be used.
+/// Whether a tool, a prompt or the instructions may be used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
-    /// It is as it was pinned, as far as is known.
+pub enum PinStatus {
+    /// When it was last listed, it matched its pin.
     Pinned,
-    /// It waits for the user.
+    /// It is new or changed, and is withheld until the user accepts it.
     Held,
     /// It has never been listed.
     Unknown,
 }
 
-/// A definition that waits for the user.
+/// A definition that is withheld until the user accepts it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: HeldDefinition
 pub struct Held {
-    /// What it is.
+    /// What it describes.
     pub kind: Kind,
-    /// What it is called. This is hostile text.
+    /// Its name. The server chose this, so escape it before showing it.
     pub name: String,
     /// What was pinned under that name, if anything was.
     pub pinned: Option<Definition>,
-    /// What the server says now.
+    /// The server's latest definition.
+    // RENAME: current
     pub now: Definition,
 }
 
@@ -72,146 +75,188 @@ pub struct Held {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pins {
-    /// A kind has none until it is first listed.
+    /// A kind has no section until it is first listed.
     sections: BTreeMap<Kind, Section>,
-    /// What the server offered when it first described itself.
+    /// The kinds that the server offered when it first described itself.
     offered: Option<BTreeSet<Kind>>,
 }
 
+/// The definitions of one kind, by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Section {
-    /// When the first listing began, while it has pages that nobody has asked for.
-    unfinished: Option<u64>,
+    /// When the first listing began, until its last page has been seen.
+    #[serde(rename = "unfinished")]
+    first_listing_began: Option<u64>,
     pinned: BTreeMap<String, Definition>,
     held: BTreeMap<String, Definition>,
 }
 
 impl Pins {
-    /// Takes in one page of a listing: pins it on first use, and otherwise holds what differs. What
-    /// is absent keeps its pin. Afterwards, [`standing`](Self::standing) says what may be shown.
+    /// Records one page of a listing. On first use its definitions are pinned. Later, those that
+    /// differ from their pins are held. A definition that is not listed keeps its pin.
+    ///
+    /// Afterwards, [`status`](Self::status) says which may be shown.
     pub fn observe(&mut self, kind: Kind, page: Page, listed: &[(String, Definition)]) {
-        let goes_on = |began: u64| page.time.wrapping_sub(began) <= FIRST_USE && !page.is_first;
         let is_first_use =
-            self.sections.get(&kind).is_none_or(|it| it.unfinished.is_some_and(goes_on));
-        let begun = Section { unfinished: Some(page.time), ..Section::default() };
-        let section = self.sections.entry(kind).or_insert(begun);
-        section.unfinished.take_if(|_| page.is_last);
-        for (name, definition) in listed {
-            let is_new = !(section.pinned.contains_key(name) || section.held.contains_key(name));
-            if is_first_use && is_new && !definition.has_hidden_text() {
-                section.pinned.insert(name.clone(), definition.clone());
+            self.sections.get(&kind).is_none_or(|section| section.first_listing_includes(page));
+        let new_section = Section { first_listing_began: Some(page.time), ..Section::default() };
+        let section = self.sections.entry(kind).or_insert(new_section);
+        if page.is_last {
+            section.first_listing_began = None;
+        }
+
+        if is_first_use {
+            for (name, definition) in listed {
+                let is_known = section.pinned.contains_key(name) || section.held.contains_key(name);
+                if !is_known && !definition.has_hidden_text() {
+                    tracing::debug!(%kind, name, "pinned on first use");
+                    section.pinned.insert(name.clone(), definition.clone());
+                }
             }
         }
-        listed.iter().for_each(|(name, _)| _ = section.held.remove(name));
-        // Apart from the removal, so that one good definition does not excuse another of its name.
-        let differing = listed.iter().filter(|(name, now)| section.pinned.get(name) != Some(now));
-        section.held.extend(differing.cloned());
-    }
 
-    /// Takes in the kinds that the server says it has. One that it adds later gets no first use.
-    pub fn observe_offer(&mut self, kinds: BTreeSet<Kind>) {
-        let at_first = self.offered.get_or_insert_with(|| kinds.clone());
-        kinds.difference(at_first).for_each(|kind| _ = self.sections.entry(*kind).or_default());
-    }
-
-    /// Whether this may be shown or called.
-    pub fn standing(&self, kind: Kind, name: &str) -> Standing {
-        match self.sections.get(&kind) {
-            Some(section) if section.held.contains_key(name) => Standing::Held,
-            Some(section) if section.pinned.contains_key(name) => Standing::Pinned,
-            _ => Standing::Unknown,
+        // These are two loops because a page may list one name twice. A definition that matches
+        // the pin must not release another of the same name that does not.
+        for (name, _) in listed {
+            section.held.remove(name);
+        }
+        for (name, definition) in listed {
+            if section.pinned.get(name) != Some(definition) {
+                tracing::debug!(
+                    %kind,
+                    name,
+                    has_pin = section.pinned.contains_key(name),
+                    has_hidden_text = definition.has_hidden_text(),
+                    "held, because it matches no pin",
+                );
+                section.held.insert(name.clone(), definition.clone());
+            }
         }
     }
 
-    /// How many of a kind are pinned.
+    /// Records the kinds that the server says it offers. A kind that it adds later gets no first
+    /// use, so all of its definitions are held.
+    pub fn observe_offer(&mut self, kinds: BTreeSet<Kind>) {
+        let first_offer = self.offered.get_or_insert_with(|| kinds.clone());
+        for kind in kinds.difference(first_offer) {
+            self.sections.entry(*kind).or_default();
+        }
+    }
+
+    /// Whether the definition called `name` may be shown or used.
+    pub fn status(&self, kind: Kind, name: &str) -> PinStatus {
+        match self.sections.get(&kind) {
+            Some(section) if section.held.contains_key(name) => PinStatus::Held,
+            Some(section) if section.pinned.contains_key(name) => PinStatus::Pinned,
+            _ => PinStatus::Unknown,
+        }
+    }
+
+    /// How many definitions of a kind are pinned.
     pub fn count(&self, kind: Kind) -> usize {
         self.sections.get(&kind).map_or(0, |section| section.pinned.len())
     }
 
-    /// All that waits for the user.
+    /// Every definition that waits for the user to accept it.
     pub fn held(&self) -> Vec<Held> {
-        let held = self.sections.iter().flat_map(|(&kind, section)| {
-            section.held.iter().map(move |(name, now)| Held {
-                kind,
-                name: name.clone(),
-                pinned: section.pinned.get(name).cloned(),
-                now: now.clone(),
-            })
-        });
-        held.collect()
+        let mut held = Vec::new();
+        for (&kind, section) in &self.sections {
+            for (name, definition) in &section.held {
+                held.push(Held {
+                    kind,
+                    name: name.clone(),
+                    pinned: section.pinned.get(name).cloned(),
+                    now: definition.clone(),
+                });
+            }
+        }
+        held
     }
 
-    /// Pins exactly what the user was shown. If the server has moved on since, that stays held.
-    pub fn accept(&mut self, Held { kind, name, now, .. }: &Held) {
-        let section = self.sections.entry(*kind).or_default();
-        section.held.retain(|held, definition| held != name || definition != now);
-        section.pinned.insert(name.clone(), now.clone());
+    /// Pins exactly the definition that the user was `shown`. If the server has changed it again
+    /// since, the newer one stays held.
+    pub fn accept(&mut self, shown: &Held) {
+        let section = self.sections.entry(shown.kind).or_default();
+        if section.held.get(&shown.name) == Some(&shown.now) {
+            section.held.remove(&shown.name);
+        }
+        section.pinned.insert(shown.name.clone(), shown.now.clone());
+    }
+}
+
+impl Section {
+    /// Whether `page` continues the first listing, and came in time.
+    fn first_listing_includes(&self, page: Page) -> bool {
+        let Some(began) = self.first_listing_began else { return false };
+        !page.is_first && page.time.wrapping_sub(began) <= FIRST_LISTING_SECONDS
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Standing::{Held as IsHeld, Pinned, Unknown};
+    use super::PinStatus::{Held as IsHeld, Pinned, Unknown};
     use super::*;
 
-    fn list(pins: &mut Pins, (is_first, is_last): (bool, bool), tools: &[(&str, &str)]) {
+    const FIRST_PAGE: Page = Page { is_first: true, is_last: false, time: 0 };
+    const LAST_PAGE: Page = Page { is_first: false, is_last: true, time: 0 };
+    const ONLY_PAGE: Page = Page { is_first: true, is_last: true, time: 0 };
+
+    fn list(pins: &mut Pins, page: Page, tools: &[(&str, &str)]) {
         let tools: Vec<_> =
             tools.iter().map(|(name, json)| ((*name).into(), Definition::new(json))).collect();
-        pins.observe(Kind::Tool, Page { is_first, is_last, time: 0 }, &tools);
+        pins.observe(Kind::Tool, page, &tools);
     }
 
-    fn standings(pins: &Pins) -> [Standing; 3] {
-        ["a", "b", "c"].map(|name| pins.standing(Kind::Tool, name))
+    fn statuses(pins: &Pins) -> [PinStatus; 3] {
+        ["a", "b", "c"].map(|name| pins.status(Kind::Tool, name))
     }
 
     #[test]
     fn first_use_lasts_for_one_listing_of_any_number_of_pages() {
         let mut pins = Pins::default();
-        list(&mut pins, (true, false), &[("a", "1")]);
-        list(&mut pins, (true, false), &[("a", "1"), ("c", "1")]);
-        list(&mut pins, (false, true), &[("b", "1")]);
-        assert_eq!(standings(&pins), [Pinned, Pinned, IsHeld]);
-        list(&mut pins, (true, true), &[]);
-        list(&mut pins, (false, true), &[("d", "1")]);
-        assert_eq!(
-            (standings(&pins), pins.standing(Kind::Tool, "d")),
-            ([Pinned, Pinned, IsHeld], IsHeld)
-        );
+        list(&mut pins, FIRST_PAGE, &[("a", "1")]);
+        list(&mut pins, FIRST_PAGE, &[("a", "1"), ("c", "1")]);
+        list(&mut pins, LAST_PAGE, &[("b", "1")]);
+        assert_eq!(statuses(&pins), [Pinned, Pinned, IsHeld]);
+        list(&mut pins, ONLY_PAGE, &[]);
+        list(&mut pins, LAST_PAGE, &[("d", "1")]);
+        assert_eq!(statuses(&pins), [Pinned, Pinned, IsHeld]);
+        assert_eq!(pins.status(Kind::Tool, "d"), IsHeld);
     }
 
     #[test]
     fn a_first_listing_that_is_left_unfinished_does_not_stay_open() {
-        for (time, standing) in [(FIRST_USE, Pinned), (FIRST_USE + 1, IsHeld)] {
-            let (mut pins, late) = (Pins::default(), [("b".into(), Definition::new("1"))]);
-            list(&mut pins, (true, false), &[("a", "1")]);
+        for (time, status) in [(FIRST_LISTING_SECONDS, Pinned), (FIRST_LISTING_SECONDS + 1, IsHeld)]
+        {
+            let mut pins = Pins::default();
+            let late = [("b".into(), Definition::new("1"))];
+            list(&mut pins, FIRST_PAGE, &[("a", "1")]);
             pins.observe(Kind::Tool, Page { is_first: false, is_last: false, time }, &late);
-            assert_eq!(standings(&pins), [Pinned, standing, Unknown]);
+            assert_eq!(statuses(&pins), [Pinned, status, Unknown]);
         }
     }
 
     #[test]
     fn a_name_with_two_definitions_is_held_and_a_return_to_the_pin_is_not() {
         let mut pins = Pins::default();
-        list(
-            &mut pins,
-            (true, true),
-            &[("a", "1"), ("a", "2"), ("a", "1"), ("b", "1"), ("b", "1")],
-        );
-        assert_eq!(standings(&pins), [IsHeld, Pinned, Unknown]);
-        list(&mut pins, (true, true), &[("a", "1")]);
-        assert_eq!(standings(&pins), [Pinned, Pinned, Unknown]);
+        list(&mut pins, ONLY_PAGE, &[("a", "1"), ("a", "2"), ("a", "1"), ("b", "1"), ("b", "1")]);
+        assert_eq!(statuses(&pins), [IsHeld, Pinned, Unknown]);
+        list(&mut pins, ONLY_PAGE, &[("a", "1")]);
+        assert_eq!(statuses(&pins), [Pinned, Pinned, Unknown]);
     }
 
     #[test]
     fn accepting_pins_what_was_shown_and_nothing_later() {
         let mut pins = Pins::default();
-        list(&mut pins, (true, true), &[("a", "1")]);
-        list(&mut pins, (true, true), &[("a", "2"), ("b", "2")]);
+        list(&mut pins, ONLY_PAGE, &[("a", "1")]);
+        list(&mut pins, ONLY_PAGE, &[("a", "2"), ("b", "2")]);
         let shown = pins.held();
-        list(&mut pins, (true, true), &[("a", "3"), ("b", "2"), ("c", "3")]);
-        shown.iter().for_each(|held| pins.accept(held));
-        assert_eq!(standings(&pins), [IsHeld, Pinned, IsHeld]);
+        list(&mut pins, ONLY_PAGE, &[("a", "3"), ("b", "2"), ("c", "3")]);
+        for held in &shown {
+            pins.accept(held);
+        }
+        assert_eq!(statuses(&pins), [IsHeld, Pinned, IsHeld]);
     }
 
     #[test]
@@ -219,7 +264,7 @@ mod tests {
         let mut pins = Pins::default();
         pins.observe_offer([Kind::Prompt].into());
         pins.observe_offer([Kind::Prompt, Kind::Tool].into());
-        list(&mut pins, (true, true), &[("a", "1")]);
-        assert_eq!(standings(&pins), [IsHeld, Unknown, Unknown]);
+        list(&mut pins, ONLY_PAGE, &[("a", "1")]);
+        assert_eq!(statuses(&pins), [IsHeld, Unknown, Unknown]);
     }
 }

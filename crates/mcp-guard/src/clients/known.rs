@@ -1,55 +1,61 @@
 //! The MCP clients, and where each keeps its servers.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, io};
 
 use records::Environment;
 
+/// In the path to a table of servers, this stands for every key.
+pub(super) const ANY_KEY: &str = "*";
+
 /// A program that starts MCP servers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Client(&'static Known);
+pub struct Client(&'static ClientSpec);
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Known {
+struct ClientSpec {
+    /// What `--client` accepts. The first is the name that is shown.
     names: &'static [&'static str],
-    /// Under the home. `CONFIG/` is the user's config directory, and `*` each directory there.
+    /// The user's config files, relative to the home directory. `CONFIG/` stands for the user's
+    /// config directory, and `*` for every directory at that level.
     user_files: &'static [&'static str],
-    /// A variable that moves the first of those, which keeps its file name.
-    moved_by: Option<&'static str>,
+    /// A variable that names another directory for the first of `user_files`.
+    directory_variable: Option<&'static str>,
+    /// The config files that a project may have, relative to its root.
     project_files: &'static [&'static str],
-    /// The way to each table of servers. `*` is each project.
-    pub(super) tables: &'static [&'static [&'static str]],
+    /// The keys that lead to each table of servers.
+    server_tables: &'static [&'static [&'static str]],
 }
 
-const USUAL: &[&[&str]] = &[&["mcpServers"]];
+const USUAL_TABLES: &[&[&str]] = &[&["mcpServers"]];
 
-const KNOWN: &[Known] = &[
-    Known {
+const CLIENTS: &[ClientSpec] = &[
+    ClientSpec {
         names: &["claude-code", "claude"],
         user_files: &[".claude.json"],
-        moved_by: Some("CLAUDE_CONFIG_DIR"),
+        directory_variable: Some("CLAUDE_CONFIG_DIR"),
         project_files: &[".mcp.json"],
-        tables: &[&["mcpServers"], &["projects", "*", "mcpServers"]],
+        server_tables: &[&["mcpServers"], &["projects", ANY_KEY, "mcpServers"]],
     },
-    Known {
+    ClientSpec {
         names: &["claude-desktop"],
         user_files: &[
             "CONFIG/Claude/claude_desktop_config.json",
             "Library/Application Support/Claude/claude_desktop_config.json",
         ],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[],
-        tables: USUAL,
+        server_tables: USUAL_TABLES,
     },
-    Known {
+    ClientSpec {
         names: &["cursor"],
         user_files: &[".cursor/mcp.json"],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[".cursor/mcp.json"],
-        tables: USUAL,
+        server_tables: USUAL_TABLES,
     },
-    Known {
+    ClientSpec {
         names: &["vscode", "code"],
         user_files: &[
             "CONFIG/Code/User/mcp.json",
@@ -60,95 +66,99 @@ const KNOWN: &[Known] = &[
             "Library/Application Support/Code/User/profiles/*/mcp.json",
             "Library/Application Support/Code - Insiders/User/mcp.json",
         ],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[".vscode/mcp.json"],
-        tables: &[&["servers"]],
+        server_tables: &[&["servers"]],
     },
-    Known {
+    ClientSpec {
         names: &["windsurf"],
         user_files: &[".codeium/windsurf/mcp_config.json", ".codeium/mcp_config.json"],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[],
-        tables: USUAL,
+        server_tables: USUAL_TABLES,
     },
-    Known {
+    ClientSpec {
         names: &["gemini", "gemini-cli"],
         user_files: &[".gemini/settings.json"],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[".gemini/settings.json"],
-        tables: USUAL,
+        server_tables: USUAL_TABLES,
     },
-    Known {
+    ClientSpec {
         names: &["codex"],
         user_files: &[".codex/config.toml"],
-        moved_by: Some("CODEX_HOME"),
+        directory_variable: Some("CODEX_HOME"),
         project_files: &[".codex/config.toml"],
-        tables: &[&["mcp_servers"]],
+        server_tables: &[&["mcp_servers"]],
     },
-    Known {
+    ClientSpec {
         names: &["zed"],
         user_files: &["CONFIG/zed/settings.json"],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[".zed/settings.json"],
-        tables: &[&["context_servers"]],
+        server_tables: &[&["context_servers"]],
     },
-    Known {
+    ClientSpec {
         names: &["opencode"],
         user_files: &["CONFIG/opencode/opencode.json", "CONFIG/opencode/opencode.jsonc"],
-        moved_by: None,
+        directory_variable: None,
         project_files: &[
             "opencode.json",
             "opencode.jsonc",
             ".opencode/opencode.json",
             ".opencode/opencode.jsonc",
         ],
-        tables: &[&["mcp"], &["mcp", "servers"]],
+        server_tables: &[&["mcp"], &["mcp", "servers"]],
     },
 ];
 
 impl Client {
     /// Every client.
     pub fn all() -> impl Iterator<Item = Self> {
-        KNOWN.iter().map(Self)
+        CLIENTS.iter().map(Self)
     }
 
-    /// Where the user's own files would be.
+    /// Where the user's own config files would be. They need not exist.
     pub fn user_files(self, home: &Path, env: &Environment) -> Vec<PathBuf> {
-        let variable =
-            |name| env.non_empty(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let config = variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
-        let place = |name: &str| {
-            name.strip_prefix("CONFIG/").map_or(home.join(name), |rest| config.join(rest))
+        let directory_in =
+            |variable| env.non_empty(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+        let config_home = directory_in("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
+        let resolve = |pattern: &str| match pattern.strip_prefix("CONFIG/") {
+            Some(rest) => config_home.join(rest),
+            None => home.join(pattern),
         };
+
         let mut files = Vec::new();
-        for name in self.0.user_files {
-            match name.split_once("/*/") {
-                None => files.push(place(name)),
-                Some((parent, rest)) => {
-                    files.extend(
-                        place(parent)
-                            .read_dir()
-                            .into_iter()
-                            .flatten()
-                            .flatten()
-                            .map(|it| it.path().join(rest)),
-                    );
+        for pattern in self.0.user_files {
+            let Some((parent, rest)) = pattern.split_once("/*/") else {
+                files.push(resolve(pattern));
+                continue;
+            };
+            let parent = resolve(parent);
+            match list_directory(&parent) {
+                Ok(children) => files.extend(children.iter().map(|child| child.join(rest))),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => {
+                    tracing::debug!(?parent, %error, "could not list a client's profiles")
                 }
             }
         }
-        let moved =
-            self.0.moved_by.and_then(variable).zip(files.first().and_then(|file| file.file_name()));
-        files.extend(moved.map(|(directory, name)| directory.join(name)));
+
+        if let Some(directory) = self.0.directory_variable.and_then(directory_in)
+            && let Some(name) = files.first().and_then(|file| file.file_name())
+        {
+            files.push(directory.join(name));
+        }
         files
     }
 
-    /// Where a project's checked-in files would be.
+    /// Where a project's checked-in config files would be. They need not exist.
     pub fn project_files(self, root: &Path) -> Vec<PathBuf> {
         self.0.project_files.iter().map(|name| root.join(name)).collect()
     }
 
-    pub(super) fn tables(self) -> &'static [&'static [&'static str]] {
-        self.0.tables
+    pub(super) fn server_tables(self) -> &'static [&'static [&'static str]] {
+        self.0.server_tables
     }
 }
 
@@ -162,9 +172,14 @@ impl FromStr for Client {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let names = || Self::all().map(|client| client.to_string()).collect::<Vec<_>>().join(", ");
-        Self::all()
-            .find(|client| client.0.names.contains(&name))
-            .ok_or_else(|| format!("use one of {}", names()))
+        if let Some(client) = Self::all().find(|client| client.0.names.contains(&name)) {
+            return Ok(client);
+        }
+        let names: Vec<_> = Self::all().map(|client| client.to_string()).collect();
+        Err(format!("use one of {}", names.join(", ")))
     }
+}
+
+fn list_directory(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    directory.read_dir()?.map(|entry| Ok(entry?.path())).collect()
 }

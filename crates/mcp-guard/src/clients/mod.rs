@@ -1,101 +1,32 @@
-//! Finds the servers in a client's config, and wraps and unwraps them. It is given text, and opens no file.
+//! Finds the servers in a client's config, and wraps and unwraps them.
+//!
+//! A [`ConfigFile`] is given bytes and gives bytes back. Its caller reads and replaces the file.
 
 mod edit;
+mod entry;
 mod known;
 mod tree;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use self::edit::Command;
+pub use self::edit::EmptyArgs;
+use self::edit::{CommandNodes, Edit};
+pub use self::entry::{Entry, KeyPath, Launch, Wrapping};
+use self::known::ANY_KEY;
 pub use self::known::Client;
-use self::tree::Node;
+use self::tree::{Format, Node};
 
-const BOM: &str = "\u{feff}";
-const HASH_FLAG: &str = "--profile-hash";
-const URL_KEYS: [&str; 3] = ["url", "httpUrl", "serverUrl"];
-
-/// The keys that lead to an entry. The last is the client's name for the server.
-pub type Place = Vec<String>;
-
-/// One server in a client's config.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Entry {
-    /// Where it is.
-    pub place: Place,
-    /// The project that it is for, where the file says so.
-    pub project: Option<PathBuf>,
-    /// What it starts, unless that is not a local program.
-    pub launch: Result<Launch, &'static str>,
-}
-
-/// A local program that an entry starts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Launch {
-    /// The server's own program and arguments, wrapped or not.
-    pub words: Vec<String>,
-    /// What stands before them.
-    pub wrapping: Option<Wrapping>,
-    /// The variables that the client sets for it.
-    pub variables: Vec<String>,
-    /// Those of them whose values the entry spells out, with the values.
-    pub values: Vec<(String, String)>,
-    /// Whether the client reads more of those from a file.
-    pub has_env_file: bool,
-    /// The working directory that the entry names.
-    pub directory: Option<String>,
-    /// Whether the entry has a list of arguments, if only an empty one.
-    pub has_list: bool,
-}
-
-/// What makes an entry start its server through Airlock.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Wrapping {
-    /// Airlock's path.
-    pub program: String,
-    /// Airlock's name for the server.
-    pub name: String,
-    /// The hash of its command and policy.
-    pub hash: Option<String>,
-}
-
-impl Wrapping {
-    fn words(&self) -> Vec<String> {
-        let hash = self.hash.iter().flat_map(|hash| [HASH_FLAG, hash]);
-        [&self.program, "mcp", "run", &self.name]
-            .into_iter()
-            .chain(hash)
-            .chain(["--"])
-            .map(str::to_owned)
-            .collect()
-    }
-
-    fn at_start_of(words: &[String]) -> Option<Self> {
-        let (hash, name, program) = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            [program, "mcp", "run", name, HASH_FLAG, hash, "--", _, ..] => {
-                (Some(hash.into()), name, program)
-            }
-            [program, "mcp", "run", name, "--", _, ..] => (None, name, program),
-            _ => return None,
-        };
-        is_airlock(program).then(|| Self { program: program.into(), name: name.into(), hash })
-    }
-}
-
-impl Entry {
-    /// The client's name for the server.
-    pub fn label(&self) -> &str {
-        self.place.last().map_or("", String::as_str)
-    }
-}
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// A table with any of these keys is a server's entry.
+const SERVER_KEYS: [&str; 4] = ["command", "url", "httpUrl", "serverUrl"];
 
 /// A client's config file, parsed.
 #[derive(Debug)]
 pub struct ConfigFile {
     client: Client,
-    is_toml: bool,
-    has_bom: bool,
+    format: Format,
+    has_byte_order_mark: bool,
+    /// The file's text, without the byte order mark.
     text: String,
     root: Node,
 }
@@ -103,177 +34,183 @@ pub struct ConfigFile {
 impl ConfigFile {
     /// Parses the bytes of the file at `path`. An empty file, or one of comments, has no servers.
     pub fn parse(client: Client, path: &Path, bytes: &[u8]) -> Result<Self, String> {
-        let whole = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
-        let is_toml = path.extension().is_some_and(|extension| extension == "toml");
-        let text = whole.strip_prefix(BOM).unwrap_or(whole);
+        let whole_text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+        let text = whole_text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole_text);
+        let format = Format::of(path);
         let file = Self {
             client,
-            is_toml,
-            has_bom: text != whole,
+            format,
+            has_byte_order_mark: text.len() != whole_text.len(),
             text: text.into(),
-            root: Node::parse(text, is_toml)?,
+            root: format.parse(text)?,
         };
-        let is_ambiguous = |(place, _): &(Place, _)| {
-            (0..=place.len())
-                .filter_map(|end| file.node(place.get(..end)?))
-                .any(Node::has_duplicate_key)
-        };
-        if file.nodes().iter().any(is_ambiguous) {
-            Err("it has a key twice".into())
-        } else {
-            Ok(file)
+
+        // The client might then start another entry than the one that we wrap.
+        for (key_path, _) in file.server_nodes() {
+            if file.has_duplicate_key_along(&key_path) {
+                return Err("it has a key twice".into());
+            }
         }
+        Ok(file)
     }
 
-    /// Every server.
+    /// Every server in the file.
     pub fn entries(&self) -> Vec<Entry> {
-        let entry = |(place, node): (Place, &Node)| Entry {
-            project: place.get(1).filter(|_| place.len() == 4).map(PathBuf::from),
-            launch: launch_of(node),
-            place,
-        };
-        self.nodes().into_iter().map(entry).collect()
+        let nodes = self.server_nodes();
+        nodes.into_iter().map(|(key_path, node)| Entry::read(key_path, node)).collect()
     }
 
-    /// The file's bytes.
+    /// The file's bytes, with any edits.
     pub fn bytes(&self) -> Vec<u8> {
-        [if self.has_bom { BOM } else { "" }, &self.text].concat().into()
+        let mark = if self.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
+        [mark, &self.text].concat().into()
     }
 
-    /// The file with the entry at `place` wrapped so, or with no wrapping, as it was at first.
-    /// `had_list` is whether it had a list of arguments then.
+    /// Gives the entry at `key_path` a new wrapping. With `None`, it puts back the bytes that the
+    /// entry had before it was wrapped. Returns `None` if the entry cannot be edited so.
+    pub fn set_wrapping(
+        mut self,
+        key_path: &[String],
+        wrapping: Option<&Wrapping>,
+        empty_args: EmptyArgs,
+    ) -> Option<Self> {
+        let before = Launch::read(self.node(key_path)?).ok()?;
+        if let Some(old) = &before.wrapping {
+            let edits = self.command(key_path)?.unwrap(&self.text, old.argv().len(), empty_args)?;
+            self.apply(edits)?;
+        }
+        if let Some(new) = wrapping {
+            let edits = self.command(key_path)?.wrap(&self.text, self.format, &new.argv())?;
+            self.apply(edits)?;
+        }
+
+        // Read the entry back, in case its layout is one that the edits get wrong.
+        let after = Launch::read(self.node(key_path)?).ok()?;
+        if after.words != before.words || after.wrapping.as_ref() != wrapping {
+            return None;
+        }
+        Some(self)
+    }
+
+    /// See [`set_wrapping`](Self::set_wrapping).
+    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to be moved")]
+    // REMOVE: call set_wrapping instead, as `set_wrapping(place, wrapping, if had_list { EmptyArgs::Keep } else { EmptyArgs::Remove })`
     pub fn rewrap(
         self,
-        place: &[String],
+        key_path: &[String],
         wrapping: Option<&Wrapping>,
         had_list: bool,
     ) -> Option<Self> {
-        let before = launch_of(self.node(place)?).ok()?;
-        let bare = match &before.wrapping {
-            Some(old) => self.edited(place, |command, text| {
-                command.unwrap(text, old.words().len(), !had_list)
-            })?,
-            None => self,
-        };
-        let is_toml = bare.is_toml;
-        let file = match wrapping {
-            Some(new) => {
-                bare.edited(place, |command, text| command.wrap(text, is_toml, &new.words()))?
+        let empty_args = if had_list { EmptyArgs::Keep } else { EmptyArgs::Remove };
+        self.set_wrapping(key_path, wrapping, empty_args)
+    }
+
+    /// Edits the text, and parses it again. Returns `None` if the result does not parse.
+    fn apply(&mut self, edits: Vec<Edit>) -> Option<()> {
+        self.text = edit::apply(&self.text, edits)?;
+        self.root = self.format.parse(&self.text).ok()?;
+        Some(())
+    }
+
+    fn node(&self, key_path: &[String]) -> Option<&Node> {
+        key_path.iter().try_fold(&self.root, |node, key| node.get(key))
+    }
+
+    fn command(&self, key_path: &[String]) -> Option<CommandNodes<'_>> {
+        CommandNodes::of(self.node(key_path)?)
+    }
+
+    /// Whether the node at `key_path`, or any table above it, has a key twice.
+    fn has_duplicate_key_along(&self, key_path: &[String]) -> bool {
+        let prefixes = (0..=key_path.len()).filter_map(|length| key_path.get(..length));
+        prefixes.filter_map(|prefix| self.node(prefix)).any(Node::has_duplicate_key)
+    }
+
+    /// Each server's entry, with the keys that lead to it.
+    fn server_nodes(&self) -> Vec<(KeyPath, &Node)> {
+        let mut servers = Vec::new();
+        for table_path in self.client.server_tables() {
+            let mut nodes = vec![(KeyPath::new(), &self.root)];
+            for key in *table_path {
+                nodes = children(&nodes, key);
             }
-            None => bare,
-        };
-        let after = launch_of(file.node(place)?).ok()?;
-        (after.words == before.words && after.wrapping.as_ref() == wrapping).then_some(file)
-    }
-
-    fn edited(
-        self,
-        place: &[String],
-        edits: impl FnOnce(Command<'_>, &str) -> Option<Vec<edit::Edit>>,
-    ) -> Option<Self> {
-        let text = edit::apply(&self.text, edits(Command::of(self.node(place)?)?, &self.text)?)?;
-        Some(Self { root: Node::parse(&text, self.is_toml).ok()?, text, ..self })
-    }
-
-    fn node(&self, place: &[String]) -> Option<&Node> {
-        place.iter().try_fold(&self.root, |node, key| node.get(key))
-    }
-
-    fn nodes(&self) -> Vec<(Place, &Node)> {
-        let mut all = Vec::new();
-        for table in self.client.tables() {
-            let mut level = vec![(Place::new(), &self.root)];
-            for key in table.iter().chain(&["*"]) {
-                let below = level.iter().flat_map(|(place, node)| {
-                    let members =
-                        node.members().iter().filter(|member| *key == "*" || member.key == *key);
-                    members.map(|member| {
-                        ([&place[..], std::slice::from_ref(&member.key)].concat(), &member.node)
-                    })
-                });
-                level = below.collect();
+            for (key_path, node) in children(&nodes, ANY_KEY) {
+                if SERVER_KEYS.iter().any(|key| node.get(key).is_some()) {
+                    servers.push((key_path, node));
+                }
             }
-            let is_server = |node: &Node| {
-                URL_KEYS.iter().chain(&["command"]).any(|key| node.get(key).is_some())
-            };
-            all.extend(level.into_iter().filter(|(_, node)| is_server(node)));
         }
-        all
+        servers
     }
 }
 
-fn launch_of(entry: &Node) -> Result<Launch, &'static str> {
-    let command = Command::of(entry).ok_or("it is a remote server")?;
-    let words =
-        command.words().filter(|words| words.first().is_some_and(|program| !program.is_empty()));
-    let mut words = words.ok_or("its command is not a list of words")?;
-    let wrapping = Wrapping::at_start_of(&words);
-    words.drain(..wrapping.as_ref().map_or(0, |wrapping| wrapping.words().len()));
-    if words.first().is_some_and(|program| is_airlock(program)) {
-        return Err("it starts Airlock in a way of its own");
+/// The members called `key` of each of `tables`. [`ANY_KEY`] matches every member.
+fn children<'a>(tables: &[(KeyPath, &'a Node)], key: &str) -> Vec<(KeyPath, &'a Node)> {
+    let mut children = Vec::new();
+    for (table_path, table) in tables {
+        for member in table.members() {
+            if key == ANY_KEY || key == member.key {
+                let mut key_path = table_path.clone();
+                key_path.push(member.key.clone());
+                children.push((key_path, &member.node));
+            }
+        }
     }
-    let tables = ["env", "environment"].into_iter().filter_map(|key| command.holder.get(key));
-    let forwarded = entry.get("env_vars").and_then(Node::items).into_iter().flatten();
-    let forwarded = forwarded.filter_map(|item| item.get("name").unwrap_or(item).text());
-    Ok(Launch {
-        words,
-        wrapping,
-        values: (tables.clone().flat_map(Node::members))
-            .filter_map(|member| Some((member.key.clone(), member.node.text()?.into())))
-            .collect(),
-        variables: tables
-            .flat_map(Node::members)
-            .map(|member| &*member.key)
-            .chain(forwarded)
-            .map(str::to_owned)
-            .collect(),
-        has_env_file: entry.get("envFile").is_some(),
-        directory: entry.get("cwd").and_then(Node::text).map(str::to_owned),
-        has_list: command.list.is_some(),
-    })
-}
-
-fn is_airlock(program: &str) -> bool {
-    Path::new(program).ends_with("airlock")
+    children
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Wraps the first server in `text`, wraps it anew, and unwraps it.
+    fn assert_round_trip(client: &str, path: &str, text: &str) {
+        let original = format!("{BYTE_ORDER_MARK}{text}");
+        let mut file =
+            ConfigFile::parse(client.parse().unwrap(), path.as_ref(), original.as_bytes()).unwrap();
+        let entry = file.entries().remove(0);
+        let has_args = entry.launch.unwrap().has_list;
+        let empty_args = if has_args { EmptyArgs::Keep } else { EmptyArgs::Remove };
+
+        for hash in [Some("1"), Some("needs \"quoting\" \\ \u{7f}"), None] {
+            let wrapping = hash.map(|hash| Wrapping {
+                program: "/b/airlock".into(),
+                name: "a".into(),
+                hash: Some(hash.into()),
+            });
+            file = file.set_wrapping(&entry.place, wrapping.as_ref(), empty_args).expect(text);
+        }
+        assert_eq!(String::from_utf8(file.bytes()).unwrap(), original);
+    }
+
     #[test]
     fn every_layout_is_wrapped_and_comes_back_byte_for_byte() {
-        let json =
-            |entry: &str| ("cursor", format!("// Mine.\n{{\"mcpServers\": {{\"a\": {entry},}}}}"));
-        let toml = |text: &str| ("codex", text.to_owned());
-        for (client, text) in [
-            json(r#"{"command": "\/bin\/\u00e9"}"#),
-            json(r#"{"command": "x" /* why */, "args": [ ], "env": {}}"#),
-            json("{\"args\": [ // first\r\n  \"b\",\r\n],\r\n\"command\": \"x\"}"),
-            json(r#"{"command": {"path": "x"}, "settings": {}}"#),
-            json(r#"{"command": ["x"]}"#),
-            toml("[mcp_servers.a]\r\n  command = 'x\\' # Why.\r\n[mcp_servers.a.env]\r\nA = 'b'"),
-            toml("[mcp_servers.a]\ncommand = 'x'"),
-            toml("[mcp_servers]\na.command = 'x'\na.cwd = '/'\n"),
-            toml("[mcp_servers]\na = { command = 'x' }\n"),
-            toml("[mcp_servers.a]\nargs = [\n  'b', # Why.\n]\ncommand = '''x'''\n"),
+        for entry in [
+            r#"{"command": "\/bin\/\u00e9"}"#,
+            r#"{"command": "x" /* why */, "args": [ ], "env": {}}"#,
+            "{\"args\": [ // first\r\n  \"b\",\r\n],\r\n\"command\": \"x\"}",
+            r#"{"command": {"path": "x"}, "settings": {}}"#,
+            r#"{"command": ["x"]}"#,
         ] {
-            let (path, bytes) =
-                (if client == "codex" { "a.toml" } else { "a.json" }, format!("{BOM}{text}"));
-            let mut file =
-                ConfigFile::parse(client.parse().unwrap(), path.as_ref(), bytes.as_bytes())
-                    .unwrap();
-            let Entry { place, launch, .. } = file.entries().remove(0);
-            let had_list = launch.unwrap().has_list;
-            for hash in [Some("1"), Some("2"), None] {
-                let wrapping = hash.map(|hash| Wrapping {
-                    program: "/b/airlock".into(),
-                    name: "a".into(),
-                    hash: Some(hash.into()),
-                });
-                file = file.rewrap(&place, wrapping.as_ref(), had_list).expect(&text);
-            }
-            assert_eq!(String::from_utf8(file.bytes()).unwrap(), bytes);
+            let text = format!("// Mine.\n{{\"mcpServers\": {{\"a\": {entry},}}}}");
+            assert_round_trip("cursor", "a.json", &text);
+        }
+        for text in [
+            "[mcp_servers.a]\r\n  command = 'x\\' # Why.\r\n[mcp_servers.a.env]\r\nA = 'b'",
+            "[mcp_servers.a]\ncommand = 'x'",
+            "[mcp_servers]\na.command = 'x'\na.cwd = '/'\n",
+            "[mcp_servers]\na = { command = 'x' }\n",
+            "[mcp_servers.a]\nargs = [\n  'b', # Why.\n]\ncommand = '''x'''\n",
+        ] {
+            assert_round_trip("codex", "a.toml", text);
+        }
+    }
+
+    /// This is why the edits work on spans.
+    #[test]
+    fn printing_a_toml_document_does_not_give_back_its_bytes() {
+        for text in ["a = 1\r\nb = 2\r\n", "a = 1"] {
+            assert_ne!(text.parse::<toml_edit::DocumentMut>().unwrap().to_string(), text);
         }
     }
 }

@@ -1,375 +1,411 @@
-//! Decides what becomes of each line. It touches no stream.
+//! Decides what becomes of each line. It reads and writes no stream.
 //!
 //! A client may call a tool from a listing that it cached. So before the first call of a kind, and
-//! after the server says that its list has changed, the relay asks for the listing itself. The
-//! client's later requests wait behind that call, and its responses do not.
+//! after the server says that its list has changed, the gate fetches the listing itself. That is a
+//! *refresh*. The call and the client's later requests are queued until it ends. The client's
+//! responses are not, since the server may need one in order to answer.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use pins_tofu::Kind;
 use records::Refusal;
 
-use super::message::{self, Id, LISTED, Line, Message, invalid};
-use super::pinning::{Pinning, has_pinned_keys, next_cursor};
-use super::{Mask, Reporter};
+use super::listings::{ListedKind, PagePosition, has_pinned_keys, next_cursor};
+use super::pending::{PendingRequests, RequestKind};
+use super::pinning::PinEnforcer;
 use crate::json::{self, Object};
+use crate::message::{self, Line, Message, RequestId, Side, invalid};
+use crate::settings::{Mask, Reporter, Settings};
+use crate::stderr::escape_line;
 
-/// After this long, or this many pages, a call is judged by the pins as they stand.
-const LISTING_TIME: Duration = Duration::from_secs(30);
-const MAX_PAGES: usize = 1000;
-const MAX_PENDING: usize = 100_000;
+/// After this long, or this many pages, a refresh is given up. The queued call is then checked
+/// against the pins as they stand.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REFRESH_PAGES: usize = 1000;
+/// With this many lines waiting for the server, its invalid requests get no more error responses.
+const MAX_OUTBOX: usize = 1000;
 
-/// The lines to write.
+/// The lines to write to each side.
 #[derive(Debug, Default)]
-pub(super) struct Output<'a> {
-    pub(super) to_client: Vec<Cow<'a, [u8]>>,
-    pub(super) to_server: Vec<Cow<'a, [u8]>>,
+pub struct Output<'a> {
+    /// The lines for the client.
+    pub to_client: Vec<Cow<'a, [u8]>>,
+    /// The lines for the server.
+    pub to_server: Vec<Cow<'a, [u8]>>,
 }
 
-/// A request of the client's that has not been answered.
-struct Pending {
-    /// As the client wrote it.
-    id: String,
-    asks: Asks,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Asks {
-    Listing {
-        kind: Kind,
-        is_first: bool,
-    },
-    Description,
-    /// For a stream that lasts as long as the client does.
-    Subscription,
-    Other,
-}
-
-/// A listing that the relay has asked for.
-struct OwnListing {
-    kind: Kind,
-    id: Id,
-    /// What the protocol's latest revision wants in every request.
-    meta: String,
-    pages: usize,
-    deadline: Instant,
-}
-
-pub(super) struct Gate {
-    pinning: Pinning,
+/// The state of one conversation between a client and a server.
+pub struct Gate {
+    pins: PinEnforcer,
     mask: Option<Mask>,
     reporter: Reporter,
-    pending: HashMap<Id, Vec<Pending>>,
+    pending: PendingRequests,
     /// The kinds whose listing has been seen to its end, and has not changed since.
-    current: BTreeSet<Kind>,
-    own: Option<OwnListing>,
-    own_requests: u64,
-    /// The client's lines that wait for a listing, and their size in all.
-    waiting: (VecDeque<Vec<u8>>, usize),
-    /// The relay's own lines for the server.
+    up_to_date: BTreeSet<Kind>,
+    refresh: Option<Refresh>,
+    /// How many requests the gate has sent itself. It numbers their ids.
+    requests_sent: u64,
+    /// The client's lines that wait for a refresh.
+    queue: VecDeque<Vec<u8>>,
+    queued_bytes: usize,
+    max_queued_bytes: usize,
+    /// The gate's own lines for the server, which [`resume`](Self::resume) hands out.
     outbox: Vec<Vec<u8>>,
 }
 
+/// A listing that the gate is fetching.
+struct Refresh {
+    listed: ListedKind,
+    /// The id of the request for the current page.
+    id: RequestId,
+    /// The `_meta` object, which the protocol's latest revision requires in every request.
+    meta: Option<String>,
+    pages_received: usize,
+    deadline: Instant,
+}
+
 impl Gate {
-    pub(super) fn new(pinning: Pinning, mask: Option<Mask>, reporter: Reporter) -> Self {
-        let (pending, current, waiting, outbox) = Default::default();
-        Self {
-            pinning,
+    /// Reads the server's pins. `max_message` is the length of the longest line that will be given.
+    pub fn new(settings: Settings, max_message: usize) -> Result<Self, Refusal> {
+        let Settings { server, pins, mask, reporter } = settings;
+        Ok(Self {
+            pins: PinEnforcer::open(server, pins, reporter.clone())?,
             mask,
             reporter,
-            pending,
-            current,
-            own: None,
-            own_requests: 0,
-            waiting,
-            outbox,
-        }
+            pending: PendingRequests::default(),
+            up_to_date: BTreeSet::new(),
+            refresh: None,
+            requests_sent: 0,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            max_queued_bytes: 2 * max_message,
+            outbox: Vec::new(),
+        })
     }
 
-    pub(super) fn client_said<'a>(&mut self, bytes: &'a [u8]) -> Output<'a> {
+    /// Forwards, refuses or queues a line from the client.
+    pub fn on_client_line<'a>(&mut self, bytes: &'a [u8]) -> Output<'a> {
         let Some(line) = Line::parse(bytes) else {
-            return self.refuse_client(None, &invalid("client", "it is not JSON-RPC"));
+            return self.refuse_client_line(None, &invalid(Side::Client, "it is not JSON-RPC"));
         };
-        let is_request = line.messages.iter().any(|message| message.method.is_some());
-        if !(is_request && (!self.waiting.0.is_empty() || self.listing_needed(&line).is_some())) {
-            return self.pass_on(bytes, &line);
-        } else if self.waiting.1 + bytes.len() > 2 * crate::MAX_MESSAGE {
-            let id = line.messages.first().and_then(Message::id);
-            return self.refuse_client(id, &message::too_large("client"));
+        let has_request = line.messages.iter().any(|message| message.method.is_some());
+        let must_wait = has_request && (!self.queue.is_empty() || self.stale_use(&line).is_some());
+        if !must_wait {
+            return self.forward_to_server(bytes, &line);
         }
-        self.waiting.0.push_back(bytes.into());
-        self.waiting.1 += bytes.len();
+
+        if self.queued_bytes + bytes.len() > self.max_queued_bytes {
+            let id = line.messages.first().and_then(Message::id);
+            return self.refuse_client_line(id, &message::too_large(Side::Client));
+        }
+        self.queue.push_back(bytes.into());
+        self.queued_bytes += bytes.len();
         self.resume()
     }
 
-    pub(super) fn refuse_client(&self, id: Option<&str>, refusal: &Refusal) -> Output<'static> {
-        (self.reporter)(&refusal.to_string());
-        Output {
-            to_client: vec![(message::error(id, refusal) + "\n").into_bytes().into()],
-            ..Output::default()
+    /// Returns what the client gets for a line from the server. Anything that this frees for the
+    /// server is left for [`resume`](Self::resume).
+    pub fn on_server_line<'a>(&mut self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let masked = self.mask.as_ref().and_then(|mask| mask(bytes));
+        let Some(line) = Line::parse(bytes) else {
+            // Servers often print their log to standard output by mistake.
+            tracing::debug!(bytes = bytes.len(), "a line from the server is not JSON-RPC");
+            (self.reporter)(&escape_line(masked.as_deref().unwrap_or(bytes)));
+            let id = message::id_of_broken_response(bytes)?;
+            let refusal = invalid(Side::Server, "it is not valid JSON");
+            return Some(self.fail_requests(Some(&id), &refusal).into());
+        };
+
+        // A secret that is written with JSON escapes is not found in the raw bytes.
+        if let Some(mask) = &self.mask
+            && (masked.is_some() || has_optional_escapes(bytes))
+        {
+            let masked = json::mask_values(&String::from_utf8_lossy(bytes), &**mask);
+            let line = Line::parse(masked.as_bytes())?;
+            let forwarded = self.forward_to_client(masked.as_bytes(), &line)?;
+            return Some(forwarded.into_owned().into());
         }
+        self.forward_to_client(bytes, &line)
     }
 
-    /// Whether [`resume`](Self::resume) may have something to write, and if it waits, until when.
-    pub(super) fn backlog(&self) -> Option<Instant> {
-        let own = self.own.as_ref().filter(|_| self.outbox.is_empty()).map(|own| own.deadline);
-        (!(self.waiting.0.is_empty() && self.outbox.is_empty()))
-            .then(|| own.unwrap_or_else(Instant::now))
-    }
-
-    /// Writes what has been waiting, as far as it can.
-    pub(super) fn resume(&mut self) -> Output<'static> {
-        if let Some(own) = self.own.take_if(|own| own.deadline <= Instant::now()) {
-            self.current.insert(own.kind);
+    /// Forwards queued lines until one needs a refresh, and hands out the gate's own lines.
+    pub fn resume(&mut self) -> Output<'static> {
+        if let Some(refresh) = self.refresh.take_if(|refresh| refresh.deadline <= Instant::now()) {
+            tracing::debug!(kind = %refresh.listed.kind, "the server did not list in time");
+            self.up_to_date.insert(refresh.listed.kind);
         }
+
         let mut output = Output::default();
-        while let Some(bytes) = self.waiting.0.pop_front_if(|_| self.own.is_none()) {
+        while self.refresh.is_none()
+            && let Some(bytes) = self.queue.pop_front()
+        {
             let Some(line) = Line::parse(&bytes) else { continue };
-            if let Some((kind, meta)) = self.listing_needed(&line) {
-                let deadline = Instant::now() + LISTING_TIME;
-                self.ask(OwnListing { kind, id: Id::of(""), meta, pages: 0, deadline }, None);
-                self.waiting.0.push_front(bytes);
+            if let Some((listed, call)) = self.stale_use(&line) {
+                self.start_refresh(listed, call);
+                self.queue.push_front(bytes);
                 break;
             }
-            let Output { to_client, to_server } = self.pass_on(&bytes, &line);
+            let Output { to_client, to_server } = self.forward_to_server(&bytes, &line);
             output.to_client.extend(to_client.into_iter().map(|line| line.into_owned().into()));
             output.to_server.extend(to_server.into_iter().map(|line| line.into_owned().into()));
-            self.waiting.1 -= bytes.len();
+            self.queued_bytes -= bytes.len();
         }
         output.to_server.extend(self.outbox.drain(..).map(Cow::from));
         output
     }
 
-    /// Returns what the client gets. What the server gets waits for [`resume`](Self::resume).
-    pub(super) fn server_said<'a>(&mut self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        let masked = self.mask.as_ref().and_then(|mask| mask(bytes));
-        let Some(line) = Line::parse(bytes) else {
-            (self.reporter)(&super::diagnostic(masked.as_deref().unwrap_or(bytes)));
-            let id = message::id_of_broken_response(bytes)?;
-            return Some(self.fail(Some(&id), &invalid("server", "it is not valid JSON")).into());
-        };
-        // JSON has more than one spelling of any character.
-        let is_respelled =
-            || [b"\\u", b"\\/"].iter().any(|it| memchr::memmem::find(bytes, *it).is_some());
-        match self.mask.as_ref().filter(|_| masked.is_some() || is_respelled()) {
-            None => self.bring_back(bytes, &line),
-            Some(mask) => {
-                let masked = json::masked(&String::from_utf8_lossy(bytes), &**mask);
-                let line = Line::parse(masked.as_bytes())?;
-                self.bring_back(masked.as_bytes(), &line).map(|line| line.into_owned().into())
+    /// Returns an error line for every pending or queued request. Call it when the server has gone.
+    pub fn abandon(&mut self, refusal: &Refusal) -> Vec<u8> {
+        let mut errors = self.fail_requests(None, refusal);
+        for bytes in std::mem::take(&mut self.queue) {
+            for id in message::messages_in(&bytes).iter().filter_map(Message::request_id) {
+                errors.extend(message::error_line(Some(id), refusal));
             }
         }
-    }
-
-    /// Fails the request with this id, or every request if there is none to be had.
-    pub(super) fn fail(&mut self, id: Option<&str>, refusal: &Refusal) -> Vec<u8> {
-        let id = id.map(Id::of);
-        if let Some(own) = self.own.take_if(|own| id.as_ref().is_none_or(|id| *id == own.id)) {
-            self.current.insert(own.kind);
-        }
-        let failed =
-            self.pending.extract_if(|pending, _| id.as_ref().is_none_or(|id| id == pending));
-        let errors =
-            failed.flat_map(|(_, all)| all).map(|it| message::error(Some(&it.id), refusal) + "\n");
-        errors.collect::<String>().into()
-    }
-
-    /// Fails all that is pending or waiting, because the server has gone.
-    pub(super) fn abandon(&mut self, refusal: &Refusal) -> Vec<u8> {
-        let mut errors = self.fail(None, refusal);
-        for bytes in std::mem::take(&mut self.waiting).0 {
-            let messages = Line::parse(&bytes).into_iter().flat_map(|line| line.messages);
-            let ids = messages.filter_map(|message| message.request_id());
-            errors
-                .extend(ids.flat_map(|id| (message::error(Some(id), refusal) + "\n").into_bytes()));
-        }
+        self.queued_bytes = 0;
         errors
     }
 
-    /// Whether the client is still owed an answer that will come.
-    pub(super) fn is_busy(&self) -> bool {
-        self.backlog().is_some()
-            || self.pending.values().flatten().any(|it| it.asks != Asks::Subscription)
+    /// When [`resume`](Self::resume) should next be called, or `None` if nothing is waiting.
+    pub(super) fn next_resume(&self) -> Option<Instant> {
+        if !self.outbox.is_empty() {
+            return Some(Instant::now());
+        }
+        if self.queue.is_empty() {
+            return None;
+        }
+        Some(self.refresh.as_ref().map_or_else(Instant::now, |refresh| refresh.deadline))
     }
 
-    fn listing_needed(&self, line: &Line<'_>) -> Option<(Kind, String)> {
-        line.messages.iter().find_map(|message| {
-            let kind = kind_used_by(message).filter(|kind| !self.current.contains(kind))?;
-            let mut meta = message.members.object("params").object("_meta");
-            meta.0.retain(|(key, _)| {
-                key.starts_with("io.modelcontextprotocol/") && !key.contains("task")
-            });
-            let meta = Some(meta.to_string()).filter(|meta| json::ambiguity(meta).is_none());
-            Some((kind, meta.unwrap_or("{}".into())))
-        })
+    /// Whether the client is still owed a response.
+    pub(super) fn owes_response(&self) -> bool {
+        self.next_resume().is_some() || self.pending.expects_response()
     }
 
-    fn ask(&mut self, own: OwnListing, cursor: Option<&str>) {
-        self.own_requests += 1;
-        let id = format!("\"airlock-{}\"", self.own_requests);
-        let params = [("_meta", Some(&*own.meta).filter(|meta| *meta != "{}")), ("cursor", cursor)];
-        let params = Object(
-            params.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect(),
-        );
-        let method =
-            LISTED.iter().find(|listed| listed.0 == own.kind).map_or("", |listed| listed.1);
+    /// Reports the refusal of a whole line, and returns the error response to it.
+    pub(super) fn refuse_client_line(
+        &self,
+        id: Option<&str>,
+        refusal: &Refusal,
+    ) -> Output<'static> {
+        self.report_refusal(None, refusal);
+        Output { to_client: vec![message::error_line(id, refusal).into()], to_server: Vec::new() }
+    }
+
+    /// Fails the request whose response was unusable, and returns the error lines for the client.
+    /// If the response's `id` is not known, every request fails.
+    pub(super) fn fail_requests(&mut self, id: Option<&str>, refusal: &Refusal) -> Vec<u8> {
+        let id = id.map(RequestId::from_json);
+        let is_affected = |refresh: &mut Refresh| id.as_ref().is_none_or(|id| *id == refresh.id);
+        if let Some(refresh) = self.refresh.take_if(is_affected) {
+            self.up_to_date.insert(refresh.listed.kind);
+        }
+        self.pending.fail(id.as_ref(), refusal)
+    }
+
+    /// Tells the user of a refusal. Its cause names the reason, and quotes no parameter or result.
+    pub(super) fn report_refusal(&self, method: Option<&str>, refusal: &Refusal) {
+        tracing::debug!(method, code = %refusal.code(), cause = refusal.cause(), "refused a message");
+        (self.reporter)(&refusal.to_string());
+    }
+
+    /// Passes on the messages of `line` that are allowed, and answers the others with errors.
+    fn forward_to_server<'a>(&mut self, bytes: &'a [u8], line: &Line<'_>) -> Output<'a> {
+        let mut allowed = Vec::new();
+        let mut errors = Vec::new();
+        for message in &line.messages {
+            if let Err(refusal) = self.check_client_message(message) {
+                self.report_refusal(message.method.as_deref(), &refusal);
+                if let Some(id) = message.request_id() {
+                    errors.push(message::error_response(Some(id), &refusal));
+                }
+            } else {
+                tracing::trace!(method = message.method, "passing a message to the server");
+                allowed.push(message.text);
+            }
+        }
+
+        let mut output = Output::default();
+        if allowed.len() == line.messages.len() {
+            output.to_server.push(bytes.into());
+        } else {
+            output.to_server.extend(line.rebuild(&allowed).map(Cow::from));
+            output.to_client.extend(line.rebuild(&errors).map(Cow::from));
+        }
+        output
+    }
+
+    /// Refuses a message that must not reach the server, and records one that may.
+    fn check_client_message(&mut self, message: &Message<'_>) -> Result<(), Refusal> {
+        if let Some(problem) = message.ambiguity() {
+            return Err(invalid(Side::Client, problem));
+        }
+        if let Some(listed) = ListedKind::used_by(message) {
+            self.pins.check_use(listed.kind, &message.params())?;
+        }
+        self.pending.record(message)
+    }
+
+    /// The line that the client gets in place of `line`. It is `bytes` if no message has changed.
+    fn forward_to_client<'a>(&mut self, bytes: &'a [u8], line: &Line<'_>) -> Option<Cow<'a, [u8]>> {
+        let mut messages = Vec::new();
+        for message in &line.messages {
+            messages.extend(self.filter_server_message(message));
+        }
+        let is_unchanged = messages.len() == line.messages.len()
+            && messages.iter().all(|message| matches!(message, Cow::Borrowed(_)));
+        if is_unchanged { Some(bytes.into()) } else { line.rebuild(&messages).map(Cow::from) }
+    }
+
+    /// What the client gets in place of `message`, if anything. It is borrowed if it is unchanged.
+    fn filter_server_message<'a>(&mut self, message: &Message<'a>) -> Option<Cow<'a, str>> {
+        let ambiguity = message.ambiguity();
+        let result = message.members.non_null("result");
+        let id = message.response_id().map(RequestId::from_json);
+        if let Some(refresh) = self.refresh.take_if(|refresh| id.as_ref() == Some(&refresh.id)) {
+            self.continue_refresh(refresh, if ambiguity.is_none() { result } else { None });
+            return None;
+        }
+
+        let request = id.and_then(|id| self.pending.take(&id, result));
+        let request_kind = request.as_ref().map(|request| request.kind);
+        let rewritten = match (ambiguity, result) {
+            (Some(problem), _) => Err(invalid(Side::Server, problem)),
+            (None, Some(result)) => self.filter_result(request_kind, result).map(|filtered| {
+                filtered.map(|filtered| json::replace_slice(message.text, result, &filtered))
+            }),
+            (None, None) => Ok(None),
+        };
+
+        match rewritten {
+            Ok(Some(rewritten)) => Some(rewritten.into()),
+            Ok(None) => {
+                if let Some(listed) = ListedKind::changed_by(message) {
+                    tracing::debug!(kind = %listed.kind, "the server says that its list has changed");
+                    self.up_to_date.remove(&listed.kind);
+                }
+                tracing::trace!(method = message.method, "passing a message to the client");
+                Some(message.text.into())
+            }
+            Err(refusal) => {
+                self.report_refusal(message.method.as_deref(), &refusal);
+                // Whichever side is waiting for this message gets an error instead.
+                if let Some(id) = message.request_id()
+                    && self.outbox.len() < MAX_OUTBOX
+                {
+                    self.outbox.push(message::error_line(Some(id), &refusal));
+                }
+                request.map(|request| message::error_response(Some(&request.id), &refusal).into())
+            }
+        }
+    }
+
+    /// Checks the result of a request against the pins. If anything in it is withheld, it returns
+    /// the result without that. `request` is `None` for a response that matches no request.
+    fn filter_result(
+        &mut self,
+        request: Option<RequestKind>,
+        result: &str,
+    ) -> Result<Option<String>, Refusal> {
+        match request {
+            Some(RequestKind::ServerInfo) => self.pins.filter_server_info(result),
+            Some(RequestKind::Listing(listed, position)) => {
+                let filtered = self.pins.filter_listing(listed, position, result)?;
+                if Object::parse(result).is_some_and(|result| next_cursor(&result).is_none()) {
+                    self.up_to_date.insert(listed.kind);
+                }
+                Ok(filtered)
+            }
+            // A client could match it to a request that has not reached us yet, or by a looser rule.
+            None if has_pinned_keys(result) => {
+                Err(invalid(Side::Server, "it is a listing that nobody asked for"))
+            }
+            Some(RequestKind::Subscription | RequestKind::Other) | None => Ok(None),
+        }
+    }
+
+    /// The first message in `line` that uses a kind whose listing is not up to date, and that kind.
+    fn stale_use<'l, 'm>(&self, line: &'l Line<'m>) -> Option<(ListedKind, &'l Message<'m>)> {
+        for message in &line.messages {
+            if let Some(listed) = ListedKind::used_by(message)
+                && !self.up_to_date.contains(&listed.kind)
+            {
+                return Some((listed, message));
+            }
+        }
+        None
+    }
+
+    fn start_refresh(&mut self, listed: ListedKind, call: &Message<'_>) {
+        tracing::debug!(method = listed.list_method, "fetching the listing before a call");
+        let meta = protocol_meta(call);
+        let id = self.request_page(listed, meta.as_deref(), None);
+        let deadline = Instant::now() + REFRESH_TIMEOUT;
+        self.refresh = Some(Refresh { listed, id, meta, pages_received: 0, deadline });
+    }
+
+    /// Records a page of the refresh, and asks for the next if there is one. `result` is `None` if
+    /// the server answered with an error, or ambiguously.
+    fn continue_refresh(&mut self, mut refresh: Refresh, result: Option<&str>) {
+        let position =
+            if refresh.pages_received == 0 { PagePosition::First } else { PagePosition::Later };
+        let mut cursor = None;
+        if let Some(result) = result {
+            match self.pins.filter_listing(refresh.listed, position, result) {
+                Ok(_) => cursor = Object::parse(result).and_then(|result| next_cursor(&result)),
+                Err(refusal) => self.report_refusal(Some(refresh.listed.list_method), &refusal),
+            }
+        }
+
+        if cursor.is_none() || refresh.pages_received >= MAX_REFRESH_PAGES {
+            self.up_to_date.insert(refresh.listed.kind);
+            return;
+        }
+        refresh.pages_received += 1;
+        refresh.id = self.request_page(refresh.listed, refresh.meta.as_deref(), cursor);
+        self.refresh = Some(refresh);
+    }
+
+    /// Puts a request for one page in the outbox, and returns its id.
+    fn request_page(
+        &mut self,
+        listed: ListedKind,
+        meta: Option<&str>,
+        cursor: Option<&str>,
+    ) -> RequestId {
+        let mut params = Object::default();
+        if let Some(meta) = meta {
+            params.members.push(("_meta".into(), meta));
+        }
+        if let Some(cursor) = cursor {
+            params.members.push(("cursor".into(), cursor));
+        }
+
+        self.requests_sent += 1;
+        let id = format!("\"airlock-{}\"", self.requests_sent);
+        let method = listed.list_method;
         let request =
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
         self.outbox.push((request + "\n").into());
-        self.own = Some(OwnListing { id: Id::of(&id), ..own });
-    }
-
-    fn pass_on<'a>(&mut self, bytes: &'a [u8], line: &Line<'_>) -> Output<'a> {
-        let (mut passed, mut errors) = (Vec::new(), Vec::new());
-        for message in &line.messages {
-            match self.admit(message) {
-                Ok(()) => passed.push(message.text),
-                Err(refusal) => {
-                    (self.reporter)(&refusal.to_string());
-                    errors
-                        .extend(message.request_id().map(|id| message::error(Some(id), &refusal)));
-                }
-            }
-        }
-        let to_server = if passed.len() == line.messages.len() {
-            Some(bytes.into())
-        } else {
-            line.with(&passed).map(Cow::from)
-        };
-        Output {
-            to_client: line.with(&errors).into_iter().map(Cow::from).collect(),
-            to_server: to_server.into_iter().collect(),
-        }
-    }
-
-    fn admit(&mut self, message: &Message<'_>) -> Result<(), Refusal> {
-        message.ambiguity().map_or(Ok(()), |problem| Err(invalid("client", problem)))?;
-        let params = || message.members.object("params");
-        kind_used_by(message).map(|kind| self.pinning.admit(kind, &params())).transpose()?;
-        let asks = match message.method.as_deref().unwrap_or_default() {
-            "initialize" | "server/discover" => Asks::Description,
-            "subscriptions/listen" => Asks::Subscription,
-            // It may never be answered. If it is, the answer is one that nobody asked for.
-            "notifications/cancelled" => {
-                params().get("requestId").map(|id| self.pending.remove(&Id::of(id)));
-                Asks::Other
-            }
-            method => {
-                LISTED.iter().find(|listed| listed.1 == method).map_or(Asks::Other, |listed| {
-                    Asks::Listing { kind: listed.0, is_first: params().value("cursor").is_none() }
-                })
-            }
-        };
-        match message.request_id() {
-            Some(_) if self.pending.len() >= MAX_PENDING => {
-                let cause = format!("{MAX_PENDING} requests are waiting for the server");
-                return Err(Refusal::new(
-                    records::Code::LimitExceeded,
-                    cause,
-                    "Wait for some to end.",
-                ));
-            }
-            Some(id) => {
-                self.pending.entry(Id::of(id)).or_default().push(Pending { id: id.into(), asks })
-            }
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn bring_back<'a>(&mut self, bytes: &'a [u8], line: &Line<'_>) -> Option<Cow<'a, [u8]>> {
-        let messages: Vec<_> =
-            line.messages.iter().filter_map(|message| self.judge(message)).collect();
-        let is_same = messages.len() == line.messages.len()
-            && messages.iter().all(|it| matches!(it, Cow::Borrowed(_)));
-        if is_same { Some(bytes.into()) } else { line.with(&messages).map(Cow::from) }
-    }
-
-    /// What the client gets in a message's place.
-    fn judge<'a>(&mut self, message: &Message<'a>) -> Option<Cow<'a, str>> {
-        let ambiguity = message.ambiguity().map(|problem| invalid("server", problem));
-        let result = message.members.value("result");
-        let id = message.response_id().map(Id::of);
-        if let Some(own) = self.own.take_if(|own| id.as_ref() == Some(&own.id)) {
-            self.take_own_page(own, result.filter(|_| ambiguity.is_none()));
-            return None;
-        }
-        let pending = id.and_then(|id| self.take_pending(&id, result));
-        let changed = match (ambiguity, pending.as_ref().map(|it| it.asks), result) {
-            (Some(refusal), ..) => Err(refusal),
-            (None, Some(Asks::Description), Some(result)) => self.pinning.description(result),
-            (None, Some(Asks::Listing { kind, is_first }), Some(result)) => {
-                self.take_page(kind, is_first, result)
-            }
-            // A client could match it to a request that has not reached us yet, or by a looser rule.
-            (None, None, Some(result)) if has_pinned_keys(result) => {
-                Err(invalid("server", "it is a listing that nobody asked for"))
-            }
-            _ => Ok(None),
-        };
-        match (changed, result) {
-            (Ok(Some(changed)), Some(result)) => {
-                Some(json::replace(message.text, result, &changed).into())
-            }
-            (Ok(_), _) => {
-                let list = message.method.as_deref().and_then(|it| {
-                    it.strip_prefix("notifications/")?.strip_suffix("/list_changed")
-                });
-                self.current
-                    .retain(|kind| !LISTED.iter().any(|it| it.0 == *kind && Some(it.2) == list));
-                Some(message.text.into())
-            }
-            (Err(refusal), _) => {
-                (self.reporter)(&refusal.to_string());
-                let answer = message.request_id().filter(|_| self.outbox.len() < MAX_PAGES);
-                self.outbox
-                    .extend(answer.map(|id| (message::error(Some(id), &refusal) + "\n").into()));
-                pending.map(|pending| message::error(Some(&pending.id), &refusal).into())
-            }
-        }
-    }
-
-    /// A client that has used one id twice gets the stricter reading of each answer.
-    fn take_pending(&mut self, id: &Id, result: Option<&str>) -> Option<Pending> {
-        let all = self.pending.get_mut(id)?;
-        let is_pinned = all.len() > 1 && result.is_some_and(has_pinned_keys);
-        let fits =
-            |it: &Pending| is_pinned == matches!(it.asks, Asks::Listing { .. } | Asks::Description);
-        let taken = all.remove(all.iter().position(fits).unwrap_or(0));
-        all.is_empty().then(|| self.pending.remove(id));
-        Some(taken)
-    }
-
-    fn take_page(
-        &mut self,
-        kind: Kind,
-        is_first: bool,
-        result: &str,
-    ) -> Result<Option<String>, Refusal> {
-        let changed = self.pinning.listing(kind, is_first, result)?;
-        if Object::parse(result).is_some_and(|result| next_cursor(&result).is_none()) {
-            self.current.insert(kind);
-        }
-        Ok(changed)
-    }
-
-    fn take_own_page(&mut self, own: OwnListing, result: Option<&str>) {
-        let taken = result
-            .map(|result| self.pinning.listing(own.kind, own.pages == 0, result).map(|_| result));
-        let result = taken.and_then(|taken| {
-            taken.inspect_err(|refusal| (self.reporter)(&refusal.to_string())).ok()
-        });
-        match result.and_then(Object::parse).and_then(|result| next_cursor(&result)) {
-            Some(cursor) if own.pages < MAX_PAGES => {
-                self.ask(OwnListing { pages: own.pages + 1, ..own }, Some(cursor))
-            }
-            _ => _ = self.current.insert(own.kind),
-        }
+        RequestId::from_json(&id)
     }
 }
 
-fn kind_used_by(message: &Message<'_>) -> Option<Kind> {
-    LISTED.iter().find(|listed| Some(listed.3) == message.method.as_deref()).map(|listed| listed.0)
+/// The part of a call's `_meta` that belongs in every request, such as the protocol's version.
+fn protocol_meta(call: &Message<'_>) -> Option<String> {
+    let mut meta = call.params().object("_meta");
+    meta.members
+        .retain(|(key, _)| key.starts_with("io.modelcontextprotocol/") && !key.contains("task"));
+    let text = meta.to_string();
+    if meta.members.is_empty() || json::ambiguity(&text).is_some() {
+        return None;
+    }
+    Some(text)
+}
+
+/// Whether JSON text has an escape that may stand for an ordinary character.
+fn has_optional_escapes(json: &[u8]) -> bool {
+    [b"\\u", b"\\/"].iter().any(|escape| memchr::memmem::find(json, *escape).is_some())
 }

@@ -1,162 +1,196 @@
-//! Applies a server's pins to what it lists, and to what its client asks of it.
+//! Applies a server's pins to what it lists, and to what its client calls.
 
 use std::collections::BTreeSet;
 
-use pins_tofu::{Definition, Kind, Page, PinFile, Pins, ServerId, Standing};
+use pins_tofu::{Definition, Kind, Page, PinFile, PinStatus, Pins, ServerId};
 use records::{Code, Refusal};
 
-use super::Reporter;
-use super::message::{LISTED, PINNED_KEYS, invalid};
+use super::listings::{LISTED_KINDS, ListedKind, PINNED_KEYS, PagePosition, next_cursor};
 use crate::json::{self, Object};
+use crate::message::{LOOKALIKE_KEY, Side, invalid};
+use crate::settings::Reporter;
 
-/// How many held definitions one relay names on standard error.
-const MAX_ANNOUNCED: usize = 32;
+/// How many held definitions one relay reports to the user.
+const MAX_REPORTED: usize = 32;
+/// How many characters of a definition's name a message quotes.
+const MAX_NAME_SHOWN: usize = 64;
 
-pub(super) struct Pinning {
+pub(super) struct PinEnforcer {
     server: ServerId,
     file: PinFile,
-    /// As they were when last read.
+    /// The pins as they were when the file was last read.
     pins: Pins,
-    announced: BTreeSet<(Kind, String)>,
+    /// The held definitions that the user has been told of.
+    reported: BTreeSet<(Kind, String)>,
     reporter: Reporter,
 }
 
-impl Pinning {
+impl PinEnforcer {
     pub(super) fn open(
         server: ServerId,
         file: PinFile,
         reporter: Reporter,
     ) -> Result<Self, Refusal> {
-        let pins = file.read()?.map(|(_, pins)| pins).unwrap_or_default();
-        Ok(Self { server, file, pins, announced: BTreeSet::new(), reporter })
+        let pins = read_pins(&file)?;
+        Ok(Self { server, file, pins, reported: BTreeSet::new(), reporter })
     }
 
-    /// Refuses the use of something that is not as it was pinned.
-    pub(super) fn admit(&mut self, kind: Kind, params: &Object<'_>) -> Result<(), Refusal> {
+    /// Refuses a request with these `params`, unless the tool or prompt that it names is pinned.
+    pub(super) fn check_use(&mut self, kind: Kind, params: &Object<'_>) -> Result<(), Refusal> {
         if params.has_lookalike_of(&["name"]) {
-            return Err(invalid("client", "a key differs from another only in case"));
+            return Err(invalid(Side::Client, LOOKALIKE_KEY));
         }
         let name = params.string("name");
-        let standing =
-            |pins: &Pins| name.as_ref().map_or(Standing::Unknown, |name| pins.standing(kind, name));
-        if standing(&self.pins) != Standing::Pinned {
-            // The user may have accepted it since.
-            self.pins = self.file.read()?.map(|(_, pins)| pins).unwrap_or_default();
+        let status_in = |pins: &Pins| match &name {
+            Some(name) => pins.status(kind, name),
+            None => PinStatus::Unknown,
+        };
+        if status_in(&self.pins) != PinStatus::Pinned {
+            // The user may have accepted it since the file was read.
+            self.pins = read_pins(&self.file)?;
         }
-        match standing(&self.pins) {
-            Standing::Pinned => Ok(()),
-            standing => Err(self.drift(kind, name.as_deref().unwrap_or_default(), standing)),
+
+        let status = status_in(&self.pins);
+        let name = name.as_deref().unwrap_or_default();
+        tracing::debug!(server = self.server.name, %kind, name = shorten(name), ?status, "checked a call");
+        if status != PinStatus::Pinned {
+            return Err(self.drift_refusal(kind, name, status));
         }
+        Ok(())
     }
 
-    /// Records one page of a listing. Returns `result` without what is held, if anything is.
-    pub(super) fn listing(
+    /// Records one page of a listing. If some of its items are withheld, it returns `result`
+    /// without them.
+    pub(super) fn filter_listing(
         &mut self,
-        kind: Kind,
-        is_first: bool,
+        listed: ListedKind,
+        position: PagePosition,
         result: &str,
     ) -> Result<Option<String>, Refusal> {
-        let members = checked(result)?;
-        let key = LISTED.iter().find(|listed| listed.0 == kind).map_or("", |listed| listed.2);
-        let Some(list) = members.value(key) else { return Ok(None) };
-        let items =
-            json::items(list).ok_or_else(|| invalid("server", "a listing is not an array"))?;
-        let name = |item: &str| {
-            Object::parse(item).filter(|it| !it.has_lookalike_of(&["name"]))?.string("name")
+        let kind = listed.kind;
+        let members = parse_result(result)?;
+        let Some(list) = members.non_null(listed.key) else { return Ok(None) };
+        let Some(items) = json::array_items(list) else {
+            return Err(invalid(Side::Server, "a listing is not an array"));
         };
-        let named: Vec<_> = items.iter().filter_map(|item| Some((name(item)?, *item))).collect();
-        let listed: Vec<_> =
-            named.iter().map(|(name, item)| (name.clone(), Definition::new(item))).collect();
-        let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let page = Page { is_first, is_last: next_cursor(&members).is_none(), time };
-        self.pins = self.file.update(&self.server, |pins| pins.observe(kind, page, &listed))?;
 
-        let shown: Vec<_> = named
-            .iter()
-            .filter(|(name, _)| self.may_show(kind, name))
-            .map(|(_, item)| *item)
-            .collect();
-        Ok((shown.len() < items.len())
-            .then(|| json::replace(result, list, &format!("[{}]", shown.join(",")))))
-    }
+        // An item with no clear name cannot be pinned, so it is withheld.
+        let mut named_items = Vec::new();
+        let mut definitions = Vec::new();
+        for item in &items {
+            if let Some(name) = name_of(item) {
+                named_items.push(*item);
+                definitions.push((name, Definition::new(item)));
+            }
+        }
+        let page = Page {
+            is_first: position == PagePosition::First,
+            is_last: next_cursor(&members).is_none(),
+            time: std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs()),
+        };
+        self.pins =
+            self.file.update(&self.server, |pins| pins.observe(kind, page, &definitions))?;
 
-    /// Records how the server describes itself. Returns `result` without its instructions, if they are held.
-    pub(super) fn description(&mut self, result: &str) -> Result<Option<String>, Refusal> {
-        let mut members = checked(result)?;
-        let capabilities = members.object("capabilities");
-        let offered = LISTED
-            .iter()
-            .filter(|listed| capabilities.value(listed.2).is_some())
-            .map(|listed| listed.0);
-        let listed =
-            members.value("instructions").map(|text| (String::new(), Definition::new(text)));
-        self.pins = self.file.update(&self.server, |pins| {
-            pins.observe_offer(offered.collect());
-            pins.observe(
-                Kind::Instructions,
-                Page { is_first: true, is_last: true, time: 0 },
-                listed.as_slice(),
-            );
-        })?;
-        if listed.is_none() || self.may_show(Kind::Instructions, "") {
+        let mut shown = Vec::new();
+        for (item, (name, _)) in named_items.into_iter().zip(&definitions) {
+            if self.may_show(kind, name) {
+                shown.push(item);
+            }
+        }
+        tracing::debug!(%kind, listed = items.len(), shown = shown.len(), "checked a listing");
+        if shown.len() == items.len() {
             return Ok(None);
         }
-        members.0.retain(|(key, _)| key != "instructions");
-        Ok(Some(members.to_string()))
+        Ok(Some(json::replace_slice(result, list, &format!("[{}]", shown.join(",")))))
     }
 
-    fn may_show(&mut self, kind: Kind, name: &str) -> bool {
-        let standing = self.pins.standing(kind, name);
-        if standing != Standing::Pinned
-            && self.announced.len() < MAX_ANNOUNCED
-            && self.announced.insert((kind, name.into()))
-        {
-            (self.reporter)(&self.drift(kind, name, standing).to_string());
-        }
-        standing == Standing::Pinned
-    }
-
-    fn drift(&self, kind: Kind, name: &str, standing: Standing) -> Refusal {
-        let (server, name) = (&self.server.name, name.chars().take(64).collect::<String>());
-        let what = if kind == Kind::Instructions {
-            "its instructions".into()
-        } else {
-            format!("the {kind} {name:?}")
-        };
-        let (cause, remedy) = match standing {
-            Standing::Unknown => {
-                (format!("{server} has never listed {what}"), "Use one that it lists.".into())
+    /// Records the server's capabilities and instructions. If the instructions are withheld, it
+    /// returns `result` without them.
+    pub(super) fn filter_server_info(&mut self, result: &str) -> Result<Option<String>, Refusal> {
+        let mut result = parse_result(result)?;
+        let capabilities = result.object("capabilities");
+        let mut offered = BTreeSet::new();
+        for listed in LISTED_KINDS {
+            if capabilities.non_null(listed.key).is_some() {
+                offered.insert(listed.kind);
             }
-            _ => (
-                format!(
-                    "{server} has changed or added {what}, or put hidden text there, so that is withheld"
-                ),
-                format!("The user can review it with `airlock mcp accept {server}`."),
-            ),
+        }
+
+        // Instructions are pinned as a listing of one page, with one item whose name is empty.
+        let instructions =
+            result.non_null("instructions").map(|text| (String::new(), Definition::new(text)));
+        let only_page = Page { is_first: true, is_last: true, time: 0 };
+        self.pins = self.file.update(&self.server, |pins| {
+            pins.observe_offer(offered);
+            pins.observe(Kind::Instructions, only_page, instructions.as_slice());
+        })?;
+
+        if instructions.is_none() || self.may_show(Kind::Instructions, "") {
+            return Ok(None);
+        }
+        result.members.retain(|(key, _)| key != "instructions");
+        Ok(Some(result.to_string()))
+    }
+
+    /// Whether a definition is pinned. If it is not, the user is told once.
+    fn may_show(&mut self, kind: Kind, name: &str) -> bool {
+        let status = self.pins.status(kind, name);
+        if status == PinStatus::Pinned {
+            return true;
+        }
+        if self.reported.len() < MAX_REPORTED && self.reported.insert((kind, name.into())) {
+            (self.reporter)(&self.drift_refusal(kind, name, status).to_string());
+        }
+        false
+    }
+
+    fn drift_refusal(&self, kind: Kind, name: &str, status: PinStatus) -> Refusal {
+        let server = &self.server.name;
+        let subject = match kind {
+            Kind::Instructions => "its instructions".into(),
+            Kind::Tool | Kind::Prompt => format!("the {kind} {:?}", shorten(name)),
         };
-        Refusal::new(Code::PinsDrift, cause, remedy)
+        if status == PinStatus::Unknown {
+            let cause = format!("{server} has never listed {subject}");
+            return Refusal::new(Code::PinsDrift, cause, "Use one that it lists.");
+        }
+        Refusal::new(
+            Code::PinsDrift,
+            format!(
+                "{server} has changed or added {subject}, or put hidden text there, so that is withheld"
+            ),
+            format!("The user can review it with `airlock mcp accept {server}`."),
+        )
     }
 }
 
-/// The cursor of the next page, as it was written.
-pub(super) fn next_cursor<'a>(result: &Object<'a>) -> Option<&'a str> {
-    result.value("nextCursor").filter(|cursor| *cursor != "\"\"")
+fn read_pins(file: &PinFile) -> Result<Pins, Refusal> {
+    match file.read()? {
+        Some((_, pins)) => Ok(pins),
+        None => Ok(Pins::default()),
+    }
 }
 
-/// Whether a result has anything that a client could take for a listing or for instructions.
-pub(super) fn has_pinned_keys(result: &str) -> bool {
-    let has = |members: Object<'_>| {
-        members.has_lookalike_of(PINNED_KEYS)
-            || PINNED_KEYS.iter().any(|key| members.get(key).is_some())
+fn shorten(name: &str) -> String {
+    name.chars().take(MAX_NAME_SHOWN).collect()
+}
+
+/// The name of an item in a listing, if every parser would read the same one.
+fn name_of(item: &str) -> Option<String> {
+    let item = Object::parse(item)?;
+    if item.has_lookalike_of(&["name"]) {
+        return None;
+    }
+    item.string("name")
+}
+
+/// Parses a result, and refuses one in which a client could find pinned keys that we do not.
+fn parse_result(result: &str) -> Result<Object<'_>, Refusal> {
+    let Some(members) = Object::parse(result) else {
+        return Err(invalid(Side::Server, "a result is not an object"));
     };
-    Object::parse(result).is_some_and(has)
-}
-
-fn checked(result: &str) -> Result<Object<'_>, Refusal> {
-    let members =
-        Object::parse(result).ok_or_else(|| invalid("server", "a result is not an object"))?;
-    match members.has_lookalike_of(PINNED_KEYS) {
-        true => Err(invalid("server", "a key differs from another only in case")),
-        false => Ok(members),
+    if members.has_lookalike_of(PINNED_KEYS) {
+        return Err(invalid(Side::Server, LOOKALIKE_KEY));
     }
+    Ok(members)
 }

@@ -1,137 +1,172 @@
 //! Makes a server that speaks streamable HTTP look like one on a pair of pipes.
 
-mod events;
-mod exchange;
-mod mirror;
+pub(crate) mod events;
+mod headers;
+mod session;
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, thread};
 
 use hyper::Uri;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use proxy_core::{HttpClient, Target, UpstreamConnector};
 use records::{Code, EgressPolicy, Host, Refusal};
-use tokio::sync::mpsc::{Receiver, channel};
+use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
 
-use self::exchange::Link;
-use crate::relay::lines::{Lines, Next};
-use crate::relay::message::{Id, Line};
-use crate::{Ends, Reporter};
+use self::session::{HttpEndpoint, HttpSession};
+use crate::lines::{LineReader, ReadLine};
+use crate::message::{self, MAX_MESSAGE, RequestId};
+use crate::pipes::Ends;
+use crate::settings::Reporter;
 
-/// How long a notification, or the end of a session, may keep later messages waiting.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a notification may keep later messages waiting, and how long ending a session may take.
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A server at a URL.
+/// An MCP server at a URL.
+// RENAME: RemoteServer
 pub struct Remote {
-    url: Uri,
-    headers: HeaderMap,
-    http: HttpClient,
+    endpoint: HttpEndpoint,
 }
 
 impl Remote {
-    /// `policy` says which hosts are denied, and how names are mapped. The URL's own host is allowed.
+    /// `headers` go with every request. `policy` says which hosts are denied, and how names are
+    /// mapped. The URL's own host is allowed.
     pub fn new(
         url: &str,
         headers: &[(String, Vec<u8>)],
         policy: EgressPolicy,
-        outside: UpstreamConnector,
+        connector: UpstreamConnector,
     ) -> Result<Self, Refusal> {
-        let unusable = |cause: &str, remedy| Refusal::new(Code::ConfigInvalid, cause, remedy);
-        let (url, target) = parse(url).ok_or_else(|| {
-            unusable(
+        let Some((url, target)) = parse_url(url) else {
+            return Err(Refusal::new(
+                Code::ConfigInvalid,
                 "--url is not an http or https URL with no password in it",
                 "Correct it. Use `--header` for credentials.",
-            )
-        })?;
-        let header = |(name, value): &(String, Vec<u8>)| {
-            let mut value = HeaderValue::from_bytes(value).ok()?;
-            value.set_sensitive(true);
-            Some((name.parse::<HeaderName>().ok()?, value))
+            ));
         };
-        let headers: HeaderMap =
-            headers.iter().map(header).collect::<Option<_>>().ok_or_else(|| {
-                unusable(
-                    "a header cannot be sent as it is",
-                    "Write each as `Name: value`, on one line.",
-                )
-            })?;
-        let http = HttpClient::new(target, url.scheme_str() == Some("https"), policy, outside)?;
-        if !(headers.is_empty() || http.is_confidential()) {
-            return Err(unusable(
+        let Some(headers) = parse_headers(headers) else {
+            return Err(Refusal::new(
+                Code::ConfigInvalid,
+                "a header cannot be sent as it is",
+                "Write each as `Name: value`, on one line.",
+            ));
+        };
+        tracing::debug!(server = %target, headers = headers.len(), "using a remote server");
+
+        let is_https = url.scheme_str() == Some("https");
+        let client = HttpClient::new(target, is_https, policy, connector)?;
+        if !headers.is_empty() && !client.is_confidential() {
+            return Err(Refusal::new(
+                Code::ConfigInvalid,
                 "a header would cross the network in cleartext",
                 "Use an https URL.",
             ));
         }
-        Ok(Self { url, headers, http })
+        Ok(Self { endpoint: HttpEndpoint { url, headers, client } })
     }
 
-    /// Serves `ends` on threads of their own, until its input ends.
-    pub fn serve(self, ends: Ends, reporter: Reporter) -> Result<(), Refusal> {
-        let (sender, lines) = channel(1);
-        let read = move || {
-            let mut from = Lines::new(File::from(ends.from));
-            while let Next::Line(line) = from.next() {
-                _ = sender.blocking_send(line.to_vec());
-            }
-        };
-        let link = Arc::new(Link::new(self, ends.to.into(), reporter));
-        let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(
-            |runtime| {
-                std::thread::Builder::new().spawn(read)?;
-                std::thread::Builder::new().spawn(move || runtime.block_on(dispatch(link, lines)))
-            },
-        );
-        started.map(drop).map_err(Refusal::io("start the relay"))
+    /// Acts as the server on the streams of a `relay`, on new threads, until its input ends.
+    pub fn serve(self, relay: Ends, reporter: Reporter) -> Result<(), Refusal> {
+        let session = HttpSession::new(self.endpoint, relay.to.into(), reporter);
+        spawn_threads(Arc::new(session), relay.from.into()).map_err(Refusal::io("start the relay"))
     }
 }
 
-/// Requests run side by side. All else keeps its order, and so does `initialize`, which names the session.
-async fn dispatch(link: Arc<Link>, mut lines: Receiver<Vec<u8>>) {
-    let (mut requests, mut streams) = (JoinSet::new(), JoinSet::new());
-    let mut by_id: HashMap<Id, (AbortHandle, bool)> = HashMap::new();
-    while let Some(bytes) = lines.recv().await {
-        while requests.try_join_next().is_some() {}
-        by_id.retain(|_, (task, _)| !task.is_finished());
-        let Some(first) = Line::parse(&bytes).and_then(|line| line.messages.into_iter().next())
-        else {
-            continue;
-        };
-        let (method, id) =
-            (first.method.clone().unwrap_or_default(), first.request_id().map(Id::of));
-        let cancelled = (method == "notifications/cancelled")
-            .then(|| first.members.object("params").get("requestId"));
-        let is_modern = link.is_modern(&first);
-        // In the latest revision, hanging up is how a request is cancelled.
-        if let Some((task, true)) = cancelled.flatten().and_then(|id| by_id.get(&Id::of(id))) {
-            task.abort();
-            continue;
-        }
-        let exchange = link.clone().post(bytes);
-        match (&*method, id) {
-            ("initialize", _) => exchange.await,
-            ("subscriptions/listen", Some(id)) => {
-                _ = by_id.insert(id, (streams.spawn(exchange), is_modern))
-            }
-            (_, Some(id)) => _ = by_id.insert(id, (requests.spawn(exchange), is_modern)),
-            (_, None) => _ = tokio::time::timeout(PATIENCE, exchange).await,
-        }
-        if method == "notifications/initialized" {
-            streams.spawn(link.clone().listen());
+fn spawn_threads(session: Arc<HttpSession>, from_relay: File) -> io::Result<()> {
+    let (sender, receiver) = mpsc::channel(1);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    thread::Builder::new().spawn(move || read_lines(from_relay, &sender))?;
+    thread::Builder::new().spawn(move || runtime.block_on(dispatch(session, receiver)))?;
+    Ok(())
+}
+
+fn read_lines(from_relay: File, sender: &Sender<Vec<u8>>) {
+    let mut lines = LineReader::new(from_relay, MAX_MESSAGE);
+    while let ReadLine::Line(line) = lines.next_line() {
+        if sender.blocking_send(line.to_vec()).is_err() {
+            tracing::debug!("dropped a message, since the connection's thread has ended");
         }
     }
+}
+
+/// A request whose POST is under way.
+struct InFlight {
+    task: AbortHandle,
+    /// In the latest revision a request is cancelled by hanging up, and not by a notification.
+    is_cancelled_by_hangup: bool,
+}
+
+/// Posts each line to the server. Requests run side by side. Everything else keeps its order, and
+/// so does `initialize`, since later requests need the session id that it returns.
+async fn dispatch(session: Arc<HttpSession>, mut lines: Receiver<Vec<u8>>) {
+    // At the end, requests are waited for, and streams, which never end, are dropped.
+    let mut requests = JoinSet::new();
+    let mut streams = JoinSet::new();
+    let mut in_flight: HashMap<RequestId, InFlight> = HashMap::new();
+
+    while let Some(line) = lines.recv().await {
+        while requests.try_join_next().is_some() {}
+        in_flight.retain(|_, request| !request.task.is_finished());
+
+        let Some(first) = message::messages_in(&line).into_iter().next() else { continue };
+        let method = first.method.clone().unwrap_or_default();
+        if method == "notifications/cancelled"
+            && let Some(cancelled) = first.params().get("requestId")
+            && let Some(request) = in_flight.get(&RequestId::from_json(cancelled))
+            && request.is_cancelled_by_hangup
+        {
+            request.task.abort();
+            continue;
+        }
+
+        let id = first.request_id().map(RequestId::from_json);
+        let is_cancelled_by_hangup = session.is_of_latest_revision(&first);
+        let post = Arc::clone(&session).post(line);
+        if method == "initialize" {
+            post.await;
+        } else if let Some(id) = id {
+            let tasks = if method == "subscriptions/listen" { &mut streams } else { &mut requests };
+            in_flight.insert(id, InFlight { task: tasks.spawn(post), is_cancelled_by_hangup });
+        } else if timeout(SEND_TIMEOUT, post).await.is_err() {
+            tracing::debug!(method, "the server did not take a message in time");
+        }
+
+        if method == "notifications/initialized" {
+            streams.spawn(Arc::clone(&session).listen());
+        }
+    }
+
     while requests.join_next().await.is_some() {}
     streams.shutdown().await;
-    _ = tokio::time::timeout(PATIENCE, link.end_session()).await;
+    if timeout(SEND_TIMEOUT, session.close()).await.is_err() {
+        tracing::debug!("the server did not end the session in time");
+    }
 }
 
-fn parse(url: &str) -> Option<(Uri, Target)> {
+/// Parses an http or https URL that has no user name or password.
+fn parse_url(url: &str) -> Option<(Uri, Target)> {
     let url: Uri = url.parse().ok()?;
     let (host, port) = Host::from_authority(url.authority()?.as_str().as_bytes()).ok()?;
-    let usual = [("http", 80), ("https", 443)]
-        .into_iter()
-        .find(|(scheme, _)| url.scheme_str() == Some(scheme))?;
-    Some((url, Target { host, port: port.unwrap_or(usual.1) }))
+    let default_port = match url.scheme_str()? {
+        "http" => 80,
+        "https" => 443,
+        _ => return None,
+    };
+    Some((url, Target { host, port: port.unwrap_or(default_port) }))
+}
+
+/// Each value is marked as sensitive, since these headers usually hold credentials.
+fn parse_headers(headers: &[(String, Vec<u8>)]) -> Option<HeaderMap> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let mut value = HeaderValue::from_bytes(value).ok()?;
+        value.set_sensitive(true);
+        map.append(name.parse::<HeaderName>().ok()?, value);
+    }
+    Some(map)
 }
