@@ -1,230 +1,290 @@
-//! Copies a tree. Each entry of the manifest describes what was written, never what the source
-//! seemed to hold, so the two agree however the source changes meanwhile.
+//! Copies a tree.
+//!
+//! Each entry of the manifest describes what was written, never what the source seemed to hold.
+//! So the copy and the manifest agree, however the source changes meanwhile.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, FileTimes, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use records::{Code, Refusal};
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use store::StoredPath;
 
+use crate::error::invalid;
+use crate::exclude::{Exclusions, PathKind};
 use crate::manifest::Entry;
-use crate::tree::{Directory, digest};
-use crate::work::{Batch, Work, Worker};
-use crate::{Exclusions, Observer, Stage, invalid};
+use crate::tree::{Directory, Hashed, MODE_BITS, hash_and_copy};
+use crate::work::{Batch, Observer, Stage, WorkQueue, Worker};
 
 const MAX_ENTRIES: usize = 500_000;
-/// Marks a directory as a cache: <https://bford.info/cachedir/>.
-const CACHE_TAG: (&str, &[u8; 43]) =
-    ("CACHEDIR.TAG", b"Signature: 8a477f597d28d172789f06886806bc55");
 
-/// Fills the empty directory `to`, and returns what it then holds.
-pub(crate) fn copy(
+/// A file with this name and signature marks its directory as a cache: <https://bford.info/cachedir/>.
+const CACHE_TAG_NAME: &str = "CACHEDIR.TAG";
+const CACHE_TAG_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
+
+const PERMISSION_BITS: u32 = 0o777;
+const SETUID_AND_SETGID: u32 = 0o6000;
+const OWNER_READ: u32 = 0o400;
+const OWNER_READ_AND_SEARCH: u32 = 0o500;
+
+/// Copies the tree at `from` into the empty directory `to`. Returns the manifest's entries, sorted.
+pub(crate) fn copy_tree(
     from: &Path,
     to: &Path,
     exclusions: &Exclusions,
     observer: Observer<'_>,
 ) -> Result<Vec<(StoredPath, Entry)>, Refusal> {
     let copier = Copier {
-        source: Directory::open(from).map_err(|errno| failure(from, errno.into()))?,
-        copy: Directory::open(to).map_err(Refusal::io(format!("open {to:?}")))?,
-        from,
+        source_path: from,
+        source: Directory::open(from).map_err(|errno| copy_refusal(from, errno.into()))?,
+        destination: Directory::open(to).map_err(Refusal::io(format!("open {to:?}")))?,
         uid: rustix::process::geteuid().as_raw(),
-        can_reflink: AtomicBool::new(true),
+        may_reflink: AtomicBool::new(true),
     };
-    let mut work = Work::new(Stage::Copying, observer);
-    let directories = copier.survey(exclusions, &mut work)?;
-    for (path, _) in directories.iter().skip(1) {
-        fs::mkdirat(&copier.copy.0, path, Mode::RWXU).map_err(copier.failed(path))?;
+
+    let mut queue = WorkQueue::new(Stage::Copying, observer);
+    let directories = copier.walk(exclusions, &mut queue)?;
+    // The first is the top, which exists already.
+    for SourceDirectory { path, .. } in directories.iter().skip(1) {
+        fs::mkdirat(&copier.destination, path, Mode::RWXU).map_err(copier.failed_at(path))?;
     }
-    let mut entries = work.run(|batch, worker, entries| copier.batch(batch, worker, entries))?;
-    // Last, and from the bottom up, because a mode may forbid writing.
-    for (path, mode) in directories.into_iter().rev() {
-        let closed = copier.copy.beneath(&path).and_then(|directory| {
-            fs::fchmod(&directory.0, platform::permissions(mode | copier.needs(0o500)))?;
-            directory.mode()
-        });
-        let mode = closed.map_err(copier.failed(&path))?;
+
+    let mut entries =
+        queue.run(|batch, worker, entries| copier.copy_batch(batch, worker, entries))?;
+    tracing::debug!(reflinks = copier.may_reflink.load(Relaxed), "copied the files");
+
+    // Directories get their modes last, and from the bottom up, because a mode may forbid writing.
+    for SourceDirectory { path, mode } in directories.into_iter().rev() {
+        let mode = copier.set_directory_mode(&path, mode).map_err(copier.failed_at(&path))?;
         entries.push((StoredPath(path), Entry::Directory { mode }));
     }
-    entries.sort_unstable_by(|a, b| a.0.0.as_os_str().cmp(b.0.0.as_os_str()));
+    entries.sort_unstable_by(|(one, _), (other, _)| one.0.as_os_str().cmp(other.0.as_os_str()));
     Ok(entries)
 }
 
 struct Copier<'a> {
-    from: &'a Path,
+    source_path: &'a Path,
     source: Directory,
-    copy: Directory,
+    destination: Directory,
     uid: u32,
-    can_reflink: AtomicBool,
+    /// It is cleared once the file system turns out to have no reflinks.
+    may_reflink: AtomicBool,
+}
+
+/// A directory that is to be copied.
+struct SourceDirectory {
+    path: PathBuf,
+    mode: u32,
 }
 
 impl Copier<'_> {
-    /// Adds the files and links to `work`. Returns the directories with their modes, parents first.
-    fn survey(
+    /// Adds the source's files and links to `queue`. Returns its directories, parents first.
+    fn walk(
         &self,
         exclusions: &Exclusions,
-        work: &mut Work<'_>,
-    ) -> Result<Vec<(PathBuf, u32)>, Refusal> {
-        let (mut pending, mut directories, mut count) = (vec![PathBuf::new()], Vec::new(), 0);
+        queue: &mut WorkQueue<'_>,
+    ) -> Result<Vec<SourceDirectory>, Refusal> {
+        let _span = tracing::debug_span!("list the source").entered();
+        let mut pending = vec![PathBuf::new()];
+        let mut directories = Vec::new();
+        let mut entry_count = 0;
         while let Some(path) = pending.pop() {
-            work.check()?;
+            queue.report_progress()?;
+            // A directory that has been removed or replaced since its parent was listed is left out.
             let is_top = directories.is_empty();
-            let directory = match self.source.beneath(&path) {
+            let directory = match self.source.open_directory(&path) {
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) if !is_top => continue,
-                opened => opened.map_err(self.failed(&path))?,
+                opened => opened.map_err(self.failed_at(&path))?,
             };
-            let listed = match directory.list() {
+            let listing = match directory.list() {
                 Err(Errno::NOENT) if !is_top => continue,
-                listed => listed.map_err(self.failed(&path))?,
+                listing => listing.map_err(self.failed_at(&path))?,
             };
-            if !is_top && listed.iter().any(|(name, _)| name == CACHE_TAG.0) && is_cache(&directory)
-            {
+            if !is_top && is_cache(&directory, &listing) {
+                tracing::trace!(?path, "left out a cache directory");
                 continue;
             }
-            let mut names = Vec::new();
-            for (name, kind) in listed {
+
+            let mut files = Vec::new();
+            for (name, file_type) in listing {
                 let child = path.join(&name);
-                match kind {
-                    _ if exclusions.cover(&child, kind == FileType::Directory) => continue,
-                    FileType::Directory => pending.push(child),
-                    FileType::RegularFile | FileType::Symlink => names.push(name),
-                    _ => return Err(self.failed(&child)(io::ErrorKind::Unsupported)),
+                if exclusions.matches(&child, PathKind::of(file_type)) {
+                    continue;
                 }
-                count += 1;
+                match file_type {
+                    FileType::Directory => pending.push(child),
+                    FileType::RegularFile | FileType::Symlink => files.push(name),
+                    _ => return Err(self.failed_at(&child)(ErrorKind::Unsupported)),
+                }
+                entry_count += 1;
             }
-            if count > MAX_ENTRIES {
-                let cause = format!("{:?} holds more than {MAX_ENTRIES} entries", self.from);
+            if entry_count > MAX_ENTRIES {
+                let cause = format!("{:?} holds more than {MAX_ENTRIES} entries", self.source_path);
                 return Err(Refusal::new(Code::LimitExceeded, cause, "Exclude some of them."));
             }
-            work.add(&path, &names);
-            let mode = directory.mode().map_err(self.failed(&path))?;
-            directories.push((path, mode));
+
+            queue.add(&path, &files);
+            let mode = directory.mode().map_err(self.failed_at(&path))?;
+            directories.push(SourceDirectory { path, mode });
         }
         Ok(directories)
     }
 
-    fn batch(
+    fn copy_batch(
         &self,
         Batch { directory, names }: &Batch,
         worker: &mut Worker<'_>,
         entries: &mut Vec<(StoredPath, Entry)>,
     ) -> Result<(), Refusal> {
-        let from = match self.source.beneath(directory) {
+        let from = match self.source.open_directory(directory) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
-            opened => opened.map_err(self.failed(directory))?,
+            opened => opened.map_err(self.failed_at(directory))?,
         };
-        let to = self.copy.beneath(directory).map_err(self.failed(directory))?;
+        let to = self.destination.open_directory(directory).map_err(self.failed_at(directory))?;
         for name in names {
             let path = directory.join(name);
-            let entry = self.entry(&from, &to, name, worker).map_err(self.failed(&path))?;
-            entries.extend(entry.map(|entry| (StoredPath(path), entry)));
+            let copied =
+                self.copy_entry(&from, &to, name, worker).map_err(self.failed_at(&path))?;
+            if let Some(entry) = copied {
+                entries.push((StoredPath(path), entry));
+            }
         }
         Ok(())
     }
 
-    /// Nothing, if the name no longer stands for a file or a link.
-    fn entry(
+    /// Copies the file or link called `name`. Returns `None` if it is neither any longer.
+    fn copy_entry(
         &self,
         from: &Directory,
         to: &Directory,
         name: &OsStr,
         worker: &mut Worker<'_>,
     ) -> io::Result<Option<Entry>> {
-        match from.file(name) {
-            Err(Errno::NOENT) => Ok(None),
-            Err(Errno::NXIO) => Err(io::ErrorKind::Unsupported.into()),
-            Err(Errno::LOOP) => match from.link(name) {
-                Err(Errno::NOENT | Errno::INVAL) => Ok(None),
-                target => {
-                    let target = target?;
-                    fs::symlinkat(&target, &to.0, name)?;
-                    Ok(Some(Entry::Link { target: StoredPath(target) }))
-                }
-            },
-            opened => {
-                let original = opened?;
-                match original.metadata()? {
-                    meta if meta.is_file() => {
-                        self.file((&original, &meta), to, name, worker).map(Some)
-                    }
-                    meta if meta.is_dir() => Ok(None),
-                    _ => Err(io::ErrorKind::Unsupported.into()),
-                }
-            }
+        let original = match from.open_file(name) {
+            Ok(file) => file,
+            Err(Errno::NOENT) => return Ok(None),
+            // This is how opening a link fails, and the next is how opening a socket does.
+            Err(Errno::LOOP) => return copy_link(from, to, name),
+            Err(Errno::NXIO) => return Err(ErrorKind::Unsupported.into()),
+            Err(errno) => return Err(errno.into()),
+        };
+        let metadata = original.metadata()?;
+        if metadata.is_file() {
+            self.copy_file(&original, &metadata, to, name, worker).map(Some)
+        } else if metadata.is_dir() {
+            Ok(None)
+        } else {
+            Err(ErrorKind::Unsupported.into())
         }
     }
 
-    fn file(
+    fn copy_file(
         &self,
-        (original, meta): (&File, &Metadata),
+        original: &File,
+        metadata: &Metadata,
         to: &Directory,
         name: &OsStr,
         worker: &mut Worker<'_>,
     ) -> io::Result<Entry> {
-        // Another user's setuid program must not become this user's.
-        let kept = if meta.uid() == self.uid { 0o7777 } else { 0o1777 };
-        let wanted = platform::permissions(meta.mode() & kept | self.needs(0o400));
+        let mut wanted_mode = metadata.mode() & MODE_BITS;
+        if metadata.uid() != self.uid {
+            // Another user's setuid program must not become this user's.
+            wanted_mode &= !SETUID_AND_SETGID;
+        }
+        let wanted_mode = self.verifiable_mode(wanted_mode, OWNER_READ);
+
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut copy =
-            File::from(fs::openat(&to.0, name, flags, wanted & platform::permissions(0o777))?);
-        let (size, sha256) = if self.reflink(original, &copy) {
-            digest(&copy, copy.metadata()?.len(), worker, |_| Ok(()))?
+        let initial_mode = wanted_mode & platform::permissions(PERMISSION_BITS);
+        let copy = File::from(fs::openat(to, name, flags, initial_mode)?);
+        let Hashed { size, sha256 } = if self.try_reflink(original, &copy) {
+            hash_and_copy(&copy, copy.metadata()?.len(), worker, io::sink())?
         } else {
-            digest(original, meta.len(), worker, |piece| copy.write_all(piece))?
+            hash_and_copy(original, metadata.len(), worker, &copy)?
         };
-        copy.set_times(FileTimes::new().set_modified(meta.modified()?))?;
-        let mode_now = || copy.metadata().map(|meta| meta.mode() & 0o7777);
-        let mut mode = mode_now()?;
-        if platform::permissions(mode) != wanted {
-            fs::fchmod(&copy, wanted)?;
-            mode = mode_now()?;
+        copy.set_times(FileTimes::new().set_modified(metadata.modified()?))?;
+
+        // The umask may have cleared some bits. The manifest gets the mode that the file really has.
+        let mut mode = copy.metadata()?.mode() & MODE_BITS;
+        if platform::permissions(mode) != wanted_mode {
+            fs::fchmod(&copy, wanted_mode)?;
+            mode = copy.metadata()?.mode() & MODE_BITS;
         }
         Ok(Entry::File { mode, size, sha256 })
     }
 
-    fn reflink(&self, original: &File, copy: &File) -> bool {
-        let cloned = self.can_reflink.load(Relaxed).then(|| platform::reflink(copy, original));
-        if let Some(Err(errno)) = cloned {
-            // One that fails part of the way may leave something.
-            let _ = copy.set_len(0);
-            self.can_reflink
-                .store(![Errno::OPNOTSUPP, Errno::XDEV, Errno::NOTTY].contains(&errno), Relaxed);
+    /// Makes the empty file `copy` share the blocks of `original`. Returns whether it could.
+    fn try_reflink(&self, original: &File, copy: &File) -> bool {
+        if !self.may_reflink.load(Relaxed) {
+            return false;
         }
-        cloned == Some(Ok(()))
+        let Err(errno) = platform::reflink(copy, original) else { return true };
+
+        // A reflink that fails part of the way may leave some bytes.
+        if let Err(error) = copy.set_len(0) {
+            tracing::debug!(%error, "could not empty a file after a failed reflink");
+        }
+        if matches!(errno, Errno::OPNOTSUPP | Errno::XDEV | Errno::NOTTY) {
+            self.may_reflink.store(false, Relaxed);
+        }
+        false
     }
 
-    /// The rights without which this user could not verify their own copy.
-    fn needs(&self, rights: u32) -> u32 {
-        if self.uid == 0 { 0 } else { rights }
+    /// Sets the mode of a directory in the copy, and returns the mode that it then has.
+    fn set_directory_mode(&self, path: &Path, mode: u32) -> Result<u32, Errno> {
+        let directory = self.destination.open_directory(path)?;
+        fs::fchmod(&directory, self.verifiable_mode(mode, OWNER_READ_AND_SEARCH))?;
+        directory.mode()
     }
 
-    fn failed<E: Into<io::Error>>(&self, path: &Path) -> impl FnOnce(E) -> Refusal {
-        move |error| failure(&self.from.join(path), error.into())
+    /// `mode` with the `rights` that this user needs in order to verify the copy. Root needs none.
+    fn verifiable_mode(&self, mode: u32, rights: u32) -> Mode {
+        platform::permissions(if self.uid == 0 { mode } else { mode | rights })
+    }
+
+    /// Turns an error at the relative `path` into a refusal that names the source's file.
+    fn failed_at<E: Into<io::Error>>(&self, path: &Path) -> impl FnOnce(E) -> Refusal {
+        move |error| copy_refusal(&self.source_path.join(path), error.into())
     }
 }
 
-fn failure(path: &Path, error: io::Error) -> Refusal {
-    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound, PermissionDenied, Unsupported};
+/// Copies the link called `name`. Returns `None` if it is no link any longer.
+fn copy_link(from: &Directory, to: &Directory, name: &OsStr) -> io::Result<Option<Entry>> {
+    let target = match from.read_link(name) {
+        Err(Errno::NOENT | Errno::INVAL) => return Ok(None),
+        target => target?,
+    };
+    fs::symlinkat(&target, to, name)?;
+    Ok(Some(Entry::Link { target: StoredPath(target) }))
+}
+
+fn copy_refusal(path: &Path, error: io::Error) -> Refusal {
     match error.kind() {
-        Unsupported => invalid(
+        ErrorKind::Unsupported => invalid(
             format!("{path:?} is a socket, a FIFO or a device, which cannot be copied"),
             "Exclude it, or remove it.",
         ),
-        InvalidFilename | NotADirectory | NotFound | PermissionDenied => {
+        ErrorKind::InvalidFilename
+        | ErrorKind::NotADirectory
+        | ErrorKind::NotFound
+        | ErrorKind::PermissionDenied => {
             invalid(format!("{path:?} cannot be read: {error}"), "Exclude it, or make it readable.")
         }
         _ => Refusal::io(format!("copy {path:?}"))(error),
     }
 }
 
-fn is_cache(directory: &Directory) -> bool {
-    let mut start = [0; CACHE_TAG.1.len()];
-    let tag = directory.file(CACHE_TAG.0.as_ref());
-    tag.is_ok_and(|mut tag| tag.read_exact(&mut start).is_ok()) && start == *CACHE_TAG.1
+/// Whether `directory` has a valid cache tag. One that cannot be read does not count.
+fn is_cache(directory: &Directory, listing: &[(OsString, FileType)]) -> bool {
+    if !listing.iter().any(|(name, _)| name == CACHE_TAG_NAME) {
+        return false;
+    }
+    let Ok(mut tag) = directory.open_file(CACHE_TAG_NAME.as_ref()) else { return false };
+    let mut signature = [0; CACHE_TAG_SIGNATURE.len()];
+    tag.read_exact(&mut signature).is_ok() && signature == *CACHE_TAG_SIGNATURE
 }

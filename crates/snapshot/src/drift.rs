@@ -9,26 +9,25 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use records::Refusal;
-use rustix::fs::{self, AtFlags, FileType};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use crate::exclude::BY_PRODUCTS;
+use crate::exclude::PYCACHE;
 use crate::manifest::{Entry, Manifest};
-use crate::tree::{Directory, digest};
-use crate::work::{Batch, Work, Worker};
-use crate::{Observer, Stage};
+use crate::tree::{Directory, Hashed, MODE_BITS, hash_and_copy};
+use crate::work::{Batch, Observer, Stage, WorkQueue, Worker};
 
-/// One path that is not as it was.
+/// One path in a copy that differs from the manifest.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Drift {
-    /// From the top of the copy, which is `.`.
+    /// The path, relative to the top of the copy. The top itself is `.`.
     pub path: PathBuf,
-    /// What became of it.
+    /// How it differs.
     pub change: Change,
 }
 
-/// What became of a path.
+/// How a path differs from the manifest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Change {
@@ -36,7 +35,7 @@ pub enum Change {
     Added,
     /// It is gone.
     Deleted,
-    /// It has other contents, another target, or is another kind of thing.
+    /// It has other contents, another target, or is another type of file.
     Modified,
     /// Only its mode differs.
     Mode,
@@ -57,121 +56,166 @@ impl fmt::Display for Change {
 }
 
 impl fmt::Display for Drift {
-    /// One line, escaped.
+    /// Writes one line, with the path escaped.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:<10} {}", self.change, records::escape_bytes(self.path.as_os_str().as_bytes()))
     }
 }
 
-type Expected<'a> = HashMap<&'a OsStr, &'a Entry>;
-type Changes = Vec<(PathBuf, Change)>;
+impl Drift {
+    fn new(path: &Path, change: Change) -> Self {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        Self { path: path.into(), change }
+    }
+}
 
-/// Every difference, by path. It fails only if `observer` stops it.
+/// The manifest's entries, by path.
+type Expected<'a> = HashMap<&'a OsStr, &'a Entry>;
+
+/// Every path in `copy` that differs from `manifest`, sorted. It fails only if `observer` stops it.
 pub(crate) fn find(
     copy: &Path,
     manifest: &Manifest,
     observer: Observer<'_>,
 ) -> Result<Vec<Drift>, Refusal> {
+    let top = match Directory::open(copy) {
+        Ok(top) => top,
+        Err(errno) => {
+            let change = match errno {
+                Errno::NOENT => Change::Deleted,
+                Errno::LOOP | Errno::NOTDIR => Change::Modified,
+                _ => Change::Unreadable,
+            };
+            return Ok(vec![Drift::new(Path::new(""), change)]);
+        }
+    };
     let expected: Expected<'_> =
         manifest.entries.iter().map(|(path, entry)| (path.0.as_os_str(), entry)).collect();
-    let changes = match Directory::open(copy) {
-        Ok(top) => {
-            let mut work = Work::new(Stage::Verifying, observer);
-            let mut changes = survey(&top, expected.clone(), &mut work)?;
-            changes.extend(work.run(|Batch { directory, names }, worker, changes| {
-                let opened = top.beneath(directory);
-                for (name, path) in names.iter().map(|name| (name, directory.join(name))) {
-                    let compared = opened.as_ref().ok().zip(expected.get(path.as_os_str()));
-                    let change =
-                        compared.and_then(|(at, entry)| compare(at, name, entry, worker).ok());
-                    changes.extend(change.unwrap_or(Some(Change::Unreadable)).map(|it| (path, it)));
-                }
-                Ok(())
-            })?);
-            changes
-        }
-        Err(Errno::NOENT) => vec![(PathBuf::new(), Change::Deleted)],
-        Err(Errno::LOOP | Errno::NOTDIR) => vec![(PathBuf::new(), Change::Modified)],
-        Err(_) => vec![(PathBuf::new(), Change::Unreadable)],
-    };
-    let drift = |(path, change): (PathBuf, _)| Drift {
-        path: if path.as_os_str().is_empty() { ".".into() } else { path },
-        change,
-    };
-    let mut drift: Vec<_> = changes.into_iter().map(drift).collect();
+
+    let mut queue = WorkQueue::new(Stage::Verifying, observer);
+    let mut drift = compare_listings(&top, expected.clone(), &mut queue)?;
+    drift.extend(queue.run(|batch, worker, drift| {
+        compare_batch(&top, &expected, batch, worker, drift);
+        Ok(())
+    })?);
+
+    // A path is reported once, with the first of its changes in the order of `Change`.
     drift.sort();
     drift.dedup_by(|later, earlier| later.path == earlier.path);
     Ok(drift)
 }
 
-/// Finds what a listing shows, and adds to `work` the files and links that are still there.
-fn survey(
+/// Walks the copy, and returns the drift that listings alone show. It adds to `queue` the files and
+/// links that are still there, whose contents have yet to be compared.
+fn compare_listings(
     top: &Directory,
     mut unseen: Expected<'_>,
-    work: &mut Work<'_>,
-) -> Result<Changes, Refusal> {
-    let was = unseen.remove(OsStr::new(""));
-    let (mut pending, mut changes, mut closed) = (vec![(PathBuf::new(), was)], vec![], vec![]);
-    while let Some((path, was)) = pending.pop() {
-        work.check()?;
-        // Through `.`, which needs the right to search it as well.
-        let opened = top.beneath(&path.join("."));
-        let listed = opened.and_then(|directory| Ok((directory.mode()?, directory.list()?)));
-        let mode = listed.as_ref().map(|(mode, _)| *mode).or_else(|_| {
-            fs::statat(&top.0, &path, AtFlags::SYMLINK_NOFOLLOW)
-                .map(|stat| platform::mode_of(&stat) & 0o7777)
-        });
-        if matches!((was, mode), (Some(Entry::Directory { mode: was }), Ok(mode)) if *was != mode) {
-            changes.push((path.clone(), Change::Mode));
+    queue: &mut WorkQueue<'_>,
+) -> Result<Vec<Drift>, Refusal> {
+    let _span = tracing::debug_span!("list the copy").entered();
+    let mut pending = vec![(PathBuf::new(), unseen.remove(OsStr::new("")))];
+    let mut drift = Vec::new();
+    let mut unreadable_directories = Vec::new();
+
+    while let Some((path, expected)) = pending.pop() {
+        queue.report_progress()?;
+        // Opening it through `.` also needs the right to search it.
+        let opened = top.open_directory(&path.join("."));
+        let read = opened.and_then(|directory| Ok((directory.mode()?, directory.list()?)));
+        let mode = match &read {
+            Ok((mode, _)) => Ok(*mode),
+            Err(_) => top.mode_at(&path),
+        };
+        if let Some(Entry::Directory { mode: expected_mode }) = expected
+            && mode.is_ok_and(|mode| mode != *expected_mode)
+        {
+            drift.push(Drift::new(&path, Change::Mode));
         }
-        let Ok((_, listed)) = listed else {
-            changes.push((path.clone(), Change::Unreadable));
-            closed.push(path);
+        let Ok((_, listing)) = read else {
+            drift.push(Drift::new(&path, Change::Unreadable));
+            unreadable_directories.push(path);
             continue;
         };
-        let mut names = Vec::new();
-        for (name, kind) in listed {
-            let (child, is_directory) = (path.join(&name), kind == FileType::Directory);
-            let was = unseen.remove(child.as_os_str());
-            match (was, kind) {
-                (None, FileType::Directory) if name == BY_PRODUCTS => continue,
-                (None, _) => changes.push((child.clone(), Change::Added)),
+
+        let mut files = Vec::new();
+        for (name, file_type) in listing {
+            let child = path.join(&name);
+            let expected = unseen.remove(child.as_os_str());
+            match (expected, file_type) {
+                (None, FileType::Directory) if name == PYCACHE => continue,
+                (None, _) => drift.push(Drift::new(&child, Change::Added)),
                 (Some(Entry::Directory { .. }), FileType::Directory) => {}
                 (Some(Entry::File { .. }), FileType::RegularFile)
-                | (Some(Entry::Link { .. }), FileType::Symlink) => names.push(name),
-                (Some(_), _) => changes.push((child.clone(), Change::Modified)),
+                | (Some(Entry::Link { .. }), FileType::Symlink) => files.push(name),
+                (Some(_), _) => drift.push(Drift::new(&child, Change::Modified)),
             }
-            pending.extend(is_directory.then_some((child, was)));
+            if file_type == FileType::Directory {
+                pending.push((child, expected));
+            }
         }
-        work.add(&path, &names);
+        queue.add(&path, &files);
     }
-    let gone = unseen.into_keys().map(Path::new);
-    let gone = gone.filter(|path| !closed.iter().any(|closed| path.starts_with(closed)));
-    changes.extend(gone.map(|path| (path.into(), Change::Deleted)));
-    Ok(changes)
+
+    for path in unseen.into_keys().map(Path::new) {
+        // What is in an unreadable directory may still be there.
+        if !unreadable_directories.iter().any(|directory| path.starts_with(directory)) {
+            drift.push(Drift::new(path, Change::Deleted));
+        }
+    }
+    Ok(drift)
 }
 
-fn compare(
+/// Compares the contents of the files in `batch`. Any error counts as [`Change::Unreadable`].
+fn compare_batch(
+    top: &Directory,
+    expected: &Expected<'_>,
+    batch: &Batch,
+    worker: &mut Worker<'_>,
+    drift: &mut Vec<Drift>,
+) {
+    let directory = top.open_directory(&batch.directory);
+    for name in &batch.names {
+        let path = batch.directory.join(name);
+        let mut change = Some(Change::Unreadable);
+        if let Ok(directory) = &directory
+            && let Some(entry) = expected.get(path.as_os_str())
+            && let Ok(compared) = compare_entry(directory, name, entry, worker)
+        {
+            change = compared;
+        }
+        if let Some(change) = change {
+            drift.push(Drift::new(&path, change));
+        }
+    }
+}
+
+/// How the file or link called `name` differs from `entry`, if it does.
+fn compare_entry(
     directory: &Directory,
     name: &OsStr,
     entry: &Entry,
     worker: &mut Worker<'_>,
 ) -> io::Result<Option<Change>> {
-    Ok(match entry {
-        Entry::Link { target } => {
-            (directory.link(name)?.as_os_str() != target.0.as_os_str()).then_some(Change::Modified)
+    match *entry {
+        Entry::Link { ref target } => {
+            // Compare the bytes, since `Path` would take `a/` and `a` for the same.
+            let is_same = directory.read_link(name)?.as_os_str() == target.0.as_os_str();
+            Ok(if is_same { None } else { Some(Change::Modified) })
         }
         Entry::File { mode, size, sha256 } => {
-            let file = directory.file(name)?;
-            let meta = file.metadata()?;
-            let is_same = meta.is_file()
-                && meta.len() == *size
-                && digest(&file, *size, worker, |_| Ok(()))? == (*size, *sha256);
-            match is_same {
-                true => (meta.mode() & 0o7777 != *mode).then_some(Change::Mode),
-                false => Some(Change::Modified),
+            let file = directory.open_file(name)?;
+            let metadata = file.metadata()?;
+            let has_same_contents = metadata.is_file()
+                && metadata.len() == size
+                && hash_and_copy(&file, size, worker, io::sink())? == Hashed { size, sha256 };
+            if !has_same_contents {
+                Ok(Some(Change::Modified))
+            } else if metadata.mode() & MODE_BITS != mode {
+                Ok(Some(Change::Mode))
+            } else {
+                Ok(None)
             }
         }
-        Entry::Directory { .. } => Some(Change::Modified),
-    })
+        Entry::Directory { .. } => Ok(Some(Change::Modified)),
+    }
 }

@@ -3,27 +3,37 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-/// The kernel gives up after as many, so a longer chain leads nowhere.
+/// The kernel gives up after this many links, so a longer chain leads nowhere.
 const MAX_HOPS: usize = 40;
 
-/// Whether following `link` ever steps outside the tree whose links are `links`. An absolute link
-/// does, even into the source: from the copy it would lead to the original.
-pub(crate) fn leaves(link: &Path, links: &BTreeMap<&Path, &PathBuf>) -> bool {
-    let (mut place, mut hops) = (PathBuf::new(), 0);
-    let mut steps: Vec<_> = link.components().rev().collect();
-    while let Some(step) = steps.pop().filter(|_| hops <= MAX_HOPS) {
-        match step {
+/// Whether following `link` ever steps outside the tree. `links` has the target of every link in it.
+///
+/// An absolute link always does, even one into the source: from the copy it would lead to the original.
+pub(crate) fn leaves_tree(link: &Path, links: &BTreeMap<&Path, &Path>) -> bool {
+    let mut resolved = PathBuf::new();
+    // The components that are left to resolve, with the next one last.
+    let mut remaining: Vec<_> = link.components().rev().collect();
+    let mut hops = 0;
+    while hops <= MAX_HOPS
+        && let Some(component) = remaining.pop()
+    {
+        match component {
             Component::CurDir => {}
-            Component::ParentDir if place.pop() => {}
+            Component::RootDir | Component::Prefix(_) => return true,
+            Component::ParentDir => {
+                let was_at_top = !resolved.pop();
+                if was_at_top {
+                    return true;
+                }
+            }
             Component::Normal(name) => {
-                place.push(name);
-                if let Some(target) = links.get(&*place) {
-                    place.pop();
-                    steps.extend(target.components().rev());
+                resolved.push(name);
+                if let Some(target) = links.get(resolved.as_path()) {
+                    resolved.pop();
+                    remaining.extend(target.components().rev());
                     hops += 1;
                 }
             }
-            _ => return true,
         }
     }
     false
@@ -46,10 +56,9 @@ mod tests {
             ("looks-harmless", "a/top/..", true),
             ("second-hand", "absolute/passwd", true),
         ];
-        let targets = cases.map(|(_, target, _)| PathBuf::from(target));
-        let links = cases.iter().map(|case| Path::new(case.0)).zip(&targets).collect();
+        let links = cases.map(|(link, target, _)| (Path::new(link), Path::new(target))).into();
         for (link, _, expected) in cases {
-            assert_eq!(leaves(link.as_ref(), &links), expected, "{link}");
+            assert_eq!(leaves_tree(link.as_ref(), &links), expected, "{link}");
         }
     }
 }

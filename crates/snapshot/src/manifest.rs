@@ -1,16 +1,17 @@
-//! What a copy held when it was made.
+//! The stored record of what a copy held when it was made.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use records::Digest;
 use serde::{Deserialize, Serialize};
 use store::{StoredPath, Versioned};
 
-/// Paths start from the top of the copy, which is the empty path.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
+    /// The real path of the directory that was copied.
     pub(crate) source: StoredPath,
+    /// Each path is relative to the top of the copy. The top itself has the empty path.
     pub(crate) entries: Vec<(StoredPath, Entry)>,
 }
 
@@ -18,6 +19,7 @@ impl Versioned for Manifest {
     const VERSION: u32 = 1;
 }
 
+/// What was at one path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Entry {
@@ -27,12 +29,15 @@ pub(crate) enum Entry {
 }
 
 impl Manifest {
-    pub(crate) fn links(&self) -> BTreeMap<&Path, &PathBuf> {
-        let links = self.entries.iter().filter_map(|(path, entry)| match entry {
-            Entry::Link { target } => Some((&*path.0, &target.0)),
-            _ => None,
-        });
-        links.collect()
+    /// The target of each symbolic link, by the link's path.
+    pub(crate) fn links(&self) -> BTreeMap<&Path, &Path> {
+        let mut links = BTreeMap::new();
+        for (StoredPath(path), entry) in &self.entries {
+            if let Entry::Link { target } = entry {
+                links.insert(path.as_path(), target.0.as_path());
+            }
+        }
+        links
     }
 }
 

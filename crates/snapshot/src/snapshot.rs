@@ -1,284 +1,191 @@
-//! Where copies live, and who owns each.
-//!
-//! A snapshot is `ID/manifest.json` and `ID/copy/NAME`. Its owner holds the lock of `ID`. One with
-//! neither a living owner nor an `ID/kept` was left by a crash, and is cleared out.
+//! One snapshot, from when it is reserved until it is deleted or kept.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use records::{Code, Refusal};
 use store::{Loaded, Lock, PrivateDir, StoredPath};
 
+use crate::drift::{self, Drift};
+use crate::error::invalid;
+use crate::exclude::{Exclusions, PathKind};
+use crate::layout::{COPY_PARENT, KEPT_MARKER, MANIFEST_FILE, copy_name};
 use crate::manifest::{Entry, Manifest};
-use crate::{Drift, Exclusions, Observer, copy, drift, invalid, links};
-
-const MANIFEST: &str = "manifest.json";
-const COPY: &str = "copy";
-const KEPT: &str = "kept";
-
-/// The directory that holds a user's snapshots.
-#[derive(Debug, Clone)]
-pub struct Store(PathBuf);
-
-impl Store {
-    /// `directory` is a real path. It is created when it is first needed.
-    pub fn at(directory: PathBuf) -> Self {
-        Self(directory)
-    }
-
-    /// Where it is.
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    /// An empty snapshot called `id`, for the directory whose real path is `source`.
-    pub fn reserve(&self, id: &str, source: &Path) -> Result<Snapshot, Refusal> {
-        let all = PrivateDir::create(&self.0)?;
-        let (holder, lock) = {
-            let _guard = all.lock()?;
-            for name in all.names()? {
-                if let Ok(Some(holder)) = all.child(&name)
-                    && let Some(_dead) = holder.try_lock()?
-                    && !is_kept(&holder)
-                    && !is_borrowed(&holder)
-                {
-                    let _ = all.remove(&name);
-                }
-            }
-            let holder = all.create_child(id)?;
-            holder.lock().map(|lock| (holder, lock))?
-        };
-        let path = holder.path().join(COPY).join(name_for(source));
-        let manifest = Manifest { source: StoredPath(source.into()), entries: Vec::new() };
-        let snapshot = Snapshot { all, holder, path, manifest, kept: false, lock: Some(lock) };
-        snapshot.holder.create_child(COPY)?.create_child(name_for(source))?;
-        Ok(snapshot)
-    }
-
-    /// The snapshot whose copy is at `path`, with the manifest that is on the disk.
-    pub fn open(&self, path: &Path) -> Result<Snapshot, Refusal> {
-        let (all, holder) = self.holder_of(path)?;
-        Snapshot::load(all, holder, path)
-    }
-
-    /// Deletes the snapshot whose copy is at `path`, unless a run is using it.
-    pub fn remove(&self, path: &Path) -> Result<(), Refusal> {
-        let (all, holder) = self.holder_of(path)?;
-        let Some(_lock) = holder.try_lock()? else {
-            let cause = format!("{path:?} belongs to a run that has not ended");
-            return Err(invalid(cause, "That run will remove it."));
-        };
-        // First, so that a removal that is cut short is finished by the next snapshot.
-        holder.remove(KEPT)?;
-        all.remove(holder.path().file_name().unwrap_or_default())
-    }
-
-    /// A refusal for each kept snapshot whose manifest cannot be read.
-    pub fn unreadable_manifests(&self) -> Result<Vec<Refusal>, Refusal> {
-        let mut refusals = Vec::new();
-        let Some(all) = PrivateDir::open(&self.0)? else { return Ok(refusals) };
-        for name in all.names()? {
-            if all.path().join(&name).join(KEPT).exists()
-                && let Some(holder) = all.child(name)?
-            {
-                refusals.extend(holder.read_record::<Manifest>(MANIFEST).err());
-            }
-        }
-        Ok(refusals)
-    }
-
-    /// The copy that the real path `path` is, or lies in.
-    pub fn copy_holding<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.ancestors().find(|above| holder_path(above).and_then(Path::parent) == Some(&self.0))
-    }
-
-    fn holder_of(&self, path: &Path) -> Result<(PrivateDir, PrivateDir), Refusal> {
-        let id = holder_path(path).filter(|holder| holder.parent() == Some(&self.0));
-        let found = match (id.and_then(Path::file_name), PrivateDir::open(&self.0)?) {
-            (Some(id), Some(all)) => all.child(id)?.map(|holder| (all, holder)),
-            _ => None,
-        };
-        // A mistyped name must not pass for a copy that was deleted.
-        let is_its_name = |holder: &PrivateDir| {
-            path.symlink_metadata().is_ok()
-                || holder.path().join(COPY).read_dir().into_iter().flatten().next().is_none()
-        };
-        found.filter(|(_, holder)| is_its_name(holder)).ok_or_else(|| {
-            let remedy = "Give the path that `airlock snapshot create` printed.";
-            invalid(format!("{path:?} is not one of your snapshots"), remedy)
-        })
-    }
-}
+use crate::work::Observer;
+use crate::{copy, links};
 
 /// A copy and its manifest. Unless it is kept, dropping this deletes both.
 #[derive(Debug)]
 pub struct Snapshot {
-    all: PrivateDir,
-    holder: PrivateDir,
-    path: PathBuf,
+    /// Shows other runs that this one is alive. A snapshot that was opened later has none.
+    _owner_lock: Option<Lock>,
+    location: SnapshotDir,
+    copy_path: PathBuf,
     manifest: Manifest,
-    kept: bool,
-    lock: Option<Lock>,
+    delete_on_drop: bool,
+}
+
+/// A snapshot's directory, and the store that it is in.
+#[derive(Debug)]
+pub(crate) struct SnapshotDir {
+    pub(crate) store: PrivateDir,
+    pub(crate) directory: PrivateDir,
 }
 
 impl Snapshot {
-    fn load(all: PrivateDir, holder: PrivateDir, path: &Path) -> Result<Self, Refusal> {
-        let Loaded::Found(manifest) = holder.load(MANIFEST) else {
-            let file = holder.path().join(MANIFEST);
-            let cause =
-                format!("the manifest {file:?} is missing, damaged, or from a later release");
+    /// Creates the empty copy of a snapshot that has just been reserved.
+    pub(crate) fn create(
+        location: SnapshotDir,
+        owner_lock: Lock,
+        source: &Path,
+    ) -> Result<Self, Refusal> {
+        let name = copy_name(source);
+        let snapshot = Self {
+            _owner_lock: Some(owner_lock),
+            copy_path: location.directory.path().join(COPY_PARENT).join(name),
+            location,
+            manifest: Manifest { source: StoredPath(source.into()), entries: Vec::new() },
+            delete_on_drop: true,
+        };
+        snapshot.location.directory.create_child(COPY_PARENT)?.create_child(name)?;
+        Ok(snapshot)
+    }
+
+    /// Opens an existing snapshot, with the manifest that is on the disk.
+    pub(crate) fn load(location: SnapshotDir, copy_path: &Path) -> Result<Self, Refusal> {
+        let Loaded::Found(manifest) = location.directory.load(MANIFEST_FILE) else {
+            let file = location.directory.path().join(MANIFEST_FILE);
             return Err(invalid(
-                cause,
+                format!("the manifest {file:?} is missing, damaged, or from a later release"),
                 "Nothing can be proved of the copy. Delete it with `airlock snapshot remove`, and make another.",
             ));
         };
-        Ok(Self { all, holder, path: path.into(), manifest, kept: true, lock: None })
-    }
-
-    /// Something in the manifest that `exclusions` would leave out, if there is any.
-    pub fn first_excluded(&self, exclusions: &Exclusions) -> Option<&Path> {
-        let mut entries = self.manifest.entries.iter();
-        let found = entries.find(|(path, entry)| {
-            exclusions.cover(&path.0, matches!(entry, Entry::Directory { .. }))
-        });
-        found.map(|(path, _)| &*path.0)
+        Ok(Self {
+            _owner_lock: None,
+            location,
+            copy_path: copy_path.into(),
+            manifest,
+            delete_on_drop: false,
+        })
     }
 
     /// Where the copy is.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.copy_path
     }
 
-    /// What it is a copy of.
+    /// The directory that it is a copy of.
     pub fn source(&self) -> &Path {
         &self.manifest.source.0
     }
 
-    /// Copies the tree at the real path `from`: the source, or another copy of it.
+    /// The first path in the manifest that `exclusions` would leave out, if there is one.
+    pub fn first_excluded(&self, exclusions: &Exclusions) -> Option<&Path> {
+        for (StoredPath(path), entry) in &self.manifest.entries {
+            let kind = match entry {
+                Entry::Directory { .. } => PathKind::Directory,
+                Entry::File { .. } | Entry::Link { .. } => PathKind::Other,
+            };
+            if exclusions.matches(path, kind) {
+                return Some(path);
+            }
+        }
+        None
+    }
+
+    /// Copies the tree at the real path `from`, which is the source or another copy of it.
     pub fn fill(
         &mut self,
         from: &Path,
         exclusions: &Exclusions,
         observer: Observer<'_>,
     ) -> Result<(), Refusal> {
-        self.manifest.entries = copy::copy(from, &self.path, exclusions, observer)?;
-        let links = self.manifest.links();
-        if let Some((link, target)) = links.iter().find(|(link, _)| links::leaves(link, &links)) {
-            let cause =
-                format!("{:?} is a link to {target:?}, which leaves the tree", from.join(link));
-            return Err(invalid(
-                cause,
-                "Exclude it, or make it a relative link that stays inside.",
-            ));
+        let _span = tracing::debug_span!("copy the tree", ?from).entered();
+        self.manifest.entries = copy::copy_tree(from, &self.copy_path, exclusions, observer)?;
+        tracing::debug!(to = ?self.copy_path, entries = self.manifest.entries.len(), "copied");
+
+        let all_links = self.manifest.links();
+        for (link, target) in &all_links {
+            if links::leaves_tree(link, &all_links) {
+                return Err(invalid(
+                    format!("{:?} is a link to {target:?}, which leaves the tree", from.join(link)),
+                    "Exclude it, or make it a relative link that stays inside.",
+                ));
+            }
         }
-        self.holder.save_quickly(MANIFEST, &self.manifest)
+        self.save_manifest()
     }
 
-    /// Each path that differs from the manifest.
+    /// Each path in the copy that differs from the manifest.
     pub fn verify(&self, observer: Observer<'_>) -> Result<Vec<Drift>, Refusal> {
-        drift::find(&self.path, &self.manifest, observer)
+        let _span = tracing::debug_span!("verify the copy", path = ?self.copy_path).entered();
+        let drift = drift::find(&self.copy_path, &self.manifest, observer)?;
+        tracing::debug!(entries = self.manifest.entries.len(), changed = drift.len(), "verified");
+        Ok(drift)
     }
 
-    /// Leaves the copy on the disk until it is removed by name.
+    /// Leaves the copy on the disk until it is removed by name, and returns its path.
     pub fn keep(mut self) -> Result<PathBuf, Refusal> {
-        self.holder.append(KEPT)?;
-        self.kept = true;
-        Ok(self.path.clone())
+        self.location.directory.append(KEPT_MARKER)?;
+        self.delete_on_drop = false;
+        Ok(self.copy_path.clone())
     }
 
-    /// Verifies the copy, and deletes it if it is as it was. Otherwise it is kept, with the manifest
+    /// Verifies the copy, and deletes it if it is unchanged. Otherwise it is kept, with the manifest
     /// as it was made, and the error lists the drift.
+    // RENAME: finish
     pub fn conclude(mut self, observer: Observer<'_>) -> Result<(), Refusal> {
         let drift = self.verify(observer)?;
         let Some(refusal) = self.refusal_for(&drift) else { return Ok(()) };
-        // The verdict stands even on a full disk.
-        let _ = self.holder.save_quickly(MANIFEST, &self.manifest);
-        self.kept = true;
-        let unmarked = self
-            .keep()
-            .err()
-            .map(|failure| format!("The next snapshot will delete the copy: {}", failure.cause()));
-        Err(refusal.with_detail(unmarked))
+
+        // The run may have tampered with the manifest on the disk, so write it again. The verdict
+        // stands even if the disk is full.
+        if let Err(failure) = self.save_manifest() {
+            tracing::debug!(cause = failure.cause(), "could not save the manifest again");
+        }
+        self.delete_on_drop = false;
+        if let Err(failure) = self.keep() {
+            let note = format!("The next snapshot will delete the copy: {}", failure.cause());
+            return Err(refusal.with_detail([note]));
+        }
+        Err(refusal)
     }
 
-    /// What to say of `drift`, if there is any.
+    /// The refusal that reports `drift`, unless that is empty.
     pub fn refusal_for(&self, drift: &[Drift]) -> Option<Refusal> {
+        if drift.is_empty() {
+            return None;
+        }
         let cause = format!("the snapshot of {:?} has changed", self.source());
         let remedy = format!(
             "The copy is kept for inspection. Delete it with `airlock snapshot remove {:?}`.",
-            self.path
+            self.copy_path
         );
         let lines = drift.iter().map(ToString::to_string);
-        (!drift.is_empty())
-            .then(|| Refusal::new(Code::SnapshotDrift, cause, remedy).with_detail(lines))
+        Some(Refusal::new(Code::SnapshotDrift, cause, remedy).with_detail(lines))
+    }
+
+    fn save_manifest(&self) -> Result<(), Refusal> {
+        self.location.directory.save_quickly(MANIFEST_FILE, &self.manifest)
     }
 }
 
 impl Drop for Snapshot {
+    /// The owner's lock is released after this, so no other run deletes the copy at the same time.
     fn drop(&mut self) {
-        if !self.kept {
-            let _ = self.all.remove(self.holder.path().file_name().unwrap_or_default());
+        if !self.delete_on_drop {
+            return;
         }
-        drop(self.lock.take());
+        let _span = tracing::debug_span!("delete the copy", path = ?self.copy_path).entered();
+        if let Err(refusal) = self.location.remove() {
+            // The next snapshot tries again.
+            tracing::debug!(cause = refusal.cause(), "could not delete the copy");
+        }
     }
 }
 
-/// A copy that a run which has not ended owns, and will verify.
-#[derive(Debug)]
-pub struct Borrowed {
-    holder: PrivateDir,
-    path: PathBuf,
-    /// Keeps the copy from being cleared out if its owner is killed.
-    _share: Lock,
-}
-
-impl Borrowed {
-    /// The copy at the real path `path`, in any store, if its owner is alive.
-    pub fn find(path: &Path) -> Option<Self> {
-        let holder = holder_path(path).filter(|holder| holder.join(MANIFEST).is_file())?;
-        let holder = PrivateDir::open(holder).ok()??;
-        let share = holder.child(COPY).ok()??.lock_shared().ok()?;
-        holder.is_locked().then(|| Self { holder, path: path.into(), _share: share })
+impl SnapshotDir {
+    /// Deletes the directory, and all that is in it.
+    pub(crate) fn remove(&self) -> Result<(), Refusal> {
+        self.store.remove(self.directory.path().file_name().unwrap_or_default())
     }
-
-    /// Where the copy is.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// Whether it has nothing that `exclusions` would leave out.
-    pub fn honours(&self, exclusions: &Exclusions) -> bool {
-        exclusions.is_empty() || self.open().is_ok_and(|it| it.first_excluded(exclusions).is_none())
-    }
-
-    /// Does nothing while the owner lives. If that was killed, this verifies in its place.
-    pub fn conclude(self, observer: Observer<'_>) -> Result<(), Refusal> {
-        if self.holder.is_locked() { Ok(()) } else { self.open()?.conclude(observer) }
-    }
-
-    fn open(&self) -> Result<Snapshot, Refusal> {
-        let open = |path: &Path| {
-            PrivateDir::open(path)?
-                .ok_or_else(|| invalid(format!("{:?} is gone", self.path), "Run it again."))
-        };
-        let holder = self.holder.path();
-        Snapshot::load(open(holder.parent().unwrap_or(holder))?, open(holder)?, &self.path)
-    }
-}
-
-fn is_borrowed(holder: &PrivateDir) -> bool {
-    holder.child(COPY).ok().flatten().is_some_and(|copy| matches!(copy.try_lock(), Ok(None)))
-}
-
-fn holder_path(copy: &Path) -> Option<&Path> {
-    copy.parent().filter(|parent| parent.ends_with(COPY))?.parent()
-}
-
-fn is_kept(holder: &PrivateDir) -> bool {
-    holder.path().join(KEPT).symlink_metadata().is_ok()
-}
-
-/// A copy has its source's name, which plugins and packages often go by.
-fn name_for(source: &Path) -> &OsStr {
-    source.file_name().unwrap_or(COPY.as_ref())
 }

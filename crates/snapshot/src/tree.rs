@@ -1,9 +1,9 @@
-//! Reads a tree that may be changing, and never through a link.
+//! Reads a tree that may be changing, and never follows a link.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -13,77 +13,107 @@ use rustix::io::{Errno, Result};
 
 use crate::work::Worker;
 
-const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+/// The bits of a mode that a manifest records: the permissions, setuid, setgid and sticky.
+pub(crate) const MODE_BITS: u32 = 0o7777;
+
+const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// An open directory.
 #[derive(Debug)]
-pub(crate) struct Directory(pub(crate) OwnedFd);
+pub(crate) struct Directory(OwnedFd);
 
 impl Directory {
-    pub(crate) fn open(real: &Path) -> Result<Self> {
-        platform::open_without_links(CWD, real, DIRECTORY).map(Self)
+    pub(crate) fn open(real_path: &Path) -> Result<Self> {
+        platform::open_without_links(CWD, real_path, DIRECTORY_FLAGS).map(Self)
     }
 
-    /// The empty path is this directory.
-    pub(crate) fn beneath(&self, path: &Path) -> Result<Self> {
+    /// Opens the directory at the relative `path`. The empty path is this directory.
+    pub(crate) fn open_directory(&self, path: &Path) -> Result<Self> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        platform::open_without_links(&self.0, path, DIRECTORY).map(Self)
+        platform::open_without_links(self, path, DIRECTORY_FLAGS).map(Self)
+    }
+
+    /// Opens a file to read. It never blocks, even if a FIFO has taken the file's place.
+    pub(crate) fn open_file(&self, name: &OsStr) -> Result<File> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        fs::openat(self, name, flags | OFlags::RDONLY, Mode::empty()).map(File::from)
+    }
+
+    pub(crate) fn read_link(&self, name: &OsStr) -> Result<PathBuf> {
+        let target = fs::readlinkat(self, name, Vec::new())?;
+        Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
     pub(crate) fn mode(&self) -> Result<u32> {
-        fs::fstat(&self.0).map(|stat| platform::mode_of(&stat) & 0o7777)
+        Ok(platform::mode_of(&fs::fstat(self)?) & MODE_BITS)
     }
 
+    /// The mode of what is at `path`. Unlike [`mode`](Self::mode), it needs no right to open that.
+    pub(crate) fn mode_at(&self, path: &Path) -> Result<u32> {
+        let stat = fs::statat(self, path, AtFlags::SYMLINK_NOFOLLOW)?;
+        Ok(platform::mode_of(&stat) & MODE_BITS)
+    }
+
+    /// The name and type of each entry.
     pub(crate) fn list(&self) -> Result<Vec<(OsString, FileType)>> {
-        let mut found = Vec::new();
-        platform::list(&self.0, |name, kind| {
-            found.extend(
-                (name != b"." && name != b"..").then(|| (OsStr::from_bytes(name).to_owned(), kind)),
-            );
+        let mut listed = Vec::new();
+        platform::list(&self.0, |name, file_type| {
+            if name != b"." && name != b".." {
+                listed.push((OsStr::from_bytes(name).to_owned(), file_type));
+            }
         })?;
-        let known = |(name, kind): (OsString, _)| match kind {
-            FileType::Unknown => match self.kind_of(&name) {
-                Err(Errno::NOENT) => None,
-                kind => Some(kind.map(|kind| (name, kind))),
-            },
-            kind => Some(Ok((name, kind))),
-        };
-        found.into_iter().filter_map(known).collect()
-    }
 
-    pub(crate) fn kind_of(&self, name: &OsStr) -> Result<FileType> {
-        let stat = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        Ok(FileType::from_raw_mode(stat.st_mode))
-    }
-
-    /// It never waits, whatever has taken the file's place.
-    pub(crate) fn file(&self, name: &OsStr) -> Result<File> {
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        fs::openat(&self.0, name, flags | OFlags::RDONLY, Mode::empty()).map(File::from)
-    }
-
-    pub(crate) fn link(&self, name: &OsStr) -> Result<PathBuf> {
-        let target = fs::readlinkat(&self.0, name, Vec::new())?;
-        Ok(OsString::from_vec(target.into_bytes()).into())
+        let mut entries = Vec::with_capacity(listed.len());
+        for (name, mut file_type) in listed {
+            // Some file systems leave the type out of a listing.
+            if file_type == FileType::Unknown {
+                file_type = match fs::statat(self, &name, AtFlags::SYMLINK_NOFOLLOW) {
+                    Ok(stat) => FileType::from_raw_mode(stat.st_mode),
+                    Err(Errno::NOENT) => continue,
+                    Err(errno) => return Err(errno),
+                };
+            }
+            entries.push((name, file_type));
+        }
+        Ok(entries)
     }
 }
 
-/// Hashes up to `size` bytes of `file`, and shows each piece to `also`. Returns how many there were.
-pub(crate) fn digest(
+impl AsFd for Directory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// The length and digest of the bytes that were read from a file.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Hashed {
+    pub(crate) size: u64,
+    pub(crate) sha256: Digest,
+}
+
+/// Hashes at most `limit` bytes of `file`, and writes the same bytes to `output`.
+pub(crate) fn hash_and_copy(
     file: &File,
-    size: u64,
+    limit: u64,
     worker: &mut Worker<'_>,
-    mut also: impl FnMut(&[u8]) -> io::Result<()>,
-) -> io::Result<(u64, Digest)> {
-    let (mut rest, mut digester) = (file.take(size), Digester::default());
+    mut output: impl Write,
+) -> io::Result<Hashed> {
+    let mut rest = file.take(limit);
+    let mut digester = Digester::default();
     while rest.limit() > 0 {
         let length = rest.read(&mut worker.buffer)?;
-        let Some(piece) = worker.buffer.get(..length).filter(|_| length > 0) else { break };
-        digester.add(piece);
-        also(piece)?;
-        if length == worker.buffer.len() && !worker.may_go_on() {
+        if length == 0 {
+            break;
+        }
+        let (chunk, _) = worker.buffer.split_at(length);
+        digester.add(chunk);
+        output.write_all(chunk)?;
+
+        // A large file must not delay an interrupt until its end.
+        if length == worker.buffer.len() && worker.should_stop() {
             return Err(io::ErrorKind::Interrupted.into());
         }
     }
-    Ok((size - rest.limit(), digester.finish()))
+    Ok(Hashed { size: limit - rest.limit(), sha256: digester.finish() })
 }

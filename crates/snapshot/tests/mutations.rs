@@ -21,35 +21,56 @@ const NAMES: &[&[u8]] = &[b"a", b"A", b"a b", b"a.b", b"new\nline", b"caf\xe9", 
 enum Node {
     File(Vec<u8>, u32),
     Link,
-    Empty,
+    EmptyDirectory,
 }
+
+#[derive(Debug, Clone, Copy)]
+enum Mutation {
+    AddSibling,
+    Delete,
+    FlipModeBit,
+    /// Changes a file's contents, and keeps its size and its time.
+    FlipContentBit,
+    Append,
+    ChangeType,
+}
+
+const MUTATIONS: &[Mutation] = &[
+    Mutation::AddSibling,
+    Mutation::Delete,
+    Mutation::FlipModeBit,
+    Mutation::FlipContentBit,
+    Mutation::Append,
+    Mutation::ChangeType,
+];
 
 fn trees() -> impl Strategy<Value = BTreeMap<PathBuf, Node>> {
     let bytes = prop::collection::vec(any::<u8>(), 0..40);
     let file = (bytes, select(&[0o644, 0o600, 0o755, 0o666][..]));
     let file = file.prop_map(|(bytes, mode)| Node::File(bytes, mode));
-    let node = prop_oneof![4 => file, 1 => Just(Node::Link), 1 => Just(Node::Empty)];
+    let node = prop_oneof![4 => file, 1 => Just(Node::Link), 1 => Just(Node::EmptyDirectory)];
     let path = prop::collection::vec(select(NAMES), 1..4);
     let path = path.prop_map(|names| names.into_iter().map(OsStr::from_bytes).collect::<PathBuf>());
     prop::collection::btree_map(path, node, 1..12).prop_map(|mut tree| {
+        // Only leaves are kept, since a file cannot be the parent of another.
         let paths: Vec<_> = tree.keys().cloned().collect();
         tree.retain(|path, _| !paths.iter().any(|other| other != path && other.starts_with(path)));
         tree
     })
 }
 
-fn plant(path: &Path, node: &Node) {
+fn create(path: &Path, node: &Node) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     match node {
         Node::File(bytes, mode) => fs::write(path, bytes)
             .and_then(|()| fs::set_permissions(path, Permissions::from_mode(*mode))),
         Node::Link => symlink("a", path),
-        Node::Empty => fs::create_dir(path),
+        Node::EmptyDirectory => fs::create_dir(path),
     }
     .unwrap();
 }
 
-fn take(base: &Path) -> Snapshot {
+fn take_snapshot(base: &Path) -> Snapshot {
     let source = base.join("source");
     let mut snapshot = Store::at(base.join("store")).reserve("id", &source).unwrap();
     snapshot.fill(&source, &Exclusions::default(), &|_| true).unwrap();
@@ -57,51 +78,61 @@ fn take(base: &Path) -> Snapshot {
 }
 
 /// Changes one thing at or beside `path`, and returns what should be reported.
-fn mutate(top: &Path, (path, node): (&PathBuf, &Node), how: u8, at: Index) -> (PathBuf, Change) {
+fn mutate(
+    top: &Path,
+    path: &Path,
+    node: &Node,
+    mutation: Mutation,
+    at: Index,
+) -> (PathBuf, Change) {
     let full = top.join(path);
     let remove = || fs::remove_file(&full).or_else(|_| fs::remove_dir(&full)).unwrap();
-    let change = match (how, node) {
-        (0, _) => {
+    let change = match (mutation, node) {
+        (Mutation::AddSibling, _) => {
             let added = path.with_file_name("added");
-            plant(&top.join(&added), node);
+            create(&top.join(&added), node);
             return (added, Change::Added);
         }
-        (1, _) => {
+        (Mutation::Delete, _) => {
             remove();
             Change::Deleted
         }
-        (2, _) => {
-            let changed = path.ancestors().find(|it| !top.join(it).is_symlink()).unwrap();
+        (Mutation::FlipModeBit, _) => {
+            // A link has no mode of its own, so its directory is changed instead.
+            let changed = path.ancestors().find(|above| !top.join(above).is_symlink()).unwrap();
             let mode = top.join(changed).metadata().unwrap().permissions().mode();
             let bit = at.get(&[0o1, 0o2, 0o4, 0o10, 0o20, 0o40, 0o1000, 0o4000]);
             fs::set_permissions(top.join(changed), Permissions::from_mode(mode ^ bit)).unwrap();
             return (if changed == "" { ".".into() } else { changed.into() }, Change::Mode);
         }
-        // The same size and the same time.
-        (3, Node::File(bytes, _)) if !bytes.is_empty() => {
-            let (mut bytes, time) = (bytes.clone(), full.metadata().unwrap().modified().unwrap());
+        (Mutation::FlipContentBit, Node::File(bytes, _)) if !bytes.is_empty() => {
+            let mut bytes = bytes.clone();
+            let time = full.metadata().unwrap().modified().unwrap();
             *at.get_mut(&mut bytes) ^= 1;
             fs::write(&full, bytes).unwrap();
             fs::File::open(&full).unwrap().set_modified(time).unwrap();
             Change::Modified
         }
-        (3 | 4, Node::File(bytes, _)) => {
+        (Mutation::FlipContentBit | Mutation::Append, Node::File(bytes, _)) => {
             fs::write(&full, [&bytes[..], b"\0"].concat()).unwrap();
             Change::Modified
         }
-        // Another spelling of the same place is another target.
-        (3 | 4, Node::Link) => {
+        // A target counts as changed even if it leads to the same place.
+        (Mutation::FlipContentBit | Mutation::Append, Node::Link) => {
             remove();
             symlink("a/", &full).unwrap();
             Change::Modified
         }
         _ => {
             remove();
-            plant(&full, if matches!(node, Node::Link) { &Node::Empty } else { &Node::Link });
+            create(
+                &full,
+                if matches!(node, Node::Link) { &Node::EmptyDirectory } else { &Node::Link },
+            );
             Change::Modified
         }
     };
-    (path.clone(), change)
+    (path.to_owned(), change)
 }
 
 proptest! {
@@ -109,19 +140,22 @@ proptest! {
 
     #[test]
     fn any_single_mutation_is_reported_by_its_exact_path(
-        tree in trees(), which: Index, how in 0..6u8, at: Index,
+        tree in trees(), which: Index, mutation in select(MUTATIONS), at: Index,
     ) {
         let directory = tempfile::tempdir().unwrap();
         let base = directory.path().canonicalize().unwrap();
-        tree.iter().for_each(|(path, node)| plant(&base.join("source").join(path), node));
-        let snapshot = take(&base);
+        for (path, node) in &tree {
+            create(&base.join("source").join(path), node);
+        }
+        let snapshot = take_snapshot(&base);
         prop_assert_eq!(snapshot.verify(&|_| true).unwrap(), []);
 
-        let expected = mutate(snapshot.path(), tree.iter().nth(which.index(tree.len())).unwrap(), how, at);
+        let (path, node) = tree.iter().nth(which.index(tree.len())).unwrap();
+        let expected = mutate(snapshot.path(), path, node, mutation, at);
         // The manifest on the disk says the same as the one in memory.
         for snapshot in [&snapshot, &Store::at(base.join("store")).open(snapshot.path()).unwrap()] {
             let drift = snapshot.verify(&|_| true).unwrap();
-            let drift: Vec<_> = drift.into_iter().map(|it| (it.path, it.change)).collect();
+            let drift: Vec<_> = drift.into_iter().map(|drift| (drift.path, drift.change)).collect();
             prop_assert_eq!(drift, std::slice::from_ref(&expected));
         }
     }
@@ -130,25 +164,30 @@ proptest! {
 #[test]
 fn a_source_that_is_changing_gives_a_copy_that_matches_its_manifest() {
     let directory = tempfile::tempdir().unwrap();
-    let (base, done) = (directory.path().canonicalize().unwrap(), AtomicBool::new(false));
+    let base = directory.path().canonicalize().unwrap();
+    let done = AtomicBool::new(false);
     let source = base.join("source");
     fs::create_dir(&source).unwrap();
     let churn = || {
         for round in (0usize..).take_while(|_| !done.load(Ordering::Relaxed)) {
             fs::write(source.join("rewritten"), vec![round as u8; round * 7919 % 400_000]).unwrap();
             let path = source.join(format!("kind-{}", round % 5));
-            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+            if path.symlink_metadata().is_ok() {
+                fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+            }
             match round % 3 {
-                0 => plant(&path.join("inner"), &Node::File(vec![1; 999], 0o600)),
-                1 => plant(&path, &Node::Link),
-                _ => plant(&path, &Node::File(vec![2; 99], 0o755)),
+                0 => create(&path.join("inner"), &Node::File(vec![1; 999], 0o600)),
+                1 => create(&path, &Node::Link),
+                _ => create(&path, &Node::File(vec![2; 99], 0o755)),
             }
         }
     };
     let drift = std::thread::scope(|scope| {
         scope.spawn(churn);
         let rounds = scope.spawn(|| {
-            (0..200).flat_map(|_| take(&base).verify(&|_| true).unwrap()).collect::<Vec<_>>()
+            (0..200)
+                .flat_map(|_| take_snapshot(&base).verify(&|_| true).unwrap())
+                .collect::<Vec<_>>()
         });
         let drift = rounds.join();
         done.store(true, Ordering::Relaxed);
