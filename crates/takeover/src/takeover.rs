@@ -12,7 +12,6 @@ use std::sync::Arc;
 use records::{Environment, Refusal};
 use serde::{Deserialize, Serialize};
 use store::{AppDirs, Loaded, Lock, PrivateDir, Versioned};
-use tracing::level_filters::LevelFilter;
 
 use crate::desktop::{self, DesktopTools};
 use crate::journal::{EndReason, Journal};
@@ -24,9 +23,6 @@ pub(crate) const DEFAULT_PORT: u16 = 18431;
 
 const JOURNAL_FILE: &str = "journal.json";
 const PIDS_FILE: &str = "pids.json";
-/// The background processes' standard error, when diagnostics are turned on.
-const DIAGNOSTICS_FILE: &str = "diagnostics.log";
-const LOG_VARIABLE: &str = "AIRLOCK_LOG";
 
 /// The process id of each role.
 pub(crate) type Pids = BTreeMap<Role, u32>;
@@ -181,29 +177,11 @@ impl Takeover {
 
     /// The command that starts the background process with `role`.
     ///
-    /// The process has no terminal. If this one has diagnostics turned on, the new one writes its
-    /// own to [`DIAGNOSTICS_FILE`].
+    /// The process has no terminal. With diagnostics on, it opens a log file for them itself.
     pub(crate) fn command_for(&self, role: Role) -> Command {
         let mut command = Command::new(&self.programs.daemon);
         command.arg(format!("--takeover={role}")).current_dir("/").stderr(Stdio::null());
-        if LevelFilter::current() < LevelFilter::DEBUG {
-            return command;
-        }
-
-        match self.directory.append(DIAGNOSTICS_FILE) {
-            Ok(file) => {
-                let path = self.directory.path().join(DIAGNOSTICS_FILE);
-                tracing::debug!(%role, ?path, "the process writes its diagnostics to a file");
-                command.stderr(file);
-            }
-            Err(refusal) => {
-                tracing::debug!(cause = refusal.cause(), "could not open the diagnostics file");
-            }
-        }
-        if self.tools.variable(LOG_VARIABLE).is_none() {
-            // Diagnostics were turned on with `-v`, which the new process is not given.
-            command.env(LOG_VARIABLE, "debug");
-        }
+        diagnostics::pass_to(&mut command);
         command
     }
 

@@ -25,13 +25,12 @@ impl Takeover {
         role: Role,
         observe: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<(), Refusal> {
-        tracing::debug!(%role, pid = std::process::id(), "starting");
         let result = match role {
             Role::Supervisor => supervisor::run(&self),
             Role::Worker => worker::run(&self, self.required_journal()?, Box::new(observe)),
             Role::Guardian => guardian::run(&self, self.required_journal()?),
         };
-        tracing::debug!(%role, pid = std::process::id(), "exiting");
+        tracing::debug!(%role, "a takeover's process is exiting");
         result
     }
 
