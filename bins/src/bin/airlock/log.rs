@@ -15,14 +15,19 @@ pub(crate) fn show(
     args: &LogArgs,
 ) -> Result<u8, Refusal> {
     let mut history = if args.takeover {
-        History::of_takeover(host, args.follow)?
+        History::of_system_proxy(host)?
     } else {
-        History::open(host, selection, args.follow)?
+        History::of_project(host, selection)?
     };
+    if args.follow {
+        history.follow()?;
+    }
+
     loop {
         let mut text = String::new();
-        for entry in history.read_new() {
-            text += &if args.json { entry.to_json() } else { format!("{entry}\n") };
+        for entry in history.read_entries()? {
+            let line = if args.json { entry.to_json() } else { format!("{entry}\n") };
+            text.push_str(&line);
         }
         match io::stdout().write_all(text.as_bytes()) {
             Ok(()) if args.follow => history.wait()?,

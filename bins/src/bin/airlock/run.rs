@@ -2,7 +2,7 @@
 
 use airlock::Reporter;
 use airlock::cli::RunArgs;
-use broker::{AskAbout, Ending, Request, Session};
+use broker::{AskAbout, Ending, Request};
 use config_layers::Flags;
 use host_context::HostContext;
 use project::Selection;
@@ -21,7 +21,7 @@ pub(crate) fn run(
     let is_dry_run = args.dry_run;
     let request = request_from(args, selection.clone());
     if is_dry_run {
-        return airlock::print(Session::dry_run(host, request)?);
+        return airlock::print(broker::dry_run(host, request)?);
     }
     hosts::offer_at_first_run(&host, &selection, reporter);
 
@@ -32,7 +32,7 @@ pub(crate) fn run(
     let offer_review =
         |groups, interrupts: Option<&Interrupts>| review::offer(groups, interrupts, reporter);
     let ask: Option<AskAbout<'_>> = if prompt::has_terminal() { Some(&offer_review) } else { None };
-    let ending = Session::run(host.clone(), request, warn, &show_progress, ask)?;
+    let ending = broker::run_session(host.clone(), request, warn, &show_progress, ask)?;
 
     report_ending(&ending, &host, &selection, reporter);
     ending.status()
