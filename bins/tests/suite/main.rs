@@ -8,6 +8,7 @@ mod brought;
 mod canaries;
 mod config;
 mod daemon;
+mod diagnostics;
 mod doctor;
 mod env_files;
 mod explaining;

@@ -191,7 +191,7 @@ fn every_command_and_flag_is_in_the_reference() {
             let row: String = reference.lines().filter(named).collect();
             let words = help.stdout.split_whitespace();
             let flags = words.filter(|word| word.starts_with("--") && word.len() > 2);
-            let common = ["--help", "--config", "--no-project-config", "--verbose", "--quiet"];
+            let common = ["--help", "--config", "--no-project-config", "--verbose...", "--quiet"];
             let mut own = flags.filter(|flag| !common.contains(flag));
             assert!(!row.is_empty() && own.all(|flag| row.contains(flag)), "{command}");
         }

@@ -225,7 +225,6 @@ fn supervise(
                     changes.send(&StateChange::Stopped(signal), &[])?;
                 }
                 Event::Exited(status) => {
-                    tracing::debug!(%status, "the command has ended");
                     is_running = false;
                     if let Some(orphans) = orphans {
                         orphans.kill_all();
