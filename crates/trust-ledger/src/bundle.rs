@@ -9,20 +9,27 @@ use store::ReadOnce;
 
 use crate::diff;
 
+/// The most bytes that the programs of one config file may have between them.
+pub const MAX_PROGRAMS_SIZE: usize = 64 << 20;
+
 /// A config file and the project files that it names. They are approved together.
 #[derive(Debug)]
 pub struct Bundle {
-    pub(super) path: PathBuf,
-    pub(super) contents: Contents,
-    pub(super) keeps_earlier_versions: bool,
-    pub(super) shares_approval: bool,
+    pub(crate) path: PathBuf,
+    pub(crate) contents: Contents,
+    /// Whether other versions stay approved when this one is.
+    pub(crate) keeps_earlier_versions: bool,
+    /// Whether a worktree may inherit the approval of its main checkout.
+    pub(crate) shares_approval: bool,
 }
 
-/// The config is `None` when there is no such file. Programs are keyed by their path in the project.
+/// The bytes of a bundle.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Contents {
-    pub(super) config: Option<Vec<u8>>,
-    pub(super) programs: BTreeMap<String, Vec<u8>>,
+pub(crate) struct Contents {
+    /// The config file, or `None` if there is no such file.
+    pub(crate) config: Option<Vec<u8>>,
+    /// Each program, by its path in the project.
+    pub(crate) programs: BTreeMap<String, Vec<u8>>,
 }
 
 impl Bundle {
@@ -58,9 +65,9 @@ impl Bundle {
     }
 }
 
-/// Bytes that the user approved. Only [`Ledger::admit`](super::Ledger::admit) makes one.
+/// Bytes that the user approved. Only [`Ledger::admit`](crate::Ledger::admit) makes one.
 #[derive(Debug)]
-pub struct Approved(pub(super) Bundle);
+pub struct Approved(pub(crate) Bundle);
 
 impl Approved {
     /// The config file's bytes, unless there is no such file.
@@ -77,25 +84,44 @@ impl Approved {
 /// A bundle that is not approved.
 #[derive(Debug)]
 pub struct Pending {
-    pub(super) bundle: Bundle,
-    pub(super) baseline: Baseline,
+    pub(crate) bundle: Bundle,
+    pub(crate) baseline: Baseline,
 }
 
 /// What a pending bundle is compared with.
 #[derive(Debug)]
-pub(super) enum Baseline {
+pub(crate) enum Baseline {
     /// Nothing is approved.
     Nothing,
     /// The approved version that was used last.
     LastUsed(Contents),
-    /// Likewise, in a worktree that has that version from its main checkout.
-    Shared(Contents),
+    /// The version that was used last, in a worktree that inherits it from its main checkout.
+    Inherited(Contents),
     /// What was approved holds only for the project at this earlier root.
     ApprovedAt(PathBuf),
     /// What was approved holds only in the main checkout.
     ApprovedInMainCheckout,
     /// This file of the ledger cannot be read.
     Unreadable(PathBuf),
+}
+
+/// A program that is new, or that differs from its approved copy.
+#[derive(Debug, Clone, Copy)]
+pub struct ProgramChange<'a> {
+    /// Its path in the project.
+    pub name: &'a str,
+    /// Whether it is a binary, whose contents no diff shows.
+    pub is_binary: bool,
+}
+
+/// Which programs a diff covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DiffScope {
+    /// Every program, for a user who has asked to review them.
+    AllPrograms,
+    /// Only those that the approved config names. Unapproved config could name any file, and must
+    /// not get that file printed.
+    ApprovedPrograms,
 }
 
 impl Pending {
@@ -108,7 +134,7 @@ impl Pending {
     pub fn leaves_earlier_version_approved(&self) -> bool {
         match self.baseline {
             Baseline::LastUsed(_) => self.bundle.keeps_earlier_versions,
-            Baseline::Shared(_) => true,
+            Baseline::Inherited(_) => true,
             _ => false,
         }
     }
@@ -123,8 +149,13 @@ impl Pending {
 
     /// What happened, as in "airlock.toml was deleted".
     pub fn summary(&self) -> String {
+        format!("{} {}", self.name(), self.reason())
+    }
+
+    /// Why the bundle is pending, as in "was deleted". It quotes nothing from the files.
+    pub(crate) fn reason(&self) -> String {
         let config = &self.bundle.contents.config;
-        let happened = match &self.baseline {
+        match &self.baseline {
             Baseline::Unreadable(path) => format!(
                 "has a record of approval that is damaged, or is from a later release: {path:?}"
             ),
@@ -138,17 +169,22 @@ impl Pending {
             }
             _ if self.earlier_config().is_some() => "has changed".into(),
             _ => "is not approved".into(),
-        };
-        format!("{} {happened}", self.name())
+        }
     }
 
-    /// The programs that are new or have changed, and whether each is a binary that no diff shows.
-    pub fn changed_programs(&self) -> impl Iterator<Item = (&str, bool)> {
-        let earlier = |name| self.earlier().and_then(|earlier| earlier.programs.get(name));
+    /// The programs that are new or have changed.
+    pub fn program_changes(&self) -> impl Iterator<Item = ProgramChange<'_>> {
+        let approved = |name| self.earlier().and_then(|earlier| earlier.programs.get(name));
         let programs = self.bundle.contents.programs.iter();
         programs
-            .filter(move |(name, bytes)| earlier(*name) != Some(bytes))
-            .map(|(name, bytes)| (name.as_str(), diff::is_binary(bytes)))
+            .filter(move |(name, bytes)| approved(*name) != Some(bytes))
+            .map(|(name, bytes)| ProgramChange { name, is_binary: diff::is_binary(bytes) })
+    }
+
+    /// [`program_changes`](Self::program_changes), as pairs.
+    // REMOVE: call program_changes instead, as `change.name` and `change.is_binary`
+    pub fn changed_programs(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.program_changes().map(|change| (change.name, change.is_binary))
     }
 
     /// The programs, as they were read.
@@ -156,32 +192,46 @@ impl Pending {
         &self.bundle.contents.programs
     }
 
-    /// A unified diff of every file that differs, escaped, one line to a string. Without
-    /// `newly_named`, it leaves out files that only unapproved config names: they could be any.
+    /// [`diff_lines`](Self::diff_lines), with a `bool` for the scope.
+    // REMOVE: call diff_lines instead, as `DiffScope::AllPrograms` for true and `DiffScope::ApprovedPrograms` for false
+    #[expect(clippy::fn_params_excessive_bools, reason = "its callers are moving to `diff_lines`")]
     pub fn diff(&self, newly_named: bool) -> Vec<String> {
+        self.diff_lines(if newly_named {
+            DiffScope::AllPrograms
+        } else {
+            DiffScope::ApprovedPrograms
+        })
+    }
+
+    /// The escaped lines of a unified diff of the config file, and of the programs in `scope`.
+    pub fn diff_lines(&self, scope: DiffScope) -> Vec<String> {
         let nothing = Contents::default();
         let old = self.earlier().unwrap_or(&nothing);
         let new = &self.bundle.contents;
-        let mut lines = diff::lines(&self.name(), old.config.as_deref(), new.config.as_deref());
+        let mut lines =
+            diff::since_approval(&self.name(), old.config.as_deref(), new.config.as_deref());
+
         let mut names: BTreeSet<_> = old.programs.keys().collect();
-        if newly_named {
+        if scope == DiffScope::AllPrograms {
             names.extend(new.programs.keys());
         }
         for name in names {
             let before = old.programs.get(name).map(Vec::as_slice);
             let after = new.programs.get(name).map(Vec::as_slice);
-            lines.extend(diff::lines(name, before, after));
+            lines.extend(diff::since_approval(name, before, after));
         }
         lines
     }
 
+    /// The approved bytes that this bundle is compared with.
     fn earlier(&self) -> Option<&Contents> {
         match &self.baseline {
-            Baseline::LastUsed(contents) | Baseline::Shared(contents) => Some(contents),
+            Baseline::LastUsed(contents) | Baseline::Inherited(contents) => Some(contents),
             _ => None,
         }
     }
 
+    /// The config file's name, escaped.
     fn name(&self) -> String {
         escape_bytes(self.bundle.path.file_name().unwrap_or_default().as_bytes())
     }

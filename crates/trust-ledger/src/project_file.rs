@@ -10,25 +10,27 @@ use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
 use store::{AppDirs, Arrival, OnceWritable, PrivateDir, ProjectState, StoredPath, Versioned};
 
+/// The directory, in the state directory, that has a [`LastEntry`] for each path.
 const LAST_ENTRIES: &str = "trust-paths";
-/// Holds an empty file for each entry that has ever been revoked, with that entry's name.
+
+/// The directory that has an empty file for each entry that has ever been revoked, under its name.
 const REVOKED: &str = "trust-revoked";
 
 /// One config file of one project.
 #[derive(Debug)]
-pub(super) struct Slot<'a> {
-    places: &'a AppDirs,
-    pub(super) path: &'a Path,
-    pub(super) project: ProjectState,
+pub(crate) struct ProjectFile<'a> {
+    app_dirs: &'a AppDirs,
+    pub(crate) path: &'a Path,
+    pub(crate) project: ProjectState,
     /// The name of the file's entry.
-    pub(super) key: Digest,
+    pub(crate) key: Digest,
 }
 
 /// Names the entry that was last used for a path. Without this record, it is the entry that is
 /// named after the path.
 #[derive(Serialize, Deserialize)]
 struct LastEntry {
-    /// For people: the record's name is a digest of this.
+    /// The path. It is stored for people to read, since the record's name has only its digest.
     path: StoredPath,
     entry: Digest,
 }
@@ -37,18 +39,21 @@ impl Versioned for LastEntry {
     const VERSION: u32 = 1;
 }
 
-impl<'a> Slot<'a> {
-    /// The slot of the config file at `path`, for reading.
-    pub(super) fn peek(places: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
-        Ok(Self::new(places, path, ProjectState::peek(places, root_of(path))?))
+impl<'a> ProjectFile<'a> {
+    /// Identifies the config file at `path`, and writes nothing.
+    pub(crate) fn peek(app_dirs: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
+        let project = ProjectState::peek(app_dirs, root_of(path))?;
+        Ok(Self::new(app_dirs, path, project))
     }
 
-    /// The same, for writing. It puts the project on record, so that the entry stays with it.
-    pub(super) fn locate(places: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
-        Ok(Self::new(places, path, ProjectState::locate(places, root_of(path))?))
+    /// Like [`peek`](Self::peek), and registers the project, so that an entry stays with it when it
+    /// moves. Use it before writing an entry.
+    pub(crate) fn locate(app_dirs: &'a AppDirs, path: &'a Path) -> Result<Self, Refusal> {
+        let project = ProjectState::locate(app_dirs, root_of(path))?;
+        Ok(Self::new(app_dirs, path, project))
     }
 
-    fn new(places: &'a AppDirs, path: &'a Path, project: ProjectState) -> Self {
+    fn new(app_dirs: &'a AppDirs, path: &'a Path, project: ProjectState) -> Self {
         // The first project at a path has the entry that release 0.1 named after that path.
         let owner = if project.name() == store::name_for(project.first_root()) {
             project.first_root().to_owned()
@@ -56,23 +61,25 @@ impl<'a> Slot<'a> {
             PathBuf::from(project.name())
         };
         let key = digest_of(&owner.join(path.file_name().unwrap_or_default()));
-        Self { places, path, project, key }
+        Self { app_dirs, path, project, key }
     }
 
-    pub(super) fn root(&self) -> &'a Path {
+    /// The project's root, which is the directory that holds the file.
+    pub(crate) fn root(&self) -> &'a Path {
         root_of(self.path)
     }
 
     /// Whether a sandbox could have put this directory at its path, or taken another away.
-    pub(super) fn could_be_swapped(&self) -> Result<bool, Refusal> {
+    pub(crate) fn could_be_swapped(&self) -> Result<bool, Refusal> {
         let Some(parent) = self.root().parent() else { return Ok(false) };
-        if OnceWritable::read(self.places)?.covers(parent) {
+        if OnceWritable::read(self.app_dirs)?.covers(parent) {
             return Ok(true);
         }
-        // A project around this one is on that record under its old path until its move is noticed.
+        // An enclosing project that has moved is in that history only under its old path, until it
+        // is next located.
         for ancestor in parent.ancestors() {
-            let around = ProjectState::peek(self.places, ancestor)?;
-            if matches!(around.arrival(), Arrival::MovedFrom(_)) {
+            let enclosing = ProjectState::peek(self.app_dirs, ancestor)?;
+            if matches!(enclosing.arrival(), Arrival::MovedFrom(_)) {
                 return Ok(true);
             }
         }
@@ -80,42 +87,51 @@ impl<'a> Slot<'a> {
     }
 
     /// The name of the entry that was last used for this path, by whichever project.
-    pub(super) fn last_key(&self) -> Result<Digest, Refusal> {
-        let mut record = None;
-        if let Some(directory) = PrivateDir::open(&self.places.state.join(LAST_ENTRIES))? {
-            record = directory.read_record::<LastEntry>(&self.last_entry_name())?;
+    pub(crate) fn last_key(&self) -> Result<Digest, Refusal> {
+        let record = match PrivateDir::open(&self.app_dirs.state.join(LAST_ENTRIES))? {
+            Some(directory) => directory.read_record::<LastEntry>(&self.last_entry_name())?,
+            None => None,
+        };
+        match record {
+            Some(record) => Ok(record.entry),
+            None => Ok(digest_of(self.path)),
         }
-        Ok(record.map_or_else(|| digest_of(self.path), |record| record.entry))
     }
 
     /// Makes this project's entry the last that was used for the path.
-    pub(super) fn claim_path(&self) -> Result<(), Refusal> {
+    pub(crate) fn set_last_key(&self) -> Result<(), Refusal> {
         if self.last_key()? == self.key {
             return Ok(());
         }
+        // A revocation that applies through the previous entry must outlast the switch.
         if self.was_revoked()? {
             self.mark_as_revoked()?;
         }
+
         let record = LastEntry { path: StoredPath(self.path.to_owned()), entry: self.key };
-        let directory = PrivateDir::create(&self.places.state)?.create_child(LAST_ENTRIES)?;
+        let directory = PrivateDir::create(&self.app_dirs.state)?.create_child(LAST_ENTRIES)?;
         directory.save(&self.last_entry_name(), &record)
     }
 
     /// Whether the user has ever revoked this file's approvals. A sandbox cannot undo that by
     /// putting another directory at the project's path.
-    pub(super) fn was_revoked(&self) -> Result<bool, Refusal> {
-        let Some(directory) = PrivateDir::open(&self.places.state.join(REVOKED))? else {
+    pub(crate) fn was_revoked(&self) -> Result<bool, Refusal> {
+        let Some(directory) = PrivateDir::open(&self.app_dirs.state.join(REVOKED))? else {
             return Ok(false);
         };
         let is_marked = |key: Digest| {
             let mark = directory.path().join(key.to_string());
             mark.try_exists().map_err(Refusal::io(format!("look for {mark:?}")))
         };
-        Ok(is_marked(self.key)? || (is_marked(self.last_key()?)? && self.could_be_swapped()?))
+        if is_marked(self.key)? {
+            return Ok(true);
+        }
+        Ok(is_marked(self.last_key()?)? && self.could_be_swapped()?)
     }
 
-    pub(super) fn mark_as_revoked(&self) -> Result<(), Refusal> {
-        let directory = PrivateDir::create(&self.places.state)?.create_child(REVOKED)?;
+    /// Records the revocation for good, so that a worktree inherits no approval from now on.
+    pub(crate) fn mark_as_revoked(&self) -> Result<(), Refusal> {
+        let directory = PrivateDir::create(&self.app_dirs.state)?.create_child(REVOKED)?;
         directory.write(&self.key.to_string(), b"")
     }
 
@@ -125,8 +141,8 @@ impl<'a> Slot<'a> {
 }
 
 /// A refusal for each record of a path's last entry that cannot be read.
-pub(super) fn unreadable_records(places: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
-    match PrivateDir::open(&places.state.join(LAST_ENTRIES))? {
+pub(crate) fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
+    match PrivateDir::open(&app_dirs.state.join(LAST_ENTRIES))? {
         Some(directory) => directory.unreadable_records::<LastEntry>(),
         None => Ok(Vec::new()),
     }
