@@ -1,11 +1,12 @@
-//! The launching process's surroundings, read once at start-up.
+//! The launching process's environment and directories, read once at start-up.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use records::{Code, DAEMON_NAME, Environment, Refusal, SHIM_NAME};
 use store::{AppDirs, real_path};
 
-use crate::find_on_path;
+use crate::search::find_command;
 
 /// The search path of a process that has no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -26,36 +27,42 @@ pub struct HostContext {
 }
 
 impl HostContext {
-    /// Reads this process's surroundings.
+    /// Reads the context of this process, whose environment is `env`.
     pub fn current(env: Environment) -> Result<Self, Refusal> {
         let directory = std::env::current_dir().map_err(|error| {
             let cause = format!("the working directory cannot be used: {error}");
             Refusal::new(Code::ConfigInvalid, cause, "Change to a directory that exists.")
         })?;
         let program = std::env::current_exe().map_err(Refusal::io("find Airlock's own program"))?;
-        let beside = [MAIN_NAME, SHIM_NAME, DAEMON_NAME].map(|name| program.with_file_name(name));
-        // The user will start it by the same way next time, so that must be safe as well.
-        let started_as = std::env::args_os().next().and_then(|name| {
-            let by_path = name.as_encoded_bytes().contains(&b'/').then(|| directory.join(&name));
-            by_path.or_else(|| find_on_path(&name, &search_path(&env)))
-        });
-        let started_as = started_as.filter(|path| *path != program && real_path(path) == program);
-        let binaries: Vec<_> =
-            [program.clone()].into_iter().chain(beside).chain(started_as).collect();
-        Ok(Self { app_dirs: AppDirs::locate(&env, &binaries)?, env, directory, program })
+
+        let mut binaries = vec![program.clone()];
+        binaries
+            .extend([MAIN_NAME, SHIM_NAME, DAEMON_NAME].map(|name| program.with_file_name(name)));
+        // The user will start Airlock through the same link next time, so that is an anchor too.
+        if let Some(path) = invoked_path(&env, &directory)
+            && path != program
+            && real_path(&path) == program
+        {
+            binaries.push(path);
+        }
+
+        let app_dirs = AppDirs::locate(&env, &binaries)?;
+        Ok(Self { env, directory, app_dirs, program })
     }
 
-    /// Refuses a command that is the user's to give. This is a courtesy: without it, the command
-    /// would only change the sandbox's own files.
+    /// Refuses `command`, which only the user should give, if this process is in a sandbox.
+    ///
+    /// This is a courtesy and not a defence: there, the command could change only the sandbox's own
+    /// files.
     pub fn refuse_inside_sandbox(env: &Environment, command: &str) -> Result<(), Refusal> {
-        match env.non_empty("AIRLOCK_SANDBOX") {
-            None => Ok(()),
-            Some(_) => Err(Refusal::new(
-                Code::InsideSandbox,
-                format!("`{command}` cannot be used inside a sandbox"),
-                "Ask the user to run it in their own terminal.",
-            )),
+        if env.non_empty("AIRLOCK_SANDBOX").is_none() {
+            return Ok(());
         }
+        Err(Refusal::new(
+            Code::InsideSandbox,
+            format!("`{command}` cannot be used inside a sandbox"),
+            "Ask the user to run it in their own terminal.",
+        ))
     }
 
     /// The path of another of Airlock's programs.
@@ -72,14 +79,20 @@ impl HostContext {
         }
     }
 
-    /// Refuses if the program beside this one is of another release. Starting it finds any other fault.
+    /// Refuses if the program `name` beside this one is of another release. Any other fault with it
+    /// is left to be reported when it is started.
     pub fn check_version(&self, name: &str) -> Result<(), Refusal> {
-        let said = std::process::Command::new(self.binary(name)).arg("--version").output();
-        let said = said.map(|it| String::from_utf8_lossy(&it.stdout).into_owned());
-        match said.unwrap_or_default().trim_end().split_once(' ') {
-            Some((_, theirs)) if theirs != records::VERSION => Err(Refusal::new(
+        let output = match Command::new(self.binary(name)).arg("--version").output() {
+            Ok(output) => output,
+            Err(error) => {
+                tracing::debug!(%error, name, "could not ask a program for its version");
+                return Ok(());
+            }
+        };
+        match String::from_utf8_lossy(&output.stdout).trim_end().split_once(' ') {
+            Some((_, version)) if version != records::VERSION => Err(Refusal::new(
                 Code::ConfineUnavailable,
-                format!("airlock is version {}, and {name} is {theirs}", records::VERSION),
+                format!("airlock is version {}, and {name} is {version}", records::VERSION),
                 "Install all three programs again, together.",
             )),
             _ => Ok(()),
@@ -90,6 +103,12 @@ impl HostContext {
     pub fn search_path(&self) -> Vec<PathBuf> {
         search_path(&self.env)
     }
+}
+
+/// The path by which this process was started, as a shell in `directory` would have found it.
+fn invoked_path(env: &Environment, directory: &Path) -> Option<PathBuf> {
+    let name = std::env::args_os().next()?;
+    find_command(&name, directory, &search_path(env))
 }
 
 fn search_path(env: &Environment) -> Vec<PathBuf> {

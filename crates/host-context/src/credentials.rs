@@ -41,20 +41,27 @@ const IN_HOME: &[&str] = &[
     ".vault-token",
 ];
 
-/// The credential places of one home directory.
+/// The paths at which one home directory may hold credentials.
 #[derive(Debug)]
+// RENAME: CredentialPaths
 pub struct Credentials(Vec<PathBuf>);
 
 impl Credentials {
-    /// `home` is a real path. A place that is a link counts where it leads as well.
+    /// Lists the paths in the real path `home`. For one that is a link, its target is listed too.
     pub fn of(home: &Path) -> Self {
-        let places = IN_HOME.iter().map(|name| home.join(name));
-        let linked = |path: &PathBuf| path.is_symlink().then(|| store::real_path(path));
-        Self(places.flat_map(|path| [linked(&path), Some(path)]).flatten().collect())
+        let mut paths = Vec::new();
+        for name in IN_HOME {
+            let path = home.join(name);
+            if path.is_symlink() {
+                paths.push(store::real_path(&path));
+            }
+            paths.push(path);
+        }
+        Self(paths)
     }
 
-    /// The places that hold the real path `path`, or that it holds.
+    /// The credential paths that contain the real path `path`, or that lie in it.
     pub fn overlapping<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        self.0.iter().filter(move |place| place.starts_with(path) || path.starts_with(place))
+        self.0.iter().filter(move |known| known.starts_with(path) || path.starts_with(known))
     }
 }

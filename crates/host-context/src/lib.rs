@@ -1,5 +1,19 @@
-//! What the launching process knows of the host: its environment, its directories, its programs,
-//! and where credentials lie. It knows nothing of config or sessions.
+//! What the launching process knows of the host: its environment, its directories, its installed
+//! programs, and where credentials lie.
+//!
+//! **Invariant:** what a sandbox gets from the host, it gets by allowlist and read-only. Of an
+//! install tree it sees the parts that run, and settings files are rebuilt from known keys. Nothing
+//! is offered that overlaps a known credential, or that is reached through a link that a sandbox
+//! could have written. Discovery never runs a program that it finds.
+//!
+//! **Never knows:** config files or sessions. It is told the grants and the hidden paths.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `context` | [`HostContext`]: the environment and directories, read once |
+//! | `search` | Finding a program on `PATH`, and a script's interpreter |
+//! | `credentials` | The list of places where people keep credentials |
+//! | `toolchains` | [`Toolchains`]: which installed programs a sandbox may read |
 
 #![forbid(unsafe_code)]
 

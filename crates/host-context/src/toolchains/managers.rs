@@ -2,22 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use super::listing::matches;
-use super::names::Tree;
-use super::{Toolchains, is_system};
+use super::listing::expand;
+use super::names::TreeKind;
+use super::state::{Toolchains, is_system};
 
-struct Manager {
+/// A version manager. A `*` in its paths stands for any name that does not start with a dot.
+struct VersionManager {
     /// The variable that moves its directory.
     variable: Option<&'static str>,
     /// Its usual directory, under the home directory.
     directory: &'static str,
     /// Its own code, and its records of which version is in use.
-    own: &'static [&'static str],
-    /// Each of these is one installed version.
+    own_files: &'static [&'static str],
+    /// The directories that each hold one installed version.
     releases: &'static [&'static str],
 }
 
-/// pyenv and rbenv have one layout.
+/// The files of pyenv and of rbenv, which share one layout.
 const PYENV_LAYOUT: &[&str] = &[
     "bin",
     "completions",
@@ -33,11 +34,11 @@ const PYENV_LAYOUT: &[&str] = &[
     "version",
 ];
 
-const MANAGERS: &[Manager] = &[
-    Manager {
+const MANAGERS: &[VersionManager] = &[
+    VersionManager {
         variable: Some("ASDF_DATA_DIR"),
         directory: ".asdf",
-        own: &[
+        own_files: &[
             "asdf.sh",
             "bin",
             "lib",
@@ -49,10 +50,10 @@ const MANAGERS: &[Manager] = &[
         ],
         releases: &["installs/*/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("MISE_DATA_DIR"),
         directory: ".local/share/mise",
-        own: &[
+        own_files: &[
             "installs/*/.mise.backend",
             "plugins/*/bin",
             "plugins/*/hooks",
@@ -62,102 +63,116 @@ const MANAGERS: &[Manager] = &[
         ],
         releases: &["installs/*/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("NVM_DIR"),
         directory: ".nvm",
-        own: &["alias", "bash_completion", "nvm-exec", "nvm.sh"],
+        own_files: &["alias", "bash_completion", "nvm-exec", "nvm.sh"],
         releases: &["versions/*/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("PYENV_ROOT"),
         directory: ".pyenv",
-        own: PYENV_LAYOUT,
+        own_files: PYENV_LAYOUT,
         releases: &["versions/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("RBENV_ROOT"),
         directory: ".rbenv",
-        own: PYENV_LAYOUT,
+        own_files: PYENV_LAYOUT,
         releases: &["versions/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("RUSTUP_HOME"),
         directory: ".rustup",
-        own: &["settings.toml"],
+        own_files: &["settings.toml"],
         releases: &["toolchains/*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("UV_PYTHON_INSTALL_DIR"),
         directory: ".local/share/uv/python",
-        own: &[],
+        own_files: &[],
         releases: &["*"],
     },
-    Manager {
+    VersionManager {
         variable: Some("VOLTA_HOME"),
         directory: ".volta",
-        own: &["bin", "layout.v3", "layout.v4", "tools/shared", "tools/user"],
+        own_files: &["bin", "layout.v3", "layout.v4", "tools/shared", "tools/user"],
         releases: &["tools/image/*/*", "tools/image/packages/*/*"],
     },
-    Manager {
+    VersionManager {
         variable: None,
         directory: ".local/share/fnm",
-        own: &["fnm"],
+        own_files: &["fnm"],
         releases: &["aliases/*", "node-versions/*/installation"],
     },
-    Manager {
+    VersionManager {
         variable: None,
         directory: ".local/pipx",
-        own: &[],
+        own_files: &[],
         releases: &["shared", "venvs/*"],
     },
-    Manager {
+    VersionManager {
         variable: None,
         directory: ".local/share/pipx",
-        own: &[],
+        own_files: &[],
         releases: &["shared", "venvs/*"],
     },
-    Manager { variable: None, directory: ".local/share/uv/tools", own: &[], releases: &["*"] },
-    Manager { variable: None, directory: ".sdkman/candidates", own: &[], releases: &["*/*"] },
+    VersionManager {
+        variable: None,
+        directory: ".local/share/uv/tools",
+        own_files: &[],
+        releases: &["*"],
+    },
+    VersionManager {
+        variable: None,
+        directory: ".sdkman/candidates",
+        own_files: &[],
+        releases: &["*/*"],
+    },
 ];
 
-/// Each names one installed version.
+/// Variables that each name the directory of one installed version.
 const RELEASE_VARIABLES: &[&str] = &["GOROOT", "JAVA_HOME"];
 
 impl Toolchains<'_> {
+    /// Offers each version manager that is installed, and its versions.
     pub(super) fn add_version_managers(&mut self) {
         for manager in MANAGERS {
-            self.add_manager(manager, &self.locate(manager.variable, manager.directory));
+            self.add_manager(manager, &self.directory_from(manager.variable, manager.directory));
         }
         for variable in RELEASE_VARIABLES {
             if let Some(tree) = self.spec.host.env.non_empty(variable) {
-                self.add_tree(Path::new(tree), Tree::Release);
+                self.add_tree(Path::new(tree), TreeKind::Release);
             }
         }
-        self.add_tree(&self.locate(None, ".nix-profile"), Tree::Release);
-        self.offer(&self.locate(None, ".tool-versions"));
-        self.offer(&self.locate(Some("TERMINFO"), ".terminfo"));
+        self.add_tree(&self.directory_from(None, ".nix-profile"), TreeKind::Release);
+        self.offer(&self.directory_from(None, ".tool-versions"));
+        self.offer(&self.directory_from(Some("TERMINFO"), ".terminfo"));
     }
 
-    fn add_manager(&mut self, manager: &Manager, directory: &Path) {
-        let Some(place) = self.resolve(directory) else { return };
-        self.visited.insert(place.real.clone());
-        if !is_system(&place.real) {
-            self.manager_roots.insert(place.real.clone());
-            self.listed.insert(directory.to_owned(), place.real);
+    fn add_manager(&mut self, manager: &VersionManager, directory: &Path) {
+        let Some(resolved) = self.resolve(directory) else { return };
+        tracing::debug!(?directory, "found a version manager");
+        self.visited.insert(resolved.real.clone());
+        if !is_system(&resolved.real) {
+            self.manager_roots.insert(resolved.real.clone());
+            self.listable.insert(directory.to_owned(), resolved.real);
         }
-        for pattern in manager.own {
-            for path in matches(directory, pattern) {
+
+        for pattern in manager.own_files {
+            for path in expand(directory, pattern) {
                 self.offer(&path);
             }
         }
         for pattern in manager.releases {
-            for release in matches(directory, pattern) {
-                self.add_tree(&release, Tree::Release);
+            for release in expand(directory, pattern) {
+                self.add_tree(&release, TreeKind::Release);
             }
         }
     }
 
-    fn locate(&self, variable: Option<&str>, under_home: &str) -> PathBuf {
+    /// The path in `variable` if that is set, and otherwise `under_home` in the home directory.
+    fn directory_from(&self, variable: Option<&str>, under_home: &str) -> PathBuf {
         let host = self.spec.host;
         match variable.and_then(|name| host.env.non_empty(name)) {
             Some(moved) => moved.into(),

@@ -3,9 +3,9 @@
 use records::wildcard_fits;
 
 /// How much of a directory is known to have been put there by an installer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tree {
-    /// The top of a checkout, whose source is not the sandbox's business.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum TreeKind {
+    /// The top of a checkout, of which only the programs are offered, and not the source.
     Checkout,
     /// A directory that merely has a `bin`, such as `~/.cargo`.
     Prefix,
@@ -18,8 +18,16 @@ pub(super) enum Tree {
     FlatRelease,
 }
 
+impl TreeKind {
+    /// Whether the directory is one installed version, of either layout.
+    pub(super) fn is_release(self) -> bool {
+        matches!(self, Self::Release | Self::FlatRelease)
+    }
+}
+
+/// What an entry of a directory is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum EntryKind {
     Directory,
     Executable,
     File,
@@ -63,7 +71,8 @@ const MANIFESTS: &[&str] = &[
     "release",
 ];
 
-/// Of scripts, libraries and what they load. A shared library may have a version after `so`.
+/// The extensions of scripts, libraries and what they load.
+/// A shared library may have a version after `so`.
 const CODE_EXTENSIONS: &[&str] = &[
     "awk", "bash", "bat", "bin", "c", "cjs", "cmd", "cpp", "cs", "dat", "dll", "dylib", "exe",
     "fish", "go", "h", "jar", "java", "js", "jsx", "kt", "lua", "mjs", "node", "pak", "php", "pl",
@@ -71,7 +80,7 @@ const CODE_EXTENSIONS: &[&str] = &[
     "zsh",
 ];
 
-/// Of text for people, and of pictures, fonts and templates.
+/// The extensions of text for people, and of pictures, fonts and templates.
 const DOCUMENT_EXTENSIONS: &[&str] = &[
     "css", "docx", "dot", "gif", "hbs", "html", "ico", "j2", "jinja", "jpeg", "jpg", "markdown",
     "md", "mdc", "mdx", "otf", "pdf", "png", "pptx", "rst", "svg", "template", "tex", "tmpl",
@@ -124,27 +133,31 @@ const LOGIN_FILES: &[&str] = &[
     "token.txt",
 ];
 
-/// Whether an entry at the top of `tree` is shown.
-pub(super) fn is_shown_in(tree: Tree, name: &str, kind: Kind) -> bool {
+/// Whether an entry at the top of `tree` is offered.
+pub(super) fn is_offered_in(tree: TreeKind, name: &str, kind: EntryKind) -> bool {
     match (tree, kind) {
-        (Tree::Checkout, Kind::Executable) => is_program(name),
-        (Tree::Checkout, _) | (Tree::Prefix, Kind::Executable | Kind::File) => false,
-        (Tree::Prefix, Kind::Directory) => PARTS.contains(&name),
-        (Tree::Mixed | Tree::Release, Kind::Directory) => {
-            PARTS.contains(&name) || fits_any(CODE_DIRECTORIES, name)
+        (TreeKind::Checkout, EntryKind::Executable) => is_program(name),
+        (TreeKind::Checkout, _) | (TreeKind::Prefix, EntryKind::Executable | EntryKind::File) => {
+            false
         }
-        (Tree::FlatRelease, Kind::Directory) => !is_named_as_settings(name),
-        (_, Kind::Executable) => is_program(name) || fits_any(MANIFESTS, name),
-        (Tree::Mixed | Tree::Release, Kind::File) => is_code(name) || fits_any(MANIFESTS, name),
-        (Tree::FlatRelease, Kind::File) => {
-            fits_any(MANIFESTS, name)
+        (TreeKind::Prefix, EntryKind::Directory) => PARTS.contains(&name),
+        (TreeKind::Mixed | TreeKind::Release, EntryKind::Directory) => {
+            PARTS.contains(&name) || matches_any(CODE_DIRECTORIES, name)
+        }
+        (TreeKind::FlatRelease, EntryKind::Directory) => !is_named_as_settings(name),
+        (_, EntryKind::Executable) => is_program(name) || matches_any(MANIFESTS, name),
+        (TreeKind::Mixed | TreeKind::Release, EntryKind::File) => {
+            is_code(name) || matches_any(MANIFESTS, name)
+        }
+        (TreeKind::FlatRelease, EntryKind::File) => {
+            matches_any(MANIFESTS, name)
                 || !(is_named_as_settings(name) || is_data(name) || is_rc_file(name))
         }
     }
 }
 
-/// Whether an entry of a skill, at any depth, is shown.
-pub(super) fn is_shown_in_skill(name: &str, kind: Kind) -> bool {
+/// Whether an entry of a skill, at any depth, is offered.
+pub(super) fn is_offered_in_skill(name: &str, kind: EntryKind) -> bool {
     if [".claude-plugin", ".gitignore", ".gitkeep", ".system", ".venv"].contains(&name) {
         return true;
     }
@@ -152,8 +165,8 @@ pub(super) fn is_shown_in_skill(name: &str, kind: Kind) -> bool {
         return false;
     }
     match kind {
-        Kind::Directory => !has_word(name, SECRET_WORDS),
-        Kind::Executable if is_program(name) => true,
+        EntryKind::Directory => !has_word(name, SECRET_WORDS),
+        EntryKind::Executable if is_program(name) => true,
         _ if has_extension(name, DOCUMENT_EXTENSIONS) => true,
         _ if has_extension(name, CODE_EXTENSIONS) => {
             !has_word(name, SECRET_WORDS) && !has_word(name, &["env"])
@@ -164,16 +177,17 @@ pub(super) fn is_shown_in_skill(name: &str, kind: Kind) -> bool {
 }
 
 /// Whether a file among a program's own is plainly one for credentials.
-pub(super) fn holds_credentials(name: &str, kind: Kind) -> bool {
+pub(super) fn holds_credentials(name: &str, kind: EntryKind) -> bool {
     if name.starts_with(".env") || LOGIN_FILES.contains(&name) {
         return true;
     }
     if has_extension(name, &["env", "p12", "pfx", "tfvars"]) {
         return true;
     }
-    let is_bare = kind == Kind::File && !name.trim_start_matches('.').contains('.');
-    let says_so = has_word(name, SECRET_WORDS) || name.trim_start_matches('.') == "token";
-    says_so && (is_bare || is_data(name))
+    let has_no_extension = kind == EntryKind::File && !name.trim_start_matches('.').contains('.');
+    let is_named_as_secret =
+        has_word(name, SECRET_WORDS) || name.trim_start_matches('.') == "token";
+    is_named_as_secret && (has_no_extension || is_data(name))
 }
 
 /// Whether a file beside a program is named as its settings are, and is no code.
@@ -194,16 +208,17 @@ pub(super) fn is_named_as_settings(name: &str) -> bool {
 /// Whether a directory's name says that it holds one version: `2.1`, `v20.11.0` or `zig-0.14`.
 pub(super) fn is_named_as_release(name: &str) -> bool {
     let mut triples = name.as_bytes().windows(3);
-    let has_version = triples.any(|it| matches!(it, [b'0'..=b'9', b'.', b'0'..=b'9']));
+    let has_version = triples.any(|triple| matches!(triple, [b'0'..=b'9', b'.', b'0'..=b'9']));
     has_version && !name.starts_with('.')
 }
 
-/// Some disks make every file executable, so the name has a say too.
+/// Whether an executable file is named like a program. Its mode is not enough, because some file
+/// systems make every file executable.
 fn is_program(name: &str) -> bool {
     !name.starts_with('.') && !is_data(name)
 }
 
-/// Such as `toolrc`.
+/// Whether a file is named like `toolrc`.
 fn is_rc_file(name: &str) -> bool {
     name.ends_with("rc") && !name.contains('.')
 }
@@ -222,12 +237,13 @@ fn has_extension(name: &str, extensions: &[&str]) -> bool {
     extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
+/// Whether `name`, split at everything but letters and digits, has one of `words`.
 fn has_word(name: &str, words: &[&str]) -> bool {
     let mut own_words = name.split(|character: char| !character.is_ascii_alphanumeric());
     own_words.any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
-fn fits_any(patterns: &[&str], name: &str) -> bool {
+fn matches_any(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| wildcard_fits(pattern, name.as_bytes()))
 }
 
@@ -238,34 +254,34 @@ mod tests {
     #[test]
     fn a_tools_own_directory_shows_its_code_and_nothing_unknown() {
         for name in ["cli.js", "libssl.so.3", "libauth.so", "package.json"] {
-            assert!(is_shown_in(Tree::Mixed, name, Kind::File), "{name}");
+            assert!(is_offered_in(TreeKind::Mixed, name, EntryKind::File), "{name}");
         }
         for name in ["notes", "data", "hosts.yml", "config.js", "env.sh", ".token", "a.unknown"] {
-            assert!(!is_shown_in(Tree::Mixed, name, Kind::File), "{name}");
+            assert!(!is_offered_in(TreeKind::Mixed, name, EntryKind::File), "{name}");
         }
-        assert!(is_shown_in(Tree::Mixed, "git-credential-tool", Kind::Executable));
-        assert!(!is_shown_in(Tree::Mixed, "login.JSON", Kind::Executable));
-        assert!(!is_shown_in(Tree::Mixed, "profiles", Kind::Directory));
+        assert!(is_offered_in(TreeKind::Mixed, "git-credential-tool", EntryKind::Executable));
+        assert!(!is_offered_in(TreeKind::Mixed, "login.JSON", EntryKind::Executable));
+        assert!(!is_offered_in(TreeKind::Mixed, "profiles", EntryKind::Directory));
     }
 
     #[test]
     fn code_that_handles_credentials_holds_none() {
         for name in [".env.local", "prod.env", ".npmrc", "credentials.json", ".secrets", "token"] {
-            assert!(holds_credentials(name, Kind::File), "{name}");
+            assert!(holds_credentials(name, EntryKind::File), "{name}");
         }
         for name in ["credentials.py", "secrets.js", "cacert.pem", "config.json", "tokens.json"] {
-            assert!(!holds_credentials(name, Kind::File), "{name}");
+            assert!(!holds_credentials(name, EntryKind::File), "{name}");
         }
-        assert!(!holds_credentials("git-credential-tool", Kind::Executable));
+        assert!(!holds_credentials("git-credential-tool", EntryKind::Executable));
     }
 
     #[test]
     fn a_skill_shows_its_text_and_scripts_and_no_settings() {
         for name in ["SKILL.md", "auth.md", "config.py", "schema.json", "LICENSE.txt"] {
-            assert!(is_shown_in_skill(name, Kind::File), "{name}");
+            assert!(is_offered_in_skill(name, EntryKind::File), "{name}");
         }
         for name in [".env.local", "Config.json", "api_key.txt", "secrets.py", "id_rsa", "a.pem"] {
-            assert!(!is_shown_in_skill(name, Kind::File), "{name}");
+            assert!(!is_offered_in_skill(name, EntryKind::File), "{name}");
         }
     }
 }

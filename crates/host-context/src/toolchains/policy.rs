@@ -5,66 +5,76 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
+use records::Environment;
 
 use super::listing::entries;
-use super::{Cover, Toolchains, is_system};
+use super::state::{Mask, Toolchains, is_system};
 
 impl Toolchains<'_> {
     /// Adds the rules to `policy`, which must already have the user's grants.
     pub fn add_to(&self, policy: &mut Policy) {
         if self.spec.backend.has_mounts() {
-            self.add_mounts(policy);
+            self.add_masks_as_mounts(policy);
         } else {
-            self.add_in_place(policy);
+            self.add_without_mounts(policy);
         }
-        for path in self.shown.keys() {
+        for path in self.offered.keys() {
             policy.read_if_possible(path);
         }
     }
 
-    fn add_mounts(&self, policy: &mut Policy) {
+    /// Sets the variables that go with [`add_to`](Self::add_to).
+    pub fn add_variables(&self, env: &mut Environment) {
+        self.workarounds.add_variables(env);
+    }
+
+    /// Mounts each mask over its path.
+    fn add_masks_as_mounts(&self, policy: &mut Policy) {
         // A mount leaves an empty directory in the private home. A version manager would still list
-        // that version after the user has removed it, so its directory is made anew each time. It is
-        // writable, because rustup insists on making its own directories there.
+        // that version after the user has removed it, so its directory is made anew each time. It
+        // is writable, because rustup insists on making its own directories there.
         for root in &self.manager_roots {
             let is_nested =
-                root.ancestors().skip(1).any(|above| self.manager_roots.contains(above));
-            if !is_nested && !self.is_in_sight(root) {
+                root.ancestors().skip(1).any(|ancestor| self.manager_roots.contains(ancestor));
+            if !is_nested && !self.is_fully_readable(root) {
                 policy.temporary(root);
             }
         }
-        for (path, cover) in &self.covers {
-            match cover {
-                Cover::File(contents) => policy.file(path, contents.clone()),
-                Cover::Unreadable => policy.hide(path),
+
+        for (path, mask) in &self.masks {
+            match mask {
+                Mask::File(contents) => policy.file(path, contents.clone()),
+                Mask::Unreadable => policy.hide(path),
             };
         }
     }
 
-    /// Without mounts, a directory can be listed only if it is granted. So it is, and each entry
-    /// that is not shown is hidden.
-    fn add_in_place(&self, policy: &mut Policy) {
-        let mut kept: BTreeSet<PathBuf> = self.shown.values().cloned().collect();
+    /// Without mounts, a directory can be listed only if it is granted. So each listable directory
+    /// is granted, and every entry in it that is not offered is hidden.
+    fn add_without_mounts(&self, policy: &mut Policy) {
+        let mut kept: BTreeSet<PathBuf> = self.offered.values().cloned().collect();
         kept.extend(policy.places().map(store::real_path));
-        let mut done: BTreeSet<&Path> = BTreeSet::new();
-        for (spelled, real) in &self.listed {
-            if self.is_in_sight(real) || self.credentials.overlapping(real).next().is_some() {
+
+        let mut pruned: BTreeSet<&Path> = BTreeSet::new();
+        for (path, real) in &self.listable {
+            if self.is_fully_readable(real) || self.overlaps_credentials(real) {
                 continue;
             }
-            policy.read_if_possible(spelled);
-            if !real.ancestors().any(|above| done.contains(above)) {
+            policy.read_if_possible(path);
+            if !real.ancestors().any(|ancestor| pruned.contains(ancestor)) {
                 hide_all_but(&kept, real, policy);
-                done.insert(real);
+                pruned.insert(real);
             }
         }
-        for path in self.covers.keys() {
+
+        for path in self.masks.keys() {
             policy.hide(path);
         }
-        self.detours.add_files(policy);
+        self.workarounds.add_files(policy);
     }
 
-    /// Whether the real path is shown whole anyway, to some sandbox of the session.
-    fn is_in_sight(&self, real: &Path) -> bool {
+    /// Whether the real path is readable anyway, as part of the system or of a grant.
+    fn is_fully_readable(&self, real: &Path) -> bool {
         is_system(real) || self.spec.grants.iter().any(|grant| real.starts_with(grant))
     }
 }
@@ -73,6 +83,8 @@ impl Toolchains<'_> {
 fn hide_all_but(kept: &BTreeSet<PathBuf>, top: &Path, policy: &mut Policy) {
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
+        // Paths sort by component, so the first kept path from here on is `path` itself or lies
+        // beneath it, if any does.
         let from_here = (Bound::Included(&*path), Bound::Unbounded);
         match kept.range::<Path, _>(from_here).next() {
             Some(next) if *next == path => {}

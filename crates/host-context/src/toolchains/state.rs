@@ -1,30 +1,16 @@
-//! Finds the programs that the user has installed, so that they work inside with no config.
-//!
-//! People keep credentials beside their programs, in more places than a list could name. So a
-//! sandbox is shown the parts of an install tree that run (`trees`, `names`), and gets the tree's
-//! settings rebuilt from known keys (`settings`). Everything found is read-only, and nothing is
-//! found through a place that a sandbox can write.
-
-mod leftovers;
-mod listing;
-mod managers;
-mod names;
-mod policy;
-mod programs;
-mod settings;
-mod skills;
-mod trees;
+//! What discovery has found so far, and the checks that every offered path must pass.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use confine::{Backend, Found};
+use confine::{Backend, Found, Resolved};
 use store::{Writable, real_path};
 
+use super::workarounds::Workarounds;
 use crate::{Credentials, HostContext};
 
-/// Directories that many programs share, so that none has one for its install tree.
+/// Directories that many programs share, and that are therefore never an install tree.
 const SHARED: &[&str] =
     &["/home", "/media", "/mnt", "/opt", "/run", "/srv", "/tmp", "/var", "/var/lib", "/var/tmp"];
 const SHARED_IN_HOME: &[&str] = &[
@@ -38,10 +24,10 @@ const SHARED_IN_HOME: &[&str] = &[
     "Downloads",
 ];
 
-/// Already readable, and too large to list at each launch.
+/// Directories that every sandbox can read already, and that are too large to list at each launch.
 const SYSTEM: &[&str] = &["/usr", "/etc", "/bin", "/sbin", "/lib", "/nix/store", "/gnu/store"];
 
-/// What discovery is told of the sandboxes that it works for.
+/// What discovery needs to know about the sandboxes that it works for.
 #[derive(Debug)]
 pub struct ToolchainSpec<'a> {
     /// The launching process.
@@ -61,98 +47,115 @@ pub struct ToolchainSpec<'a> {
 /// The programs that one sandbox may read and run.
 #[derive(Debug, Clone)]
 pub struct Toolchains<'a> {
-    spec: Rc<ToolchainSpec<'a>>,
-    home: PathBuf,
+    pub(super) spec: Rc<ToolchainSpec<'a>>,
+    /// The real path of the home directory.
+    pub(super) home: PathBuf,
     credentials: Rc<Credentials>,
-    search_path: Vec<PathBuf>,
-    /// The install trees that have been looked at, as they were spelled.
-    visited: BTreeSet<PathBuf>,
-    /// What is shown with all beneath it: each path as it was spelled, and its real path.
-    shown: BTreeMap<PathBuf, PathBuf>,
-    /// Directories of which only some entries are shown, and which programs need to list.
-    listed: BTreeMap<PathBuf, PathBuf>,
+    pub(super) search_path: Vec<PathBuf>,
+    /// The install trees that have been examined, by the paths at which they were found.
+    pub(super) visited: BTreeSet<PathBuf>,
+    /// What is readable with all beneath it: from each path as it was found, to its real path.
+    pub(super) offered: BTreeMap<PathBuf, PathBuf>,
+    /// Directories of which only some entries are offered, but which programs need to list. This
+    /// too maps each path as it was found to its real path.
+    pub(super) listable: BTreeMap<PathBuf, PathBuf>,
     /// The real paths of the directories in which version managers keep their versions.
-    manager_roots: BTreeSet<PathBuf>,
-    /// By real path, what the sandbox gets in place of the host's.
-    covers: BTreeMap<PathBuf, Cover>,
-    /// What a sandbox without mounts needs, so that a tool does not stop at a file that it cannot read.
-    detours: settings::Detours,
+    pub(super) manager_roots: BTreeSet<PathBuf>,
+    /// What the sandbox gets in place of the host's file, by real path.
+    pub(super) masks: BTreeMap<PathBuf, Mask>,
+    pub(super) workarounds: Workarounds,
 }
 
-/// What stands in for something that is withheld. Without mounts, both kinds are unreadable.
+/// What the sandbox gets in place of a file or directory. Without mounts, both kinds are
+/// unreadable.
 #[derive(Debug, Clone)]
-enum Cover {
+pub(super) enum Mask {
+    /// A file with these bytes.
     File(Vec<u8>),
     Unreadable,
 }
 
 impl<'a> Toolchains<'a> {
-    /// Known version managers, and whatever is on `PATH`.
-    pub fn discover(spec: ToolchainSpec<'a>) -> Self {
+    /// Starts with nothing found.
+    pub(super) fn new(spec: ToolchainSpec<'a>) -> Self {
         let home = real_path(&spec.host.app_dirs.home);
-        let mut found = Self {
+        Self {
             credentials: Credentials::of(&home).into(),
             home,
             search_path: spec.host.search_path(),
             spec: spec.into(),
             visited: BTreeSet::new(),
-            shown: BTreeMap::new(),
-            listed: BTreeMap::new(),
+            offered: BTreeMap::new(),
+            listable: BTreeMap::new(),
             manager_roots: BTreeSet::new(),
-            covers: BTreeMap::new(),
-            detours: settings::Detours::default(),
-        };
-        found.add_version_managers();
-        for directory in found.search_path.clone() {
-            found.add_directory_of_programs(&directory);
+            masks: BTreeMap::new(),
+            workarounds: Workarounds::default(),
         }
-        found.cover_system_settings();
-        if !found.spec.backend.has_mounts() {
-            found.add_cargo_configs();
-        }
-        found
     }
 
-    /// Shows `path` and all beneath it, if that is safe, and then returns its real path.
+    /// Makes `path` and all beneath it readable, if that is safe, and then returns its real path.
     pub fn offer(&mut self, path: &Path) -> Option<PathBuf> {
-        let place = self.resolve(path)?;
-        if self.credentials.overlapping(&place.real).next().is_some() {
+        let resolved = self.resolve(path)?;
+        if self.overlaps_credentials(&resolved.real) {
+            tracing::debug!(?path, "left out: it overlaps a place where credentials are kept");
             return None;
         }
+        // A longer chain of links may pass through a directory that the sandbox cannot see.
         let is_readable_already =
-            is_system(path) && is_system(&place.real) && place.links.len() < 2;
+            is_system(path) && is_system(&resolved.real) && resolved.links.len() < 2;
         if !is_readable_already {
-            self.shown.insert(path.to_owned(), place.real.clone());
+            self.offered.insert(path.to_owned(), resolved.real.clone());
         }
-        Some(place.real)
+        Some(resolved.real)
     }
 
-    /// Where `path` leads, if it exists, no sandbox chose the way, and it is not a shared place.
-    fn resolve(&self, path: &Path) -> Option<confine::Resolved> {
-        let place = confine::resolve(path).ok()?;
-        let is_safe = matches!(place.found, Found::Directory | Found::File)
-            && self.spec.writable.may_offer(&place)
-            && !self.is_shared(&place.real);
-        is_safe.then_some(place)
+    /// Resolves `path`, if it exists, no sandbox controls it, and it is not a shared directory.
+    pub(super) fn resolve(&self, path: &Path) -> Option<Resolved> {
+        let resolved = match confine::resolve(path) {
+            Ok(resolved) => resolved,
+            Err(error) => {
+                tracing::debug!(?path, %error, "left out: it cannot be resolved");
+                return None;
+            }
+        };
+        if !matches!(resolved.found, Found::Directory | Found::File) {
+            return None;
+        }
+        if !self.spec.writable.may_offer(&resolved) {
+            tracing::debug!(?path, "left out: a sandbox can write it, or a link on the way to it");
+            return None;
+        }
+        if self.is_shared(&resolved.real) {
+            tracing::debug!(?path, "left out: it holds more than a toolchain");
+            return None;
+        }
+        Some(resolved)
     }
 
-    /// Puts `cover` at the real path `path`, unless the user has granted that very path, or a
+    /// Whether the real path contains, or lies in, a place where credentials are kept.
+    pub(super) fn overlaps_credentials(&self, real: &Path) -> bool {
+        self.credentials.overlapping(real).next().is_some()
+    }
+
+    /// Puts `mask` at the real path `path`, unless the user has granted that very path, or a
     /// sandbox may write it.
-    fn cover(&mut self, path: PathBuf, cover: Cover) {
+    pub(super) fn mask(&mut self, path: PathBuf, mask: Mask) {
         let is_granted = self.spec.grants.contains(&path)
-            || self.spec.writable.places().any(|place| path.starts_with(place));
+            || self.spec.writable.places().any(|writable| path.starts_with(writable));
         if !is_granted {
-            self.covers.insert(path, cover);
+            self.masks.insert(path, mask);
         }
     }
 
-    /// Whether the real path lies in a checkout, which holds source and settings, whatever else it has.
-    fn is_in_repository(&self, real: &Path) -> bool {
-        let mut directories = real.ancestors().take_while(|above| !self.is_shared(above));
-        directories.any(|above| above.join(".git").exists())
+    /// Whether the real path lies in a checkout, which holds source and settings, whatever else it
+    /// has.
+    pub(super) fn is_in_repository(&self, real: &Path) -> bool {
+        let mut directories = real.ancestors().take_while(|ancestor| !self.is_shared(ancestor));
+        directories.any(|ancestor| ancestor.join(".git").exists())
     }
 
-    /// Whatever holds the home directory or the project holds more than a toolchain.
+    /// Whether the real path holds more than a toolchain: the home directory, the project, or the
+    /// files of many programs.
     fn is_shared(&self, real: &Path) -> bool {
         let in_home = real.strip_prefix(&self.home).ok();
         self.home.starts_with(real)
@@ -162,6 +165,7 @@ impl<'a> Toolchains<'a> {
     }
 }
 
-fn is_system(path: &Path) -> bool {
+/// Whether `path` lies in one of the system directories that every sandbox can read.
+pub(super) fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }

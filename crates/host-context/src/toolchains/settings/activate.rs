@@ -4,7 +4,7 @@ use std::path::Path;
 
 use records::{shell_quote, wildcard_fits};
 
-/// In the environment's `bin`. The last four are virtualenvwrapper's.
+/// The scripts' names in the environment's `bin`. The last four are virtualenvwrapper's.
 pub(super) const SCRIPTS: &[&str] = &[
     "Activate.ps1",
     "activate",
@@ -32,7 +32,7 @@ const SETTERS: &[&str] = &[
     "setenv ",
 ];
 
-/// Follows the line that sets `VIRTUAL_ENV`.
+/// A minimal `activate` script. It follows the line that sets `VIRTUAL_ENV`.
 const PLAIN_SCRIPT: &[u8] = br#"
 _OLD_VIRTUAL_PATH=$PATH
 export PATH="$VIRTUAL_ENV/bin:$PATH"
@@ -43,7 +43,7 @@ deactivate() {
 }
 "#;
 
-/// What the scripts of venv, virtualenv and uv set by themselves.
+/// The variables that the scripts of venv, virtualenv and uv set by themselves.
 const OWN_VARIABLES: &[&str] = &[
     "PATH",
     "PKG_CONFIG_PATH",
@@ -71,17 +71,16 @@ pub(super) fn replacement(script: &str, environment: &Path) -> Vec<u8> {
     [b"export VIRTUAL_ENV=", &*environment, PLAIN_SCRIPT].concat()
 }
 
+/// The name of the variable that `line` sets, or would set if it were not commented out.
 fn variable_set_by(line: &str) -> Option<&str> {
     let line = line.trim_start_matches([' ', '\t', '#']);
     for command in SETTERS {
         if let Some(rest) = line.strip_prefix(command) {
-            return rest
-                .trim_start_matches([' ', '"', '\''])
-                .split(['=', ' ', ';', '"', '\''])
-                .next();
+            let from_name = rest.trim_start_matches([' ', '"', '\'']);
+            return from_name.split(['=', ' ', ';', '"', '\'']).next();
         }
     }
     let (name, _) = line.split_once('=')?;
     let is_name = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-    (is_name && !name.is_empty()).then_some(name)
+    if is_name && !name.is_empty() { Some(name) } else { None }
 }

@@ -1,4 +1,5 @@
-//! Decides whether one of cargo's config files can be shown as it is, and leads cargo round it if not.
+//! Decides whether one of cargo's config files can be offered as it is, and provides a wrapper
+//! script that keeps cargo from stopping at one that cannot.
 
 use std::path::Path;
 
@@ -31,8 +32,11 @@ const SAFE_KEYS: &[&str] = &[
     "term.*",
 ];
 
-/// Cargo's search for a config can be ended at one directory only, and the private home lies beneath
-/// the real one. `cargo install` searches from cargo's own home too, so it gets that by another path.
+/// The wrapper script, up to the path of cargo itself.
+///
+/// Cargo's search for a config can be ended at one directory only, and the private home lies
+/// beneath the real one. `cargo install` searches from cargo's own home too, so it gets that by
+/// another path.
 const WRAPPER: &[u8] = br#"#!/bin/sh
 case "$PWD/" in "$HOME"/*) export __CARGO_TEST_ROOT="$HOME" ;; esac
 case " $* " in *" install "*)
@@ -48,7 +52,7 @@ pub(super) fn wrapper(program: &Path) -> Vec<u8> {
     [WRAPPER, &*shell_quote(program.as_os_str().as_encoded_bytes()), b" \"$@\"\n"].concat()
 }
 
-/// Whether `text` parses, and has only safe keys. A comment could hold an old token, so it has none.
+/// Whether `text` parses, and has only safe keys and no comment, which could hold an old token.
 pub(super) fn has_only_safe_keys(text: &str) -> bool {
     let Ok(table) = text.parse::<Table>() else { return false };
     !text.contains('#') && table.iter().all(|(key, value)| is_safe(key, value))

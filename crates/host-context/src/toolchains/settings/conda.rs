@@ -2,8 +2,10 @@
 
 use records::{is_made_of_words, shows_a_secret};
 
-use super::{Rebuilt, url};
+use super::rebuilt::Rebuilt;
+use super::url;
 
+/// The top-level keys that are kept.
 const KEYS: &[&str] = &[
     "always_yes",
     "auto_activate",
@@ -22,18 +24,19 @@ const KEYS: &[&str] = &[
     "solver",
 ];
 
-/// Anything that is left out counts as a credential, a comment too.
+/// Keeps the lines of known keys whose every word is safe. Anything that is left out counts as a
+/// credential, even a comment.
 pub(super) fn rebuild(text: &str) -> Rebuilt {
     let mut rebuilt = Rebuilt::default();
     let mut is_in_known_key = false;
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        // A line that is not indented, a list item or a comment starts a top-level key.
         if !line.starts_with([' ', '\t', '-', '#']) {
             is_in_known_key = line.split_once(':').is_some_and(|(key, _)| KEYS.contains(&key));
         }
         let mut words = line.split([' ', '\t', ',', '[', ']', '"', '\'']);
         if is_in_known_key && words.all(is_safe) {
-            rebuilt.text += line;
-            rebuilt.text.push('\n');
+            rebuilt.push_line(line);
         } else {
             rebuilt.had_credential = true;
         }
@@ -45,6 +48,7 @@ fn is_safe(word: &str) -> bool {
     if word.contains("://") {
         return url::without_credentials(word).is_some_and(|safe| safe == word);
     }
+    // conda puts a channel's token after `t/`.
     is_made_of_words(word) && !word.starts_with("t/") && !shows_a_secret(word)
 }
 

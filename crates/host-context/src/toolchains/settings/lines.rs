@@ -2,11 +2,12 @@
 
 use records::{names_a_secret, wildcard_fits};
 
-use super::{Rebuilt, url};
+use super::rebuilt::Rebuilt;
+use super::url;
 
 /// What a key's value may be.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Value {
+pub(super) enum ValueKind {
     /// A switch, a number or one short word.
     Word,
     /// A host's name, or a path.
@@ -15,37 +16,50 @@ pub(super) enum Value {
     Addresses,
 }
 
-pub(super) type Keys = &'static [(&'static str, Value)];
+/// The keys that are kept, each with the kind of its value. A `*` in a key stands for any text.
+pub(super) type Keys = &'static [(&'static str, ValueKind)];
 
 pub(super) const NPM: Keys = &[
-    ("@*:registry", Value::Addresses),
-    ("audit", Value::Word),
-    ("engine-strict", Value::Word),
-    ("fund", Value::Word),
-    ("ignore-scripts", Value::Word),
-    ("legacy-peer-deps", Value::Word),
-    ("min-release-age", Value::Word),
-    ("prefix", Value::Name),
-    ("registry", Value::Addresses),
-    ("save-exact", Value::Word),
-    ("update-notifier", Value::Word),
+    ("@*:registry", ValueKind::Addresses),
+    ("audit", ValueKind::Word),
+    ("engine-strict", ValueKind::Word),
+    ("fund", ValueKind::Word),
+    ("ignore-scripts", ValueKind::Word),
+    ("legacy-peer-deps", ValueKind::Word),
+    ("min-release-age", ValueKind::Word),
+    ("prefix", ValueKind::Name),
+    ("registry", ValueKind::Addresses),
+    ("save-exact", ValueKind::Word),
+    ("update-notifier", ValueKind::Word),
 ];
 
 pub(super) const PIP: Keys = &[
-    ("break-system-packages", Value::Word),
-    ("disable-pip-version-check", Value::Word),
-    ("extra-index-url", Value::Addresses),
-    ("index-url", Value::Addresses),
-    ("no-index", Value::Word),
-    ("only-binary", Value::Name),
-    ("require-hashes", Value::Word),
-    ("require-virtualenv", Value::Word),
-    ("timeout", Value::Word),
-    ("trusted-host", Value::Name),
+    ("break-system-packages", ValueKind::Word),
+    ("disable-pip-version-check", ValueKind::Word),
+    ("extra-index-url", ValueKind::Addresses),
+    ("index-url", ValueKind::Addresses),
+    ("no-index", ValueKind::Word),
+    ("only-binary", ValueKind::Name),
+    ("require-hashes", ValueKind::Word),
+    ("require-virtualenv", ValueKind::Word),
+    ("timeout", ValueKind::Word),
+    ("trusted-host", ValueKind::Name),
 ];
 
-pub(super) const GO: Keys =
-    &[("goproxy", Value::Addresses), ("gosumdb", Value::Name), ("gotoolchain", Value::Name)];
+pub(super) const GO: Keys = &[
+    ("goproxy", ValueKind::Addresses),
+    ("gosumdb", ValueKind::Name),
+    ("gotoolchain", ValueKind::Name),
+];
+
+/// The longest value that counts as one short word.
+const MAX_WORD_LENGTH: usize = 6;
+
+/// A shorter value under a key that names a secret is taken for a switch, such as `false`.
+const MIN_SECRET_LENGTH: usize = 6;
+
+/// The characters between the items of a list of addresses.
+const SEPARATORS: [char; 3] = [',', '|', ' '];
 
 const PIP_SECTIONS: &[&str] = &["[download]", "[global]", "[install]", "[wheel]"];
 
@@ -57,28 +71,31 @@ pub(super) fn rebuild(text: &str, known: Keys) -> Rebuilt {
         if line.starts_with('[') {
             is_in_known_section = PIP_SECTIONS.contains(&line.as_str());
             if is_in_known_section {
-                rebuilt.text += &line;
-                rebuilt.text.push('\n');
+                rebuilt.push_line(&line);
             }
             continue;
         }
         let Some((key, value)) = split_line(&line) else { continue };
         // npm's `${NAME}` names a variable, and holds nothing.
-        rebuilt.had_credential |=
-            names_a_secret(key) && value.len() > 5 && !value.starts_with("${");
+        let is_literal = !value.starts_with("${");
+        if names_a_secret(key) && value.len() >= MIN_SECRET_LENGTH && is_literal {
+            rebuilt.had_credential = true;
+        }
+
         let name = key.to_ascii_lowercase().replace('_', "-");
         let kind = known.iter().find(|(pattern, _)| wildcard_fits(pattern, name.as_bytes()));
         if is_in_known_section
             && let Some((_, kind)) = kind
             && let Some(value) = safe_value(value, *kind)
         {
-            rebuilt.text += &format!("{key}={value}\n");
+            rebuilt.push_line(&format!("{key}={value}"));
         }
     }
     rebuilt
 }
 
-/// The lines that are not comments. One that is indented and has no key goes on with the line before.
+/// The lines that are not comments. One that is indented and has no key is joined to the line
+/// before.
 fn joined_lines(text: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for line in text.lines() {
@@ -86,9 +103,9 @@ fn joined_lines(text: &str) -> Vec<String> {
         if trimmed.is_empty() || trimmed.starts_with(['#', ';']) {
             continue;
         }
-        let goes_on = line.starts_with([' ', '\t']) && !trimmed.contains('=');
+        let is_continuation = line.starts_with([' ', '\t']) && !trimmed.contains('=');
         match lines.last_mut() {
-            Some(last) if goes_on => {
+            Some(last) if is_continuation => {
                 last.push(' ');
                 last.push_str(trimmed);
             }
@@ -98,36 +115,42 @@ fn joined_lines(text: &str) -> Vec<String> {
     lines
 }
 
-/// pip takes a colon in place of the equals sign.
+/// Splits a line into its key and its value. pip accepts a colon in place of the equals sign.
 fn split_line(line: &str) -> Option<(&str, &str)> {
     let (key, value) = line.split_once('=').or_else(|| line.split_once(": "))?;
     Some((key.trim().trim_matches('"'), value.trim().trim_matches('"')))
 }
 
-fn safe_value(value: &str, kind: Value) -> Option<String> {
+/// `value` without any account in its addresses, or `None` if it is not of the expected kind.
+fn safe_value(value: &str, kind: ValueKind) -> Option<String> {
     match kind {
-        Value::Word => is_word(value).then(|| value.to_owned()),
-        Value::Name => {
-            let is_name = value.chars().all(|c| c.is_ascii_alphanumeric() || "./:_-+ ".contains(c));
-            is_name.then(|| value.to_owned())
-        }
-        Value::Addresses => {
-            let mut safe = String::new();
-            for piece in value.split_inclusive([',', '|', ' ']) {
-                let item = piece.trim_end_matches([',', '|', ' ']);
-                if is_word(item) {
-                    safe += piece;
-                } else {
-                    safe += &piece.replacen(item, &url::without_credentials(item)?, 1);
-                }
-            }
-            Some(safe)
-        }
+        ValueKind::Word if is_word(value) => Some(value.to_owned()),
+        ValueKind::Name if is_name(value) => Some(value.to_owned()),
+        ValueKind::Word | ValueKind::Name => None,
+        ValueKind::Addresses => safe_addresses(value),
     }
 }
 
+fn safe_addresses(list: &str) -> Option<String> {
+    let mut safe = String::new();
+    for item_and_separator in list.split_inclusive(SEPARATORS) {
+        let item = item_and_separator.trim_end_matches(SEPARATORS);
+        if is_word(item) {
+            safe += item_and_separator;
+        } else {
+            let address = url::without_credentials(item)?;
+            safe += &item_and_separator.replacen(item, &address, 1);
+        }
+    }
+    Some(safe)
+}
+
 fn is_word(value: &str) -> bool {
-    value.len() <= 6 && value.chars().all(|c| c.is_ascii_alphanumeric())
+    value.len() <= MAX_WORD_LENGTH && value.chars().all(|c| c.is_ascii_alphanumeric())
+}
+
+fn is_name(value: &str) -> bool {
+    value.chars().all(|c| c.is_ascii_alphanumeric() || "./:_-+ ".contains(c))
 }
 
 #[cfg(test)]

@@ -2,18 +2,22 @@
 
 use roxmltree::{Document, Node};
 
-use super::{Rebuilt, url};
+use super::rebuilt::Rebuilt;
+use super::url;
 
 /// The elements of a mirror, apart from its address.
 const MIRROR_FIELDS: &[&str] = &["id", "mirrorOf", "layout", "blocked"];
 
+/// A `settings.xml` with the mirrors in `text` whose addresses are safe.
 pub(super) fn rebuild(text: &str) -> Rebuilt {
     let mut rebuilt = Rebuilt { text: "<settings>\n<mirrors>\n".into(), had_credential: true };
-    // Maven could not use a file that does not parse, and nothing shows what it holds.
+    // A file that does not parse is assumed to hold a credential. Maven could not use it anyway.
     if let Ok(document) = Document::parse(text) {
         rebuilt.had_credential = document.descendants().any(is_credential);
         for mirror in document.descendants().filter(|node| node.has_tag_name("mirror")) {
-            rebuilt.text += &render_mirror(mirror).unwrap_or_default();
+            if let Some(element) = render_mirror(mirror) {
+                rebuilt.text += &element;
+            }
         }
     }
     rebuilt.text += "</mirrors>\n</settings>\n";
@@ -30,12 +34,14 @@ fn is_credential(node: Node<'_, '_>) -> bool {
             || (is_literal && records::names_a_secret(name)))
 }
 
+/// The XML of a mirror, unless it has no address that is safe.
 fn render_mirror(mirror: Node<'_, '_>) -> Option<String> {
     let field = |name: &str| {
         let element = mirror.children().find(|child| child.has_tag_name(name))?;
         Some(element.text()?.trim())
     };
-    let mut text = format!("<mirror><url>{}</url>", url::without_credentials(field("url")?)?);
+    let address = url::without_credentials(field("url")?)?;
+    let mut text = format!("<mirror><url>{address}</url>");
     for name in MIRROR_FIELDS {
         if let Some(value) = field(name)
             && !value.contains(['<', '&'])

@@ -1,25 +1,27 @@
-//! Gives a sandbox the settings files of install trees, rebuilt from the keys that are known to be safe.
+//! Gives a sandbox the settings files of install trees, rebuilt from the keys that are known to be
+//! safe.
 
 mod activate;
 mod cargo;
 mod conda;
 mod lines;
 mod maven;
+mod rebuilt;
 mod url;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use confine::Policy;
-use records::Environment;
 use store::{Links, ReadOnce};
 
-use super::{Cover, Toolchains, is_system};
+use self::rebuilt::Rebuilt;
+use super::state::{Mask, Toolchains, is_system};
+use super::workarounds::MavenConf;
+use crate::find_on_path;
 
-/// No settings file is near this size. A larger one is withheld.
+/// No settings file is near this size. A larger one is masked.
 const MAX_SIZE: usize = 1 << 20;
 
-const MAVEN_SETTINGS: &str = "/.airlock/maven";
-
+/// How a settings file is rebuilt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Format {
     Conda,
@@ -28,23 +30,24 @@ enum Format {
     Go,
     Maven,
     /// The file must exist, and nothing in it is needed.
-    Marker,
+    Empty,
 }
 
 /// The settings files of an install tree, or of `/usr` or `/usr/local`.
 const IN_TREE: &[(&str, Format)] = &[
     (".condarc", Format::Conda),
-    ("conda-meta/history", Format::Marker),
+    ("conda-meta/history", Format::Empty),
     ("conf/settings.xml", Format::Maven),
-    ("credentials.toml", Format::Marker),
+    ("credentials.toml", Format::Empty),
     ("etc/npmrc", Format::Npm),
     ("go.env", Format::Go),
-    ("lib/R/etc/Renviron.site", Format::Marker),
+    ("lib/R/etc/Renviron.site", Format::Empty),
     ("lib/node_modules/npm/npmrc", Format::Npm),
     ("libexec/conf/settings.xml", Format::Maven),
     ("pip.conf", Format::Pip),
 ];
 
+/// The system's own settings files.
 const IN_SYSTEM: &[(&str, Format)] = &[
     ("/etc/maven/settings.xml", Format::Maven),
     ("/etc/npmrc", Format::Npm),
@@ -52,148 +55,138 @@ const IN_SYSTEM: &[(&str, Format)] = &[
     ("/etc/xdg/pip/pip.conf", Format::Pip),
 ];
 
-/// A settings file with only its known keys.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Rebuilt {
-    text: String,
-    /// Whether the host's file plainly holds a credential.
-    had_credential: bool,
-}
-
-/// Without mounts, a file that is withheld is there and cannot be read. Most tools go on without
-/// it. Those that would stop are led round it.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Detours {
-    /// Maven's own `conf` directory, and the settings that it gets in place of those there.
-    maven: Option<(PathBuf, String)>,
-    /// The last directory in which cargo may look for its config.
-    cargo_top: Option<PathBuf>,
-}
-
-impl Detours {
-    pub(super) fn add_files(&self, policy: &mut Policy) {
-        if let Some((own, settings)) = &self.maven {
-            let directory = Path::new(MAVEN_SETTINGS);
-            policy.file(directory.join("settings.xml"), settings.as_str());
-            policy.link(directory.join("logging"), own.join("logging"));
-        }
-    }
-}
-
 impl Toolchains<'_> {
-    /// Sets the variables that go with [`add_to`](Self::add_to).
-    pub fn add_variables(&self, env: &mut Environment) {
-        if self.detours.maven.is_some() {
-            // The path comes last, where a sandbox without mounts can find and move it.
-            let mut options = env.get("MAVEN_OPTS").unwrap_or_default().to_owned();
-            options.push(format!(" -Dmaven.conf={MAVEN_SETTINGS}"));
-            env.set("MAVEN_OPTS", options);
-        }
-        if let Some(top) = &self.detours.cargo_top {
-            // Cargo has no documented way to end its search. It obeys this variable in every release.
-            env.set("__CARGO_TEST_ROOT", top);
-        }
-    }
-
     /// A script to run in cargo's place, if cargo could stop at a config that it cannot read.
     pub fn cargo_wrapper(&self) -> Option<Vec<u8>> {
-        self.detours.cargo_top.as_ref()?;
-        Some(cargo::wrapper(&crate::find_on_path("cargo".as_ref(), &self.search_path)?))
+        let cargo = match self.workarounds.cargo_search_top {
+            Some(_) => find_on_path("cargo".as_ref(), &self.search_path)?,
+            None => return None,
+        };
+        Some(cargo::wrapper(&cargo))
     }
 
-    pub(super) fn cover_system_settings(&mut self) {
+    /// Masks each of the system's settings files that holds a credential.
+    pub(super) fn mask_system_settings(&mut self) {
         for (path, format) in IN_SYSTEM {
-            self.cover_settings(Path::new(path), *format);
+            self.mask_settings(Path::new(path), *format);
         }
     }
 
-    /// `tree` is a real path.
-    pub(super) fn cover_settings_in(&mut self, tree: &Path) {
+    /// Masks the settings files of the install tree at the real path `tree`.
+    pub(super) fn mask_settings_in(&mut self, tree: &Path) {
         for (name, format) in IN_TREE {
-            self.cover_settings(&tree.join(name), *format);
+            self.mask_settings(&tree.join(name), *format);
         }
         if tree.join("pyvenv.cfg").is_file() {
-            for name in activate::SCRIPTS {
-                let script = tree.join("bin").join(name);
-                if script.is_file()
-                    && !script.is_symlink()
-                    && read_text(&script).is_none_or(|text| activate::has_been_edited(&text))
-                {
-                    self.cover(script, Cover::File(activate::replacement(name, tree)));
-                }
+            self.mask_activation_scripts(tree);
+        }
+    }
+
+    /// Masks each activation script of a virtual environment that someone has edited.
+    fn mask_activation_scripts(&mut self, environment: &Path) {
+        for name in activate::SCRIPTS {
+            let script = environment.join("bin").join(name);
+            if !script.is_file() || script.is_symlink() {
+                continue;
+            }
+            if read_text(&script).is_none_or(|text| activate::has_been_edited(&text)) {
+                tracing::debug!(?script, "masked an activation script that may have been edited");
+                self.mask(script, Mask::File(activate::replacement(name, environment)));
             }
         }
     }
 
-    fn cover_settings(&mut self, path: &Path, format: Format) {
+    /// Gives the sandbox a rebuilt copy of the settings file at `path`, or the file itself where
+    /// that is both safe and needed.
+    fn mask_settings(&mut self, path: &Path, format: Format) {
         if !path.is_file() {
             return;
         }
-        let Some(place) = self.resolve(path) else { return };
-        let text = read_text(&place.real).unwrap_or_default();
+        let Some(resolved) = self.resolve(path) else { return };
+        let text = read_text(&resolved.real).unwrap_or_default();
         let rebuilt = match format {
             Format::Conda => conda::rebuild(&text),
             Format::Npm => lines::rebuild(&text, lines::NPM),
             Format::Pip => lines::rebuild(&text, lines::PIP),
             Format::Go => lines::rebuild(&text, lines::GO),
             Format::Maven => maven::rebuild(&text),
-            Format::Marker => {
+            Format::Empty => {
                 Rebuilt { text: String::new(), had_credential: path.ends_with("credentials.toml") }
             }
         };
-        // The system's settings are for every user of the machine, and stay as they are if they can.
-        if is_system(&place.real) && !rebuilt.had_credential {
+
+        // The system's settings are for every user of the machine, and stay as they are if they
+        // can.
+        if is_system(&resolved.real) && !rebuilt.had_credential {
             self.offer(path);
             return;
         }
         if !self.spec.backend.has_mounts() {
             if [Format::Go, Format::Conda].contains(&format) && !rebuilt.had_credential {
-                // Without its file, Go has no proxy to fetch modules from, and conda does not start.
+                // Without its file, Go has no proxy to fetch modules from, and conda does not
+                // start.
                 self.offer(path);
                 return;
             }
             if format == Format::Maven && self.is_maven_in_use(path) {
-                let own = path.with_file_name("");
-                self.detours.maven = Some((own, rebuilt.text.clone()));
+                let original = path.with_file_name("");
+                self.workarounds.maven =
+                    Some(MavenConf { original, settings: rebuilt.text.clone() });
             }
         }
-        // A link in the tree may lead to the user's dotfiles, which stay out of sight.
-        let is_in_sight = is_system(&place.real) || !self.spec.backend.has_mounts();
-        let covered = if is_in_sight { place.real } else { path.to_owned() };
-        self.cover(covered, Cover::File(rebuilt.text.into_bytes()));
+
+        // The path may be a link into the user's dotfiles, which the sandbox must not see. So the
+        // link itself is masked, unless the sandbox can reach its target anyway.
+        let is_target_visible = is_system(&resolved.real) || !self.spec.backend.has_mounts();
+        let masked = if is_target_visible { resolved.real } else { path.to_owned() };
+        tracing::debug!(path = ?masked, had_credential = rebuilt.had_credential, "masked a settings file");
+        self.mask(masked, Mask::File(rebuilt.text.into_bytes()));
     }
 
     /// Whether `settings` belong to the Maven that is first on `PATH`. If that is a shim, any may.
     fn is_maven_in_use(&self, settings: &Path) -> bool {
-        let Some(program) = crate::find_on_path("mvn".as_ref(), &self.search_path) else {
+        let Some(program) = find_on_path("mvn".as_ref(), &self.search_path) else {
             return false;
         };
         let own_settings = store::real_path(&program).with_file_name("../conf/settings.xml");
         !own_settings.exists() || store::real_path(&own_settings) == store::real_path(settings)
     }
 
+    /// Offers the cargo configs above the project that are safe, for a sandbox without mounts.
+    ///
     /// Cargo looks in every directory above the project, and stops at a config that it sees and
     /// cannot read. With mounts it sees none.
     pub(super) fn add_cargo_configs(&mut self) {
-        for above in self.spec.root.ancestors().skip(1) {
+        for ancestor in self.spec.root.ancestors().skip(1) {
             for name in [".cargo/config", ".cargo/config.toml"] {
-                let config = above.join(name);
+                let config = ancestor.join(name);
                 if !config.is_file() {
                     continue;
                 }
                 let is_safe =
                     read_text(&config).is_some_and(|text| cargo::has_only_safe_keys(&text));
                 if !is_safe || self.offer(&config).is_none() {
-                    self.detours.cargo_top = Some(self.spec.root.to_owned());
+                    tracing::debug!(
+                        ?config,
+                        "left out a cargo config, and ended cargo's search below it"
+                    );
+                    self.workarounds.cargo_search_top = Some(self.spec.root.to_owned());
                 }
             }
         }
     }
 }
 
-/// A file that cannot be read, here, could not be read inside either.
+/// Reads a settings file. One that cannot be read here could not be read in the sandbox either, so
+/// that is no error.
 fn read_text(path: &Path) -> Option<String> {
-    let file = ReadOnce::open(path, Links::Follow, MAX_SIZE).ok()??;
+    let file = match ReadOnce::open(path, Links::Follow, MAX_SIZE) {
+        Ok(file) => file?,
+        Err(error) => {
+            tracing::debug!(%error, ?path, "could not read a settings file");
+            return None;
+        }
+    };
     let text = String::from_utf8_lossy(file.bytes());
     Some(text.trim_start_matches('\u{feff}').to_owned())
 }

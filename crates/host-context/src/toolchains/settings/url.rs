@@ -1,18 +1,25 @@
 //! Takes the credentials out of a registry's address.
 
+/// The bounds within which a part of a path is too plain to be a token.
+const MAX_LETTERS: usize = 14;
+const MAX_DIGITS_AFTER_LETTERS: usize = 2;
+const MAX_DIGITS_ALONE: usize = 8;
+
 /// `url` without its account. It is `None` if a token could be anywhere else in it: in a query, or
 /// in a part of its path that is not made of plain words, where some registries put one.
 pub(super) fn without_credentials(url: &str) -> Option<String> {
     let (scheme, rest) = url.split_once("://")?;
     let (authority, path) = rest.split_at_checked(rest.find('/').unwrap_or(rest.len()))?;
     let host = authority.rsplit('@').next()?;
+
     let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
     let mut words = path.split(['/', '-', '_', '.', '+']);
     let is_safe = ["http", "https", "sparse+https"].contains(&scheme)
         && is_host
         && words.all(is_plain_word)
+        // conda puts a channel's token after `/t/`.
         && !path.starts_with("/t/");
-    is_safe.then(|| format!("{scheme}://{host}{path}"))
+    if is_safe { Some(format!("{scheme}://{host}{path}")) } else { None }
 }
 
 /// Whether `text` has an address with an account in it.
@@ -21,12 +28,14 @@ pub(super) fn has_account(text: &str) -> bool {
     addresses.any(|rest| rest.split(['/', ' ']).next().is_some_and(|host| host.contains('@')))
 }
 
-/// A short word such as `maven2`, or a project's number.
+/// Whether `word` is a short word such as `maven2`, or a project's number.
 fn is_plain_word(word: &str) -> bool {
     let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let digits = word.len() - letters.len();
-    let max_digits = if letters.is_empty() { 8 } else { 2 };
-    digits <= max_digits && letters.len() <= 14 && letters.chars().all(|c| c.is_ascii_lowercase())
+    let max_digits = if letters.is_empty() { MAX_DIGITS_ALONE } else { MAX_DIGITS_AFTER_LETTERS };
+    digits <= max_digits
+        && letters.len() <= MAX_LETTERS
+        && letters.chars().all(|c| c.is_ascii_lowercase())
 }
 
 #[cfg(test)]
