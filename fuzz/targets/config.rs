@@ -2,19 +2,34 @@
 
 #![no_main]
 
+use std::hint::black_box;
+
 use config_layers::{Bases, Config, Document, Layer};
+use records::Refusal;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let parts =
-        [Layer::Repo, Layer::Local, Layer::Global].into_iter().zip(bytes.split(|it| *it == 0));
-    let parsed =
-        parts.map(|(layer, bytes)| Document::parse(layer, "/p/airlock.toml".as_ref(), bytes));
-    let bases = Bases { home: "/h".into(), root: "/p".into() };
-    match parsed.collect::<Result<Vec<_>, _>>().and_then(|all| Config::merge(&all, &bases)) {
-        Ok(config) => drop((config.egress(), config.write_grants())),
+    match merge_layers(bytes) {
+        Ok(config) => {
+            black_box(config.egress());
+            black_box(config.write_grants());
+        }
+        // An error quotes the file, and must not pass an escape sequence on to the terminal.
         Err(refusal) => assert!(!refusal.to_string().contains('\x1b')),
     }
-    if let (Ok(text), Ok(host)) = (str::from_utf8(bytes), "a.test".parse()) {
+
+    if let Ok(text) = str::from_utf8(bytes)
+        && let Ok(host) = "a.test".parse()
+    {
         config_layers::with_allowed_hosts(text, &[host]);
     }
 });
+
+/// Reads `bytes` as up to three layers, with a NUL between them.
+fn merge_layers(bytes: &[u8]) -> Result<Config, Refusal> {
+    let layers = [Layer::Repo, Layer::Local, Layer::Global];
+    let mut documents = Vec::new();
+    for (layer, text) in layers.into_iter().zip(bytes.split(|byte| *byte == 0)) {
+        documents.push(Document::parse(layer, "/p/airlock.toml".as_ref(), text)?);
+    }
+    Config::merge(&documents, &Bases { home: "/h".into(), root: "/p".into() })
+}

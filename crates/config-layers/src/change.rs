@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::settings::Meaning;
+use crate::settings::{Capability, Meaning, Subject};
 use crate::{Bases, Config, Setting};
 
 /// What would change, as sentences that are not yet escaped.
@@ -20,51 +20,18 @@ pub struct PolicyChange {
 impl PolicyChange {
     /// Compares the effect of two configurations. Order, spelling and layer do not count.
     pub fn between(old: &Config, new: &Config, bases: &Bases) -> Self {
-        let (old_settings, new_settings) = (old.settings(bases), new.settings(bases));
-        let mut change = Self::default();
-        for meaning in only_in(&new_settings, &old_settings) {
-            match meaning {
-                Meaning::Permits(who, what) => {
-                    change.widenings.push(format!("{who} may now {what}"))
-                }
-                Meaning::Forbids(who, what) => {
-                    change.narrowings.push(format!("{who} may not {what}"))
-                }
-                Meaning::Sets | Meaning::Implied => {}
-            }
-        }
-        // A tool or server that is gone gains nothing from its rules going with it.
-        let is_gone = |who: &String| {
-            let is_about = |setting: &Setting| matches!(&setting.meaning, Meaning::Permits(it, _) if it == who);
-            who.ends_with('`') && !new_settings.iter().any(is_about)
-        };
-        for meaning in only_in(&old_settings, &new_settings) {
-            match meaning {
-                Meaning::Forbids(who, _) if is_gone(who) => {}
-                Meaning::Permits(who, what) => {
-                    change.narrowings.push(format!("{who} may no longer {what}"))
-                }
-                Meaning::Forbids(who, what) => {
-                    change
-                        .widenings
-                        .push(format!("{who} may now {what} (a rule against it is gone)"));
-                }
-                Meaning::Sets | Meaning::Implied => {}
-            }
-        }
+        let old_settings = old.settings(bases);
+        let new_settings = new.settings(bases);
 
-        let (before, after) = (scalars(&old_settings), scalars(&new_settings));
-        for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-            change.others.extend(match (before.get(key), after.get(key)) {
-                (Some(old), Some(new)) if old != new => {
-                    Some(format!("{key} is now {new}, not {old}"))
-                }
-                (None, Some(new)) => Some(format!("{key} is now {new}")),
-                (Some(old), None) => Some(format!("{key} is no longer {old}")),
-                _ => None,
-            });
+        let mut change = Self::default();
+        change.describe_added(&old_settings, &new_settings);
+        change.describe_removed(&old_settings, &new_settings);
+        change.describe_scalars(&old_settings, &new_settings);
+        for note in &new.notes {
+            if !old.notes.contains(note) {
+                change.others.push(note.clone());
+            }
         }
-        change.others.extend(new.notes.iter().filter(|note| !old.notes.contains(note)).cloned());
         change
     }
 
@@ -72,20 +39,80 @@ impl PolicyChange {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+
+    fn describe_added(&mut self, old: &[Setting], new: &[Setting]) {
+        for meaning in only_in(new, old) {
+            match meaning {
+                Meaning::Permits(Capability { subject, action }) => {
+                    self.widenings.push(format!("{subject} may now {action}"));
+                }
+                Meaning::Forbids(Capability { subject, action }) => {
+                    self.narrowings.push(format!("{subject} may not {action}"));
+                }
+                Meaning::Sets | Meaning::Implied => {}
+            }
+        }
+    }
+
+    fn describe_removed(&mut self, old: &[Setting], new: &[Setting]) {
+        for meaning in only_in(old, new) {
+            match meaning {
+                Meaning::Permits(Capability { subject, action }) => {
+                    self.narrowings.push(format!("{subject} may no longer {action}"));
+                }
+                // A tool or server that is gone gains nothing from its rules going with it.
+                Meaning::Forbids(capability) if is_gone(&capability.subject, new) => {}
+                Meaning::Forbids(Capability { subject, action }) => {
+                    self.widenings
+                        .push(format!("{subject} may now {action} (a rule against it is gone)"));
+                }
+                Meaning::Sets | Meaning::Implied => {}
+            }
+        }
+    }
+
+    fn describe_scalars(&mut self, old: &[Setting], new: &[Setting]) {
+        let before = scalars(old);
+        let after = scalars(new);
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        for key in keys {
+            let sentence = match (before.get(key), after.get(key)) {
+                (Some(old), Some(new)) if old != new => format!("{key} is now {new}, not {old}"),
+                (None, Some(new)) => format!("{key} is now {new}"),
+                (Some(old), None) => format!("{key} is no longer {old}"),
+                _ => continue,
+            };
+            self.others.push(sentence);
+        }
+    }
 }
 
-/// The meanings in `ours` that `theirs` lacks, each once, in order.
-fn only_in<'a>(ours: &'a [Setting], theirs: &'a [Setting]) -> impl Iterator<Item = &'a Meaning> {
-    let mut seen: BTreeSet<_> = theirs.iter().map(|setting| &setting.meaning).collect();
-    let held = seen.clone();
-    let beyond =
-        move |setting: &&Setting| setting.within.as_ref().is_none_or(|wider| !held.contains(wider));
-    ours.iter()
-        .filter(beyond)
-        .map(|setting| &setting.meaning)
-        .filter(move |meaning| seen.insert(meaning))
+/// Whether `subject` is a tool or a server to which `settings` permit nothing.
+fn is_gone(subject: &Subject, settings: &[Setting]) -> bool {
+    let permits_subject = |setting: &Setting| match &setting.meaning {
+        Meaning::Permits(capability) => capability.subject == *subject,
+        _ => false,
+    };
+    matches!(subject, Subject::Tool(_) | Subject::Server(_))
+        && !settings.iter().any(permits_subject)
 }
 
+/// The meanings of `settings` that `others` neither has nor includes in a wider one. Each comes
+/// once, in order.
+fn only_in<'a>(settings: &'a [Setting], others: &[Setting]) -> Vec<&'a Meaning> {
+    let in_others: BTreeSet<_> = others.iter().map(|setting| &setting.meaning).collect();
+    let mut seen = BTreeSet::new();
+    let mut meanings = Vec::new();
+    for Setting { meaning, included_in, .. } in settings {
+        let is_included = included_in.as_ref().is_some_and(|wider| in_others.contains(wider));
+        if !is_included && !in_others.contains(meaning) && seen.insert(meaning) {
+            meanings.push(meaning);
+        }
+    }
+    meanings
+}
+
+/// The value of each setting that is neither a permission nor a prohibition, by key.
 fn scalars(settings: &[Setting]) -> BTreeMap<&str, &serde_json::Value> {
     let scalars = settings.iter().filter(|setting| setting.meaning == Meaning::Sets);
     scalars.map(|setting| (&*setting.key, &setting.value)).collect()

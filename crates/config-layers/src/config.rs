@@ -2,7 +2,7 @@
 //!
 //! Fields carry the names of their keys, which the schema and the manual describe.
 
-#![allow(missing_docs)]
+#![allow(missing_docs, reason = "`schema` documents the key that each field is named after")]
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,6 +15,7 @@ use crate::{
     Backend, CommandLine, Layer, Name, PathPattern, ProjectAccess, Sourced, Unlisted, VarName,
 };
 
+const SSH_PORT: u16 = 22;
 const DEFAULT_TOOL_TIMEOUT: Duration = Duration::from_secs(300);
 pub(crate) const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(600);
@@ -22,10 +23,11 @@ pub(crate) const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(600);
 /// Values from every layer, the lowest first.
 pub(crate) type List<T> = Vec<Sourced<T>>;
 
+/// All layers, merged.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Config {
-    /// Every layer's value is kept, because a global tool does not heed the repo's.
+    /// Every layer's value is kept, because the repo's does not apply to a global tool.
     pub(crate) timeout: List<Duration>,
     pub allow_home_root: Option<Sourced<bool>>,
     pub backend: Option<Sourced<Backend>>,
@@ -46,6 +48,7 @@ pub struct Config {
     pub notes: Vec<String>,
 }
 
+/// `[agent]`: the agent's sandbox.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Agent {
@@ -64,13 +67,14 @@ pub struct Agent {
     pub terminal: Terminal,
 }
 
+/// `[agent.terminal]`.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Terminal {
     pub filter: Option<Sourced<bool>>,
-    /// Kept only to be listed: `false` is refused.
+    /// Only `true` is accepted, so this is kept only for `airlock config` to list.
     pub(crate) relay: Option<Sourced<bool>>,
-    /// Likewise.
+    /// Only `true` is accepted here too.
     pub(crate) pty: Option<Sourced<bool>>,
 }
 
@@ -81,6 +85,7 @@ impl Terminal {
     }
 }
 
+/// `[network]`: where the session may connect.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Network {
@@ -96,11 +101,14 @@ pub struct Network {
     pub routes: List<Route>,
 }
 
+/// A host whose requests are checked against rules, and may get a credential.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Route {
     pub host: HostPattern,
-    /// The header's name, its value with `{secret}` in it, and the secret.
+    /// The `inject` key.
+    pub injection: Option<Injection>,
+    // REMOVE: read `injection` instead, as `.header`, `.template` and `.secret`; also delete its line in `Route::new`
     pub inject: Option<(String, String, SecretRef)>,
     pub placeholder_env: Option<VarName>,
     pub allow: Vec<String>,
@@ -109,6 +117,49 @@ pub struct Route {
     pub only_restricts: bool,
 }
 
+impl Route {
+    /// A route with no rules.
+    pub(crate) fn new(host: HostPattern, injection: Option<Injection>) -> Self {
+        Self {
+            host,
+            inject: injection.clone().map(|old| (old.header, old.template, old.secret)),
+            injection,
+            placeholder_env: None,
+            allow: Vec::new(),
+            deny: Vec::new(),
+            only_restricts: false,
+        }
+    }
+
+    /// If a profile made this route for one of the agent's keys, the stand-in for that key.
+    pub fn agent_stand_in(&self) -> Option<String> {
+        let id = &self.injection.as_ref()?.secret.id;
+        if id.scope != Scope::Profile {
+            return None;
+        }
+        let variable = VarName::try_from(id.label.to_string()).ok()?;
+        Some(stand_in_for(&variable))
+    }
+}
+
+/// The header that a route adds to each request.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Injection {
+    /// The header's name.
+    pub header: String,
+    /// The header's value, with `{secret}` where the secret goes.
+    pub template: String,
+    pub secret: SecretRef,
+}
+
+/// What a sandbox holds in place of a routed secret. It never changes, because agents ask their
+/// user about each new key.
+pub fn stand_in_for(variable: &VarName) -> String {
+    format!("airlock-stand-in-for-{variable}")
+}
+
+/// The value of a variable in an `env` table.
 #[derive(Debug, Clone)]
 pub enum EnvValue {
     Text(String),
@@ -124,7 +175,8 @@ pub struct SecretRef {
     pub field: Option<String>,
 }
 
-/// The user and a project may use one label for different secrets.
+/// Identifies a secret. The label is not enough: the user and a project may use one label for
+/// different secrets.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct SecretId {
@@ -132,9 +184,12 @@ pub struct SecretId {
     pub label: Name,
 }
 
+/// Whose secret a label names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
+    /// The user's, from the global layer.
     Global,
+    /// The project's, from the repo or the local layer.
     Project,
     /// The agent's own key, which its profile routes.
     Profile,
@@ -150,6 +205,7 @@ impl fmt::Display for SecretId {
     }
 }
 
+/// `[secrets.LABEL]`: where a secret comes from. It never holds the value.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Secret {
@@ -159,6 +215,7 @@ pub struct Secret {
     pub refresh_max_backoff: Duration,
 }
 
+/// How the value of a secret is obtained.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SecretSource {
     /// The repo declares the label, and the local layer has not bound it.
@@ -179,13 +236,14 @@ pub enum SecretSource {
     },
 }
 
+/// `[tools.NAME]`: a program that runs in a sandbox of its own.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Tool {
     pub description: Option<String>,
     pub command: CommandLine,
     pub env: BTreeMap<VarName, EnvValue>,
-    /// Nothing means the session's allowlist.
+    /// With `None`, the tool gets the session's allowlist.
     pub network: Option<Vec<HostPattern>>,
     pub project: ProjectAccess,
     pub extra_read: Vec<PathBuf>,
@@ -197,6 +255,7 @@ pub struct Tool {
     pub routes: Vec<Route>,
 }
 
+/// `[ssh]`: use of the user's ssh-agent.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Ssh {
@@ -205,6 +264,7 @@ pub struct Ssh {
     pub sign: Option<Sourced<bool>>,
 }
 
+/// `[snapshots.NAME]`: a frozen copy of a tree.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -214,6 +274,7 @@ pub struct Snapshot {
     pub writable: bool,
 }
 
+/// `[mcp.NAME]`: the sandbox of one MCP server.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct McpServer {
@@ -225,6 +286,13 @@ pub struct McpServer {
     pub env: BTreeMap<VarName, EnvValue>,
 }
 
+/// The paths that a tool is granted, besides the project.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolGrants {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
 impl Config {
     /// The backend that a layer names, or else [`Backend::Auto`].
     pub fn chosen_backend(&self) -> Backend {
@@ -233,7 +301,7 @@ impl Config {
 
     /// Where the agent may connect.
     pub fn egress(&self) -> EgressPolicy {
-        let mut policy = self.egress_heeding(|_| true);
+        let mut policy = self.egress_from(Layers::All);
         for Sourced { value: route, .. } in &self.network.routes {
             if !route.only_restricts {
                 policy.allow.push(route.host.clone());
@@ -250,7 +318,10 @@ impl Config {
 
     /// `[ssh] hosts`, each with its port.
     pub fn ssh_hosts(&self) -> impl Iterator<Item = HostPattern> {
-        self.ssh.hosts.iter().map(|host| host.value.with_port(host.value.port().unwrap_or(22)))
+        self.ssh
+            .hosts
+            .iter()
+            .map(|host| host.value.with_port(host.value.port().unwrap_or(SSH_PORT)))
     }
 
     /// The agent's routes, then those of each proxy tool.
@@ -261,7 +332,7 @@ impl Config {
 
     /// Where a tool may connect.
     pub fn tool_egress(&self, tool: &Sourced<Tool>) -> EgressPolicy {
-        let mut policy = self.egress_heeding(heeded_by(tool));
+        let mut policy = self.egress_from(Layers::applying_to(tool));
         if let Some(own) = &tool.value.network {
             policy.allow.clone_from(own);
         } else if !tool.value.routes.is_empty() {
@@ -272,23 +343,30 @@ impl Config {
 
     /// Where an MCP server may connect.
     pub fn server_egress(&self, server: &Sourced<McpServer>) -> EgressPolicy {
-        let mut policy = self.egress_heeding(heeded_by(server));
+        let mut policy = self.egress_from(Layers::applying_to(server));
         policy.allow.clone_from(&server.value.network);
         policy
     }
 
-    /// The paths that a tool may read, and those that it may write, beside the project.
+    /// The paths that a tool is granted: those of `[filesystem]`, and its own.
+    pub fn tool_grants(&self, tool: &Sourced<Tool>) -> ToolGrants {
+        let layers = Layers::applying_to(tool);
+        let mut read = layers.select(&self.tools_read);
+        read.extend_from_slice(&tool.value.extra_read);
+        let mut write = layers.select(&self.tools_write);
+        write.extend_from_slice(&tool.value.extra_write);
+        ToolGrants { read, write }
+    }
+
+    // REMOVE: call tool_grants instead, as `.read` and `.write`
     pub fn tool_paths(&self, tool: &Sourced<Tool>) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let unite = |shared, own: &[PathBuf]| [&heeded(shared, heeded_by(tool))[..], own].concat();
-        (
-            unite(&self.tools_read, &tool.value.extra_read),
-            unite(&self.tools_write, &tool.value.extra_write),
-        )
+        let grants = self.tool_grants(tool);
+        (grants.read, grants.write)
     }
 
     /// How long one call of a tool may take.
     pub fn tool_timeout(&self, tool: &Sourced<Tool>) -> Duration {
-        let shared = heeded(&self.timeout, heeded_by(tool)).pop();
+        let shared = Layers::applying_to(tool).select(&self.timeout).pop();
         tool.value.timeout.or(shared).unwrap_or(DEFAULT_TOOL_TIMEOUT)
     }
 
@@ -308,21 +386,35 @@ impl Config {
         shared.chain(tools).chain(servers).cloned().chain(self.write_grants()).collect()
     }
 
-    fn egress_heeding(&self, heed: impl Fn(Layer) -> bool + Copy) -> EgressPolicy {
+    /// The hosts that `layers` allow and map. Every layer's denials always apply.
+    fn egress_from(&self, layers: Layers) -> EgressPolicy {
         let mut policy = EgressPolicy::default();
-        policy.allow = heeded(&self.network.allow, heed);
-        policy.deny = heeded(&self.network.deny, |_| true);
-        policy.hosts.extend(heeded(&self.network.hosts, heed));
+        policy.allow = layers.select(&self.network.allow);
+        policy.deny = Layers::All.select(&self.network.deny);
+        policy.hosts.extend(layers.select(&self.network.hosts));
         policy
     }
 }
 
-/// The repo layer cannot widen or redirect a global tool or server, which may hold a global secret.
-fn heeded_by<T>(tool: &Sourced<T>) -> impl Fn(Layer) -> bool + Copy + use<T> {
-    let global = tool.origin.layer() == Layer::Global;
-    move |layer| !(global && layer == Layer::Repo)
+/// Which layers' shared settings apply to a sandbox.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layers {
+    All,
+    AllButRepo,
 }
 
-fn heeded<T: Clone>(list: &List<T>, heed: impl Fn(Layer) -> bool) -> Vec<T> {
-    list.iter().filter(|item| heed(item.origin.layer())).map(|item| item.value.clone()).collect()
+impl Layers {
+    /// The layers for a tool or a server. A global one may hold a global secret, so the repo layer
+    /// must not widen or redirect it.
+    fn applying_to<T>(program: &Sourced<T>) -> Self {
+        if program.origin.layer() == Layer::Global { Self::AllButRepo } else { Self::All }
+    }
+
+    /// The values in `list` that come from these layers.
+    fn select<T: Clone>(self, list: &List<T>) -> Vec<T> {
+        list.iter()
+            .filter(|item| self == Self::All || item.origin.layer() != Layer::Repo)
+            .map(|item| item.value.clone())
+            .collect()
+    }
 }

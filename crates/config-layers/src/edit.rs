@@ -1,86 +1,140 @@
-//! Edits a config file, and keeps its comments and layout.
+//! Edits a config file, and keeps its comments and layout. `toml_edit` writes every key and value.
 
 use records::HostPattern;
-use toml_edit::{Array, DocumentMut, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
 use crate::{Name, VarName};
 
-/// What to write under `[mcp.NAME]`. Paths are as the config spells them.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// What to write under `[mcp.NAME]`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct ServerGrants {
+    /// Paths that the server may read, as they are to be written in the file.
     pub read: Vec<String>,
+    /// Paths that it may read and write, likewise.
     pub write: Vec<String>,
+    /// Hosts that it may connect to.
     pub network: Vec<HostPattern>,
+    /// Variables that it inherits.
     pub passthrough_env: Vec<VarName>,
+    /// Variables to set, each with its value.
     pub env: Vec<(VarName, String)>,
 }
 
-/// `text` with `hosts` in `[network] allow`. Nothing, if it is not a config that could have that.
+/// `text` with `hosts` added to `[network] allow`. It is `None` if `text` is not TOML, or if those
+/// keys have other types.
 pub fn with_allowed_hosts(text: &str, hosts: &[HostPattern]) -> Option<String> {
-    edited(text, |document| {
-        let network =
-            document.entry("network").or_insert(Item::Table(Table::new())).as_table_like_mut()?;
-        let allow = network.entry("allow").or_insert(Array::new().into()).as_array_mut()?;
-        for host in hosts {
-            if !allow.iter().any(|listed| {
-                listed.as_str().and_then(|text| text.parse().ok()).as_ref() == Some(host)
-            }) {
-                push(allow, host.to_string().into());
-            }
+    let mut file = EditedFile::parse(text)?;
+    let network = file.document.entry("network").or_insert(Item::Table(Table::new()));
+    let allow = network.as_table_like_mut()?.entry("allow").or_insert(Array::new().into());
+    let allow = allow.as_array_mut()?;
+
+    for host in hosts {
+        if !lists_host(allow, host) {
+            append(allow, host.to_string().into());
         }
-        Some(())
-    })
+    }
+    Some(file.into_text())
 }
 
-/// `text` with a new table for each server. Nothing, if it has one of them already.
+/// `text` with a new table for each server. It is `None` if `text` is not TOML, or if it has one of
+/// the servers already.
 pub fn with_servers(text: &str, servers: &[(Name, ServerGrants)]) -> Option<String> {
-    edited(text, |document| {
-        let mut implicit = Table::new();
-        implicit.set_implicit(true);
-        let all = document.entry("mcp").or_insert(Item::Table(implicit)).as_table_like_mut()?;
-        for (name, ServerGrants { read, write, network, passthrough_env, env }) in servers {
-            let hosts: Vec<_> = network.iter().map(ToString::to_string).collect();
-            let names: Vec<_> = passthrough_env.iter().map(ToString::to_string).collect();
-            let lists = [
-                ("read", read),
-                ("write", write),
-                ("network", &hosts),
-                ("passthrough_env", &names),
-            ];
-            let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
-            let mut table: Table = lists.map(|(key, list)| (key, Value::from_iter(list))).collect();
-            let env = (!env.is_empty())
-                .then(|| Value::from_iter(env.iter().map(|(name, text)| (name.as_str(), text))));
-            table.extend(env.map(|env| ("env", env)));
-            all.insert(name.as_str(), table.into()).is_none().then_some(())?;
+    let mut file = EditedFile::parse(text)?;
+    // An implicit table gets no `[mcp]` header of its own.
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let mcp = file.document.entry("mcp").or_insert(Item::Table(implicit)).as_table_like_mut()?;
+
+    for (name, grants) in servers {
+        let existing = mcp.insert(name.as_str(), grants.to_table().into());
+        if existing.is_some() {
+            return None;
         }
-        Some(())
-    })
+    }
+    Some(file.into_text())
 }
 
-fn edited(text: &str, edit: impl FnOnce(&mut DocumentMut) -> Option<()>) -> Option<String> {
-    let (bom, body) = text.strip_prefix('\u{feff}').map_or(("", text), |body| ("\u{feff}", body));
-    let mut document: DocumentMut = body.replace("\r\n", "\n").parse().ok()?;
-    // A file of comments alone keeps them above the new table.
-    let preamble =
-        if document.is_empty() { std::mem::take(&mut document).to_string() } else { String::new() };
-    edit(&mut document)?;
-    let gap = if preamble.is_empty() || preamble.ends_with('\n') { "" } else { "\n" };
-    let edited = format!("{bom}{preamble}{gap}{document}");
-    Some(if text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited })
+impl ServerGrants {
+    /// A table with the keys that are not empty.
+    fn to_table(&self) -> Table {
+        let mut table = Table::new();
+        insert_list(&mut table, "read", &self.read);
+        insert_list(&mut table, "write", &self.write);
+        insert_list(&mut table, "network", &self.network);
+        insert_list(&mut table, "passthrough_env", &self.passthrough_env);
+        if !self.env.is_empty() {
+            let env: InlineTable =
+                self.env.iter().map(|(name, value)| (name.as_str(), value)).collect();
+            table.insert("env", env.into());
+        }
+        table
+    }
 }
 
-/// In a list with a line for each item, the new one gets a line too, after any last comment.
-fn push(list: &mut Array, value: Value) {
+/// A parsed file, with what `toml_edit` would not keep of it.
+struct EditedFile {
+    document: DocumentMut,
+    has_byte_order_mark: bool,
+    has_crlf: bool,
+    /// The text of a file that has only comments. `toml_edit` would put them below a new table.
+    preamble: String,
+}
+
+impl EditedFile {
+    fn parse(text: &str) -> Option<Self> {
+        let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let mut document: DocumentMut = body.replace("\r\n", "\n").parse().ok()?;
+
+        let mut preamble = String::new();
+        if document.is_empty() {
+            preamble = std::mem::take(&mut document).to_string();
+        }
+        if !preamble.is_empty() && !preamble.ends_with('\n') {
+            preamble.push('\n');
+        }
+        Some(Self {
+            document,
+            has_byte_order_mark: text.starts_with(BYTE_ORDER_MARK),
+            has_crlf: text.contains("\r\n"),
+            preamble,
+        })
+    }
+
+    fn into_text(self) -> String {
+        let mark = if self.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
+        let text = format!("{mark}{}{}", self.preamble, self.document);
+        if self.has_crlf { text.replace('\n', "\r\n") } else { text }
+    }
+}
+
+/// Whether `list` has `host`, however it is written there.
+fn lists_host(list: &Array, host: &HostPattern) -> bool {
+    let mut texts = list.iter().filter_map(Value::as_str);
+    texts.any(|text| text.parse::<HostPattern>().is_ok_and(|listed| listed == *host))
+}
+
+/// Sets `key` to a list of strings, unless that would be empty.
+fn insert_list(table: &mut Table, key: &str, items: &[impl ToString]) {
+    if !items.is_empty() {
+        let list: Array = items.iter().map(ToString::to_string).collect();
+        table.insert(key, list.into());
+    }
+}
+
+/// Adds `value` to the end of `list`. If each item has a line of its own, the new one gets one too,
+/// after any comment that follows the last item.
+fn append(list: &mut Array, value: Value) {
     let trailing = list.trailing().as_str().unwrap_or_default().to_owned();
-    match trailing.rsplit_once('\n').filter(|_| list.trailing_comma()) {
-        Some((comments, _)) => {
-            list.push_formatted(value.decorated(format!("{comments}\n    "), ""));
-            list.set_trailing("\n");
-        }
-        None => list.push(value),
+    if list.trailing_comma()
+        && let Some((comments, _)) = trailing.rsplit_once('\n')
+    {
+        list.push_formatted(value.decorated(format!("{comments}\n    "), ""));
+        list.set_trailing("\n");
+    } else {
+        list.push(value);
     }
 }
 

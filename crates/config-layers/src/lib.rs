@@ -1,14 +1,49 @@
-//! Airlock's configuration: three layers, parsed, checked and merged; and the agents' profiles.
+//! Airlock's configuration: three layers of files, parsed, checked and merged with the command
+//! line's flags and the agent's built-in profile.
 //!
-//! This crate is given bytes and never opens a file, so what it parses is what the caller checked.
+//! **Invariant:** no layer can remove another's denied host or hidden path, and the repo layer,
+//! which anyone on the team can edit, cannot use or redirect a global secret unless the user's
+//! local layer binds it. An unknown key is an error. `tests/merging.rs` checks the first two.
+//!
+//! **Never knows:** approval, the kernel, or the file system. It is given bytes and opens no file,
+//! so what it parses is exactly what the caller checked.
+//!
+//! # Modules, in reading order
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `schema`, `values` | One file as it is written, and the values that are checked while parsing |
+//! | `parse`, `origin`, `suggest` | From bytes to a [`Document`], with errors that point at a line |
+//! | `paths`, `pattern` | Paths, and the globs of `hide`, `protect` and `watch` |
+//! | `profile` | What each known agent needs |
+//! | `config` | The merged [`Config`], which the rest of Airlock reads |
+//! | `merge` | From documents, flags and a profile to a [`Config`] |
+//! | `settings`, `change` | A [`Config`] as a list, and the difference between two in words |
+//! | `edit`, `starter` | Writing config files |
+//!
+//! # Adding a built-in profile
+//!
+//! 1. Write `profiles/NAME.toml`. Its keys are the fields of [`Profile`].
+//! 2. Add it to `PROFILES` in `profile.rs`.
+//! 3. Name it in the help for `--profile`, in `bins`, and in the manual.
+//!
+//! # Adding a key, such as a new rule for routes
+//!
+//! 1. Declare it in its table in `schema/mod.rs`: for a route, `Route`. Its doc comment becomes its
+//!    description in the JSON Schema.
+//! 2. Add the merged value to the type of the same name in `config.rs`.
+//! 3. Fill that in under `merge`: for a route, in `merge/network.rs`. If the key restricts, carry it
+//!    into worktrees in `merge/worktree.rs` too.
+//! 4. Describe it in `settings/mod.rs`, or `airlock config` and `airlock trust` will not show it.
+//!
+//! The syntax of a route's `allow` and `deny` rules is checked in `values/request_rule.rs`.
+//! `proxy-core` enforces routes.
 
 #![forbid(unsafe_code)]
 
 mod change;
 mod config;
 mod edit;
-mod flags;
-mod keys;
 mod merge;
 mod origin;
 mod parse;
@@ -23,18 +58,18 @@ mod values;
 
 pub use change::PolicyChange;
 pub use config::{
-    Agent, Config, EnvValue, McpServer, Network, Route, Scope, Secret, SecretId, SecretRef,
-    SecretSource, Snapshot, Ssh, Terminal, Tool,
+    Agent, Config, EnvValue, Injection, McpServer, Network, Route, Scope, Secret, SecretId,
+    SecretRef, SecretSource, Snapshot, Ssh, Terminal, Tool, ToolGrants, stand_in_for,
 };
 pub use confine::Backend;
 pub use edit::{ServerGrants, with_allowed_hosts, with_servers};
-pub use flags::Flags;
-pub use keys::stand_in_for;
+pub use merge::Flags;
 pub use origin::{Layer, Origin, Sourced};
-pub use parse::{Document, MAX_CONFIG_SIZE, json_schema};
+pub use parse::{Document, MAX_CONFIG_SIZE};
 pub use paths::Bases;
 pub use pattern::{IfMissing, PathPattern, PatternSet, Reach, is_foreign_directory};
 pub use profile::{LoginFile, Profile, SettingsFile};
+pub use schema::json_schema;
 pub use settings::Setting;
 pub use starter::starter;
 pub use values::{CommandLine, Name, ProjectAccess, Unlisted, VarName};

@@ -8,7 +8,7 @@ use records::{Code, Refusal};
 use serde::Serialize;
 
 /// The widest excerpt of a line that an error shows, on each side of the fault.
-const EXCERPT: usize = 60;
+const MAX_EXCERPT: usize = 60;
 
 /// A layer of configuration. Later ones outrank earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,28 +41,64 @@ impl fmt::Display for Layer {
 
 /// The text of one config file.
 #[derive(Debug)]
-pub(crate) struct Text {
-    pub(crate) path: PathBuf,
+pub(crate) struct SourceFile {
+    path: PathBuf,
     pub(crate) text: String,
+    /// The byte offset at which each line starts.
     line_starts: Vec<usize>,
 }
 
-impl Text {
+impl SourceFile {
     pub(crate) fn new(path: &Path, text: String) -> Arc<Self> {
-        let breaks = text.match_indices('\n').map(|(offset, _)| offset + 1);
-        let line_starts = [0].into_iter().chain(breaks).collect();
+        let mut line_starts = vec![0];
+        line_starts.extend(text.match_indices('\n').map(|(offset, _)| offset + 1));
         Arc::new(Self { path: path.to_owned(), text, line_starts })
     }
+}
 
-    fn line(&self, offset: usize) -> usize {
-        self.line_starts.partition_point(|&start| start <= offset)
+/// A place in a config file.
+#[derive(Clone)]
+struct Position {
+    file: Arc<SourceFile>,
+    /// In bytes.
+    offset: usize,
+}
+
+impl Position {
+    /// The number of its line, counted from 1.
+    fn line(&self) -> usize {
+        self.file.line_starts.partition_point(|&start| start <= self.offset)
     }
 
-    /// The line around `offset`, split there.
-    fn around(&self, offset: usize) -> (&str, &str) {
-        let start = self.line_starts.get(self.line(offset).saturating_sub(1)).copied().unwrap_or(0);
-        let after = self.text.get(offset..).and_then(|rest| rest.split('\n').next());
-        (self.text.get(start..offset).unwrap_or_default(), after.unwrap_or_default())
+    /// The number of its column, in characters and counted from 1.
+    fn column(&self) -> usize {
+        self.line_before().chars().count() + 1
+    }
+
+    /// The part of its line that comes before it.
+    fn line_before(&self) -> &str {
+        let index = self.line().saturating_sub(1);
+        let start = self.file.line_starts.get(index).copied().unwrap_or(0);
+        self.file.text.get(start..self.offset).unwrap_or_default()
+    }
+
+    /// The rest of its line.
+    fn line_after(&self) -> &str {
+        let rest = self.file.text.get(self.offset..).unwrap_or_default();
+        rest.split('\n').next().unwrap_or_default()
+    }
+
+    /// Two lines for an error message: an escaped excerpt of the line, and a caret beneath it.
+    fn excerpt(&self) -> [String; 2] {
+        let printable = |part: String| records::escape(&part.replace('\t', " "));
+        let skipped = self.line_before().chars().count().saturating_sub(MAX_EXCERPT);
+        let before = printable(self.line_before().chars().skip(skipped).collect());
+        let after = printable(self.line_after().chars().take(MAX_EXCERPT).collect());
+
+        let number = self.line().to_string();
+        let gutter = " ".repeat(number.len());
+        let indent = " ".repeat(before.chars().count());
+        [format!("{number} | {before}{after}"), format!("{gutter} | {indent}^")]
     }
 }
 
@@ -70,16 +106,13 @@ impl Text {
 #[derive(Clone)]
 pub struct Origin {
     layer: Layer,
-    place: Option<(Arc<Text>, usize)>,
+    /// A value from a flag or a profile has none.
+    position: Option<Position>,
 }
 
 impl Origin {
-    pub(crate) fn in_file(layer: Layer, text: &Arc<Text>, offset: usize) -> Self {
-        Self { layer, place: Some((text.clone(), offset)) }
-    }
-
-    pub(crate) fn without_file(layer: Layer) -> Self {
-        Self { layer, place: None }
+    pub(crate) fn in_file(layer: Layer, file: &Arc<SourceFile>, offset: usize) -> Self {
+        Self { layer, position: Some(Position { file: file.clone(), offset }) }
     }
 
     /// The layer.
@@ -89,7 +122,8 @@ impl Origin {
 
     /// The file and the line, counted from 1.
     pub fn file_and_line(&self) -> Option<(&Path, usize)> {
-        self.place.as_ref().map(|(text, offset)| (&*text.path, text.line(*offset)))
+        let position = self.position.as_ref()?;
+        Some((&position.file.path, position.line()))
     }
 
     /// A refusal that points at the value.
@@ -99,22 +133,15 @@ impl Origin {
         cause: impl fmt::Display,
         remedy: impl fmt::Display,
     ) -> Refusal {
-        let Some((text, offset)) = &self.place else {
+        let Some(position) = &self.position else {
             return Refusal::new(code, cause, remedy);
         };
-        let (before, after) = text.around(*offset);
-        let (line, width) = (text.line(*offset), before.chars().count());
-        let shown = |part: String| records::escape(&part.replace('\t', " "));
-        let before = shown(before.chars().skip(width.saturating_sub(EXCERPT)).collect());
-        let after = shown(after.chars().take(EXCERPT).collect());
-        let gutter = line.to_string();
-        let caret =
-            format!("{} | {}^", " ".repeat(gutter.len()), " ".repeat(before.chars().count()));
-        let cause = format!("{}:{line}:{}: {cause}", text.path.display(), width + 1);
-        Refusal::new(code, cause, remedy)
-            .with_detail([format!("{gutter} | {before}{after}"), caret])
+        let path = position.file.path.display();
+        let cause = format!("{path}:{}:{}: {cause}", position.line(), position.column());
+        Refusal::new(code, cause, remedy).with_detail(position.excerpt())
     }
 
+    /// A `config-invalid` refusal that points at the value.
     pub(crate) fn invalid(&self, cause: impl fmt::Display, remedy: impl fmt::Display) -> Refusal {
         self.refuse(Code::ConfigInvalid, cause, remedy)
     }
@@ -133,4 +160,11 @@ pub struct Sourced<T> {
     pub value: T,
     /// Where it was set.
     pub origin: Origin,
+}
+
+impl<T> Sourced<T> {
+    /// A value from a layer that has no file: a flag, or a profile.
+    pub(crate) fn without_file(layer: Layer, value: T) -> Self {
+        Self { value, origin: Origin { layer, position: None } }
+    }
 }

@@ -5,19 +5,24 @@ use std::sync::Arc;
 
 use records::{Code, Refusal};
 
-use crate::origin::{Layer, Origin, Sourced, Text};
-use crate::schema::{At, File};
+use crate::origin::{Layer, Origin, SourceFile, Sourced};
+use crate::schema::{File, Located};
 use crate::{CommandLine, suggest};
 
 /// The largest config file, in bytes.
 pub const MAX_CONFIG_SIZE: usize = 1 << 20;
+
+/// How much of the TOML parser's message an error repeats. The message may quote the file.
+const MAX_MESSAGE_LENGTH: usize = 400;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// One layer, parsed. Rules that involve other layers are checked when they are merged.
 #[derive(Debug)]
 pub struct Document {
     pub(crate) layer: Layer,
     pub(crate) file: File,
-    text: Arc<Text>,
+    source: Arc<SourceFile>,
 }
 
 impl Document {
@@ -27,17 +32,20 @@ impl Document {
             let cause = format!("{path:?} is larger than 1 MiB");
             return Err(Refusal::new(Code::LimitExceeded, cause, "Make the file smaller."));
         }
-        let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-        let text = Text::new(path, String::from_utf8_lossy(bytes).replace("\r\n", "\n"));
-        let at = |offset| Origin::in_file(layer, &text, offset);
+
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+        let source = SourceFile::new(path, String::from_utf8_lossy(bytes).replace("\r\n", "\n"));
         if str::from_utf8(bytes).is_err() || bytes.contains(&0) {
-            let offset = text.text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
-            return Err(at(offset).invalid("this is not UTF-8 text", "Save the file as UTF-8."));
+            let offset = source.text.find([char::REPLACEMENT_CHARACTER, '\0']).unwrap_or(0);
+            let origin = Origin::in_file(layer, &source, offset);
+            return Err(origin.invalid("this is not UTF-8 text", "Save the file as UTF-8."));
         }
-        match toml::from_str(&text.text) {
-            Ok(file) => Ok(Self { layer, file, text }),
+
+        match toml::from_str(&source.text) {
+            Ok(file) => Ok(Self { layer, file, source }),
             Err(error) => {
-                let origin = at(error.span().map_or(0, |span| span.start));
+                let offset = error.span().map_or(0, |span| span.start);
+                let origin = Origin::in_file(layer, &source, offset);
                 Err(explain(&origin, error.message().trim_end()))
             }
         }
@@ -52,33 +60,27 @@ impl Document {
         secrets.chain(tools).chain(servers).flatten().map(|command| self.sourced(command)).collect()
     }
 
-    pub(crate) fn origin<T>(&self, at: &At<T>) -> Origin {
-        Origin::in_file(self.layer, &self.text, at.offset)
+    /// Where a value of this document is.
+    pub(crate) fn origin<T>(&self, located: &Located<T>) -> Origin {
+        Origin::in_file(self.layer, &self.source, located.offset)
     }
 
-    pub(crate) fn sourced<T: Clone>(&self, at: &At<T>) -> Sourced<T> {
-        Sourced { value: at.value.clone(), origin: self.origin(at) }
+    /// A copy of a value of this document, with its origin.
+    pub(crate) fn sourced<T: Clone>(&self, located: &Located<T>) -> Sourced<T> {
+        Sourced { value: located.value.clone(), origin: self.origin(located) }
     }
 }
 
+/// Turns the TOML parser's `message` into a refusal.
 fn explain(origin: &Origin, message: &str) -> Refusal {
     if message.starts_with("recursion limit") || message.starts_with("cannot recurse") {
         return origin.refuse(Code::LimitExceeded, "this is nested too deeply", "Flatten it.");
     }
     match suggest::for_unknown_name(message) {
-        Some((cause, remedy)) => origin.invalid(cause, remedy),
+        Some(suggestion) => origin.invalid(suggestion.cause, suggestion.remedy),
         None => origin.invalid(
-            message.chars().take(400).collect::<String>(),
+            message.chars().take(MAX_MESSAGE_LENGTH).collect::<String>(),
             "Correct it. `airlock config --schema` describes every key.",
         ),
     }
-}
-
-/// A JSON Schema for config files, which editors use for completion and checks.
-pub fn json_schema() -> serde_json::Value {
-    let settings =
-        schemars::generate::SchemaSettings::draft07().with(|s| s.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<File>();
-    schema.insert("title".into(), "airlock.toml".into());
-    schema.to_value()
 }

@@ -1,9 +1,10 @@
-//! Paths as the config spells them.
+//! Paths as a config file writes them.
 
 use std::path::{Path, PathBuf};
 
 /// What `~` and relative paths stand for.
 #[derive(Debug, Clone)]
+// RENAME: PathBases
 pub struct Bases {
     /// The user's home directory.
     pub home: PathBuf,
@@ -12,40 +13,69 @@ pub struct Bases {
 }
 
 /// Why a path cannot be used, and what to write instead.
-pub(crate) struct PathFault(pub(crate) String, pub(crate) String);
+pub(crate) struct PathError {
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
+}
+
+impl PathError {
+    /// An error whose cause is the quoted `path`, followed by `problem`.
+    pub(crate) fn new(path: &str, problem: &str, remedy: impl Into<String>) -> Self {
+        Self { cause: format!("{path:?} {problem}"), remedy: remedy.into() }
+    }
+}
+
+/// What a relative path means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RelativePaths {
+    /// It starts from the project root.
+    FromRoot,
+    /// It is an error, as it is in the global layer.
+    Refused,
+}
 
 impl Bases {
-    /// Splits a spelling into the directory that it starts from and the rest.
+    /// Splits a path into the directory that it starts from and the rest.
     pub(crate) fn split<'a>(
         &self,
-        spelled: &'a str,
-        relative_ok: bool,
-    ) -> Result<(&Path, &'a str), PathFault> {
-        let fault = |problem: &str, remedy: &str| {
-            Err(PathFault(format!("{spelled:?} {problem}"), remedy.into()))
-        };
-        match spelled.split_once('/').unwrap_or((spelled, "")) {
-            _ if spelled.is_empty() => fault("is an empty path", "Remove it."),
-            _ if spelled.trim() != spelled => fault("has a space at one end", "Remove the space."),
-            ("", rest) => Ok((Path::new("/"), rest)),
-            ("~", rest) => Ok((&self.home, rest.trim_start_matches('/'))),
-            (first, _) if first.starts_with(['~', '$']) => {
-                fault("is not expanded", "Start it with `~/` or `/`; `./` keeps it as it is.")
+        path: &'a str,
+        relative: RelativePaths,
+    ) -> Result<(&Path, &'a str), PathError> {
+        let refuse = |problem: &str, remedy: &str| Err(PathError::new(path, problem, remedy));
+        if path.is_empty() {
+            return refuse("is an empty path", "Remove it.");
+        }
+        if path.trim() != path {
+            return refuse("has a space at one end", "Remove the space.");
+        }
+
+        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+        match first {
+            "" => Ok((Path::new("/"), rest)),
+            "~" => Ok((&self.home, rest.trim_start_matches('/'))),
+            _ if first.starts_with(['~', '$']) => {
+                refuse("is not expanded", "Start it with `~/` or `/`; `./` keeps it as it is.")
             }
-            _ if relative_ok => Ok((&self.root, spelled)),
-            _ => fault(
+            _ if relative == RelativePaths::FromRoot => Ok((&self.root, path)),
+            _ => refuse(
                 "is relative, and the global layer serves every project",
                 "Start it with `/` or `~/`.",
             ),
         }
     }
 
-    pub(crate) fn path(&self, spelled: &str, relative_ok: bool) -> Result<PathBuf, PathFault> {
-        let (base, rest) = self.split(spelled, relative_ok)?;
+    /// Makes a path absolute, and drops its `.` components. Links and `..` are not resolved.
+    pub(crate) fn absolute(
+        &self,
+        path: &str,
+        relative: RelativePaths,
+    ) -> Result<PathBuf, PathError> {
+        let (base, rest) = self.split(path, relative)?;
         Ok(base.join(rest).components().collect())
     }
 
-    /// A path as the user would write it: from the root or from `~`, where it lies under them.
+    /// A path as the user would write it, escaped: from the root or from `~`, if it lies there.
+    // RENAME: display_path
     pub fn show(&self, path: &Path) -> String {
         let shown = match (path.strip_prefix(&self.root), path.strip_prefix(&self.home)) {
             (Ok(rest), _) if self.root != self.home => Path::new(".").join(rest),

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use crate::VarName;
 use crate::schema::Parsed;
 
+/// Each built-in profile's name, which is its agent's command, and its text. A new one is added
+/// here.
 const PROFILES: &[(&str, &str)] = &[
     ("claude", include_str!("../profiles/claude.toml")),
     ("codex", include_str!("../profiles/codex.toml")),
@@ -24,13 +26,17 @@ pub struct Profile {
     /// The agent's command, which is also the profile's name.
     #[serde(skip)]
     pub name: &'static str,
+    /// The hosts of the agent's own vendor.
     hosts: Vec<Parsed<HostPattern>>,
+    /// Variables that the agent inherits.
     pub(crate) passthrough_env: Vec<VarName>,
+    /// Variables to set, unless the config sets them.
     pub(crate) env: BTreeMap<VarName, String>,
-    pub(crate) keys: Vec<crate::keys::Key>,
+    /// The variables that may hold the agent's API key.
+    pub(crate) keys: Vec<ApiKey>,
     /// Ports inside that a browser on the host calls back to, to finish signing in.
     pub callback_ports: Vec<u16>,
-    /// Put before the user's own arguments, when the command is the agent itself.
+    /// Arguments to put before the user's own, when the command is the agent itself.
     pub args: Vec<String>,
     /// Variables that move one of the agent's directories out of the real home.
     pub moved_by: BTreeMap<VarName, PathBuf>,
@@ -48,10 +54,25 @@ pub struct Profile {
     pub provider: Provider,
 }
 
+/// A variable that holds the key to a model's API, and how the key is sent.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ApiKey {
+    pub(crate) variable: VarName,
+    /// The vendor's host.
+    pub(crate) host: Parsed<HostPattern>,
+    /// The name of the header that carries the key.
+    pub(crate) header: String,
+    /// The header's value, with `{secret}` where the key goes.
+    pub(crate) value: String,
+    /// The variable that points the agent at a gateway instead of the vendor.
+    pub(crate) base_url: Option<VarName>,
+}
+
 /// A JSON or TOML settings file, and the keys of it that are copied. No other key is.
 ///
-/// A key is written with dots. `*` stands for any text within one part, and a last `**` for all that
-/// is beneath.
+/// A key is written with dots. `*` stands for any text within one part, and a last `**` for all
+/// that is beneath.
 #[derive(Debug, Default, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -91,15 +112,16 @@ pub struct SettingsFile {
 pub struct LoginFile {
     /// The file.
     pub path: PathBuf,
-    /// Tells apart the logins of an agent that has several. Files with the same name make one login.
+    /// Tells apart the logins of an agent that has several. Files with the same name make one
+    /// login.
     pub name: String,
     /// The values that make up the login. Nothing else crosses projects.
     pub fields: Vec<String>,
-    /// The credentials in those that a refresh replaces.
+    /// The credentials among those values that a refresh replaces.
     pub tokens: Vec<String>,
-    /// The credentials that it does not.
+    /// The credentials that a refresh leaves alone.
     pub keys: Vec<String>,
-    /// What says whose login it is.
+    /// The values that say whose login it is.
     pub account: Vec<String>,
     /// When the tokens expire, in milliseconds since 1970.
     pub expires: Option<String>,
@@ -134,7 +156,7 @@ pub struct Provider {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Switch {
-    /// Each chooses it, unless it is empty or off.
+    /// Each of these chooses the provider, unless it is empty or off.
     pub variables: Vec<VarName>,
     /// Settings, each with the value that has the effect of the first variable.
     pub settings: BTreeMap<String, String>,
@@ -195,20 +217,18 @@ impl Profile {
         Ok(Some(Self { name, ..profile }))
     }
 
-    /// The profile that the user asked for by name. `none` is no profile.
+    /// The profile that the user asked for by name. `none` is no profile, and an unknown name is an
+    /// error.
+    // RENAME: from_flag
     pub fn chosen(name: &str) -> Result<Option<Self>, Refusal> {
-        match Self::find(name)? {
-            None if name != "none" => {
-                let known: Vec<_> = PROFILES.iter().map(|(name, _)| *name).collect();
-                let remedy = format!("Use one of: {}, none.", known.join(", "));
-                Err(Refusal::new(
-                    Code::ConfigInvalid,
-                    format!("there is no profile {name:?}"),
-                    remedy,
-                ))
-            }
-            profile => Ok(profile),
+        let profile = Self::find(name)?;
+        if profile.is_some() || name == "none" {
+            return Ok(profile);
         }
+        let known: Vec<_> = PROFILES.iter().map(|(name, _)| *name).collect();
+        let cause = format!("there is no profile {name:?}");
+        let remedy = format!("Use one of: {}, none.", known.join(", "));
+        Err(Refusal::new(Code::ConfigInvalid, cause, remedy))
     }
 
     /// Every built-in profile.

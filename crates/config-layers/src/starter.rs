@@ -1,5 +1,7 @@
 //! The `airlock.toml` that `airlock init` writes.
 
+use toml_edit::Array;
+
 /// Files that usually hold secrets.
 const SECRET_FILES: &[&str] =
     &[".env", ".env.local", ".env.production", ".envrc.local", ".pypirc", ".netrc"];
@@ -19,26 +21,26 @@ const PACKAGE_MANAGERS: &[(&str, &str)] = &[
     ("pom.xml", "Maven"),
 ];
 
-/// A commented config that fits a project, given a way to ask which paths it has. It grants nothing.
-pub fn starter(has: impl Fn(&str) -> bool) -> String {
-    let present = |names: &[&str]| {
-        let quoted: Vec<_> =
-            names.iter().filter(|name| has(name)).map(|name| format!("{name:?}")).collect();
-        (!quoted.is_empty()).then(|| quoted.join(", "))
+/// A commented config that fits a project, and grants nothing. `exists` says whether the project
+/// has a given relative path.
+// RENAME: starter_config
+pub fn starter(exists: impl Fn(&str) -> bool) -> String {
+    let existing =
+        |names: &[&str]| -> Array { names.iter().copied().filter(|name| exists(name)).collect() };
+
+    let secret_files = existing(SECRET_FILES);
+    let hide = if secret_files.is_empty() {
+        format!("# hide = {}", Array::from_iter([".env", "**/*.pem"]))
+    } else {
+        format!("hide = {secret_files}")
     };
-    let hide = present(SECRET_FILES)
-        .map_or("# hide = [\".env\", \"**/*.pem\"]".into(), |names| format!("hide = [{names}]"));
-    let protect = present(PIPELINES).unwrap_or_else(|| "\"./Makefile\"".into());
-    let mut managers: Vec<_> =
-        PACKAGE_MANAGERS.iter().filter(|(file, _)| has(file)).map(|m| m.1).collect();
-    managers.dedup();
-    let installs = match managers.as_slice() {
-        [] => String::new(),
-        managers => format!(
-            "# To install dependencies, add the hosts that {} will ask for.\n",
-            managers.join(" and ")
-        ),
-    };
+
+    let mut protect = existing(PIPELINES);
+    if protect.is_empty() {
+        protect.push("./Makefile");
+    }
+
+    let installs = comment_on_installs(&exists);
     format!(
         "\
 # What agents may do in this project. Each change takes effect after `airlock trust`.
@@ -57,7 +59,7 @@ pub fn starter(has: impl Fn(&str) -> bool) -> String {
 {hide}
 
 # Read-only, though inside the project.
-# protect = [{protect}]
+# protect = {protect}
 
 [network]
 # An agent's own hosts come with its profile. A session ends by listing those that it refused.
@@ -65,4 +67,30 @@ pub fn starter(has: impl Fn(&str) -> bool) -> String {
 allow = []
 "
     )
+}
+
+/// A comment line that names the project's package managers. It is empty if there are none.
+fn comment_on_installs(exists: impl Fn(&str) -> bool) -> String {
+    let mut managers = Vec::new();
+    for (manifest, manager) in PACKAGE_MANAGERS {
+        if exists(manifest) && !managers.contains(manager) {
+            managers.push(*manager);
+        }
+    }
+    if managers.is_empty() {
+        return String::new();
+    }
+    let managers = managers.join(" and ");
+    format!("# To install dependencies, add the hosts that {managers} will ask for.\n")
+}
+
+#[test]
+fn lists_name_what_the_project_has_or_give_an_example() {
+    let text = starter(|path| [".env", ".netrc", "Jenkinsfile"].contains(&path));
+    assert!(text.contains("\nhide = [\".env\", \".netrc\"]\n"), "{text}");
+    assert!(text.contains("\n# protect = [\"Jenkinsfile\"]\n"), "{text}");
+
+    let text = starter(|_| false);
+    assert!(text.contains("\n# hide = [\".env\", \"**/*.pem\"]\n"), "{text}");
+    assert!(text.contains("\n# protect = [\"./Makefile\"]\n"), "{text}");
 }

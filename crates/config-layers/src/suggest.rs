@@ -2,19 +2,31 @@
 
 use serde_json::Value;
 
-/// The cause and the remedy, if serde's `message` is about an unknown key or value.
-pub(crate) fn for_unknown_name(message: &str) -> Option<(String, String)> {
+use crate::schema::json_schema;
+
+/// How many characters of an unknown name an error repeats.
+const MAX_NAME_LENGTH: usize = 80;
+
+/// The two halves of an error about an unknown name.
+pub(crate) struct Suggestion {
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
+}
+
+/// A suggestion, if serde's `message` is about an unknown key or value.
+pub(crate) fn for_unknown_name(message: &str) -> Option<Suggestion> {
     let (kind, rest) = match message.strip_prefix("unknown field `") {
         Some(rest) => ("key", rest),
         None => ("value", message.strip_prefix("unknown variant `")?),
     };
-    // From the right: the name is the file's own text, and the rest is ours.
+    // Split from the right, because the name comes from the file and could contain the separator.
     let (name, expected) = rest.rsplit_once("`, expected ")?;
-    let name: String = name.chars().take(80).collect();
+    let name: String = name.chars().take(MAX_NAME_LENGTH).collect();
+    // Serde puts each expected name between backticks.
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
 
     let mut tables = Vec::new();
-    find_tables(&crate::json_schema(), "", &name, &mut tables);
+    find_tables(&json_schema(), "", &name, &mut tables);
     let remedy = match nearest(&name, &known) {
         Some(near) => format!("Did you mean `{near}`?"),
         None if kind == "key" && !tables.is_empty() => {
@@ -22,30 +34,32 @@ pub(crate) fn for_unknown_name(message: &str) -> Option<(String, String)> {
         }
         None => format!("Use one of: {}.", known.join(", ")),
     };
-    Some((format!("unknown {kind} `{name}`"), remedy))
+    Some(Suggestion { cause: format!("unknown {kind} `{name}`"), remedy })
 }
 
-/// The one of `known` that `name` is a slip for, if any is close.
+/// The one of `known` that `name` is probably a typo of, if any is close.
 pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase().replace('-', "_");
     let distance = |known: &str| strsim::damerau_levenshtein(&name, &known.to_lowercase());
-    let close = |known: &&str| {
-        distance(known) <= name.len().max(known.len()) / 3 + usize::from(name.len() > 4)
-            || (name.len() > 3 && (known.starts_with(&name) || name.starts_with(*known)))
+    let is_close = |known: &&str| {
+        // Allow one edit for every three characters, and one more unless the name is short.
+        let max_distance = name.len().max(known.len()) / 3 + usize::from(name.len() > 4);
+        let shares_prefix = known.starts_with(&name) || name.starts_with(*known);
+        distance(known) <= max_distance || (name.len() > 3 && shares_prefix)
     };
-    known.iter().copied().filter(close).min_by_key(|known| distance(known))
+    known.iter().copied().filter(is_close).min_by_key(|known| distance(known))
 }
 
-/// Collects the tables of `schema` that have a key called `name`.
+/// Adds to `found` each table that has a key called `name`, in the words of an error message.
+/// `schema` describes the table whose dotted key is `path`.
 fn find_tables(schema: &Value, path: &str, name: &str, found: &mut Vec<String>) {
     let join = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
-    for (key, inner) in schema.get("properties").and_then(Value::as_object).into_iter().flatten() {
-        if key == name {
-            found.push(if path.is_empty() {
-                "above the first table".into()
-            } else {
-                format!("in [{path}]")
-            });
+    let properties = schema.get("properties").and_then(Value::as_object);
+    for (key, inner) in properties.into_iter().flatten() {
+        if key == name && path.is_empty() {
+            found.push("above the first table".into());
+        } else if key == name {
+            found.push(format!("in [{path}]"));
         }
         find_tables(inner, &join(key), name, found);
     }

@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::request_rule::RequestRule;
 
+/// The longest name of a variable, a header, a secret or a tool.
+const MAX_WORD_LENGTH: usize = 128;
+
+/// Declares string types that can hold only valid text. Each entry has the type's name, the test,
+/// and the end of the error message that starts `"TEXT" is not`.
 macro_rules! checked_strings {
     ($($(#[$doc:meta])* $vis:vis $name:ident, $valid:expr, $expected:literal;)*) => {$(
         $(#[$doc])*
@@ -53,12 +58,12 @@ checked_strings! {
     "a usable name: use letters, digits, `_`, `-` and `.`, and start with a letter or digit";
 
     /// Any text that can be passed to a program.
-    pub(crate) Plain,
+    pub(crate) PlainText,
     |text| !text.contains('\0'),
     "usable: it holds a NUL character";
 
     /// A JSON pointer.
-    pub(crate) Pointer,
+    pub(crate) JsonPointer,
     |text| text.starts_with('/'),
     "a JSON pointer, such as \"/Credentials/AccessKeyId\"";
 
@@ -79,15 +84,26 @@ checked_strings! {
 
     /// An `http://` or `https://` URL.
     pub(crate) ProxyUrl,
-    |text| text.split_once("://").is_some_and(|(scheme, rest)| {
-        let host = rest.trim_end_matches('/').rsplit('@').next().unwrap_or_default();
-        matches!(scheme, "http" | "https") && records::Host::from_authority(host.as_bytes()).is_ok()
-    }),
+    is_proxy_url,
     "a proxy's URL, such as \"http://proxy.example:3128\"";
 }
 
+impl From<&VarName> for Name {
+    /// Every variable's name is a valid name too.
+    fn from(variable: &VarName) -> Self {
+        Self(variable.0.clone())
+    }
+}
+
+fn is_proxy_url(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else { return false };
+    let host = rest.trim_end_matches('/').rsplit('@').next().unwrap_or_default();
+    matches!(scheme, "http" | "https") && records::Host::from_authority(host.as_bytes()).is_ok()
+}
+
+/// Whether `text` is of a usable length, and has only ASCII letters, digits and `symbols`.
 fn is_word(text: &str, symbols: &str) -> bool {
-    (1..=128).contains(&text.len())
+    (1..=MAX_WORD_LENGTH).contains(&text.len())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || symbols.contains(c))
 }
 

@@ -14,6 +14,7 @@ const LAYERS: [Layer; 3] = [Layer::Global, Layer::Repo, Layer::Local];
 const HOSTS: &[&str] = &["a.test", "A.TEST.", "b.a.test", "*.a.test", "**.test", "a.test:22"];
 const LABELS: &[&str] = &["A", "B"];
 
+/// Checks `property` on generated values, the same ones in every run.
 fn check<S: Strategy>(strategy: S, property: impl Fn(S::Value)) {
     let settings = Settings {
         cases: 2000,
@@ -53,13 +54,13 @@ fn no_layer_can_remove_anothers_denial_or_hidden_path() {
         let config = merge(LAYERS.into_iter().zip(texts)).unwrap();
         let tools = config.tools.values().map(|tool| config.tool_egress(tool));
         for policy in tools.chain([config.egress()]) {
-            for denied in layers.iter().flat_map(|layer| &layer.1) {
+            for denied in layers.iter().flat_map(|(_allow, deny, _hide)| deny) {
                 assert!(policy.deny.contains(&denied.parse::<HostPattern>().unwrap()));
             }
         }
         assert_eq!(
             config.agent.hide.len(),
-            layers.iter().map(|layer| layer.2.len()).sum::<usize>()
+            layers.iter().map(|(_allow, _deny, hide)| hide.len()).sum::<usize>()
         );
     });
 }
@@ -68,9 +69,10 @@ fn no_layer_can_remove_anothers_denial_or_hidden_path() {
 fn the_highest_scalar_wins_in_whatever_order_the_files_come() {
     let order = Just(vec![0, 1, 2]).prop_shuffle();
     check((any::<[Option<u16>; 3]>(), order), |(timeouts, order)| {
-        let text =
-            |n: usize| timeouts[n].map(|t| format!("agent.timeout = {t}")).unwrap_or_default();
-        let config = merge(order.into_iter().map(|n| (LAYERS[n], text(n)))).unwrap();
+        let text = |index: usize| {
+            timeouts[index].map(|seconds| format!("agent.timeout = {seconds}")).unwrap_or_default()
+        };
+        let config = merge(order.into_iter().map(|index| (LAYERS[index], text(index)))).unwrap();
         let merged = config.agent.timeout.map(|timeout| timeout.value.as_secs());
         assert_eq!(merged, timeouts.into_iter().flatten().next_back().map(u64::from));
     });
@@ -103,7 +105,8 @@ fn uses(config: &Config) -> Vec<(Layer, SecretRef)> {
         EnvValue::Secret(secret) => Some(secret.clone()),
         _ => None,
     };
-    let injected = |route: &config_layers::Route| route.inject.clone().map(|inject| inject.2);
+    let injected =
+        |route: &config_layers::Route| route.injection.clone().map(|injection| injection.secret);
     let mut found = Vec::new();
     for Sourced { value, origin } in config.agent.env.values() {
         found.extend(secret(value).map(|secret| (origin.layer(), secret)));
@@ -147,7 +150,7 @@ fn no_repo_layer_reaches_a_global_secret_unless_the_local_layer_binds_it() {
             seen.borrow_mut().insert((layer, id.scope));
         }
 
-        // Nor can it change where a global tool or route takes one.
+        // The repo layer cannot change where a global tool or route sends a secret either.
         let without = merge([(Layer::Global, &layers[0])]).unwrap();
         let Ok(with) = merge([(Layer::Global, &layers[0]), (Layer::Repo, &layers[1])]) else {
             return;
@@ -156,7 +159,7 @@ fn no_repo_layer_reaches_a_global_secret_unless_the_local_layer_binds_it() {
             with.tools.iter().filter(|(_, tool)| tool.origin.layer() == Layer::Global)
         {
             assert_eq!(with.tool_egress(tool), without.tool_egress(&without.tools[name]));
-            assert_eq!(with.tool_paths(tool), without.tool_paths(&without.tools[name]));
+            assert_eq!(with.tool_grants(tool), without.tool_grants(&without.tools[name]));
         }
         for route in &without.network.routes {
             let mut remapped =

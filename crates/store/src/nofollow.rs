@@ -58,7 +58,8 @@ impl NoFollowPath {
         Ok(Self { parent, name: name.into() })
     }
 
-    /// Like [`open`](Self::open), but returns `None` if the directory is missing or is behind a link.
+    /// Like [`open`](Self::open), but returns `None` if the directory is missing or is behind a
+    /// link.
     pub fn find(path: &Path) -> io::Result<Option<Self>> {
         match Self::open(path) {
             Ok(found) => Ok(Some(found)),

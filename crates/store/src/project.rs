@@ -68,7 +68,8 @@ impl ProjectState {
         Ok(state)
     }
 
-    /// What [`locate`](Self::locate) would return. It writes nothing, so `root` may be any directory.
+    /// What [`locate`](Self::locate) would return. It writes nothing, so `root` may be any
+    /// directory.
     pub fn peek(app_dirs: &AppDirs, root: &Path) -> Result<Self, Refusal> {
         let lookup = match Registry::open(app_dirs)? {
             Some(registry) => registry.look_up(root)?,
@@ -108,7 +109,8 @@ impl ProjectState {
     }
 
     /// The file name of the project's journal in [`AppDirs::open_journals_dir`]. While that file
-    /// exists, a sandbox may have replaced `.git`, and so another one does not make another project.
+    /// exists, a sandbox may have replaced `.git`, and so another one does not make another
+    /// project.
     pub fn journal_name(&self) -> String {
         self.project.journal_name()
     }

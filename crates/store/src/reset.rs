@@ -64,7 +64,8 @@ impl RecordPath {
 }
 
 impl PrivateDir {
-    /// Renames a record to its name, [`RESET_SUFFIX`] and the first free number. Returns its new path.
+    /// Renames a record to its name, [`RESET_SUFFIX`] and the first free number. Returns its new
+    /// path.
     pub fn reset_record(&self, name: &str) -> Result<PathBuf, Refusal> {
         rename_aside(self.fd.as_fd(), self.path(), name.as_ref())
     }

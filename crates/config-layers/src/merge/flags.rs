@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use records::{Code, Refusal};
+use records::{Code, HostPattern, Refusal};
 
-use crate::{Backend, Bases, Config, Layer, Origin, Sourced};
+use crate::{Backend, Bases, Config, Layer, Sourced, VarName};
 
 /// The grants that `airlock run` takes as flags, as they were typed.
 #[derive(Debug, Clone, Default)]
@@ -30,38 +30,43 @@ impl Config {
         bases: &Bases,
         directory: &Path,
     ) -> Result<(), Refusal> {
-        // The shell leaves the tilde in `--allow-read=~/notes`.
+        // The shell does not expand the tilde in `--allow-read=~/notes`.
         let absolute = |path: &PathBuf| match path.strip_prefix("~") {
-            Ok(rest) => from(Layer::Flag, bases.home.join(rest)),
-            Err(_) => from(Layer::Flag, directory.join(path)),
+            Ok(rest) => from_flag(bases.home.join(rest)),
+            Err(_) => from_flag(directory.join(path)),
         };
         self.agent.read.extend(flags.read.iter().map(absolute));
         self.agent.write.extend(flags.write.iter().map(absolute));
+
         for host in &flags.hosts {
-            let pattern = host.parse().map_err(|error| {
-                let remedy =
-                    "Give a host such as example.com, *.example.com or db.example.com:5432.";
-                Refusal::new(Code::ConfigInvalid, format!("--allow-host {host:?}: {error}"), remedy)
-            })?;
-            self.network.allow.push(from(Layer::Flag, pattern));
+            self.network.allow.push(from_flag(parse_host(host)?));
         }
         for name in &flags.passthrough_env {
-            // What follows an `=` may be a secret, so it is not repeated.
-            let name = name.split_inclusive('=').next().unwrap_or_default().to_owned();
-            let name = name.try_into().map_err(|error| {
-                let remedy =
-                    "Give the variable's name alone; its value comes from your environment.";
-                Refusal::new(Code::ConfigInvalid, format!("--passthrough-env: {error}"), remedy)
-            })?;
-            self.agent.passthrough_env.push(from(Layer::Flag, name));
+            self.agent.passthrough_env.push(from_flag(parse_variable_name(name)?));
         }
         if let Some(backend) = flags.backend {
-            self.backend = Some(from(Layer::Flag, backend));
+            self.backend = Some(from_flag(backend));
         }
         Ok(())
     }
 }
 
-pub(crate) fn from<T>(layer: Layer, value: T) -> Sourced<T> {
-    Sourced { value, origin: Origin::without_file(layer) }
+fn parse_host(argument: &str) -> Result<HostPattern, Refusal> {
+    argument.parse().map_err(|error| {
+        let remedy = "Give a host such as example.com, *.example.com or db.example.com:5432.";
+        Refusal::new(Code::ConfigInvalid, format!("--allow-host {argument:?}: {error}"), remedy)
+    })
+}
+
+fn parse_variable_name(argument: &str) -> Result<VarName, Refusal> {
+    // What follows an `=` may be a secret, so it is cut off before the error can quote it.
+    let name = argument.split_inclusive('=').next().unwrap_or_default();
+    VarName::try_from(name.to_owned()).map_err(|error| {
+        let remedy = "Give the variable's name alone; its value comes from your environment.";
+        Refusal::new(Code::ConfigInvalid, format!("--passthrough-env: {error}"), remedy)
+    })
+}
+
+fn from_flag<T>(value: T) -> Sourced<T> {
+    Sourced::without_file(Layer::Flag, value)
 }

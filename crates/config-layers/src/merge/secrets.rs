@@ -1,68 +1,47 @@
-//! Secrets across layers: what each label means in each layer.
+//! Merges the `[secrets]` tables, and binds each use of a label to one secret.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use records::Refusal;
 
-use super::{Reader, seconds};
+use super::labels::binds_to_global;
+use super::reader::{LayerReader, is_on, seconds};
 use crate::config::{DEFAULT_COMMAND_TIMEOUT, DEFAULT_MAX_BACKOFF};
-use crate::schema::{self, At, SourceKind};
-use crate::values::Pointer;
+use crate::schema::{self, Located, SourceKind};
+use crate::values::JsonPointer;
 use crate::{
-    Config, Document, Layer, Name, Scope, Secret, SecretId, SecretRef, SecretSource, suggest,
+    Config, Layer, Name, Scope, Secret, SecretId, SecretRef, SecretSource, VarName, suggest,
 };
 
-/// The labels that each layer declares.
-#[derive(Default)]
-pub(super) struct Labels {
-    declared: BTreeSet<(Layer, Name)>,
-    /// Those that the local layer binds with `from = "global"`.
-    bound_to_global: BTreeSet<Name>,
-}
-
-impl Labels {
-    pub(super) fn new(documents: &[&Document]) -> Self {
-        let mut labels = Self::default();
-        for document in documents {
-            for (label, secret) in document.file.secrets.iter().flatten() {
-                labels.declared.insert((document.layer, label.value.clone()));
-                if document.layer == Layer::Local && binds_to_global(secret) {
-                    labels.bound_to_global.insert(label.value.clone());
-                }
-            }
+impl LayerReader<'_> {
+    pub(super) fn merge_secrets(&self, config: &mut Config) -> Result<(), Refusal> {
+        let scope = if self.layer() == Layer::Global { Scope::Global } else { Scope::Project };
+        for (label, table) in self.document.file.secrets.iter().flatten() {
+            self.check_keys_fit_source(table)?;
+            let max_backoff = table.refresh_max_backoff.as_ref();
+            let secret = Secret {
+                description: table.description.as_ref().map(ToString::to_string),
+                source: self.source(label, table)?,
+                refresh: table.refresh.as_ref().map(|refresh| seconds(refresh.value)),
+                refresh_max_backoff: max_backoff
+                    .map_or(DEFAULT_MAX_BACKOFF, |max| seconds(max.value)),
+            };
+            let id = SecretId { scope, label: label.value.clone() };
+            config.secrets.insert(id, self.sourced(label, secret));
         }
-        labels
+        Ok(())
     }
 
-    /// Whose secret `label` is, when `layer` uses it.
-    fn scope(&self, layer: Layer, label: &Name) -> Option<Scope> {
-        let declares = |layer| self.declared.contains(&(layer, label.clone()));
-        let in_project = declares(Layer::Repo) || (layer != Layer::Repo && declares(Layer::Local));
-        match layer {
-            Layer::Global => declares(Layer::Global).then_some(Scope::Global),
-            _ if in_project && self.bound_to_global.contains(label) => Some(Scope::Global),
-            _ if in_project => Some(Scope::Project),
-            Layer::Repo => None,
-            _ => declares(Layer::Global).then_some(Scope::Global),
-        }
-    }
-}
-
-fn binds_to_global(secret: &schema::Secret) -> bool {
-    secret.from.as_ref().is_some_and(|from| from.value.as_str() == "global")
-}
-
-impl Reader<'_> {
+    /// Binds a use of `label` in this layer to the secret that it means.
     pub(super) fn secret_ref(
         &self,
-        label: &At<Name>,
-        field: &Option<Pointer>,
+        label: &Located<Name>,
+        field: &Option<JsonPointer>,
     ) -> Result<SecretRef, Refusal> {
         let name = &label.value;
         let Some(scope) = self.labels.scope(self.layer(), name) else {
-            let usable = self.labels.declared.iter().filter(|(layer, _)| *layer == self.layer());
-            let usable: Vec<&str> = usable.map(|(_, label)| label.as_str()).collect();
-            let remedy = match suggest::nearest(name.as_str(), &usable) {
+            let declared = self.labels.declared_by(self.layer());
+            let remedy = match suggest::nearest(name.as_str(), &declared) {
                 Some(near) => format!("Did you mean `{near}`?"),
                 None => format!("Declare it in this file, under [secrets.{name}]."),
             };
@@ -73,126 +52,130 @@ impl Reader<'_> {
         Ok(SecretRef { id: SecretId { scope, label: name.clone() }, field })
     }
 
-    pub(super) fn secrets(&self, config: &mut Config) -> Result<(), Refusal> {
-        let scope = if self.layer() == Layer::Global { Scope::Global } else { Scope::Project };
-        for (label, table) in self.document.file.secrets.iter().flatten() {
-            self.check_keys(table)?;
-            let secret = Secret {
-                description: table.description.as_ref().map(ToString::to_string),
-                source: self.source(label, table)?,
-                refresh: table.refresh.as_ref().map(|at| seconds(at.value)),
-                refresh_max_backoff: (table.refresh_max_backoff.as_ref())
-                    .map_or(DEFAULT_MAX_BACKOFF, |at| seconds(at.value)),
-            };
-            let id = SecretId { scope, label: label.value.clone() };
-            config.secrets.insert(id, self.with(label, secret));
+    /// Refuses a key that the secret's source has no use for, which would otherwise be ignored.
+    fn check_keys_fit_source(&self, table: &schema::Secret) -> Result<(), Refusal> {
+        let kind = table.source.as_ref().map(|source| source.value);
+
+        let kind_for_from = if binds_to_global(table) { None } else { Some(SourceKind::Env) };
+        if kind != kind_for_from {
+            let needs = "`source = \"env\"`, or \"global\" with no source";
+            self.refuse_key("from", &table.from, needs)?;
+        }
+        if kind != Some(SourceKind::Command) {
+            let needs = "`source = \"command\"`";
+            self.refuse_key("command", &table.command, needs)?;
+            self.refuse_key("timeout", &table.timeout, needs)?;
+            self.refuse_key("env", &table.env, needs)?;
+            self.refuse_key("env_clear", &table.env_clear, needs)?;
+        }
+        if kind != Some(SourceKind::File) {
+            self.refuse_key("path", &table.path, "`source = \"file\"`")?;
+        }
+        if kind != Some(SourceKind::Keyring) {
+            let needs = "`source = \"keyring\"`";
+            self.refuse_key("service", &table.service, needs)?;
+            self.refuse_key("account", &table.account, needs)?;
+        }
+        if matches!(kind, None | Some(SourceKind::Env)) {
+            self.refuse_key("refresh", &table.refresh, "a command, file or keyring source")?;
+        }
+        if table.refresh.is_none() {
+            self.refuse_key("refresh_max_backoff", &table.refresh_max_backoff, "`refresh`")?;
         }
         Ok(())
     }
 
-    /// A key that its source has no use for would otherwise be ignored.
-    fn check_keys(&self, table: &schema::Secret) -> Result<(), Refusal> {
-        fn offset<T>(at: &Option<At<T>>) -> Option<usize> {
-            at.as_ref().map(|at| at.offset)
-        }
-        let kind = table.source.as_ref().map(|at| at.value);
-        let is = |wanted| kind == Some(wanted);
-        let (command, keyring) = ("`source = \"command\"`", "`source = \"keyring\"`");
-        let from_fits = if binds_to_global(table) { kind.is_none() } else { is(SourceKind::Env) };
-        let refreshable = kind.is_some() && !is(SourceKind::Env);
-        let keys = [
-            (
-                "from",
-                offset(&table.from),
-                from_fits,
-                "`source = \"env\"`, or \"global\" with no source",
-            ),
-            ("command", offset(&table.command), is(SourceKind::Command), command),
-            ("timeout", offset(&table.timeout), is(SourceKind::Command), command),
-            ("env", offset(&table.env), is(SourceKind::Command), command),
-            ("env_clear", offset(&table.env_clear), is(SourceKind::Command), command),
-            ("path", offset(&table.path), is(SourceKind::File), "`source = \"file\"`"),
-            ("service", offset(&table.service), is(SourceKind::Keyring), keyring),
-            ("account", offset(&table.account), is(SourceKind::Keyring), keyring),
-            ("refresh", offset(&table.refresh), refreshable, "a command, file or keyring source"),
-            (
-                "refresh_max_backoff",
-                offset(&table.refresh_max_backoff),
-                table.refresh.is_some(),
-                "`refresh`",
-            ),
-        ];
-        for (key, offset, fits, needs) in keys {
-            if let (Some(offset), false) = (offset, fits) {
-                let at = At { offset, value: () };
-                return Err(self.invalid(
-                    &at,
-                    format!("`{key}` needs {needs}"),
-                    "Add that, or remove the key.",
-                ));
+    /// Refuses if `key` has a value, and says what the key `needs`.
+    fn refuse_key<T>(
+        &self,
+        key: &str,
+        value: &Option<Located<T>>,
+        needs: &str,
+    ) -> Result<(), Refusal> {
+        let Some(value) = value else { return Ok(()) };
+        Err(self.invalid(value, format!("`{key}` needs {needs}"), "Add that, or remove the key."))
+    }
+
+    fn source(
+        &self,
+        label: &Located<Name>,
+        table: &schema::Secret,
+    ) -> Result<SecretSource, Refusal> {
+        let Some(kind) = &table.source else { return self.implicit_source(label, table) };
+        match kind.value {
+            SourceKind::Env => match &table.from {
+                Some(from) => Ok(SecretSource::Env(from.value.clone())),
+                // The variable defaults to the label, but not every label is a variable's name.
+                None => match VarName::try_from(label.value.to_string()) {
+                    Ok(variable) => Ok(SecretSource::Env(variable)),
+                    Err(_) => Err(self.missing(label, "from")),
+                },
+            },
+            SourceKind::Command => self.command_source(label, table),
+            SourceKind::File => {
+                let path = table.path.as_ref().ok_or_else(|| self.missing(label, "path"))?;
+                Ok(SecretSource::File(self.path(path)?.value))
+            }
+            SourceKind::Keyring => {
+                let service =
+                    table.service.as_ref().ok_or_else(|| self.missing(label, "service"))?;
+                let account =
+                    table.account.as_ref().ok_or_else(|| self.missing(label, "account"))?;
+                Ok(SecretSource::Keyring {
+                    service: service.value.to_string(),
+                    account: account.value.to_string(),
+                })
             }
         }
-        Ok(())
     }
 
-    fn source(&self, label: &At<Name>, table: &schema::Secret) -> Result<SecretSource, Refusal> {
-        let name = &label.value;
-        let missing =
-            |key| self.invalid(label, format!("the secret `{name}` has no `{key}`"), "Add it.");
-        let Some(kind) = &table.source else {
-            return match (self.layer(), &table.from) {
-                (Layer::Repo, None) => Ok(SecretSource::Unbound),
-                (_, None) => Err(missing("source")),
-                (Layer::Local, Some(_)) if self.labels.scope(Layer::Global, name).is_some() => {
-                    Ok(SecretSource::Global)
-                }
-                (Layer::Local, Some(from)) => {
-                    let cause = format!("the global layer declares no secret `{name}`");
-                    Err(self.invalid(from, cause, "Declare it there, or give it a source here."))
-                }
-                (_, Some(from)) => {
-                    let cause = "only the local layer can bind a label to a global secret";
-                    Err(self.invalid(
-                        from,
-                        cause,
-                        "Move `from = \"global\"` to airlock.local.toml.",
-                    ))
-                }
+    /// The source of a secret that has no `source` key. Its `from`, if any, is "global".
+    fn implicit_source(
+        &self,
+        label: &Located<Name>,
+        table: &schema::Secret,
+    ) -> Result<SecretSource, Refusal> {
+        let Some(from) = &table.from else {
+            return match self.layer() {
+                Layer::Repo => Ok(SecretSource::Unbound),
+                _ => Err(self.missing(label, "source")),
             };
         };
-        Ok(match kind.value {
-            SourceKind::Env => SecretSource::Env(match &table.from {
-                Some(from) => from.value.clone(),
-                None => name.to_string().try_into().map_err(|_| missing("from"))?,
-            }),
-            SourceKind::Command => SecretSource::Command {
-                command: self.command(table.command.as_ref().ok_or_else(|| missing("command"))?)?,
-                timeout: table
-                    .timeout
-                    .as_ref()
-                    .map_or(DEFAULT_COMMAND_TIMEOUT, |at| seconds(at.value)),
-                env: (table.env.iter().flat_map(|env| &env.value))
-                    .map(|(name, value)| (name.clone(), value.to_string()))
-                    .collect(),
-                env_clear: table.env_clear.as_ref().is_some_and(|at| at.value),
-            },
-            SourceKind::File => SecretSource::File(
-                self.path(table.path.as_ref().ok_or_else(|| missing("path"))?)?.value,
-            ),
-            SourceKind::Keyring => SecretSource::Keyring {
-                service: table
-                    .service
-                    .as_ref()
-                    .ok_or_else(|| missing("service"))?
-                    .value
-                    .to_string(),
-                account: table
-                    .account
-                    .as_ref()
-                    .ok_or_else(|| missing("account"))?
-                    .value
-                    .to_string(),
-            },
+        if self.layer() != Layer::Local {
+            let cause = "only the local layer can bind a label to a global secret";
+            let remedy = "Move `from = \"global\"` to airlock.local.toml.";
+            return Err(self.invalid(from, cause, remedy));
+        }
+        if self.labels.scope(Layer::Global, &label.value).is_none() {
+            let cause = format!("the global layer declares no secret `{}`", label.value);
+            return Err(self.invalid(from, cause, "Declare it there, or give it a source here."));
+        }
+        Ok(SecretSource::Global)
+    }
+
+    fn command_source(
+        &self,
+        label: &Located<Name>,
+        table: &schema::Secret,
+    ) -> Result<SecretSource, Refusal> {
+        let command = table.command.as_ref().ok_or_else(|| self.missing(label, "command"))?;
+        let timeout = match &table.timeout {
+            Some(timeout) => seconds(timeout.value),
+            None => DEFAULT_COMMAND_TIMEOUT,
+        };
+        let mut env = BTreeMap::new();
+        for (name, value) in table.env.iter().flat_map(|env| &env.value) {
+            env.insert(name.clone(), value.to_string());
+        }
+        Ok(SecretSource::Command {
+            command: self.command(command)?,
+            timeout,
+            env,
+            env_clear: is_on(&table.env_clear),
         })
+    }
+
+    fn missing(&self, label: &Located<Name>, key: &str) -> Refusal {
+        self.invalid(label, format!("the secret `{}` has no `{key}`", label.value), "Add it.")
     }
 }

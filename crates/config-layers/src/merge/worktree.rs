@@ -5,211 +5,247 @@ use std::time::Duration;
 
 use records::Refusal;
 
-use super::secrets::Labels;
-use super::{Reader, items, seconds, texts, values};
+use super::labels::Labels;
+use super::reader::{LayerReader, items, seconds, texts, values};
 use crate::config::List;
 use crate::pattern::Purpose;
-use crate::schema;
-use crate::values::Plain;
 use crate::{
-    Bases, Config, Document, Layer, Name, PathPattern, ProjectAccess, Route, Sourced, Unlisted,
+    Agent, Bases, Config, Document, Layer, Name, PathPattern, ProjectAccess, Route, Sourced, Tool,
+    Unlisted, schema,
 };
 
 impl Config {
-    /// Adds the restrictions in `local`, which is the local layer of the project at `main`. `here`
-    /// is the same directory in a worktree.
+    /// Adds the restrictions in `local`, which is the local layer of the project at `main`.
+    /// `worktree` is the same directory in a worktree.
     pub fn add_restrictions(
         &mut self,
         local: &Document,
         main: &Bases,
-        here: &Bases,
+        worktree: &Bases,
     ) -> Result<(), Refusal> {
         let labels = Labels::default();
-        let carrier = Carrier {
+        let restrictions = Restrictions {
             file: &local.file,
-            main: Reader { document: local, bases: main, labels: &labels },
-            here: Reader { document: local, bases: here, labels: &labels },
+            main: LayerReader { document: local, bases: main, labels: &labels },
+            worktree: LayerReader { document: local, bases: worktree, labels: &labels },
         };
         self.notes.push(format!(
             "the restrictions of the local layer in the main checkout, {}, hold here too",
-            here.show(&main.root)
+            worktree.show(&main.root)
         ));
-        carrier.paths(self)?;
-        carrier.scalars(self);
-        carrier.network(self);
-        carrier.tools(self)?;
-        carrier.servers(self)
+
+        restrictions.restrict_paths(&mut self.agent)?;
+        restrictions.restrict_scalars(self);
+        restrictions.restrict_network(self);
+        restrictions.restrict_tools(self)?;
+        restrictions.restrict_servers(self)
     }
 }
 
-/// Reads the main checkout's file from both roots.
-struct Carrier<'a> {
+/// The main checkout's local layer, with a reader for each root that its paths can start from.
+struct Restrictions<'a> {
     file: &'a schema::File,
-    main: Reader<'a>,
-    here: Reader<'a>,
+    main: LayerReader<'a>,
+    worktree: LayerReader<'a>,
 }
 
-impl Carrier<'_> {
-    fn paths(&self, config: &mut Config) -> Result<(), Refusal> {
-        let agent = &mut config.agent;
-        if let Some(filesystem) = self.file.agent.as_ref().and_then(|it| it.filesystem.as_ref()) {
-            agent.hide.extend(self.patterns(&filesystem.hide, Purpose::Hide)?);
-            agent.protect.extend(self.patterns(&filesystem.protect, Purpose::Protect)?);
-            agent.watch.extend(self.here.patterns(&filesystem.watch, Purpose::Watch)?);
+impl Restrictions<'_> {
+    fn restrict_paths(&self, agent: &mut Agent) -> Result<(), Refusal> {
+        if let Some(table) = &self.file.agent
+            && let Some(filesystem) = &table.filesystem
+        {
+            for (list, purpose, merged) in [
+                (&filesystem.hide, Purpose::Hide, &mut agent.hide),
+                (&filesystem.protect, Purpose::Protect, &mut agent.protect),
+            ] {
+                let in_worktree = self.worktree.patterns(list, purpose)?;
+                let in_main = self.main.patterns(list, purpose)?;
+                merged.extend(in_both_checkouts(in_worktree, in_main));
+            }
+            agent.watch.extend(self.worktree.patterns(&filesystem.watch, Purpose::Watch)?);
         }
-        // A secret's file is hidden in the main checkout because it is a secret's file.
+
+        // In the main checkout, a secret's file is hidden because the secret is declared. The
+        // declaration does not come along, so the file has to be hidden by name.
         for (_, secret) in self.file.secrets.iter().flatten() {
             let Some(path) = &secret.path else { continue };
-            for reader in [&self.here, &self.main] {
+            for reader in [&self.worktree, &self.main] {
                 let file = PathPattern::of_file(reader.path(path)?.value);
-                agent.hide.push(reader.with(path, file));
+                agent.hide.push(reader.sourced(path, file));
             }
         }
         Ok(())
     }
 
-    /// The patterns from this root, and then from the main checkout's, which a grant may show.
-    /// A worktree lacks the other's untracked files, so none of them has to exist.
-    fn patterns(
-        &self,
-        list: &schema::List<Plain>,
-        purpose: Purpose,
-    ) -> Result<List<PathPattern>, Refusal> {
-        let mut patterns = Vec::new();
-        let here = self.here.patterns(list, purpose)?;
-        for (here, main) in here.into_iter().zip(self.main.patterns(list, purpose)?) {
-            let is_same = main.value.base() == here.value.base();
-            // Searching all of the main checkout would double the time to start.
-            let is_inside = !main.value.base().iter().any(|part| part == "..");
-            let in_main = if is_inside { main.value.without_depth() } else { Some(main.value) };
-            patterns.push(Sourced { value: here.value.optional(), origin: here.origin });
-            if let Some(pattern) = in_main
-                && !is_same
+    fn restrict_scalars(&self, config: &mut Config) {
+        if let Some(agent) = &self.file.agent {
+            if let Some(timeout) = &agent.timeout {
+                let timeout = self.worktree.sourced(timeout, seconds(timeout.value));
+                // Zero is no limit.
+                let laxity = |limit: Duration| if limit.is_zero() { Duration::MAX } else { limit };
+                tighten(&mut config.agent.timeout, timeout, Duration::ZERO, laxity);
+            }
+            if let Some(terminal) = &agent.terminal
+                && let Some(filter) = &terminal.filter
             {
-                patterns.push(Sourced { value: pattern.optional(), origin: main.origin });
+                let filter = self.worktree.sourced(filter, filter.value);
+                tighten(&mut config.agent.terminal.filter, filter, true, std::ops::Not::not);
             }
         }
-        Ok(patterns)
-    }
-
-    fn scalars(&self, config: &mut Config) {
-        let agent = self.file.agent.as_ref();
-        if let Some(at) = agent.and_then(|agent| agent.timeout.as_ref()) {
-            let timeout = self.here.with(at, seconds(at.value));
-            // Zero is no limit.
-            tighten(&mut config.agent.timeout, timeout, Duration::ZERO, |it| (it.is_zero(), it));
+        if let Some(ssh) = &self.file.ssh
+            && let Some(sign) = &ssh.sign
+        {
+            let sign = self.worktree.sourced(sign, sign.value);
+            tighten(&mut config.ssh.sign, sign, false, std::convert::identity);
         }
-        if let Some(at) = agent.and_then(|agent| agent.terminal.as_ref()?.filter.as_ref()) {
-            let filter = self.here.with(at, at.value);
-            tighten(&mut config.agent.terminal.filter, filter, true, |is_on| !is_on);
-        }
-        if let Some(at) = self.file.ssh.as_ref().and_then(|ssh| ssh.sign.as_ref()) {
-            tighten(&mut config.ssh.sign, self.here.with(at, at.value), false, |may_sign| may_sign);
-        }
-        if let Some(at) = self.file.network.as_ref().and_then(|it| it.unlisted.as_ref()) {
-            let width = |mode| match mode {
+        if let Some(network) = &self.file.network
+            && let Some(unlisted) = &network.unlisted
+        {
+            let unlisted = self.worktree.sourced(unlisted, unlisted.value);
+            let laxity = |mode| match mode {
                 Unlisted::Deny => 0,
                 Unlisted::Ask => 1,
                 Unlisted::Allow => 2,
             };
-            tighten(
-                &mut config.network.unlisted,
-                self.here.with(at, at.value),
-                Unlisted::Deny,
-                width,
-            );
+            tighten(&mut config.network.unlisted, unlisted, Unlisted::Deny, laxity);
         }
     }
 
-    fn network(&self, config: &mut Config) {
+    fn restrict_network(&self, config: &mut Config) {
         let Some(network) = &self.file.network else { return };
-        config.network.deny.extend(self.here.hosts(&network.deny));
-        // A route with no rules still matters where it overrides a wildcard's `allow`.
-        let mut with_rules = Vec::new();
-        for at in items(&network.routes) {
-            if items(&at.value.allow).chain(items(&at.value.deny)).next().is_some() {
-                with_rules.push(&at.value.host.0);
+        config.network.deny.extend(self.worktree.hosts(&network.deny));
+
+        let mut hosts_with_rules = Vec::new();
+        for table in items(&network.routes) {
+            if items(&table.value.allow).chain(items(&table.value.deny)).next().is_some() {
+                hosts_with_rules.push(&table.value.host.0);
             }
         }
-        for at in items(&network.routes) {
-            let host = &at.value.host.0;
-            if !with_rules.iter().any(|other| other.overlaps(host)) {
+        for table in items(&network.routes) {
+            // A route with no rules still matters where it overrides a wildcard's `allow`.
+            let host = &table.value.host.0;
+            if !hosts_with_rules.iter().any(|other| other.overlaps(host)) {
                 continue;
             }
             let route = Route {
-                host: host.clone(),
-                inject: None,
-                placeholder_env: None,
-                allow: texts(&at.value.allow),
-                deny: texts(&at.value.deny),
+                allow: texts(&table.value.allow),
+                deny: texts(&table.value.deny),
                 only_restricts: true,
+                ..Route::new(host.clone(), None)
             };
-            config.network.routes.push(self.here.with(at, route));
+            config.network.routes.push(self.worktree.sourced(table, route));
         }
     }
 
-    fn tools(&self, config: &mut Config) -> Result<(), Refusal> {
-        for (name, theirs) in self.file.tools.iter().flatten() {
-            let Some(Sourced { value: tool, origin }) = config.tools.get_mut(&name.value) else {
+    /// Narrows each tool that the main checkout overrides. One that would still be wider than the
+    /// main checkout's is left out.
+    fn restrict_tools(&self, config: &mut Config) -> Result<(), Refusal> {
+        for (name, in_main) in self.file.tools.iter().flatten() {
+            let name = &name.value;
+            let Some(Sourced { value: tool, origin }) = config.tools.get_mut(name) else {
                 continue;
             };
             if origin.layer() == Layer::Local {
                 continue;
             }
-            tool.deny_args.extend(self.here.deny_args(theirs, &name.value, &tool.command)?);
-            let allow_args = texts(&theirs.allow_args);
+
+            tool.deny_args.extend(self.worktree.deny_args(in_main, name, &tool.command)?);
             if tool.allow_args.is_empty() {
-                tool.allow_args.clone_from(&allow_args);
+                tool.allow_args = texts(&in_main.allow_args);
             }
-            if let Some(access) = theirs.project
+            if let Some(access) = in_main.project
                 && (tool.project == ProjectAccess::Write || access == ProjectAccess::None)
             {
                 tool.project = access;
             }
-            let hosts = values(self.here.hosts(&theirs.network));
-            let is_within = (allow_args.is_empty() || is_subset(&tool.allow_args, &allow_args))
-                && (theirs.network.is_none()
-                    || tool.network.as_ref().is_some_and(|own| is_subset(own, &hosts)))
-                && is_subset(&tool.extra_read, &values(self.here.paths(&theirs.extra_read)?))
-                && is_subset(&tool.extra_write, &values(self.here.paths(&theirs.extra_write)?))
-                && tool.routes.is_empty()
-                && theirs.routes.is_none();
-            if !is_within {
-                config.tools.remove(&name.value);
-                config.notes.push(left_out("tool", &name.value));
+
+            if !self.is_no_wider(tool, in_main)? {
+                config.tools.remove(name);
+                config.notes.push(left_out_note("tool", name));
             }
         }
         Ok(())
     }
 
-    fn servers(&self, config: &mut Config) -> Result<(), Refusal> {
-        for (name, theirs) in self.file.mcp.iter().flatten() {
-            let Some(Sourced { value: server, origin }) = config.mcp.get(&name.value) else {
-                continue;
-            };
-            let is_within = is_subset(&server.read, &values(self.here.paths(&theirs.read)?))
-                && is_subset(&server.write, &values(self.here.paths(&theirs.write)?))
-                && is_subset(&server.network, &values(self.here.hosts(&theirs.network)));
-            if origin.layer() != Layer::Local && !is_within {
-                config.mcp.remove(&name.value);
-                config.notes.push(left_out("MCP server", &name.value));
+    /// Whether `tool` is granted nothing that the main checkout's tool is not.
+    fn is_no_wider(&self, tool: &Tool, in_main: &schema::Tool) -> Result<bool, Refusal> {
+        let allow_args = texts(&in_main.allow_args);
+        if !allow_args.is_empty() && !is_subset(&tool.allow_args, &allow_args) {
+            return Ok(false);
+        }
+        if in_main.network.is_some() {
+            let hosts = values(self.worktree.hosts(&in_main.network));
+            if !tool.network.as_ref().is_some_and(|own| is_subset(own, &hosts)) {
+                return Ok(false);
+            }
+        }
+        let read = values(self.worktree.paths(&in_main.extra_read)?);
+        if !is_subset(&tool.extra_read, &read) {
+            return Ok(false);
+        }
+        let write = values(self.worktree.paths(&in_main.extra_write)?);
+        if !is_subset(&tool.extra_write, &write) {
+            return Ok(false);
+        }
+        // Routes are not compared, so a tool that has any on either side counts as wider.
+        Ok(tool.routes.is_empty() && in_main.routes.is_none())
+    }
+
+    /// Leaves out each server that is wider than the one with which the main checkout replaces it.
+    fn restrict_servers(&self, config: &mut Config) -> Result<(), Refusal> {
+        for (name, in_main) in self.file.mcp.iter().flatten() {
+            let name = &name.value;
+            let Some(Sourced { value: server, origin }) = config.mcp.get(name) else { continue };
+            let is_no_wider = is_subset(&server.read, &values(self.worktree.paths(&in_main.read)?))
+                && is_subset(&server.write, &values(self.worktree.paths(&in_main.write)?))
+                && is_subset(&server.network, &values(self.worktree.hosts(&in_main.network)));
+            if origin.layer() != Layer::Local && !is_no_wider {
+                config.mcp.remove(name);
+                config.notes.push(left_out_note("MCP server", name));
             }
         }
         Ok(())
     }
 }
 
-/// Takes `theirs` if it permits less, unless the worktree's own local layer has set the key.
-fn tighten<T: Copy, W: Ord>(
-    ours: &mut Option<Sourced<T>>,
-    theirs: Sourced<T>,
+/// Joins two readings of the same patterns: from the worktree's root, and from the main checkout's,
+/// which a grant may make visible. A worktree lacks the other's untracked files, so nothing that
+/// they name has to exist.
+fn in_both_checkouts(
+    in_worktree: List<PathPattern>,
+    in_main: List<PathPattern>,
+) -> List<PathPattern> {
+    let mut patterns = Vec::new();
+    for (own, main) in in_worktree.into_iter().zip(in_main) {
+        let is_same = main.value.base() == own.value.base();
+        patterns.push(Sourced { value: own.value.optional(), origin: own.origin });
+        if is_same {
+            continue;
+        }
+
+        // Searching all of the main checkout would double the time to start.
+        let leaves_checkout = main.value.base().iter().any(|part| part == "..");
+        let kept = if leaves_checkout { Some(main.value) } else { main.value.at_fixed_depth() };
+        if let Some(pattern) = kept {
+            patterns.push(Sourced { value: pattern.optional(), origin: main.origin });
+        }
+    }
+    patterns
+}
+
+/// Replaces `merged` with the main checkout's value if that permits less, unless the worktree's own
+/// local layer has set the key. `laxity` is greater for a value that permits more.
+fn tighten<T: Copy, L: Ord>(
+    merged: &mut Option<Sourced<T>>,
+    in_main: Sourced<T>,
     default: T,
-    width: impl Fn(T) -> W,
+    laxity: impl Fn(T) -> L,
 ) {
-    let is_own = ours.as_ref().is_some_and(|ours| ours.origin.layer() == Layer::Local);
-    let current = ours.as_ref().map_or(default, |ours| ours.value);
-    if !is_own && width(theirs.value) < width(current) {
-        *ours = Some(theirs);
+    let is_set_locally =
+        merged.as_ref().is_some_and(|merged| merged.origin.layer() == Layer::Local);
+    let current = merged.as_ref().map_or(default, |merged| merged.value);
+    if !is_set_locally && laxity(in_main.value) < laxity(current) {
+        *merged = Some(in_main);
     }
 }
 
@@ -217,7 +253,7 @@ fn is_subset<T: PartialEq>(items: &[T], of: &[T]) -> bool {
     items.iter().all(|item| of.contains(item))
 }
 
-fn left_out(kind: &str, name: &Name) -> String {
+fn left_out_note(kind: &str, name: &Name) -> String {
     format!(
         "the {kind} `{name}` is left out, because the main checkout's local layer replaces it with \
          a narrower one; to use that one, copy airlock.local.toml here"

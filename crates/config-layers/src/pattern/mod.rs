@@ -1,8 +1,11 @@
-//! The patterns of `hide`, `protect`, `watch`, `reveal` and `unwatch`, and which paths they name.
+//! The patterns of `hide`, `protect`, `watch`, `reveal` and `unwatch`, and which paths they match.
+//!
+//! `read` turns what the user wrote into [`PathPattern`]s, after `mistakes` has refused what would
+//! match nothing. `set` tests many patterns at once.
 
+mod mistakes;
 mod read;
 mod set;
-mod spelling;
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -18,30 +21,36 @@ pub use self::set::PatternSet;
 /// A path, or a glob beneath a directory.
 #[derive(Debug, Clone)]
 pub struct PathPattern {
-    /// Where the spelling starts: the project root, the home directory or `/`.
+    /// Where the pattern starts: the project root, the home directory or `/`.
     start: PathBuf,
+    /// The part before the first wildcard.
     base: PathBuf,
-    /// As it is shown.
+    /// The rest, as it was written.
     glob: Option<Glob>,
     /// The glob that is matched. It lacks a last `/**`, where that stands for a whole directory.
     wildcards: Option<String>,
     reach: Reach,
+    /// Whether case is ignored, as it is by the patterns that restrict.
     ignores_case: bool,
     if_missing: IfMissing,
-    /// Compiled from `wildcards` at first use. Nothing, if they are too complex.
+    /// Compiled from `wildcards` at first use. It holds `None` if they are too complex.
     matcher: OnceLock<Option<GlobSet>>,
 }
 
-/// Where a pattern holds.
+/// Where a pattern applies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// RENAME: PatternScope
 pub enum Reach {
     /// At its base, or beneath it.
+    // RENAME: AsWritten
     AsSpelled,
-    /// A plain name, at any depth of the project but not in a [foreign](is_foreign_directory) directory.
+    /// A plain name, at any depth of the project but not in a [foreign](is_foreign_directory)
+    /// directory.
     NameInProject,
-    /// A plain name in the global layer. It holds as that does, and in every grant too.
+    /// A plain name in the global layer. It applies as `NameInProject` does, and in every grant
+    /// too.
     NameInEveryGrant,
-    /// It starts with `**/`, and holds in the project and in every grant.
+    /// It starts with `**/`, and applies in the project and in every grant.
     EveryGrant,
 }
 
@@ -63,7 +72,7 @@ pub fn is_foreign_directory(name: &OsStr) -> bool {
 }
 
 impl PathPattern {
-    /// Names one file, whatever characters its path has.
+    /// A pattern for one file, whatever characters its path has.
     pub(crate) fn of_file(path: PathBuf) -> Self {
         Self {
             start: path.clone(),
@@ -77,7 +86,7 @@ impl PathPattern {
         }
     }
 
-    /// The directory that the spelling starts from: the project root, the home directory or `/`.
+    /// The directory that the pattern starts from: the project root, the home directory or `/`.
     pub fn start(&self) -> &Path {
         &self.start
     }
@@ -92,7 +101,8 @@ impl PathPattern {
         self.glob.as_ref()
     }
 
-    /// Where it holds.
+    /// Where it applies.
+    // RENAME: scope
     pub fn reach(&self) -> Reach {
         self.reach
     }
@@ -102,7 +112,8 @@ impl PathPattern {
         &self.if_missing
     }
 
-    /// How many levels beneath the base a match can lie. It is 0 if it names the base itself.
+    /// How many levels beneath the base a match can lie. It is 0 if it matches the base itself.
+    // RENAME: max_depth
     pub fn levels(&self) -> usize {
         match &self.wildcards {
             None => 0,
@@ -120,22 +131,25 @@ impl PathPattern {
         Self { base: real_path(&self.base), ..self.clone() }
     }
 
-    /// Whether it names `path`, or a directory above it.
+    /// Whether it matches `path`, or a directory above it.
+    // RENAME: matches_path_or_ancestor
     pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.names(above))
+        path.ancestors().any(|ancestor| self.names(ancestor))
     }
 
-    /// Whether it could name `directory`, something above it, or something in it.
+    /// Whether it could match `directory`, something above it, or something in it.
+    // RENAME: may_overlap
     pub fn may_concern(&self, directory: &Path) -> bool {
-        let place = match self.reach {
+        let top = match self.reach {
             Reach::AsSpelled => &self.base,
             Reach::NameInProject => &self.start,
             Reach::NameInEveryGrant | Reach::EveryGrant => return true,
         };
-        self.strip(directory, place).is_some() || self.strip(place, directory).is_some()
+        self.strip_prefix(directory, top).is_some() || self.strip_prefix(top, directory).is_some()
     }
 
     /// The whole pattern, read as a plain path.
+    // RENAME: to_path
     pub fn spelled(&self) -> PathBuf {
         self.glob.as_ref().map_or_else(|| self.base.clone(), |glob| self.base.join(glob.glob()))
     }
@@ -145,18 +159,21 @@ impl PathPattern {
         Self { if_missing: IfMissing::Ignore, ..self }
     }
 
-    /// Only the part of it that holds at a fixed depth, if there is one.
-    pub(crate) fn without_depth(self) -> Option<Self> {
+    /// The same pattern where it applies at a fixed depth only. One with `**` has no such form.
+    pub(crate) fn at_fixed_depth(self) -> Option<Self> {
         if self.levels() == usize::MAX {
             return None;
         }
         Some(Self { reach: Reach::AsSpelled, ..self })
     }
 
-    /// Whether it names `path` itself.
+    /// Whether it matches `path` itself.
+    // RENAME: matches
     pub fn names(&self, path: &Path) -> bool {
         match self.reach {
-            Reach::AsSpelled => self.strip(path, &self.base).is_some_and(|rest| self.matches(rest)),
+            Reach::AsSpelled => {
+                self.strip_prefix(path, &self.base).is_some_and(|rest| self.wildcards_match(rest))
+            }
             Reach::NameInProject => {
                 path.strip_prefix(&self.start).is_ok_and(|rest| self.ends_with_name(rest))
             }
@@ -167,7 +184,7 @@ impl PathPattern {
             }
             Reach::EveryGrant => {
                 let rest = path.strip_prefix(&self.base).or_else(|_| path.strip_prefix("/"));
-                rest.is_ok_and(|rest| self.matches(rest))
+                rest.is_ok_and(|rest| self.wildcards_match(rest))
             }
         }
     }
@@ -175,30 +192,48 @@ impl PathPattern {
     /// Whether `path` ends with the pattern's plain name, and lies in no foreign directory.
     fn ends_with_name(&self, path: &Path) -> bool {
         let mut parts = path.iter();
-        let (Some(name), Some(wanted)) = (parts.next_back(), self.base.file_name()) else {
-            return false;
-        };
+        let Some(name) = parts.next_back() else { return false };
+        let Some(wanted) = self.base.file_name() else { return false };
         self.is_same_name(name, wanted) && !parts.any(is_foreign_directory)
     }
 
     /// Whether the wildcards match `rest`, which is relative to the base.
-    fn matches(&self, rest: &Path) -> bool {
+    fn wildcards_match(&self, rest: &Path) -> bool {
         let Some(wildcards) = &self.wildcards else { return rest.as_os_str().is_empty() };
         if rest.as_os_str().is_empty() {
             return false;
         }
-        match self.matcher.get_or_init(|| compile(wildcards, self.ignores_case)) {
+        match self.matcher.get_or_init(|| self.compile(wildcards)) {
             Some(globs) => {
                 globs.is_match(rest)
                     || (self.ignores_case && globs.is_match(fold_case(rest.as_os_str())))
             }
-            // A restriction then covers everything, and an exception nothing.
+            // The globs are too complex to compile. Fail closed: a pattern that restricts, which
+            // is one that ignores case, matches everything, and one that loosens matches nothing.
             None => self.ignores_case,
         }
     }
 
-    /// What follows `prefix` in `path`.
-    fn strip<'a>(&self, path: &'a Path, prefix: &Path) -> Option<&'a Path> {
+    /// Compiles every way in which `wildcards` can be read.
+    fn compile(&self, wildcards: &str) -> Option<GlobSet> {
+        let mut variants = vec![wildcards.to_owned(), with_literal_groups(wildcards)];
+        if self.ignores_case {
+            let folded: Vec<String> = variants.iter().map(|text| fold_text(text)).collect();
+            variants.extend(folded);
+        }
+        variants.sort();
+        variants.dedup();
+
+        let mut globs = GlobSetBuilder::new();
+        // `wildcards` itself is known to be a glob. A variant that is not one adds nothing.
+        for glob in variants.iter().filter_map(|text| build_glob(text).ok()) {
+            globs.add(glob);
+        }
+        globs.build().ok()
+    }
+
+    /// What follows `prefix` in `path`, ignoring case if this pattern does.
+    fn strip_prefix<'a>(&self, path: &'a Path, prefix: &Path) -> Option<&'a Path> {
         let mut parts = path.components();
         for wanted in prefix {
             if !self.is_same_name(parts.next()?.as_os_str(), wanted) {
@@ -219,29 +254,15 @@ impl fmt::Display for PathPattern {
     }
 }
 
-fn compile(wildcards: &str, ignores_case: bool) -> Option<GlobSet> {
-    let mut readings = vec![wildcards.to_owned(), with_literal_groups(wildcards)];
-    if ignores_case {
-        readings.extend(readings.clone().iter().map(|text| fold_text(text)));
-    }
-    readings.sort();
-    readings.dedup();
-    let mut globs = GlobSetBuilder::new();
-    // The first reading is known to be a glob. Another that is not one adds nothing.
-    for glob in readings.iter().filter_map(|text| build_glob(text).ok()) {
-        globs.add(glob);
-    }
-    globs.build().ok()
-}
-
-/// Brackets and braces also stand for themselves, because `app/[id].tsx` may be a file's real name.
+/// `wildcards` with its brackets and braces escaped. They also stand for themselves, because
+/// `app/[id].tsx` may be a file's real name.
 fn with_literal_groups(wildcards: &str) -> String {
     let mut escaped = String::new();
-    for letter in wildcards.chars() {
-        if "[]{}".contains(letter) {
+    for character in wildcards.chars() {
+        if "[]{}".contains(character) {
             escaped.push('\\');
         }
-        escaped.push(letter);
+        escaped.push(character);
     }
     escaped
 }
@@ -250,6 +271,7 @@ fn build_glob(text: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(text).literal_separator(true).build()
 }
 
+/// `text` in the form in which names are compared when case is ignored.
 fn fold_text(text: &str) -> String {
     fold_case(text.as_ref()).to_string_lossy().into_owned()
 }

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use super::{IfMissing, PathPattern, Reach, build_glob, spelling};
-use crate::paths::PathFault;
+use super::{IfMissing, PathPattern, Reach, build_glob, mistakes};
+use crate::paths::{PathError, RelativePaths};
 use crate::{Bases, Layer};
 
-const GLOBS: &str =
+/// The remedy for a glob that does not parse.
+const GLOB_SYNTAX: &str =
     "`*` and `?` match within a name, `**` any depth; `[ab]` and `{a,b}` give choices.";
 
 /// No program could start with one of these hidden.
@@ -23,35 +24,41 @@ pub(crate) enum Purpose {
     Loosen,
 }
 
-/// Each pattern that `spelled` stands for. A leading `/` gives two: the absolute path, and the same
+/// Each pattern that `text` stands for. A leading `/` gives two: the absolute path, and the same
 /// from the top of the project.
 pub(crate) fn read(
-    spelled: &str,
+    text: &str,
     purpose: Purpose,
     layer: Layer,
     bases: &Bases,
-) -> Result<Vec<PathPattern>, PathFault> {
-    // From the top of the file system, this would search all of the host.
-    let spelled = spelled.strip_prefix('/').filter(|it| it.starts_with("**/")).unwrap_or(spelled);
-    let (start, rest) = bases.split(spelled, true)?;
-    spelling::check(spelled)?;
-    let is_relative = !spelled.starts_with(['/', '~']);
+) -> Result<Vec<PathPattern>, PathError> {
+    // `/**/name` is read as `**/name`. From the top of the file system, it would search the whole
+    // host.
+    let text = match text.strip_prefix('/') {
+        Some(rest) if rest.starts_with("**/") => rest,
+        _ => text,
+    };
+    let (start, rest) = bases.split(text, RelativePaths::FromRoot)?;
+    mistakes::check(text)?;
+
+    let is_relative = !text.starts_with(['/', '~']);
     if is_relative && layer == Layer::Global {
-        return Ok(vec![relative_in_global_layer(spelled, purpose, start)?]);
+        return Ok(vec![relative_in_global_layer(text, purpose, start)?]);
     }
     if is_relative {
-        return Ok(vec![relative(spelled, purpose, start)?]);
+        return Ok(vec![relative(text, purpose, start)?]);
     }
 
-    let absolute = parse(spelled, start, rest, purpose)?;
+    let absolute = parse(text, start, rest, purpose)?;
     if purpose == Purpose::Hide && absolute.levels() == 0 {
-        check_hides_nothing_needed(spelled, &absolute.base, &bases.root)?;
+        check_hides_nothing_needed(text, &absolute.base, &bases.root)?;
     }
     let is_in_home = bases.home.parent().is_some() && absolute.base.starts_with(&bases.home);
-    if spelled.starts_with('~') || is_in_home || absolute.spelled().parent().is_none() {
+    if text.starts_with('~') || is_in_home || absolute.spelled().parent().is_none() {
         return Ok(vec![absolute]);
     }
-    let mut in_project = parse(spelled, &bases.root, rest, purpose)?;
+
+    let mut in_project = parse(text, &bases.root, rest, purpose)?;
     if layer == Layer::Global {
         in_project.if_missing = IfMissing::Ignore;
     } else if in_project.if_missing == IfMissing::Refuse {
@@ -60,9 +67,10 @@ pub(crate) fn read(
     Ok(vec![absolute, in_project])
 }
 
-/// In `.gitignore`, `/lib` and `/var` are the project's. The host's directory would be hidden too.
-fn check_hides_nothing_needed(spelled: &str, path: &Path, root: &Path) -> Result<(), PathFault> {
-    let is_at_top = spelled.starts_with('/') && path.parent() == Some(Path::new("/"));
+/// Refuses to hide a directory that the sandbox cannot do without. In `.gitignore`, `/lib` and
+/// `/var` are the project's, but here the host's directory would be hidden too.
+fn check_hides_nothing_needed(text: &str, path: &Path, root: &Path) -> Result<(), PathError> {
+    let is_at_top = text.starts_with('/') && path.parent() == Some(Path::new("/"));
     let loss = if NEEDED_BY_PROGRAMS.iter().any(|needed| path == Path::new(needed)) {
         "the system's own, which every program needs"
     } else if is_at_top && root.starts_with(path) && root != path {
@@ -70,43 +78,49 @@ fn check_hides_nothing_needed(spelled: &str, path: &Path, root: &Path) -> Result
     } else {
         return Ok(());
     };
-    Err(PathFault(
-        format!("{spelled:?} would hide {loss}"),
-        format!("For the one at the top of the project, write \".{spelled}\"."),
+    Err(PathError::new(
+        text,
+        &format!("would hide {loss}"),
+        format!("For the one at the top of the project, write \".{text}\"."),
     ))
 }
 
 /// Refuses what is not a glob at all.
-pub(crate) fn check_glob(spelled: &str, bases: &Bases) -> Result<(), PathFault> {
-    let (start, rest) = bases.split(spelled, true)?;
-    parse(spelled, start, rest, Purpose::Loosen).map(drop)
+pub(crate) fn check_glob(text: &str, bases: &Bases) -> Result<(), PathError> {
+    let (start, rest) = bases.split(text, RelativePaths::FromRoot)?;
+    parse(text, start, rest, Purpose::Loosen)?;
+    Ok(())
 }
 
-/// The global layer serves every project, so nothing that it names has to exist in this one.
+/// Reads a relative pattern of the global layer. That serves every project, so nothing that it
+/// names has to exist in this one.
 fn relative_in_global_layer(
-    spelled: &str,
+    text: &str,
     purpose: Purpose,
     root: &Path,
-) -> Result<PathPattern, PathFault> {
-    let name = spelled.trim_end_matches('/');
+) -> Result<PathPattern, PathError> {
+    let name = text.trim_end_matches('/');
     let is_bare = !name.contains('/');
     if name.split('/').any(|part| part == "..") {
-        return Err(PathFault(
-            format!("{spelled:?} leaves the project, and the global layer serves every project"),
-            "Start it with `/` or `~/`.".into(),
+        return Err(PathError::new(
+            text,
+            "leaves the project, and the global layer serves every project",
+            "Start it with `/` or `~/`.",
         ));
     }
     // `.ssh/id_rsa` may be meant from the home directory, and `conf/key` from each project.
-    if !(is_bare || spelled.starts_with("./") || spelled.starts_with("**/")) {
-        return Err(PathFault(
-            format!("{spelled:?} is relative, and the global layer does not say to what"),
+    if !(is_bare || text.starts_with("./") || text.starts_with("**/")) {
+        return Err(PathError::new(
+            text,
+            "is relative, and the global layer does not say to what",
             format!(
-                "Write \"**/{spelled}\" for any depth, \"./{spelled}\" for the top of each project, \
-                 or \"~/{spelled}\" for your home."
+                "Write \"**/{text}\" for any depth, \"./{text}\" for the top of each project, \
+                 or \"~/{text}\" for your home."
             ),
         ));
     }
-    let mut pattern = relative(spelled, purpose, root)?.optional();
+
+    let mut pattern = relative(text, purpose, root)?.optional();
     if is_bare && matches!(purpose, Purpose::Hide | Purpose::Protect) {
         if pattern.reach == Reach::NameInProject {
             pattern.reach = Reach::NameInEveryGrant;
@@ -117,64 +131,67 @@ fn relative_in_global_layer(
     Ok(pattern)
 }
 
-fn relative(spelled: &str, purpose: Purpose, root: &Path) -> Result<PathPattern, PathFault> {
-    let mut pattern = parse(spelled, root, spelled, purpose)?;
+/// Reads a pattern that is relative to the project. As in `.gitignore`, one that restricts applies
+/// at any depth if it has no slash.
+fn relative(text: &str, purpose: Purpose, root: &Path) -> Result<PathPattern, PathError> {
+    let mut pattern = parse(text, root, text, purpose)?;
     // `*` and `**/*` already cover all of the project, and are not meant for anything else.
-    let names_everything = spelled.chars().all(|letter| matches!(letter, '*' | '/'));
+    let names_everything = text.chars().all(|character| matches!(character, '*' | '/'));
     if purpose == Purpose::Loosen || names_everything {
         return Ok(pattern);
     }
-    let name = spelled.trim_end_matches('/');
+    let name = text.trim_end_matches('/');
     let is_bare = !name.contains('/') && !matches!(name, "." | "..");
     if is_bare && pattern.glob.is_some() {
-        return parse(spelled, root, &format!("**/{name}"), purpose);
+        return parse(text, root, &format!("**/{name}"), purpose);
     }
     if purpose != Purpose::Watch {
         if is_bare {
             pattern.reach = Reach::NameInProject;
-        } else if spelled.starts_with("**/") {
+        } else if text.starts_with("**/") {
             pattern.reach = Reach::EveryGrant;
         }
     }
     Ok(pattern)
 }
 
-/// The pattern `rest`, beneath `start`. `spelled` is for messages.
-fn parse(
-    spelled: &str,
-    start: &Path,
-    rest: &str,
-    purpose: Purpose,
-) -> Result<PathPattern, PathFault> {
+/// The pattern `rest`, beneath `start`. `text` is for messages.
+fn parse(text: &str, start: &Path, rest: &str, purpose: Purpose) -> Result<PathPattern, PathError> {
     let unusable = |problem: &str| {
-        PathFault(format!("{spelled:?} is not a usable glob: {problem}"), GLOBS.into())
+        PathError::new(text, &format!("is not a usable glob: {problem}"), GLOB_SYNTAX)
     };
     let parts: Vec<&str> = rest.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let literal = parts.iter().take_while(|part| !has_wildcard(part)).count();
-    let (fixed, varying) = parts.split_at(literal);
-    if varying.contains(&"..") || spelled.starts_with('!') {
+    let fixed_count = parts.iter().take_while(|part| !has_wildcard(part)).count();
+    let (fixed, varying) = parts.split_at(fixed_count);
+    if varying.contains(&"..") || text.starts_with('!') {
         return Err(unusable("it has a `!` at the start, or a `..` after a wildcard"));
     }
+
     let mut glob = None;
     if !varying.is_empty() {
         let built = build_glob(&varying.join("/"));
         glob = Some(built.map_err(|error| unusable(&error.kind().to_string()))?);
     }
 
-    // Covering `ci/**` entry by entry would leave out whatever is put in `ci` later.
+    // `ci/**` is matched as the directory `ci`. Covering its entries one by one would leave out
+    // whatever is put there later.
     let mut wildcards = varying;
     if let [directory @ .., name, "**"] | [directory @ .., name, "**", "*"] = &*parts
         && purpose != Purpose::Loosen
         && !has_wildcard(name)
     {
-        wildcards = parts.get(literal..=directory.len()).unwrap_or_default();
+        wildcards = parts.get(fixed_count..=directory.len()).unwrap_or_default();
     }
+    let wildcards = if wildcards.is_empty() { None } else { Some(wildcards.join("/")) };
+
+    let mut base = start.to_owned();
+    base.extend(fixed);
     Ok(PathPattern {
         start: start.to_owned(),
-        base: fixed.iter().fold(start.to_owned(), |path, part| path.join(part)),
+        base,
         if_missing: if glob.is_some() { IfMissing::Ignore } else { IfMissing::Refuse },
         glob,
-        wildcards: (!wildcards.is_empty()).then(|| wildcards.join("/")),
+        wildcards,
         reach: Reach::AsSpelled,
         ignores_case: purpose != Purpose::Loosen,
         matcher: OnceLock::new(),

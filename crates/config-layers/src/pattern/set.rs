@@ -12,10 +12,11 @@ use super::{PathPattern, build_glob, fold_text, with_literal_groups};
 #[derive(Debug)]
 pub struct PatternSet<'a> {
     patterns: Vec<&'a PathPattern>,
-    /// Globs that match the folded name of all that the patterns name, and perhaps of more.
+    /// A fast filter. These globs match the case-folded file name of every path that the patterns
+    /// match, and perhaps of more.
     names: GlobSet,
     /// For each of those globs, the index of its pattern.
-    owners: Vec<usize>,
+    pattern_of_glob: Vec<usize>,
 }
 
 impl<'a> PatternSet<'a> {
@@ -26,30 +27,36 @@ impl<'a> PatternSet<'a> {
             Refusal::new(Code::LimitExceeded, cause, "Use fewer or simpler patterns.")
         };
         let mut names = GlobSetBuilder::new();
-        let mut owners = Vec::new();
+        let mut pattern_of_glob = Vec::new();
         for (index, pattern) in patterns.iter().enumerate() {
             for glob in name_globs(pattern) {
-                names.add(build_glob(&glob).or_else(|_| build_glob("*")).map_err(too_complex)?);
-                owners.push(index);
+                // The filter may let too much through, so `*` stands in for a glob that is invalid.
+                let glob = build_glob(&glob).or_else(|_| build_glob("*")).map_err(too_complex)?;
+                names.add(glob);
+                pattern_of_glob.push(index);
             }
         }
-        Ok(Self { patterns, names: names.build().map_err(too_complex)?, owners })
+        Ok(Self { patterns, names: names.build().map_err(too_complex)?, pattern_of_glob })
     }
 
-    /// The index of each pattern that names the entry `name` of `directory`.
+    /// The index of each pattern that matches the entry `name` of `directory`.
+    // RENAME: matching
     pub fn naming(&self, directory: &Path, name: &OsStr) -> Vec<usize> {
         let globs = self.names.matches(fold_case(name));
         let mut indices: Vec<usize> =
-            globs.iter().filter_map(|glob| self.owners.get(*glob).copied()).collect();
+            globs.iter().filter_map(|glob| self.pattern_of_glob.get(*glob).copied()).collect();
         indices.dedup();
         if !indices.is_empty() {
             let path = directory.join(name);
-            indices.retain(|index| self.patterns.get(*index).is_some_and(|it| it.names(&path)));
+            indices.retain(|index| {
+                self.patterns.get(*index).is_some_and(|pattern| pattern.names(&path))
+            });
         }
         indices
     }
 }
 
+/// Globs that between them match the case-folded file name of every path that `pattern` matches.
 fn name_globs(pattern: &PathPattern) -> Vec<String> {
     let Some(wildcards) = &pattern.wildcards else {
         let name = pattern.base.file_name().unwrap_or_default();
@@ -61,7 +68,8 @@ fn name_globs(pattern: &PathPattern) -> Vec<String> {
     if !is_paired('{', '}') || !is_paired('[', ']') || name.contains('\\') {
         return vec!["*".into()];
     }
-    // These mean something else once folded, so only the plain text at each end is used.
+    // `?` and `[` mean something else once the name is folded, so only the plain text at each end
+    // is used.
     if name.contains(['?', '[']) {
         let mut plain = name.split(['*', '?', '[', ']', '{', '}']);
         let first = plain.next().unwrap_or_default();

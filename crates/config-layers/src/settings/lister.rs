@@ -1,98 +1,38 @@
-//! The kinds of setting that every table is made of.
+//! Adds settings of the common kinds to a list: switches, paths, patterns and rules.
+//!
+//! An `action` here is the rest of a sentence that starts "the agent may", and a `verb` is an
+//! action that still lacks its object.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Meaning, Setting};
+use super::setting::{Capability, Meaning, Setting, Subject};
 use crate::config::List;
 use crate::{Bases, Origin, PathPattern, Reach, Sourced};
+
+/// Either [`Meaning::Permits`] or [`Meaning::Forbids`].
+type Effect = fn(Capability) -> Meaning;
 
 /// Lists the settings of one table, which are all about one subject.
 pub(super) struct Lister<'a> {
     pub(super) bases: &'a Bases,
-    pub(super) settings: &'a mut Vec<Setting>,
-    pub(super) table: String,
-    pub(super) who: String,
+    settings: &'a mut Vec<Setting>,
+    /// The table's dotted key. It is empty at the top level.
+    table: String,
+    subject: Subject,
 }
 
-impl Lister<'_> {
-    /// Rules where an empty allow list allows all.
-    pub(super) fn rules(
-        &mut self,
-        keys: [&str; 2],
-        rules: [&Vec<String>; 2],
-        origin: &Origin,
-        what: impl Fn(&str) -> String,
-    ) {
-        let ([allow_key, deny_key], [allow, deny]) = (keys, rules);
-        let everything = allow.is_empty().then_some("*");
-        for rule in allow.iter().map(String::as_str).chain(everything) {
-            self.permits(allow_key, rule, origin, what(rule));
-            self.within(what("*"));
-        }
-        for rule in deny {
-            self.push(deny_key, &**rule, origin, Meaning::Forbids(self.who.clone(), what(rule)));
-        }
+impl<'a> Lister<'a> {
+    /// A lister for the top level, which adds to `settings`.
+    pub(super) fn new(bases: &'a Bases, settings: &'a mut Vec<Setting>) -> Self {
+        Self { bases, settings, table: String::new(), subject: Subject::Session }
     }
 
-    pub(super) fn grants(&mut self, read: &List<PathBuf>, write: &List<PathBuf>, keys: [&str; 2]) {
-        for ((list, verb), key) in [(read, "read"), (write, "write")].into_iter().zip(keys) {
-            for Sourced { value, origin } in list {
-                self.permits(
-                    key,
-                    path(value),
-                    origin,
-                    format!("{verb} {}", self.bases.show(value)),
-                );
-                self.within(format!("write {}", self.bases.show(value)));
-            }
-        }
-    }
-
-    pub(super) fn patterns(
-        &mut self,
-        key: &str,
-        list: &List<PathPattern>,
-        kind: fn(String, String) -> Meaning,
-        verb: &str,
-    ) {
-        for Sourced { value, origin } in list {
-            let elsewhere = match value.reach() {
-                Reach::AsSpelled => "",
-                Reach::NameInProject => ", or that name deeper in the project",
-                Reach::NameInEveryGrant => ", or that name elsewhere in the project or a grant",
-                Reach::EveryGrant => ", or the like in any grant",
-            };
-            let what = format!("{verb} {}{elsewhere}", self.bases.show(&value.spelled()));
-            self.push(key, value.to_string(), origin, kind(self.who.clone(), what));
-        }
-    }
-
-    pub(super) fn each<T: Display>(
-        &mut self,
-        key: &str,
-        list: &List<T>,
-        kind: fn(String, String) -> Meaning,
-        verb: &str,
-    ) {
-        for Sourced { value, origin } in list {
-            self.push(
-                key,
-                value.to_string(),
-                origin,
-                kind(self.who.clone(), format!("{verb} {value}")),
-            );
-        }
-    }
-
-    pub(super) fn switch(&mut self, key: &str, setting: &Option<Sourced<bool>>, what: &str) {
-        match setting {
-            Some(Sourced { value: true, origin }) => self.permits(key, true, origin, what),
-            Some(Sourced { value: false, origin }) => self.implied(key, false, origin),
-            None => {}
-        }
+    /// A lister for the table with the full key `table`, which adds to the same list.
+    pub(super) fn table(&mut self, table: impl Into<String>, subject: Subject) -> Lister<'_> {
+        Lister { bases: self.bases, settings: self.settings, table: table.into(), subject }
     }
 
     pub(super) fn permits(
@@ -100,37 +40,133 @@ impl Lister<'_> {
         key: &str,
         value: impl Into<Value>,
         origin: &Origin,
-        what: impl Into<String>,
+        action: impl Into<String>,
     ) {
-        self.push(key, value, origin, Meaning::Permits(self.who.clone(), what.into()));
+        self.push(key, value, origin, Meaning::Permits(self.capability(action)));
+    }
+
+    pub(super) fn forbids(
+        &mut self,
+        key: &str,
+        value: impl Into<Value>,
+        origin: &Origin,
+        action: String,
+    ) {
+        self.push(key, value, origin, Meaning::Forbids(self.capability(action)));
     }
 
     pub(super) fn sets(&mut self, key: &str, value: impl Into<Value>, origin: &Origin) {
         self.push(key, value, origin, Meaning::Sets);
     }
 
-    /// A default is listed, and is no news.
-    pub(super) fn sets_or_leaves<T: Into<Value> + PartialEq>(
+    pub(super) fn implied(&mut self, key: &str, value: impl Into<Value>, origin: &Origin) {
+        self.push(key, value, origin, Meaning::Implied);
+    }
+
+    /// Lists `value`. If it is the default, it is not reported as a change.
+    pub(super) fn sets_unless_default<T: Into<Value> + PartialEq>(
         &mut self,
         key: &str,
-        [value, default]: [T; 2],
+        value: T,
+        default: T,
         origin: &Origin,
     ) {
         let meaning = if value == default { Meaning::Implied } else { Meaning::Sets };
         self.push(key, value, origin, meaning);
     }
 
-    pub(super) fn implied(&mut self, key: &str, value: impl Into<Value>, origin: &Origin) {
-        self.push(key, value, origin, Meaning::Implied);
+    /// Notes that permission for `wider_action` includes the setting that was listed last.
+    pub(super) fn last_is_included_in(&mut self, wider_action: impl Into<String>) {
+        let wider = Meaning::Permits(self.capability(wider_action));
+        if let Some(setting) = self.settings.last_mut() {
+            setting.included_in = Some(wider);
+        }
     }
 
-    pub(super) fn push(
+    /// Lists a switch that permits `action` when it is on.
+    pub(super) fn switch(&mut self, key: &str, setting: &Option<Sourced<bool>>, action: &str) {
+        match setting {
+            Some(Sourced { value: true, origin }) => self.permits(key, true, origin, action),
+            Some(Sourced { value: false, origin }) => self.implied(key, false, origin),
+            None => {}
+        }
+    }
+
+    /// Lists each item of `list` as the object of `verb`.
+    pub(super) fn each<T: Display>(
         &mut self,
         key: &str,
-        value: impl Into<Value>,
-        origin: &Origin,
-        meaning: Meaning,
+        list: &List<T>,
+        effect: Effect,
+        verb: &str,
     ) {
+        for Sourced { value, origin } in list {
+            let meaning = effect(self.capability(format!("{verb} {value}")));
+            self.push(key, value.to_string(), origin, meaning);
+        }
+    }
+
+    /// Lists paths that may be read or written, as `verb` says.
+    pub(super) fn grants(&mut self, key: &str, paths: &List<PathBuf>, verb: &str) {
+        for Sourced { value: path, origin } in paths {
+            let shown = self.bases.show(path);
+            self.permits(key, path_text(path), origin, format!("{verb} {shown}"));
+            self.last_is_included_in(format!("write {shown}"));
+        }
+    }
+
+    pub(super) fn patterns(
+        &mut self,
+        key: &str,
+        list: &List<PathPattern>,
+        effect: Effect,
+        verb: &str,
+    ) {
+        for Sourced { value: pattern, origin } in list {
+            let elsewhere = match pattern.reach() {
+                Reach::AsSpelled => "",
+                Reach::NameInProject => ", or that name deeper in the project",
+                Reach::NameInEveryGrant => ", or that name elsewhere in the project or a grant",
+                Reach::EveryGrant => ", or the like in any grant",
+            };
+            let action = format!("{verb} {}{elsewhere}", self.bases.show(&pattern.spelled()));
+            self.push(key, pattern.to_string(), origin, effect(self.capability(action)));
+        }
+    }
+
+    /// Lists rules that allow. An empty list allows everything, and is listed as the rule `*`.
+    pub(super) fn allow_rules(
+        &mut self,
+        key: &str,
+        rules: &[String],
+        origin: &Origin,
+        action: impl Fn(&str) -> String,
+    ) {
+        let everything = ["*".to_owned()];
+        let rules = if rules.is_empty() { &everything } else { rules };
+        for rule in rules {
+            self.permits(key, rule.as_str(), origin, action(rule));
+            self.last_is_included_in(action("*"));
+        }
+    }
+
+    pub(super) fn deny_rules(
+        &mut self,
+        key: &str,
+        rules: &[String],
+        origin: &Origin,
+        action: impl Fn(&str) -> String,
+    ) {
+        for rule in rules {
+            self.forbids(key, rule.as_str(), origin, action(rule));
+        }
+    }
+
+    fn capability(&self, action: impl Into<String>) -> Capability {
+        Capability { subject: self.subject.clone(), action: action.into() }
+    }
+
+    fn push(&mut self, key: &str, value: impl Into<Value>, origin: &Origin, meaning: Meaning) {
         let key =
             if self.table.is_empty() { key.to_owned() } else { format!("{}.{key}", self.table) };
         self.settings.push(Setting {
@@ -138,24 +174,12 @@ impl Lister<'_> {
             value: value.into(),
             origin: origin.clone(),
             meaning,
-            within: None,
+            included_in: None,
         });
-    }
-
-    /// Says that the last setting is included in being permitted `what`.
-    pub(super) fn within(&mut self, what: String) {
-        let wider = Meaning::Permits(self.who.clone(), what);
-        self.settings
-            .last_mut()
-            .into_iter()
-            .for_each(|setting| setting.within = Some(wider.clone()));
-    }
-
-    pub(super) fn table(&mut self, table: &str, who: &str) -> Lister<'_> {
-        Lister { bases: self.bases, settings: self.settings, table: table.into(), who: who.into() }
     }
 }
 
-pub(super) fn path(path: &std::path::Path) -> String {
+/// A path as a setting's value.
+pub(super) fn path_text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }

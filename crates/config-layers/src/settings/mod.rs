@@ -1,79 +1,54 @@
 //! The merged configuration as a flat list: each value, its origin, and what it means in words.
 
 mod lister;
+mod setting;
 
 use std::collections::BTreeMap;
 
+use records::HostMapping;
 use serde_json::{Value, json};
 
-use self::lister::{Lister, path};
+use self::lister::{Lister, path_text};
+pub use self::setting::Setting;
+pub(crate) use self::setting::{Capability, Meaning, Subject};
 use crate::config::{DEFAULT_COMMAND_TIMEOUT, DEFAULT_MAX_BACKOFF, List};
 use crate::{
-    Bases, Config, EnvValue, McpServer, Name, Origin, ProjectAccess, Route, Scope, Secret,
-    SecretId, SecretRef, SecretSource, Sourced, Terminal, Tool, Unlisted, VarName,
+    Agent, Bases, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin,
+    ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource, Snapshot, Sourced,
+    Terminal, Tool, Unlisted, VarName,
 };
-
-/// One scalar, or one item of a list.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Setting {
-    /// Its dotted key.
-    pub key: String,
-    /// Its value. Paths are absolute.
-    pub value: Value,
-    /// Where it was set.
-    pub origin: Origin,
-    pub(crate) meaning: Meaning,
-    /// A wider meaning that includes this one.
-    pub(crate) within: Option<Meaning>,
-}
-
-/// Who, and what: as in "the agent" may, or may not, "write ~/notes".
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Meaning {
-    Permits(String, String),
-    Forbids(String, String),
-    /// Neither wider nor narrower in itself.
-    Sets,
-    /// Already said by another setting, or by the absence of one.
-    Implied,
-}
 
 impl Config {
     /// Every setting that has effect.
     pub fn settings(&self, bases: &Bases) -> Vec<Setting> {
         let mut settings = Vec::new();
-        let mut top = Lister {
-            bases,
-            settings: &mut settings,
-            table: String::new(),
-            who: "the session".into(),
-        };
+        let mut top = Lister::new(bases, &mut settings);
         top.session(self);
-        top.table("agent", "the agent").agent(self);
-        top.table("filesystem", "tools").grants(
-            &self.tools_read,
-            &self.tools_write,
-            ["read", "write"],
-        );
-        top.table("network", "the session").network(self);
-        for (id, secret) in &self.secrets {
+        top.table("agent", Subject::Agent).agent(&self.agent);
+
+        let mut filesystem = top.table("filesystem", Subject::AllTools);
+        filesystem.grants("read", &self.tools_read, "read");
+        filesystem.grants("write", &self.tools_write, "write");
+
+        top.table("network", Subject::Session).network(&self.network);
+        for (id, Sourced { value: secret, origin }) in &self.secrets {
             let table = if id.scope == Scope::Global { "global.secrets" } else { "secrets" };
-            top.table(&format!("{table}.{}", id.label), "Airlock").secret(id, secret);
+            top.table(format!("{table}.{}", id.label), Subject::Airlock).secret(id, secret, origin);
         }
-        for (name, tool) in &self.tools {
-            top.table(&format!("tools.{name}"), &format!("the tool `{name}`")).tool(tool);
+        for (name, Sourced { value: tool, origin }) in &self.tools {
+            top.table(format!("tools.{name}"), Subject::Tool(name.clone())).tool(tool, origin);
         }
-        for (name, server) in &self.mcp {
-            top.table(&format!("mcp.{name}"), &format!("the MCP server `{name}`")).server(server);
+        for (name, Sourced { value: server, origin }) in &self.mcp {
+            top.table(format!("mcp.{name}"), Subject::Server(name.clone())).server(server, origin);
         }
-        for (name, snapshot) in &self.snapshots {
-            top.snapshot(name, snapshot);
+        for (name, Sourced { value: snapshot, origin }) in &self.snapshots {
+            top.table(format!("snapshots.{name}"), Subject::Agent).snapshot(snapshot, origin);
         }
         settings
     }
 }
 
+/// Each of these lists the settings of the table that it is named after.
 impl Lister<'_> {
     fn session(&mut self, config: &Config) {
         if let Some(timeout) = config.timeout.last() {
@@ -87,19 +62,20 @@ impl Lister<'_> {
         if let Some(backend) = &config.backend {
             self.sets("backend", json!(backend.value), &backend.origin);
         }
+
         for key in &config.ssh.keys {
-            let what = format!("use the SSH key {}", self.bases.show(&key.value));
-            self.permits("ssh.keys", path(&key.value), &key.origin, what);
+            let action = format!("use the SSH key {}", self.bases.show(&key.value));
+            self.permits("ssh.keys", path_text(&key.value), &key.origin, action);
         }
         self.each("ssh.hosts", &config.ssh.hosts, Meaning::Permits, "log in over SSH to");
         self.switch("ssh.sign", &config.ssh.sign, "sign commits with your SSH keys");
-        let mut takeover = self.table("takeover", "desktop programs");
+
+        let mut takeover = self.table("takeover", Subject::DesktopPrograms);
         takeover.each("deny", &config.takeover_deny, Meaning::Forbids, "connect to");
         takeover.each("bypass", &config.takeover_bypass, Meaning::Permits, "bypass the proxy for");
     }
 
-    fn agent(&mut self, config: &Config) {
-        let agent = &config.agent;
+    fn agent(&mut self, agent: &Agent) {
         if let Some(timeout) = &agent.timeout {
             self.sets("timeout", timeout.value.as_secs(), &timeout.origin);
         }
@@ -112,7 +88,9 @@ impl Lister<'_> {
         for (name, value) in &agent.env {
             self.variable(name, &value.value, &value.origin);
         }
-        self.grants(&agent.read, &agent.write, ["filesystem.read", "filesystem.write"]);
+
+        self.grants("filesystem.read", &agent.read, "read");
+        self.grants("filesystem.write", &agent.write, "write");
         self.patterns("filesystem.hide", &agent.hide, Meaning::Forbids, "read");
         self.patterns(
             "filesystem.reveal",
@@ -141,8 +119,8 @@ impl Lister<'_> {
             if *value {
                 self.implied("terminal.filter", true, origin);
             } else {
-                let what = "read your clipboard through the terminal";
-                self.permits("terminal.filter", false, origin, what);
+                let action = "read your clipboard through the terminal";
+                self.permits("terminal.filter", false, origin, action);
             }
         }
         if let Some(relay) = &terminal.relay {
@@ -153,8 +131,7 @@ impl Lister<'_> {
         }
     }
 
-    fn network(&mut self, config: &Config) {
-        let network = &config.network;
+    fn network(&mut self, network: &Network) {
         self.each("allow", &network.allow, Meaning::Permits, "connect to");
         self.each("deny", &network.deny, Meaning::Forbids, "connect to");
         if let Some(Sourced { value, origin }) = &network.unlisted {
@@ -165,41 +142,33 @@ impl Lister<'_> {
                 Unlisted::Ask | Unlisted::Deny => self.sets("unlisted", json!(value), origin),
             }
         }
+
         for Sourced { value, origin } in &network.host_ports {
-            self.permits(
-                "host_ports",
-                *value,
-                origin,
-                format!("reach port {value} of this machine"),
-            );
+            let action = format!("reach port {value} of this machine");
+            self.permits("host_ports", *value, origin, action);
         }
         for Sourced { value, origin } in &network.publish {
             self.permits("publish", *value, origin, format!("serve port {value} on this machine"));
         }
         if let Some(Sourced { value, origin }) = &network.upstream_proxy {
-            let shown = match (value.split_once("://"), value.rsplit_once('@')) {
-                (Some((scheme, _)), Some((_, host))) => format!("{scheme}://***@{host}"),
-                _ => value.clone(),
-            };
-            self.permits(
-                "upstream_proxy",
-                &*shown,
-                origin,
-                format!("send its traffic through {shown}"),
-            );
+            let url = without_account(value);
+            let action = format!("send its traffic through {url}");
+            self.permits("upstream_proxy", url, origin, action);
         }
         for Sourced { value, origin } in &network.extra_ca {
-            let what = format!("trust the certificates in {}", self.bases.show(value));
-            self.permits("extra_ca", path(value), origin, what);
+            let action = format!("trust the certificates in {}", self.bases.show(value));
+            self.permits("extra_ca", path_text(value), origin, action);
         }
+
+        // Only the last mapping of each host has effect.
         let last: BTreeMap<_, _> =
             network.hosts.iter().map(|entry| (&entry.value.0, entry)).collect();
         for (host, Sourced { value: (_, mapping), origin }) in last {
-            let what = match mapping {
-                records::HostMapping::Private => format!("reach {host} at a private address"),
-                records::HostMapping::Fixed(..) => format!("reach {mapping} under the name {host}"),
+            let action = match mapping {
+                HostMapping::Private => format!("reach {host} at a private address"),
+                HostMapping::Fixed(..) => format!("reach {mapping} under the name {host}"),
             };
-            self.permits(&format!("hosts.\"{host}\""), mapping.to_string(), origin, what);
+            self.permits(&format!("hosts.\"{host}\""), mapping.to_string(), origin, action);
         }
         for route in &network.routes {
             self.route(&route.value, &route.origin);
@@ -213,174 +182,184 @@ impl Lister<'_> {
             for rule in &route.allow {
                 self.sets(&key("allow"), rule.as_str(), origin);
             }
-            for rule in &route.deny {
-                let what = format!("send \"{rule}\" to {host}");
-                let meaning = Meaning::Forbids(self.who.clone(), what);
-                self.push(&key("deny"), rule.as_str(), origin, meaning);
-            }
+            let request = |rule: &str| format!("send \"{rule}\" to {host}");
+            self.deny_rules(&key("deny"), &route.deny, origin, request);
             return;
         }
+
         self.permits(&key("host"), host.to_string(), origin, format!("connect to {host}"));
-        if let Some((header, value, secret)) = &route.inject {
-            let what = format!("send {} to {host}, as \"{header}: {value}\"", describe(secret));
-            let inject = json!({ "header": header, "value": value, "secret": secret.id.label, "field": secret.field });
-            self.permits(&key("inject"), inject, origin, what);
+        let mut with_secret = String::new();
+        if let Some(Injection { header, template, secret }) = &route.injection {
+            let described = describe_secret(secret);
+            let action = format!("send {described} to {host}, as \"{header}: {template}\"");
+            let value = json!({
+                "header": header,
+                "value": template,
+                "secret": secret.id.label,
+                "field": secret.field,
+            });
+            self.permits(&key("inject"), value, origin, action);
+            with_secret = format!(", with {described}");
         }
         if let Some(name) = &route.placeholder_env {
             self.sets(&key("placeholder_env"), name.as_str(), origin);
         }
+
         if !route.allow.is_empty() {
-            // Without the route, a host that is still allowed takes any request.
-            let what = format!("send any request that it likes to {host}");
-            self.push(&key("limited"), true, origin, Meaning::Forbids(self.who.clone(), what));
+            // Removing the route widens the policy: a host that is still allowed takes any request.
+            let action = format!("send any request that it likes to {host}");
+            self.forbids(&key("limited"), true, origin, action);
         }
-        let with = route.inject.as_ref().map(|inject| format!(", with {}", describe(&inject.2)));
-        let request =
-            |rule: &str| format!("send \"{rule}\" to {host}{}", with.as_deref().unwrap_or(""));
-        self.rules([&key("allow"), &key("deny")], [&route.allow, &route.deny], origin, request);
+        let request = |rule: &str| format!("send \"{rule}\" to {host}{with_secret}");
+        self.allow_rules(&key("allow"), &route.allow, origin, request);
+        self.deny_rules(&key("deny"), &route.deny, origin, request);
     }
 
-    fn secret(&mut self, id: &SecretId, Sourced { value: secret, origin }: &Sourced<Secret>) {
-        let (source, how) = match &secret.source {
-            SecretSource::Unbound => return self.sets("source", "unbound", origin),
+    fn secret(&mut self, id: &SecretId, secret: &Secret, origin: &Origin) {
+        let (source, description) = match &secret.source {
+            SecretSource::Unbound => {
+                self.sets("source", "unbound", origin);
+                return;
+            }
             SecretSource::Global => ("global", "your global secret of that name".into()),
             SecretSource::Env(name) => {
                 self.implied("from", name.as_str(), origin);
                 ("env", format!("your variable {name}"))
             }
             SecretSource::File(file) => {
-                self.implied("path", path(file), origin);
+                self.implied("path", path_text(file), origin);
                 ("file", format!("the file {}", self.bases.show(file)))
             }
             SecretSource::Keyring { service, account } => {
-                self.implied("service", &**service, origin);
-                self.implied("account", &**account, origin);
+                self.implied("service", service.as_str(), origin);
+                self.implied("account", account.as_str(), origin);
                 ("keyring", format!("your keyring (service {service:?}, account {account:?})"))
             }
             SecretSource::Command { command, timeout, env, env_clear } => {
                 self.implied("command", json!(command), origin);
-                self.sets_or_leaves(
-                    "timeout",
-                    [*timeout, DEFAULT_COMMAND_TIMEOUT].map(|it| it.as_secs()),
-                    origin,
-                );
-                self.sets_or_leaves("env_clear", [*env_clear, false], origin);
+                let default_timeout = DEFAULT_COMMAND_TIMEOUT.as_secs();
+                self.sets_unless_default("timeout", timeout.as_secs(), default_timeout, origin);
+                self.sets_unless_default("env_clear", *env_clear, false, origin);
                 for (name, value) in env {
-                    let what = format!("run the command of {id} with {name}={value:?}");
-                    self.permits(&format!("env.{name}"), &**value, origin, what);
+                    let action = format!("run the command of {id} with {name}={value:?}");
+                    self.permits(&format!("env.{name}"), value.as_str(), origin, action);
                 }
                 ("command", format!("running {}, outside any sandbox", json!(command)))
             }
         };
-        self.permits("source", source, origin, format!("take {id} from {how}"));
+        self.permits("source", source, origin, format!("take {id} from {description}"));
+
         if let Some(refresh) = secret.refresh {
             self.sets("refresh", refresh.as_secs(), origin);
-            let backoff = [secret.refresh_max_backoff, DEFAULT_MAX_BACKOFF].map(|it| it.as_secs());
-            self.sets_or_leaves("refresh_max_backoff", backoff, origin);
+            let backoff = secret.refresh_max_backoff.as_secs();
+            let default_backoff = DEFAULT_MAX_BACKOFF.as_secs();
+            self.sets_unless_default("refresh_max_backoff", backoff, default_backoff, origin);
         }
     }
 
-    fn tool(&mut self, Sourced { value: tool, origin }: &Sourced<Tool>) {
-        self.permits(
-            "command",
-            json!(tool.command),
-            origin,
-            format!("run {}", json!(tool.command)),
-        );
+    fn tool(&mut self, tool: &Tool, origin: &Origin) {
+        self.command(&tool.command, origin);
         if let Some(description) = &tool.description {
-            self.sets("description", &**description, origin);
+            self.sets("description", description.as_str(), origin);
         }
         for (name, value) in &tool.env {
             self.variable(name, value, origin);
         }
-        match &tool.network {
-            Some(hosts) => {
-                self.each("network", &sourced(hosts, origin), Meaning::Permits, "connect to")
+
+        if let Some(hosts) = &tool.network {
+            self.each("network", &with_origin(hosts, origin), Meaning::Permits, "connect to");
+        } else if tool.routes.is_empty() {
+            self.permits("network", Value::Null, origin, "connect to every host of the session");
+        } else {
+            for route in &tool.routes {
+                self.route(route, origin);
             }
-            None if tool.routes.is_empty() => {
-                self.permits(
-                    "network",
-                    Value::Null,
-                    origin,
-                    "connect to every host of the session",
-                );
-            }
-            None => tool.routes.iter().for_each(|route| self.route(route, origin)),
         }
+
         match tool.project {
             ProjectAccess::Write => self.permits("project", "write", origin, "write the project"),
             ProjectAccess::Read => {
                 self.permits("project", "read", origin, "read the project");
-                self.within("write the project".into());
+                self.last_is_included_in("write the project");
             }
             ProjectAccess::None => self.sets("project", "none", origin),
         }
-        let [read, write] =
-            [&tool.extra_read, &tool.extra_write].map(|paths| sourced(paths, origin));
-        self.grants(&read, &write, ["extra_read", "extra_write"]);
+        self.grants("extra_read", &with_origin(&tool.extra_read, origin), "read");
+        self.grants("extra_write", &with_origin(&tool.extra_write, origin), "write");
+
         let arguments = |rule: &str| format!("take the arguments \"{rule}\"");
-        self.rules(
-            ["allow_args", "deny_args"],
-            [&tool.allow_args, &tool.deny_args],
-            origin,
-            arguments,
-        );
+        self.allow_rules("allow_args", &tool.allow_args, origin, arguments);
+        self.deny_rules("deny_args", &tool.deny_args, origin, arguments);
         if let Some(timeout) = tool.timeout {
             self.sets("timeout", timeout.as_secs(), origin);
         }
     }
 
-    fn server(&mut self, Sourced { value: server, origin }: &Sourced<McpServer>) {
+    fn server(&mut self, server: &McpServer, origin: &Origin) {
         if let Some(command) = &server.command {
-            self.permits("command", json!(command), origin, format!("run {}", json!(command)));
+            self.command(command, origin);
         }
-        self.grants(
-            &sourced(&server.read, origin),
-            &sourced(&server.write, origin),
-            ["read", "write"],
-        );
-        self.each("network", &sourced(&server.network, origin), Meaning::Permits, "connect to");
-        let inherited = sourced(&server.passthrough_env, origin);
+        self.grants("read", &with_origin(&server.read, origin), "read");
+        self.grants("write", &with_origin(&server.write, origin), "write");
+        self.each("network", &with_origin(&server.network, origin), Meaning::Permits, "connect to");
+
+        let inherited = with_origin(&server.passthrough_env, origin);
         self.each("passthrough_env", &inherited, Meaning::Permits, "read your variable");
         for (name, value) in &server.env {
             self.variable(name, value, origin);
         }
     }
 
-    fn snapshot(
-        &mut self,
-        name: &Name,
-        Sourced { value: snapshot, origin }: &Sourced<crate::Snapshot>,
-    ) {
+    fn snapshot(&mut self, snapshot: &Snapshot, origin: &Origin) {
         let source = self.bases.show(&snapshot.path);
-        let mut table = self.table(&format!("snapshots.{name}"), "the agent");
-        table.permits("path", path(&snapshot.path), origin, format!("read a copy of {source}"));
-        table.sets("env", snapshot.env.as_str(), origin);
-        let what = format!("read, in its copy of {source},");
-        table.each("exclude", &sourced(&snapshot.exclude, origin), Meaning::Forbids, &what);
+        self.permits("path", path_text(&snapshot.path), origin, format!("read a copy of {source}"));
+        self.sets("env", snapshot.env.as_str(), origin);
+
+        let verb = format!("read, in its copy of {source},");
+        self.each("exclude", &with_origin(&snapshot.exclude, origin), Meaning::Forbids, &verb);
         let writable = Some(Sourced { value: snapshot.writable, origin: origin.clone() });
-        table.switch("writable", &writable, &format!("write its copy of {source}"));
+        self.switch("writable", &writable, &format!("write its copy of {source}"));
+    }
+
+    fn command(&mut self, command: &CommandLine, origin: &Origin) {
+        let words = json!(command);
+        let action = format!("run {words}");
+        self.permits("command", words, origin, action);
     }
 
     fn variable(&mut self, name: &VarName, value: &EnvValue, origin: &Origin) {
         let key = format!("env.{name}");
         match value {
-            EnvValue::Text(text) => self.sets(&key, &**text, origin),
+            EnvValue::Text(text) => self.sets(&key, text.as_str(), origin),
             EnvValue::Secret(secret) => {
                 let value = json!({ "secret": secret.id.label, "field": secret.field });
-                self.permits(&key, value, origin, format!("read {} as ${name}", describe(secret)));
+                self.permits(
+                    &key,
+                    value,
+                    origin,
+                    format!("read {} as ${name}", describe_secret(secret)),
+                );
             }
         }
     }
 }
 
-fn describe(secret: &SecretRef) -> String {
+fn describe_secret(secret: &SecretRef) -> String {
     match &secret.field {
         Some(field) => format!("the field {field} of {}", secret.id),
         None => secret.id.to_string(),
     }
 }
 
-fn sourced<T: Clone>(values: &[T], origin: &Origin) -> List<T> {
+/// A proxy's URL, with `***` in place of its user name and password.
+fn without_account(url: &str) -> String {
+    match (url.split_once("://"), url.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, host))) => format!("{scheme}://***@{host}"),
+        _ => url.to_owned(),
+    }
+}
+
+/// Gives each of `values` the same origin.
+fn with_origin<T: Clone>(values: &[T], origin: &Origin) -> List<T> {
     values.iter().map(|value| Sourced { value: value.clone(), origin: origin.clone() }).collect()
 }

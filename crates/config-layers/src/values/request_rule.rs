@@ -1,8 +1,10 @@
 //! A rule in a route's `allow` or `deny`.
 //!
-//! People copy paths from API references and routers, which write `{id}` or `:id` where we write `*`.
-//! Such a rule would match nothing, and so deny nothing. It is refused with the right spelling. It is
-//! not respelled in silence, because `{owner}` in an `allow` may be a name that was never filled in.
+//! People copy paths from API references and routers, which write `{id}` or `:id` where we write
+//! `*`. Such a rule would match nothing, and so deny nothing. So each rule is rewritten in
+//! canonical form, and if that differs it is refused, with the canonical form as the suggestion. It
+//! is not corrected in silence, because `{owner}` in an `allow` may be a name that was never filled
+//! in.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +15,7 @@ const METHODS: &str = "ACL BAN BASELINE-CONTROL BIND CHECKIN CHECKOUT CONNECT CO
     NOTIFY OPTIONS ORDERPATCH PATCH POST PROPFIND PROPPATCH PURGE PUT QUERY REBIND REPORT SCAN SEARCH \
     SUBSCRIBE TRACE UNBIND UNCHECKOUT UNLINK UNLOCK UNSUBSCRIBE UPDATE UPDATEREDIRECTREF VERSION-CONTROL";
 
+// Each of these completes an error message that starts with the quoted rule.
 const NOT_A_RULE: &str = "is not a method and a path, such as \"GET /v1/**\"";
 const UNKNOWN_METHOD: &str = "has no known method: use one such as GET or DELETE, or `*` for all";
 const NOT_A_PATTERN: &str = "would not match as it reads: a path has no regular expressions or lists. \
@@ -36,7 +39,7 @@ impl TryFrom<String> for RequestRule {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let rules = respell(&text).map_err(|fault| format!("{text:?} {fault}"))?;
+        let rules = canonical_rules(&text).map_err(|problem| format!("{text:?} {problem}"))?;
         if rules == [text.as_str()] {
             return Ok(Self(text));
         }
@@ -47,8 +50,9 @@ impl TryFrom<String> for RequestRule {
 }
 
 /// The rules that say what `text` seems to mean: one for each method that it lists.
-fn respell(text: &str) -> Result<Vec<String>, &'static str> {
+fn canonical_rules(text: &str) -> Result<Vec<String>, &'static str> {
     let words: Vec<_> = text.split_whitespace().collect();
+    // The path starts at the first word with a slash.
     let (methods, path) = match words.iter().position(|word| word.contains('/')) {
         Some(0) => ("*".to_owned(), words.join(" ")),
         Some(index) => {
@@ -60,10 +64,11 @@ fn respell(text: &str) -> Result<Vec<String>, &'static str> {
             _ => return Err(NOT_A_RULE),
         },
     };
-    let path = respell_path(&path)?;
+    let path = canonical_path(&path)?;
+
     let mut listed = Vec::new();
     for method in methods.split([',', '|', ':']).filter(|method| !method.is_empty()) {
-        let method = respell_method(method)?;
+        let method = canonical_method(method)?;
         if !listed.contains(&method) {
             listed.push(method);
         }
@@ -74,7 +79,8 @@ fn respell(text: &str) -> Result<Vec<String>, &'static str> {
     Ok(listed.iter().map(|method| format!("{method} {path}")).collect())
 }
 
-fn respell_method(method: &str) -> Result<&'static str, &'static str> {
+/// A known method in upper case, or `*`.
+fn canonical_method(method: &str) -> Result<&'static str, &'static str> {
     let method = method.to_ascii_uppercase();
     if ["*", "**", "ALL", "ANY"].contains(&method.as_str()) {
         return Ok("*");
@@ -82,26 +88,29 @@ fn respell_method(method: &str) -> Result<&'static str, &'static str> {
     METHODS.split_whitespace().find(|known| *known == method).ok_or(UNKNOWN_METHOD)
 }
 
-fn respell_path(path: &str) -> Result<String, &'static str> {
+/// `path` with no host or query, and with our wildcards in place of other notations.
+fn canonical_path(path: &str) -> Result<String, &'static str> {
     if path.contains(['|', '\\', '^']) || path.contains("(?") || path.ends_with('$') {
         return Err(NOT_A_PATTERN);
     }
     let path = without_brackets(without_host(path))?;
     let path = path.split(['?', '#']).next().unwrap_or_default();
-    let mut respelled = String::new();
+
+    let mut canonical = String::new();
     for segment in path.strip_prefix('/').unwrap_or(path).split('/') {
-        // After `**` it means hidden files. Elsewhere it is more likely a regular expression.
-        let is_hidden_files = segment == ".*" && respelled.ends_with("/**");
-        respelled.push('/');
+        // After `**`, `.*` means hidden files. Elsewhere it is more likely a regular expression.
+        let is_hidden_files = segment == ".*" && canonical.ends_with("/**");
+        canonical.push('/');
         if [".*", ".+", "(.*)", "(.+)", "..."].contains(&segment) && !is_hidden_files {
-            respelled.push_str("**");
+            canonical.push_str("**");
         } else {
-            respelled.push_str(&respell_segment(segment)?);
+            canonical.push_str(&canonical_segment(segment)?);
         }
     }
-    Ok(respelled)
+    Ok(canonical)
 }
 
+/// `path` without a leading `https://host` or `host.example`.
 fn without_host(path: &str) -> &str {
     if path.starts_with('/') {
         return path;
@@ -133,7 +142,7 @@ fn without_brackets(path: &str) -> Result<String, &'static str> {
                 inside.clear();
             }
             _ if depth > 0 => inside.push(character),
-            // As in `[0-9]+`.
+            // The `+` in `[0-9]+` belongs to the placeholder.
             '+' if previous == Some(']') => {}
             _ => result.push(character),
         }
@@ -149,7 +158,8 @@ fn spans_segments(placeholder: &str) -> bool {
         || placeholder.split(':').any(|word| word == "path")
 }
 
-fn respell_segment(segment: &str) -> Result<String, &'static str> {
+/// One segment of a path in canonical form. One with `**` inside it becomes several.
+fn canonical_segment(segment: &str) -> Result<String, &'static str> {
     let segment = without_colon_names(segment);
     if is_shell_variable(&segment) {
         return Ok("*".into());
@@ -157,6 +167,7 @@ fn respell_segment(segment: &str) -> Result<String, &'static str> {
     if segment.contains(';') || segment.ends_with('.') || has_unusable_escape(&segment) {
         return Err(NEVER_SENT);
     }
+
     let mut encoded = String::new();
     for character in segment.chars() {
         match character {
@@ -165,6 +176,7 @@ fn respell_segment(segment: &str) -> Result<String, &'static str> {
             _ => encoded.push(character),
         }
     }
+
     // `**` crosses segments only when it is a whole one.
     let Some((before, after)) = encoded.split_once("**") else { return Ok(encoded) };
     let mut parts = Vec::new();
@@ -199,7 +211,8 @@ fn without_colon_names(segment: &str) -> String {
     result
 }
 
-/// `$USER` is one, and so are `$id`, `$user_id` and `$userId`. OData's `$batch` is a real path.
+/// Whether a segment is a variable such as `$USER`, `$id`, `$user_id` or `$userId`. OData's
+/// `$batch` is a real path.
 fn is_shell_variable(segment: &str) -> bool {
     let Some(name) = segment.strip_prefix('$') else { return false };
     let is_upper_case =
@@ -236,7 +249,7 @@ mod tests {
             "GET /users/%7B*%7D/%3Aname",
             "GET /fetch/https://example.com/*",
         ] {
-            assert_eq!(respell(rule), Ok(vec![rule.to_owned()]));
+            assert_eq!(canonical_rules(rule), Ok(vec![rule.to_owned()]));
         }
     }
 
@@ -268,15 +281,15 @@ mod tests {
             ("GET /a?force=true", "GET /a"),
             ("GET /café au lait", "GET /café%20au%20lait"),
         ] {
-            assert_eq!(respell(rule), Ok(vec![expected.to_owned()]), "{rule}");
-            assert_eq!(respell(expected), Ok(vec![expected.to_owned()]));
+            assert_eq!(canonical_rules(rule), Ok(vec![expected.to_owned()]), "{rule}");
+            assert_eq!(canonical_rules(expected), Ok(vec![expected.to_owned()]));
         }
-        assert_eq!(respell("PUT, POST /a"), Ok(vec!["PUT /a".into(), "POST /a".into()]));
+        assert_eq!(canonical_rules("PUT, POST /a"), Ok(vec!["PUT /a".into(), "POST /a".into()]));
     }
 
     #[test]
     fn what_has_no_spelling_is_explained() {
-        for (rule, fault) in [
+        for (rule, problem) in [
             ("", NOT_A_RULE),
             ("DELTE /a", UNKNOWN_METHOD),
             ("GET /{a,b}", NOT_A_PATTERN),
@@ -287,7 +300,7 @@ mod tests {
             ("GET /group%2Fproject", NEVER_SENT),
             ("GET /a/%s", NEVER_SENT),
         ] {
-            assert_eq!(respell(rule), Err(fault), "{rule}");
+            assert_eq!(canonical_rules(rule), Err(problem), "{rule}");
         }
     }
 }

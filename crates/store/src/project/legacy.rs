@@ -1,7 +1,7 @@
 //! Tells whether the state that release 0.1 named after a path can belong to what is there now.
 //!
-//! That release did not record which directory a project was. But a directory that was created after
-//! the last session at its path cannot be the one in which that session ran.
+//! That release did not record which directory a project was. But a directory that was created
+//! after the last session at its path cannot be the one in which that session ran.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

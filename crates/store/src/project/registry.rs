@@ -83,7 +83,8 @@ impl Registry {
         let Some(update) = &lookup.update else { return Ok(()) };
         self.records.clear_drafts()?;
 
-        // Read the records that are about to be replaced: an unreadable one must not be overwritten.
+        // Read the records that are about to be replaced: an unreadable one must not be
+        // overwritten.
         self.path_record(root)?;
         if let Some(record) = &update.directory_record {
             self.position_record(record.position.as_ref())?;

@@ -22,7 +22,8 @@ impl Project {
         format!("{}.json", self.name.as_str())
     }
 
-    /// The first project at `root`. Release 0.1 named all state after the path, so it has that state.
+    /// The first project at `root`. Release 0.1 named all state after the path, so it has that
+    /// state.
     pub(super) fn first_at(root: &Path) -> Self {
         Self { name: ProjectName(name_for(root)), first_root: StoredPath(root.to_owned()) }
     }
