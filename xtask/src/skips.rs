@@ -46,8 +46,9 @@ pub fn is_ci() -> bool {
     std::env::var_os("CI").is_some_and(|value| !value.is_empty())
 }
 
+/// Like [`can_run_test`], for a documentation test, which has to give its own `name`.
 #[track_caller]
-fn can_run(name: &str, requirements: &[Requirement]) -> bool {
+pub fn can_run(name: &str, requirements: &[Requirement]) -> bool {
     let unmet = requirements::unmet(requirements);
     if unmet.is_empty() {
         return true;

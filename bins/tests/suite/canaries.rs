@@ -145,12 +145,9 @@ fn real_node_maven_and_cargo_run_beside_their_hidden_settings() {
              <artifactId>a</artifactId><version>1</version></project>",
         );
 
-        // Java takes the home from /etc/passwd, which only a backend with mounts can replace.
-        if !rig.has_mounts() {
-            rig.write(".mvn/maven.config", "-Dmaven.repo.local=repository");
-        }
+        // Java takes the home from /etc/passwd, and that is not the rig's for a real account.
         let script = "export RUSTC=~/.rustup/toolchains/stable/bin/rustc
-            mvn --offline --quiet --batch-mode validate > /dev/null
+            mvn --offline --quiet --batch-mode -Dmaven.repo.local=$HOME/.m2/repository validate > /dev/null
             cargo init -q --name hello; echo '[workspace]' >> Cargo.toml; cargo run -q
             cargo install --offline absent 2>&1 | grep -q 'could not find'
             (cd; cargo new -q --vcs none second; rm -r second)

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::json;
 
-use crate::daemon::Served;
+use crate::daemon::DaemonRig;
 use crate::rig::{CANARY, Pty, Rig, Run, Server, Upstream, require};
 
 const DAEMON_LOG: &str = "~/.local/state/airlock/diagnostics/daemon.log";
@@ -59,7 +59,7 @@ fn contents_of_tree(directory: &Path) -> String {
 
 /// A user who has a secret in every place that can hold one. Each contains [`CANARY`].
 struct SecretHolder {
-    served: Served,
+    rig: DaemonRig,
     company_proxy: Server,
     _api: Upstream,
 }
@@ -119,7 +119,7 @@ impl SecretHolder {
             proxy = company_proxy.address,
             api = api.address,
         ));
-        Self { served: Served(rig), company_proxy, _api: api }
+        Self { rig: DaemonRig(rig), company_proxy, _api: api }
     }
 
     /// Checks what [`Self::SCRIPT`] has printed, and then that `log` and Airlock's files hold no secret.
@@ -132,7 +132,7 @@ impl SecretHolder {
         assert_logged(log, &[" proxy_core::", "api.test"]);
         assert_logged(log, &[" secrets::"]);
 
-        let files = contents_of_tree(&self.served.0.path("~/.local/state/airlock"));
+        let files = contents_of_tree(&self.rig.path("~/.local/state/airlock"));
         for secret in [CANARY, token] {
             assert_absent(secret, log);
             assert_absent(secret, &files);
@@ -157,7 +157,7 @@ fn a_session_at_trace_shows_no_secret() {
     let user = SecretHolder::new();
     let route =
         r#"curl -sS "https://api.test/user?key=$1" | grep -q octocat; test -n "$HANDED_OVER""#;
-    let mut session = user.served.0.inside(&format!("{route}\n{}", SecretHolder::SCRIPT));
+    let mut session = user.rig.inside(&format!("{route}\n{}", SecretHolder::SCRIPT));
     let ran = session.args(["bash", CANARY]).env("T", CANARY).env("AIRLOCK_LOG", "trace").run();
 
     user.assert_nothing_leaked(ran.ok(), &ran.stderr);
@@ -168,15 +168,15 @@ fn a_session_at_trace_shows_no_secret() {
 fn a_daemon_at_trace_logs_to_its_file_and_shows_no_secret() {
     require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let user = SecretHolder::new();
-    let started = user.served.daemon("start").env("AIRLOCK_LOG", "trace").run();
+    let started = user.rig.daemon("start").env("AIRLOCK_LOG", "trace").run();
     assert_eq!(started.ok(), "");
     assert_logged(&started.stderr, &["airlockd[", "daemon.log"]);
 
-    let ran = user.served.agent(SecretHolder::SCRIPT).args(["bash", CANARY]).run();
+    let ran = user.rig.agent(SecretHolder::SCRIPT).args(["bash", CANARY]).run();
     assert!(!ran.stderr.lines().any(is_diagnostic), "{ran:?}");
-    user.served.daemon("stop").run().ok();
+    user.rig.daemon("stop").run().ok();
 
-    let log = user.served.0.read(DAEMON_LOG);
+    let log = user.rig.read(DAEMON_LOG);
     assert_logged(&log, &["airlockd[", "far.test"]);
     user.assert_nothing_leaked(ran.ok(), &(started.stderr + &log));
 }
@@ -186,7 +186,7 @@ fn an_mcp_server_at_trace_keeps_its_output_clean_and_shows_no_secret() {
     require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
     let user = SecretHolder::new();
     let relay = "airlock -vv mcp run notes < request.json";
-    let ran = user.served.0.outside(relay).env("T", CANARY).run();
+    let ran = user.rig.outside(relay).env("T", CANARY).run();
 
     let answer: serde_json::Value = ran.ok().parse().unwrap();
     assert_eq!(answer["id"], 1);

@@ -1,6 +1,6 @@
 //! The project's untracked `.env` files read as empty.
 
-use crate::daemon::Served;
+use crate::daemon::DaemonRig;
 use crate::git::repository;
 use crate::rig::{CANARY, Rig, Run, require};
 
@@ -153,8 +153,7 @@ fn git_leaves_one_alone_that_it_does_not_ignore() {
 #[test]
 fn tools_and_other_checkouts_get_the_same() {
     require!(USER_NAMESPACES);
-    let served = Served::new(repository(Rig::new()));
-    let rig = &served.0;
+    let rig = DaemonRig::new(repository(Rig::new()));
     rig.write(".env", secret());
     rig.write("~/other/.env", secret());
     rig.outside("git init -q ~/other").run().ok();
@@ -163,9 +162,9 @@ fn tools_and_other_checkouts_get_the_same() {
     assert_eq!(session.run().ok(), "");
 
     rig.write(".env.local", secret());
-    assert!(served.daemon("start").run().stderr.contains(".env.local"));
+    assert!(rig.daemon("start").run().stderr.contains(".env.local"));
     rig.write(".env.later", secret());
-    assert_eq!(served.agent("sh2 'cat .env .env.local .env.later'").run().ok(), "");
+    assert_eq!(rig.agent("sh2 'cat .env .env.local .env.later'").run().ok(), "");
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
-use crate::daemon::Served;
+use crate::daemon::DaemonRig;
 use crate::rig::{Rig, Run, require};
 
 /// A running daemon, and what a client needs to connect to it.
 struct Target {
-    served: Served,
+    rig: DaemonRig,
     address: String,
     /// A whole, valid first frame.
     hello: Vec<u8>,
@@ -17,13 +17,13 @@ struct Target {
 
 impl Target {
     fn new() -> Self {
-        let served = Served::new(Rig::new());
-        served.daemon("start").run().ok();
-        let ran = served.agent("echo $AIRLOCK_ADDR $AIRLOCK_SESSION").run();
+        let rig = DaemonRig::new(Rig::new());
+        rig.daemon("start").run().ok();
+        let ran = rig.agent("echo $AIRLOCK_ADDR $AIRLOCK_SESSION").run();
         let (address, token) = ran.ok().split_once(' ').unwrap();
         let field = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
         let hello = frame(&[field(records::VERSION), field(token)].concat());
-        Self { served, address: address.into(), hello }
+        Self { rig, address: address.into(), hello }
     }
 
     fn send(&self, bytes: &[u8]) -> UnixStream {
@@ -65,9 +65,9 @@ fn large_slow_and_excess_clients_are_cut_off() {
     );
 
     let slow: Vec<_> = (0..256).map(|count| target.send(&target.hello[..count % 9])).collect();
-    target.served.agent("show").run().refused("limit-exceeded");
+    target.rig.agent("show").run().refused("limit-exceeded");
     assert!(slow.into_iter().all(|socket| answer(socket).contains("too slowly")));
-    target.served.agent("show").run().ok();
+    target.rig.agent("show").run().ok();
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn no_request_crashes_the_session() {
     require!(USER_NAMESPACES);
     let target = Target::new();
     let text = |bytes: &[u8]| [&[0, bytes.len() as u8], bytes].concat();
-    let root = target.served.0.project.to_str().unwrap().as_bytes();
+    let root = target.rig.project.to_str().unwrap().as_bytes();
     let call = [&[1][..], &text(b"sh2"), &[1], &text(b"echo hello"), &text(root), &[0]].concat();
     let mut seed = 0x2545_f491_4f6c_dd1du64;
     let mut next = |below: usize| {
@@ -93,7 +93,7 @@ fn no_request_crashes_the_session() {
         allow_hang_up(socket.shutdown(Shutdown::Write));
         assert!(!answer(socket).is_empty());
     }
-    assert_eq!(target.served.agent("show").run().ok(), "[REDACTED:T]");
+    assert_eq!(target.rig.agent("show").run().ok(), "[REDACTED:T]");
 }
 
 #[test]
@@ -108,11 +108,11 @@ fn the_control_socket_takes_its_key_and_not_the_agents_token() {
         answer(socket)
     };
     assert!(
-        request_status(target.served.agent("echo $AIRLOCK_SESSION").run().ok())
+        request_status(target.rig.agent("echo $AIRLOCK_SESSION").run().ok())
             .contains("session-invalid")
     );
     assert!(
-        request_status(&target.served.0.read(target.address.replace("agent.sock", "key")))
+        request_status(&target.rig.read(target.address.replace("agent.sock", "key")))
             .contains("daemon")
     );
 }
