@@ -1,9 +1,11 @@
 //! The user's git identity and habits, without the helpers, keys and tokens of their git config.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
-use git_repo::{Config, Key};
+use git_repo::{GlobalConfig, Key};
 use records::Environment;
 
 use crate::host::HostHome;
@@ -109,79 +111,78 @@ pub(crate) fn files(host: &HostHome, signing_keys: &[(&Path, &str)]) -> GitFiles
     let git_directory = config_home.join("git");
     let user = read_global_config(host, &git_directory);
 
-    let mut brought = Config::default();
+    let mut brought = Vec::new();
     for (section, name) in SAFE_KEYS {
-        copy_setting(&user, &mut brought, section, name);
+        brought.extend(setting(&user, section, name));
     }
     if let Some(key) = choose_signing_key(&user, signing_keys) {
-        brought.add(Key::new("gpg", None, "format"), "ssh".into());
-        brought.add(Key::new("user", None, "signingKey"), format!("key::{key}"));
-        copy_setting(&user, &mut brought, "commit", "gpgSign");
-        copy_setting(&user, &mut brought, "tag", "gpgSign");
+        brought.push((Key::new("gpg", None, "format"), "ssh".into()));
+        brought.push((Key::new("user", None, "signingKey"), format!("key::{key}").into()));
+        brought.extend(setting(&user, "commit", "gpgSign"));
+        brought.extend(setting(&user, "tag", "gpgSign"));
     }
     // Without its filter, git would commit large files whole, and say nothing.
-    if user.last("filter", Some("lfs"), "clean").is_some() {
-        for (name, value) in LFS_FILTER {
-            brought.add(Key::new("filter", Some("lfs"), name), value.to_string());
+    if user.value(&Key::new("filter", Some("lfs"), "clean")).is_some() {
+        for &(name, value) in LFS_FILTER {
+            brought.push((Key::new("filter", Some("lfs"), name), value.into()));
         }
     }
-    // The user's other keys are only counted, since a subsection can be a URL with a token in it.
     tracing::debug!(
-        keys = ?brought.keys().map(Key::to_string).collect::<Vec<_>>(),
-        keys_on_host = user.keys().count(),
+        keys = ?brought.iter().map(|(key, _)| key.to_string()).collect::<Vec<_>>(),
         "brought git's settings"
     );
 
-    let ignore = read_ignore_file(host, &user, &git_directory);
-    GitFiles { config: brought.render().into_bytes(), ignore }
+    let config = git_repo::render_settings(brought.iter().map(|(key, value)| (key, &value[..])));
+    GitFiles { config, ignore: read_ignore_file(host, &user, &git_directory) }
 }
 
 /// The user's global config files as one. Includes are followed, so that an identity for the
 /// directory that the project is in applies.
-fn read_global_config(host: &HostHome, git_directory: &Path) -> Config {
+fn read_global_config(host: &HostHome, git_directory: &Path) -> GlobalConfig {
     let paths = match host.env.non_empty("GIT_CONFIG_GLOBAL") {
         Some(path) => vec![path.into()],
         None => vec![git_directory.join("config"), ".gitconfig".into()],
     };
     let repository = host.project_root.join(".git");
 
-    let mut merged = Config::default();
+    let mut config = GlobalConfig::default();
     for path in paths {
         let path = host.path.join(path);
-        let Some(file) = host.read(&path) else { continue };
-        let Some(config) =
-            Config::parse_users_own(file.into_bytes(), &path, &host.path, &repository)
-        else {
-            tracing::debug!(?path, "left out a git config that does not parse");
-            continue;
-        };
-        for (key, value) in config.entries() {
-            merged.add(key.clone(), value.to_owned());
+        if let Some(file) = host.read(&path) {
+            config.add_file(file.into_bytes(), &path, &host.path, &repository);
         }
     }
-    merged
+    config
 }
 
-fn copy_setting(from: &Config, to: &mut Config, section: &str, name: &str) {
-    if let Some(value) = from.last(section, None, &name.to_ascii_lowercase()) {
-        to.add(Key::new(section, None, name), value.to_owned());
-    }
+/// A key with the user's value for it, if they have one.
+fn setting(user: &GlobalConfig, section: &str, name: &str) -> Option<(Key, Vec<u8>)> {
+    let key = Key::new(section, None, name);
+    let value = user.value(&key)?;
+    Some((key, value))
 }
 
 /// The key that `user.signingKey` gives or whose file it names, or else the first.
-fn choose_signing_key<'a>(user: &Config, signing_keys: &[(&Path, &'a str)]) -> Option<&'a str> {
-    let configured = user.last("user", None, "signingkey").unwrap_or_default();
+fn choose_signing_key<'a>(
+    user: &GlobalConfig,
+    signing_keys: &[(&Path, &'a str)],
+) -> Option<&'a str> {
+    let configured = user.value(&Key::new("user", None, "signingKey")).unwrap_or_default();
+    let configured = String::from_utf8_lossy(&configured);
     let is_configured = |(path, key): &&(&Path, &str)| {
-        configured.contains(key) || path.file_stem() == Path::new(configured).file_stem()
+        configured.contains(key) || path.file_stem() == Path::new(&*configured).file_stem()
     };
     let (_, key) = signing_keys.iter().find(is_configured).or(signing_keys.first())?;
     Some(key)
 }
 
 /// The contents of the user's global ignore file. They are empty if there is none.
-fn read_ignore_file(host: &HostHome, user: &Config, git_directory: &Path) -> Vec<u8> {
-    let path = match user.last("core", None, "excludesfile").map(Path::new) {
-        Some(path) => path.strip_prefix("~").unwrap_or(path).to_owned(),
+fn read_ignore_file(host: &HostHome, user: &GlobalConfig, git_directory: &Path) -> Vec<u8> {
+    let path = match user.value(&Key::new("core", None, "excludesFile")) {
+        Some(value) => {
+            let path = Path::new(OsStr::from_bytes(&value));
+            path.strip_prefix("~").unwrap_or(path).to_owned()
+        }
         None => git_directory.join("ignore"),
     };
     let Some(file) = host.read(&path) else { return Vec::new() };

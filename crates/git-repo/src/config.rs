@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
-use gix_config::file::includes::{self, conditional};
-use gix_config::file::{Metadata, init};
-use gix_config::path::interpolate;
-use gix_config::{AsBStr, File, Source};
+use gix_config::file::Metadata;
+use gix_config::{AsBStr, File};
 
 use crate::files::read_at_most;
 
@@ -55,7 +53,7 @@ impl fmt::Display for Key {
 /// New values for some keys. A key with no values is removed.
 pub type Changes = BTreeMap<Key, Vec<String>>;
 
-/// The settings of one file. Only [`parse_users_own`](Self::parse_users_own) follows includes.
+/// The settings of one file. Its includes are not followed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Config {
     /// In the order of the file, which decides whether a setting or an include wins.
@@ -77,27 +75,6 @@ impl Config {
     /// Parses a config's text. A key with no value has the value `true`.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         Some(Self::from_file(&open(bytes)?))
-    }
-
-    /// Parses `bytes`, the text of the user's global config at `path`, with the includes that apply
-    /// in the repository `git_directory`. `home` is what `~` stands for.
-    ///
-    /// Includes are read as git reads them, through links and with no limit on size, so this is not
-    /// for a config that a sandbox can write.
-    pub fn parse_users_own(
-        mut bytes: Vec<u8>,
-        path: &Path,
-        home: &Path,
-        git_directory: &Path,
-    ) -> Option<Self> {
-        let includes = includes::Options::follow(
-            interpolate::Context { home_dir: Some(home), ..Default::default() },
-            conditional::Context { git_dir: Some(git_directory), ..Default::default() },
-        );
-        let options = init::Options { includes, lossy: true, ignore_io_errors: true };
-        let metadata = Metadata::from(Source::User).at(path);
-        let file = File::from_bytes_owned(&mut bytes, metadata, options).ok()?;
-        Some(Self::from_file(&file))
     }
 
     fn from_file(file: &File) -> Self {
@@ -198,23 +175,39 @@ impl Config {
 
     /// Text that git reads as exactly these settings.
     pub fn render(&self) -> String {
-        let mut text = String::new();
-        let mut current_header = String::new();
-        for (key, value) in self.entries() {
-            let header = match &key.subsection {
-                Some(subsection) => format!("[{} \"{}\"]\n", key.section, escape(subsection)),
-                None => format!("[{}]\n", key.section),
-            };
-            if header != current_header {
-                text += &header;
-                current_header = header;
-            }
-            let needs_quotes = value.trim() != value || value.contains(['#', ';']);
-            let quote = if needs_quotes { "\"" } else { "" };
-            text += &format!("\t{} = {quote}{}{quote}\n", key.name, escape(value));
-        }
-        text
+        let settings = self.entries().map(|(key, value)| (key, value.as_bytes()));
+        // Every value is UTF-8, so nothing is lost.
+        String::from_utf8_lossy(&render_settings(settings)).into_owned()
     }
+}
+
+/// Text that git reads as exactly these settings.
+pub fn render_settings<'a>(settings: impl IntoIterator<Item = (&'a Key, &'a [u8])>) -> Vec<u8> {
+    let mut text = Vec::new();
+    let mut previous: Option<&Key> = None;
+    for (key, value) in settings {
+        let is_same_section = previous.is_some_and(|other| {
+            other.section == key.section && other.subsection == key.subsection
+        });
+        if !is_same_section {
+            text.extend(format!("[{}", key.section).bytes());
+            if let Some(subsection) = &key.subsection {
+                text.extend(b" \"");
+                text.extend(escape(subsection.as_bytes()));
+                text.push(b'"');
+            }
+            text.extend(b"]\n");
+        }
+        previous = Some(key);
+
+        let readable = String::from_utf8_lossy(value);
+        let needs_quotes = readable.trim() != readable || readable.contains(['#', ';']);
+        let quote = if needs_quotes { "\"" } else { "" };
+        text.extend(format!("\t{} = {quote}", key.name).bytes());
+        text.extend(escape(value));
+        text.extend(format!("{quote}\n").bytes());
+    }
+    text
 }
 
 /// A config file's text with `changes` made. Its comments and layout are kept.
@@ -251,8 +244,16 @@ fn open(bytes: &[u8]) -> Option<File> {
     File::from_bytes_no_includes(bytes, Metadata::api(), Default::default()).ok()
 }
 
-fn escape(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+fn escape(text: &[u8]) -> Vec<u8> {
+    let mut escaped = Vec::new();
+    for &byte in text {
+        match byte {
+            b'\\' | b'"' => escaped.extend([b'\\', byte]),
+            b'\n' => escaped.extend(b"\\n"),
+            _ => escaped.push(byte),
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]
@@ -286,22 +287,6 @@ mod tests {
     fn a_bom_crlf_and_upper_case_change_nothing() {
         let saved = Config::parse(b"\xef\xbb\xbf[User]\r\n\tName = Me\r\n");
         assert_eq!(saved, Config::parse(b"[user]\nname = Me\n"));
-    }
-
-    #[test]
-    fn the_users_own_config_follows_the_includes_for_its_repository() {
-        let home = tempfile::tempdir().unwrap();
-        let home = home.path().canonicalize().unwrap();
-        std::fs::write(home.join("work.inc"), "[user]\nname = Work\n").unwrap();
-        let text = b"[user]\nname = Me\n[includeIf \"gitdir:~/work/\"]\npath = work.inc\n";
-        for (project, name) in [("work/app", "Work"), ("play/app", "Me")] {
-            let git = home.join(project).join(".git");
-            std::fs::create_dir_all(&git).unwrap();
-            let config =
-                Config::parse_users_own(text.to_vec(), &home.join(".gitconfig"), &home, &git)
-                    .unwrap();
-            assert_eq!(config.last("user", None, "name"), Some(name));
-        }
     }
 
     #[test]

@@ -9,7 +9,7 @@
 //! | To read | Modules |
 //! |---|---|
 //! | Where a repository and its worktrees and submodules are | `pointer`, `layout` |
-//! | Its settings, and the user's | `config`, `user`, `url` |
+//! | Its settings, and the user's | `config`, `global_config`, `user`, `url` |
 //! | The scripts that those settings and its hooks run | `named`, `scripts`, `shell` |
 //! | Its refs | `refs`, `reftable`, `fetch_head` |
 //! | Its objects and its index | `object`, `index` |
@@ -19,6 +19,7 @@
 mod config;
 mod fetch_head;
 mod files;
+mod global_config;
 mod ignore;
 mod index;
 mod layout;
@@ -33,9 +34,12 @@ mod shell;
 mod url;
 mod user;
 
-pub use config::{Changes, Config, Key, MAX_INCLUDE_DEPTH, edit_config, rename_remote};
+pub use config::{
+    Changes, Config, Key, MAX_INCLUDE_DEPTH, edit_config, rename_remote, render_settings,
+};
 pub use fetch_head::{Fetched, parse_fetch_head};
 pub use files::{children, read_file};
+pub use global_config::GlobalConfig;
 pub use ignore::ignore_line_for;
 pub use index::{Index, IndexEntry};
 pub use layout::{LinkedWorktree, Repository, main_checkouts, main_work_tree, work_trees_of};

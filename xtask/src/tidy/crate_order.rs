@@ -24,7 +24,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("session-shim", &["confine", "diagnostics", "platform", "records"]),
     ("snapshot", &["platform", "records", "store"]),
     ("store", &["platform", "confine", "records"]),
-    ("takeover", &["proxy-core", "records", "store", "tokio"]),
+    ("takeover", &["diagnostics", "proxy-core", "records", "store", "tokio"]),
     (
         "project",
         &[
