@@ -12,6 +12,10 @@
 //!
 //! ```
 //! use confine::{Command, Facts, Plan, Policy};
+//! # let needed = [xtask::requirements::USER_NAMESPACES];
+//! # if !xtask::skips::can_run("the example in confine's documentation", &needed) {
+//! #     return Ok(());
+//! # }
 //!
 //! let work = tempfile::tempdir()?;
 //! let mut policy = Policy::new();

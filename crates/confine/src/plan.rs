@@ -186,6 +186,7 @@ sys.exit(socket(AF_UNIX).connect_ex(sys.argv[1]))";
     /// Older kernels are simulated by planning for them; the sandboxes are real.
     #[test]
     fn a_host_socket_in_a_grant_is_unreachable_at_every_landlock_version() {
+        xtask::require!(USER_NAMESPACES, PYTHON);
         let work = tempfile::tempdir().unwrap();
         let socket = work.path().join("host socket");
         let _listener = UnixListener::bind(&socket).unwrap();

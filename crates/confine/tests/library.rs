@@ -70,6 +70,7 @@ fn output(plan: &Plan, script: &str) -> String {
 
 #[test]
 fn many_threads_launch_at_once() {
+    xtask::require!(USER_NAMESPACES);
     let granted = tempfile::tempdir().unwrap();
     let other = tempfile::tempdir().unwrap();
     fs::write(granted.path().join("file"), "granted").unwrap();
@@ -89,6 +90,7 @@ fn many_threads_launch_at_once() {
 
 #[test]
 fn a_sandbox_outlives_the_thread_that_started_it() {
+    xtask::require!(USER_NAMESPACES);
     let (reader, mut writer) = io::pipe().unwrap();
     let mut command = shell("read status; exit $status");
     command.stdio(Stdio::Fd(reader.into()), Stdio::Null, Stdio::Null);
@@ -100,6 +102,7 @@ fn a_sandbox_outlives_the_thread_that_started_it() {
 
 #[test]
 fn dropping_the_child_ends_every_process() {
+    xtask::require!(USER_NAMESPACES);
     let (mut reader, writer) = io::pipe().unwrap();
     let mut command = shell("setsid sleep 1000 & echo; wait");
     command.stdio(Stdio::Null, Stdio::Fd(writer.into()), Stdio::Null);
@@ -112,6 +115,7 @@ fn dropping_the_child_ends_every_process() {
 
 #[test]
 fn stops_and_deaths_are_events() {
+    xtask::require!(USER_NAMESPACES);
     let mut child = plan(&mut Policy::new()).spawn(shell("kill -STOP $$; sleep 1000")).unwrap();
     assert_eq!(child.next_event().unwrap(), Event::Stopped(libc::SIGSTOP));
     child.signal(libc::SIGTERM, Recipient::Command).unwrap();
@@ -125,6 +129,7 @@ fn stops_and_deaths_are_events() {
 
 #[test]
 fn the_caller_serves_the_sandboxs_network() {
+    xtask::require!(USER_NAMESPACES);
     let mut policy = Policy::new();
     policy.local_address([198, 18, 0, 1].into(), 15);
     let mut command = Command::new("bash");
@@ -139,6 +144,7 @@ fn the_caller_serves_the_sandboxs_network() {
 
 #[test]
 fn what_an_earlier_command_left_in_a_substitute_is_never_followed() {
+    xtask::require!(USER_NAMESPACES);
     let dir = tempfile::tempdir().unwrap();
     let home = dir.path().join("home");
     let private = dir.path().join("private");
@@ -157,6 +163,7 @@ fn what_an_earlier_command_left_in_a_substitute_is_never_followed() {
 
 #[test]
 fn a_grant_swapped_for_a_link_after_planning_stops_the_launch() {
+    xtask::require!(USER_NAMESPACES);
     let dir = tempfile::tempdir().unwrap();
     let parent = dir.path().join("parent");
     let secret = dir.path().join("secret");
@@ -174,6 +181,7 @@ fn a_grant_swapped_for_a_link_after_planning_stops_the_launch() {
 
 #[test]
 fn launch_failures_are_typed() {
+    xtask::require!(USER_NAMESPACES);
     let plan = plan(&mut Policy::new());
     let failure = |command| plan.spawn(command).unwrap_err();
     assert!(matches!(failure(Command::new("no-such-program")), Error::NotFound(_)));

@@ -7,6 +7,8 @@ use std::path::Path;
 use std::process::Command;
 
 use git_repo::{GitDirs, ObjectId, Refs, Repository};
+use xtask::requirements::GIT_REFTABLE;
+use xtask::skips::can_run_part;
 
 fn shell(directory: &Path, script: &str) -> String {
     let mut command = Command::new("bash");
@@ -22,6 +24,9 @@ fn shell(directory: &Path, script: &str) -> String {
 #[test]
 fn refs_are_read_in_every_format() {
     for format in ["", "--ref-format=reftable", "--ref-format=reftable --object-format=sha256"] {
+        if format.contains("reftable") && !can_run_part(&[GIT_REFTABLE]) {
+            continue;
+        }
         let top = tempfile::tempdir().unwrap();
         let top = top.path().canonicalize().unwrap();
         let script = format!(
