@@ -67,9 +67,11 @@ fn serve(host: HostContext, cli: &Cli, reporter: Reporter) -> Result<(), Refusal
         Ok(daemon) => daemon,
         Err(running) => return report_running(&running, cli, reporter),
     };
+    for alert in &daemon.alerts {
+        reporter.alert(alert);
+    }
     for warning in &daemon.warnings {
-        // REMOVE: call `warn` instead, once the guard's reports come apart from the warnings.
-        reporter.alert(warning);
+        reporter.warn(warning);
     }
 
     if cli.detach {

@@ -280,6 +280,27 @@ fn quiet_keeps_errors_results_and_the_commands_output() {
 }
 
 #[test]
+fn quiet_silences_a_warning_that_every_session_repeats() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    let run = ["run", "--allow-host", "localhost:3000", "true"];
+    assert!(rig.airlock(run).run().stderr.contains("warning: "));
+
+    let ran = rig.airlock(["-q"]).args(run).run();
+    assert_eq!(ran.ok(), "");
+    assert_eq!(ran.stderr, "");
+}
+
+#[test]
+fn the_flag_reaches_the_daemon() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    let started = rig.airlock(["-v", "daemon", "start"]).run();
+    rig.airlock(["daemon", "stop"]).run().ok();
+    assert_logged(&started.stderr, &["airlockd[", "daemon.log"]);
+}
+
+#[test]
 fn quiet_still_says_that_a_file_was_set_aside() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();

@@ -43,30 +43,6 @@ pub use commands::takeover::{open_takeover, play_takeover_role, takeover_request
 pub use commands::why::{question, why};
 pub use control::{Kind, SecretStatus, Sessions, Status};
 pub use events::{Entry, History};
-pub use guard::{AskAbout, tell};
+pub use guard::{AskAbout, show_report};
 pub use policy::snapshots::ShowProgress;
-pub use session::{Daemon, Ending, Request, ServerRequest, run_server, run_session};
-
-// REMOVE: call run_session and dry_run instead.
-#[doc(hidden)]
-pub struct Session;
-
-#[doc(hidden)]
-impl Session {
-    pub fn dry_run(
-        host: host_context::HostContext,
-        request: Request,
-    ) -> Result<String, records::Refusal> {
-        dry_run(host, request)
-    }
-
-    pub fn run(
-        host: host_context::HostContext,
-        request: Request,
-        warn: impl Fn(&str) + Clone + Send + Sync + 'static,
-        show: ShowProgress<'_>,
-        ask: Option<AskAbout<'_>>,
-    ) -> Result<Ending, records::Refusal> {
-        run_session(host, request, warn, show, ask)
-    }
-}
+pub use session::{Daemon, Ending, Request, ServerRequest, UserInterface, run_server, run_session};

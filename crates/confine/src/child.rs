@@ -26,16 +26,6 @@ pub struct Child {
     staged: Option<StagedFiles>,
 }
 
-/// When [`Child::restore_overmounts`] looks for mounts that are missing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Remount {
-    /// In any case. Use this when the [mount table](Child::mount_table) has signalled a change.
-    Always,
-    /// Only if the host has put something new at one of the
-    /// [overmounted paths](Child::overmounted_paths) since the last call.
-    IfReplaced,
-}
-
 impl Child {
     pub(crate) fn new(
         init: InitProcess,
@@ -94,7 +84,7 @@ impl Child {
     ///
     /// A path inside a grant is hidden or protected by a mount over it, which the kernel removes
     /// when the host replaces the file. The table then signals `POLLPRI`, and the caller should call
-    /// [`restore_overmounts`](Self::restore_overmounts).
+    /// [`restore_covers`](Self::restore_covers).
     pub fn mount_table(&mut self) -> Result<Option<OwnedFd>, Error> {
         match &mut self.backend {
             #[cfg(target_os = "linux")]
@@ -104,7 +94,6 @@ impl Child {
     }
 
     /// The host's paths, inside grants, that have a mount over them.
-    // RENAME: overmounted_paths
     pub fn covered(&self) -> Vec<PathBuf> {
         match &self.backend {
             #[cfg(target_os = "linux")]
@@ -115,29 +104,26 @@ impl Child {
 
     /// Mounts over hidden and protected paths again, where the host has replaced them. Call it when
     /// the [mount table](Self::mount_table) signals, and when one of the
-    /// [overmounted paths](Self::overmounted_paths) may have been created again.
+    /// [paths with a mount over them](Self::covered) may have been created again.
+    ///
+    /// Unless `has_table_signalled` is true, it acts only if the host has put something new at one
+    /// of those paths since the last call.
     #[cfg_attr(target_os = "macos", expect(unused_variables))]
-    pub fn restore_overmounts(&mut self, when: Remount) -> Result<(), Error> {
+    #[expect(clippy::fn_params_excessive_bools, reason = "other programs rely on this signature")]
+    pub fn restore_covers(&mut self, has_table_signalled: bool) -> Result<(), Error> {
         #[cfg(target_os = "linux")]
         if let BackendState::Namespaces(state) = &mut self.backend {
             // Asked in either case, because it also records what is at each path now.
             let is_any_replaced = state.overmounts.check_for_replacements();
-            if is_any_replaced || when == Remount::Always {
+            if is_any_replaced || has_table_signalled {
                 return state.overmounts.restore(&self.init);
             }
         }
         Ok(())
     }
 
-    /// Like [`restore_overmounts`](Self::restore_overmounts).
-    // REMOVE: call restore_overmounts instead, as `restore_overmounts(confine::Remount::Always)` for `true`, and `Remount::IfReplaced` for `false`.
-    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to move")]
-    pub fn restore_covers(&mut self, signalled: bool) -> Result<(), Error> {
-        self.restore_overmounts(if signalled { Remount::Always } else { Remount::IfReplaced })
-    }
-
     /// How often the mount over `path` has been put back, up to the last call of
-    /// [`restore_overmounts`](Self::restore_overmounts).
+    /// [`restore_covers`](Self::restore_covers).
     #[cfg_attr(target_os = "macos", expect(unused_variables))]
     pub fn times_restored(&self, path: &Path) -> u64 {
         match &self.backend {

@@ -62,7 +62,6 @@ impl Facts {
     }
 
     /// Like [`gather`](Self::gather). A `scan` from the last tenth of a second is not repeated.
-    // RENAME: gather_with_scan
     pub fn gather_after(policy: &Policy, scan: Option<Survey>) -> Result<Self, Error> {
         let _span = tracing::debug_span!("look up facts").entered();
         let fresh_scan = scan.filter(Survey::is_fresh);

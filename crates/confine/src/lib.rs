@@ -88,12 +88,12 @@ mod socket_address;
 mod staging;
 mod system;
 
-pub use child::{Child, Remount};
+pub use child::Child;
 pub use command::{Command, Stdio};
 pub use error::{Error, Obstacle};
 pub use facts::Facts;
 pub use plan::{Plan, Sight};
-pub use policy::{Access, Backend, Policy};
+pub use policy::{Backend, Policy};
 pub use process::event::{Event, Recipient};
 pub use resolve::{Found, Link, Resolved, resolve};
 pub use shortfall::Shortfall;

@@ -57,7 +57,6 @@ impl Plan {
     }
 
     /// What the sandbox will find at the real path `path`, and the path whose rule decides that.
-    // RENAME: visibility
     pub fn sight<'a>(&self, path: &'a Path) -> (Sight, &'a Path) {
         let Some((rule_path, entry)) = self.layout.deciding_entry(path) else {
             let visibility = if layout::is_reserved(path) { Sight::Private } else { Sight::Absent };
@@ -151,7 +150,6 @@ impl fmt::Display for Plan {
 
 /// What a sandbox finds at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: Visibility
 pub enum Sight {
     /// The host's own file, to read and write.
     Writable,

@@ -88,20 +88,7 @@ impl Policy {
     /// beneath `path` only through the `reserved` names, which every sharer must be given. Each
     /// name must exist in `source`, as the file or directory that it is on the host, and is made
     /// immovable.
-    pub fn share_directory(
-        &mut self,
-        path: impl AsRef<Path>,
-        source: impl AsRef<Path>,
-        access: Access,
-        reserved: impl IntoIterator<Item: Into<OsString>>,
-    ) -> &mut Self {
-        let reserved = reserved.into_iter().map(Into::into).collect();
-        self.add_rule(path, Effect::Share { source: source.as_ref().into(), access, reserved })
-    }
-
-    /// Like [`share_directory`](Self::share_directory).
-    // REMOVE: call share_directory instead, as `share_directory(path, source, confine::Access::Write, reserved)` for `true`, and `Access::Read` for `false`.
-    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to move")]
+    #[expect(clippy::fn_params_excessive_bools, reason = "other programs rely on this signature")]
     pub fn share(
         &mut self,
         path: impl AsRef<Path>,
@@ -110,7 +97,8 @@ impl Policy {
         reserved: impl IntoIterator<Item: Into<OsString>>,
     ) -> &mut Self {
         let access = if writable { Access::Write } else { Access::Read };
-        self.share_directory(path, source, access, reserved)
+        let reserved = reserved.into_iter().map(Into::into).collect();
+        self.add_rule(path, Effect::Share { source: source.as_ref().into(), access, reserved })
     }
 
     /// Where a grant shows the directory `path`, shows the host directory `source` instead, with
@@ -155,7 +143,6 @@ impl Policy {
     }
 
     /// The paths at which rules so far put something, as they were spelled.
-    // RENAME: occupied_paths
     pub fn places(&self) -> impl Iterator<Item = &Path> {
         let puts_something = |rule: &&Rule| {
             !matches!(rule.effect, Effect::Hide | Effect::Protect | Effect::PrivateCopy { .. })
@@ -254,7 +241,7 @@ impl fmt::Display for Backend {
 /// What a grant allows. `Write` includes `Read`, and is the greater of the two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub enum Access {
+pub(crate) enum Access {
     /// Reading and executing.
     Read,
     /// Reading, executing and writing.

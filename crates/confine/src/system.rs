@@ -68,13 +68,12 @@ const SETTINGS_DIRECTORIES: &[&str] = &["/etc", "/usr/etc", "/usr/local/etc"];
 /// Deeper than any real `/etc`; a directory at this depth is hidden whole.
 const MAX_DEPTH: usize = 32;
 
-/// How long a [`SystemScan`] can stand in for a new one.
+/// How long a [`Survey`] can stand in for a new one.
 const FRESH_FOR: Duration = Duration::from_millis(100);
 
 /// What the system's own directories looked like. It depends on no policy, so a caller that is still
 /// waiting for one can take it first.
 #[derive(Debug, Clone)]
-// RENAME: SystemScan
 pub struct Survey {
     pub(crate) readable: Vec<Resolved>,
     pub(crate) secrets: Vec<Resolved>,

@@ -16,6 +16,7 @@ mod linux;
 mod macos;
 mod path_watcher;
 mod stat;
+mod stream;
 mod types;
 
 pub use limits::{forbid_core_dumps, raise_descriptor_limit};
@@ -25,6 +26,7 @@ pub use linux::*;
 pub use macos::*;
 pub use path_watcher::{PathWatcher, Wakeup};
 pub use stat::{changed_at, identity, link_count, mode_of, permissions, times_of};
+pub use stream::has_lost_its_reader;
 pub use types::{Blocking, EventKind, FileEvent, Interest, ReceivedSignal, WatchId, WriteEvents};
 
 // REMOVE: use `ProcessExit` instead, which is the same type.

@@ -37,11 +37,9 @@ mod sandbox;
 mod search;
 mod session;
 mod storage;
-mod stream;
 mod tree;
 mod worktrees;
 
 pub use self::sandbox::AgentSandbox;
 pub use self::session::{StrayWork, TemporaryDirs};
 pub use self::storage::unreadable_records;
-pub use self::stream::has_lost_its_reader;

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use config_layers::SecretId;
+use platform::has_lost_its_reader;
 use records::Refusal;
 use secrets::Vault;
 use store::HostileDir;
@@ -15,7 +16,6 @@ use crate::notice::{Notice, WorkItem};
 use crate::search::Search;
 use crate::session::StrayWork;
 use crate::storage::{SessionFiles, SessionRecord};
-use crate::stream::has_lost_its_reader;
 use crate::tree::Timestamp;
 use crate::worktrees::{self, Worktree};
 

@@ -28,7 +28,7 @@ pub(crate) fn review(
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let found = broker::find_review(host, selection, &args.paths)?;
-    broker::tell(&found.report, &|line| reporter.alert(line));
+    broker::show_report(&found.report, &|line| reporter.alert(line));
     let groups = found.groups;
     if groups.is_empty() {
         reporter.notice("Nothing is set aside.");

@@ -1,8 +1,10 @@
 //! `airlock run`.
 
+use std::sync::Arc;
+
 use airlock::Reporter;
 use airlock::cli::RunArgs;
-use broker::{AskAbout, Ending, Request};
+use broker::{AskAbout, Ending, Request, UserInterface};
 use config_layers::Flags;
 use host_context::HostContext;
 use project::Selection;
@@ -25,14 +27,18 @@ pub(crate) fn run(
     }
     hosts::offer_at_first_run(&host, &selection, reporter);
 
-    // REMOVE: call `warn` instead, once the reports of the guard and of stray work come apart from the warnings.
-    let warn = move |warning: &str| reporter.alert(warning);
     let display = ProgressDisplay::default();
     let show_progress = |progress| display.update(progress);
     let offer_review =
         |groups, interrupts: Option<&Interrupts>| review::offer(groups, interrupts, reporter);
     let ask: Option<AskAbout<'_>> = if prompt::has_terminal() { Some(&offer_review) } else { None };
-    let ending = broker::run_session(host.clone(), request, warn, &show_progress, ask)?;
+    let user = UserInterface {
+        warn: &|warning| reporter.warn(warning),
+        alert: Arc::new(move |warning| reporter.alert(warning)),
+        show_progress: &show_progress,
+        ask,
+    };
+    let ending = broker::run_session(host.clone(), request, &user)?;
 
     report_ending(&ending, &host, &selection, reporter);
     ending.status()
@@ -57,7 +63,7 @@ fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, rep
     if !ending.denials.is_empty() {
         reporter.notice(&ending.denials);
     }
-    broker::tell(&ending.report, &|line| reporter.alert(line));
+    broker::show_report(&ending.report, &|line| reporter.alert(line));
     if ending.left_config_unapproved(host, selection) {
         reporter.warn(
             "the project's config changed during the session. Review it with `airlock trust`.",

@@ -160,6 +160,7 @@ impl RemoteDaemon {
                 command.arg("--config").arg(self.host.directory.join(file));
             }
         }
+        diagnostics::pass_to(&mut command);
         command
     }
 }

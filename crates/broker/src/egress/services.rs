@@ -41,7 +41,7 @@ pub(crate) struct ServicesSpec {
     /// With this, the check after a kill waits for each shim that the services start.
     pub(crate) kill_watch: Option<KillWatch>,
     pub(crate) announce: Announce,
-    pub(crate) warn: Box<dyn Fn(&str) + Send + Sync>,
+    pub(crate) warn: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 /// Starts the shims and proxies of one session, and holds what they share.
@@ -56,7 +56,7 @@ pub(crate) struct SessionServices {
     added_hosts: Mutex<Vec<HostPattern>>,
     announce: Announce,
     announced: Mutex<BTreeSet<String>>,
-    warn: Box<dyn Fn(&str) + Send + Sync>,
+    warn: Arc<dyn Fn(&str) + Send + Sync>,
     shim_path: PathBuf,
     kill_watch: Option<KillWatch>,
 }

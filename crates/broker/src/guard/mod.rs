@@ -10,7 +10,7 @@ mod spec;
 mod workloads;
 
 pub(crate) use self::env_files::EnvFileRules;
-pub use self::reports::{AskAbout, tell};
-pub(crate) use self::reports::{check_abandoned_sessions, show_report};
+pub(crate) use self::reports::check_abandoned_sessions;
+pub use self::reports::{AskAbout, show_report};
 pub(crate) use self::spec::{guard_host, guard_spec};
 pub(crate) use self::workloads::{SessionGuard, SessionSandboxes, Workload, WorkloadGuards};

@@ -3,25 +3,19 @@
 use std::path::Path;
 
 use git_guard::{Report, ReviewGroup};
+use platform::has_lost_its_reader;
 use project::ApprovedProject;
 use records::Refusal;
 use session_shim::Interrupts;
-use stray_work::has_lost_its_reader;
 
 use super::spec::guard_host;
 
 /// Asks the user about changes before they are set aside. It must stop when an interrupt arrives.
 pub type AskAbout<'a> = &'a dyn Fn(Vec<ReviewGroup>, Option<&Interrupts>);
 
-// REMOVE: call show_report instead, and make that public.
-#[doc(hidden)]
-pub fn tell(report: &Report, warn: &dyn Fn(&str)) {
-    show_report(report, warn);
-}
-
 /// Shows a report through `warn`, which must write to standard error. If nobody can read that any
 /// more, the next session shows it again.
-pub(crate) fn show_report(report: &Report, warn: &dyn Fn(&str)) {
+pub fn show_report(report: &Report, warn: &dyn Fn(&str)) {
     let lines = report.lines();
     for line in &lines {
         warn(line);

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -43,7 +44,9 @@ pub struct Daemon {
     control_socket: PathBuf,
     stop_sender: Sender<()>,
     stop_receiver: Receiver<()>,
-    /// What the user should know, escaped.
+    /// The guard's reports, escaped. They are given only once.
+    pub alerts: Vec<String>,
+    /// What else the user should know, escaped.
     pub warnings: Vec<String>,
 }
 
@@ -83,20 +86,20 @@ impl Daemon {
         let tmp = tools.add_tmp(&project.host().app_dirs)?;
 
         // Each call will have a guard of its own. One is tried now, while the user is listening.
-        let warnings = RefCell::new(Vec::new());
-        let warn = |line: &str| warnings.borrow_mut().push(line.to_owned());
-        let guards = WorkloadGuards::per_sandbox(&project, &base.hidden, &warn)?;
+        let alerts = RefCell::new(Vec::new());
+        let alert = |line: &str| alerts.borrow_mut().push(line.to_owned());
+        let guards = WorkloadGuards::per_sandbox(&project, &base.hidden, &alert)?;
         let root = &project.bases().root;
         if let Some(policy) =
             tools.policies().find(|policy| policy.grants().any(|path| path == root))
         {
-            guards.dry_run(policy, &warn)?;
+            guards.dry_run(policy, &alert)?;
         }
-        let mut warnings = warnings.into_inner();
+        let alerts = alerts.into_inner();
 
         // The secrets are fetched while Ctrl-C can still end a password manager's prompt.
         let vault = open_vault(&project, session_dir.directory())?;
-        warnings.extend(vault.warnings());
+        let mut warnings = vault.warnings();
         if !project.config().snapshots.is_empty() {
             warnings.push("a daemon starts no agent to give `[snapshots]` to. Wrap the agent in `airlock snapshot run`.".into());
         }
@@ -115,7 +118,7 @@ impl Daemon {
                 kill_watch: None,
                 announce: Announce::Held,
                 // A daemon has no terminal. Its events are in the log.
-                warn: Box::new(|_| {}),
+                warn: Arc::new(|_| {}),
             },
         )?;
 
@@ -130,7 +133,15 @@ impl Daemon {
             guide_path: session_dir.path_of(GUIDE_FILE),
         };
         let socket_server = SocketServer::start(session_dir, handlers)?;
-        Ok(Self { socket_server, _tmp: tmp, control_socket, stop_sender, stop_receiver, warnings })
+        Ok(Self {
+            socket_server,
+            _tmp: tmp,
+            control_socket,
+            stop_sender,
+            stop_receiver,
+            alerts,
+            warnings,
+        })
     }
 
     /// Leaves the user's terminal and directory, and tells `airlock daemon start` that we serve.

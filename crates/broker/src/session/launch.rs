@@ -15,29 +15,25 @@ use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, TerminalFilter
 
 use super::ending::Ending;
 use super::plan::{ApprovedRequest, Request, SessionPlan};
+use super::user_interface::UserInterface;
 use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
 use crate::egress::{Announce, ProxyTransport, ServicesSpec, SessionServices, ports};
 use crate::events::EventLog;
 use crate::guard::{
     AskAbout, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
 };
-use crate::policy::snapshots::{ConfiguredSnapshots, ShowProgress};
+use crate::policy::snapshots::ConfiguredSnapshots;
 use crate::secrets::{adjust_limits, open_vault, shield_process};
 use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
 
 /// Runs the command to its end. This process becomes the session, and stands in for the command.
-///
-/// `warn` is given whatever goes wrong around the command without stopping it, escaped. `ask` is
-/// given the changes that are about to be set aside, if there is somebody to ask.
 pub fn run_session(
     host: HostContext,
     request: Request,
-    warn: impl Fn(&str) + Clone + Send + Sync + 'static,
-    show: ShowProgress<'_>,
-    ask: Option<AskAbout<'_>>,
+    user: &UserInterface<'_>,
 ) -> Result<Ending, Refusal> {
     let selection = request.selection.clone();
-    let ending = launch(host.clone(), request, warn, show, ask);
+    let ending = launch(host.clone(), request, user);
     if let Err(refusal) = &ending {
         EventLog::record_refused_launch(&host, &selection, refusal);
     }
@@ -48,9 +44,7 @@ pub fn run_session(
 fn launch(
     host: HostContext,
     request: Request,
-    warn: impl Fn(&str) + Clone + Send + Sync + 'static,
-    show: ShowProgress<'_>,
-    ask: Option<AskAbout<'_>>,
+    user: &UserInterface<'_>,
 ) -> Result<Ending, Refusal> {
     // This is declared first so that it is dropped last. An interrupt then takes effect only after
     // everything else has been cleaned up.
@@ -70,7 +64,7 @@ fn launch(
 
     // 4. Check what killed sessions have left. This comes before the plan, which would otherwise
     //    take a file that an agent had planted for the user's own.
-    check_abandoned_sessions(&request.project, ask, &warn)?;
+    check_abandoned_sessions(&request.project, user.ask, &*user.alert)?;
 
     // 5. Plan every sandbox. A mistake in the config refuses here, before any secret is fetched.
     let SessionPlan {
@@ -100,7 +94,7 @@ fn launch(
         others: tools.policies().chain(servers.policies()).collect(),
     };
     let SessionGuard { mut guard, kill_watch, workload_guards } =
-        SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &warn)?;
+        SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &*user.alert)?;
     agent.add_git_ignore(guard.hidden_env_files());
     let Agent { mut launch, home, ssh, mut warnings, .. } = agent;
     let git_sandbox =
@@ -111,11 +105,14 @@ fn launch(
     interrupts = Interrupts::hold()?;
 
     // 9. Copy the snapshots and fill the private home. The sandbox mounts both.
-    snapshots.fill(&interrupts, show)?;
+    snapshots.fill(&interrupts, user.show_progress)?;
     warnings.extend(vault.warnings());
-    warnings.extend(home.arrive()?);
+    let home_warnings = home.arrive()?;
     for warning in &warnings {
-        warn(warning);
+        (user.warn)(warning);
+    }
+    for warning in &home_warnings {
+        (user.alert)(warning);
     }
 
     // 10. Have the shim build the sandbox. The policy is final now. The command does not start yet.
@@ -123,7 +120,7 @@ fn launch(
     let policy = launch.policy.clone();
     let callback_ports = home.callback_ports(&launch.args);
     let transport = ProxyTransport::add_to(&mut launch)?;
-    let building = shim.order(launch, streams, console.starts_in_background())?;
+    let building = shim.start_building(launch, streams, console.job_position())?;
 
     // 11. Make the certificates and start the services, in parallel with the shim's work.
     let services = SessionServices::start(
@@ -135,7 +132,7 @@ fn launch(
             upstream_proxies,
             kill_watch,
             announce: Announce::Held,
-            warn: Box::new(warn.clone()),
+            warn: user.alert.clone(),
         },
     )?;
     if let Some(ssh) = ssh {
@@ -203,18 +200,18 @@ fn launch(
     //     not the check. The proxy's services still run, because the guard may ask git's remote.
     let exit_interrupts = Interrupts::hold()?;
     let ask = match outcome {
-        Ok(Outcome::Exited(_) | Outcome::TimedOut) => ask,
+        Ok(Outcome::Exited(_) | Outcome::TimedOut) => user.ask,
         _ => None,
     };
     let report = check_project(guard, &remote_git, ask, &exit_interrupts);
     drop(socket_server);
 
     // 17. Name the work that lies outside the project, and verify the snapshots.
-    stray_work.report(&services.vault, &warn);
+    stray_work.report(&services.vault, &*user.alert);
     for warning in &login_warnings {
-        warn(warning);
+        (user.alert)(warning);
     }
-    let drift = verify_snapshots(snapshots, &services.log, show, &warn);
+    let drift = verify_snapshots(snapshots, &services.log, user);
     if drift.is_some() {
         // A changed snapshot must be reported, so an interrupt may not end the process first.
         exit_interrupts.disregard();
@@ -222,7 +219,7 @@ fn launch(
 
     // 18. The caller shows the report, unless an error or a pending interrupt will keep it from that.
     if outcome.is_err() || exit_interrupts.have_arrived() {
-        show_report(&report, &warn);
+        show_report(&report, &*user.alert);
         if let Some(refusal) = drift {
             return Err(refusal);
         }
@@ -256,16 +253,15 @@ fn check_project(
 fn verify_snapshots(
     snapshots: ConfiguredSnapshots,
     log: &EventLog,
-    show: ShowProgress<'_>,
-    warn: &dyn Fn(&str),
+    user: &UserInterface<'_>,
 ) -> Option<Refusal> {
-    let mut changed = snapshots.verify(show, warn);
+    let mut changed = snapshots.verify(user.show_progress, user.warn);
     for refusal in &changed {
         log.record_refusal(refusal);
     }
     let last = changed.pop();
     for refusal in changed {
-        warn(&refusal.to_string());
+        (user.alert)(&refusal.to_string());
     }
     last
 }

@@ -138,7 +138,6 @@ fn relay_local(
     // Signals are blocked before any thread starts, because threads inherit the mask.
     interrupts = Interrupts::watch()?;
     vault.keep_fresh()?;
-    let announcer = reporter.clone();
     let services = SessionServices::start(
         &project,
         ServicesSpec {
@@ -148,7 +147,7 @@ fn relay_local(
             upstream_proxies,
             kill_watch: None,
             announce: Announce::HeldAndDenied,
-            warn: Box::new(move |text| announcer(text)),
+            warn: reporter.clone(),
         },
     )?;
     server.serve(ServerRun {

@@ -5,6 +5,7 @@ mod ending;
 mod launch;
 mod mcp;
 mod plan;
+mod user_interface;
 
 pub use self::daemon::Daemon;
 pub use self::ending::Ending;
@@ -12,3 +13,4 @@ pub use self::launch::run_session;
 pub use self::mcp::{ServerRequest, run_server};
 pub use self::plan::Request;
 pub(crate) use self::plan::SessionPlan;
+pub use self::user_interface::UserInterface;

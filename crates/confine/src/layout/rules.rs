@@ -37,7 +37,7 @@ pub(super) struct Replacement<'a> {
     pub(super) entry: Entry,
 }
 
-/// See [`Policy::share_directory`].
+/// See [`Policy::share`].
 pub(super) struct SharedDirectory<'a> {
     pub(super) real_path: &'a Path,
     pub(super) reserved: Vec<ReservedName<'a>>,

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::{Entry, FileKind, Layout};
-use crate::{Access, Error, Facts, Policy};
+use crate::policy::Access;
+use crate::{Error, Facts, Policy};
 
 fn plan(policy: &Policy, links: &[(&str, &str)]) -> Result<Layout, Error> {
     Layout::new(policy, &Facts::invented(policy, links))

@@ -17,7 +17,6 @@ use super::create::OPEN_DIRECTORY;
 
 /// The real path of the directory where this user's sandboxes that have no mounts keep their own
 /// files. No sandbox should be granted it.
-// RENAME: staging_parent
 pub fn stages() -> PathBuf {
     // The path is short because that of a Unix socket beneath it must fit in about 100 bytes.
     let tmp = std::fs::canonicalize("/tmp").unwrap_or_else(|_| "/tmp".into());
