@@ -4,7 +4,7 @@
 
 use std::hint::black_box;
 
-use config_layers::{Bases, Config, Document, Layer};
+use config_layers::{Config, Document, Layer, PathBases};
 use records::Refusal;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -31,5 +31,5 @@ fn merge_layers(bytes: &[u8]) -> Result<Config, Refusal> {
     for (layer, text) in layers.into_iter().zip(bytes.split(|byte| *byte == 0)) {
         documents.push(Document::parse(layer, "/p/airlock.toml".as_ref(), text)?);
     }
-    Config::merge(&documents, &Bases { home: "/h".into(), root: "/p".into() })
+    Config::merge(&documents, &PathBases { home: "/h".into(), root: "/p".into() })
 }

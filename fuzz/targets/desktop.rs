@@ -14,7 +14,7 @@ const NETWORKSETUP_OUTPUTS: usize = 6;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Some((url, bypass)) = text.split_once('\n') {
-        black_box(proxy_core::CompanyProxy::parse(url, bypass).is_ok());
+        black_box(proxy_core::UpstreamProxy::parse(url, bypass).is_ok());
     }
     black_box(parse_gsettings_line(text));
     if let Some(endpoint) = Endpoint::parse(text) {

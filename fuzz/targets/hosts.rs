@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     // These only have to return without a panic.
     black_box(text.parse::<HostMapping>().is_ok());
-    black_box(records::wildcard_fits(left, right.as_bytes()));
+    black_box(records::wildcard_matches(left, right.as_bytes()));
 
     assert!(!records::escape_bytes(bytes).contains(char::is_control));
 });

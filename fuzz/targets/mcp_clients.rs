@@ -24,11 +24,11 @@ fn wrap_and_unwrap(client: Client, path: &Path, bytes: &[u8]) {
     let Ok(file) = ConfigFile::parse(client, path, bytes) else { return };
 
     for entry in file.entries().into_iter().take(MAX_ENTRIES) {
-        let Ok(command) = entry.launch else { continue };
-        let empty_args = if command.has_list { EmptyArgs::Keep } else { EmptyArgs::Remove };
+        let Ok(command) = entry.command else { continue };
+        let empty_args = if command.has_args { EmptyArgs::Keep } else { EmptyArgs::Remove };
         let Ok(file) = ConfigFile::parse(client, path, bytes) else { continue };
-        if let Some(wrapped) = file.set_wrapping(&entry.place, Some(&wrapping), empty_args) {
-            assert!(wrapped.set_wrapping(&entry.place, None, empty_args).is_some());
+        if let Some(wrapped) = file.set_wrapping(&entry.key_path, Some(&wrapping), empty_args) {
+            assert!(wrapped.set_wrapping(&entry.key_path, None, empty_args).is_some());
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use mcp_guard::Settings;
+use mcp_guard::RelaySettings;
 use mcp_guard::protocol::{self, Gate, LineReader, Output, ReadLine, Side};
 use pins_tofu::{PinFile, Scope, ServerId};
 
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         unreachable!("no room in /dev/shm")
     };
     let server = ServerId { name: "a".into(), scope: Scope::User };
-    let settings = Settings {
+    let settings = RelaySettings {
         pins: PinFile::of(&directory.path().join("pins"), &server),
         server,
         mask: None,

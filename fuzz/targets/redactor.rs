@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use secrets::{MIN_MASKED, Masks, Redactor, Value};
+use secrets::{MIN_MASKED_LENGTH, Masks, Redactor, SecretValue};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut parts = bytes.splitn(3, |byte| *byte == 0);
@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let wrapped = secret.chunks(1).collect::<Vec<_>>().join(line_breaks.as_slice());
     let input = [before, &wrapped, after].concat();
 
-    let masks = Masks::new([("A", [&Value::new(secret.into())])]);
+    let masks = Masks::new([("A", [&SecretValue::new(secret.into())])]);
     let mut redactor = Redactor::for_holder_of([0]);
     let mut output = Vec::new();
     for chunk in input.chunks(1 + after.len()) {
@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     redactor.finish(&masks, &mut output);
 
     // A secret in lower case cannot be mistaken for part of a marker.
-    if secret.len() >= MIN_MASKED && secret.iter().all(u8::is_ascii_lowercase) {
+    if secret.len() >= MIN_MASKED_LENGTH && secret.iter().all(u8::is_ascii_lowercase) {
         output.retain(|byte| !b"\r\n".contains(byte));
         assert!(!output.windows(secret.len()).any(|window| window == secret));
     }

@@ -11,7 +11,8 @@ const SEPARATOR: u8 = 0xff;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let host_key = [wire::string(b"ssh-ed25519"), wire::string(&[7; 32])].concat();
-    let rules = Rules { keys: vec![b"key".into()], host_keys: vec![host_key], sign: false };
+    let rules =
+        Rules { keys: vec![b"key".into()], host_keys: vec![host_key], may_sign_git_objects: false };
     let mut filter = Filter::new(&rules);
     // The fuzzer does not have the host's private key, so nothing may be signed.
     for request in bytes.split(|byte| *byte == SEPARATOR) {
@@ -19,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 
     // The rest may give any result, and must only not panic.
-    filter.offered(bytes);
+    filter.filter_key_list(bytes);
 
     let mut reader = wire::Reader(bytes);
     let key = reader.string().unwrap_or_default();

@@ -51,7 +51,7 @@ fn run_role(host: &HostContext, role: Role) -> Result<(), Refusal> {
         tracing::debug!(cause = %refusal.cause(), "could not open the takeover's log");
     }
     tracing::debug!(%role, "started a takeover's process");
-    broker::play_takeover_role(host, role)
+    broker::run_takeover_role(host, role)
 }
 
 fn start_takeover_log(host: &HostContext) -> Result<(), Refusal> {

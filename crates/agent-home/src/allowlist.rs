@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use config_layers::SettingsFile;
-use records::{names_a_secret, shows_a_secret, wildcard_fits};
+use records::{has_obvious_secret, is_secret_name, wildcard_matches};
 use serde_json::Value;
 
 use crate::document::Table;
@@ -40,7 +40,7 @@ pub(crate) fn filter(table: &Table, allowlist: &SettingsFile) -> FilteredSetting
 pub(crate) fn select<'a>(table: &'a Table, pattern: &str) -> Vec<&'a Value> {
     let (first, rest) = pattern.split_once('.').unwrap_or((pattern, ""));
     let mut found = Vec::new();
-    for (_, value) in table.iter().filter(|(key, _)| wildcard_fits(first, key.as_bytes())) {
+    for (_, value) in table.iter().filter(|(key, _)| wildcard_matches(first, key.as_bytes())) {
         match value {
             _ if rest.is_empty() => found.push(value),
             Value::Object(inner) => found.extend(select(inner, rest)),
@@ -58,7 +58,7 @@ pub(crate) fn referenced_variable(text: &str) -> Option<&str> {
 
 /// Whether `url` has no account, no query and no well-known token in it.
 pub(crate) fn is_bare_address(url: &str) -> bool {
-    !url.contains(['@', '?', '#']) && !shows_a_secret(url)
+    !url.contains(['@', '?', '#']) && !has_obvious_secret(url)
 }
 
 /// Walks through a settings file.
@@ -74,7 +74,7 @@ impl KeyFilter<'_> {
     fn filter_table(&mut self, table: &Table) -> Table {
         let mut kept = Table::new();
         for (key, value) in table {
-            if shows_a_secret(key) {
+            if has_obvious_secret(key) {
                 // The key itself must not be shown, so its table is reported in its place.
                 self.note_left_out();
                 continue;
@@ -142,7 +142,7 @@ impl KeyFilter<'_> {
             return true;
         }
 
-        let has_secret_name = self.path.last().is_some_and(|key| names_a_secret(key));
+        let has_secret_name = self.path.last().is_some_and(|key| is_secret_name(key));
         // In `env_http_headers`, a header's name leads to the name of a variable.
         let names_a_variable =
             self.path.iter().any(|key| key.starts_with("env_")) && is_variable_name(&text);
@@ -150,7 +150,7 @@ impl KeyFilter<'_> {
             return false;
         }
         (self.is_in(&allowlist.numbers) && text.parse::<f64>().is_ok())
-            || (self.is_in(&allowlist.values) && !shows_a_secret(&text))
+            || (self.is_in(&allowlist.values) && !has_obvious_secret(&text))
     }
 
     /// Notes the current path for the user, unless the profile says that it, or a table above it,
@@ -205,7 +205,7 @@ fn rest_of<'a>(pattern: &'a str, path: &[String]) -> Option<&'a str> {
             break;
         }
         let (part, after) = rest.split_once('.').unwrap_or((rest, ""));
-        if part.is_empty() || !wildcard_fits(part, key.as_bytes()) {
+        if part.is_empty() || !wildcard_matches(part, key.as_bytes()) {
             return None;
         }
         rest = after;

@@ -51,15 +51,13 @@ pub struct GitIgnore {
     /// Where the file goes, in the sandbox.
     pub path: PathBuf,
     /// The contents of the user's own ignore file, with which it starts.
-    // RENAME: user_patterns
-    pub users_own: Vec<u8>,
+    pub user_patterns: Vec<u8>,
 }
 
 /// Where those files go. In either place `~/.gitconfig` outranks them, and that stays the
 /// sandbox's own to write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: GitConfigLocation
-pub enum GitPlace {
+pub enum GitConfigLocation {
     /// In `~/.config/git`.
     Usual,
     /// A grant has the usual place, as when the project is the user's dotfiles and `~/.config/git`
@@ -70,7 +68,7 @@ pub enum GitPlace {
 const USUAL_DIRECTORY: &str = ".config/git";
 const OTHER_DIRECTORY: &str = ".airlock-git";
 
-impl GitPlace {
+impl GitConfigLocation {
     /// Chooses the usual place if it is free. `is_granted` is asked about paths under the home directory.
     pub fn choose(is_granted: impl Fn(&Path) -> bool) -> Self {
         let is_taken = |name: &&str| is_granted(&Path::new(USUAL_DIRECTORY).join(name));
@@ -83,14 +81,14 @@ impl GitFiles {
     /// caller to complete and add.
     pub fn add_to(
         self,
-        place: GitPlace,
+        place: GitConfigLocation,
         home: &Path,
         policy: &mut Policy,
         env: &mut Environment,
     ) -> GitIgnore {
         let mut directory = home.join(USUAL_DIRECTORY);
         let mut config = Vec::new();
-        if place == GitPlace::AsSystemConfig {
+        if place == GitConfigLocation::AsSystemConfig {
             directory = home.join(OTHER_DIRECTORY);
             config.extend(b"[include]\npath = /etc/gitconfig\n");
             config.extend(format!("[core]\nexcludesFile = ~/{OTHER_DIRECTORY}/ignore\n").bytes());
@@ -100,7 +98,7 @@ impl GitFiles {
         if !config.is_empty() {
             policy.file(directory.join("config"), config);
         }
-        GitIgnore { path: directory.join("ignore"), users_own: self.ignore }
+        GitIgnore { path: directory.join("ignore"), user_patterns: self.ignore }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use config_layers::Profile;
 use project::ApprovedProject;
 use records::Environment;
-use store::{Links, ReadOnce, Writable};
+use store::{Links, ReadOnce, WritablePaths};
 
 use crate::document::MAX_FILE_SIZE;
 
@@ -17,7 +17,7 @@ pub(crate) struct HostHome {
     /// The environment of the user's shell.
     pub(crate) env: Environment,
     moved_directories: Vec<MovedDirectory>,
-    writable: Writable,
+    writable: WritablePaths,
 }
 
 /// A directory of the agent's that a variable such as `CODEX_HOME` has moved.

@@ -39,7 +39,7 @@ mod provider;
 mod settings;
 mod stored;
 
-pub use self::git::{GitFiles, GitIgnore, GitPlace};
+pub use self::git::{GitConfigLocation, GitFiles, GitIgnore};
 pub use self::layout::home_location;
 pub use self::private_home::PrivateHome;
 pub use self::stored::unreadable_records;

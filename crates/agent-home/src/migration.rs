@@ -11,7 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use config_layers::Profile;
-use records::{Refusal, wildcard_fits};
+use records::{Refusal, wildcard_matches};
 use store::{HostileDir, NoFollowPath, PrivateDir, real_path};
 
 use crate::layout::{AGENTS_HOMES, CACHES, PLAIN_HOME};
@@ -56,7 +56,7 @@ fn state_of(profile: &Profile, home: &Path) -> Vec<PathBuf> {
         let parent = pattern.parent().unwrap_or(Path::new(""));
         let name = pattern.file_name().unwrap_or_default().to_string_lossy();
         let matches = |path: &PathBuf| {
-            wildcard_fits(&name, path.file_name().unwrap_or_default().as_encoded_bytes())
+            wildcard_matches(&name, path.file_name().unwrap_or_default().as_encoded_bytes())
         };
         found.extend(children(home, parent).into_iter().filter(matches));
     }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use records::{Host, is_made_of_words, is_plain_text, plain_start_of_command, shows_a_secret};
+use records::{Host, has_obvious_secret, is_made_of_words, is_plain_text, plain_start_of_command};
 use serde_json::Value;
 
 use crate::document::split_pair;
@@ -221,10 +221,11 @@ fn widen_command(tool: &str, pattern: &str) -> Option<String> {
 
 /// Cuts a pattern for files back to the directory above the first part that looks like a secret.
 fn widen_path(pattern: &str) -> Option<String> {
-    if !shows_a_secret(pattern) {
+    if !has_obvious_secret(pattern) {
         return Some(pattern.to_owned());
     }
-    let plain: Vec<&str> = pattern.split('/').take_while(|part| !shows_a_secret(part)).collect();
+    let plain: Vec<&str> =
+        pattern.split('/').take_while(|part| !has_obvious_secret(part)).collect();
     let directory = plain.join("/");
     if plain.is_empty() || directory == pattern {
         return None;
@@ -234,7 +235,7 @@ fn widen_path(pattern: &str) -> Option<String> {
 
 fn is_tool_name(name: &str) -> bool {
     let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.*".contains(c));
-    !name.is_empty() && is_identifier && !shows_a_secret(name)
+    !name.is_empty() && is_identifier && !has_obvious_secret(name)
 }
 
 #[cfg(test)]

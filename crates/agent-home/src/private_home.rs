@@ -91,8 +91,7 @@ impl PrivateHome {
     }
 
     /// The project's data directory, which holds all of its homes.
-    // RENAME: project_data_dir
-    pub fn holder(&self) -> &Path {
+    pub fn project_data_dir(&self) -> &Path {
         self.directories.project_data.path()
     }
 
@@ -138,8 +137,7 @@ impl PrivateHome {
     }
 
     /// Copies in the user's settings and the shared login. Returns warnings, escaped.
-    // RENAME: seed
-    pub fn arrive(&self) -> Result<Vec<String>, Refusal> {
+    pub fn seed(&self) -> Result<Vec<String>, Refusal> {
         let _span = tracing::debug_span!("seed private home").entered();
         let home = &self.directories.home;
         // Without this file, `git config --global` would try to write the read-only one instead.
@@ -164,8 +162,7 @@ impl PrivateHome {
 
     /// Does `work`, and meanwhile keeps the login in step with other sessions, because a token that
     /// one of them has refreshed is dead in the rest. Returns its result, and escaped warnings.
-    // RENAME: while_syncing_login
-    pub fn while_keeping_login<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    pub fn while_syncing_login<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<String>) {
         let mut warnings = Vec::new();
         let result = thread::scope(|scope| {
             // The thread runs until this is dropped, which is before the scope waits for it.

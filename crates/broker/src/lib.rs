@@ -39,7 +39,7 @@ pub use commands::doctor::{Checkup, ResetRecord};
 pub use commands::dry_run::dry_run;
 pub use commands::review::{find_review, settle_killed_session};
 pub use commands::snapshot::{SnapshotRun, Snapshots};
-pub use commands::takeover::{open_takeover, play_takeover_role, takeover_request};
+pub use commands::takeover::{open_takeover, run_takeover_role, takeover_request};
 pub use commands::why::{question, why};
 pub use control::{Kind, SecretStatus, Sessions, Status};
 pub use events::{Entry, History};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::settings::{Capability, Meaning, Subject};
-use crate::{Bases, Config, Setting};
+use crate::{Config, PathBases, Setting};
 
 /// What would change, as sentences that are not yet escaped.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct PolicyChange {
 
 impl PolicyChange {
     /// Compares the effect of two configurations. Order, spelling and layer do not count.
-    pub fn between(old: &Config, new: &Config, bases: &Bases) -> Self {
+    pub fn between(old: &Config, new: &Config, bases: &PathBases) -> Self {
         let old_settings = old.settings(bases);
         let new_settings = new.settings(bases);
 

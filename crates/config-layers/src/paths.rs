@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// What `~` and relative paths stand for.
 #[derive(Debug, Clone)]
-// RENAME: PathBases
-pub struct Bases {
+pub struct PathBases {
     /// The user's home directory.
     pub home: PathBuf,
     /// The project root.
@@ -34,7 +33,7 @@ pub(crate) enum RelativePaths {
     Refused,
 }
 
-impl Bases {
+impl PathBases {
     /// Splits a path into the directory that it starts from and the rest.
     pub(crate) fn split<'a>(
         &self,
@@ -75,8 +74,7 @@ impl Bases {
     }
 
     /// A path as the user would write it, escaped: from the root or from `~`, if it lies there.
-    // RENAME: display_path
-    pub fn show(&self, path: &Path) -> String {
+    pub fn display_path(&self, path: &Path) -> String {
         let shown = match (path.strip_prefix(&self.root), path.strip_prefix(&self.home)) {
             (Ok(rest), _) if self.root != self.home => Path::new(".").join(rest),
             (_, Ok(rest)) => Path::new("~").join(rest),

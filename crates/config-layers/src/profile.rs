@@ -219,8 +219,7 @@ impl Profile {
 
     /// The profile that the user asked for by name. `none` is no profile, and an unknown name is an
     /// error.
-    // RENAME: from_flag
-    pub fn chosen(name: &str) -> Result<Option<Self>, Refusal> {
+    pub fn from_flag(name: &str) -> Result<Option<Self>, Refusal> {
         let profile = Self::find(name)?;
         if profile.is_some() || name == "none" {
             return Ok(profile);

@@ -23,8 +23,7 @@ const PACKAGE_MANAGERS: &[(&str, &str)] = &[
 
 /// A commented config that fits a project, and grants nothing. `exists` says whether the project
 /// has a given relative path.
-// RENAME: starter_config
-pub fn starter(exists: impl Fn(&str) -> bool) -> String {
+pub fn starter_config(exists: impl Fn(&str) -> bool) -> String {
     let existing =
         |names: &[&str]| -> Array { names.iter().copied().filter(|name| exists(name)).collect() };
 
@@ -86,11 +85,11 @@ fn comment_on_installs(exists: impl Fn(&str) -> bool) -> String {
 
 #[test]
 fn lists_name_what_the_project_has_or_give_an_example() {
-    let text = starter(|path| [".env", ".netrc", "Jenkinsfile"].contains(&path));
+    let text = starter_config(|path| [".env", ".netrc", "Jenkinsfile"].contains(&path));
     assert!(text.contains("\nhide = [\".env\", \".netrc\"]\n"), "{text}");
     assert!(text.contains("\n# protect = [\"Jenkinsfile\"]\n"), "{text}");
 
-    let text = starter(|_| false);
+    let text = starter_config(|_| false);
     assert!(text.contains("\n# hide = [\".env\", \"**/*.pem\"]\n"), "{text}");
     assert!(text.contains("\n# protect = [\"./Makefile\"]\n"), "{text}");
 }

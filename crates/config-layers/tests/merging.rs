@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use config_layers::{Bases, Config, Document, EnvValue, Layer, Scope, SecretRef, Sourced};
+use config_layers::{Config, Document, EnvValue, Layer, PathBases, Scope, SecretRef, Sourced};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config as Settings, RngSeed, TestRunner};
@@ -34,7 +34,7 @@ fn merge(layers: impl IntoIterator<Item = (Layer, impl AsRef<str>)>) -> Result<C
         Document::parse(layer, "/layer.toml".as_ref(), AsRef::<str>::as_ref(&text).as_bytes())
     };
     let documents = layers.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-    Config::merge(&documents, &Bases { home: "/home".into(), root: "/home/project".into() })
+    Config::merge(&documents, &PathBases { home: "/home".into(), root: "/home/project".into() })
 }
 
 fn hosts() -> impl Strategy<Value = Vec<&'static str>> {

@@ -12,20 +12,21 @@ use crate::server::{self, check_killed_servers};
 use crate::state::journal::places_in;
 use crate::state::sessions;
 use crate::state::tree::Tree;
-use crate::{AskUser, Host, Report};
+use crate::{AskUser, GuardHost, Report};
 
 /// Checks what killed sessions have left in `places`, or in a tree or repository that overlaps one.
 /// The first place is the project.
-// RENAME: check_abandoned_trees
-pub fn settle_abandoned(
-    host: &Host,
+pub fn check_abandoned_trees(
+    host: &GuardHost,
     places: &[&Path],
     ask: Option<AskUser<'_>>,
 ) -> Result<Report, Refusal> {
     let _span = tracing::debug_span!("look for abandoned trees").entered();
     let mut report = Report::default();
     check_killed_servers(host, &mut report)?;
-    let Some(open) = PrivateDir::open(&host.app_dirs.open_journals())? else { return Ok(report) };
+    let Some(open) = PrivateDir::open(&host.app_dirs.open_journals_dir())? else {
+        return Ok(report);
+    };
     let names: Vec<String> =
         open.names()?.into_iter().filter_map(|name| name.into_string().ok()).collect();
     if names.is_empty() {
@@ -71,8 +72,7 @@ pub fn settle_abandoned(
 
 /// Checks the trees of the session called `id`, which has just been killed. The messages for the
 /// user stay on record, for the next session or review.
-// RENAME: check_killed_session
-pub fn settle_killed(host: &Host, roots: &[PathBuf], id: &str) -> Result<(), Refusal> {
+pub fn check_killed_session(host: &GuardHost, roots: &[PathBuf], id: &str) -> Result<(), Refusal> {
     if server::wait_for_end(&host.app_dirs, id)? {
         return check_killed_servers(host, &mut Report::default());
     }
@@ -88,19 +88,23 @@ pub fn settle_killed(host: &Host, roots: &[PathBuf], id: &str) -> Result<(), Ref
 }
 
 /// Whether the directory that is at `root` now is the one that a journal was written for.
-pub(crate) fn is_journal_of(host: &Host, root: &Path, journal_name: &str) -> Result<bool, Refusal> {
+pub(crate) fn is_journal_of(
+    host: &GuardHost,
+    root: &Path,
+    journal_name: &str,
+) -> Result<bool, Refusal> {
     Ok(root.is_dir() && ProjectState::peek(&host.app_dirs, root)?.journal_name() == journal_name)
 }
 
 /// Whether a session that shares this journal is running.
-pub(crate) fn is_running(host: &Host, journal_name: &str) -> Result<bool, Refusal> {
+pub(crate) fn is_running(host: &GuardHost, journal_name: &str) -> Result<bool, Refusal> {
     let Some(data) = data_directory(host, journal_name)? else { return Ok(false) };
     Ok(sessions::all_in(&data)?.iter().any(PrivateDir::is_locked))
 }
 
 /// The directory with the private copies and sessions of the tree that has this journal.
 pub(crate) fn data_directory(
-    host: &Host,
+    host: &GuardHost,
     journal_name: &str,
 ) -> Result<Option<PrivateDir>, Refusal> {
     let name = journal_name.trim_end_matches(".json");

@@ -306,5 +306,5 @@ pub(crate) fn protect(policy: &mut Policy, path: &Path) {
 /// Whether the agent can delete a directory: it lies inside one of its grants, and holds none.
 fn can_remove(directory: &Path, spec: &GuardSpec) -> bool {
     spec.agent_grants.iter().any(|grant| directory.starts_with(grant))
-        && !spec.writable.places().any(|place| place.starts_with(directory))
+        && !spec.writable.session_paths().any(|place| place.starts_with(directory))
 }

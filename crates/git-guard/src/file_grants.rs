@@ -16,7 +16,7 @@ use crate::watch_list::{Interest, Matcher, WatchList};
 /// The granted files that are watched, and lie in none of `trees`.
 pub(crate) fn watched_outside(trees: &[ControlFiles], spec: &GuardSpec) -> BTreeSet<PathBuf> {
     let mut files = BTreeSet::new();
-    for file in spec.writable.places() {
+    for file in spec.writable.session_paths() {
         if file.is_file() && containing_tree(trees, file).is_none() && is_watched(file, spec) {
             files.insert(file.to_owned());
         }

@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
                 return Ok(Replaced::HasChanged);
             }
             match draft {
-                Some(draft) => place.commit(draft)?,
+                Some(draft) => place.replace_with(draft)?,
                 None => place.remove()?,
             }
             Ok(Replaced::Done)
@@ -110,8 +110,8 @@ impl<'a> Writer<'a> {
         sync_file_system(&self.tree.root()?)
     }
 
-    fn prepare(&self, place: &NoFollowPath, contents: &Contents) -> io::Result<store::Draft> {
-        let (draft, file) = place.draft_of(contents, &self.staging)?;
+    fn prepare(&self, place: &NoFollowPath, contents: &Contents) -> io::Result<store::TempFile> {
+        let (draft, file) = place.create_temp_file_with(contents, &self.staging)?;
         if let Some(file) = file
             && self.syncs_each_file
         {

@@ -92,17 +92,17 @@ mod type_changes;
 mod watch_list;
 mod watcher;
 
-pub use abandoned::{settle_abandoned, settle_killed};
+pub use abandoned::{check_abandoned_trees, check_killed_session};
 pub use config::rules::{PathChecks, sanitize_config};
 pub use config::visible::without_credentials;
 pub use confined_git::{ConfinedGit, GitCommand};
 pub use evidence::merge::is_merge_of;
 pub use guard::Guard;
-pub use pending::{Orphaned, Unsettled, has_set_aside};
+pub use pending::{OrphanedChanges, PendingWork, has_set_aside};
 pub use plan::GuardPlan;
 pub use report::Report;
-pub use review::{AskUser, Decided, Review, ReviewGroup, overview};
-pub use spec::{GuardSpec, Host, Network, Sandboxes};
+pub use review::{AskUser, Review, ReviewGroup, ReviewOutcome, overview};
+pub use spec::{GuardHost, GuardSpec, Network, Sandboxes};
 pub use watch_list::Pattern;
 
 /// A larger file is not shown or copied into a record. If it must go, it is moved as it is.

@@ -12,11 +12,11 @@ use crate::state::journal::{last_root, places_in};
 use crate::state::quarantine::{Quarantine, SetAside};
 use crate::state::tree::all_records;
 use crate::state::{journal_v1, sessions};
-use crate::{Host, server};
+use crate::{GuardHost, server};
 
 /// Whether something is set aside from the tree at `root`. It changes nothing for any other
 /// directory.
-pub fn has_set_aside(host: &Host, root: &Path) -> Result<bool, Refusal> {
+pub fn has_set_aside(host: &GuardHost, root: &Path) -> Result<bool, Refusal> {
     let project = ProjectState::peek(&host.app_dirs, root)?;
     match all_records(&host.app_dirs)?.child(project.name())? {
         Some(records) if Quarantine::exists_in(&records) => {
@@ -28,35 +28,32 @@ pub fn has_set_aside(host: &Host, root: &Path) -> Result<bool, Refusal> {
 
 /// What waits for the user, in every project.
 #[derive(Debug, Default)]
-// RENAME: PendingWork
-pub struct Unsettled {
+pub struct PendingWork {
     /// The trees that killed sessions have left unchecked.
     pub abandoned: Vec<PathBuf>,
     /// The files that are set aside.
     pub set_aside: BTreeSet<PathBuf>,
     /// The changes that were set aside from projects which have since been moved or deleted.
-    pub orphaned: Vec<Orphaned>,
+    pub orphaned: Vec<OrphanedChanges>,
     /// A refusal for each of the guard's records that cannot be read.
     pub unreadable: Vec<Refusal>,
 }
 
 /// The changes that were set aside from a project which is no longer where it was.
 #[derive(Debug)]
-// RENAME: OrphanedChanges
-pub struct Orphaned {
+pub struct OrphanedChanges {
     /// Where the project was.
-    // RENAME: old_root
-    pub old_top: PathBuf,
+    pub old_root: PathBuf,
     /// Where the changes are kept.
     pub directory: PathBuf,
 }
 
-impl Unsettled {
+impl PendingWork {
     /// Searches every project's records, and changes nothing. The project at `current_root` is
     /// recognised there even if it has moved.
-    pub fn find(host: &Host, current_root: Option<&Path>) -> Result<Self, Refusal> {
+    pub fn find(host: &GuardHost, current_root: Option<&Path>) -> Result<Self, Refusal> {
         let all = all_records(&host.app_dirs)?;
-        let open = PrivateDir::create(&host.app_dirs.open_journals())?;
+        let open = PrivateDir::create(&host.app_dirs.open_journals_dir())?;
         let mut pending = Self::default();
         for name in all.names()? {
             let Some(records) = all.child(&name)? else { continue };
@@ -73,7 +70,7 @@ impl Unsettled {
 
     fn add(
         &mut self,
-        host: &Host,
+        host: &GuardHost,
         open: &PrivateDir,
         records: &PrivateDir,
         current_root: Option<&Path>,
@@ -130,7 +127,7 @@ impl Unsettled {
         match (root, &last_known) {
             (None, Some(old_root)) if !waiting.is_empty() => {
                 let directory = quarantine.path().to_owned();
-                self.orphaned.push(Orphaned { old_top: old_root.clone(), directory });
+                self.orphaned.push(OrphanedChanges { old_root: old_root.clone(), directory });
             }
             _ => self.set_aside.extend(waiting.into_iter().map(|change| change.path.0)),
         }

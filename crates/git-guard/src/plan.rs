@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use confine::Policy;
 use records::{Code, Refusal};
-use store::{FileId, StoredPath, way_to};
+use store::{FileId, StoredPath, links_and_real_path};
 use tracing::{debug, debug_span};
 
 use crate::config::redaction;
@@ -106,8 +106,7 @@ impl GuardPlan {
 
     /// Redacts the credentials in the repositories that a read grant of the real path `grant`
     /// shows. The files for which `has_other_rule` holds are left as they are.
-    // RENAME: redact_credentials_in
-    pub fn cover_credentials_in(
+    pub fn redact_credentials_in(
         grant: &Path,
         has_other_rule: impl Fn(&Path) -> bool,
         policy: &mut Policy,
@@ -117,8 +116,7 @@ impl GuardPlan {
 
     /// Adds placeholders for the private copies, to a policy that is only to be explained. A real
     /// launch also finds the tools' directories that are deeper in the tree.
-    // RENAME: add_copies_for_dry_run
-    pub fn sketch_copies(&self, policy: &mut Policy) {
+    pub fn add_copies_for_dry_run(&self, policy: &mut Policy) {
         if !self.spec.can_protect() {
             return;
         }
@@ -171,7 +169,7 @@ fn assign_named_files(trees: &mut [ControlFiles], spec: &GuardSpec) {
     }
     let mut assigned = BTreeSet::new();
     for include in includes {
-        let (links, real) = way_to(&include);
+        let (links, real) = links_and_real_path(&include);
         let mut traversed = [&real].into_iter().chain(&links);
         let Some(writable) = traversed.find(|path| spec.can_write(path)) else { continue };
         let holder = containing_tree(trees, writable).unwrap_or(0);

@@ -7,14 +7,13 @@ use confine::{Backend, Policy};
 use git_repo::UserConfigs;
 use records::{Environment, Refusal};
 use session_shim::{Launch, Sandbox, Stream};
-use store::{AppDirs, Writable};
+use store::{AppDirs, WritablePaths};
 
 use crate::Pattern;
 
 /// What the guard needs to know about the user's machine.
 #[derive(Debug, Clone)]
-// RENAME: GuardHost
-pub struct Host {
+pub struct GuardHost {
     /// Where Airlock keeps its state.
     pub app_dirs: AppDirs,
     /// The git configs that hold in every repository.
@@ -30,7 +29,7 @@ pub struct Host {
     pub backend: Option<Backend>,
 }
 
-impl Host {
+impl GuardHost {
     /// `git` is the program that the `PATH` in `env` leads to, if there is one.
     pub fn new(app_dirs: AppDirs, env: &Environment, git: Option<&Path>, shim: PathBuf) -> Self {
         let mut search_path = Vec::new();
@@ -48,13 +47,13 @@ impl Host {
 #[derive(Debug, Clone)]
 pub struct GuardSpec {
     /// The machine.
-    pub host: Host,
+    pub host: GuardHost,
     /// The real path of the project.
     pub root: PathBuf,
     /// How the session's sandboxes are built.
     pub backend: Backend,
     /// Every place that one of its sandboxes can write.
-    pub writable: Writable,
+    pub writable: WritablePaths,
     /// The real paths of the places that the agent itself can write.
     pub agent_grants: Vec<PathBuf>,
     /// What the user has added to the watched files.
@@ -75,13 +74,13 @@ impl GuardSpec {
 
     /// Whether a sandbox can write the real path `path`.
     pub(crate) fn can_write(&self, path: &Path) -> bool {
-        self.writable.places().any(|place| path.starts_with(place))
+        self.writable.session_paths().any(|place| path.starts_with(place))
     }
 
     /// Whether a sandbox can write the real directory `directory`, or something in it.
     pub(crate) fn can_write_in(&self, directory: &Path) -> bool {
         self.can_write(directory)
-            || self.writable.places().any(|place| place.starts_with(directory))
+            || self.writable.session_paths().any(|place| place.starts_with(directory))
     }
 
     /// Whether the agent gets a private copy of the git config at `config`. It gets none of one

@@ -46,7 +46,7 @@ pub(crate) fn partition(
     if let Some(root) = project {
         builder.add_tree(root);
     }
-    let grants: BTreeSet<PathBuf> = spec.writable.places().filter_map(root_for).collect();
+    let grants: BTreeSet<PathBuf> = spec.writable.session_paths().filter_map(root_for).collect();
     let mut discovered = Vec::new();
     for grant in &grants {
         let is_repository = grant.join(".git").exists() || is_git_directory(grant);

@@ -79,7 +79,7 @@ fn move_away(entry: &Path, git: &Path) -> Result<String, Refusal> {
     let rename = || NoFollowPath::open(entry)?.rename_to(&NoFollowPath::open(&destination)?);
     // Moving a directory needs the right to write it.
     if entry.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-        let regained = platform::regain(rustix::fs::CWD, entry, rustix::fs::Mode::RWXU);
+        let regained = platform::restore_access(rustix::fs::CWD, entry, rustix::fs::Mode::RWXU);
         regained.map_err(Refusal::io(format!("open {entry:?}")))?;
     }
     rename().map_err(Refusal::io(format!("set {entry:?} aside")))?;

@@ -12,7 +12,7 @@ use git_repo::GitDirs;
 use platform::{EventKind, FileEvent, FileEvents, Interest, WatchId};
 use records::{Digest, Refusal};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use session_shim::Control;
+use session_shim::SandboxControl;
 use store::{Contents, PrivateDir};
 use tracing::{debug, trace};
 
@@ -87,7 +87,7 @@ pub(crate) struct WatchedTree {
 /// What the watcher can ask of the session.
 #[derive(Clone, Copy)]
 pub(crate) struct SessionHandles<'a> {
-    pub(crate) sandbox: Option<&'a Control>,
+    pub(crate) sandbox: Option<&'a SandboxControl>,
     pub(crate) network: Option<&'a dyn Network>,
 }
 
@@ -448,8 +448,8 @@ impl Watcher {
 
 /// Has the sandbox put its mounts back, and returns how often that of `config` has been. If the
 /// sandbox cannot say, the write counts as unknown.
-fn times_restored(sandbox: &Control, config: &Path) -> Option<u64> {
-    match sandbox.restore_covers(config) {
+fn times_restored(sandbox: &SandboxControl, config: &Path) -> Option<u64> {
+    match sandbox.restore_mounts(config) {
         Ok(times) => Some(times),
         Err(refusal) => {
             debug!(?config, cause = refusal.cause(), "could not ask the sandbox about a mount");

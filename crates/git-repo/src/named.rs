@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use store::{real_path, way_to};
+use store::{links_and_real_path, real_path};
 
 use crate::files::read_at_most;
 use crate::scripts::{CommandContext, Words};
@@ -111,7 +111,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn include(&mut self, file: &Path, depth: usize) {
-        let (links, real) = way_to(file);
+        let (links, real) = links_and_real_path(file);
         self.found.scripts.extend(links);
         let directory = real_path(file.parent().unwrap_or(file));
         if depth <= MAX_INCLUDE_DEPTH && self.seen.insert((real, directory)) {
@@ -159,7 +159,7 @@ impl Search<'_> {
     fn add_hooks_path(&mut self, value: &str) {
         let CommandContext { user, work_tree, git_directories, .. } = self.context;
         let spelled = user.expand(value, work_tree);
-        let (links, real) = way_to(&spelled);
+        let (links, real) = links_and_real_path(&spelled);
         self.found.scripts.extend(links);
         self.found.hook_directories.push(real);
         // The hooks of a push run in the git directory, so a relative path starts from there.
@@ -202,7 +202,7 @@ impl Search<'_> {
     }
 
     fn add_script(&mut self, path: &Path) {
-        let (links, real) = way_to(path);
+        let (links, real) = links_and_real_path(path);
         self.found.scripts.extend(links);
         if !self.context.work_tree.starts_with(&real) {
             self.found.scripts.insert(real);

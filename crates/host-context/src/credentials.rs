@@ -43,10 +43,9 @@ const IN_HOME: &[&str] = &[
 
 /// The paths at which one home directory may hold credentials.
 #[derive(Debug)]
-// RENAME: CredentialPaths
-pub struct Credentials(Vec<PathBuf>);
+pub struct CredentialPaths(Vec<PathBuf>);
 
-impl Credentials {
+impl CredentialPaths {
     /// Lists the paths in the real path `home`. For one that is a link, its target is listed too.
     pub fn of(home: &Path) -> Self {
         let mut paths = Vec::new();

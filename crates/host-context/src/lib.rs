@@ -23,6 +23,6 @@ mod search;
 mod toolchains;
 
 pub use context::{DEFAULT_PATH, HostContext};
-pub use credentials::Credentials;
+pub use credentials::CredentialPaths;
 pub use search::{find_on_path, interpreter_in, interpreter_of, is_executable};
 pub use toolchains::{ToolchainSpec, Toolchains};

@@ -32,12 +32,14 @@ mod remote;
 mod settings;
 mod stderr;
 
-pub use self::clients::{Client, ConfigFile, EmptyArgs, Entry, KeyPath, Launch, Wrapping};
-pub use self::pipes::Ends;
+pub use self::clients::{
+    Client, ConfigFile, EmptyArgs, KeyPath, ServerCommand, ServerEntry, Wrapping,
+};
+pub use self::pipes::PeerStreams;
 pub use self::relay::{Ended, Relay};
-pub use self::remote::Remote;
-pub use self::settings::{Mask, Reporter, Settings};
-pub use self::stderr::relay_diagnostics;
+pub use self::remote::RemoteServer;
+pub use self::settings::{Mask, RelaySettings, Reporter};
+pub use self::stderr::relay_stderr;
 
 /// The parsers and the relay's decisions, without threads or pipes. They are public for the fuzz
 /// targets.

@@ -8,8 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 /// The two streams that connect us to one peer, a client or a server.
 #[derive(Debug)]
-// RENAME: PeerStreams
-pub struct Ends {
+pub struct PeerStreams {
     /// The stream that we read the peer's messages from.
     pub from: OwnedFd,
     /// The stream that we write messages for the peer to.

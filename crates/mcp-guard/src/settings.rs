@@ -12,8 +12,7 @@ pub type Mask = Arc<dyn Fn(&[u8]) -> Option<Vec<u8>> + Send + Sync>;
 pub type Reporter = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The server that a relay guards, and how.
-// RENAME: RelaySettings
-pub struct Settings {
+pub struct RelaySettings {
     /// The server's name and scope.
     pub server: ServerId,
     /// Where its pins are stored.

@@ -8,8 +8,7 @@ use crate::settings::{Mask, Reporter};
 const MAX_LINE: usize = 64 << 10;
 
 /// Reports each line of a server's standard error, masked and escaped, until that stream ends.
-// RENAME: relay_stderr
-pub fn relay_diagnostics(stderr: impl Read, mask: Option<&Mask>, reporter: &Reporter) {
+pub fn relay_stderr(stderr: impl Read, mask: Option<&Mask>, reporter: &Reporter) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
     loop {

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use config_layers::Name;
 use host_context::HostContext;
-use pins_tofu::{Held, PinFile, Scope, ServerId};
+use pins_tofu::{HeldDefinition, PinFile, Scope, ServerId};
 use project::{Project, Selection};
 use records::{Code, Refusal, escape};
 use store::{AppDirs, StoredPath};
 
 use crate::stored::pins_directory;
-use crate::wrap_record::Record;
+use crate::wrap_record::WrapRecord;
 
 /// The pins that a server's name stands for, and what the user has been shown of them.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub struct Acceptance {
 struct ShownChanges {
     file: PinFile,
     server: ServerId,
-    held: Vec<Held>,
+    held: Vec<HeldDefinition>,
 }
 
 impl Acceptance {
@@ -84,7 +84,7 @@ impl Acceptance {
 /// Whether Airlock, or the client, calls the server of these pins `name`.
 fn has_name(file: &PinFile, name: &Name, app_dirs: &AppDirs) -> bool {
     file.name() == name.as_str()
-        || Record::load_if_readable(app_dirs, file.name())
+        || WrapRecord::load_if_readable(app_dirs, file.name())
             .is_some_and(|record| record.label == name.as_str())
 }
 
@@ -96,8 +96,8 @@ fn applies_in(file: &PinFile, root: &Path) -> bool {
 }
 
 /// The diff from a pinned definition to the one that the server offers now, escaped.
-fn describe_change(server: &ServerId, change: &Held) -> Vec<String> {
-    let Held { kind, name, pinned, now, .. } = change;
+fn describe_change(server: &ServerId, change: &HeldDefinition) -> Vec<String> {
+    let HeldDefinition { kind, name, pinned, current: now, .. } = change;
     let in_project = match server.scope.root() {
         Some(root) => format!(" in {root:?}"),
         None => String::new(),

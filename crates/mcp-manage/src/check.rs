@@ -4,8 +4,8 @@ use config_layers::{EnvValue, McpServer, Name};
 use project::ApprovedProject;
 use records::{Code, Refusal};
 
-use crate::target::Subject;
-use crate::wrap_record::Record;
+use crate::target::ServerTarget;
+use crate::wrap_record::WrapRecord;
 use crate::{describe, hash};
 
 /// Refuses unless `given_hash` is the hash of the server's command and policy.
@@ -14,9 +14,9 @@ use crate::{describe, hash};
 pub fn check_hash(
     project: &ApprovedProject,
     name: &Name,
-    target: &Subject,
+    target: &ServerTarget,
     given_hash: Option<&str>,
-    record: Option<&Record>,
+    record: Option<&WrapRecord>,
 ) -> Result<(), Refusal> {
     let no_grants = McpServer::default();
     let policy = project.config().mcp.get(name).map_or(&no_grants, |declared| &declared.value);
@@ -27,10 +27,10 @@ pub fn check_hash(
     // The user approved the command as their client's config spells it, which is before the client
     // has expanded its variables.
     let is_hash_before_expansion = |given: &str| {
-        let Subject::Command(words) = target else { return false };
+        let ServerTarget::Command(words) = target else { return false };
         let Some(record) = record else { return false };
         record.templates_of(words).any(|template| {
-            hash::of(name.as_str(), &Subject::from_words(template), policy) == given
+            hash::of(name.as_str(), &ServerTarget::from_words(template), policy) == given
         })
     };
 

@@ -3,23 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use host_context::HostContext;
-use mcp_guard::{Client, ConfigFile, Entry};
+use mcp_guard::{Client, ConfigFile, ServerEntry};
 use project::{Project, Selection};
 use records::{Code, Refusal};
-use store::{Links, ReadOnce, Writable, real_path};
+use store::{Links, ReadOnce, WritablePaths, real_path};
 
 /// This is large because Claude Code keeps its history in the same file.
 pub(crate) const MAX_FILE_SIZE: usize = 64 << 20;
 
 /// Which clients' files to look at.
 #[derive(Debug, Clone, Default)]
-// RENAME: ClientSelection
-pub struct Reach {
+pub struct ClientSelection {
     /// The clients. If this is empty, every client counts.
     pub clients: Vec<Client>,
     /// Whether to include the checked-in files of the project in the working directory.
-    // RENAME: includes_project_files
-    pub project: bool,
+    pub includes_project_files: bool,
 }
 
 /// One client's file, and the servers in it.
@@ -30,7 +28,7 @@ pub(crate) struct ClientFile {
     pub(crate) path: PathBuf,
     /// The root of the project that it lies in, or `None` for one of the user's own files.
     pub(crate) project_root: Option<PathBuf>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<ServerEntry>,
 }
 
 /// All the selected files that exist.
@@ -42,10 +40,11 @@ pub(crate) struct ClientFiles {
 }
 
 impl ClientFiles {
-    pub(crate) fn read(host: &HostContext, selection: &Reach) -> Result<Self, Refusal> {
-        let project_root = if selection.project { current_project_root(host)? } else { None };
+    pub(crate) fn read(host: &HostContext, selection: &ClientSelection) -> Result<Self, Refusal> {
+        let project_root =
+            if selection.includes_project_files { current_project_root(host)? } else { None };
         // The project's agent may have replaced a checked-in file with a link.
-        let writable = Writable::new(&project_root)?;
+        let writable = WritablePaths::new(&project_root)?;
 
         let mut found = Self::default();
         for client in Client::all() {
@@ -64,7 +63,7 @@ impl ClientFiles {
         Ok(found)
     }
 
-    fn add(&mut self, client: Client, path: &Path, root: Option<&Path>, writable: &Writable) {
+    fn add(&mut self, client: Client, path: &Path, root: Option<&Path>, writable: &WritablePaths) {
         if !path.exists() {
             return;
         }
@@ -86,7 +85,7 @@ impl ClientFile {
         client: Client,
         path: &Path,
         project_root: Option<&Path>,
-        writable: &Writable,
+        writable: &WritablePaths,
     ) -> Result<Self, Refusal> {
         let path = writable.resolve_safely(path)?.real;
         let file = ReadOnce::open(&path, Links::Refuse, MAX_FILE_SIZE)

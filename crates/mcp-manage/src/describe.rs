@@ -1,12 +1,12 @@
 //! Puts a server's grants and command into words for the user. Pure, and not yet escaped.
 
-use config_layers::{Bases, EnvValue, McpServer};
-use records::names_a_secret;
+use config_layers::{EnvValue, McpServer, PathBases};
+use records::is_secret_name;
 
 /// What a policy grants, with a line for each kind of grant. Each line starts with a verb.
-pub(crate) fn grants(policy: &McpServer, bases: &Bases) -> Vec<String> {
+pub(crate) fn grants(policy: &McpServer, bases: &PathBases) -> Vec<String> {
     // The server may start in any project, so paths are shown from the home and not from the root.
-    let bases = Bases { root: bases.home.clone(), home: bases.home.clone() };
+    let bases = PathBases { root: bases.home.clone(), home: bases.home.clone() };
 
     let mut lines = Vec::new();
     let mut add_line = |verb: &str, items: Vec<String>| {
@@ -14,8 +14,11 @@ pub(crate) fn grants(policy: &McpServer, bases: &Bases) -> Vec<String> {
             lines.push(format!("{verb} {}", items.join("; ")));
         }
     };
-    add_line("may read", policy.read.iter().map(|path| bases.show(path)).collect());
-    add_line("may read and write", policy.write.iter().map(|path| bases.show(path)).collect());
+    add_line("may read", policy.read.iter().map(|path| bases.display_path(path)).collect());
+    add_line(
+        "may read and write",
+        policy.write.iter().map(|path| bases.display_path(path)).collect(),
+    );
     add_line("may connect to", policy.network.iter().map(ToString::to_string).collect());
     add_line("inherits", policy.passthrough_env.iter().map(ToString::to_string).collect());
     let variables = policy.env.iter().map(|(name, value)| match value {
@@ -32,7 +35,7 @@ pub(crate) fn grants(policy: &McpServer, bases: &Bases) -> Vec<String> {
 
 /// A command line with `...` for the value of each flag whose name suggests a secret.
 pub(crate) fn command_without_secrets(words: &[String]) -> Vec<String> {
-    let is_secret_flag = |word: &str| word.starts_with('-') && names_a_secret(word);
+    let is_secret_flag = |word: &str| word.starts_with('-') && is_secret_name(word);
 
     let mut shown = Vec::new();
     let mut follows_secret_flag = false;

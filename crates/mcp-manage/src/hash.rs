@@ -10,13 +10,13 @@ use records::Digest;
 use serde_json::{Value, json};
 use store::StoredPath;
 
-use crate::target::Subject;
+use crate::target::ServerTarget;
 
 /// The first element of the JSON that is hashed.
 const FORMAT_VERSION: u32 = 1;
 
 /// The hash of the server's name, its command or URL, and all that `[mcp.NAME]` grants it.
-pub(crate) fn of(name: &str, target: &Subject, policy: &McpServer) -> String {
+pub(crate) fn of(name: &str, target: &ServerTarget, policy: &McpServer) -> String {
     let mut env = BTreeMap::new();
     for (variable, value) in &policy.env {
         env.insert(variable.as_str(), env_value_as_json(value));
@@ -35,15 +35,15 @@ pub(crate) fn of(name: &str, target: &Subject, policy: &McpServer) -> String {
     Digest::of(hashed.to_string().as_bytes()).to_string()
 }
 
-fn target_as_json(target: &Subject) -> Value {
+fn target_as_json(target: &ServerTarget) -> Value {
     match target {
-        Subject::Command(words) => {
+        ServerTarget::Command(words) => {
             // A `StoredPath` serialises any bytes, and not only UTF-8.
             let words: Vec<_> = words.iter().map(|word| StoredPath(word.into())).collect();
             json!(words)
         }
-        Subject::Url { url, headers } => json!([url, headers]),
-        Subject::Declared => Value::Null,
+        ServerTarget::Url { url, headers } => json!([url, headers]),
+        ServerTarget::Declared => Value::Null,
     }
 }
 
@@ -71,6 +71,6 @@ fn the_hash_is_as_it_was_released() {
     policy.read = vec!["/b".into(), "/a".into()];
     policy.network = vec!["a.test:8".parse().unwrap()];
     let spelled = r#"[1,"files",["run","it"],null,["/a","/b"],[],["a.test:8"],[],{}]"#;
-    let target = Subject::Command(vec!["run".into(), "it".into()]);
+    let target = ServerTarget::Command(vec!["run".into(), "it".into()]);
     assert_eq!(of("files", &target, &policy), Digest::of(spelled.as_bytes()).to_string());
 }

@@ -37,9 +37,9 @@ mod wrap_record;
 
 pub use self::accept::Acceptance;
 pub use self::check::check_hash;
-pub use self::client_files::Reach;
-pub use self::overview::{HeldName, Overview, PinsState, ServerState, State};
-pub use self::stored::{identify, pins_directory, unreadable_records};
-pub use self::target::Subject;
-pub use self::wrap::Rewrapping;
-pub use self::wrap_record::Record;
+pub use self::client_files::ClientSelection;
+pub use self::overview::{HeldName, Overview, PinsState, ServerState, WrapState};
+pub use self::stored::{pins_directory, server_id, unreadable_records};
+pub use self::target::ServerTarget;
+pub use self::wrap::WrapPlan;
+pub use self::wrap_record::WrapRecord;

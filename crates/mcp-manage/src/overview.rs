@@ -4,15 +4,15 @@ use std::path::Path;
 
 use config_layers::McpServer;
 use host_context::{HostContext, find_on_path, is_executable};
-use mcp_guard::{Entry, Wrapping};
-use pins_tofu::{Kind, PinFile};
+use mcp_guard::{ServerEntry, Wrapping};
+use pins_tofu::{DefinitionKind, PinFile};
 use project::{ApprovedProject, Project, Selection};
 use records::{Refusal, escape};
 use serde::Serialize;
 
-use crate::client_files::{ClientFile, ClientFiles, Reach};
+use crate::client_files::{ClientFile, ClientFiles, ClientSelection};
 use crate::stored::pins_directory;
-use crate::target::Subject;
+use crate::target::ServerTarget;
 use crate::{hash, propose};
 
 /// Every server that a client names, and every set of pins.
@@ -39,7 +39,7 @@ pub struct ServerState {
     /// Airlock's name for the server, if it is wrapped.
     server: Option<String>,
     /// Whether it starts through Airlock.
-    pub state: State,
+    pub state: WrapState,
     /// Why it cannot be wrapped, if it cannot.
     reason: Option<&'static str>,
 }
@@ -47,8 +47,7 @@ pub struct ServerState {
 /// Whether a server starts through Airlock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-// RENAME: WrapState
-pub enum State {
+pub enum WrapState {
     /// It does, with the command and the grants that the user approved.
     Wrapped,
     /// It does not, but `enable` could wrap it.
@@ -81,15 +80,15 @@ pub struct PinsState {
 /// The name of a definition that is withheld.
 #[derive(Debug, Serialize)]
 pub struct HeldName {
-    kind: Kind,
+    kind: DefinitionKind,
     name: String,
 }
 
 impl Overview {
     /// Reads the user's files and this project's. It starts nothing.
     pub fn gather(host: &HostContext) -> Result<Self, Refusal> {
-        let global = Project::read(host.clone(), &Selection::GlobalOnly)?.users_own()?;
-        let every_file = Reach { clients: Vec::new(), project: true };
+        let global = Project::read(host.clone(), &Selection::GlobalOnly)?.global_only()?;
+        let every_file = ClientSelection { clients: Vec::new(), includes_project_files: true };
         let ClientFiles { files, problems } = ClientFiles::read(host, &every_file)?;
         let pin_files = PinFile::all(&pins_directory(&host.app_dirs))?;
 
@@ -128,19 +127,19 @@ impl Overview {
 }
 
 impl ServerState {
-    fn of(file: &ClientFile, entry: &Entry, global: &ApprovedProject) -> Self {
+    fn of(file: &ClientFile, entry: &ServerEntry, global: &ApprovedProject) -> Self {
         let mut server = None;
         let mut reason = None;
-        let state = if let Ok(launch) = &entry.launch
+        let state = if let Ok(launch) = &entry.command
             && let Some(wrapping) = &launch.wrapping
         {
             server = Some(wrapping.name.clone());
-            state_of_wrapped(wrapping, &launch.words, global)
+            state_of_wrapped(wrapping, &launch.argv, global)
         } else if let Err(obstacle) = propose::wrappable_launch(entry) {
             reason = Some(obstacle);
-            State::Unsupported
+            WrapState::Unsupported
         } else {
-            State::Unwrapped
+            WrapState::Unwrapped
         };
         let project = entry.project.as_deref().or(file.project_root.as_deref());
         Self {
@@ -156,13 +155,15 @@ impl ServerState {
 
     fn line(&self) -> String {
         let state = match self.state {
-            State::Wrapped => {
+            WrapState::Wrapped => {
                 format!("wrapped, as [mcp.{}]", self.server.as_deref().unwrap_or_default())
             }
-            State::Unwrapped => "not wrapped".into(),
-            State::Unsupported => format!("not wrapped: {}", self.reason.unwrap_or_default()),
-            State::HashMismatch => "confine-hash-mismatch; run `airlock mcp enable`".into(),
-            State::Broken => "its path to Airlock leads nowhere; run `airlock mcp enable`".into(),
+            WrapState::Unwrapped => "not wrapped".into(),
+            WrapState::Unsupported => format!("not wrapped: {}", self.reason.unwrap_or_default()),
+            WrapState::HashMismatch => "confine-hash-mismatch; run `airlock mcp enable`".into(),
+            WrapState::Broken => {
+                "its path to Airlock leads nowhere; run `airlock mcp enable`".into()
+            }
         };
         format!("  {}{}: {state}", self.name, for_project(self.project.as_deref()))
     }
@@ -181,8 +182,8 @@ impl PinsState {
         match file.read() {
             Ok(Some((server, pins))) => {
                 state.project = server.scope.root().map(path_text);
-                state.tools = pins.count(Kind::Tool);
-                state.prompts = pins.count(Kind::Prompt);
+                state.tools = pins.count(DefinitionKind::Tool);
+                state.prompts = pins.count(DefinitionKind::Prompt);
                 for held in pins.held() {
                     state.held.push(HeldName { kind: held.kind, name: held.name });
                 }
@@ -208,19 +209,19 @@ impl PinsState {
 }
 
 /// Whether a wrapped entry that runs `words` would start.
-fn state_of_wrapped(wrapping: &Wrapping, words: &[String], global: &ApprovedProject) -> State {
+fn state_of_wrapped(wrapping: &Wrapping, words: &[String], global: &ApprovedProject) -> WrapState {
     let airlock = Path::new(&wrapping.program);
     let is_installed = is_executable(airlock)
         || find_on_path(airlock.as_os_str(), &global.host().search_path()).is_some();
     if !is_installed {
-        return State::Broken;
+        return WrapState::Broken;
     }
 
     let no_grants = McpServer::default();
     let declared = global.config().mcp.iter().find(|(name, _)| name.as_str() == wrapping.name);
     let policy = declared.map_or(&no_grants, |(_, declared)| &declared.value);
-    let expected = hash::of(&wrapping.name, &Subject::from_words(words), policy);
-    if wrapping.hash == Some(expected) { State::Wrapped } else { State::HashMismatch }
+    let expected = hash::of(&wrapping.name, &ServerTarget::from_words(words), policy);
+    if wrapping.hash == Some(expected) { WrapState::Wrapped } else { WrapState::HashMismatch }
 }
 
 fn for_project(project: Option<&str>) -> String {

@@ -6,7 +6,7 @@ use pins_tofu::{PinFile, Scope, ServerId};
 use records::Refusal;
 use store::{AppDirs, StoredPath};
 
-use crate::wrap_record::Record;
+use crate::wrap_record::WrapRecord;
 
 /// The directory that holds every server's pins.
 pub fn pins_directory(app_dirs: &AppDirs) -> PathBuf {
@@ -16,11 +16,10 @@ pub fn pins_directory(app_dirs: &AppDirs) -> PathBuf {
 /// The id under which the server `name` has its pins, when it starts in the project at `root`.
 ///
 /// A server that `enable` has wrapped has a `record`, and keeps its pins wherever it starts.
-// RENAME: server_id
-pub fn identify(name: &str, record: Option<&Record>, root: &Path) -> ServerId {
+pub fn server_id(name: &str, record: Option<&WrapRecord>, root: &Path) -> ServerId {
     let scope = match record {
-        Some(Record { project: Some(project), .. }) => Scope::Project(project.clone()),
-        Some(Record { project: None, .. }) => Scope::User,
+        Some(WrapRecord { project: Some(project), .. }) => Scope::Project(project.clone()),
+        Some(WrapRecord { project: None, .. }) => Scope::User,
         None => Scope::Project(StoredPath(root.into())),
     };
     ServerId { name: name.into(), scope }
@@ -28,7 +27,7 @@ pub fn identify(name: &str, record: Option<&Record>, root: &Path) -> ServerId {
 
 /// A refusal for each record of a wrapping, and each file of pins, that cannot be read.
 pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
-    let mut refusals = Record::all_unreadable(app_dirs)?;
+    let mut refusals = WrapRecord::all_unreadable(app_dirs)?;
     for file in PinFile::all(&pins_directory(app_dirs))? {
         if let Err(refusal) = file.read() {
             refusals.push(refusal);

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 
 /// What `airlock mcp run` is to start or connect to.
 #[derive(Debug, Clone)]
-// RENAME: ServerTarget
-pub enum Subject {
+pub enum ServerTarget {
     /// A program and its arguments.
     Command(Vec<OsString>),
     /// A remote server.
@@ -19,7 +18,7 @@ pub enum Subject {
     Declared,
 }
 
-impl Subject {
+impl ServerTarget {
     /// The command that a client's entry spells with these words.
     pub(crate) fn from_words(words: &[String]) -> Self {
         Self::Command(words.iter().map(OsString::from).collect())

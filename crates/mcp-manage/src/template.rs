@@ -5,7 +5,7 @@
 /// Whether a client could have made `word` by expanding the variables in `template`.
 pub(crate) fn could_expand_to(template: &str, word: &[u8]) -> bool {
     template.as_bytes() == word
-        || (has_variables(template) && records::wildcard_fits(&with_wildcards(template), word))
+        || (has_variables(template) && records::wildcard_matches(&with_wildcards(template), word))
 }
 
 /// Whether `template` has anything that a client would expand.

@@ -16,8 +16,7 @@ const DIRECTORY: &str = "mcp/servers";
 ///
 /// It outlasts `disable`, so that the server keeps its name, its grants and its pins.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-// RENAME: WrapRecord
-pub struct Record {
+pub struct WrapRecord {
     /// The clients' name for the server.
     pub(crate) label: String,
     /// The project that it belongs to, or `None` if the user has it in every project.
@@ -35,7 +34,7 @@ pub struct Record {
     pub(crate) entries: Vec<WrappedEntry>,
 }
 
-impl Versioned for Record {
+impl Versioned for WrapRecord {
     const VERSION: u32 = 1;
 }
 
@@ -51,7 +50,7 @@ pub(crate) struct WrappedEntry {
     pub(crate) had_list: bool,
 }
 
-impl Record {
+impl WrapRecord {
     /// The record of the server that Airlock calls `name`, if it has ever been wrapped.
     pub fn load(app_dirs: &AppDirs, name: &str) -> Result<Option<Self>, Refusal> {
         let Some(directory) = PrivateDir::open(&app_dirs.state.join(DIRECTORY))? else {
@@ -138,5 +137,5 @@ fn file_name(server: &str) -> String {
 
 #[test]
 fn saved_copies_open_whole() {
-    test_fixtures::assert_opens_whole::<Record>("*/mcp/servers/*.json");
+    test_fixtures::assert_opens_whole::<WrapRecord>("*/mcp/servers/*.json");
 }

@@ -128,7 +128,7 @@ impl PinFile {
             let cause = format!("the definitions of {} exceed {} MiB", server.name, MAX_SIZE >> 20);
             return Err(Refusal::new(Code::LimitExceeded, cause, "Have the server offer less."));
         }
-        directory.clear_drafts()?;
+        directory.remove_temp_files()?;
         let record = Record { server: server.clone(), pins, sha256: Digest::of(&contents) };
         directory.save(&self.file_name(), &record)?;
         tracing::debug!(server = server.name, bytes = contents.len(), "saved the pins");

@@ -19,4 +19,4 @@ mod pins;
 
 pub use self::definition::Definition;
 pub use self::file::{PinFile, Scope, ServerId};
-pub use self::pins::{Held, Kind, Page, PinStatus, Pins};
+pub use self::pins::{DefinitionKind, HeldDefinition, Page, PinStatus, Pins};

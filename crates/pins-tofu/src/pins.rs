@@ -10,8 +10,7 @@ use crate::definition::Definition;
 /// What a definition describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-// RENAME: DefinitionKind
-pub enum Kind {
+pub enum DefinitionKind {
     /// A tool.
     Tool,
     /// A prompt.
@@ -20,7 +19,7 @@ pub enum Kind {
     Instructions,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for DefinitionKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Tool => "tool",
@@ -58,17 +57,15 @@ pub enum PinStatus {
 /// A definition that is withheld until the user accepts it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: HeldDefinition
-pub struct Held {
+pub struct HeldDefinition {
     /// What it describes.
-    pub kind: Kind,
+    pub kind: DefinitionKind,
     /// Its name. The server chose this, so escape it before showing it.
     pub name: String,
     /// What was pinned under that name, if anything was.
     pub pinned: Option<Definition>,
     /// The server's latest definition.
-    // RENAME: current
-    pub now: Definition,
+    pub current: Definition,
 }
 
 /// One server's pins.
@@ -76,9 +73,9 @@ pub struct Held {
 #[serde(deny_unknown_fields)]
 pub struct Pins {
     /// A kind has no section until it is first listed.
-    sections: BTreeMap<Kind, Section>,
+    sections: BTreeMap<DefinitionKind, Section>,
     /// The kinds that the server offered when it first described itself.
-    offered: Option<BTreeSet<Kind>>,
+    offered: Option<BTreeSet<DefinitionKind>>,
 }
 
 /// The definitions of one kind, by name.
@@ -97,7 +94,7 @@ impl Pins {
     /// differ from their pins are held. A definition that is not listed keeps its pin.
     ///
     /// Afterwards, [`status`](Self::status) says which may be shown.
-    pub fn observe(&mut self, kind: Kind, page: Page, listed: &[(String, Definition)]) {
+    pub fn observe(&mut self, kind: DefinitionKind, page: Page, listed: &[(String, Definition)]) {
         let is_first_use =
             self.sections.get(&kind).is_none_or(|section| section.first_listing_includes(page));
         let new_section = Section { first_listing_began: Some(page.time), ..Section::default() };
@@ -137,7 +134,7 @@ impl Pins {
 
     /// Records the kinds that the server says it offers. A kind that it adds later gets no first
     /// use, so all of its definitions are held.
-    pub fn observe_offer(&mut self, kinds: BTreeSet<Kind>) {
+    pub fn observe_offer(&mut self, kinds: BTreeSet<DefinitionKind>) {
         let first_offer = self.offered.get_or_insert_with(|| kinds.clone());
         for kind in kinds.difference(first_offer) {
             self.sections.entry(*kind).or_default();
@@ -145,7 +142,7 @@ impl Pins {
     }
 
     /// Whether the definition called `name` may be shown or used.
-    pub fn status(&self, kind: Kind, name: &str) -> PinStatus {
+    pub fn status(&self, kind: DefinitionKind, name: &str) -> PinStatus {
         match self.sections.get(&kind) {
             Some(section) if section.held.contains_key(name) => PinStatus::Held,
             Some(section) if section.pinned.contains_key(name) => PinStatus::Pinned,
@@ -154,20 +151,20 @@ impl Pins {
     }
 
     /// How many definitions of a kind are pinned.
-    pub fn count(&self, kind: Kind) -> usize {
+    pub fn count(&self, kind: DefinitionKind) -> usize {
         self.sections.get(&kind).map_or(0, |section| section.pinned.len())
     }
 
     /// Every definition that waits for the user to accept it.
-    pub fn held(&self) -> Vec<Held> {
+    pub fn held(&self) -> Vec<HeldDefinition> {
         let mut held = Vec::new();
         for (&kind, section) in &self.sections {
             for (name, definition) in &section.held {
-                held.push(Held {
+                held.push(HeldDefinition {
                     kind,
                     name: name.clone(),
                     pinned: section.pinned.get(name).cloned(),
-                    now: definition.clone(),
+                    current: definition.clone(),
                 });
             }
         }
@@ -176,12 +173,12 @@ impl Pins {
 
     /// Pins exactly the definition that the user was `shown`. If the server has changed it again
     /// since, the newer one stays held.
-    pub fn accept(&mut self, shown: &Held) {
+    pub fn accept(&mut self, shown: &HeldDefinition) {
         let section = self.sections.entry(shown.kind).or_default();
-        if section.held.get(&shown.name) == Some(&shown.now) {
+        if section.held.get(&shown.name) == Some(&shown.current) {
             section.held.remove(&shown.name);
         }
-        section.pinned.insert(shown.name.clone(), shown.now.clone());
+        section.pinned.insert(shown.name.clone(), shown.current.clone());
     }
 }
 
@@ -205,11 +202,11 @@ mod tests {
     fn list(pins: &mut Pins, page: Page, tools: &[(&str, &str)]) {
         let tools: Vec<_> =
             tools.iter().map(|(name, json)| ((*name).into(), Definition::new(json))).collect();
-        pins.observe(Kind::Tool, page, &tools);
+        pins.observe(DefinitionKind::Tool, page, &tools);
     }
 
     fn statuses(pins: &Pins) -> [PinStatus; 3] {
-        ["a", "b", "c"].map(|name| pins.status(Kind::Tool, name))
+        ["a", "b", "c"].map(|name| pins.status(DefinitionKind::Tool, name))
     }
 
     #[test]
@@ -222,7 +219,7 @@ mod tests {
         list(&mut pins, ONLY_PAGE, &[]);
         list(&mut pins, LAST_PAGE, &[("d", "1")]);
         assert_eq!(statuses(&pins), [Pinned, Pinned, IsHeld]);
-        assert_eq!(pins.status(Kind::Tool, "d"), IsHeld);
+        assert_eq!(pins.status(DefinitionKind::Tool, "d"), IsHeld);
     }
 
     #[test]
@@ -232,7 +229,11 @@ mod tests {
             let mut pins = Pins::default();
             let late = [("b".into(), Definition::new("1"))];
             list(&mut pins, FIRST_PAGE, &[("a", "1")]);
-            pins.observe(Kind::Tool, Page { is_first: false, is_last: false, time }, &late);
+            pins.observe(
+                DefinitionKind::Tool,
+                Page { is_first: false, is_last: false, time },
+                &late,
+            );
             assert_eq!(statuses(&pins), [Pinned, status, Unknown]);
         }
     }
@@ -262,8 +263,8 @@ mod tests {
     #[test]
     fn a_kind_that_is_offered_later_gets_no_first_use() {
         let mut pins = Pins::default();
-        pins.observe_offer([Kind::Prompt].into());
-        pins.observe_offer([Kind::Prompt, Kind::Tool].into());
+        pins.observe_offer([DefinitionKind::Prompt].into());
+        pins.observe_offer([DefinitionKind::Prompt, DefinitionKind::Tool].into());
         list(&mut pins, ONLY_PAGE, &[("a", "1")]);
         assert_eq!(statuses(&pins), [IsHeld, Unknown, Unknown]);
     }

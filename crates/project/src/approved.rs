@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use config_layers::{
-    Bases, Config, Flags, Layer, McpServer, Name, Profile, SecretId, SecretSource,
+    Config, Flags, Layer, McpServer, Name, PathBases, Profile, SecretId, SecretSource,
 };
 use host_context::HostContext;
 use records::Refusal;
-use store::Writable;
+use store::WritablePaths;
 use trust_ledger::Approved;
 
 use crate::anchors::{self, is_session_tmp, once_writable_places};
@@ -24,9 +24,9 @@ use crate::worktree::MainLocalLayer;
 #[derive(Debug)]
 pub struct ApprovedProject {
     host: HostContext,
-    bases: Bases,
+    bases: PathBases,
     config: Config,
-    writable: Writable,
+    writable: WritablePaths,
     fingerprint: Fingerprint,
     /// Each project layer's approved bytes, with the copies of the programs that it names.
     approved: BTreeMap<Layer, Approved>,
@@ -83,7 +83,7 @@ impl Project {
         let mut project = if self.has_files()? {
             self.check_approval(|server_name, _| server_name == name)?
         } else {
-            self.users_own()?
+            self.global_only()?
         };
         let config = &mut project.config;
         config.mcp.retain(|server_name, _| server_name == name);
@@ -92,19 +92,18 @@ impl Project {
         config.network.routes.clear();
 
         let grants = config.mcp.values().flat_map(|server| &server.value.write);
-        let writable = Writable::new(grants.filter(|grant| !is_session_tmp(grant)))?;
+        let writable = WritablePaths::new(grants.filter(|grant| !is_session_tmp(grant)))?;
         writable.check_anchors(&project.host.app_dirs)?;
 
         // The server cannot write what the project's agent can, but must not trust it either.
         let mut elsewhere = once_writable_places(&project.host)?;
-        elsewhere.extend(project.writable.places().map(ToOwned::to_owned));
-        project.writable = writable.and_elsewhere(elsewhere);
+        elsewhere.extend(project.writable.session_paths().map(ToOwned::to_owned));
+        project.writable = writable.with_other_sessions(elsewhere);
         Ok(project)
     }
 
     /// The global layer alone, for a process that may be in no project at all. Nothing is writable.
-    // RENAME: global_only
-    pub fn users_own(mut self) -> Result<ApprovedProject, Refusal> {
+    pub fn global_only(mut self) -> Result<ApprovedProject, Refusal> {
         if !self.root_is_too_wide() && self.root_is_repository() {
             anchors::check_root(&self.host, &self.bases, None)?;
         } else {
@@ -112,7 +111,8 @@ impl Project {
             self.bases.root = self.host.app_dirs.data.join("no-project");
         }
         let config = self.merge(&[])?;
-        let writable = Writable::default().and_elsewhere(once_writable_places(&self.host)?);
+        let writable =
+            WritablePaths::default().with_other_sessions(once_writable_places(&self.host)?);
         let Self { host, bases, fingerprint, .. } = self;
         let approved = BTreeMap::new();
         Ok(ApprovedProject { host, bases, config, writable, fingerprint, approved })
@@ -138,7 +138,7 @@ impl Project {
         let writable = match config_if_valid {
             Some(config) => anchors::writable_places(&self.host, &self.bases, config)?,
             // An invalid config is refused below.
-            None => Writable::default(),
+            None => WritablePaths::default(),
         };
 
         let verdicts = self.check_ledger(config_if_valid)?;
@@ -160,7 +160,7 @@ impl Project {
 /// The profile that `--profile` names, or else the program's own, or else an empty one.
 fn choose_profile(options: RunOptions<'_>) -> Result<Profile, Refusal> {
     let profile = match options.profile {
-        Some(name) => Profile::chosen(name)?,
+        Some(name) => Profile::from_flag(name)?,
         None => Profile::find(options.program_name)?,
     };
     let by_flag = options.profile.is_some();
@@ -178,7 +178,7 @@ impl ApprovedProject {
     }
 
     /// The project root and the home directory.
-    pub fn bases(&self) -> &Bases {
+    pub fn bases(&self) -> &PathBases {
         &self.bases
     }
 
@@ -188,7 +188,7 @@ impl ApprovedProject {
     }
 
     /// Every place on the host that a sandbox can write. None of them covers an anchor.
-    pub fn writable(&self) -> &Writable {
+    pub fn writable(&self) -> &WritablePaths {
         &self.writable
     }
 

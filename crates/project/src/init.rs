@@ -14,8 +14,7 @@ use crate::{gitignore, package_hosts};
 
 /// A project's first config file, not yet written.
 #[derive(Debug)]
-// RENAME: StarterConfig
-pub struct Starter {
+pub struct StarterConfig {
     root: PathBuf,
     path: PathBuf,
     /// The hosts that the project's dependencies come from, each with a phrase such as
@@ -23,7 +22,7 @@ pub struct Starter {
     pub suggested_hosts: Vec<(HostPattern, String)>,
 }
 
-impl Starter {
+impl StarterConfig {
     /// Decides where the file will go. Refuses if there is one already.
     pub fn new(host: &HostContext, selection: &Selection) -> Result<Self, Refusal> {
         let ledger = Ledger::open(&host.app_dirs)?;
@@ -46,7 +45,7 @@ impl Starter {
     /// Has git ignore the local layer, writes the file with `hosts` allowed, and returns its path.
     pub fn write(self, hosts: &[HostPattern]) -> Result<PathBuf, Refusal> {
         gitignore::ignore_local_file(&self.root)?;
-        let text = config_layers::starter(|name| exists(&self.root.join(name)));
+        let text = config_layers::starter_config(|name| exists(&self.root.join(name)));
         let text = config_layers::with_allowed_hosts(&text, hosts).unwrap_or(text);
         write_new(&self.path, &text).map_err(Refusal::io(format!("write {:?}", self.path)))?;
         Ok(self.path)

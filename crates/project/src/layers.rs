@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, Config, Document, Layer, MAX_CONFIG_SIZE};
+use config_layers::{Config, Document, Layer, MAX_CONFIG_SIZE, PathBases};
 use host_context::HostContext;
 use records::{Code, Refusal};
 use store::{Links, ReadOnce, real_path};
@@ -17,7 +17,7 @@ use crate::worktree::MainLocalLayer;
 #[derive(Debug)]
 pub struct Project {
     pub(crate) host: HostContext,
-    pub(crate) bases: Bases,
+    pub(crate) bases: PathBases,
     pub(crate) ledger: Ledger,
     /// The global layer, if it was selected and exists.
     global: Option<Document>,
@@ -34,7 +34,7 @@ impl Project {
         let _span = tracing::debug_span!("read config").entered();
         let ledger = Ledger::open(&host.app_dirs)?;
         let location = root::locate(&host, &ledger, selection)?;
-        let bases = Bases { home: host.app_dirs.home.clone(), root: location.root };
+        let bases = PathBases { home: host.app_dirs.home.clone(), root: location.root };
         let mut fingerprint = Fingerprint::default();
 
         let global = match selection {
@@ -71,7 +71,7 @@ impl Project {
     }
 
     /// The project root and the home directory.
-    pub fn bases(&self) -> &Bases {
+    pub fn bases(&self) -> &PathBases {
         &self.bases
     }
 
@@ -139,7 +139,7 @@ impl Project {
 
 fn any_exists_or_was_approved(files: &[ProjectFile], ledger: &Ledger) -> Result<bool, Refusal> {
     for file in files {
-        if file.exists() || ledger.knows(&file.path)? {
+        if file.exists() || ledger.expects_file(&file.path)? {
             return Ok(true);
         }
     }

@@ -53,11 +53,13 @@ mod worktree;
 pub use self::anchors::is_session_tmp;
 pub use self::approved::{ApprovedProject, RunOptions, RunProject};
 pub use self::fingerprint::Fingerprint;
-pub use self::init::Starter;
+pub use self::init::StarterConfig;
 pub use self::layers::Project;
-pub use self::programs::{Programs, Vetted, Word, code_in, safe_search_path, words_of};
+pub use self::programs::{
+    Programs, VettedCommand, Word, code_paths_in, safe_search_path, words_of,
+};
 pub use self::review::Review;
 pub use self::root::{Selection, repositories};
-pub use self::save::{Saved, SavedHosts, refuse_if_denied};
+pub use self::save::{LocalFileApproval, SavedHosts, refuse_if_denied};
 pub use self::urls::hosts_in;
 pub use self::warnings::STARTUP_FILES;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use config_layers::Bases;
+use config_layers::PathBases;
 
 use crate::config_strings::{is_file_name_char, strings_in};
 
@@ -10,7 +10,7 @@ use crate::config_strings::{is_file_name_char, strings_in};
 ///
 /// It looks at every string, and not only at keys that take a path, so that it covers commands and
 /// keys that are added later. A false alarm costs one more approval.
-pub(crate) fn means_the_same(config: &[u8], old_root: &Path, bases: &Bases) -> bool {
+pub(crate) fn means_the_same(config: &[u8], old_root: &Path, bases: &PathBases) -> bool {
     let Some(strings) = strings_in(config) else { return false };
     let mut root_spellings = Vec::new();
     for root in [old_root, &bases.root] {
@@ -37,7 +37,7 @@ fn depends_on_root(text: &str, root_spellings: &[String]) -> bool {
 
 #[test]
 fn only_paths_that_depend_on_the_root_change_their_meaning() {
-    let bases = Bases { home: "/no/home".into(), root: "/no/home/new".into() };
+    let bases = PathBases { home: "/no/home".into(), root: "/no/home/new".into() };
     let is_same = |path: &str| {
         let config = format!("a.b = [{{ c = '{path}' }}]");
         means_the_same(config.as_bytes(), Path::new("/no/home/old"), &bases)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, Document, Layer, MAX_CONFIG_SIZE, PathPattern, Sourced};
+use config_layers::{Document, Layer, MAX_CONFIG_SIZE, PathBases, PathPattern, Sourced};
 use confine::Found;
 use records::{Code, Refusal};
 use store::{Links, ReadOnce};
@@ -62,7 +62,7 @@ impl ProjectFile {
     /// What the user approves as one: this file, and the project files that its commands name.
     pub(crate) fn bundle(
         &self,
-        bases: &Bases,
+        bases: &PathBases,
         hidden: &[Sourced<PathPattern>],
     ) -> Result<Bundle, Refusal> {
         let programs = match &self.document {

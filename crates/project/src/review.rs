@@ -239,13 +239,13 @@ fn describe_root_widening(project: &Project) -> Result<Option<String>, Refusal> 
 
     let mut had_approved_file = false;
     for file in files {
-        had_approved_file |= ledger.knows(&file.path)?;
+        had_approved_file |= ledger.expects_file(&file.path)?;
     }
     let has_file = files.iter().any(|file| file.exists());
     let becomes_root = has_file && !had_approved_file;
     let stops_being_root = had_approved_file && !has_file;
-    let other_has_rules =
-        ledger.knows(&other.join(REPO_FILE))? || ledger.knows(&other.join(LOCAL_FILE))?;
+    let other_has_rules = ledger.expects_file(&other.join(REPO_FILE))?
+        || ledger.expects_file(&other.join(LOCAL_FILE))?;
 
     let widening = if becomes_root && other.starts_with(root) {
         format!("the agent may now write all of {root:?}, and not only {other:?}")
@@ -262,7 +262,8 @@ fn describe_root_widening(project: &Project) -> Result<Option<String>, Refusal> 
 /// Where the root would be if the present one had no project file.
 fn root_without_own_files(project: &Project) -> Result<&Path, Refusal> {
     let Project { host, bases, ledger, .. } = project;
-    let marks_root = |file: &Path| Ok(file.parent() != Some(&bases.root) && ledger.knows(file)?);
+    let marks_root =
+        |file: &Path| Ok(file.parent() != Some(&bases.root) && ledger.expects_file(file)?);
     let found = root::find(&host.directory, &real_path(&bases.home), exists, marks_root)?;
     Ok(found.path)
 }

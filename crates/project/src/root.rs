@@ -54,7 +54,8 @@ pub(crate) fn locate(
 
     // An approved file still marks the root once it is deleted, or the deletion would go unseen.
     // And a file that will not be read must not choose the root unless it was approved.
-    let marks_root = |file: &Path| Ok((reads_project_files && exists(file)) || ledger.knows(file)?);
+    let marks_root =
+        |file: &Path| Ok((reads_project_files && exists(file)) || ledger.expects_file(file)?);
     let home = real_path(&host.app_dirs.home);
     let FoundRoot { path: root, reason } = find(&host.directory, &home, exists, marks_root)?;
     tracing::debug!(?root, reason, "found the project root");

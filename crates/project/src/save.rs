@@ -20,7 +20,7 @@ const HOSTS_OFFERED: &str = "hosts-offered";
 #[derive(Debug)]
 pub struct SavedHosts {
     /// Whether the file is approved now.
-    pub approval: Saved,
+    pub approval: LocalFileApproval,
     /// Why the file, which is new, could not be added to `.gitignore`. Show it as a warning, or the
     /// user may commit the file.
     pub gitignore_failure: Option<Refusal>,
@@ -28,8 +28,7 @@ pub struct SavedHosts {
 
 /// Whether the local file is approved, after a host was saved in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: LocalFileApproval
-pub enum Saved {
+pub enum LocalFileApproval {
     /// It was approved, or did not exist, and is approved now.
     Approved,
     /// It had changes that the user has not seen, and still needs approval.
@@ -68,16 +67,16 @@ impl Project {
         let is_as_written = after.bases.root == before.bases.root
             && after.local_bytes() == Some(written.as_bytes());
         let approval = match after.pending_local_layer(&config)? {
-            None => Saved::Approved,
+            None => LocalFileApproval::Approved,
             Some(pending)
                 if was_approved && is_as_written && pending.changed_programs().next().is_none() =>
             {
                 let state =
                     format!("It is saved in {LOCAL_FILE}, which now needs `airlock trust`.");
                 after.ledger.approve(&pending).map_err(|refusal| refusal.with_detail([state]))?;
-                Saved::Approved
+                LocalFileApproval::Approved
             }
-            Some(_) => Saved::Unapproved,
+            Some(_) => LocalFileApproval::Unapproved,
         };
         tracing::debug!(?approval, was_approved, is_as_written, "saved hosts in the local layer");
         Ok(SavedHosts { approval, gitignore_failure })
@@ -89,7 +88,7 @@ impl Project {
         host_context: &HostContext,
         selection: &Selection,
         hosts: &[HostPattern],
-    ) -> Result<Saved, Refusal> {
+    ) -> Result<LocalFileApproval, Refusal> {
         Ok(Self::save_allowed_hosts(host_context, selection, hosts)?.approval)
     }
 

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use config_layers::{
-    Bases, CommandLine, Config, EnvValue, Layer, ProjectAccess, SecretSource, Sourced, Tool,
+    CommandLine, Config, EnvValue, Layer, PathBases, ProjectAccess, SecretSource, Sourced, Tool,
     Unlisted, VarName,
 };
 use git_repo::{GitDirs, Index};
-use host_context::Credentials;
-use records::{HostMapping, HostPattern, names_a_secret};
+use host_context::CredentialPaths;
+use records::{HostMapping, HostPattern, is_secret_name};
 use store::real_path;
 
 use crate::anchors::is_session_tmp;
@@ -41,11 +41,11 @@ pub const STARTUP_FILES: &[&str] = &[
 ];
 
 /// The warnings about `config`, as sentences that are not yet escaped.
-pub(crate) fn about(config: &Config, bases: &Bases) -> Vec<String> {
+pub(crate) fn about(config: &Config, bases: &PathBases) -> Vec<String> {
     let home = real_path(&bases.home);
     let mut warnings = Warnings {
-        credentials: Credentials::of(&home),
-        bases: Bases { home, root: bases.root.clone() },
+        credentials: CredentialPaths::of(&home),
+        bases: PathBases { home, root: bases.root.clone() },
         sentences: Vec::new(),
     };
     warnings.check_agent(config);
@@ -64,8 +64,8 @@ pub(crate) fn about(config: &Config, bases: &Bases) -> Vec<String> {
 /// Collects the warnings. In its methods, `who` is the subject of a sentence, such as "the agent".
 struct Warnings {
     /// Its home is the real path.
-    bases: Bases,
-    credentials: Credentials,
+    bases: PathBases,
+    credentials: CredentialPaths,
     sentences: Vec<String>,
 }
 
@@ -260,19 +260,19 @@ impl Warnings {
             return Some("your whole home directory, with every key in it".into());
         }
         if let Some(place) = self.credentials.overlapping(path).next() {
-            return Some(format!("{}, where credentials are kept", self.bases.show(place)));
+            return Some(format!("{}, where credentials are kept", self.bases.display_path(place)));
         }
         if access != Access::Write {
             return None;
         }
         let mut startup_files = STARTUP_FILES.iter().map(|name| home.join(name));
         let place = startup_files.find(|file| file.starts_with(path) || path.starts_with(file))?;
-        Some(format!("{}, which runs code outside the sandbox", self.bases.show(&place)))
+        Some(format!("{}, which runs code outside the sandbox", self.bases.display_path(&place)))
     }
 
     fn check_passthrough<'a>(&mut self, who: &str, names: impl IntoIterator<Item = &'a VarName>) {
         for name in names {
-            if names_a_secret(name.as_str()) {
+            if is_secret_name(name.as_str()) {
                 self.add(format!("{who} can read ${name}, which looks like a secret"));
             }
         }

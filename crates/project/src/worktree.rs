@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use config_layers::{Bases, Config, Document, Layer};
+use config_layers::{Config, Document, Layer, PathBases};
 use git_repo::GitDirs;
 use records::Refusal;
 use trust_ledger::Ledger;
@@ -18,9 +18,9 @@ use crate::root::{LOCAL_FILE, exists};
 pub(crate) struct MainLocalLayer {
     document: Document,
     /// The directory of that file, in the main checkout.
-    main: Bases,
+    main: PathBases,
     /// The same directory in the worktree.
-    here: Bases,
+    here: PathBases,
 }
 
 impl MainLocalLayer {
@@ -31,7 +31,7 @@ impl MainLocalLayer {
     /// file may be all that makes one of them a root.
     pub(crate) fn find(
         ledger: &Ledger,
-        bases: &Bases,
+        bases: &PathBases,
         directory: &Path,
         files: &[ProjectFile],
     ) -> Result<Vec<Self>, Refusal> {
@@ -65,8 +65,8 @@ impl MainLocalLayer {
                 tracing::debug!(?path, "the main checkout's local layer restricts this worktree");
                 layers.push(Self {
                     document: Document::parse(Layer::Local, &path, &bytes)?,
-                    main: Bases { home: bases.home.clone(), root: main },
-                    here: Bases { home: bases.home.clone(), root: here.to_owned() },
+                    main: PathBases { home: bases.home.clone(), root: main },
+                    here: PathBases { home: bases.home.clone(), root: here.to_owned() },
                 });
             }
         }

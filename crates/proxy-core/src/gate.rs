@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
-use records::{EgressPolicy, Event, Filter, HostPattern, Unlisted};
+use records::{EgressPolicy, Event, HostPattern, StreamFilter, Unlisted};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::debug;
@@ -18,13 +18,11 @@ use crate::upstream::{DIAL_TIMEOUT, Dialled, Purpose, Upstream, UpstreamConnecto
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a proxy needs from the session that it serves.
-// RENAME: SessionHooks
-pub trait Session: Send + Sync + 'static {
+pub trait SessionHooks: Send + Sync + 'static {
     /// Records a decision.
     fn observe(&self, event: Event);
     /// Makes a filter that masks the session's secrets, and keeps the length of what it masks.
-    // RENAME: new_redactor
-    fn mask(&self) -> Box<dyn Filter>;
+    fn new_redactor(&self) -> Box<dyn StreamFilter>;
     /// How many bytes such a filter must see on each side of a byte, to know whether to mask it.
     fn mask_margin(&self) -> u64;
 }
@@ -36,7 +34,7 @@ pub(crate) struct Gate {
     denials: Mutex<Denials>,
     pub(crate) routes: Vec<Route>,
     pub(crate) connector: Arc<UpstreamConnector>,
-    pub(crate) session: Arc<dyn Session>,
+    pub(crate) session: Arc<dyn SessionHooks>,
 }
 
 impl Gate {
@@ -44,7 +42,7 @@ impl Gate {
         policy: EgressPolicy,
         routes: Vec<Route>,
         connector: Arc<UpstreamConnector>,
-        session: Arc<dyn Session>,
+        session: Arc<dyn SessionHooks>,
     ) -> Self {
         let policy = watch::Sender::new(Arc::new(policy));
         Self { policy, denials: Mutex::default(), routes, connector, session }
@@ -104,7 +102,7 @@ impl Gate {
     ///
     /// Call it only inside a logging macro, so that it costs nothing when logging is off.
     pub(crate) fn redact(&self, text: &dyn fmt::Display) -> String {
-        let mut redactor = self.session.mask();
+        let mut redactor = self.session.new_redactor();
         let mut masked = Vec::new();
         redactor.push(text.to_string().as_bytes(), &mut masked);
         redactor.finish(&mut masked);

@@ -45,14 +45,14 @@ mod system;
 mod tls;
 mod upstream;
 
-pub use gate::Session;
-pub use intercept::Authority;
-pub use network::{DNS_ADDRESS, Network, PROXY_ADDRESS, local_addresses};
+pub use gate::SessionHooks;
+pub use intercept::CertificateAuthority;
+pub use network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, local_addresses};
 pub use policy::{Denials, Explanation, Scheme, Target, explain};
-pub use proxy::{Proxy, Settings};
+pub use proxy::{Proxy, ProxySettings};
 pub use route::{Credential, Route, explain_request};
-pub use system::{SystemProxy, Way};
-pub use upstream::{CompanyProxy, HttpClient, UpstreamConnector};
+pub use system::{SystemProxy, UpstreamPath};
+pub use upstream::{HttpClient, UpstreamConnector, UpstreamProxy};
 
 /// The parsers that read a client's raw bytes. They are public so that they can be fuzzed.
 pub mod parsers {

@@ -10,7 +10,7 @@ use tracing::debug;
 
 use crate::client::{self, Client};
 use crate::gate::Gate;
-use crate::network::Network;
+use crate::network::SandboxNetwork;
 
 /// How many connections one sandbox may have open at once.
 const MAX_CONNECTIONS: usize = 8192;
@@ -19,7 +19,7 @@ const MAX_CONNECTIONS: usize = 8192;
 #[derive(Clone)]
 pub(crate) struct Listeners {
     gate: Arc<Gate>,
-    pub(crate) network: Arc<dyn Network>,
+    pub(crate) network: Arc<dyn SandboxNetwork>,
     /// Each open connection holds one permit.
     permits: Arc<Semaphore>,
 }
@@ -39,7 +39,7 @@ enum Clients {
 }
 
 impl Listeners {
-    pub(crate) fn new(gate: Arc<Gate>, network: Arc<dyn Network>) -> Self {
+    pub(crate) fn new(gate: Arc<Gate>, network: Arc<dyn SandboxNetwork>) -> Self {
         Self { gate, network, permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)) }
     }
 

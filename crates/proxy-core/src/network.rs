@@ -27,8 +27,7 @@ pub const DNS_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::L
 ///
 /// A backend that has no way to open some socket returns
 /// [`Unsupported`](io::ErrorKind::Unsupported). The proxy then does without that listener.
-// RENAME: SandboxNetwork
-pub trait Network: Send + Sync + 'static {
+pub trait SandboxNetwork: Send + Sync + 'static {
     /// Whether the client at `peer` is in the sandbox. A backend whose listeners other processes can
     /// reach must override this, or [`password`](Self::password).
     fn is_inside(&self, _peer: SocketAddr) -> bool {

@@ -10,7 +10,7 @@ use tracing::debug;
 
 use crate::client::Client;
 use crate::gate::Gate;
-use crate::network::Network;
+use crate::network::SandboxNetwork;
 use crate::splice;
 use crate::upstream::Upstream;
 
@@ -33,7 +33,7 @@ pub(crate) async fn to_host(gate: Arc<Gate>, client: Client, port: u16) -> io::R
 
 /// Joins a client on the host to `port` of the sandbox's loopback.
 pub(crate) async fn to_sandbox(
-    network: Arc<dyn Network>,
+    network: Arc<dyn SandboxNetwork>,
     client: Client,
     port: u16,
 ) -> io::Result<()> {
@@ -48,7 +48,10 @@ pub(crate) async fn to_sandbox(
     join(client, server).await
 }
 
-async fn connect_in_sandbox(network: &dyn Network, address: SocketAddr) -> io::Result<TcpStream> {
+async fn connect_in_sandbox(
+    network: &dyn SandboxNetwork,
+    address: SocketAddr,
+) -> io::Result<TcpStream> {
     let socket = network.tcp_socket(address)?;
     socket.set_nonblocking(true)?;
     TcpSocket::from_std_stream(socket).connect(address).await

@@ -11,30 +11,28 @@ use tracing::{debug, debug_span};
 
 use crate::client::Client;
 use crate::dns::{self, SyntheticHosts};
-use crate::gate::{Gate, Session};
+use crate::gate::{Gate, SessionHooks};
 use crate::inbound::{self, ProxyState};
-use crate::intercept::{Authority, Pools};
+use crate::intercept::{CertificateAuthority, Pools};
 use crate::listener::{Listener, Listeners};
-use crate::network::{DNS_ADDRESS, Network, PROXY_ADDRESS, allowed_addresses};
+use crate::network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, allowed_addresses};
 use crate::policy::{Denials, Target, listed_ports};
 use crate::port_forward;
 use crate::route::Route;
 use crate::upstream::UpstreamConnector;
 
 /// All that one sandbox's proxy is started with.
-// RENAME: ProxySettings
-pub struct Settings {
+pub struct ProxySettings {
     /// Where the sandbox may connect. A route's host must be listed here too.
     pub policy: EgressPolicy,
     /// The hosts to intercept. Of the most specific routes that allow a request, the first is used.
     pub routes: Vec<Route>,
     /// The CA that certifies those hosts to the sandbox.
-    pub authority: Option<Arc<Authority>>,
+    pub authority: Option<Arc<CertificateAuthority>>,
     /// What opens connections to the internet.
-    // RENAME: connector
-    pub outside: Arc<UpstreamConnector>,
+    pub connector: Arc<UpstreamConnector>,
     /// The session that the proxy reports to.
-    pub session: Arc<dyn Session>,
+    pub session: Arc<dyn SessionHooks>,
 }
 
 /// The proxy of one sandbox. Dropping it closes its listeners.
@@ -48,9 +46,10 @@ pub struct Proxy {
 
 impl Proxy {
     /// Opens the listeners and serves them on the current tokio runtime.
-    pub fn start(settings: Settings, network: impl Network) -> io::Result<Self> {
+    pub fn start(settings: ProxySettings, network: impl SandboxNetwork) -> io::Result<Self> {
         let _span = debug_span!("start the proxy").entered();
-        let gate = Gate::new(settings.policy, settings.routes, settings.outside, settings.session);
+        let gate =
+            Gate::new(settings.policy, settings.routes, settings.connector, settings.session);
         let gate = Arc::new(gate);
         let listeners = Listeners::new(gate.clone(), Arc::new(network));
         let pools = Pools::new(gate.clone());

@@ -23,7 +23,7 @@ use crate::client::{self, Client, spawn_relay};
 use crate::http::{self, Response, ServerConnection};
 use crate::policy::{Failure, Scheme, Target, find_deny_rule};
 use crate::splice;
-use crate::upstream::{CompanyProxy, DIAL_TIMEOUT, Purpose, Upstream, connect_unchecked};
+use crate::upstream::{DIAL_TIMEOUT, Purpose, Upstream, UpstreamProxy, connect_unchecked};
 
 /// How long an upstream proxy has to answer, when there is another path to try after it.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,8 +33,7 @@ pub struct SystemProxy {
     /// The hosts to refuse. With no port, a pattern denies every port.
     pub deny: Vec<HostPattern>,
     /// The paths to the internet. Each is tried in turn, until a connection is made.
-    // RENAME: upstream_paths
-    pub ways: Vec<Way>,
+    pub upstream_paths: Vec<UpstreamPath>,
     /// The answer to a request for [`PROBE_HOST`](Self::PROBE_HOST).
     pub identity: String,
     /// Records each decision.
@@ -43,12 +42,11 @@ pub struct SystemProxy {
 
 /// One path to the internet. The default is the direct one.
 #[derive(Debug, Clone, Default)]
-// RENAME: UpstreamPath
-pub struct Way {
+pub struct UpstreamPath {
     /// The proxy for plain requests.
-    pub http: Option<CompanyProxy>,
+    pub http: Option<UpstreamProxy>,
     /// The proxy for `CONNECT`.
-    pub https: Option<CompanyProxy>,
+    pub https: Option<UpstreamProxy>,
 }
 
 /// What a connection was opened for, and what is at its other end.
@@ -184,13 +182,13 @@ impl SystemProxy {
     /// Connects by the first path that works. A path is given up for the next only if its upstream
     /// proxy does not answer: if the server itself does not, another path would do no better.
     async fn dial(&self, target: &Target, purpose: Purpose) -> io::Result<(TcpStream, Hop)> {
-        let mut paths = self.ways.iter().peekable();
+        let mut paths = self.upstream_paths.iter().peekable();
         while let Some(path) = paths.next() {
             let proxy = path.proxy_for(target, purpose);
             let has_fallback = proxy.is_some() && paths.peek().is_some();
             let time_limit = if has_fallback { FALLBACK_TIMEOUT } else { DIAL_TIMEOUT };
 
-            let next_hop = proxy.map_or(target, CompanyProxy::address);
+            let next_hop = proxy.map_or(target, UpstreamProxy::address);
             let connected = timeout(time_limit, connect_unchecked(next_hop)).await;
             match connected.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(stream) => {
@@ -206,9 +204,9 @@ impl SystemProxy {
     }
 }
 
-impl Way {
+impl UpstreamPath {
     /// The upstream proxy to use for `target`, or `None` to connect directly.
-    fn proxy_for(&self, target: &Target, purpose: Purpose) -> Option<&CompanyProxy> {
+    fn proxy_for(&self, target: &Target, purpose: Purpose) -> Option<&UpstreamProxy> {
         let proxy = match purpose {
             Purpose::Tunnel => self.https.as_ref(),
             Purpose::PlainHttp => self.http.as_ref(),

@@ -32,15 +32,15 @@ pub use egress::{EgressPolicy, HostMapping, Unlisted};
 pub use environment::Environment;
 pub use escape::{ascii_json, escape, escape_bytes, shell_quote};
 pub use event::Event;
-pub use filter::Filter;
+pub use filter::StreamFilter;
 pub use host::{Host, HostError, Name};
 pub use pattern::HostPattern;
 pub use plain_text::{is_made_of_words, is_plain_command, is_plain_text, plain_start_of_command};
 pub use refusal::{Code, Refusal};
-pub use secret_names::names_a_secret;
-pub use secret_shapes::shows_a_secret;
+pub use secret_names::is_secret_name;
+pub use secret_shapes::has_obvious_secret;
 pub use token::Token;
-pub use wildcard::wildcard_fits;
+pub use wildcard::wildcard_matches;
 
 /// The file name of the program that builds sandboxes. It is installed beside `airlock`.
 pub const SHIM_NAME: &str = "airlock-shim";

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use crate::host::Host;
-use crate::secret_shapes::shows_a_secret;
+use crate::secret_shapes::has_obvious_secret;
 
 /// Subcommands, options and common names. Words that people use as passwords are left out.
 const VOCABULARY: &str = "abbrev abort accept access add aliases all always amend analyze and api \
@@ -130,7 +130,7 @@ fn is_plain_word(word: &str) -> bool {
 
 /// Whether `word` is plain, given the words that come before it in the command.
 fn is_plain_argument(word: &str, earlier_words: &[&str]) -> bool {
-    if shows_a_secret(word) {
+    if has_obvious_secret(word) {
         return false;
     }
     // `!` starts a git alias that runs a shell, and `:*` ends an agent's permission pattern.

@@ -12,8 +12,7 @@ const EXCEPTIONS: [&str; 2] = ["envkey", "key"];
 
 /// Whether the name of a variable or a settings key suggests that its value is a secret.
 /// Case, `_` and `-` are ignored.
-// RENAME: is_secret_name
-pub fn names_a_secret(name: &str) -> bool {
+pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['_', '-'], "");
     if EXCEPTIONS.contains(&name.as_str()) {
         return false;

@@ -1,6 +1,6 @@
 //! Recognises the secrets that are obvious. Text that passes may still hold one.
 
-use crate::secret_names::names_a_secret;
+use crate::secret_names::is_secret_name;
 
 /// How well-known credentials begin.
 const TOKEN_PREFIXES: &[&str] = &[
@@ -26,8 +26,7 @@ const MIN_TOKEN_LENGTH: usize = 14;
 
 /// Whether `text` has a well-known kind of token, a PEM block, a bearer token, a URL with a
 /// password, or an assignment such as `token=VALUE`.
-// RENAME: has_obvious_secret
-pub fn shows_a_secret(text: &str) -> bool {
+pub fn has_obvious_secret(text: &str) -> bool {
     let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c)));
     let mut assignments = text.split([' ', '?', '&', '(']).filter_map(|word| word.split_once('='));
     words.any(is_known_token)
@@ -45,7 +44,7 @@ fn is_known_token(word: &str) -> bool {
 
 /// In `name=value`, a bare `key` is an API key, and git's `credential.*` settings are no secrets.
 fn is_secret_parameter(name: &str) -> bool {
-    name == "key" || (names_a_secret(name) && !name.starts_with("credential."))
+    name == "key" || (is_secret_name(name) && !name.starts_with("credential."))
 }
 
 /// Whether the text after a URL's `://` starts with `user:password@`.

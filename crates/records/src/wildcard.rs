@@ -1,8 +1,7 @@
 //! Patterns in which `*` stands for any text.
 
 /// Whether `text` matches `pattern`, in which each `*` stands for any run of bytes.
-// RENAME: wildcard_matches
-pub fn wildcard_fits(pattern: &str, text: &[u8]) -> bool {
+pub fn wildcard_matches(pattern: &str, text: &[u8]) -> bool {
     let mut literals = pattern.split('*').map(str::as_bytes);
 
     let prefix = literals.next().unwrap_or_default();

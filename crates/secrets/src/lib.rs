@@ -19,7 +19,7 @@ mod source;
 mod value;
 mod vault;
 
-pub use redact::{MIN_MASKED, Masks, Redactor};
-pub use source::{Program, Source};
-pub use value::Value;
-pub use vault::{Refresh, SecretHealth, Spec, Vault};
+pub use redact::{MIN_MASKED_LENGTH, Masks, Redactor};
+pub use source::{SecretCommand, Source};
+pub use value::SecretValue;
+pub use vault::{RefreshSchedule, SecretHealth, SecretSpec, Vault};

@@ -9,10 +9,9 @@ pub(crate) const MAX_SIZE: usize = 64 << 10;
 
 /// Bytes that `Debug` does not show, and that are wiped when the last clone is dropped.
 #[derive(Debug, Clone)]
-// RENAME: SecretValue
-pub struct Value(Arc<SecretSlice<u8>>);
+pub struct SecretValue(Arc<SecretSlice<u8>>);
 
-impl Value {
+impl SecretValue {
     /// Takes the bytes as they are.
     pub fn new(bytes: Vec<u8>) -> Self {
         Self(Arc::new(bytes.into()))
@@ -64,11 +63,11 @@ mod tests {
 
     #[test]
     fn neither_debug_nor_an_error_shows_a_value() {
-        let value = Value::new(br#"{"a": {"key": "hunter2", "n": 7}} hunter2"#.to_vec());
+        let value = SecretValue::new(br#"{"a": {"key": "hunter2", "n": 7}} hunter2"#.to_vec());
         let shown = format!("{value:?} {:?}", value.field("/a"));
         assert!(!shown.contains("hunter2") && !shown.contains("104"), "{shown}");
 
-        let value = Value::new(br#"{"a": {"key": "hunter2", "n": 7}}"#.to_vec());
+        let value = SecretValue::new(br#"{"a": {"key": "hunter2", "n": 7}}"#.to_vec());
         assert_eq!(value.field("/a/key").unwrap().expose(), b"hunter2");
         assert_eq!(value.field("/a/n").unwrap().expose(), b"7");
         assert_eq!(value.field("/b").unwrap_err(), "its value has no field /b");

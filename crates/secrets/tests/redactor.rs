@@ -9,7 +9,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use secrets::{Masks, Redactor, Value};
+use secrets::{Masks, Redactor, SecretValue};
 
 const SECRET: &str = "[A-Z][!-~]{7,48}";
 
@@ -19,7 +19,8 @@ const SHORT_GAP: Duration = Duration::from_millis(300);
 /// The masks for these pairs of a label and a value.
 fn masks(secrets: &[(&str, &str)]) -> Masks {
     let labels = secrets.iter().map(|(label, _)| *label);
-    let values: Vec<_> = secrets.iter().map(|(_, value)| Value::new((*value).into())).collect();
+    let values: Vec<_> =
+        secrets.iter().map(|(_, value)| SecretValue::new((*value).into())).collect();
     Masks::new(labels.zip(values.iter().map(|value| [value])))
 }
 
@@ -41,7 +42,7 @@ fn streamed<'a>(
 
 /// Does what a caller would do if the stream were idle for `length`.
 fn pause(redactor: &mut Redactor, masks: &Masks, length: Duration, output: &mut Vec<u8>) {
-    while redactor.patience().is_some_and(|timeout| timeout <= length) {
+    while redactor.idle_timeout().is_some_and(|timeout| timeout <= length) {
         redactor.release(masks, output);
     }
 }
@@ -93,7 +94,7 @@ proptest! {
             let mut output = Vec::new();
             let mut seen = Vec::new();
             redactor.push(&masks, format!("guess {guess}").as_bytes(), &mut output);
-            while let Some(timeout) = redactor.patience() {
+            while let Some(timeout) = redactor.idle_timeout() {
                 seen.push((output.len(), timeout));
                 redactor.release(&masks, &mut output);
             }

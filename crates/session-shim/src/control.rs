@@ -17,12 +17,11 @@ use crate::protocol::{Reply, Request, Setup};
 
 /// Makes requests of a shim, one at a time. Threads can share it.
 #[derive(Debug, Clone)]
-// RENAME: SandboxControl
-pub struct Control {
+pub struct SandboxControl {
     channel: Arc<Mutex<Channel>>,
 }
 
-impl Control {
+impl SandboxControl {
     /// Starts the command.
     pub fn start(&self) -> Result<(), Refusal> {
         self.request(&Request::Start, &[])?;
@@ -37,8 +36,7 @@ impl Control {
 
     /// Mounts again each file whose mount the host has undone by replacing it. Returns how often
     /// the mount on `path` has been restored since the launch.
-    // RENAME: restore_mounts
-    pub fn restore_covers(&self, path: &Path) -> Result<u64, Refusal> {
+    pub fn restore_mounts(&self, path: &Path) -> Result<u64, Refusal> {
         let channel = self.lock();
         send(&channel, &Request::RestoreMounts(path.into()), &[])?;
         // The count follows even a refusal, and must be read to keep the channel in step.

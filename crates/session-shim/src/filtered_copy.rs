@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use records::Filter;
+use records::StreamFilter;
 use rustix::event::PollFlags;
 use rustix::io::{Errno, Result};
 
@@ -14,13 +14,17 @@ const CHUNK: usize = 64 * 1024;
 pub(crate) const LARGE_PIPE: usize = 256 * 1024;
 
 /// Reads no faster than `sink` is drained, and fails with `EPIPE` when nobody reads that any more.
-pub(crate) fn copy_filtered(source: OwnedFd, sink: OwnedFd, mut filter: impl Filter) -> Result<()> {
+pub(crate) fn copy_filtered(
+    source: OwnedFd,
+    sink: OwnedFd,
+    mut filter: impl StreamFilter,
+) -> Result<()> {
     let mut input = Vec::new();
     let mut output = Vec::new();
     let mut are_pipes_enlarged = false;
     loop {
         let [source_events, sink_events] =
-            poll([readable(&source), closed(&sink)], filter.patience())?;
+            poll([readable(&source), closed(&sink)], filter.idle_timeout())?;
         if !sink_events.is_empty() {
             return Err(Errno::PIPE);
         }

@@ -36,8 +36,7 @@ impl Interrupts {
     }
 
     /// Whether a signal is waiting that will end this process.
-    // RENAME: is_pending
-    pub fn have_arrived(&self) -> bool {
+    pub fn is_pending(&self) -> bool {
         if is_readable_within(&self.signals, Duration::ZERO) != Ok(true) {
             return false;
         }
@@ -49,7 +48,7 @@ impl Interrupts {
     /// Waits until `input` is readable, and returns false if such a signal arrives first.
     pub fn wait_for_input(&self, input: BorrowedFd<'_>) -> bool {
         let mut signals = readable(&self.signals);
-        while !self.have_arrived() {
+        while !self.is_pending() {
             match poll([readable(&input), signals], None) {
                 Ok([input, _]) if !input.is_empty() => return true,
                 // If the signal is one that is ignored, it would wake us again and again.
@@ -64,8 +63,7 @@ impl Interrupts {
     }
 
     /// Drops the signals that are waiting, so that this process lives to report a failure.
-    // RENAME: discard_pending
-    pub fn disregard(&self) {
+    pub fn discard_pending(&self) {
         discard_pending(&self.signals);
     }
 }

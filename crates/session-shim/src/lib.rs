@@ -45,16 +45,17 @@ mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
 pub use agent_socket::{
-    Ask, Call, Client, Connection, ListedTool, Listing, Question, ServerLine, ToolLaunch,
+    AgentRequest, Client, Connection, ListedTool, RelayedServer, ToolCall, ToolLaunch, ToolListing,
+    WhyQuery,
 };
 pub use clipboard::TerminalFilter;
 pub use console::{Console, ScreenModes};
-pub use control::Control;
+pub use control::SandboxControl;
 pub use interrupts::Interrupts;
 pub use launcher::serve;
-pub use outcome::{Interrupt, Outcome};
+pub use outcome::{CommandOutcome, Interrupt};
 pub use protocol::JobPosition;
-pub use reaper::run_to_the_last;
+pub use reaper::run_and_reap;
 pub use records::SHIM_NAME;
 pub use refusals::refusal_for;
 pub use sandbox::{Launch, PendingSandbox, Sandbox, Shim, Stream};

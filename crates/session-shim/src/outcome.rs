@@ -15,8 +15,7 @@ pub(crate) const KILLED_BY_SIGINT: u8 = (KILLED_BY_SIGNAL + Signal::SIGINT as i3
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: CommandOutcome
-pub enum Outcome {
+pub enum CommandOutcome {
     /// With this status: its own, or 128 plus the signal that killed it.
     Exited(u8),
     /// The user's Ctrl-C killed it.
@@ -32,7 +31,7 @@ pub struct Interrupt {
     pub(crate) scope: Scope,
 }
 
-impl Outcome {
+impl CommandOutcome {
     /// The status to exit with. If the user's Ctrl-C killed the command, it kills this process too.
     pub fn into_status(self) -> Result<u8, Refusal> {
         match self {

@@ -18,7 +18,7 @@ use rustix::process::{WaitId, WaitIdOptions, WaitOptions};
 
 use crate::fd::{poll, readable};
 use crate::orphans::own_children;
-use crate::outcome::{Interrupt, Outcome, shell_status};
+use crate::outcome::{CommandOutcome, Interrupt, shell_status};
 use crate::signals::{Scope, TERMINATING, not_ignored, signal_child};
 use crate::unconfined::EXEC_FLAG;
 
@@ -33,13 +33,12 @@ const MAX_NAMED: usize = 8;
 
 /// Runs `command` through `shim`, on this process's own terminal and streams, and waits for all its
 /// descendants. Signals are passed to it. Once it has exited, an interrupt ends what it left behind.
-// RENAME: run_and_reap
-pub fn run_to_the_last(
+pub fn run_and_reap(
     shim: &Path,
     command: &[OsString],
     env: &Environment,
     warn: &dyn Fn(&str),
-) -> Result<Outcome, Refusal> {
+) -> Result<CommandOutcome, Refusal> {
     let reaper =
         Reaper::start(shim, command, env).map_err(Refusal::io(format!("start {shim:?}")))?;
     reaper.wait_for_all(warn).map_err(Refusal::io("follow the command"))
@@ -99,7 +98,7 @@ impl Reaper {
         })
     }
 
-    fn wait_for_all(mut self, warn: &dyn Fn(&str)) -> io::Result<Outcome> {
+    fn wait_for_all(mut self, warn: &dyn Fn(&str)) -> io::Result<CommandOutcome> {
         let mut has_warned = false;
         loop {
             // Reap before taking signals, because a Ctrl-C that killed the command has reached us too.
@@ -200,7 +199,7 @@ impl Reaper {
         }
     }
 
-    fn outcome(&self, exit: CommandExit) -> Outcome {
+    fn outcome(&self, exit: CommandExit) -> CommandOutcome {
         let status = match self.interruption {
             // A signal that cut the leftovers short counts as having killed the command.
             Some(interruption) if interruption.at > exit.at && !self.terminated.is_empty() => {
@@ -210,9 +209,9 @@ impl Reaper {
         };
         if status.signal() == Some(Signal::SIGINT as i32) && self.interrupted_by_keyboard {
             // The rest of the job has had the key's signal already.
-            Outcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
+            CommandOutcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
         } else {
-            Outcome::Exited(shell_status(status))
+            CommandOutcome::Exited(shell_status(status))
         }
     }
 }

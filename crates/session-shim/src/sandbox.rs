@@ -16,7 +16,7 @@ use records::{Code, Environment, Refusal};
 
 use crate::after_kill::{AfterKill, KillWatch};
 use crate::channel::Channel;
-use crate::control::{Control, no_answer};
+use crate::control::{SandboxControl, no_answer};
 use crate::fd::{PollEntry, poll, readable};
 use crate::outcome::shell_status;
 use crate::protocol::{Handshake, JobPosition, SandboxSpec, Setup, StateChange, StreamKind};
@@ -65,7 +65,7 @@ pub struct Shim {
     process: process::Child,
     /// The same socket as `control` has, to close without waiting for a request under way.
     socket: UnixStream,
-    control: Control,
+    control: SandboxControl,
     kill_watch: Option<KillWatch>,
 }
 
@@ -76,8 +76,7 @@ impl Shim {
     }
 
     /// Like [`spawn`](Self::spawn). After a kill, `watch` waits for this shim's sandbox to die too.
-    // RENAME: spawn_with_watch
-    pub fn spawn_under(path: &Path, watch: &KillWatch) -> Result<Self, Refusal> {
+    pub fn spawn_with_watch(path: &Path, watch: &KillWatch) -> Result<Self, Refusal> {
         let pipe = watch.clone_pipe().map_err(Refusal::io("open a pipe"))?;
         // The shim holds the pipe as its standard output. It never writes there, and it gives no
         // sandbox its own streams.
@@ -101,7 +100,7 @@ impl Shim {
             Refusal::new(Code::ConfineUnavailable, cause, "Install airlock-shim beside airlock.")
         })?;
         tracing::debug!(pid = process.id(), ?path, "started a shim");
-        Ok(Self { process, socket, control: Control::new(requests), kill_watch: None })
+        Ok(Self { process, socket, control: SandboxControl::new(requests), kill_watch: None })
     }
 
     /// The shim's process id. Every process of its sandbox is beneath it.
@@ -230,7 +229,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// A handle that other threads can share.
-    pub fn control(&self) -> &Control {
+    pub fn control(&self) -> &SandboxControl {
         &self.shim.control
     }
 
@@ -253,8 +252,7 @@ impl Sandbox {
     }
 
     /// Has the shim clear the sandbox away, and does not wait for that.
-    // RENAME: start_teardown
-    pub fn hang_up(&self) {
+    pub fn start_teardown(&self) {
         self.shim.disconnect();
     }
 

@@ -13,15 +13,14 @@ use crate::work::Observer;
 
 /// A copy that another run owns, and will verify when it ends.
 #[derive(Debug)]
-// RENAME: BorrowedSnapshot
-pub struct Borrowed {
+pub struct BorrowedSnapshot {
     directory: PrivateDir,
     copy_path: PathBuf,
     /// Keeps the copy from being deleted as abandoned if its owner is killed.
     _shared_lock: Lock,
 }
 
-impl Borrowed {
+impl BorrowedSnapshot {
     /// The copy at the real path `path`, in any store, if its owner is alive.
     pub fn find(path: &Path) -> Option<Self> {
         Self::try_find(path).unwrap_or_else(|refusal| {
@@ -51,13 +50,12 @@ impl Borrowed {
     }
 
     /// Verifies the copy if its owner has been killed. While the owner lives, it does nothing.
-    // RENAME: finish
-    pub fn conclude(self, observer: Observer<'_>) -> Result<(), Refusal> {
+    pub fn finish(self, observer: Observer<'_>) -> Result<(), Refusal> {
         if self.directory.is_locked() {
             return Ok(());
         }
         tracing::debug!(path = ?self.copy_path, "the copy's owner has died");
-        self.load()?.conclude(observer)
+        self.load()?.finish(observer)
     }
 
     fn try_find(path: &Path) -> Result<Option<Self>, Refusal> {

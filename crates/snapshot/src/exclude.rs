@@ -102,8 +102,7 @@ impl Exclusions {
 
     /// Whether it leaves out `path`, or a directory above it. `path` is relative to the top of
     /// the tree, and is taken to be no directory itself.
-    // RENAME: excludes
-    pub fn leave_out(&self, path: &Path) -> bool {
+    pub fn excludes(&self, path: &Path) -> bool {
         self.matches(path, PathKind::Other)
             || path.ancestors().skip(1).any(|parent| self.matches(parent, PathKind::Directory))
     }

@@ -33,9 +33,9 @@ mod storage;
 mod tree;
 mod work;
 
-pub use self::borrowed::Borrowed;
+pub use self::borrowed::BorrowedSnapshot;
 pub use self::drift::{Change, Drift};
 pub use self::exclude::Exclusions;
 pub use self::snapshot::Snapshot;
-pub use self::storage::Store;
+pub use self::storage::SnapshotStore;
 pub use self::work::{Observer, Progress, Stage};

@@ -132,8 +132,7 @@ impl Snapshot {
 
     /// Verifies the copy, and deletes it if it is unchanged. Otherwise it is kept, with the manifest
     /// as it was made, and the error lists the drift.
-    // RENAME: finish
-    pub fn conclude(mut self, observer: Observer<'_>) -> Result<(), Refusal> {
+    pub fn finish(mut self, observer: Observer<'_>) -> Result<(), Refusal> {
         let drift = self.verify(observer)?;
         let Some(refusal) = self.refusal_for(&drift) else { return Ok(()) };
 
@@ -165,7 +164,7 @@ impl Snapshot {
     }
 
     fn save_manifest(&self) -> Result<(), Refusal> {
-        self.location.directory.save_quickly(MANIFEST_FILE, &self.manifest)
+        self.location.directory.save_without_sync(MANIFEST_FILE, &self.manifest)
     }
 }
 

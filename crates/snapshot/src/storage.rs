@@ -12,12 +12,11 @@ use crate::snapshot::{Snapshot, SnapshotDir};
 
 /// The directory that holds a user's snapshots.
 #[derive(Debug, Clone)]
-// RENAME: SnapshotStore
-pub struct Store {
+pub struct SnapshotStore {
     path: PathBuf,
 }
 
-impl Store {
+impl SnapshotStore {
     /// `path` is a real path. The directory is created when it is first needed.
     pub fn at(path: PathBuf) -> Self {
         Self { path }
@@ -78,8 +77,7 @@ impl Store {
     }
 
     /// The copy in this store that the real path `path` is, or lies in.
-    // RENAME: copy_containing
-    pub fn copy_holding<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+    pub fn copy_containing<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.ancestors().find(|ancestor| self.id_of(ancestor).is_some())
     }
 

@@ -57,7 +57,7 @@ impl Directory {
     /// The name and type of each entry.
     pub(crate) fn list(&self) -> Result<Vec<(OsString, FileType)>> {
         let mut listed = Vec::new();
-        platform::list(&self.0, |name, file_type| {
+        platform::visit_entries(&self.0, |name, file_type| {
             if name != b"." && name != b".." {
                 listed.push((OsStr::from_bytes(name).to_owned(), file_type));
             }

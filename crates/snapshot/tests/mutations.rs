@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
-use snapshot::{Change, Exclusions, Snapshot, Store};
+use snapshot::{Change, Exclusions, Snapshot, SnapshotStore};
 
 const NAMES: &[&[u8]] = &[b"a", b"A", b"a b", b"a.b", b"new\nline", b"caf\xe9", b"-", b".hidden"];
 
@@ -72,7 +72,7 @@ fn create(path: &Path, node: &Node) {
 
 fn take_snapshot(base: &Path) -> Snapshot {
     let source = base.join("source");
-    let mut snapshot = Store::at(base.join("store")).reserve("id", &source).unwrap();
+    let mut snapshot = SnapshotStore::at(base.join("store")).reserve("id", &source).unwrap();
     snapshot.fill(&source, &Exclusions::default(), &|_| true).unwrap();
     snapshot
 }
@@ -153,7 +153,7 @@ proptest! {
         let (path, node) = tree.iter().nth(which.index(tree.len())).unwrap();
         let expected = mutate(snapshot.path(), path, node, mutation, at);
         // The manifest on the disk says the same as the one in memory.
-        for snapshot in [&snapshot, &Store::at(base.join("store")).open(snapshot.path()).unwrap()] {
+        for snapshot in [&snapshot, &SnapshotStore::at(base.join("store")).open(snapshot.path()).unwrap()] {
             let drift = snapshot.verify(&|_| true).unwrap();
             let drift: Vec<_> = drift.into_iter().map(|drift| (drift.path, drift.change)).collect();
             prop_assert_eq!(drift, std::slice::from_ref(&expected));

@@ -24,19 +24,16 @@ pub struct Rules {
     /// The keys of the hosts that it may log in to.
     pub host_keys: Vec<Vec<u8>>,
     /// Whether it may sign git's commits and tags.
-    // RENAME: may_sign_git_objects
-    pub sign: bool,
+    pub may_sign_git_objects: bool,
 }
 
 /// What to do with one request.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
     /// Ask the agent for its keys, and pass its reply through [`Filter::offered`].
-    // RENAME: ListKeys
-    List,
+    ListKeys,
     /// A listed host has proved that the connection is its own. Pass that on, and reply with success.
-    // RENAME: BindSession
-    Bound,
+    BindSession,
     /// Have the agent sign. The text says what is signed, such as "a login".
     Sign(&'static str),
     /// Reply with a failure. There is a reason where the user would want to know it.
@@ -61,7 +58,7 @@ impl<'a> Filter<'a> {
         let mut request = Reader(request);
         let message_type = request.byte();
         let decision = match message_type {
-            Some(SSH_AGENTC_REQUEST_IDENTITIES) => Some(Decision::List),
+            Some(SSH_AGENTC_REQUEST_IDENTITIES) => Some(Decision::ListKeys),
             Some(SSH_AGENTC_EXTENSION) => self.decide_extension(request),
             Some(SSH_AGENTC_SIGN_REQUEST) => self.decide_signing(request),
             _ => None,
@@ -72,8 +69,7 @@ impl<'a> Filter<'a> {
     }
 
     /// The agent's `reply` with its list of keys, less those that the sandbox may not use.
-    // RENAME: filter_key_list
-    pub fn offered(&self, reply: &[u8]) -> Vec<u8> {
+    pub fn filter_key_list(&self, reply: &[u8]) -> Vec<u8> {
         let mut count: u32 = 0;
         let mut identities = Vec::new();
 
@@ -118,7 +114,7 @@ impl<'a> Filter<'a> {
             return Some(Decision::Refuse(None));
         }
         self.bound_session = Some(session_id.to_vec());
-        Some(Decision::Bound)
+        Some(Decision::BindSession)
     }
 
     /// Returns `None` if the request is malformed.
@@ -136,7 +132,7 @@ impl<'a> Filter<'a> {
 
     fn decide_file_signature(&self, mut data: Reader<'_>) -> Decision {
         let namespace = data.string();
-        if namespace == Some(b"git") && self.rules.sign {
+        if namespace == Some(b"git") && self.rules.may_sign_git_objects {
             Decision::Sign("a git object")
         } else {
             Decision::Refuse(Some("only git objects are signed, and only with `[ssh] sign`"))
@@ -195,7 +191,7 @@ mod tests {
         let rules = Rules {
             keys: vec![b"key".into()],
             host_keys: vec![ed25519(listed.public_key())],
-            sign: true,
+            may_sign_git_objects: true,
         };
         let signs = |first_request: &[u8], session_id: &[u8]| {
             let mut filter = Filter::new(&rules);

@@ -9,18 +9,17 @@ use confine::{Found, Resolved};
 use records::{Code, Refusal};
 
 use crate::app_dirs::{Anchor, Origin};
-use crate::{AppDirs, OnceWritable, real_path, writable_history};
+use crate::{AppDirs, WritableHistory, real_path, writable_history};
 
 /// The real paths that sandboxes can write.
 #[derive(Debug, Clone, Default)]
-// RENAME: WritablePaths
-pub struct Writable {
+pub struct WritablePaths {
     this_session: Vec<PathBuf>,
     /// What other sessions can write, or once could.
     other_sessions: Vec<PathBuf>,
 }
 
-impl Writable {
+impl WritablePaths {
     /// Resolves each of a session's `grants`. One that does not exist yet counts where it would be.
     pub fn new(grants: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, Refusal> {
         let mut this_session = Vec::new();
@@ -32,29 +31,27 @@ impl Writable {
 
     /// Adds real paths that other sessions may have written.
     #[must_use]
-    // RENAME: with_other_sessions
-    pub fn and_elsewhere(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+    pub fn with_other_sessions(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         self.other_sessions.extend(paths);
         self
     }
 
     /// The paths that this session can write.
-    // RENAME: session_paths
-    pub fn places(&self) -> impl Iterator<Item = &Path> {
+    pub fn session_paths(&self) -> impl Iterator<Item = &Path> {
         self.this_session.iter().map(PathBuf::as_path)
     }
 
     /// The writable path, of any session, through which a sandbox controls what is at `path`. It
     /// contains either the real path or a link on the way to it.
-    // RENAME: controlling_path
-    pub fn influence(&self, path: &Resolved) -> Option<&Path> {
+    pub fn controlling_path(&self, path: &Resolved) -> Option<&Path> {
         links_then_target(path).find_map(|step| self.path_containing(step))
     }
 
     /// Whether `path` may be made readable without the user asking for it: no sandbox chose where
     /// it leads, and this session cannot already write it.
     pub fn may_offer(&self, path: &Resolved) -> bool {
-        let is_session_writable = self.places().any(|writable| path.real.starts_with(writable));
+        let is_session_writable =
+            self.session_paths().any(|writable| path.real.starts_with(writable));
         self.rewritable_links(path).next().is_none() && !is_session_writable
     }
 
@@ -64,7 +61,7 @@ impl Writable {
         let resolved = resolve(path)?;
         for link in self.rewritable_links(&resolved) {
             let stays_inside = self
-                .places()
+                .session_paths()
                 .any(|writable| link.starts_with(writable) && resolved.real.starts_with(writable));
             if !stays_inside {
                 return Err(refuse_rewritable_link(path, link, &resolved.real));
@@ -99,7 +96,7 @@ impl Writable {
         let is_absent_default =
             anchor.origin == Origin::Default && resolved.found == Found::Missing;
 
-        for writable in self.places() {
+        for writable in self.session_paths() {
             // `allow_home_root` could never be used if default paths counted while they are absent.
             if is_absent_default && real_home.starts_with(writable) {
                 continue;
@@ -133,7 +130,7 @@ impl Writable {
 fn check_never_writable(app_dirs: &AppDirs) -> Result<(), Refusal> {
     let mut histories = Vec::new();
     for data in app_dirs.data_directories() {
-        match OnceWritable::read_in(data) {
+        match WritableHistory::read_in(data) {
             Ok(history) => histories.push((data, history)),
             // A history that cannot be read stops the launches that use it, and no others.
             Err(refusal) => {

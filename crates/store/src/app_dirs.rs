@@ -104,14 +104,12 @@ impl AppDirs {
 
     /// The directory that has the guard's journal for each project whose sessions have not been
     /// checked yet.
-    // RENAME: open_journals_dir
-    pub fn open_journals(&self) -> PathBuf {
+    pub fn open_journals_dir(&self) -> PathBuf {
         self.state.join("guard/open")
     }
 
     /// The paths that no sandbox may read, even through a grant.
-    // RENAME: private_paths
-    pub fn private(&self) -> impl Iterator<Item = &Path> {
+    pub fn private_paths(&self) -> impl Iterator<Item = &Path> {
         self.private_anchors
             .iter()
             .filter(|anchor| anchor.origin != Origin::Default || anchor.path.exists())

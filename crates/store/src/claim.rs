@@ -10,8 +10,7 @@ use crate::{Lock, PrivateDir};
 ///
 /// The owner holds the directory's lock, so no process id is ever needed to tell that it is alive.
 #[derive(Debug)]
-// RENAME: ClaimedDir
-pub struct Claim {
+pub struct ClaimedDir {
     parent: PrivateDir,
     name: String,
     directory: PrivateDir,
@@ -27,7 +26,7 @@ impl PrivateDir {
         self,
         name: &str,
         populate: impl FnOnce(&Self) -> Result<T, Refusal>,
-    ) -> Result<Option<(Claim, T)>, Refusal> {
+    ) -> Result<Option<(ClaimedDir, T)>, Refusal> {
         let parent_lock = self.lock()?;
         if self.live_claims()?.iter().any(|directory| directory.path().ends_with(name)) {
             return Ok(None);
@@ -38,7 +37,7 @@ impl PrivateDir {
         let populated = populate(&directory)?;
         drop(parent_lock);
 
-        let claim = Claim { parent: self, name: name.into(), directory, _lock: lock };
+        let claim = ClaimedDir { parent: self, name: name.into(), directory, _lock: lock };
         Ok(Some((claim, populated)))
     }
 
@@ -68,14 +67,14 @@ impl PrivateDir {
     }
 }
 
-impl Claim {
+impl ClaimedDir {
     /// The claimed directory.
     pub fn directory(&self) -> &PrivateDir {
         &self.directory
     }
 }
 
-impl Drop for Claim {
+impl Drop for ClaimedDir {
     fn drop(&mut self) {
         self.parent.remove_claim(self.name.as_ref());
     }

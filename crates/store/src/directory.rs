@@ -38,7 +38,7 @@ pub(crate) fn list(directory: BorrowedFd<'_>) -> io::Result<Vec<OsString>> {
 
 /// Opens a subdirectory, first undoing any `chmod` with which a sandbox has locked its owner out.
 pub(crate) fn force_open(parent: BorrowedFd<'_>, name: &OsStr) -> io::Result<OwnedFd> {
-    platform::regain(parent, name.as_ref(), Mode::RWXU)?;
+    platform::restore_access(parent, name.as_ref(), Mode::RWXU)?;
     Ok(fs::openat(parent, name, OPEN_DIRECTORY, Mode::empty())?)
 }
 

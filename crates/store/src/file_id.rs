@@ -34,8 +34,7 @@ impl FileId {
     }
 
     /// The birth time, in seconds and nanoseconds since 1970, on a file system that records it.
-    // RENAME: birth_time
-    pub fn born(self) -> Option<(i64, i64)> {
+    pub fn birth_time(self) -> Option<(i64, i64)> {
         self.1
     }
 }

@@ -38,7 +38,7 @@ impl KnownDirs {
 
         // Create the state directory first, or another launch could prune the new entry as stale.
         PrivateDir::create(&self.state.0)?;
-        list.save_quickly(&name, self)?;
+        list.save_without_sync(&name, self)?;
 
         for entry in entries_in(&list)? {
             if entry.is_stale() {

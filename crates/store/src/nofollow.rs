@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use crate::directory::{self, OPEN_DIRECTORY};
 use crate::temp_file::PROJECT_PREFIX;
-use crate::{Contents, Draft, Links, PrivateDir, ReadError, ReadOnce};
+use crate::{Contents, Links, PrivateDir, ReadError, ReadOnce, TempFile};
 
 /// `path` with every link resolved. A path that cannot be resolved is returned as it is.
 pub fn real_path(path: &Path) -> PathBuf {
@@ -23,8 +23,7 @@ pub fn real_path(path: &Path) -> PathBuf {
 }
 
 /// The location of each link on the way to `path`, and its [`real_path`].
-// RENAME: links_and_real_path
-pub fn way_to(path: &Path) -> (Vec<PathBuf>, PathBuf) {
+pub fn links_and_real_path(path: &Path) -> (Vec<PathBuf>, PathBuf) {
     match confine::resolve(path) {
         Ok(resolved) => {
             let links = resolved.links.into_iter().map(|link| link.at).collect();
@@ -129,19 +128,17 @@ impl NoFollowPath {
     }
 
     /// Creates an empty temporary file, which [`replace_with`](Self::replace_with) can put here.
-    // RENAME: create_temp_file
-    pub fn draft(&self, staging: &PrivateDir) -> io::Result<(Draft, File)> {
-        Draft::create(self.temp_directory(staging)?, PROJECT_PREFIX)
+    pub fn create_temp_file(&self, staging: &PrivateDir) -> io::Result<(TempFile, File)> {
+        TempFile::create(self.temp_directory(staging)?, PROJECT_PREFIX)
     }
 
     /// Creates a temporary file or link that holds `contents`. For a file, the open file is
     /// returned too, so that it can be synced.
-    // RENAME: create_temp_file_with
-    pub fn draft_of(
+    pub fn create_temp_file_with(
         &self,
         contents: &Contents,
         staging: &PrivateDir,
-    ) -> io::Result<(Draft, Option<File>)> {
+    ) -> io::Result<(TempFile, Option<File>)> {
         if contents.is_link() {
             let target = OsStr::from_bytes(&contents.bytes);
             let temp_link = self.create_temp_link(staging, |directory, name| {
@@ -150,33 +147,35 @@ impl NoFollowPath {
             return Ok((temp_link, None));
         }
 
-        let (temp_file, mut file) = self.draft(staging)?;
+        let (temp_file, mut file) = self.create_temp_file(staging)?;
         file.write_all(&contents.bytes)?;
         fs::fchmod(&file, platform::permissions(contents.mode & 0o777))?;
         Ok((temp_file, Some(file)))
     }
 
     /// Creates a temporary hard link to the file at `other`.
-    // RENAME: create_temp_hard_link
-    pub fn draft_link_to(&self, other: &Self, staging: &PrivateDir) -> io::Result<Draft> {
+    pub fn create_temp_hard_link(
+        &self,
+        other: &Self,
+        staging: &PrivateDir,
+    ) -> io::Result<TempFile> {
         self.create_temp_link(staging, |directory, name| {
             fs::linkat(&other.parent, &other.name, directory, name, AtFlags::empty())
         })
     }
 
     /// Renames `temp_file` over whatever is here.
-    // RENAME: replace_with
-    pub fn commit(&self, mut temp_file: Draft) -> io::Result<()> {
+    pub fn replace_with(&self, mut temp_file: TempFile) -> io::Result<()> {
         self.with_writable_parent(|| Ok(temp_file.rename_over(self.parent.as_fd(), &self.name)?))
     }
 
     /// Replaces whatever is here with `contents`, in one step. A file's bytes are synced first.
     pub fn write(&self, contents: &Contents, staging: &PrivateDir) -> io::Result<()> {
-        let (temp_file, file) = self.draft_of(contents, staging)?;
+        let (temp_file, file) = self.create_temp_file_with(contents, staging)?;
         if let Some(file) = file {
             file.sync_all()?;
         }
-        self.commit(temp_file)
+        self.replace_with(temp_file)
     }
 
     /// Makes a directory here, unless something has this name.
@@ -236,9 +235,9 @@ impl NoFollowPath {
         &self,
         staging: &PrivateDir,
         link: impl Fn(BorrowedFd<'_>, &str) -> Result<(), Errno>,
-    ) -> io::Result<Draft> {
+    ) -> io::Result<TempFile> {
         let directory = self.temp_directory(staging)?;
-        let (temp_link, ()) = Draft::create_with(directory, PROJECT_PREFIX, link)?;
+        let (temp_link, ()) = TempFile::create_with(directory, PROJECT_PREFIX, link)?;
         Ok(temp_link)
     }
 
@@ -260,7 +259,7 @@ impl NoFollowPath {
     /// the file from being inspected.
     fn restore_read_permission(&self, stat: &Stat) -> io::Result<()> {
         if !Mode::from_raw_mode(stat.st_mode).contains(Mode::RUSR) {
-            platform::regain(&self.parent, self.name.as_ref(), Mode::RUSR)?;
+            platform::restore_access(&self.parent, self.name.as_ref(), Mode::RUSR)?;
         }
         Ok(())
     }

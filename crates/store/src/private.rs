@@ -177,8 +177,7 @@ impl PrivateDir {
 
     /// Removes the temporary files that killed writers have left. Call it only under a lock that
     /// all writers take, or it may remove a file that is still being written.
-    // RENAME: remove_temp_files
-    pub fn clear_drafts(&self) -> Result<(), Refusal> {
+    pub fn remove_temp_files(&self) -> Result<(), Refusal> {
         for name in self.names()? {
             if name.as_bytes().starts_with(PRIVATE_PREFIX.as_bytes()) {
                 self.remove(name)?;

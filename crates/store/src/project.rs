@@ -17,12 +17,12 @@ use std::path::Path;
 
 use records::Refusal;
 
-pub use self::lookup::Arrival;
+pub use self::lookup::LocationChange;
 use self::lookup::Lookup;
-pub use self::name::name_for;
+pub use self::name::file_name_for_path;
 use self::registry::Registry;
 use self::stored::Project;
-use crate::{AppDirs, FileId, OnceWritable, PrivateDir};
+use crate::{AppDirs, FileId, PrivateDir, WritableHistory};
 
 /// The state of one project. It follows the project's directory, and not its path.
 #[derive(Debug, Clone)]
@@ -31,7 +31,7 @@ pub struct ProjectState {
     project: Project,
     /// The identity of the project's directory, unless the project is identified by its path.
     directory: Option<FileId>,
-    change: Arrival,
+    change: LocationChange,
 }
 
 impl ProjectState {
@@ -52,7 +52,7 @@ impl ProjectState {
             if lookup.update.as_ref().is_some_and(|update| update.old_root.is_some()) {
                 // The links that sandboxes planted have moved with the project. Record that before
                 // updating the registry: once that is updated, the move is never noticed again.
-                OnceWritable::add(app_dirs, &[root])?;
+                WritableHistory::add(app_dirs, &[root])?;
             }
             registry.apply(root, &lookup)?;
         }
@@ -122,8 +122,7 @@ impl ProjectState {
 
     /// Whether the project has moved, or has replaced another. Only the first process to locate
     /// it after the change is told so.
-    // RENAME: location_change
-    pub fn arrival(&self) -> &Arrival {
+    pub fn location_change(&self) -> &LocationChange {
         &self.change
     }
 

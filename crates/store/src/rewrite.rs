@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 use crate::directory::OPEN_DIRECTORY;
 use crate::temp_file::PROJECT_PREFIX;
-use crate::{Draft, Links, ReadError, ReadOnce};
+use crate::{Links, ReadError, ReadOnce, TempFile};
 
 const MAX_TRIES: usize = 200;
 
@@ -107,7 +107,7 @@ impl<'a> Target<'a> {
     /// version, and so that one has to go back in turn.
     fn undo_exchange(
         &self,
-        temp_file: &mut Draft<BorrowedFd<'_>>,
+        temp_file: &mut TempFile<BorrowedFd<'_>>,
         mut placed: Option<Vec<u8>>,
         mut displaced: Option<Vec<u8>>,
     ) -> io::Result<()> {
@@ -124,8 +124,8 @@ impl<'a> Target<'a> {
     }
 
     /// Writes and syncs a temporary file beside the target.
-    fn write_temp_file(&self, bytes: &[u8]) -> io::Result<Draft<BorrowedFd<'_>>> {
-        let (temp_file, mut file) = Draft::create(self.directory.as_fd(), PROJECT_PREFIX)?;
+    fn write_temp_file(&self, bytes: &[u8]) -> io::Result<TempFile<BorrowedFd<'_>>> {
+        let (temp_file, mut file) = TempFile::create(self.directory.as_fd(), PROJECT_PREFIX)?;
         self.copy_owner_and_mode_to(&file)?;
         file.write_all(bytes)?;
         file.sync_all()?;

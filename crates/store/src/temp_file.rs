@@ -39,7 +39,7 @@ pub(crate) fn replace_file(
     bytes: &[u8],
     durability: Durability,
 ) -> io::Result<()> {
-    let (mut temp_file, mut file) = Draft::create(directory, PRIVATE_PREFIX)?;
+    let (mut temp_file, mut file) = TempFile::create(directory, PRIVATE_PREFIX)?;
     file.write_all(bytes)?;
     if durability == Durability::Synced {
         file.sync_all()?;
@@ -56,14 +56,13 @@ pub(crate) fn replace_file(
 ///
 /// `D` is the descriptor, owned or borrowed, of the directory that holds it.
 #[derive(Debug)]
-// RENAME: TempFile
-pub struct Draft<D: AsFd = OwnedFd> {
+pub struct TempFile<D: AsFd = OwnedFd> {
     directory: D,
     name: String,
     is_renamed: bool,
 }
 
-impl<D: AsFd> Draft<D> {
+impl<D: AsFd> TempFile<D> {
     /// Creates an empty temporary file with mode 0600, and opens it for writing.
     pub(crate) fn create(directory: D, prefix: &str) -> io::Result<(Self, File)> {
         Self::create_with(directory, prefix, |directory, name| {
@@ -121,7 +120,7 @@ impl<D: AsFd> Draft<D> {
     }
 }
 
-impl<D: AsFd> Drop for Draft<D> {
+impl<D: AsFd> Drop for TempFile<D> {
     fn drop(&mut self) {
         if self.is_renamed {
             return;
@@ -134,8 +133,7 @@ impl<D: AsFd> Drop for Draft<D> {
 
 /// Whether `name` is that of a temporary file that was left among the user's files by a process
 /// that has since ended.
-// RENAME: is_abandoned_temp_file
-pub fn is_abandoned_draft(name: &[u8]) -> bool {
+pub fn is_abandoned_temp_file(name: &[u8]) -> bool {
     match creator_of(name) {
         Some(process) => rustix::process::test_kill_process(process).is_err(),
         None => false,

@@ -33,8 +33,7 @@ pub enum Loaded<T> {
 }
 
 /// The refusal for a record that is damaged, or of a later version.
-// RENAME: unreadable_record
-pub fn unreadable(path: &Path) -> Refusal {
+pub fn unreadable_record(path: &Path) -> Refusal {
     let quoted = records::shell_quote(path.as_os_str().as_encoded_bytes());
     let quoted = String::from_utf8_lossy(&quoted);
     Refusal::new(
@@ -80,7 +79,7 @@ impl PrivateDir {
         match self.load(name) {
             Loaded::Found(record) => Ok(Some(record)),
             Loaded::Missing => Ok(None),
-            Loaded::Unreadable => Err(unreadable(&self.path().join(name))),
+            Loaded::Unreadable => Err(unreadable_record(&self.path().join(name))),
         }
     }
 
@@ -111,8 +110,7 @@ impl PrivateDir {
 
     /// Like [`save`](Self::save), without waiting for the disk. It survives a crash of the process,
     /// and perhaps not of the machine.
-    // RENAME: save_without_sync
-    pub fn save_quickly<T: Versioned>(&self, name: &str, record: &T) -> Result<(), Refusal> {
+    pub fn save_without_sync<T: Versioned>(&self, name: &str, record: &T) -> Result<(), Refusal> {
         let json = serde_json::to_vec(&Envelope { version: T::VERSION, record });
         self.save_json(name, json, Durability::Unsynced)
     }

@@ -16,17 +16,16 @@ pub(crate) const FILE_NAME: &str = "written.json";
 
 /// The real paths that sandboxes have been able to write.
 #[derive(Debug, Default, Serialize, Deserialize)]
-// RENAME: WritableHistory
-pub struct OnceWritable {
+pub struct WritableHistory {
     #[serde(rename = "places")]
     paths: BTreeSet<StoredPath>,
 }
 
-impl Versioned for OnceWritable {
+impl Versioned for WritableHistory {
     const VERSION: u32 = 1;
 }
 
-impl OnceWritable {
+impl WritableHistory {
     /// Reads the record. It is empty before the first session.
     pub fn read(app_dirs: &AppDirs) -> Result<Self, Refusal> {
         Self::read_in(&app_dirs.data)
@@ -61,8 +60,7 @@ impl OnceWritable {
     }
 
     /// Whether the real path `path` is on record, or lies in a directory that is.
-    // RENAME: contains
-    pub fn covers(&self, path: &Path) -> bool {
+    pub fn contains(&self, path: &Path) -> bool {
         self.entry_containing(path).is_some()
     }
 
@@ -79,5 +77,5 @@ impl OnceWritable {
 
 #[test]
 fn saved_copies_open_whole() {
-    crate::versioned::assert_opens_whole::<OnceWritable>("*/written.json");
+    crate::versioned::assert_opens_whole::<WritableHistory>("*/written.json");
 }

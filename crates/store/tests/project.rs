@@ -10,7 +10,7 @@ use std::sync::Barrier;
 use std::thread;
 
 use records::Environment;
-use store::{AppDirs, Arrival, FileId, OnceWritable, ProjectState, name_for};
+use store::{AppDirs, FileId, LocationChange, ProjectState, WritableHistory, file_name_for_path};
 use tempfile::TempDir;
 
 struct Home {
@@ -41,7 +41,7 @@ impl Home {
         let peeked = ProjectState::peek(&self.app_dirs, &self.path(name)).unwrap();
         let located = ProjectState::locate(&self.app_dirs, &self.path(name)).unwrap();
         assert_eq!(peeked.name(), located.name());
-        assert_eq!(peeked.arrival(), located.arrival());
+        assert_eq!(peeked.location_change(), located.location_change());
         located
     }
 
@@ -62,20 +62,20 @@ fn a_name_follows_its_directory_and_a_known_project_costs_no_write() {
     let home = Home::new();
     home.shell("mkdir a");
     let first = home.name("a");
-    assert_eq!(first, name_for(&home.path("a")));
+    assert_eq!(first, file_name_for_path(&home.path("a")));
     let records = home.records();
-    assert_eq!(home.locate("a").arrival(), &Arrival::InPlace);
+    assert_eq!(home.locate("a").location_change(), &LocationChange::Unchanged);
     assert_eq!(home.records(), records);
 
     home.shell("mv a b; mkdir a");
     let newcomer = home.locate("a");
-    assert_eq!(newcomer.arrival(), &Arrival::Replacing);
+    assert_eq!(newcomer.location_change(), &LocationChange::ReplacedAnother);
     assert_ne!(newcomer.name(), first);
     let moved = home.locate("b");
     assert_eq!(moved.name(), first);
     assert_eq!(moved.first_root(), home.path("a"));
-    assert_eq!(moved.arrival(), &Arrival::MovedFrom(home.path("a")));
-    assert!(OnceWritable::read(&home.app_dirs).unwrap().covers(&home.path("b")));
+    assert_eq!(moved.location_change(), &LocationChange::MovedFrom(home.path("a")));
+    assert!(WritableHistory::read(&home.app_dirs).unwrap().contains(&home.path("b")));
 
     home.shell("mv a c; mv b a; ln -s a b");
     assert_eq!(home.name("a"), first);
@@ -156,9 +156,15 @@ fn an_update_that_was_cut_short_is_finished_with_the_same_answer() {
 fn a_file_system_with_no_lasting_identities_goes_by_path() {
     let home = Home::new();
     let root = Path::new("/proc/sys");
-    assert_eq!(ProjectState::locate(&home.app_dirs, root).unwrap().name(), name_for(root));
+    assert_eq!(
+        ProjectState::locate(&home.app_dirs, root).unwrap().name(),
+        file_name_for_path(root)
+    );
     let records = home.records();
     assert_eq!(records.len(), 1);
-    assert_eq!(ProjectState::locate(&home.app_dirs, root).unwrap().name(), name_for(root));
+    assert_eq!(
+        ProjectState::locate(&home.app_dirs, root).unwrap().name(),
+        file_name_for_path(root)
+    );
     assert_eq!(home.records(), records);
 }

@@ -61,7 +61,7 @@ impl StrayWork {
             may_hold_secrets: sandbox.may_hold_secrets,
             umask: current_umask(),
         };
-        let project_data = real_path(sandbox.home.holder());
+        let project_data = real_path(sandbox.home.project_data_dir());
 
         // From here on, an error drops this, which removes the session's directories.
         let stray_work = Self {
@@ -83,8 +83,7 @@ impl StrayWork {
     }
 
     /// Call it just before the command starts. Until then, dropping this removes its directories.
-    // RENAME: mark_command_started
-    pub fn keep_from_now_on(&mut self) {
+    pub fn mark_command_started(&mut self) {
         self.has_command_started = true;
     }
 }

@@ -134,7 +134,7 @@ impl SessionFiles {
     }
 
     pub(crate) fn save(&self, record: &SessionRecord) -> Result<(), Refusal> {
-        self.directory.save_quickly(RECORD, record)
+        self.directory.save_without_sync(RECORD, record)
     }
 
     /// The record, unless the session's work has been named.

@@ -87,8 +87,7 @@ impl Takeover {
     }
 
     /// Restores the settings, and returns once the takeover's processes have exited.
-    // RENAME: turn_off
-    pub fn off(&self) -> Result<(), Refusal> {
+    pub fn turn_off(&self) -> Result<(), Refusal> {
         self.end_at_users_request()?;
         self.refuse_unreadable_journal(&self.lock()?)
     }
@@ -109,7 +108,7 @@ impl Takeover {
             && journal.bus != self.tools.bus_addresses().next()
         {
             tracing::debug!("the running takeover belongs to an earlier login");
-            return self.off();
+            return self.turn_off();
         }
         self.status()?;
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use proxy_core::CompanyProxy;
+use proxy_core::UpstreamProxy;
 use serde::{Deserialize, Serialize};
 
 /// What [`ProxySettings::unsupported`] says when a script chooses the proxy.
@@ -233,7 +233,7 @@ impl Endpoint {
     }
 
     fn is_plain_http_proxy(&self) -> bool {
-        !self.host.contains(['@', '/']) && CompanyProxy::parse(&self.to_string(), "").is_ok()
+        !self.host.contains(['@', '/']) && UpstreamProxy::parse(&self.to_string(), "").is_ok()
     }
 
     /// GNOME and macOS store any text as the host, so it may hold a password.

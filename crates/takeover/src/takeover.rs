@@ -172,7 +172,7 @@ impl Takeover {
 
     pub(crate) fn record_pids(&self, pids: &Pids, port: u16) -> Result<(), Refusal> {
         let record = PidsRecord { pids: pids.clone(), port: Some(port) };
-        self.running_directory.save_quickly(PIDS_FILE, &record)
+        self.running_directory.save_without_sync(PIDS_FILE, &record)
     }
 
     /// The command that starts the background process with `role`.
@@ -253,7 +253,7 @@ impl LockedTakeover<'_> {
     /// Saves a new takeover's journal and adds the login entry. Call it before changing any setting.
     pub(crate) fn begin(&self, journal: &Journal) -> Result<(), Refusal> {
         let Takeover { tools, programs, state_home, directory, .. } = self.takeover;
-        directory.clear_drafts()?;
+        directory.remove_temp_files()?;
         if self.takeover.check_journal().is_err() {
             let path = directory.reset_record(JOURNAL_FILE)?;
             tracing::debug!(?path, "renamed the unreadable journal");

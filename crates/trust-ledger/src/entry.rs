@@ -21,7 +21,7 @@ pub(crate) struct Unreadable(pub(crate) PathBuf);
 
 impl From<Unreadable> for Refusal {
     fn from(file: Unreadable) -> Self {
-        store::unreadable(&file.0)
+        store::unreadable_record(&file.0)
     }
 }
 

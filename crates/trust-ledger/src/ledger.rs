@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
-use store::{AppDirs, Arrival, PrivateDir};
+use store::{AppDirs, LocationChange, PrivateDir};
 
 use crate::bundle::{Approved, Baseline, Bundle, Pending};
 use crate::entry::{self, Entry, Version};
@@ -32,8 +32,7 @@ impl Ledger {
     }
 
     /// Whether the config file at `path` has been approved, and either exists or is required to.
-    // RENAME: expects_file
-    pub fn knows(&self, path: &Path) -> Result<bool, Refusal> {
+    pub fn expects_file(&self, path: &Path) -> Result<bool, Refusal> {
         let Some(entries) = self.entries()? else { return Ok(false) };
         let file = ProjectFile::peek(&self.app_dirs, path)?;
         Ok(match OnRecord::find(&entries, &file)? {
@@ -169,7 +168,7 @@ impl Ledger {
         survives_move_from: &dyn Fn(&Path) -> bool,
     ) -> Result<Verdict, Refusal> {
         let mut file = ProjectFile::peek(&self.app_dirs, &bundle.path)?;
-        if matches!(file.project.arrival(), Arrival::MovedFrom(_)) {
+        if matches!(file.project.location_change(), LocationChange::MovedFrom(_)) {
             file = ProjectFile::locate(&self.app_dirs, &bundle.path)?;
         }
         let Some(entries) = self.entries()? else {

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
-use store::{AppDirs, Arrival, OnceWritable, PrivateDir, ProjectState, StoredPath, Versioned};
+use store::{
+    AppDirs, LocationChange, PrivateDir, ProjectState, StoredPath, Versioned, WritableHistory,
+};
 
 /// The directory, in the state directory, that has a [`LastEntry`] for each path.
 const LAST_ENTRIES: &str = "trust-paths";
@@ -55,7 +57,7 @@ impl<'a> ProjectFile<'a> {
 
     fn new(app_dirs: &'a AppDirs, path: &'a Path, project: ProjectState) -> Self {
         // The first project at a path has the entry that release 0.1 named after that path.
-        let owner = if project.name() == store::name_for(project.first_root()) {
+        let owner = if project.name() == store::file_name_for_path(project.first_root()) {
             project.first_root().to_owned()
         } else {
             PathBuf::from(project.name())
@@ -72,14 +74,14 @@ impl<'a> ProjectFile<'a> {
     /// Whether a sandbox could have put this directory at its path, or taken another away.
     pub(crate) fn could_be_swapped(&self) -> Result<bool, Refusal> {
         let Some(parent) = self.root().parent() else { return Ok(false) };
-        if OnceWritable::read(self.app_dirs)?.covers(parent) {
+        if WritableHistory::read(self.app_dirs)?.contains(parent) {
             return Ok(true);
         }
         // An enclosing project that has moved is in that history only under its old path, until it
         // is next located.
         for ancestor in parent.ancestors() {
             let enclosing = ProjectState::peek(self.app_dirs, ancestor)?;
-            if matches!(enclosing.arrival(), Arrival::MovedFrom(_)) {
+            if matches!(enclosing.location_change(), LocationChange::MovedFrom(_)) {
                 return Ok(true);
             }
         }

@@ -1,7 +1,7 @@
 //! `airlock config`.
 
 use airlock::cli::ConfigArgs;
-use config_layers::{Bases, Config, Setting};
+use config_layers::{Config, PathBases, Setting};
 use host_context::HostContext;
 use project::{Project, Selection};
 use records::{Refusal, escape};
@@ -55,10 +55,10 @@ fn assignment(setting: &Setting) -> String {
     escape(&format!("{} = {}", setting.key, setting.value))
 }
 
-fn origin(setting: &Setting, bases: &Bases) -> String {
+fn origin(setting: &Setting, bases: &PathBases) -> String {
     let layer = setting.origin.layer();
     match setting.origin.file_and_line() {
-        Some((file, line)) => format!("{layer}, {}:{line}", bases.show(file)),
+        Some((file, line)) => format!("{layer}, {}:{line}", bases.display_path(file)),
         None => layer.to_string(),
     }
 }

@@ -3,7 +3,7 @@
 use airlock::cli::AllowArgs;
 use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
-use project::{Project, Saved, Selection};
+use project::{LocalFileApproval, Project, Selection};
 use records::{Code, HostPattern, Refusal, escape};
 
 use crate::prompt;
@@ -88,10 +88,10 @@ pub(crate) fn offer_at_first_run(host: &HostContext, selection: &Selection, repo
     }
 }
 
-fn report_saved(saved: Saved, reporter: Reporter) {
+fn report_saved(saved: LocalFileApproval, reporter: Reporter) {
     reporter.notice(match saved {
-        Saved::Approved => "Saved in airlock.local.toml.",
-        Saved::Unapproved => {
+        LocalFileApproval::Approved => "Saved in airlock.local.toml.",
+        LocalFileApproval::Unapproved => {
             "Saved in airlock.local.toml. It has other changes too, so review it with `airlock trust`."
         }
     });

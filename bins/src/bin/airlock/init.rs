@@ -2,7 +2,7 @@
 
 use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
-use project::{Selection, Starter};
+use project::{Selection, StarterConfig};
 use records::{Refusal, escape};
 
 use crate::{hosts, prompt};
@@ -12,7 +12,7 @@ pub(crate) fn init(
     selection: &Selection,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let starter = Starter::new(host, selection)?;
+    let starter = StarterConfig::new(host, selection)?;
     let chosen = hosts::choose(&starter.suggested_hosts, reporter);
     if !prompt::can_ask() {
         for (pattern, reason) in &starter.suggested_hosts {

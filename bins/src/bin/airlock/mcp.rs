@@ -6,7 +6,7 @@ use airlock::cli::{AcceptArgs, FormatArgs, McpCommand, McpRunArgs, RewrapArgs};
 use airlock::{Reporter, SUCCESS};
 use broker::ServerRequest;
 use host_context::HostContext;
-use mcp_manage::{Acceptance, Overview, Reach, Rewrapping, Subject};
+use mcp_manage::{Acceptance, ClientSelection, Overview, ServerTarget, WrapPlan};
 use project::Selection;
 use records::{Code, Refusal};
 
@@ -21,10 +21,10 @@ pub(crate) fn dispatch(
     match command {
         McpCommand::Run(args) => run(host, selection, args, reporter),
         McpCommand::Enable(args) => {
-            rewrap(Rewrapping::enable(host, &reach_of(&args))?, &args, reporter)
+            rewrap(WrapPlan::enable(host, &reach_of(&args))?, &args, reporter)
         }
         McpCommand::Disable(args) => {
-            rewrap(Rewrapping::disable(host, &reach_of(&args))?, &args, reporter)
+            rewrap(WrapPlan::disable(host, &reach_of(&args))?, &args, reporter)
         }
         McpCommand::Status(args) => status(&host, &args),
         McpCommand::Accept(args) => {
@@ -41,9 +41,9 @@ fn run(
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let subject = match args.url {
-        Some(url) => Subject::Url { url, headers: args.header },
-        None if args.command.is_empty() => Subject::Declared,
-        None => Subject::Command(args.command),
+        Some(url) => ServerTarget::Url { url, headers: args.header },
+        None if args.command.is_empty() => ServerTarget::Declared,
+        None => ServerTarget::Command(args.command),
     };
     let request = ServerRequest { selection, name: args.name, hash: args.profile_hash, subject };
     // These lines include the server's own, and the relay's refusals, so `--quiet` keeps them.
@@ -89,12 +89,12 @@ fn accept(mut pins: Acceptance, args: &AcceptArgs, reporter: Reporter) -> Result
     Ok(SUCCESS)
 }
 
-fn reach_of(args: &RewrapArgs) -> Reach {
-    Reach { clients: args.client.clone(), project: args.project }
+fn reach_of(args: &RewrapArgs) -> ClientSelection {
+    ClientSelection { clients: args.client.clone(), includes_project_files: args.project }
 }
 
 /// Shows the changes that `enable` or `disable` would make to the clients' configs, and makes them.
-fn rewrap(mut plan: Rewrapping, args: &RewrapArgs, reporter: Reporter) -> Result<u8, Refusal> {
+fn rewrap(mut plan: WrapPlan, args: &RewrapArgs, reporter: Reporter) -> Result<u8, Refusal> {
     for line in &plan.skipped {
         reporter.notice(line);
     }

@@ -2,7 +2,7 @@
 
 use airlock::cli::ReviewArgs;
 use airlock::{Reporter, SUCCESS, print_lines};
-use git_guard::{Decided, ReviewGroup, overview};
+use git_guard::{ReviewGroup, ReviewOutcome, overview};
 use host_context::HostContext;
 use project::Selection;
 use records::Refusal;
@@ -115,7 +115,12 @@ impl Answer {
 }
 
 /// Says what was done, and returns what failed.
-fn announce(group: &ReviewGroup, outcome: Decided, verb: &str, reporter: Reporter) -> Vec<Refusal> {
+fn announce(
+    group: &ReviewGroup,
+    outcome: ReviewOutcome,
+    verb: &str,
+    reporter: Reporter,
+) -> Vec<Refusal> {
     if outcome.is_any_done {
         let extent = if outcome.failures.is_empty() { "" } else { "part of " };
         reporter.notice(format!("{verb} {extent}{}.", group.name()));

@@ -14,7 +14,7 @@ pub(crate) fn dispatch(
     let takeover = broker::open_takeover(&host)?;
     match command {
         TakeoverCommand::On { port, desktop } => turn_on(&takeover, host, port, desktop, reporter)?,
-        TakeoverCommand::Off => takeover.off()?,
+        TakeoverCommand::Off => takeover.turn_off()?,
         TakeoverCommand::Repair => takeover.repair()?,
         TakeoverCommand::Status(args) => return show_status(&takeover.status()?, &args),
     }

@@ -1,7 +1,7 @@
 //! The variables and settings that switch an agent to another provider, such as a cloud's.
 
 use config_layers::VarName;
-use records::{Environment, Refusal, wildcard_fits};
+use records::{Environment, Refusal, wildcard_matches};
 
 use super::refusals::{credential_in_url, unsupported};
 use super::setup::ProviderSetup;
@@ -56,7 +56,8 @@ impl ProviderSetup<'_> {
     /// Adds the host's variables whose names match `patterns`, such as a provider's region.
     fn bring_variables(&self, patterns: &[String], env: &mut Environment) -> Result<(), Refusal> {
         for name in self.variables.names() {
-            let is_wanted = patterns.iter().any(|pattern| wildcard_fits(pattern, name.as_bytes()));
+            let is_wanted =
+                patterns.iter().any(|pattern| wildcard_matches(pattern, name.as_bytes()));
             if !is_wanted || env.get(&name).is_some() {
                 continue;
             }

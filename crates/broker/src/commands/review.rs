@@ -6,7 +6,7 @@ use git_guard::Review;
 use host_context::HostContext;
 use project::{Project, Selection};
 use records::Refusal;
-use store::Writable;
+use store::WritablePaths;
 
 use crate::guard::guard_host;
 
@@ -18,7 +18,7 @@ pub fn find_review(
 ) -> Result<Review, Refusal> {
     let guard_host = guard_host(host);
     let mut root = Project::root(host, selection)?;
-    Writable::new([&root])?.check_anchors(&host.app_dirs)?;
+    WritablePaths::new([&root])?.check_anchors(&host.app_dirs)?;
     // A write grant has a review of its own, even if it lies in some repository.
     if host.directory != root && git_guard::has_set_aside(&guard_host, &host.directory)? {
         root.clone_from(&host.directory);
@@ -35,5 +35,5 @@ pub fn settle_killed_session(
 ) -> Result<(), Refusal> {
     let mut trees = vec![host.directory.clone()];
     trees.extend(other_trees);
-    git_guard::settle_killed(&guard_host(host), &trees, session)
+    git_guard::check_killed_session(&guard_host(host), &trees, session)
 }

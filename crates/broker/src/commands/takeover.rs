@@ -33,18 +33,17 @@ pub fn takeover_request(
     desktop: Option<DesktopKind>,
 ) -> Result<Request, Refusal> {
     host.check_version(DAEMON_NAME)?;
-    let project = Project::read(host, &Selection::GlobalOnly)?.users_own()?;
+    let project = Project::read(host, &Selection::GlobalOnly)?.global_only()?;
     let deny = patterns(&project.config().takeover_deny);
     let bypass = patterns(&project.config().takeover_bypass);
     Ok(Request::new(port, desktop, [&deny, &bypass]))
 }
 
 /// Makes this process one of a takeover's.
-// RENAME: run_takeover_role
-pub fn play_takeover_role(host: &HostContext, role: Role) -> Result<(), Refusal> {
+pub fn run_takeover_role(host: &HostContext, role: Role) -> Result<(), Refusal> {
     close_inherited_descriptors();
     let log = EventLog::for_takeover(&host.app_dirs);
-    open_takeover(host)?.play(role, move |event| log.record(event))
+    open_takeover(host)?.run_role(role, move |event| log.record(event))
 }
 
 fn patterns(rules: &[Sourced<HostPattern>]) -> Vec<HostPattern> {

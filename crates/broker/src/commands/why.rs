@@ -7,7 +7,7 @@ use config_layers::Flags;
 use host_context::HostContext;
 use project::{Project, Selection};
 use records::Refusal;
-use session_shim::Question;
+use session_shim::WhyQuery;
 use store::real_path;
 
 use crate::control::{
@@ -17,8 +17,8 @@ use crate::events::History;
 use crate::session::{Request, SessionPlan};
 
 /// Reads what the user typed. It is a path if it is spelled as one, or if there is such a file.
-pub fn question(host: &HostContext, subject: Option<&OsStr>) -> Question {
-    let Some(subject) = subject else { return Question::Latest };
+pub fn question(host: &HostContext, subject: Option<&OsStr>) -> WhyQuery {
+    let Some(subject) = subject else { return WhyQuery::Latest };
     let path = match Path::new(subject).strip_prefix("~") {
         Ok(rest) => host.app_dirs.home.join(rest),
         Err(_) => host.directory.join(subject),
@@ -27,19 +27,19 @@ pub fn question(host: &HostContext, subject: Option<&OsStr>) -> Question {
         let is_url = text.contains("://");
         let is_spelled_as_path = text.contains('/') || text.starts_with(['.', '~']);
         if is_url || !(is_spelled_as_path || path.exists()) {
-            return Question::Host(text.into());
+            return WhyQuery::Host(text.into());
         }
     }
-    Question::Path(real_path(&path).into())
+    WhyQuery::Path(real_path(&path).into())
 }
 
 /// The lines of the answer, not yet escaped.
 pub fn why(
     host: HostContext,
     selection: Selection,
-    question: Question,
+    question: WhyQuery,
 ) -> Result<Vec<String>, Refusal> {
-    if let Question::Latest = question {
+    if let WhyQuery::Latest = question {
         let entries = History::of_project(&host, &selection)?.read_entries()?;
         return Ok(explain_latest_denials(&entries));
     }

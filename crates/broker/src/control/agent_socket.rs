@@ -94,7 +94,8 @@ impl AgentSocket {
 impl Registration {
     fn serve(self, client: &Connection) {
         let AgentSocket { token, handlers, .. } = &*self.socket;
-        let served = client.ask(token).and_then(|request| handlers.serve_agent(request, client));
+        let served =
+            client.receive_request(token).and_then(|request| handlers.serve_agent(request, client));
         if let Err(refusal) = served {
             tracing::debug!(code = %refusal.code(), "refused a request of the agent's");
             handlers.services.log.record_refusal(&refusal);

@@ -9,7 +9,7 @@ use confine::Policy;
 use project::ApprovedProject;
 use proxy_core::Proxy;
 use records::{Code, HostPattern, Refusal};
-use session_shim::{Ask, Connection, Listing, Question};
+use session_shim::{AgentRequest, Connection, ToolListing, WhyQuery};
 
 use super::explain::{explain, explain_latest_denials};
 use super::protocol::{Kind, SecretStatus, Status};
@@ -55,28 +55,34 @@ impl fmt::Debug for RunningAgent {
 
 impl SocketHandlers {
     /// Serves a request of the agent's to its end. An error means that it has not been answered.
-    pub(super) fn serve_agent(&self, request: Ask, client: &Connection) -> Result<(), Refusal> {
+    pub(super) fn serve_agent(
+        &self,
+        request: AgentRequest,
+        client: &Connection,
+    ) -> Result<(), Refusal> {
         match request {
-            Ask::Call(call) => self.tools.call(&call, client, &self.services, &self.guards)?,
-            Ask::Server(name) => {
+            AgentRequest::Call(call) => {
+                self.tools.call(&call, client, &self.services, &self.guards)?
+            }
+            AgentRequest::Server(name) => {
                 let undeclared = match self.kind {
                     SessionKind::Run(_) => Undeclared::Relay,
                     SessionKind::Daemon { .. } => Undeclared::Decline,
                 };
                 self.servers.serve(name, client, &self.services, &self.guards, undeclared)?;
             }
-            Ask::Why(question) => client.answer(&self.why(&question)),
-            Ask::List => {
+            AgentRequest::Why(question) => client.answer(&self.why(&question)),
+            AgentRequest::List => {
                 let tools = self.tools.listed().cloned().collect();
                 let guide = self.guide_path.to_string_lossy().into();
-                client.answer(&Ok(Listing { tools, guide }));
+                client.answer(&Ok(ToolListing { tools, guide }));
             }
         }
         Ok(())
     }
 
-    pub(super) fn why(&self, question: &Question) -> Result<Vec<String>, Refusal> {
-        if let Question::Latest = question {
+    pub(super) fn why(&self, question: &WhyQuery) -> Result<Vec<String>, Refusal> {
+        if let WhyQuery::Latest = question {
             return Ok(explain_latest_denials(&self.services.log.recent_denials()));
         }
         let SessionKind::Run(agent) = &self.kind else {

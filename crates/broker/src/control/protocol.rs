@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use records::{Code, Refusal};
 use serde::{Deserialize, Serialize};
-use session_shim::Question;
+use session_shim::WhyQuery;
 
 /// How long either side waits for the other's message.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ pub(crate) enum ControlRequest {
     /// Adds a host pattern to its allowlist.
     Allow(String),
     /// Asks whether its agent may use a path or a host.
-    Why(Question),
+    Why(WhyQuery),
 }
 
 /// A request, with the key that proves that it is the user's.

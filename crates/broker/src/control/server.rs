@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use records::Refusal;
 use rustix::event::{PollFd, PollFlags, poll};
-use store::Claim;
+use store::ClaimedDir;
 
 use super::agent_socket::AgentSocket;
 use super::control_socket::ControlSocket;
@@ -24,7 +24,7 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 #[derive(Debug)]
 pub(crate) struct SocketServer {
     agent_socket: Arc<AgentSocket>,
-    _claim: Claim,
+    _claim: ClaimedDir,
 }
 
 impl SocketServer {
@@ -35,7 +35,7 @@ impl SocketServer {
         handlers: SocketHandlers,
     ) -> Result<Self, Refusal> {
         let SessionDir { id, claim, agent_listener, control_listener, key, token } = session_dir;
-        handlers.services.vault.keep_fresh()?;
+        handlers.services.vault.start_refreshing()?;
 
         let handlers = Arc::new(handlers);
         let agent_socket = Arc::new(AgentSocket::new(token.clone(), handlers.clone()));

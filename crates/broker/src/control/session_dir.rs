@@ -4,7 +4,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
 use records::{Refusal, Token};
-use store::{AppDirs, Claim, PrivateDir};
+use store::{AppDirs, ClaimedDir, PrivateDir};
 
 pub(crate) const AGENT_SOCKET: &str = "agent.sock";
 pub(crate) const CONTROL_SOCKET: &str = "control.sock";
@@ -16,7 +16,7 @@ const PID_FILE: &str = "pid";
 #[derive(Debug)]
 pub(crate) struct SessionDir {
     pub(super) id: String,
-    pub(super) claim: Claim,
+    pub(super) claim: ClaimedDir,
     pub(super) agent_listener: UnixListener,
     pub(super) control_listener: UnixListener,
     /// What a client of the control socket must send.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use confine::{Backend, Policy};
 use host_context::find_on_path;
 use project::ApprovedProject;
-use proxy_core::Authority;
+use proxy_core::CertificateAuthority;
 use records::{Environment, Refusal};
 use rustls::pki_types::CertificateDer;
 use store::{PrivateDir, real_path};
@@ -89,7 +89,7 @@ enum Format {
 #[derive(Debug, Default)]
 pub(super) struct SessionCertificates {
     /// It is `None` in a session with no routes.
-    pub(super) authority: Option<Arc<Authority>>,
+    pub(super) authority: Option<Arc<CertificateAuthority>>,
     /// What the proxy trusts upstream.
     pub(super) roots: Certificates,
     /// What the user has given to Node alone.
@@ -208,8 +208,8 @@ impl SessionCertificates {
         let routed_hosts: Vec<_> = project.config().all_routes().map(|route| &route.host).collect();
         let mut authority = None;
         if !routed_hosts.is_empty() {
-            let new =
-                Authority::new(routed_hosts).map_err(Refusal::io("create the session's CA"))?;
+            let new = CertificateAuthority::new(routed_hosts)
+                .map_err(Refusal::io("create the session's CA"))?;
             authority = Some(Arc::new(new));
         }
 

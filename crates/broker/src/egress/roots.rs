@@ -38,7 +38,7 @@ pub(super) fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Ref
     let mut roots = Vec::new();
     for file in &project.config().network.extra_ca {
         let resolved = project.writable().resolve_safely(&file.value)?;
-        if project.writable().influence(&resolved).is_some() {
+        if project.writable().controlling_path(&resolved).is_some() {
             let cause = "a sandbox can write this file, and so could choose whom Airlock trusts";
             let remedy = "Keep it outside every project.";
             return Err(file.origin.refuse(Code::AnchorUnsafe, cause, remedy));
@@ -59,7 +59,7 @@ pub(super) fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Ref
 pub(super) fn roots_named_by(project: &ApprovedProject, variable: &str) -> Certificates {
     let Some(path) = project.host().env.non_empty(variable) else { return Vec::new() };
     match confine::resolve(Path::new(path)) {
-        Ok(resolved) if project.writable().influence(&resolved).is_none() => {
+        Ok(resolved) if project.writable().controlling_path(&resolved).is_none() => {
             read_undamaged(&resolved.real)
         }
         _ => {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use project::ApprovedProject;
-use proxy_core::{Authority, Proxy, Settings, UpstreamConnector};
-use records::{Code, EgressPolicy, Event, Filter, HostPattern, Refusal};
+use proxy_core::{CertificateAuthority, Proxy, ProxySettings, UpstreamConnector};
+use records::{Code, EgressPolicy, Event, HostPattern, Refusal, StreamFilter};
 use secrets::Redactor;
 use session_shim::{KillWatch, SHIM_NAME, Sandbox, Shim};
 use tokio::runtime::EnterGuard;
@@ -15,7 +15,7 @@ use tokio::runtime::EnterGuard;
 use super::ca_bundles::CaBundles;
 use super::reactor::Reactor;
 use super::routes::route_with_credential;
-use super::transport::{ProxyTransport, SandboxNetwork};
+use super::transport::{ProxyTransport, ShimNetwork};
 use super::upstream_proxies::UpstreamProxies;
 use crate::events::EventLog;
 use crate::secrets::{MaskingFilter, Vault};
@@ -49,7 +49,7 @@ pub(crate) struct SessionServices {
     pub(crate) vault: Arc<Vault>,
     pub(crate) log: EventLog,
     reactor: Reactor,
-    authority: Option<Arc<Authority>>,
+    authority: Option<Arc<CertificateAuthority>>,
     connector: Arc<UpstreamConnector>,
     denied_hosts: Vec<HostPattern>,
     /// The hosts that the user has allowed since the session started.
@@ -95,7 +95,7 @@ impl SessionServices {
     /// Starts a shim, for a tool, an MCP server or git.
     pub(crate) fn spawn_shim(&self) -> Result<Shim, Refusal> {
         match &self.kill_watch {
-            Some(watch) => Shim::spawn_under(&self.shim_path, watch),
+            Some(watch) => Shim::spawn_with_watch(&self.shim_path, watch),
             None => Shim::spawn(&self.shim_path),
         }
     }
@@ -109,14 +109,14 @@ impl SessionServices {
         routes: &[config_layers::Route],
     ) -> Result<Proxy, Refusal> {
         let _phase = tracing::debug_span!("start a proxy").entered();
-        let settings = Settings {
+        let settings = ProxySettings {
             policy,
             routes: routes.iter().map(|route| route_with_credential(route, &self.vault)).collect(),
             authority: self.authority.clone(),
-            outside: self.connector.clone(),
+            connector: self.connector.clone(),
             session: self.clone(),
         };
-        let network = SandboxNetwork { transport, shim: sandbox.control().clone() };
+        let network = ShimNetwork { transport, shim: sandbox.control().clone() };
 
         let _reactor = self.reactor.enter();
         Proxy::start(settings, network).map_err(|error| {
@@ -169,7 +169,7 @@ impl SessionServices {
     }
 }
 
-impl proxy_core::Session for SessionServices {
+impl proxy_core::SessionHooks for SessionServices {
     fn observe(&self, event: Event) {
         if let Some(notice) = self.notice_for(&event) {
             // A sandbox chose the host's name, and may have put a secret or an escape code in it.
@@ -182,7 +182,7 @@ impl proxy_core::Session for SessionServices {
         self.log.record(event);
     }
 
-    fn mask(&self) -> Box<dyn Filter> {
+    fn new_redactor(&self) -> Box<dyn StreamFilter> {
         Box::new(MaskingFilter::new(&self.vault, Redactor::keeping_length()))
     }
 

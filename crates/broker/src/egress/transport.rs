@@ -6,9 +6,9 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use confine::{Backend, Policy};
-use proxy_core::{Network, PROXY_ADDRESS};
+use proxy_core::{PROXY_ADDRESS, SandboxNetwork};
 use records::{EgressPolicy, Refusal, Token};
-use session_shim::{Control, Launch};
+use session_shim::{Launch, SandboxControl};
 
 use crate::policy::environment::PROXY_VARIABLES;
 
@@ -62,12 +62,12 @@ pub(crate) fn add_proxy_addresses(policy: &mut Policy, egress: &EgressPolicy) {
 }
 
 /// Opens sockets in one sandbox's network, for its proxy.
-pub(super) struct SandboxNetwork {
+pub(super) struct ShimNetwork {
     pub(super) transport: ProxyTransport,
-    pub(super) shim: Control,
+    pub(super) shim: SandboxControl,
 }
 
-impl Network for SandboxNetwork {
+impl SandboxNetwork for ShimNetwork {
     fn is_inside(&self, peer: SocketAddr) -> bool {
         match self.transport {
             // The listener is on the host, so only the shim knows whose connection this is.

@@ -1,7 +1,7 @@
 //! The proxies that the user's own network makes them go through.
 
 use project::ApprovedProject;
-use proxy_core::{CompanyProxy, UpstreamConnector};
+use proxy_core::{UpstreamConnector, UpstreamProxy};
 use records::{Code, Environment, Refusal};
 
 use super::roots::{Certificates, extra_roots, upstream_roots};
@@ -13,9 +13,9 @@ const HTTPS_VARIABLES: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
 #[derive(Debug)]
 pub(crate) struct UpstreamProxies {
     /// The proxy for plain HTTP.
-    http: Option<CompanyProxy>,
+    http: Option<UpstreamProxy>,
     /// The proxy for every other connection.
-    https: Option<CompanyProxy>,
+    https: Option<UpstreamProxy>,
 }
 
 impl UpstreamProxies {
@@ -25,7 +25,7 @@ impl UpstreamProxies {
 
     /// Whether the connection to one of them is itself made with TLS, which needs root certificates.
     pub(super) fn use_tls(&self) -> bool {
-        self.http.iter().chain(&self.https).any(CompanyProxy::is_secure)
+        self.http.iter().chain(&self.https).any(UpstreamProxy::is_secure)
     }
 
     pub(super) fn into_connector(self, roots: Certificates) -> UpstreamConnector {
@@ -39,7 +39,7 @@ pub(crate) fn own_connector(project: &ApprovedProject) -> Result<UpstreamConnect
     Ok(proxies.into_connector(upstream_roots(project, &extra_roots(project)?)))
 }
 
-fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<CompanyProxy>, Refusal> {
+fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<UpstreamProxy>, Refusal> {
     let env = &project.host().env;
     let url = match &project.config().network.upstream_proxy {
         Some(configured) => Some(configured.value.as_str()),
@@ -48,7 +48,7 @@ fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<Compan
     let Some(url) = url else { return Ok(None) };
 
     let bypass = first_set(env, ["no_proxy", "NO_PROXY"]).unwrap_or_default();
-    CompanyProxy::parse(url, bypass).map(Some).map_err(|problem| {
+    UpstreamProxy::parse(url, bypass).map(Some).map_err(|problem| {
         let cause = format!("the proxy in {} or all_proxy cannot be used: {problem}", variables[0]);
         let remedy = "Correct the variable, or set `[network] upstream_proxy`.";
         Refusal::new(Code::ConfigInvalid, cause, remedy)

@@ -11,7 +11,7 @@ use project::{Project, Selection};
 use records::{Code, Event, Refusal};
 use secrets::Masks;
 use serde_json::{Map, Value};
-use store::{AppDirs, ProjectState, Writable};
+use store::{AppDirs, ProjectState, WritablePaths};
 
 use super::entry::Entry;
 use super::files::{CURRENT_FILE, PREVIOUS_FILE, TAKEOVER_LOG, create_log_directory};
@@ -73,7 +73,7 @@ impl EventLog {
         }
         let open = || {
             let root = Project::root(host, selection)?;
-            Writable::new([&root])?.check_anchors(&host.app_dirs)?;
+            WritablePaths::new([&root])?.check_anchors(&host.app_dirs)?;
             Self::for_project(&host.app_dirs, &root, String::new(), None)
         };
         match open() {

@@ -25,7 +25,7 @@ pub(super) fn arrange_check_after_kill(
         return Ok(None);
     }
     let mut args: Vec<OsString> = vec!["settle-killed".into(), session_id.into()];
-    args.extend(guard.other_tops().map(OsString::from));
+    args.extend(guard.other_roots().map(OsString::from));
 
     let mut env = Vec::new();
     for name in VARIABLES {

@@ -28,6 +28,6 @@ impl EnvFileRules {
     }
 
     pub(crate) fn is_revealed(&self, path: &Path) -> bool {
-        self.reveal.iter().any(|pattern| pattern.covers(path))
+        self.reveal.iter().any(|pattern| pattern.matches_path_or_ancestor(path))
     }
 }

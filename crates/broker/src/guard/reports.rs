@@ -37,12 +37,12 @@ pub(crate) fn check_abandoned_sessions(
     let _phase = tracing::debug_span!("check abandoned sessions").entered();
     let mut host = guard_host(project.host());
     host.backend = Some(project.config().chosen_backend());
-    let writable: Vec<&Path> = project.writable().places().collect();
+    let writable: Vec<&Path> = project.writable().session_paths().collect();
     let report = match ask {
         Some(ask) => {
-            git_guard::settle_abandoned(&host, &writable, Some(&|groups| ask(groups, None)))?
+            git_guard::check_abandoned_trees(&host, &writable, Some(&|groups| ask(groups, None)))?
         }
-        None => git_guard::settle_abandoned(&host, &writable, None)?,
+        None => git_guard::check_abandoned_trees(&host, &writable, None)?,
     };
     show_report(&report, warn);
     Ok(())

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use config_layers::{PathPattern, Sourced};
-use git_guard::{GuardSpec, Host, Pattern};
+use git_guard::{GuardHost, GuardSpec, Pattern};
 use host_context::{HostContext, find_on_path};
 use project::ApprovedProject;
 use session_shim::SHIM_NAME;
 use store::real_path;
 
-pub(crate) fn guard_host(host: &HostContext) -> Host {
+pub(crate) fn guard_host(host: &HostContext) -> GuardHost {
     let git = find_on_path("git".as_ref(), &host.search_path());
-    Host::new(host.app_dirs.clone(), &host.env, git.as_deref(), host.binary(SHIM_NAME))
+    GuardHost::new(host.app_dirs.clone(), &host.env, git.as_deref(), host.binary(SHIM_NAME))
 }
 
 /// `hidden` is the user's own files that no sandbox may read.

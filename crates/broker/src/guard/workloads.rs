@@ -8,7 +8,7 @@ use host_context::HostContext;
 use project::ApprovedProject;
 use records::Refusal;
 use session_shim::{KillWatch, Launch, Shim};
-use store::{OnceWritable, ProjectState, Writable, real_path};
+use store::{ProjectState, WritableHistory, WritablePaths, real_path};
 
 use super::after_kill::arrange_check_after_kill;
 use super::env_files::EnvFileRules;
@@ -80,7 +80,7 @@ impl WorkloadGuards {
         hidden: &[PathBuf],
         warn: &dyn Fn(&str),
     ) -> Result<Self, Refusal> {
-        if project.writable().places().next().is_some() {
+        if project.writable().session_paths().next().is_some() {
             check_abandoned_sessions(project, None, warn)?;
             record_writable_paths(project)?;
         }
@@ -142,8 +142,8 @@ struct PerSandbox {
 impl PerSandbox {
     /// Plans a guard for only what this one sandbox can write.
     fn plan(&self, workload: Workload, policy: &Policy) -> Result<GuardPlan, Refusal> {
-        let writable = Writable::new(policy.write_grants())?;
-        let writes_project = writable.places().any(|place| place == self.spec.root);
+        let writable = WritablePaths::new(policy.write_grants())?;
+        let writes_project = writable.session_paths().any(|place| place == self.spec.root);
         let spec = GuardSpec { writable, ..self.spec.clone() };
         if writes_project && workload == Workload::Call {
             return Ok(GuardPlan::for_session(spec));
@@ -160,14 +160,15 @@ impl PerSandbox {
     fn hide_git_credentials(&self, policy: &mut Policy) {
         let own_writable: Vec<PathBuf> = policy.write_grants().map(real_path).collect();
         let has_other_rule = |path: &Path| {
-            let is_writable_by_any = self.spec.writable.places().any(|top| path.starts_with(top));
+            let is_writable_by_any =
+                self.spec.writable.session_paths().any(|top| path.starts_with(top));
             let mut handled = own_writable.iter().chain(&self.spec.hidden);
             !is_writable_by_any || handled.any(|top| path.starts_with(top))
         };
         let grants: Vec<PathBuf> = policy.grants().map(real_path).collect();
         for grant in &grants {
             if !own_writable.contains(grant) {
-                GuardPlan::cover_credentials_in(grant, has_other_rule, policy);
+                GuardPlan::redact_credentials_in(grant, has_other_rule, policy);
             }
         }
     }
@@ -219,8 +220,8 @@ fn start_guard(
 /// Call it before any of them starts.
 fn record_writable_paths(project: &ApprovedProject) -> Result<(), Refusal> {
     let app_dirs = &project.host().app_dirs;
-    let writable: Vec<&Path> = project.writable().places().collect();
-    OnceWritable::add(app_dirs, &writable)?;
+    let writable: Vec<&Path> = project.writable().session_paths().collect();
+    WritableHistory::add(app_dirs, &writable)?;
     // A grant may be a project's directory. Replacing `.git` there must not make it another project.
     for grant in project.config().write_grants() {
         ProjectState::peek(app_dirs, &real_path(&grant))?.expect_any_repository()?;

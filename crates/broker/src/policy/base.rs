@@ -28,7 +28,7 @@ impl BasePolicy {
         let mut policy = Policy::new();
         policy.read_system();
         policy.backend(config.chosen_backend());
-        for directory in project.host().app_dirs.private() {
+        for directory in project.host().app_dirs.private_paths() {
             policy.hide(directory);
         }
         for path in &hidden {

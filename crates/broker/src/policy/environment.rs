@@ -5,7 +5,7 @@ use std::path::Path;
 
 use proxy_core::PROXY_ADDRESS;
 use records::Environment;
-use store::Writable;
+use store::WritablePaths;
 
 /// The user's language, terminal and name.
 const PERSONAL: &[&str] = &[
@@ -136,11 +136,11 @@ pub(crate) fn prepend_to_path(env: &mut Environment, directory: &Path) {
 
 /// Removes each variable that names a toolchain, shell or certificate which a sandbox can write.
 /// In a sandbox that holds a secret, such a variable would let the agent choose what runs.
-pub(crate) fn drop_writable_paths(env: &mut Environment, writable: &Writable) {
+pub(crate) fn drop_writable_paths(env: &mut Environment, writable: &WritablePaths) {
     for name in TOOLCHAIN.iter().chain(CERTIFICATES).chain(&["SHELL"]) {
         let Some(value) = env.get(name) else { continue };
         let is_unsafe = match confine::resolve(Path::new(value)) {
-            Ok(resolved) => writable.influence(&resolved).is_some(),
+            Ok(resolved) => writable.controlling_path(&resolved).is_some(),
             // A relative path would be looked up in the project. For a toolchain, the value may
             // also be a version number.
             Err(_) => CERTIFICATES.contains(name),

@@ -139,10 +139,10 @@ impl<'a> Grants<'a> {
         // The guard sees to what can be written, and a snapshot's source is hidden whole.
         let has_other_rule = |path: &Path| {
             let mut snapshots = config.snapshots.values();
-            project.writable().places().any(|place| path.starts_with(place))
+            project.writable().session_paths().any(|place| path.starts_with(place))
                 || snapshots.any(|snapshot| path.starts_with(real_path(&snapshot.value.path)))
-                || config.agent.hide.iter().any(|rule| rule.value.covers(path))
+                || config.agent.hide.iter().any(|rule| rule.value.matches_path_or_ancestor(path))
         };
-        GuardPlan::cover_credentials_in(real_grant, has_other_rule, &mut self.policy);
+        GuardPlan::redact_credentials_in(real_grant, has_other_rule, &mut self.policy);
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use config_layers::{CommandLine, Origin, VarName};
 use project::ApprovedProject;
 use records::{Code, Environment, Refusal};
-use secrets::Program;
+use secrets::SecretCommand;
 use session_shim::{EXEC_FLAG, SHIM_NAME};
 use store::PrivateDir;
 
@@ -36,7 +36,7 @@ impl SourceCommand<'_> {
         &self,
         project: &ApprovedProject,
         directory: &PrivateDir,
-    ) -> Result<Program, Refusal> {
+    ) -> Result<SecretCommand, Refusal> {
         let programs = project.programs();
         let vetted = programs.vet(self.command_line, self.origin)?;
         let copies = directory.create_child("programs")?;
@@ -45,7 +45,7 @@ impl SourceCommand<'_> {
         let mut words: Vec<OsString> =
             vec![project.host().binary(SHIM_NAME).into(), EXEC_FLAG.into()];
         words.extend(vetted.words(copies.path()));
-        Ok(Program {
+        Ok(SecretCommand {
             words,
             env: self.environment(project, programs.search_path())?,
             directory: directory.create_child("empty")?.path().into(),
@@ -96,7 +96,7 @@ fn names_writable_path(project: &ApprovedProject, value: &OsStr) -> bool {
         let Some(start) = word.iter().position(|&byte| byte == b'/') else { continue };
         let (_, path) = word.split_at(start);
         if let Ok(resolved) = confine::resolve(Path::new(OsStr::from_bytes(path)))
-            && project.writable().influence(&resolved).is_some()
+            && project.writable().controlling_path(&resolved).is_some()
         {
             return true;
         }

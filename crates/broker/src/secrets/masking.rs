@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use records::Filter;
+use records::StreamFilter;
 use secrets::Redactor;
 
 use super::vault::Vault;
@@ -21,13 +21,13 @@ impl MaskingFilter {
     }
 }
 
-impl Filter for MaskingFilter {
+impl StreamFilter for MaskingFilter {
     fn push(&mut self, input: &[u8], output: &mut Vec<u8>) {
         self.redactor.push(&self.vault.masks(), input, output);
     }
 
-    fn patience(&self) -> Option<Duration> {
-        self.redactor.patience()
+    fn idle_timeout(&self) -> Option<Duration> {
+        self.redactor.idle_timeout()
     }
 
     fn release(&mut self, output: &mut Vec<u8>) {

@@ -9,7 +9,7 @@ const FIRST_EXTRA_DESCRIPTOR: RawFd = 3;
 
 /// Keeps the user's other processes out of this one's memory. Call it before reading any secret.
 pub(crate) fn shield_process() -> Result<(), Refusal> {
-    platform::shield().map_err(Refusal::io("shield the session from other processes"))
+    platform::forbid_debuggers().map_err(Refusal::io("shield the session from other processes"))
 }
 
 /// Raises the limit on open files, and turns core dumps off. Call it after starting the agent's

@@ -11,7 +11,7 @@ use config_layers::{Config, EnvValue, Origin, Secret, SecretId, SecretRef, Secre
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Environment, Refusal};
 use rustix::termios::{self, OptionalActions, Termios};
-use secrets::{Refresh, Source, Spec, Value};
+use secrets::{RefreshSchedule, SecretSpec, SecretValue, Source};
 use store::{PrivateDir, real_path};
 
 use super::command::SourceCommand;
@@ -39,9 +39,13 @@ pub(crate) fn open_vault(
             continue;
         };
         let fields: BTreeSet<_> = uses.iter().filter_map(|used| used.field.clone()).collect();
-        let refresh =
-            secret.refresh.map(|every| Refresh { every, max_backoff: secret.refresh_max_backoff });
-        specs.insert(id.clone(), Spec { label: id.label.to_string(), source, fields, refresh });
+        let refresh = secret
+            .refresh
+            .map(|every| RefreshSchedule { every, max_backoff: secret.refresh_max_backoff });
+        specs.insert(
+            id.clone(),
+            SecretSpec { label: id.label.to_string(), source, fields, refresh },
+        );
     }
 
     // A password prompt that is killed for taking too long would leave the terminal without echo.
@@ -75,7 +79,10 @@ fn source_of(
         SecretSource::Unbound | SecretSource::Global => return Ok(None),
         SecretSource::Env(name) => {
             let value = host_env.get(name.as_str());
-            Source::Variable(name.to_string(), value.map(|text| Value::new(text.as_bytes().into())))
+            Source::Variable(
+                name.to_string(),
+                value.map(|text| SecretValue::new(text.as_bytes().into())),
+            )
         }
         SecretSource::File(path) => {
             // A sandbox has a mount over the file. Renaming a new file into place removes that.
@@ -144,9 +151,9 @@ fn is_directory_visible(project: &ApprovedProject, file: &Path) -> bool {
     grants.push(project.bases().root.clone());
     let is_granted = grants.iter().any(|grant| file.starts_with(real_path(grant)));
 
-    let is_hidden = file
-        .parent()
-        .is_some_and(|directory| config.agent.hide.iter().any(|rule| rule.value.covers(directory)));
+    let is_hidden = file.parent().is_some_and(|directory| {
+        config.agent.hide.iter().any(|rule| rule.value.matches_path_or_ancestor(directory))
+    });
     is_granted && !is_hidden
 }
 

@@ -5,7 +5,7 @@ use host_context::HostContext;
 use project::{Fingerprint, Project, Selection};
 use proxy_core::Denials;
 use records::{Code, Refusal};
-use session_shim::Outcome;
+use session_shim::CommandOutcome;
 
 /// How a session ended.
 #[derive(Debug)]
@@ -15,7 +15,7 @@ pub struct Ending {
     pub denials: Denials,
     /// What was set aside, and what became of git's config.
     pub report: Report,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: CommandOutcome,
     /// The refusal for a snapshot that has changed.
     pub(super) drift: Option<Refusal>,
     pub(super) fingerprint: Fingerprint,
@@ -24,7 +24,7 @@ pub struct Ending {
 impl Ending {
     /// Whether the user ended it with Ctrl-C, and so wants no questions.
     pub fn was_interrupted(&self) -> bool {
-        matches!(self.outcome, Outcome::Interrupted(_))
+        matches!(self.outcome, CommandOutcome::Interrupted(_))
     }
 
     /// Whether the config was changed meanwhile, to bytes that nobody has approved.

@@ -11,7 +11,7 @@ use config_layers::Config;
 use git_guard::{Guard, Report};
 use host_context::HostContext;
 use records::Refusal;
-use session_shim::{Console, Interrupts, Outcome, SHIM_NAME, Shim, TerminalFilter};
+use session_shim::{CommandOutcome, Console, Interrupts, SHIM_NAME, Shim, TerminalFilter};
 
 use super::ending::Ending;
 use super::plan::{ApprovedRequest, Request, SessionPlan};
@@ -107,7 +107,7 @@ fn launch(
     // 9. Copy the snapshots and fill the private home. The sandbox mounts both.
     snapshots.fill(&interrupts, user.show_progress)?;
     warnings.extend(vault.warnings());
-    let home_warnings = home.arrive()?;
+    let home_warnings = home.seed()?;
     for warning in &warnings {
         (user.warn)(warning);
     }
@@ -171,7 +171,7 @@ fn launch(
 
     // 14. Run the command. Meanwhile the guard follows the user's own changes, and the login is kept
     //     in step with other sessions. From now on, `/tmp` may hold work, and is kept.
-    stray_work.keep_from_now_on();
+    stray_work.mark_command_started();
     drop(start_up);
     let control = sandbox.control().clone();
     let run_command = || {
@@ -186,21 +186,21 @@ fn launch(
         (outcome, sandbox)
     };
     let (watched, login_warnings) =
-        home.while_keeping_login(|| guard.watch(Some(&control), Some(&remote_git), run_command));
+        home.while_syncing_login(|| guard.watch(Some(&control), Some(&remote_git), run_command));
     let (outcome, sandbox) = watched?;
     let _exit = tracing::debug_span!("exit");
 
     // 15. Let the shim take the sandbox down. The shim itself stays until this function returns, so
     //     that the project is still checked if this process is killed during the next step.
     if let Some(sandbox) = &sandbox {
-        sandbox.hang_up();
+        sandbox.start_teardown();
     }
 
     // 16. Check the project, now that nothing can write to it. An interrupt stops the questions, but
     //     not the check. The proxy's services still run, because the guard may ask git's remote.
     let exit_interrupts = Interrupts::hold()?;
     let ask = match outcome {
-        Ok(Outcome::Exited(_) | Outcome::TimedOut) => user.ask,
+        Ok(CommandOutcome::Exited(_) | CommandOutcome::TimedOut) => user.ask,
         _ => None,
     };
     let report = check_project(guard, &remote_git, ask, &exit_interrupts);
@@ -214,11 +214,11 @@ fn launch(
     let drift = verify_snapshots(snapshots, &services.log, user);
     if drift.is_some() {
         // A changed snapshot must be reported, so an interrupt may not end the process first.
-        exit_interrupts.disregard();
+        exit_interrupts.discard_pending();
     }
 
     // 18. The caller shows the report, unless an error or a pending interrupt will keep it from that.
-    if outcome.is_err() || exit_interrupts.have_arrived() {
+    if outcome.is_err() || exit_interrupts.is_pending() {
         show_report(&report, &*user.alert);
         if let Some(refusal) = drift {
             return Err(refusal);

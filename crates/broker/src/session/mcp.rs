@@ -7,20 +7,20 @@ use std::process::Command;
 
 use config_layers::{EnvValue, Name};
 use host_context::HostContext;
-use mcp_guard::{Ends, Relay, Reporter};
-use mcp_manage::{Record, Subject};
+use mcp_guard::{PeerStreams, Relay, Reporter};
+use mcp_manage::{ServerTarget, WrapRecord};
 use pins_tofu::{PinFile, ServerId};
 use project::{ApprovedProject, Project, Selection};
 use records::{Code, Refusal};
-use session_shim::{Client, EXEC_FLAG, Interrupts, SHIM_NAME, ServerLine, Shim};
-use store::Claim;
+use session_shim::{Client, EXEC_FLAG, Interrupts, RelayedServer, SHIM_NAME, Shim};
+use store::ClaimedDir;
 
 use crate::egress::{Announce, ServicesSpec, SessionServices};
 use crate::guard::WorkloadGuards;
 use crate::policy::refuse_unsupported_settings;
 use crate::secrets::{Vault, adjust_limits, open_vault, shield_process};
 use crate::workloads::mcp::{
-    DuplexPipe, RemoteServer, RemoteSpec, Server, ServerRun, mask_for, nothing_to_run,
+    DuplexPipe, PreparedRemote, RemoteSpec, Server, ServerRun, mask_for, nothing_to_run,
     relay_settings,
 };
 use crate::workloads::{Assembly, claim_scratch_directory};
@@ -35,7 +35,7 @@ pub struct ServerRequest {
     /// The hash of its command and policy, as the user approved them.
     pub hash: Option<String>,
     /// Its command or its URL.
-    pub subject: Subject,
+    pub subject: ServerTarget,
 }
 
 /// A server whose config is approved, and whose hash and pins have been checked.
@@ -55,7 +55,7 @@ pub fn run_server(
     }
 
     shield_process()?;
-    if let Subject::Url { url, headers } = &request.subject {
+    if let ServerTarget::Url { url, headers } = &request.subject {
         adjust_limits();
         return relay_remote(check(host, request)?, &request.name, url, headers, reporter);
     }
@@ -66,7 +66,7 @@ pub fn run_server(
 }
 
 /// Asks the session around this process, if there is one, to relay the server.
-fn open_in_session(host: &HostContext, name: &Name) -> Result<Option<ServerLine>, Refusal> {
+fn open_in_session(host: &HostContext, name: &Name) -> Result<Option<RelayedServer>, Refusal> {
     let is_in_sandbox = host.env.non_empty("AIRLOCK_SANDBOX").is_some();
     match Client::connect(&host.env).and_then(|session| session.open_server(name.as_str())) {
         // Outside a sandbox, having no session is normal. Inside, this process cannot build another.
@@ -77,14 +77,14 @@ fn open_in_session(host: &HostContext, name: &Name) -> Result<Option<ServerLine>
 
 fn check(host: HostContext, request: &ServerRequest) -> Result<CheckedServer, Refusal> {
     let name = &request.name;
-    let record = Record::load(&host.app_dirs, name.as_str())?;
+    let record = WrapRecord::load(&host.app_dirs, name.as_str())?;
     // What `enable` wrapped is the user's own, and works whatever a project's files say.
     let selection = match request.selection {
         Selection::Discover if record.is_some() => &Selection::GlobalOnly,
         _ => &request.selection,
     };
     let project = Project::read(host, selection)?;
-    let id = mcp_manage::identify(name.as_str(), record.as_ref(), &project.bases().root);
+    let id = mcp_manage::server_id(name.as_str(), record.as_ref(), &project.bases().root);
     let project = project.approved_for_server(name)?;
 
     let hash = request.hash.as_deref();
@@ -112,11 +112,11 @@ fn relay_local(
     if !project.config().network.extra_ca.is_empty() {
         scratch = Some(claim_scratch_directory(&project.host().app_dirs)?);
     }
-    let assembly = Assembly::plan(&project, scratch.as_ref().map(Claim::directory))?;
+    let assembly = Assembly::plan(&project, scratch.as_ref().map(ClaimedDir::directory))?;
     let declared = project.config().mcp.get(&request.name);
     let command = match &request.subject {
-        Subject::Command(command) => Some(command.as_slice()),
-        Subject::Declared | Subject::Url { .. } => None,
+        ServerTarget::Command(command) => Some(command.as_slice()),
+        ServerTarget::Declared | ServerTarget::Url { .. } => None,
     };
     let server = Server::plan(&assembly, &assembly.base.policy, id, declared, command)?;
     let Assembly { base, ca_bundles, upstream_proxies, .. } = assembly;
@@ -137,7 +137,7 @@ fn relay_local(
 
     // Signals are blocked before any thread starts, because threads inherit the mask.
     interrupts = Interrupts::watch()?;
-    vault.keep_fresh()?;
+    vault.start_refreshing()?;
     let services = SessionServices::start(
         &project,
         ServicesSpec {
@@ -181,11 +181,11 @@ fn relay_remote(
     let app_dirs = &project.host().app_dirs;
     let vault = open_vault(&project, claim_scratch_directory(app_dirs)?.directory())?;
     let spec = RemoteSpec { project: &project, name, url, headers, vault: Some(&vault) };
-    let RemoteServer { remote, header_secrets } = spec.prepare()?;
+    let PreparedRemote { remote, header_secrets } = spec.prepare()?;
 
     let interrupts = Interrupts::watch()?;
     let pipe = DuplexPipe::open()?;
-    remote.serve(Ends { from: pipe.peer_input, to: pipe.peer_output }, reporter.clone())?;
+    remote.serve(PeerStreams { from: pipe.peer_input, to: pipe.peer_output }, reporter.clone())?;
     let vault = if used_secrets.is_empty() { None } else { Some(vault) };
     let mask = mask_for(vault, &header_secrets);
     let settings =
@@ -202,23 +202,23 @@ fn relay_remote(
 fn relay_through_session(
     host: HostContext,
     request: &ServerRequest,
-    mut connection: ServerLine,
+    mut connection: RelayedServer,
     reporter: &Reporter,
 ) -> Result<u8, Refusal> {
-    let Some((from, to)) = connection.own_server.take() else { return connection.follow() };
-    let server_streams = Ends { from, to };
+    let Some((from, to)) = connection.own_server.take() else { return connection.wait() };
+    let server_streams = PeerStreams { from, to };
     match &request.subject {
-        Subject::Declared => Err(nothing_to_run(request.name.as_str())),
-        Subject::Url { url, headers } => {
+        ServerTarget::Declared => Err(nothing_to_run(request.name.as_str())),
+        ServerTarget::Url { url, headers } => {
             let name = &request.name;
             let project = Project::read(host, &Selection::GlobalOnly)?.approved_for_server(name)?;
             let spec = RemoteSpec { project: &project, name, url, headers, vault: None };
             spec.prepare()?.remote.serve(server_streams, reporter.clone())?;
-            connection.follow()
+            connection.wait()
         }
-        Subject::Command(command) => {
+        ServerTarget::Command(command) => {
             let server = spawn_in_own_group(&host, command, server_streams)?;
-            let relayed = connection.follow();
+            let relayed = connection.wait();
             let status = session_shim::end_group(server);
             relayed?;
             Ok(status)
@@ -230,7 +230,7 @@ fn relay_through_session(
 fn spawn_in_own_group(
     host: &HostContext,
     command: &[OsString],
-    streams: Ends,
+    streams: PeerStreams,
 ) -> Result<std::process::Child, Refusal> {
     let mut shim = Command::new(host.binary(SHIM_NAME));
     shim.arg(EXEC_FLAG).args(command).process_group(0).stdin(streams.from).stdout(streams.to);
@@ -238,9 +238,12 @@ fn spawn_in_own_group(
 }
 
 /// This process's standard input and output, which lead to the client.
-fn own_streams() -> Result<Ends, Refusal> {
+fn own_streams() -> Result<PeerStreams, Refusal> {
     let duplicate = |stream: BorrowedFd<'_>| {
         stream.try_clone_to_owned().map_err(Refusal::io("open the client's streams"))
     };
-    Ok(Ends { from: duplicate(rustix::stdio::stdin())?, to: duplicate(rustix::stdio::stdout())? })
+    Ok(PeerStreams {
+        from: duplicate(rustix::stdio::stdin())?,
+        to: duplicate(rustix::stdio::stdout())?,
+    })
 }

@@ -142,9 +142,10 @@ impl SessionPlan {
         plan.agent.add_git_ignore(&[]);
 
         let policy = &mut plan.agent.launch.policy;
-        plan.guard_plan.sketch_copies(policy);
+        plan.guard_plan.add_copies_for_dry_run(policy);
         let env_files = EnvFileRules::of(&plan.project);
-        let hidden = plan.guard_plan.sketch_env_files(policy, &|path| env_files.is_revealed(path));
+        let hidden =
+            plan.guard_plan.hide_env_files_for_dry_run(policy, &|path| env_files.is_revealed(path));
         Ok(Preview { plan, would_refuse: hidden.err() })
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use agent_home::{GitIgnore, GitPlace, PrivateHome};
+use agent_home::{GitConfigLocation, GitIgnore, PrivateHome};
 use config_layers::{EnvValue, Layer, Profile};
 use confine::{Backend, Policy};
 use host_context::{DEFAULT_PATH, Toolchains};
@@ -74,14 +74,14 @@ impl Agent {
         let mut toolchains = assembly.toolchains.clone();
         toolchains.add_command(&program);
         for path in &profile.read {
-            toolchains.add_with_links(&project.bases().home.join(path));
+            toolchains.add_skills(&project.bases().home.join(path));
         }
 
         let mut home = PrivateHome::open(project, profile, &args)?;
         let home_path = grants.home_path();
         let ssh = Ssh::plan(project)?;
         let git_files = home.git_files(ssh.as_ref().map(Ssh::signing_keys).unwrap_or_default());
-        let git_place = GitPlace::choose(|path| grants.covers(&home_path.join(path)));
+        let git_place = GitConfigLocation::choose(|path| grants.covers(&home_path.join(path)));
 
         let mut directory = &project.host().directory;
         if !grants.covers(directory) {
@@ -193,7 +193,9 @@ impl Agent {
     /// Gives git the user's own ignore file, and has it ignore the `hidden` files too. Otherwise
     /// `git add -A` would commit their empty stand-ins, and `git stash -u` would fail.
     pub(crate) fn add_git_ignore(&mut self, hidden: &[PathBuf]) {
-        let Some(GitIgnore { path, users_own }) = self.git_ignore.take() else { return };
+        let Some(GitIgnore { path, user_patterns: users_own }) = self.git_ignore.take() else {
+            return;
+        };
         let mut contents = users_own;
         for file in hidden {
             contents.extend(git_repo::ignore_line_for(file));

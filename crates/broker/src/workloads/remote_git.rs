@@ -71,7 +71,7 @@ impl git_guard::Network for RemoteGit<'_> {
     fn allows(&self, host: &Host, port: u16) -> bool {
         let target = Target { host: host.clone(), port };
         let verdict = proxy_core::explain(&self.agent_proxy.policy(), &target);
-        matches!(verdict, Explanation::Listed(_) | Explanation::LetThrough)
+        matches!(verdict, Explanation::Listed(_) | Explanation::AllowedUnlisted)
     }
 
     fn agent_can_reach(&self, host: &Host, port: u16) -> bool {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, HostPattern, Refusal};
 
-use crate::{Backend, Bases, Config, Layer, Sourced, VarName};
+use crate::{Backend, Config, Layer, PathBases, Sourced, VarName};
 
 /// The grants that `airlock run` takes as flags, as they were typed.
 #[derive(Debug, Clone, Default)]
@@ -27,7 +27,7 @@ impl Config {
     pub fn add_flags(
         &mut self,
         flags: &Flags,
-        bases: &Bases,
+        bases: &PathBases,
         directory: &Path,
     ) -> Result<(), Refusal> {
         // The shell does not expand the tilde in `--allow-read=~/notes`.

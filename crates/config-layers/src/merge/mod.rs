@@ -20,13 +20,13 @@ use records::Refusal;
 pub use self::flags::Flags;
 use self::labels::Labels;
 use self::reader::{LayerReader, items, seconds, texts};
-use crate::{Bases, Config, Document, Layer, Snapshot, pattern};
+use crate::{Config, Document, Layer, PathBases, Snapshot, pattern};
 
 impl Config {
     /// Merges documents of different layers, given in any order.
     pub fn merge<'a>(
         documents: impl IntoIterator<Item = &'a Document>,
-        bases: &Bases,
+        bases: &PathBases,
     ) -> Result<Self, Refusal> {
         let mut documents: Vec<_> = documents.into_iter().collect();
         documents.sort_by_key(|document| document.layer);

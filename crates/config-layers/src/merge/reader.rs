@@ -12,7 +12,7 @@ use crate::paths::{PathError, RelativePaths};
 use crate::pattern::{self, Purpose};
 use crate::schema::{self, Located};
 use crate::values::PlainText;
-use crate::{Bases, Document, Layer, Name, PathPattern, Sourced};
+use crate::{Document, Layer, Name, PathBases, PathPattern, Sourced};
 
 /// The remedy for something that the repo layer may not set.
 pub(super) const MOVE_TO_LOCAL: &str = "Move it to airlock.local.toml, or to the global config.";
@@ -20,7 +20,7 @@ pub(super) const MOVE_TO_LOCAL: &str = "Move it to airlock.local.toml, or to the
 /// One document, with what is needed to interpret it.
 pub(super) struct LayerReader<'a> {
     pub(super) document: &'a Document,
-    pub(super) bases: &'a Bases,
+    pub(super) bases: &'a PathBases,
     pub(super) labels: &'a Labels,
 }
 

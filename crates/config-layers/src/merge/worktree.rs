@@ -10,8 +10,8 @@ use super::reader::{LayerReader, items, seconds, texts, values};
 use crate::config::List;
 use crate::pattern::Purpose;
 use crate::{
-    Agent, Bases, Config, Document, Layer, Name, PathPattern, ProjectAccess, Route, Sourced, Tool,
-    Unlisted, schema,
+    Agent, Config, Document, Layer, Name, PathBases, PathPattern, ProjectAccess, Route, Sourced,
+    Tool, Unlisted, schema,
 };
 
 impl Config {
@@ -20,8 +20,8 @@ impl Config {
     pub fn add_restrictions(
         &mut self,
         local: &Document,
-        main: &Bases,
-        worktree: &Bases,
+        main: &PathBases,
+        worktree: &PathBases,
     ) -> Result<(), Refusal> {
         let labels = Labels::default();
         let restrictions = Restrictions {
@@ -31,7 +31,7 @@ impl Config {
         };
         self.notes.push(format!(
             "the restrictions of the local layer in the main checkout, {}, hold here too",
-            worktree.show(&main.root)
+            worktree.display_path(&main.root)
         ));
 
         restrictions.restrict_paths(&mut self.agent)?;

@@ -29,7 +29,7 @@ pub struct PathPattern {
     glob: Option<Glob>,
     /// The glob that is matched. It lacks a last `/**`, where that stands for a whole directory.
     wildcards: Option<String>,
-    reach: Reach,
+    reach: PatternScope,
     /// Whether case is ignored, as it is by the patterns that restrict.
     ignores_case: bool,
     if_missing: IfMissing,
@@ -39,11 +39,9 @@ pub struct PathPattern {
 
 /// Where a pattern applies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// RENAME: PatternScope
-pub enum Reach {
+pub enum PatternScope {
     /// At its base, or beneath it.
-    // RENAME: AsWritten
-    AsSpelled,
+    AsWritten,
     /// A plain name, at any depth of the project but not in a [foreign](is_foreign_directory)
     /// directory.
     NameInProject,
@@ -79,7 +77,7 @@ impl PathPattern {
             base: path,
             glob: None,
             wildcards: None,
-            reach: Reach::AsSpelled,
+            reach: PatternScope::AsWritten,
             ignores_case: true,
             if_missing: IfMissing::Ignore,
             matcher: OnceLock::new(),
@@ -102,8 +100,7 @@ impl PathPattern {
     }
 
     /// Where it applies.
-    // RENAME: scope
-    pub fn reach(&self) -> Reach {
+    pub fn scope(&self) -> PatternScope {
         self.reach
     }
 
@@ -113,8 +110,7 @@ impl PathPattern {
     }
 
     /// How many levels beneath the base a match can lie. It is 0 if it matches the base itself.
-    // RENAME: max_depth
-    pub fn levels(&self) -> usize {
+    pub fn max_depth(&self) -> usize {
         match &self.wildcards {
             None => 0,
             Some(text) if text.contains("**") => usize::MAX,
@@ -125,32 +121,29 @@ impl PathPattern {
     /// The same pattern for real paths, given a function that resolves links and `..`.
     #[must_use]
     pub fn resolved(&self, real_path: impl Fn(&Path) -> PathBuf) -> Self {
-        if self.reach != Reach::AsSpelled {
+        if self.reach != PatternScope::AsWritten {
             return self.clone();
         }
         Self { base: real_path(&self.base), ..self.clone() }
     }
 
     /// Whether it matches `path`, or a directory above it.
-    // RENAME: matches_path_or_ancestor
-    pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|ancestor| self.names(ancestor))
+    pub fn matches_path_or_ancestor(&self, path: &Path) -> bool {
+        path.ancestors().any(|ancestor| self.matches(ancestor))
     }
 
     /// Whether it could match `directory`, something above it, or something in it.
-    // RENAME: may_overlap
-    pub fn may_concern(&self, directory: &Path) -> bool {
+    pub fn may_overlap(&self, directory: &Path) -> bool {
         let top = match self.reach {
-            Reach::AsSpelled => &self.base,
-            Reach::NameInProject => &self.start,
-            Reach::NameInEveryGrant | Reach::EveryGrant => return true,
+            PatternScope::AsWritten => &self.base,
+            PatternScope::NameInProject => &self.start,
+            PatternScope::NameInEveryGrant | PatternScope::EveryGrant => return true,
         };
         self.strip_prefix(directory, top).is_some() || self.strip_prefix(top, directory).is_some()
     }
 
     /// The whole pattern, read as a plain path.
-    // RENAME: to_path
-    pub fn spelled(&self) -> PathBuf {
+    pub fn to_path(&self) -> PathBuf {
         self.glob.as_ref().map_or_else(|| self.base.clone(), |glob| self.base.join(glob.glob()))
     }
 
@@ -161,28 +154,31 @@ impl PathPattern {
 
     /// The same pattern where it applies at a fixed depth only. One with `**` has no such form.
     pub(crate) fn at_fixed_depth(self) -> Option<Self> {
-        if self.levels() == usize::MAX {
+        if self.max_depth() == usize::MAX {
             return None;
         }
-        Some(Self { reach: Reach::AsSpelled, ..self })
+        Some(Self { reach: PatternScope::AsWritten, ..self })
     }
 
     /// Whether it matches `path` itself.
-    // RENAME: matches
-    pub fn names(&self, path: &Path) -> bool {
+    pub fn matches(&self, path: &Path) -> bool {
         match self.reach {
-            Reach::AsSpelled => {
+            PatternScope::AsWritten => {
                 self.strip_prefix(path, &self.base).is_some_and(|rest| self.wildcards_match(rest))
             }
-            Reach::NameInProject => {
+            PatternScope::NameInProject => {
                 path.strip_prefix(&self.start).is_ok_and(|rest| self.ends_with_name(rest))
             }
             // What the project and the directories above it are called does not count.
-            Reach::NameInEveryGrant | Reach::EveryGrant if self.start.starts_with(path) => false,
-            Reach::NameInEveryGrant => {
+            PatternScope::NameInEveryGrant | PatternScope::EveryGrant
+                if self.start.starts_with(path) =>
+            {
+                false
+            }
+            PatternScope::NameInEveryGrant => {
                 self.ends_with_name(path.strip_prefix(&self.start).unwrap_or(path))
             }
-            Reach::EveryGrant => {
+            PatternScope::EveryGrant => {
                 let rest = path.strip_prefix(&self.base).or_else(|_| path.strip_prefix("/"));
                 rest.is_ok_and(|rest| self.wildcards_match(rest))
             }
@@ -250,7 +246,7 @@ impl PathPattern {
 
 impl fmt::Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.spelled().display().fmt(f)
+        self.to_path().display().fmt(f)
     }
 }
 

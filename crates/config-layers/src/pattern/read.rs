@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use super::{IfMissing, PathPattern, Reach, build_glob, mistakes};
+use super::{IfMissing, PathPattern, PatternScope, build_glob, mistakes};
 use crate::paths::{PathError, RelativePaths};
-use crate::{Bases, Layer};
+use crate::{Layer, PathBases};
 
 /// The remedy for a glob that does not parse.
 const GLOB_SYNTAX: &str =
@@ -30,7 +30,7 @@ pub(crate) fn read(
     text: &str,
     purpose: Purpose,
     layer: Layer,
-    bases: &Bases,
+    bases: &PathBases,
 ) -> Result<Vec<PathPattern>, PathError> {
     // `/**/name` is read as `**/name`. From the top of the file system, it would search the whole
     // host.
@@ -50,11 +50,11 @@ pub(crate) fn read(
     }
 
     let absolute = parse(text, start, rest, purpose)?;
-    if purpose == Purpose::Hide && absolute.levels() == 0 {
+    if purpose == Purpose::Hide && absolute.max_depth() == 0 {
         check_hides_nothing_needed(text, &absolute.base, &bases.root)?;
     }
     let is_in_home = bases.home.parent().is_some() && absolute.base.starts_with(&bases.home);
-    if text.starts_with('~') || is_in_home || absolute.spelled().parent().is_none() {
+    if text.starts_with('~') || is_in_home || absolute.to_path().parent().is_none() {
         return Ok(vec![absolute]);
     }
 
@@ -86,7 +86,7 @@ fn check_hides_nothing_needed(text: &str, path: &Path, root: &Path) -> Result<()
 }
 
 /// Refuses what is not a glob at all.
-pub(crate) fn check_glob(text: &str, bases: &Bases) -> Result<(), PathError> {
+pub(crate) fn check_glob(text: &str, bases: &PathBases) -> Result<(), PathError> {
     let (start, rest) = bases.split(text, RelativePaths::FromRoot)?;
     parse(text, start, rest, Purpose::Loosen)?;
     Ok(())
@@ -122,8 +122,8 @@ fn relative_in_global_layer(
 
     let mut pattern = relative(text, purpose, root)?.optional();
     if is_bare && matches!(purpose, Purpose::Hide | Purpose::Protect) {
-        if pattern.reach == Reach::NameInProject {
-            pattern.reach = Reach::NameInEveryGrant;
+        if pattern.reach == PatternScope::NameInProject {
+            pattern.reach = PatternScope::NameInEveryGrant;
         } else if pattern.glob.is_some() {
             pattern = relative(&format!("**/{name}"), purpose, root)?;
         }
@@ -147,9 +147,9 @@ fn relative(text: &str, purpose: Purpose, root: &Path) -> Result<PathPattern, Pa
     }
     if purpose != Purpose::Watch {
         if is_bare {
-            pattern.reach = Reach::NameInProject;
+            pattern.reach = PatternScope::NameInProject;
         } else if text.starts_with("**/") {
-            pattern.reach = Reach::EveryGrant;
+            pattern.reach = PatternScope::EveryGrant;
         }
     }
     Ok(pattern)
@@ -192,7 +192,7 @@ fn parse(text: &str, start: &Path, rest: &str, purpose: Purpose) -> Result<PathP
         if_missing: if glob.is_some() { IfMissing::Ignore } else { IfMissing::Refuse },
         glob,
         wildcards,
-        reach: Reach::AsSpelled,
+        reach: PatternScope::AsWritten,
         ignores_case: purpose != Purpose::Loosen,
         matcher: OnceLock::new(),
     })

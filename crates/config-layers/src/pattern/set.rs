@@ -40,8 +40,7 @@ impl<'a> PatternSet<'a> {
     }
 
     /// The index of each pattern that matches the entry `name` of `directory`.
-    // RENAME: matching
-    pub fn naming(&self, directory: &Path, name: &OsStr) -> Vec<usize> {
+    pub fn matching(&self, directory: &Path, name: &OsStr) -> Vec<usize> {
         let globs = self.names.matches(fold_case(name));
         let mut indices: Vec<usize> =
             globs.iter().filter_map(|glob| self.pattern_of_glob.get(*glob).copied()).collect();
@@ -49,7 +48,7 @@ impl<'a> PatternSet<'a> {
         if !indices.is_empty() {
             let path = directory.join(name);
             indices.retain(|index| {
-                self.patterns.get(*index).is_some_and(|pattern| pattern.names(&path))
+                self.patterns.get(*index).is_some_and(|pattern| pattern.matches(&path))
             });
         }
         indices
@@ -82,7 +81,7 @@ fn name_globs(pattern: &PathPattern) -> Vec<String> {
 fn the_index_of_names_loses_no_match() {
     use super::{Purpose, read};
 
-    let bases = crate::Bases { home: "/home".into(), root: "/project".into() };
+    let bases = crate::PathBases { home: "/home".into(), root: "/project".into() };
     for (spelled, path) in [
         ("*.{PEM,key}", "a/b.pem"),
         ("{a/b,c}", "c"),
@@ -101,6 +100,10 @@ fn the_index_of_names_loses_no_match() {
         };
         let set = PatternSet::new(patterns.iter().collect()).unwrap();
         let path = bases.root.join(path);
-        assert_eq!(set.naming(path.parent().unwrap(), path.file_name().unwrap()), [0], "{spelled}");
+        assert_eq!(
+            set.matching(path.parent().unwrap(), path.file_name().unwrap()),
+            [0],
+            "{spelled}"
+        );
     }
 }

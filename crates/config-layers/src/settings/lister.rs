@@ -10,14 +10,14 @@ use serde_json::Value;
 
 use super::setting::{Capability, Meaning, Setting, Subject};
 use crate::config::List;
-use crate::{Bases, Origin, PathPattern, Reach, Sourced};
+use crate::{Origin, PathBases, PathPattern, PatternScope, Sourced};
 
 /// Either [`Meaning::Permits`] or [`Meaning::Forbids`].
 type Effect = fn(Capability) -> Meaning;
 
 /// Lists the settings of one table, which are all about one subject.
 pub(super) struct Lister<'a> {
-    pub(super) bases: &'a Bases,
+    pub(super) bases: &'a PathBases,
     settings: &'a mut Vec<Setting>,
     /// The table's dotted key. It is empty at the top level.
     table: String,
@@ -26,7 +26,7 @@ pub(super) struct Lister<'a> {
 
 impl<'a> Lister<'a> {
     /// A lister for the top level, which adds to `settings`.
-    pub(super) fn new(bases: &'a Bases, settings: &'a mut Vec<Setting>) -> Self {
+    pub(super) fn new(bases: &'a PathBases, settings: &'a mut Vec<Setting>) -> Self {
         Self { bases, settings, table: String::new(), subject: Subject::Session }
     }
 
@@ -109,7 +109,7 @@ impl<'a> Lister<'a> {
     /// Lists paths that may be read or written, as `verb` says.
     pub(super) fn grants(&mut self, key: &str, paths: &List<PathBuf>, verb: &str) {
         for Sourced { value: path, origin } in paths {
-            let shown = self.bases.show(path);
+            let shown = self.bases.display_path(path);
             self.permits(key, path_text(path), origin, format!("{verb} {shown}"));
             self.last_is_included_in(format!("write {shown}"));
         }
@@ -123,13 +123,16 @@ impl<'a> Lister<'a> {
         verb: &str,
     ) {
         for Sourced { value: pattern, origin } in list {
-            let elsewhere = match pattern.reach() {
-                Reach::AsSpelled => "",
-                Reach::NameInProject => ", or that name deeper in the project",
-                Reach::NameInEveryGrant => ", or that name elsewhere in the project or a grant",
-                Reach::EveryGrant => ", or the like in any grant",
+            let elsewhere = match pattern.scope() {
+                PatternScope::AsWritten => "",
+                PatternScope::NameInProject => ", or that name deeper in the project",
+                PatternScope::NameInEveryGrant => {
+                    ", or that name elsewhere in the project or a grant"
+                }
+                PatternScope::EveryGrant => ", or the like in any grant",
             };
-            let action = format!("{verb} {}{elsewhere}", self.bases.show(&pattern.spelled()));
+            let action =
+                format!("{verb} {}{elsewhere}", self.bases.display_path(&pattern.to_path()));
             self.push(key, pattern.to_string(), origin, effect(self.capability(action)));
         }
     }

@@ -13,14 +13,14 @@ pub use self::setting::Setting;
 pub(crate) use self::setting::{Capability, Meaning, Subject};
 use crate::config::{DEFAULT_COMMAND_TIMEOUT, DEFAULT_MAX_BACKOFF, List};
 use crate::{
-    Agent, Bases, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin,
+    Agent, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin, PathBases,
     ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource, Snapshot, Sourced,
     Terminal, Tool, Unlisted, VarName,
 };
 
 impl Config {
     /// Every setting that has effect.
-    pub fn settings(&self, bases: &Bases) -> Vec<Setting> {
+    pub fn settings(&self, bases: &PathBases) -> Vec<Setting> {
         let mut settings = Vec::new();
         let mut top = Lister::new(bases, &mut settings);
         top.session(self);
@@ -64,7 +64,7 @@ impl Lister<'_> {
         }
 
         for key in &config.ssh.keys {
-            let action = format!("use the SSH key {}", self.bases.show(&key.value));
+            let action = format!("use the SSH key {}", self.bases.display_path(&key.value));
             self.permits("ssh.keys", path_text(&key.value), &key.origin, action);
         }
         self.each("ssh.hosts", &config.ssh.hosts, Meaning::Permits, "log in over SSH to");
@@ -156,7 +156,7 @@ impl Lister<'_> {
             self.permits("upstream_proxy", url, origin, action);
         }
         for Sourced { value, origin } in &network.extra_ca {
-            let action = format!("trust the certificates in {}", self.bases.show(value));
+            let action = format!("trust the certificates in {}", self.bases.display_path(value));
             self.permits("extra_ca", path_text(value), origin, action);
         }
 
@@ -228,7 +228,7 @@ impl Lister<'_> {
             }
             SecretSource::File(file) => {
                 self.implied("path", path_text(file), origin);
-                ("file", format!("the file {}", self.bases.show(file)))
+                ("file", format!("the file {}", self.bases.display_path(file)))
             }
             SecretSource::Keyring { service, account } => {
                 self.implied("service", service.as_str(), origin);
@@ -311,7 +311,7 @@ impl Lister<'_> {
     }
 
     fn snapshot(&mut self, snapshot: &Snapshot, origin: &Origin) {
-        let source = self.bases.show(&snapshot.path);
+        let source = self.bases.display_path(&snapshot.path);
         self.permits("path", path_text(&snapshot.path), origin, format!("read a copy of {source}"));
         self.sets("env", snapshot.env.as_str(), origin);
 

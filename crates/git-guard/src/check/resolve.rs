@@ -223,7 +223,7 @@ impl Check<'_> {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             let is_new = rustix::fs::lstat(path)
                 .is_ok_and(|stat| Time::changed(&stat).may_be_since(self.journal.since));
-            if store::is_abandoned_draft(name)
+            if store::is_abandoned_temp_file(name)
                 || (self.journal.is_partial && is_new && is_old_style_draft(name))
             {
                 remove(path)?;

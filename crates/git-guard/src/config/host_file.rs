@@ -56,7 +56,7 @@ impl<'a> ConfigLock<'a> {
             Self { tree, config: config.to_owned(), path, file: Some(file), is_committed: false };
         let held =
             HeldLock { path: StoredPath(lock.path.clone()), identity: identity.map_err(failed())? };
-        tree.records.save_quickly(HELD_LOCK, &held)?;
+        tree.records.save_without_sync(HELD_LOCK, &held)?;
         Ok(lock)
     }
 

@@ -126,7 +126,7 @@ impl<'a> PrivateConfigs<'a> {
         if self.record.copies.is_empty() && self.record.tracked.is_empty() {
             return Ok(());
         }
-        self.session.save_quickly(RECORD, &self.record)
+        self.session.save_without_sync(RECORD, &self.record)
     }
 
     /// Records that the host's config at `path` would hold `contents` with the user's changes
@@ -212,7 +212,7 @@ impl<'a> PrivateConfigs<'a> {
             let path = &file.path.0;
             let identity = FileId::at(path);
             if identity == file.identity
-                && identity.is_some_and(|identity| identity.born().is_some())
+                && identity.is_some_and(|identity| identity.birth_time().is_some())
             {
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use records::{is_made_of_words, shows_a_secret};
+use records::{has_obvious_secret, is_made_of_words};
 
 /// Stands for a URL that cannot be shown. With no URL at all, git would fall back to another.
 const WITHHELD: &str = "withheld://by-airlock";
@@ -18,7 +18,7 @@ const RANDOM_LENGTH: usize = 13;
 pub(crate) fn of_repository(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else {
         let has_password = url.split_once('@').is_some_and(|(user, _)| user.contains(':'));
-        let is_safe = !url.contains("::") && !has_password && !shows_a_secret(url);
+        let is_safe = !url.contains("::") && !has_password && !has_obvious_secret(url);
         return if is_safe { url.to_owned() } else { WITHHELD.into() };
     };
     let (account, place) = split_account(rest);
@@ -26,7 +26,7 @@ pub(crate) fn of_repository(url: &str) -> String {
     let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c));
     let has_token = scheme.contains("http") && token_in_path(place).is_some();
     // `ext::` is followed by a command.
-    if !is_scheme || scheme.starts_with("ext::") || shows_a_secret(place) || has_token {
+    if !is_scheme || scheme.starts_with("ext::") || has_obvious_secret(place) || has_token {
         return WITHHELD.into();
     }
     let user = account.split(':').next().unwrap_or_default();
@@ -51,7 +51,7 @@ pub(crate) fn has_credential(url: &str) -> bool {
     let (user, password) = account.split_once(':').unwrap_or((account, ""));
     let is_user_a_token = user.len() >= TOKEN_LENGTH && !is_made_of_words(user);
     let is_token = url.starts_with("http") && (is_user_a_token || token_in_path(place).is_some());
-    !url.contains(' ') && (is_token || !password.is_empty() || shows_a_secret(url))
+    !url.contains(' ') && (is_token || !password.is_empty() || has_obvious_secret(url))
 }
 
 /// Overwrites the account, the query and any token in the path of each URL in `text`. The length

@@ -4,7 +4,9 @@
 //! only a value that cannot be a secret is shown.
 
 use git_repo::{Changes, Config, Key};
-use records::{is_made_of_words, is_plain_command, is_plain_text, names_a_secret, shows_a_secret};
+use records::{
+    has_obvious_secret, is_made_of_words, is_plain_command, is_plain_text, is_secret_name,
+};
 
 use super::rules::is_read_by_git;
 use super::urls;
@@ -122,10 +124,10 @@ pub(crate) fn find_credential(bytes: &[u8]) -> Option<String> {
             return Some(format!("{}.<URL>.{}", key.section, key.name));
         }
         let is_authorization = key.name == "extraheader"
-            && value.split_once(':').is_some_and(|(header, _)| names_a_secret(header));
+            && value.split_once(':').is_some_and(|(header, _)| is_secret_name(header));
         let is_password = is_named_as_a_secret(key) && !is_plain_command(&format!("x {value}"));
         let is_in_url = kind_of(key) != ValueKind::Names && urls::has_credential(value);
-        if is_authorization || is_password || is_in_url || shows_a_secret(value) {
+        if is_authorization || is_password || is_in_url || has_obvious_secret(value) {
             return Some(key.to_string());
         }
         let is_in_value = match kind_of(key) {
@@ -144,7 +146,7 @@ pub(crate) fn find_credential(bytes: &[u8]) -> Option<String> {
     }
     let text = String::from_utf8_lossy(bytes);
     let is_comment = |line: &&str| config.is_empty() || line.trim_start().starts_with(['#', ';']);
-    if text.lines().filter(is_comment).any(shows_a_secret) {
+    if text.lines().filter(is_comment).any(has_obvious_secret) {
         return Some("a line that is no setting".into());
     }
     None
@@ -189,7 +191,7 @@ fn visible_value(reader: Reader, key: &Key, kind: ValueKind, value: &str) -> Opt
         ValueKind::NeededCommand if !is_plain_command(value) => {
             return Some(WITHHELD_COMMAND.into());
         }
-        ValueKind::Names => !shows_a_secret(value),
+        ValueKind::Names => !has_obvious_secret(value),
         ValueKind::Command | ValueKind::NeededCommand => is_plain_command(value),
         ValueKind::SignInCommand => reader == Reader::Tool && is_plain_command(value),
         ValueKind::Withheld => false,
@@ -236,7 +238,7 @@ fn is_named_as_a_secret(key: &Key) -> bool {
     let names_a_public_key_or_a_file = ["signingkey", "sslkey", "cookiefile"].contains(&name);
     section != "alias"
         && !names_a_public_key_or_a_file
-        && (names_a_secret(name) || ["pass", "smtppass"].contains(&name))
+        && (is_secret_name(name) || ["pass", "smtppass"].contains(&name))
 }
 
 fn has_visible_subsection(key: &Key) -> bool {

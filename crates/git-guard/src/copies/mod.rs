@@ -93,7 +93,7 @@ pub(crate) fn remove_others<'a>(
 }
 
 fn holder_name(root: &Path, path: &Path) -> String {
-    store::name_for(path.strip_prefix(root).unwrap_or(path))
+    store::file_name_for_path(path.strip_prefix(root).unwrap_or(path))
 }
 
 impl PrivateCopy {
@@ -214,7 +214,7 @@ impl PrivateCopy {
     pub(crate) fn save(&mut self) -> Result<(), Refusal> {
         if self.index_has_changed || self.is_from_another_boot() {
             self.index.boot = platform::boot_id();
-            self.holder.save_quickly(INDEX, &self.index)?;
+            self.holder.save_without_sync(INDEX, &self.index)?;
             self.index_has_changed = false;
         }
         Ok(())

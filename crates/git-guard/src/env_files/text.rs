@@ -1,6 +1,6 @@
 //! Tells from its text that a `.env` file needs no hiding. It does no I/O.
 
-use records::{is_made_of_words, is_plain_text, names_a_secret, shows_a_secret};
+use records::{has_obvious_secret, is_made_of_words, is_plain_text, is_secret_name};
 
 /// The endings of files that show which variables there are.
 const TEMPLATES: &[&str] = &["dist", "example", "sample", "template"];
@@ -61,18 +61,18 @@ fn has_closed_quotes(line: &str) -> bool {
 fn is_harmless_command(line: &str) -> bool {
     let is_harmless = |argument: &str| {
         let is_path = argument.trim_start_matches(['"', '\'', '>', '.', '~']).starts_with('/');
-        let takes_a_secret = argument.starts_with("--") && names_a_secret(argument);
+        let takes_a_secret = argument.starts_with("--") && is_secret_name(argument);
         is_path || (!takes_a_secret && is_prose(argument))
     };
-    !line.contains("://") && !shows_a_secret(line) && line.split_whitespace().all(is_harmless)
+    !line.contains("://") && !has_obvious_secret(line) && line.split_whitespace().all(is_harmless)
 }
 
 /// Whether `text` has only words, and does not give a secret as in `password: sesame`.
 fn is_prose(text: &str) -> bool {
     let gives_a_secret = text.split_once(": ").is_some_and(|(label, value)| {
-        names_a_secret(label) && !value.contains(' ') && !is_harmless_value(value)
+        is_secret_name(label) && !value.contains(' ') && !is_harmless_value(value)
     });
-    !gives_a_secret && !shows_a_secret(text) && words_of(text).all(is_word_or_number)
+    !gives_a_secret && !has_obvious_secret(text) && words_of(text).all(is_word_or_number)
 }
 
 fn is_harmless_value(text: &str) -> bool {

@@ -49,7 +49,7 @@ fn read(work_tree: &Path, journal: &Journal, network: Option<&dyn Network>) -> V
     // The identity is checked after the read, so that a file which took its place meanwhile is
     // noticed.
     let is_protected = journal.protected.get(path.as_path()).is_some_and(|identity| {
-        identity.born().is_some() && store::FileId::at(&path) == Some(*identity)
+        identity.birth_time().is_some() && store::FileId::at(&path) == Some(*identity)
     });
     let is_in_the_enclosing =
         journal.enclosing.as_ref().is_some_and(|repository| repository.work_tree.0 == work_tree);

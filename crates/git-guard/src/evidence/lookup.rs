@@ -27,7 +27,7 @@ pub(crate) struct Evidence<'a> {
     /// By work tree.
     pub(super) repositories: BTreeMap<PathBuf, RepositoryEvidence>,
     /// The directory into which remotes are fetched.
-    scratch: Option<store::Claim>,
+    scratch: Option<store::ClaimedDir>,
     problems: Vec<String>,
 }
 

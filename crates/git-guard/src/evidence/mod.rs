@@ -16,7 +16,7 @@ pub(crate) mod upstreams;
 use std::path::Path;
 
 use records::Refusal;
-use store::{Contents, NoFollowPath, OnceWritable, StoredPath, real_path};
+use store::{Contents, NoFollowPath, StoredPath, WritableHistory, real_path};
 
 use self::commit_set::lacks_back_to;
 pub(crate) use self::lookup::Evidence;
@@ -248,7 +248,7 @@ impl Evidence<'_> {
             // A sandbox also writes its private home and its temporary directories.
             let private = [real_path(&app_dirs.data), real_path(&app_dirs.runtime), "/dev".into()];
             let is_private = private.iter().any(|place| path.starts_with(place));
-            if !is_private && !OnceWritable::read(app_dirs)?.covers(&path) {
+            if !is_private && !WritableHistory::read(app_dirs)?.contains(&path) {
                 return Ok(true);
             }
         }

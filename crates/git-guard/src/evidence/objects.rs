@@ -11,7 +11,7 @@ use confine::{Backend, Policy};
 use git_repo::{ObjectId, TreeEntry, header_ids, parse_tree};
 use records::Refusal;
 
-use crate::Host;
+use crate::GuardHost;
 use crate::confined_git::{ConfinedGit, GitCommand, git_failed, wait_for_output};
 use crate::state::journal::Journal;
 
@@ -38,7 +38,7 @@ pub(crate) struct ObjectStore {
 impl ObjectStore {
     /// The objects of the git directory `common`. Git runs on the backend that the user chose for
     /// this process, or else on the one that they chose for the journal's session.
-    pub(crate) fn new(host: &Host, journal: &Journal, common: &Path) -> Self {
+    pub(crate) fn new(host: &GuardHost, journal: &Journal, common: &Path) -> Self {
         Self {
             shim: host.shim.clone(),
             backend: host.backend.unwrap_or(journal.backend),

@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 
 use confine::Policy;
 use records::Refusal;
-use session_shim::Control;
+use session_shim::SandboxControl;
 use store::real_path;
 use tracing::{debug, debug_span};
 
@@ -106,8 +106,7 @@ impl Guard {
     }
 
     /// The roots of all trees but the first, which is the project.
-    // RENAME: other_roots
-    pub fn other_tops(&self) -> impl Iterator<Item = &Path> {
+    pub fn other_roots(&self) -> impl Iterator<Item = &Path> {
         self.trees.iter().skip(1).map(|guarded| &*guarded.control.root)
     }
 
@@ -205,7 +204,7 @@ impl Guard {
     /// must be dead, and `sandbox` must still answer.
     pub fn watch<T>(
         &mut self,
-        sandbox: Option<&Control>,
+        sandbox: Option<&SandboxControl>,
         network: Option<&dyn Network>,
         work: impl FnOnce() -> T,
     ) -> Result<T, Refusal> {
@@ -282,7 +281,7 @@ impl Guard {
             surveyed
                 .extend(guarded.control.repositories.first().map(|repository| &*repository.common));
         }
-        for grant in self.spec.writable.places() {
+        for grant in self.spec.writable.session_paths() {
             let is_surveyed = surveyed.iter().any(|place| grant.starts_with(place));
             if is_surveyed || !grant.is_dir() || grant.starts_with("/dev") {
                 continue;
@@ -300,8 +299,7 @@ impl Guard {
 impl GuardPlan {
     /// Hides the project's `.env` files as a launch would, in a policy that is only to be
     /// explained.
-    // RENAME: hide_env_files_for_dry_run
-    pub fn sketch_env_files(
+    pub fn hide_env_files_for_dry_run(
         &self,
         policy: &mut Policy,
         is_revealed: &dyn Fn(&Path) -> bool,

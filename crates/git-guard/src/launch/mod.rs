@@ -251,7 +251,12 @@ impl<'a> Launch<'a> {
             since: self.tree.file_clock()?,
             boot: platform::boot_id(),
             backend: self.spec.host.backend.unwrap_or_default(),
-            writable: self.spec.writable.places().map(|place| StoredPath(place.into())).collect(),
+            writable: self
+                .spec
+                .writable
+                .session_paths()
+                .map(|place| StoredPath(place.into()))
+                .collect(),
             list: WatchList {
                 watch: self.spec.watch.clone(),
                 unwatch,

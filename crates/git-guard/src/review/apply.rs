@@ -21,8 +21,7 @@ use crate::watch_list::Matcher;
 
 /// What became of a group.
 #[derive(Debug, Default)]
-// RENAME: ReviewOutcome
-pub struct Decided {
+pub struct ReviewOutcome {
     /// Whether it was done for any of its files.
     pub is_any_done: bool,
     /// Why it was not done for the others.
@@ -34,17 +33,17 @@ pub struct Decided {
 impl ReviewGroup {
     /// Makes the changes on the host, except to a file that has changed since. For one that is live
     /// there already, this says that its bytes are the user's.
-    pub fn keep(&self) -> Decided {
+    pub fn keep(&self) -> ReviewOutcome {
         self.decide(Decision::Kept)
     }
 
     /// Drops the changes. Bytes that may have been the user's own are kept for a while.
-    pub fn discard(&self) -> Decided {
+    pub fn discard(&self) -> ReviewOutcome {
         self.decide(Decision::Discarded)
     }
 
-    fn decide(&self, verdict: Decision) -> Decided {
-        let mut decided = Decided::default();
+    fn decide(&self, verdict: Decision) -> ReviewOutcome {
+        let mut decided = ReviewOutcome::default();
         if let Err(mut refusal) = self.try_decide(verdict, &mut decided) {
             if decided.is_any_done && verdict == Decision::Kept {
                 let state =
@@ -57,7 +56,7 @@ impl ReviewGroup {
         decided
     }
 
-    fn try_decide(&self, verdict: Decision, decided: &mut Decided) -> Result<(), Refusal> {
+    fn try_decide(&self, verdict: Decision, decided: &mut ReviewOutcome) -> Result<(), Refusal> {
         let mut check = Check::begin(&self.tree, None)?;
         // This is no check at the end, so it must not say that any session has ended.
         check.clear_death_time();

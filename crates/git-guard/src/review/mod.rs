@@ -11,7 +11,7 @@ use std::sync::Arc;
 use records::{Code, Refusal};
 use store::real_path;
 
-pub use self::apply::Decided;
+pub use self::apply::ReviewOutcome;
 pub use self::group::{AskUser, ReviewGroup};
 use self::group::{ReviewItem, group};
 pub use self::show::overview;
@@ -19,7 +19,7 @@ use crate::check::Check;
 use crate::evidence::Evidence;
 use crate::state::sessions::SandboxState;
 use crate::state::tree::Tree;
-use crate::{Host, Report};
+use crate::{GuardHost, Report};
 
 /// What `airlock review` has found.
 #[derive(Debug)]
@@ -32,10 +32,10 @@ pub struct Review {
 
 impl Review {
     /// The changes in the project at `root`: all of them, or those at or beneath `paths`.
-    pub fn of(host: &Host, root: &Path, paths: &[PathBuf]) -> Result<Self, Refusal> {
+    pub fn of(host: &GuardHost, root: &Path, paths: &[PathBuf]) -> Result<Self, Refusal> {
         let outside = git_repo::repository_outside(root);
         let places: Vec<&Path> = [root].into_iter().chain(outside.as_deref()).collect();
-        let mut report = crate::settle_abandoned(host, &places, None)?;
+        let mut report = crate::check_abandoned_trees(host, &places, None)?;
         let tree = Arc::new(Tree::open(host, root)?);
         report.add_notices_of(&tree)?;
 

@@ -86,6 +86,6 @@ pub(crate) fn choose_read_only(tree: &Tree, journal: &Journal) -> Result<Vec<Pat
     chosen.sort_by_key(|path| path.components().count());
     chosen.truncate(MAX_READ_ONLY);
     let paths = chosen.iter().cloned().map(StoredPath).collect();
-    tree.records.save_quickly(READ_ONLY, &ReadOnly { paths })?;
+    tree.records.save_without_sync(READ_ONLY, &ReadOnly { paths })?;
     Ok(chosen)
 }

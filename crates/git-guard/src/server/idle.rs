@@ -99,7 +99,7 @@ fn follow(shim: u32, directory: &PrivateDir, stop: &PipeReader) -> Result<(), Re
             pause = LONGEST_PAUSE.min(pause * 5 / 4);
             // The longer the server has been idle, the less often the record is saved.
             if saved_at.elapsed() > LONGEST_UNSAVED.min(ran_at.elapsed() / 2) {
-                directory.save_quickly(FILE, &idle)?;
+                directory.save_without_sync(FILE, &idle)?;
                 saved_at = Instant::now();
             }
         } else {
@@ -109,7 +109,7 @@ fn follow(shim: u32, directory: &PrivateDir, stop: &PipeReader) -> Result<(), Re
         }
         last_times = times;
     }
-    directory.save_quickly(FILE, &idle)
+    directory.save_without_sync(FILE, &idle)
 }
 
 /// The processor time of each of the sandbox's processes, by its id. It is `None` before the server

@@ -24,7 +24,7 @@ use crate::finish::finish_if_abandoned;
 use crate::report::with_remedy;
 use crate::state::journal::{Journal, places_in};
 use crate::state::tree::{OPEN_JOURNALS, SERVERS_RECORDS, Tree};
-use crate::{Host, Report};
+use crate::{GuardHost, Report};
 
 /// Holds one server's journals. Its lock is held for as long as the server's guard lives.
 #[derive(Debug)]
@@ -69,7 +69,7 @@ impl ServerDir {
         Ok(roots)
     }
 
-    fn resolve(self, host: &Host, report: &mut Report) -> Result<(), Refusal> {
+    fn resolve(self, host: &GuardHost, report: &mut Report) -> Result<(), Refusal> {
         for root in self.open_roots()? {
             let tree = Arc::new(Tree::open_for_server(host, &root, &self.directory)?);
             if Journal::is_open(&tree) {
@@ -106,7 +106,7 @@ pub(crate) fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Ref
 
 /// Checks the trees of each server that was killed. One that cannot be checked stops no launch: it
 /// is named in `report`, and tried again.
-pub(crate) fn check_killed_servers(host: &Host, report: &mut Report) -> Result<(), Refusal> {
+pub(crate) fn check_killed_servers(host: &GuardHost, report: &mut Report) -> Result<(), Refusal> {
     let Some(all) = PrivateDir::open(&all_servers(&host.app_dirs))? else { return Ok(()) };
     let _all_lock = all.lock()?;
     for name in all.names()? {

@@ -64,6 +64,6 @@ impl Concealment {
     }
 
     pub(crate) fn save(&self, tree: &Tree) -> Result<(), Refusal> {
-        tree.records.save_quickly(FILE, self)
+        tree.records.save_without_sync(FILE, self)
     }
 }

@@ -180,7 +180,7 @@ impl Journal {
     /// Saves the journal without waiting for the disk. The watcher calls [`sync`](Self::sync) soon
     /// after the session starts.
     pub(crate) fn save(&self, tree: &Tree) -> Result<(), Refusal> {
-        tree.open_journals.save_quickly(&file_name(tree), self)
+        tree.open_journals.save_without_sync(&file_name(tree), self)
     }
 
     /// Makes the open journal, and the blobs that were stored for it, survive a power cut.
@@ -246,7 +246,7 @@ impl Journal {
         for (StoredPath(path), identity) in &self.protected {
             // Where the file system has no birth times, a new file could reuse the old one's inode
             // number.
-            let is_certain = identity.born().is_some() || path.is_dir();
+            let is_certain = identity.birth_time().is_some() || path.is_dir();
             if is_certain && FileId::at(path) == Some(*identity) {
                 intact.insert(path.clone());
             }

@@ -235,7 +235,7 @@ impl Quarantine {
         contents: &Contents,
     ) -> Result<PathBuf, Refusal> {
         let directory = self.directory.create_child("discarded")?;
-        let name = format!("{:.8}-{}", contents.digest(), store::name_for(path));
+        let name = format!("{:.8}-{}", contents.digest(), store::file_name_for_path(path));
         directory.write(&name, &contents.bytes)?;
         Ok(directory.path().join(name))
     }
@@ -261,7 +261,7 @@ impl Quarantine {
             return Ok(());
         }
         for (name, record) in records {
-            self.directory.save_quickly(name, record)?;
+            self.directory.save_without_sync(name, record)?;
         }
         sync_file_system(self.directory.path())
     }

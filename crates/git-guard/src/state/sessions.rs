@@ -138,7 +138,7 @@ fn read_liveness(directory: &PrivateDir) -> Result<Liveness, Refusal> {
             return Ok(Liveness::Dead(None));
         }
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            return Err(store::unreadable(&path));
+            return Err(store::unreadable_record(&path));
         }
         opened => opened.map_err(failed())?,
     };

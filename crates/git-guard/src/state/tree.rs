@@ -11,7 +11,7 @@ use store::{AppDirs, Lock, PrivateDir, ProjectState, Versioned};
 
 use super::blobs::Blobs;
 use super::quarantine::Quarantine;
-use crate::Host;
+use crate::GuardHost;
 use crate::stamp::Time;
 
 const NOTICES: &str = "notices.json";
@@ -24,7 +24,7 @@ const MAX_NOTICES: usize = 50;
 /// A project, or another repository that a session may write.
 #[derive(Debug)]
 pub(crate) struct Tree {
-    pub(crate) host: Host,
+    pub(crate) host: GuardHost,
     pub(crate) project: ProjectState,
     /// Its lock is held for every change to the tree's records.
     pub(crate) shared: PrivateDir,
@@ -60,7 +60,7 @@ pub(super) fn notices_in(records: &PrivateDir) -> Result<Vec<String>, Refusal> {
 
 impl Tree {
     /// Opens the tree at `root`, and creates its directories in Airlock's state.
-    pub(crate) fn open(host: &Host, root: &Path) -> Result<Self, Refusal> {
+    pub(crate) fn open(host: &GuardHost, root: &Path) -> Result<Self, Refusal> {
         let handle = File::open(root).map_err(Refusal::io(format!("open {root:?}")))?;
         let project = ProjectState::locate(&host.app_dirs, root)?;
         let all_records = all_records(&host.app_dirs)?;
@@ -68,7 +68,7 @@ impl Tree {
             host: host.clone(),
             shared: all_records.create_child(project.name())?,
             records: all_records.create_child(project.name())?,
-            open_journals: PrivateDir::create(&host.app_dirs.open_journals())?,
+            open_journals: PrivateDir::create(&host.app_dirs.open_journals_dir())?,
             data: project.data_directory()?,
             server: None,
             project,
@@ -78,7 +78,7 @@ impl Tree {
 
     /// The tree with a journal of one MCP server's own, which is kept in that server's `directory`.
     pub(crate) fn open_for_server(
-        host: &Host,
+        host: &GuardHost,
         root: &Path,
         directory: &Arc<PrivateDir>,
     ) -> Result<Self, Refusal> {
@@ -129,7 +129,7 @@ impl Tree {
         for name in staging.names()? {
             staging.remove(name)?;
         }
-        self.shared.clear_drafts()
+        self.shared.remove_temp_files()
     }
 
     /// The current time by the file system's clock. No later change to a file has an earlier ctime.

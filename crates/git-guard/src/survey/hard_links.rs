@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, Refusal};
 use rustix::fs::{Gid, Mode, Stat, Uid, XattrFlags};
-use store::{Draft, Loaded, NoFollowPath, PrivateDir};
+use store::{Loaded, NoFollowPath, PrivateDir, TempFile};
 use tracing::{debug, debug_span};
 
 use super::link_scan::LinkedFile;
@@ -39,7 +39,7 @@ impl<'a> HardLinks<'a> {
     /// The cache is kept with the records of `tree`. Call this under that tree's lock.
     pub(crate) fn of(tree: &'a Tree, places: Vec<PathBuf>) -> Self {
         let first = places.first().map_or(Path::new(""), PathBuf::as_path);
-        let cache_name = format!("links-{}.json", store::name_for(first));
+        let cache_name = format!("links-{}.json", store::file_name_for_path(first));
         let cache = match tree.shared.load(&cache_name) {
             Loaded::Found(cache) => cache,
             Loaded::Missing | Loaded::Unreadable => LinkScanCache::default(),
@@ -93,7 +93,7 @@ impl<'a> HardLinks<'a> {
         }
         if link_scan.has_rescanned || internal != self.cache.internal {
             let cache = LinkScanCache { taken, bulk: link_scan.bulk, internal };
-            self.tree.shared.save_quickly(&self.cache_name, &cache)?;
+            self.tree.shared.save_without_sync(&self.cache_name, &cache)?;
         }
         Ok(())
     }
@@ -125,7 +125,7 @@ struct Replacement<'a> {
     file: &'a LinkedFile,
     first_name: &'a Path,
     place: NoFollowPath,
-    draft: Draft,
+    draft: TempFile,
 }
 
 fn separate_batch(files: &[LinkedFile], staging: &PrivateDir) -> Result<(), Refusal> {
@@ -135,7 +135,7 @@ fn separate_batch(files: &[LinkedFile], staging: &PrivateDir) -> Result<(), Refu
         let Some(first_name) = file.names.first() else { continue };
         let prepare = || {
             let place = NoFollowPath::open(first_name)?;
-            let (draft, copy) = place.draft(staging)?;
+            let (draft, copy) = place.create_temp_file(staging)?;
             copy_file(&place.open_file()?, &copy, &file.stat)?;
             io::Result::Ok((Replacement { file, first_name, place, draft }, copy))
         };
@@ -170,11 +170,11 @@ impl Replacement<'_> {
         if modified(&now) != modified(original) || now.st_size != original.st_size {
             return Err(io::Error::other("another program is writing it"));
         }
-        self.place.commit(self.draft)?;
+        self.place.replace_with(self.draft)?;
         for name in self.file.names.iter().skip(1) {
             let Some(other) = NoFollowPath::find(name)? else { continue };
             if other.stat()?.is_some_and(|stat| stat.st_ino == original.st_ino) {
-                other.commit(other.draft_link_to(&self.place, staging)?)?;
+                other.replace_with(other.create_temp_hard_link(&self.place, staging)?)?;
             }
         }
         Ok(())

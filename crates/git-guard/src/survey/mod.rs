@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, NamedFiles, UserConfigs};
 use rustix::fs::{CWD, FileType};
-use store::{FileId, way_to};
+use store::{FileId, links_and_real_path};
 
 use self::file_kind::{FileKind, GRANTED_FILE, LINK, PROGRAM};
 pub(crate) use self::git_files::live_hooks_in;
@@ -151,7 +151,7 @@ impl<'a> Survey<'a> {
             {
                 continue;
             }
-            let (traversed, target) = way_to(&link);
+            let (traversed, target) = links_and_real_path(&link);
             for next in traversed.iter().filter(|next| **next != link && !next.is_dir()) {
                 self.watch_target(next, &link);
             }
@@ -209,7 +209,7 @@ impl<'a> Survey<'a> {
             std::mem::take(&mut self.found.program_directories).into_iter().collect();
         candidates.extend(self.programs.candidates_of(&self.root));
         for Candidate { rule, spelled } in candidates {
-            let (mut links, directory) = way_to(&spelled);
+            let (mut links, directory) = links_and_real_path(&spelled);
             links.retain(|link| self.is_own(link));
             let is_own = self.is_own(&directory);
             if !is_own && links.is_empty() {
@@ -395,7 +395,7 @@ impl SurveyFindings {
 
     fn add_file(&mut self, path: PathBuf, kind: FileType, interest: Interest) {
         let name = path.file_name().unwrap_or_default().as_bytes();
-        if name.starts_with(b".draft-") || store::is_abandoned_draft(name) {
+        if name.starts_with(b".draft-") || store::is_abandoned_temp_file(name) {
             self.drafts.push(path.clone());
         }
         if is_env_name(OsStr::from_bytes(name)) {

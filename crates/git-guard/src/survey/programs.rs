@@ -12,9 +12,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use records::wildcard_fits;
+use records::wildcard_matches;
 use serde::{Deserialize, Serialize};
-use store::{StoredPath, real_path, way_to};
+use store::{StoredPath, links_and_real_path, real_path};
 
 use super::walk::Listing;
 use crate::GuardSpec;
@@ -81,7 +81,7 @@ impl ProgramDirectory {
         let entries = &spec.host.search_path;
         let mut is_writable = Vec::new();
         for entry in entries {
-            let (links, real) = way_to(entry);
+            let (links, real) = links_and_real_path(entry);
             let mut traversed = links.iter().chain([&real]);
             is_writable.push(entry.is_relative() || traversed.any(|path| spec.can_write(path)));
         }
@@ -166,7 +166,7 @@ impl Contents {
 
     /// Whether a package manager is expected to put `program`, whose folded name is `name`, here.
     fn expects(self, program: &Path, name: &[u8]) -> bool {
-        let is_among = |tools: &str| tools.split(' ').any(|tool| wildcard_fits(tool, name));
+        let is_among = |tools: &str| tools.split(' ').any(|tool| wildcard_matches(tool, name));
         match self {
             Self::PythonEnvironment => is_among(PYTHON_TOOLS) || is_link_to_python(program, name),
             Self::NodePackages => is_among(NODE_TOOLS),
@@ -283,7 +283,9 @@ impl Programs {
         match name.strip_prefix("git-") {
             Some(command) => {
                 self.aliases.contains(command)
-                    || RUN_BY_GIT.iter().any(|pattern| wildcard_fits(pattern, command.as_bytes()))
+                    || RUN_BY_GIT
+                        .iter()
+                        .any(|pattern| wildcard_matches(pattern, command.as_bytes()))
             }
             None => ALWAYS_WATCHED.contains(&name),
         }

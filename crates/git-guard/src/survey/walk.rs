@@ -96,7 +96,7 @@ pub(crate) fn open_directory(start: impl AsFd, path: &Path) -> Result<Option<Own
         Ok(directory) => Ok(Some(directory)),
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
         Err(Errno::ACCESS) => {
-            let stat = platform::regain(&start, path, Mode::RUSR | Mode::XUSR)?;
+            let stat = platform::restore_access(&start, path, Mode::RUSR | Mode::XUSR)?;
             if stat.st_uid == rustix::process::geteuid().as_raw() {
                 open().map(Some)
             } else {
@@ -117,7 +117,7 @@ pub(crate) struct Listing {
 impl Listing {
     pub(crate) fn of(directory: &OwnedFd) -> Result<Self> {
         let mut listing = Self { names: Vec::with_capacity(512), entries: Vec::with_capacity(32) };
-        platform::list(directory, |name, mut kind| {
+        platform::visit_entries(directory, |name, mut kind| {
             if name == b"." || name == b".." {
                 return;
             }

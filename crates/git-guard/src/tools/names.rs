@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use records::{fold_case, wildcard_fits};
+use records::{fold_case, wildcard_matches};
 
 /// One name of a path, with its case folded.
 pub(super) type Name<'a> = Cow<'a, [u8]>;
@@ -125,7 +125,7 @@ impl NamePattern {
             Self::Wildcard { whole, start, end } => {
                 name.starts_with(start.as_bytes())
                     && name.ends_with(end.as_bytes())
-                    && wildcard_fits(whole, name)
+                    && wildcard_matches(whole, name)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Decides, by an entry's name, whether it is part of a program. It does no I/O.
 
-use records::wildcard_fits;
+use records::wildcard_matches;
 
 /// How much of a directory is known to have been put there by an installer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -244,7 +244,7 @@ fn has_word(name: &str, words: &[&str]) -> bool {
 }
 
 fn matches_any(patterns: &[&str], name: &str) -> bool {
-    patterns.iter().any(|pattern| wildcard_fits(pattern, name.as_bytes()))
+    patterns.iter().any(|pattern| wildcard_matches(pattern, name.as_bytes()))
 }
 
 #[cfg(test)]

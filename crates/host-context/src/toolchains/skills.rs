@@ -16,8 +16,7 @@ const MAX_MASKED_FILES: usize = 128;
 impl Toolchains<'_> {
     /// Offers a file or directory of an agent's skills or instructions. The targets of links
     /// directly in it are offered too, because skills are often installed as links.
-    // RENAME: add_skills
-    pub fn add_with_links(&mut self, path: &Path) {
+    pub fn add_skills(&mut self, path: &Path) {
         let Some(real) = self.offer(path) else { return };
         self.mask_unsafe_files(&real);
         for link in entries(&real) {

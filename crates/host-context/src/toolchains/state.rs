@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use confine::{Backend, Found, Resolved};
-use store::{Writable, real_path};
+use store::{WritablePaths, real_path};
 
 use super::workarounds::Workarounds;
-use crate::{Credentials, HostContext};
+use crate::{CredentialPaths, HostContext};
 
 /// Directories that many programs share, and that are therefore never an install tree.
 const SHARED: &[&str] =
@@ -35,7 +35,7 @@ pub struct ToolchainSpec<'a> {
     /// The real path of the project.
     pub root: &'a Path,
     /// What sandboxes can write.
-    pub writable: &'a Writable,
+    pub writable: &'a WritablePaths,
     /// The real path of each grant in the user's config.
     pub grants: Vec<PathBuf>,
     /// The real paths that are hidden from every sandbox.
@@ -50,7 +50,7 @@ pub struct Toolchains<'a> {
     pub(super) spec: Rc<ToolchainSpec<'a>>,
     /// The real path of the home directory.
     pub(super) home: PathBuf,
-    credentials: Rc<Credentials>,
+    credentials: Rc<CredentialPaths>,
     pub(super) search_path: Vec<PathBuf>,
     /// The install trees that have been examined, by the paths at which they were found.
     pub(super) visited: BTreeSet<PathBuf>,
@@ -80,7 +80,7 @@ impl<'a> Toolchains<'a> {
     pub(super) fn new(spec: ToolchainSpec<'a>) -> Self {
         let home = real_path(&spec.host.app_dirs.home);
         Self {
-            credentials: Credentials::of(&home).into(),
+            credentials: CredentialPaths::of(&home).into(),
             home,
             search_path: spec.host.search_path(),
             spec: spec.into(),
@@ -141,7 +141,7 @@ impl<'a> Toolchains<'a> {
     /// sandbox may write it.
     pub(super) fn mask(&mut self, path: PathBuf, mask: Mask) {
         let is_granted = self.spec.grants.contains(&path)
-            || self.spec.writable.places().any(|writable| path.starts_with(writable));
+            || self.spec.writable.session_paths().any(|writable| path.starts_with(writable));
         if !is_granted {
             self.masks.insert(path, mask);
         }

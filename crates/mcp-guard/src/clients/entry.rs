@@ -13,26 +13,21 @@ pub type KeyPath = Vec<String>;
 /// One server in a client's config.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ServerEntry
-pub struct Entry {
+pub struct ServerEntry {
     /// Where the entry is in the file. The last key is the client's name for the server.
-    // RENAME: key_path
-    pub place: KeyPath,
+    pub key_path: KeyPath,
     /// The project that it is for, if the file says so.
     pub project: Option<PathBuf>,
     /// The local program that it starts, or why it cannot be wrapped.
-    // RENAME: command
-    pub launch: Result<Launch, &'static str>,
+    pub command: Result<ServerCommand, &'static str>,
 }
 
 /// A local program that an entry starts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: ServerCommand
-pub struct Launch {
+pub struct ServerCommand {
     /// The server's own program and arguments, without any wrapping.
-    // RENAME: argv
-    pub words: Vec<String>,
+    pub argv: Vec<String>,
     /// The call of Airlock that stands before them, if the entry is wrapped.
     pub wrapping: Option<Wrapping>,
     /// The names of the environment variables that the client sets for it.
@@ -44,8 +39,7 @@ pub struct Launch {
     /// The working directory that the entry names.
     pub directory: Option<String>,
     /// Whether the entry has a list of arguments, if only an empty one.
-    // RENAME: has_args
-    pub has_list: bool,
+    pub has_args: bool,
 }
 
 /// The words that make an entry start its server through Airlock:
@@ -60,10 +54,10 @@ pub struct Wrapping {
     pub hash: Option<String>,
 }
 
-impl Entry {
+impl ServerEntry {
     /// The client's name for the server.
     pub fn label(&self) -> &str {
-        self.place.last().map_or("", String::as_str)
+        self.key_path.last().map_or("", String::as_str)
     }
 
     pub(super) fn read(key_path: KeyPath, node: &Node) -> Self {
@@ -72,11 +66,11 @@ impl Entry {
             [_, project, _, _] => Some(PathBuf::from(project)),
             _ => None,
         };
-        Self { place: key_path, project, launch: Launch::read(node) }
+        Self { key_path: key_path, project, command: ServerCommand::read(node) }
     }
 }
 
-impl Launch {
+impl ServerCommand {
     pub(super) fn read(entry: &Node) -> Result<Self, &'static str> {
         let command = CommandNodes::of(entry).ok_or("it is a remote server")?;
         let mut argv = match command.argv() {
@@ -110,13 +104,13 @@ impl Launch {
         }
 
         Ok(Self {
-            words: argv,
+            argv: argv,
             wrapping,
             variables,
             values,
             has_env_file: entry.get("envFile").is_some(),
             directory: entry.get("cwd").and_then(Node::as_str).map(str::to_owned),
-            has_list: command.args.is_some(),
+            has_args: command.args.is_some(),
         })
     }
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub use self::edit::EmptyArgs;
 use self::edit::{CommandNodes, Edit};
-pub use self::entry::{Entry, KeyPath, Launch, Wrapping};
+pub use self::entry::{KeyPath, ServerCommand, ServerEntry, Wrapping};
 use self::known::ANY_KEY;
 pub use self::known::Client;
 use self::tree::{Format, Node};
@@ -55,9 +55,9 @@ impl ConfigFile {
     }
 
     /// Every server in the file.
-    pub fn entries(&self) -> Vec<Entry> {
+    pub fn entries(&self) -> Vec<ServerEntry> {
         let nodes = self.server_nodes();
-        nodes.into_iter().map(|(key_path, node)| Entry::read(key_path, node)).collect()
+        nodes.into_iter().map(|(key_path, node)| ServerEntry::read(key_path, node)).collect()
     }
 
     /// The file's bytes, with any edits.
@@ -74,7 +74,7 @@ impl ConfigFile {
         wrapping: Option<&Wrapping>,
         empty_args: EmptyArgs,
     ) -> Option<Self> {
-        let before = Launch::read(self.node(key_path)?).ok()?;
+        let before = ServerCommand::read(self.node(key_path)?).ok()?;
         if let Some(old) = &before.wrapping {
             let edits = self.command(key_path)?.unwrap(&self.text, old.argv().len(), empty_args)?;
             self.apply(edits)?;
@@ -85,8 +85,8 @@ impl ConfigFile {
         }
 
         // Read the entry back, in case its layout is one that the edits get wrong.
-        let after = Launch::read(self.node(key_path)?).ok()?;
-        if after.words != before.words || after.wrapping.as_ref() != wrapping {
+        let after = ServerCommand::read(self.node(key_path)?).ok()?;
+        if after.argv != before.argv || after.wrapping.as_ref() != wrapping {
             return None;
         }
         Some(self)
@@ -169,7 +169,7 @@ mod tests {
         let mut file =
             ConfigFile::parse(client.parse().unwrap(), path.as_ref(), original.as_bytes()).unwrap();
         let entry = file.entries().remove(0);
-        let has_args = entry.launch.unwrap().has_list;
+        let has_args = entry.command.unwrap().has_args;
         let empty_args = if has_args { EmptyArgs::Keep } else { EmptyArgs::Remove };
 
         for hash in [Some("1"), Some("needs \"quoting\" \\ \u{7f}"), None] {
@@ -178,7 +178,7 @@ mod tests {
                 name: "a".into(),
                 hash: Some(hash.into()),
             });
-            file = file.set_wrapping(&entry.place, wrapping.as_ref(), empty_args).expect(text);
+            file = file.set_wrapping(&entry.key_path, wrapping.as_ref(), empty_args).expect(text);
         }
         assert_eq!(String::from_utf8(file.bytes()).unwrap(), original);
     }

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use pins_tofu::Kind;
+use pins_tofu::DefinitionKind;
 use records::Refusal;
 
 use super::listings::{ListedKind, PagePosition, has_pinned_keys, next_cursor};
@@ -17,7 +17,7 @@ use super::pending::{PendingRequests, RequestKind};
 use super::pinning::PinEnforcer;
 use crate::json::{self, Object};
 use crate::message::{self, Line, Message, RequestId, Side, invalid};
-use crate::settings::{Mask, Reporter, Settings};
+use crate::settings::{Mask, RelaySettings, Reporter};
 use crate::stderr::escape_line;
 
 /// After this long, or this many pages, a refresh is given up. The queued call is then checked
@@ -43,7 +43,7 @@ pub struct Gate {
     reporter: Reporter,
     pending: PendingRequests,
     /// The kinds whose listing has been seen to its end, and has not changed since.
-    up_to_date: BTreeSet<Kind>,
+    up_to_date: BTreeSet<DefinitionKind>,
     refresh: Option<Refresh>,
     /// How many requests the gate has sent itself. It numbers their ids.
     requests_sent: u64,
@@ -68,8 +68,8 @@ struct Refresh {
 
 impl Gate {
     /// Reads the server's pins. `max_message` is the length of the longest line that will be given.
-    pub fn new(settings: Settings, max_message: usize) -> Result<Self, Refusal> {
-        let Settings { server, pins, mask, reporter } = settings;
+    pub fn new(settings: RelaySettings, max_message: usize) -> Result<Self, Refusal> {
+        let RelaySettings { server, pins, mask, reporter } = settings;
         Ok(Self {
             pins: PinEnforcer::open(server, pins, reporter.clone())?,
             mask,

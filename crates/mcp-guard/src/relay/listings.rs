@@ -1,6 +1,6 @@
 //! The parts of MCP that list definitions, and that use them.
 
-use pins_tofu::Kind;
+use pins_tofu::DefinitionKind;
 
 use crate::json::Object;
 use crate::message::Message;
@@ -11,7 +11,7 @@ pub(super) const PINNED_KEYS: &[&str] = &["tools", "prompts", "instructions"];
 /// A kind of definition that a server lists, and its names in the protocol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct ListedKind {
-    pub(super) kind: Kind,
+    pub(super) kind: DefinitionKind,
     /// Its key in a listing and in the server's capabilities, and its name in notifications.
     pub(super) key: &'static str,
     pub(super) list_method: &'static str,
@@ -20,13 +20,13 @@ pub(super) struct ListedKind {
 
 pub(super) const LISTED_KINDS: [ListedKind; 2] = [
     ListedKind {
-        kind: Kind::Tool,
+        kind: DefinitionKind::Tool,
         key: "tools",
         list_method: "tools/list",
         use_method: "tools/call",
     },
     ListedKind {
-        kind: Kind::Prompt,
+        kind: DefinitionKind::Prompt,
         key: "prompts",
         list_method: "prompts/list",
         use_method: "prompts/get",

@@ -18,8 +18,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use self::gate::Gate;
 use self::threads::{DRAIN_TIMEOUT, Shared};
 use crate::message::MAX_MESSAGE;
-use crate::pipes::{Ends, wait_for_events};
-use crate::settings::Settings;
+use crate::pipes::{PeerStreams, wait_for_events};
+use crate::settings::RelaySettings;
 
 /// How long a server that owes no response has to exit once the client has gone.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -57,7 +57,11 @@ struct RelayThread {
 
 impl Relay {
     /// Reads the pins, and starts to relay.
-    pub fn start(settings: Settings, client: Ends, server: Ends) -> Result<Self, Refusal> {
+    pub fn start(
+        settings: RelaySettings,
+        client: PeerStreams,
+        server: PeerStreams,
+    ) -> Result<Self, Refusal> {
         tracing::debug!(server = settings.server.name, "starting the relay");
         let gate = Gate::new(settings, MAX_MESSAGE)?;
         Self::spawn_threads(gate, client, server).map_err(Refusal::io("start the relay"))
@@ -120,7 +124,7 @@ impl Relay {
         }
     }
 
-    fn spawn_threads(gate: Gate, client: Ends, server: Ends) -> io::Result<Self> {
+    fn spawn_threads(gate: Gate, client: PeerStreams, server: PeerStreams) -> io::Result<Self> {
         for pipe in [&server.from, &client.to] {
             if let Err(error) = platform::resize_pipe(pipe, PIPE_SIZE) {
                 tracing::trace!(%error, "could not enlarge a stream, which may be no pipe");

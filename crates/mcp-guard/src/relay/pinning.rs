@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pins_tofu::{Definition, Kind, Page, PinFile, PinStatus, Pins, ServerId};
+use pins_tofu::{Definition, DefinitionKind, Page, PinFile, PinStatus, Pins, ServerId};
 use records::{Code, Refusal};
 
 use super::listings::{LISTED_KINDS, ListedKind, PINNED_KEYS, PagePosition, next_cursor};
@@ -21,7 +21,7 @@ pub(super) struct PinEnforcer {
     /// The pins as they were when the file was last read.
     pins: Pins,
     /// The held definitions that the user has been told of.
-    reported: BTreeSet<(Kind, String)>,
+    reported: BTreeSet<(DefinitionKind, String)>,
     reporter: Reporter,
 }
 
@@ -36,7 +36,11 @@ impl PinEnforcer {
     }
 
     /// Refuses a request with these `params`, unless the tool or prompt that it names is pinned.
-    pub(super) fn check_use(&mut self, kind: Kind, params: &Object<'_>) -> Result<(), Refusal> {
+    pub(super) fn check_use(
+        &mut self,
+        kind: DefinitionKind,
+        params: &Object<'_>,
+    ) -> Result<(), Refusal> {
         if params.has_lookalike_of(&["name"]) {
             return Err(invalid(Side::Client, LOOKALIKE_KEY));
         }
@@ -122,10 +126,10 @@ impl PinEnforcer {
         let only_page = Page { is_first: true, is_last: true, time: 0 };
         self.pins = self.file.update(&self.server, |pins| {
             pins.observe_offer(offered);
-            pins.observe(Kind::Instructions, only_page, instructions.as_slice());
+            pins.observe(DefinitionKind::Instructions, only_page, instructions.as_slice());
         })?;
 
-        if instructions.is_none() || self.may_show(Kind::Instructions, "") {
+        if instructions.is_none() || self.may_show(DefinitionKind::Instructions, "") {
             return Ok(None);
         }
         result.members.retain(|(key, _)| key != "instructions");
@@ -133,7 +137,7 @@ impl PinEnforcer {
     }
 
     /// Whether a definition is pinned. If it is not, the user is told once.
-    fn may_show(&mut self, kind: Kind, name: &str) -> bool {
+    fn may_show(&mut self, kind: DefinitionKind, name: &str) -> bool {
         let status = self.pins.status(kind, name);
         if status == PinStatus::Pinned {
             return true;
@@ -144,11 +148,13 @@ impl PinEnforcer {
         false
     }
 
-    fn drift_refusal(&self, kind: Kind, name: &str, status: PinStatus) -> Refusal {
+    fn drift_refusal(&self, kind: DefinitionKind, name: &str, status: PinStatus) -> Refusal {
         let server = &self.server.name;
         let subject = match kind {
-            Kind::Instructions => "its instructions".into(),
-            Kind::Tool | Kind::Prompt => format!("the {kind} {:?}", shorten(name)),
+            DefinitionKind::Instructions => "its instructions".into(),
+            DefinitionKind::Tool | DefinitionKind::Prompt => {
+                format!("the {kind} {:?}", shorten(name))
+            }
         };
         if status == PinStatus::Unknown {
             let cause = format!("{server} has never listed {subject}");

@@ -21,19 +21,18 @@ use tokio::time::timeout;
 use self::session::{HttpEndpoint, HttpSession};
 use crate::lines::{LineReader, ReadLine};
 use crate::message::{self, MAX_MESSAGE, RequestId};
-use crate::pipes::Ends;
+use crate::pipes::PeerStreams;
 use crate::settings::Reporter;
 
 /// How long a notification may keep later messages waiting, and how long ending a session may take.
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An MCP server at a URL.
-// RENAME: RemoteServer
-pub struct Remote {
+pub struct RemoteServer {
     endpoint: HttpEndpoint,
 }
 
-impl Remote {
+impl RemoteServer {
     /// `headers` go with every request. `policy` says which hosts are denied, and how names are
     /// mapped. The URL's own host is allowed.
     pub fn new(
@@ -71,7 +70,7 @@ impl Remote {
     }
 
     /// Acts as the server on the streams of a `relay`, on new threads, until its input ends.
-    pub fn serve(self, relay: Ends, reporter: Reporter) -> Result<(), Refusal> {
+    pub fn serve(self, relay: PeerStreams, reporter: Reporter) -> Result<(), Refusal> {
         let session = HttpSession::new(self.endpoint, relay.to.into(), reporter);
         spawn_threads(Arc::new(session), relay.from.into()).map_err(Refusal::io("start the relay"))
     }

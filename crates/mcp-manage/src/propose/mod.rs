@@ -6,7 +6,7 @@ mod paths;
 use std::path::Path;
 
 use config_layers::{ServerGrants, VarName};
-use mcp_guard::{Entry, Launch};
+use mcp_guard::{ServerCommand, ServerEntry};
 use project::{ApprovedProject, hosts_in};
 
 pub(crate) use self::launchers::floating_package;
@@ -24,9 +24,9 @@ pub(crate) struct Proposal {
 }
 
 /// What `entry` starts, or the reason why it cannot be wrapped.
-pub(crate) fn wrappable_launch(entry: &Entry) -> Result<&Launch, &'static str> {
-    let launch = entry.launch.as_ref().map_err(|reason| *reason)?;
-    if CONTAINER_PROGRAMS.contains(&program_name(&launch.words)) {
+pub(crate) fn wrappable_launch(entry: &ServerEntry) -> Result<&ServerCommand, &'static str> {
+    let launch = entry.command.as_ref().map_err(|reason| *reason)?;
+    if CONTAINER_PROGRAMS.contains(&program_name(&launch.argv)) {
         return Err("it runs in a container, which a sandbox cannot start");
     }
     Ok(launch)
@@ -35,21 +35,26 @@ pub(crate) fn wrappable_launch(entry: &Entry) -> Result<&Launch, &'static str> {
 /// Proposes grants for `launch`. `project` is the one that its entry is for, if any.
 pub(crate) fn grants(
     global: &ApprovedProject,
-    launch: &Launch,
+    launch: &ServerCommand,
     project: Option<&Path>,
 ) -> Proposal {
     let mut proposal = Proposal::default();
     proposal.add_paths(global, launch, project);
     proposal.note_named_hosts(launch);
     proposal.add_variables(global, launch);
-    if let Some((launcher, _)) = Launcher::find(&launch.words) {
+    if let Some((launcher, _)) = Launcher::find(&launch.argv) {
         proposal.add_registry(global, launcher);
     }
     proposal
 }
 
 impl Proposal {
-    fn add_paths(&mut self, global: &ApprovedProject, launch: &Launch, project: Option<&Path>) {
+    fn add_paths(
+        &mut self,
+        global: &ApprovedProject,
+        launch: &ServerCommand,
+        project: Option<&Path>,
+    ) {
         let paths = paths::propose(global, launch, project);
         self.grants.read = paths.read;
         self.grants.write = paths.write;
@@ -65,9 +70,9 @@ impl Proposal {
     }
 
     /// A URL in the entry does not show that the server connects there, so its host is only named.
-    fn note_named_hosts(&mut self, launch: &Launch) {
+    fn note_named_hosts(&mut self, launch: &ServerCommand) {
         let variable_values = launch.values.iter().map(|(_, value)| value);
-        for text in launch.words.iter().chain(variable_values) {
+        for text in launch.argv.iter().chain(variable_values) {
             for host in hosts_in(text) {
                 self.notes.push(format!(
                     "it names {host}. If it is to connect there, add that to `network`."
@@ -77,7 +82,7 @@ impl Proposal {
     }
 
     /// Passes on the variables that the client sets for the server.
-    fn add_variables(&mut self, global: &ApprovedProject, launch: &Launch) {
+    fn add_variables(&mut self, global: &ApprovedProject, launch: &ServerCommand) {
         for name in &launch.variables {
             let is_set_by_airlock = name == "HOME" || name.starts_with("AIRLOCK_");
             match VarName::try_from(name.clone()) {

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use config_layers::Bases;
-use host_context::Credentials;
-use mcp_guard::{Client, Launch};
-use project::{ApprovedProject, STARTUP_FILES, code_in};
-use records::{Refusal, names_a_secret};
-use store::{Writable, real_path};
+use config_layers::PathBases;
+use host_context::CredentialPaths;
+use mcp_guard::{Client, ServerCommand};
+use project::{ApprovedProject, STARTUP_FILES, code_paths_in};
+use records::{Refusal, is_secret_name};
+use store::{WritablePaths, real_path};
 
 use crate::template;
 
@@ -36,7 +36,7 @@ pub(super) struct PathGrants {
 /// the one that its entry is for, if any.
 pub(super) fn propose(
     global: &ApprovedProject,
-    launch: &Launch,
+    launch: &ServerCommand,
     project: Option<&Path>,
 ) -> PathGrants {
     let home = real_path(&global.bases().home);
@@ -53,7 +53,7 @@ pub(super) fn propose(
     if named_directory.is_some() {
         proposer.working_directory.clone_from(&named_directory);
     }
-    proposer.add_command(&launch.words);
+    proposer.add_command(&launch.argv);
     if let Some(directory) = &named_directory {
         proposer.add_readable(directory);
     }
@@ -78,7 +78,7 @@ struct Proposer<'a> {
 impl Proposer<'_> {
     fn add_command(&mut self, words: &[String]) {
         let command_line: Vec<OsString> = words.iter().map(OsString::from).collect();
-        let code_paths: Vec<String> = code_in(&command_line).collect();
+        let code_paths: Vec<String> = code_paths_in(&command_line).collect();
 
         for word in words {
             let word = match word.split_once('=') {
@@ -99,7 +99,7 @@ impl Proposer<'_> {
     }
 
     fn add_variable(&mut self, name: &str, value: &str) {
-        if names_a_secret(name) {
+        if is_secret_name(name) {
             return;
         }
         if SEARCH_PATH_VARIABLES.contains(&name) {
@@ -155,7 +155,8 @@ impl Proposer<'_> {
         } else {
             "it is too wide, or holds credentials or files that run later"
         };
-        let shown = Bases { root: self.home.clone(), home: self.home.clone() }.show(&path);
+        let shown =
+            PathBases { root: self.home.clone(), home: self.home.clone() }.display_path(&path);
         self.grants.notes.push(format!("{shown} is not granted: {reason}"));
     }
 
@@ -191,9 +192,10 @@ impl Proposer<'_> {
     /// and can be written in a config.
     fn may_read(&self, path: &Path) -> bool {
         let app_dirs = &self.global.host().app_dirs;
-        let anchor_check = Writable::new([path]).and_then(|place| place.check_anchors(app_dirs));
+        let anchor_check =
+            WritablePaths::new([path]).and_then(|place| place.check_anchors(app_dirs));
         !self.home.starts_with(path)
-            && Credentials::of(&self.home).overlapping(path).next().is_none()
+            && CredentialPaths::of(&self.home).overlapping(path).next().is_none()
             && path.to_str().is_some()
             && anchor_check.is_ok()
     }
@@ -207,7 +209,7 @@ impl Proposer<'_> {
     }
 
     /// The working directory that the entry names, if it names one that can be worked out.
-    fn named_working_directory(&self, launch: &Launch) -> Option<PathBuf> {
+    fn named_working_directory(&self, launch: &ServerCommand) -> Option<PathBuf> {
         let directory = self.expand(launch.directory.as_deref()?)?;
         Some(self.project.unwrap_or(&self.home).join(directory))
     }

@@ -7,13 +7,13 @@ use mcp_guard::ConfigFile;
 use records::{Code, Digest, Refusal};
 use store::{PrivateDir, real_path};
 
-use super::plan::{EntryChange, Rewrapping};
+use super::plan::{EntryChange, WrapPlan};
 use crate::client_files::{self, MAX_FILE_SIZE};
 
 /// Where a client's file is copied before it is edited, within Airlock's state.
 const BACKUPS: &str = "mcp/backups";
 
-impl Rewrapping {
+impl WrapPlan {
     /// Makes the changes. One file that fails does not stop the others; each failure is returned.
     pub fn apply(self) -> Result<Vec<Refusal>, Refusal> {
         // No wrapped entry may ever be without its grants or its record. So those are written
@@ -88,8 +88,9 @@ impl Rewrapping {
 fn edit_entry(file: ConfigFile, change: &EntryChange) -> Result<ConfigFile, Refusal> {
     let EntryChange { file: path, place, before, wrapping, had_list, .. } = change;
     let entries = file.entries();
-    let is_as_shown =
-        entries.iter().any(|entry| entry.place == *place && entry.launch.as_ref() == Ok(before));
+    let is_as_shown = entries
+        .iter()
+        .any(|entry| entry.key_path == *place && entry.command.as_ref() == Ok(before));
     if is_as_shown && let Some(edited) = file.rewrap(place, wrapping.as_ref(), *had_list) {
         return Ok(edited);
     }

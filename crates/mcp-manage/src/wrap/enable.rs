@@ -5,30 +5,30 @@ use std::path::Path;
 
 use config_layers::{Config, Document, Layer, McpServer, Name};
 use host_context::HostContext;
-use mcp_guard::{Entry, Launch, Wrapping};
+use mcp_guard::{ServerCommand, ServerEntry, Wrapping};
 use project::{ApprovedProject, Project, Selection};
 use records::{Refusal, escape};
 use store::{StoredPath, real_path};
 
 use super::naming::UnnamedServer;
-use super::plan::{EntryChange, Rewrapping};
-use crate::client_files::{ClientFile, ClientFiles, Reach};
-use crate::target::Subject;
-use crate::wrap_record::{Record, WrappedEntry};
+use super::plan::{EntryChange, WrapPlan};
+use crate::client_files::{ClientFile, ClientFiles, ClientSelection};
+use crate::target::ServerTarget;
+use crate::wrap_record::{WrapRecord, WrappedEntry};
 use crate::{describe, hash, propose};
 
 /// An entry that can be wrapped.
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
     file: &'a ClientFile,
-    entry: &'a Entry,
-    launch: &'a Launch,
+    entry: &'a ServerEntry,
+    launch: &'a ServerCommand,
 }
 
-impl Rewrapping {
+impl WrapPlan {
     /// Plans to wrap each server that is not wrapped, and to approve again each that has changed.
-    pub fn enable(host: HostContext, selection: &Reach) -> Result<Self, Refusal> {
-        let global = Project::read(host.clone(), &Selection::GlobalOnly)?.users_own()?;
+    pub fn enable(host: HostContext, selection: &ClientSelection) -> Result<Self, Refusal> {
+        let global = Project::read(host.clone(), &Selection::GlobalOnly)?.global_only()?;
         let Some(airlock_path) = global.host().program.to_str() else {
             return Err(Refusal::io("write Airlock's path")("it is not UTF-8"));
         };
@@ -50,7 +50,7 @@ impl Rewrapping {
         Ok(plan)
     }
 
-    fn skip_entry(&mut self, file: &ClientFile, entry: &Entry, reason: &str) {
+    fn skip_entry(&mut self, file: &ClientFile, entry: &ServerEntry, reason: &str) {
         let sentence = format!("{} in {:?} is not wrapped: {reason}", entry.label(), file.path);
         self.skipped.push(escape(&sentence));
     }
@@ -60,13 +60,13 @@ impl Rewrapping {
         let Candidate { file, entry, launch } = candidate;
         let is_checked_in = file.project_root.is_some();
         let project = entry.project.as_deref().map(real_path).or(file.project_root.clone());
-        let new_record = Record {
+        let new_record = WrapRecord {
             label: entry.label().into(),
             project: project.clone().map(StoredPath),
-            words: launch.words.clone(),
+            words: launch.argv.clone(),
             variables: launch.variables.clone(),
             directory: launch.directory.clone(),
-            ..Record::default()
+            ..WrapRecord::default()
         };
         let server = UnnamedServer {
             record: &new_record,
@@ -83,8 +83,8 @@ impl Rewrapping {
             _ => new_record,
         };
         let mut details = Vec::new();
-        if let Some(earlier) = record.entry(&file.path, &entry.place)
-            && earlier.words != launch.words
+        if let Some(earlier) = record.entry(&file.path, &entry.key_path)
+            && earlier.words != launch.argv
         {
             let command = describe::command_without_secrets(&earlier.words);
             details.push(format!("until now: runs {command:?}"));
@@ -93,7 +93,7 @@ impl Rewrapping {
         self.records.insert(name.clone(), record);
 
         let mut notes = self.plan_grants(&name, launch, project.as_deref(), global);
-        if let Some(package) = propose::floating_package(&launch.words) {
+        if let Some(package) = propose::floating_package(&launch.argv) {
             notes.push(format!(
                 "{package} has a floating version, so its code can change at any start. Give it an \
                  exact one."
@@ -107,7 +107,7 @@ impl Rewrapping {
         self.changes.push(EntryChange {
             client: file.client,
             file: file.path.clone(),
-            place: entry.place.clone(),
+            place: entry.key_path.clone(),
             before: launch.clone(),
             wrapping: Some(Wrapping {
                 program: airlock.into(),
@@ -123,7 +123,7 @@ impl Rewrapping {
     fn plan_grants(
         &mut self,
         name: &Name,
-        launch: &Launch,
+        launch: &ServerCommand,
         project: Option<&Path>,
         global: &ApprovedProject,
     ) -> Vec<String> {
@@ -153,7 +153,7 @@ impl Rewrapping {
             let mut tables = global.config().mcp.iter().chain(&added.mcp);
             let table = tables.find(|(name, _)| name.as_str() == wrapping.name);
             let policy = table.map_or(&no_grants, |(_, declared)| &declared.value);
-            let target = Subject::from_words(&change.before.words);
+            let target = ServerTarget::from_words(&change.before.argv);
             wrapping.hash = Some(hash::of(&wrapping.name, &target, policy));
 
             let grants = describe::grants(policy, global.bases());
@@ -185,34 +185,34 @@ impl Rewrapping {
 
 /// Whether a stored record carries on. It starts afresh only if its one entry, or none, has been
 /// unwrapped and given another command.
-fn is_still_current(record: &Record, launch: &Launch) -> bool {
-    record.entries.len() > 1 || launch.wrapping.is_some() || record.words == launch.words
+fn is_still_current(record: &WrapRecord, launch: &ServerCommand) -> bool {
+    record.entries.len() > 1 || launch.wrapping.is_some() || record.words == launch.argv
 }
 
 /// Notes in `record` that the entry is wrapped, and returns what it noted.
-fn add_to_record(record: &mut Record, candidate: Candidate<'_>) -> WrappedEntry {
+fn add_to_record(record: &mut WrapRecord, candidate: Candidate<'_>) -> WrappedEntry {
     let Candidate { file, entry, launch } = candidate;
     // A wrapped entry always has a list, so only the record knows whether it had one before.
     let had_list = if launch.wrapping.is_some() {
-        record.entry(&file.path, &entry.place).is_some_and(|known| known.had_list)
+        record.entry(&file.path, &entry.key_path).is_some_and(|known| known.had_list)
     } else {
-        launch.has_list
+        launch.has_args
     };
     let wrapped = WrappedEntry {
         file: StoredPath(file.path.clone()),
-        place: entry.place.clone(),
-        words: launch.words.clone(),
+        place: entry.key_path.clone(),
+        words: launch.argv.clone(),
         had_list,
     };
     if !record.entries.contains(&wrapped) {
-        record.remove_entry(&file.path, &entry.place);
+        record.remove_entry(&file.path, &entry.key_path);
         record.entries.push(wrapped.clone());
     }
     wrapped
 }
 
 /// A note for each variable that the client sets, and that the server's table does not pass on.
-fn notes_on_missing_variables(launch: &Launch, policy: &McpServer) -> Vec<String> {
+fn notes_on_missing_variables(launch: &ServerCommand, policy: &McpServer) -> Vec<String> {
     let mut notes = Vec::new();
     for variable in &launch.variables {
         let mut passed = policy.passthrough_env.iter().chain(policy.env.keys());

@@ -8,4 +8,4 @@ mod enable;
 mod naming;
 mod plan;
 
-pub use self::plan::Rewrapping;
+pub use self::plan::WrapPlan;

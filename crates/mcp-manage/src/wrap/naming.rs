@@ -6,8 +6,8 @@
 use config_layers::{Config, Name};
 use mcp_guard::Wrapping;
 
-use super::plan::Rewrapping;
-use crate::wrap_record::Record;
+use super::plan::WrapPlan;
+use crate::wrap_record::WrapRecord;
 
 /// How much of the client's name for a server is used.
 const MAX_LABEL_LENGTH: usize = 64;
@@ -15,14 +15,14 @@ const MAX_LABEL_LENGTH: usize = 64;
 /// A server that needs a name.
 pub(super) struct UnnamedServer<'a> {
     /// What its record would be, if it is a new server.
-    pub(super) record: &'a Record,
+    pub(super) record: &'a WrapRecord,
     /// How its entry is wrapped now, if it is.
     pub(super) wrapping: Option<&'a Wrapping>,
     /// Whether its entry is in a project's file, which someone else may have written.
     pub(super) is_checked_in: bool,
 }
 
-impl Rewrapping {
+impl WrapPlan {
     /// The name that the entry is wrapped with, if it may keep that. Otherwise the first that is
     /// free of `LABEL`, `LABEL-2`, `LABEL-3` and so on.
     pub(super) fn choose_name(&self, server: &UnnamedServer<'_>, global: &Config) -> Option<Name> {
@@ -56,7 +56,7 @@ impl Rewrapping {
         let Some(known) = self.record(name) else {
             // A name whose record cannot be read is still in use, with its grants and pins. Only
             // the entry that is wrapped with it may have it back.
-            let is_unreadable = Record::load(&self.host.app_dirs, name.as_str()).is_err();
+            let is_unreadable = WrapRecord::load(&self.host.app_dirs, name.as_str()).is_err();
             return !is_unreadable && !would_take_users_grants(name, server, global);
         };
         if known.project != server.record.project || known.label != server.record.label {

@@ -5,23 +5,22 @@ use std::path::PathBuf;
 
 use config_layers::{Name, ServerGrants};
 use host_context::HostContext;
-use mcp_guard::{Client, Launch, Wrapping};
+use mcp_guard::{Client, ServerCommand, Wrapping};
 use records::{Code, Refusal, escape};
 
 use crate::describe;
-use crate::wrap_record::Record;
+use crate::wrap_record::WrapRecord;
 
 /// What `enable` or `disable` would change.
 #[derive(Debug)]
-// RENAME: WrapPlan
-pub struct Rewrapping {
+pub struct WrapPlan {
     pub(super) host: HostContext,
     /// The changes to clients' entries, with those of one file together.
     pub(super) changes: Vec<EntryChange>,
     /// The `[mcp.NAME]` tables to add to the global layer.
     pub(super) new_tables: Vec<(Name, ServerGrants)>,
     /// The records to save.
-    pub(super) records: BTreeMap<Name, Record>,
+    pub(super) records: BTreeMap<Name, WrapRecord>,
     /// A sentence for each entry that cannot be wrapped, which says why. It is escaped.
     pub skipped: Vec<String>,
     /// A refusal for each file that could not be read.
@@ -36,7 +35,7 @@ pub(super) struct EntryChange {
     /// The keys that lead to the entry, from the top of the file.
     pub(super) place: Vec<String>,
     /// What the entry starts now. It is edited only if it still does.
-    pub(super) before: Launch,
+    pub(super) before: ServerCommand,
     /// How to wrap it, or `None` to unwrap it.
     pub(super) wrapping: Option<Wrapping>,
     /// Whether it had a list of arguments before it was first wrapped.
@@ -45,7 +44,7 @@ pub(super) struct EntryChange {
     pub(super) details: Vec<String>,
 }
 
-impl Rewrapping {
+impl WrapPlan {
     /// Whether no client's file would change.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
@@ -81,10 +80,10 @@ impl Rewrapping {
     }
 
     /// The record of `name` as the plan has it so far, or else as it is stored.
-    pub(super) fn record(&self, name: &Name) -> Option<Record> {
+    pub(super) fn record(&self, name: &Name) -> Option<WrapRecord> {
         match self.records.get(name) {
             Some(planned) => Some(planned.clone()),
-            None => Record::load_if_readable(&self.host.app_dirs, name.as_str()),
+            None => WrapRecord::load_if_readable(&self.host.app_dirs, name.as_str()),
         }
     }
 
@@ -117,7 +116,7 @@ impl EntryChange {
 
         let mut lines = vec![format!("  {label}: {action}")];
         if self.wrapping.is_some() {
-            let command = describe::command_without_secrets(&self.before.words);
+            let command = describe::command_without_secrets(&self.before.argv);
             lines.push(format!("    runs {command:?}"));
         }
         for detail in &self.details {

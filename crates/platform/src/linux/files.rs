@@ -54,8 +54,7 @@ pub fn has_local_clock(path: &Path) -> bool {
 
 /// Undoes a `chmod` that shut this user out of a file or directory of theirs. It follows no link.
 /// Returns the file's status from before the change.
-// RENAME: restore_access
-pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
+pub fn restore_access(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let file = open_without_links(directory, path, flags)?;
     let stat = fs::fstat(&file)?;
@@ -67,8 +66,7 @@ pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
 }
 
 /// Calls `visit` with the name and type of every entry, `.` and `..` included. It allocates nothing.
-// RENAME: visit_entries
-pub fn list(directory: impl AsFd, mut visit: impl FnMut(&[u8], FileType)) -> Result<()> {
+pub fn visit_entries(directory: impl AsFd, mut visit: impl FnMut(&[u8], FileType)) -> Result<()> {
     let mut buffer = [MaybeUninit::uninit(); 32 << 10];
     let mut entries = RawDir::new(directory, &mut buffer);
     while let Some(entry) = entries.next().transpose()? {

@@ -120,7 +120,6 @@ pub fn die_with_parent() {
 }
 
 /// Keeps other processes of the user out of this one's memory.
-// RENAME: forbid_debuggers
-pub fn shield() -> Result<()> {
+pub fn forbid_debuggers() -> Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }

@@ -24,8 +24,7 @@ pub fn has_local_clock(path: &Path) -> bool {
     fs::statfs(path).is_ok_and(|system| system.f_flags & libc::MNT_LOCAL.cast_unsigned() != 0)
 }
 
-// RENAME: restore_access
-pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
+pub fn restore_access(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
     let parent = match path.parent() {
         Some(parent) if !parent.as_os_str().is_empty() => parent,
         _ => Path::new("."),
@@ -39,8 +38,7 @@ pub fn regain(directory: impl AsFd, path: &Path, rights: Mode) -> Result<Stat> {
     Ok(stat)
 }
 
-// RENAME: visit_entries
-pub fn list(directory: impl AsFd, mut visit: impl FnMut(&[u8], FileType)) -> Result<()> {
+pub fn visit_entries(directory: impl AsFd, mut visit: impl FnMut(&[u8], FileType)) -> Result<()> {
     for entry in fs::Dir::read_from(directory)? {
         let entry = entry?;
         visit(entry.file_name().to_bytes(), entry.file_type());

@@ -53,8 +53,7 @@ pub fn name_of(process: Pid) -> Vec<u8> {
     name.into_iter().take_while(|byte| *byte != 0).collect()
 }
 
-// RENAME: forbid_debuggers
-pub fn shield() -> rustix::io::Result<()> {
+pub fn forbid_debuggers() -> rustix::io::Result<()> {
     // SAFETY: this request ignores its other arguments.
     match unsafe { libc::ptrace(libc::PT_DENY_ATTACH, 0, ptr::null_mut(), 0) } {
         0 => Ok(()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
 
-use config_layers::{Bases, Document, Origin, PathPattern, Sourced};
+use config_layers::{Document, Origin, PathBases, PathPattern, Sourced};
 use confine::Found;
 use records::{Code, Refusal};
 use store::{Links, ReadError, ReadOnce};
@@ -15,7 +15,7 @@ use super::words::{Role, Word, words_of};
 /// the project. It refuses a file that one of the `hidden` patterns covers.
 pub(crate) fn read_named_files(
     document: &Document,
-    bases: &Bases,
+    bases: &PathBases,
     hidden: &[Sourced<PathPattern>],
 ) -> Result<BTreeMap<String, ReadOnce>, Refusal> {
     let mut files = BTreeMap::new();
@@ -31,7 +31,7 @@ pub(crate) fn read_named_files(
             if files.contains_key(&name) {
                 continue;
             }
-            if hidden.iter().any(|pattern| pattern.value.covers(&real_path)) {
+            if hidden.iter().any(|pattern| pattern.value.matches_path_or_ancestor(&real_path)) {
                 return Err(refuse_hidden(&origin, &word));
             }
 
@@ -47,7 +47,7 @@ pub(crate) fn read_named_files(
 }
 
 /// The word as a path from the root, if it is spelled as one within the project, with no `..`.
-pub(super) fn name_in_project(word: &Word<'_>, bases: &Bases) -> Option<String> {
+pub(super) fn name_in_project(word: &Word<'_>, bases: &PathBases) -> Option<String> {
     let path = word.path(bases);
     let relative: PathBuf = path.strip_prefix(&bases.root).ok()?.components().collect();
     if !relative.components().all(|part| matches!(part, Component::Normal(_))) {
@@ -57,7 +57,7 @@ pub(super) fn name_in_project(word: &Word<'_>, bases: &Bases) -> Option<String> 
 }
 
 /// The word's real path, if it leads to a file in the project.
-fn resolve_in_project(word: &Word<'_>, bases: &Bases) -> Option<PathBuf> {
+fn resolve_in_project(word: &Word<'_>, bases: &PathBases) -> Option<PathBuf> {
     // Most arguments are no paths at all, so one that does not resolve is no error.
     let place = confine::resolve(&word.path(bases)).ok()?;
     if place.found != Found::File || !place.real.starts_with(&bases.root) {

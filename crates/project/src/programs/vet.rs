@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, CommandLine, Config, Layer, Origin, SecretSource};
+use config_layers::{CommandLine, Config, Layer, Origin, PathBases, SecretSource};
 use confine::{Found, Resolved};
 use host_context::{HostContext, find_on_path, interpreter_in, interpreter_of};
 use records::Refusal;
-use store::{Writable, real_path};
+use store::{WritablePaths, real_path};
 
 use super::named_files::{name_in_project, refuse_untrusted};
-use super::vetted::{Vetted, VettedWord, with_prefix};
+use super::vetted::{VettedCommand, VettedWord, with_prefix};
 use super::words::{Role, Word, words_of};
 use crate::anchors::{is_session_tmp, once_writable_places};
 
@@ -24,8 +24,8 @@ type ApprovedCopies = BTreeMap<String, Vec<u8>>;
 /// Vets commands against what sandboxes can write.
 #[derive(Debug)]
 pub struct Programs<'a> {
-    bases: &'a Bases,
-    writable: &'a Writable,
+    bases: &'a PathBases,
+    writable: &'a WritablePaths,
     copies: BTreeMap<Layer, &'a ApprovedCopies>,
     /// The real paths of the entries of `PATH` that no sandbox can write.
     safe_directories: Vec<PathBuf>,
@@ -33,15 +33,15 @@ pub struct Programs<'a> {
 
 /// `PATH`, less each entry that any sandbox has been able to write. It needs no config.
 pub fn safe_search_path(host: &HostContext) -> Result<OsString, Refusal> {
-    let writable = Writable::default().and_elsewhere(once_writable_places(host)?);
+    let writable = WritablePaths::default().with_other_sessions(once_writable_places(host)?);
     Ok(join_search_path(&safe_directories(host, &writable)))
 }
 
 impl<'a> Programs<'a> {
     pub(crate) fn new(
         host: &HostContext,
-        bases: &'a Bases,
-        writable: &'a Writable,
+        bases: &'a PathBases,
+        writable: &'a WritablePaths,
         copies: BTreeMap<Layer, &'a ApprovedCopies>,
     ) -> Self {
         Self { bases, writable, copies, safe_directories: safe_directories(host, writable) }
@@ -55,12 +55,16 @@ impl<'a> Programs<'a> {
     /// Vets each word of a command that the config has at `origin`.
     ///
     /// A program that is not installed is left as its name, and fails when it is run.
-    pub fn vet(&self, command: &CommandLine, origin: &Origin) -> Result<Vetted<'a>, Refusal> {
+    pub fn vet(
+        &self,
+        command: &CommandLine,
+        origin: &Origin,
+    ) -> Result<VettedCommand<'a>, Refusal> {
         let mut words = Vec::new();
         for word in words_of(command) {
             words.push(self.vet_word(&word, origin)?);
         }
-        Ok(Vetted { words })
+        Ok(VettedCommand { words })
     }
 
     /// Refuses a config in which some command could not be trusted, even once it is approved.
@@ -135,7 +139,7 @@ impl<'a> Programs<'a> {
         if word.role == Role::Argument && place.found != Found::File {
             return Ok(());
         }
-        if let Some(writable_place) = self.writable.influence(&place) {
+        if let Some(writable_place) = self.writable.controlling_path(&place) {
             let problem = self.describe_influence(&place, writable_place);
             return Err(refuse_untrusted(origin, word, &problem));
         }
@@ -152,7 +156,7 @@ impl<'a> Programs<'a> {
         if word.role != Role::Argument
             && let Some(interpreter) = interpreter
             && let Ok(place) = confine::resolve(&self.bases.root.join(interpreter))
-            && self.writable.influence(&place).is_some()
+            && self.writable.controlling_path(&place).is_some()
         {
             let problem = format!("runs {:?}, which a sandbox can write", place.real);
             return Err(refuse_untrusted(origin, word, &problem));
@@ -165,7 +169,7 @@ impl<'a> Programs<'a> {
         let shown = if writable_place == self.bases.root {
             "the project".into()
         } else {
-            self.bases.show(writable_place)
+            self.bases.display_path(writable_place)
         };
         match place.found {
             Found::Missing => format!("does not exist, and a sandbox could create it in {shown}"),
@@ -176,14 +180,17 @@ impl<'a> Programs<'a> {
 }
 
 /// The real path of each directory on `PATH` that no sandbox can write or redirect.
-fn safe_directories(host: &HostContext, writable: &Writable) -> Vec<PathBuf> {
+fn safe_directories(host: &HostContext, writable: &WritablePaths) -> Vec<PathBuf> {
     let runtime = real_path(&host.app_dirs.runtime);
     let mut directories = Vec::new();
     for entry in host.search_path() {
         let Ok(place) = confine::resolve(&entry) else { continue };
         // A daemon's directory on PATH holds links back to the broker, and not the tools.
         let is_airlocks = place.real.starts_with(&runtime) || is_session_tmp(&place.real);
-        if place.found == Found::Directory && writable.influence(&place).is_none() && !is_airlocks {
+        if place.found == Found::Directory
+            && writable.controlling_path(&place).is_none()
+            && !is_airlocks
+        {
             directories.push(place.real);
         }
     }

@@ -16,8 +16,7 @@ const COPY_MODE: u32 = 0o500;
 ///
 /// Only [`Programs::vet`](crate::Programs::vet) makes one.
 #[derive(Debug)]
-// RENAME: VettedCommand
-pub struct Vetted<'a> {
+pub struct VettedCommand<'a> {
     pub(super) words: Vec<VettedWord<'a>>,
 }
 
@@ -32,7 +31,7 @@ pub(super) enum VettedWord<'a> {
     ApprovedCopy { prefix: String, name: &'a str, bytes: &'a [u8] },
 }
 
-impl<'a> Vetted<'a> {
+impl<'a> VettedCommand<'a> {
     /// The command line, given that the approved copies are in `copies_directory`.
     pub fn words(&self, copies_directory: &Path) -> Vec<OsString> {
         let spell = |word: &VettedWord<'_>| match word {

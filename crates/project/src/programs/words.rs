@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, CommandLine};
+use config_layers::{CommandLine, PathBases};
 
 /// Programs whose first plain argument is a script, unless a flag gives them code.
 const INTERPRETERS: &[&str] = &[
@@ -48,7 +48,7 @@ pub(super) enum Role {
 
 impl Word<'_> {
     /// The word as a path. A relative one starts from the project root.
-    pub(super) fn path(&self, bases: &Bases) -> PathBuf {
+    pub(super) fn path(&self, bases: &PathBases) -> PathBuf {
         match self.rest.strip_prefix("~/") {
             Some(in_home) => bases.home.join(in_home),
             None => bases.root.join(self.rest),
@@ -67,8 +67,7 @@ pub fn words_of(command: &CommandLine) -> Vec<Word<'_>> {
 }
 
 /// The words of a command line that are the paths of its program and its scripts.
-// RENAME: code_paths_in
-pub fn code_in(command_line: &[OsString]) -> impl Iterator<Item = String> + use<> {
+pub fn code_paths_in(command_line: &[OsString]) -> impl Iterator<Item = String> + use<> {
     let texts: Vec<String> =
         command_line.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut paths = Vec::new();

@@ -27,13 +27,12 @@ const BACKDATING: Duration = Duration::days(1);
 const LIFETIME: Duration = Duration::days(365);
 
 /// Certifies routed hosts. Its name constraints keep it from certifying any others.
-// RENAME: CertificateAuthority
-pub struct Authority {
+pub struct CertificateAuthority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     server_configs: Mutex<HashMap<Host, Arc<ServerConfig>>>,
 }
 
-impl Authority {
+impl CertificateAuthority {
     /// A new authority for these hosts.
     pub fn new<'a>(hosts: impl IntoIterator<Item = &'a HostPattern>) -> io::Result<Self> {
         let _span = debug_span!("make the session's CA").entered();
@@ -133,7 +132,7 @@ fn certificate_params(common_name: &str, alt_names: Vec<String>) -> io::Result<C
     Ok(params)
 }
 
-impl fmt::Debug for Authority {
+impl fmt::Debug for CertificateAuthority {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("CertificateAuthority(..)")
     }

@@ -91,7 +91,7 @@ pub(crate) async fn forward(
             return Err(destination.failure(&io::Error::other("it switched protocols unasked")));
         };
         let server_upgrade = hyper::upgrade::on(&mut response);
-        spawn_relay(websocket::relay(client_upgrade, server_upgrade, gate.session.mask()));
+        spawn_relay(websocket::relay(client_upgrade, server_upgrade, gate.session.new_redactor()));
     } else {
         remove_hop_by_hop(response.headers_mut());
     }
@@ -101,7 +101,9 @@ pub(crate) async fn forward(
     response.extensions_mut().clear();
 
     match masked_request {
-        Some(masked_request) => masked_request.respond(&destination, response, gate.session.mask()),
+        Some(masked_request) => {
+            masked_request.respond(&destination, response, gate.session.new_redactor())
+        }
         None => Ok(http::pass_through(response)),
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use records::Filter;
+use records::StreamFilter;
 
 /// If more headers than this are waiting behind bytes that the filter holds, the filter is flushed.
 const MAX_PENDING_HEADERS: usize = 4096;
@@ -17,7 +17,7 @@ type ParseHeader = fn(&[u8]) -> Option<Frame>;
 
 pub(super) struct FramedFilter {
     /// It keeps the length of what it masks, so the headers stay true.
-    payload_filter: Box<dyn Filter>,
+    payload_filter: Box<dyn StreamFilter>,
     parse_header: ParseHeader,
     /// As much of the next header as has come.
     partial_header: Vec<u8>,
@@ -43,16 +43,16 @@ struct PendingHeader {
 }
 
 impl FramedFilter {
-    pub(super) fn grpc(payload_filter: Box<dyn Filter>) -> Self {
+    pub(super) fn grpc(payload_filter: Box<dyn StreamFilter>) -> Self {
         Self::new(payload_filter, parse_grpc_header)
     }
 
     /// This is for a server's frames only.
-    pub(super) fn websocket(payload_filter: Box<dyn Filter>) -> Self {
+    pub(super) fn websocket(payload_filter: Box<dyn StreamFilter>) -> Self {
         Self::new(payload_filter, parse_websocket_header)
     }
 
-    fn new(payload_filter: Box<dyn Filter>, parse_header: ParseHeader) -> Self {
+    fn new(payload_filter: Box<dyn StreamFilter>, parse_header: ParseHeader) -> Self {
         Self {
             payload_filter,
             parse_header,
@@ -107,7 +107,7 @@ impl FramedFilter {
     }
 }
 
-impl Filter for FramedFilter {
+impl StreamFilter for FramedFilter {
     fn push(&mut self, mut input: &[u8], output: &mut Vec<u8>) {
         while !input.is_empty() {
             if self.frame.payload_left > 0 {
@@ -128,8 +128,8 @@ impl Filter for FramedFilter {
         }
     }
 
-    fn patience(&self) -> Option<Duration> {
-        self.payload_filter.patience()
+    fn idle_timeout(&self) -> Option<Duration> {
+        self.payload_filter.idle_timeout()
     }
 
     fn release(&mut self, output: &mut Vec<u8>) {
@@ -179,11 +179,11 @@ mod tests {
     /// Holds everything until a message ends, and then writes it in upper case.
     struct Uppercase(Vec<u8>);
 
-    impl Filter for Uppercase {
+    impl StreamFilter for Uppercase {
         fn push(&mut self, input: &[u8], _: &mut Vec<u8>) {
             self.0.extend(input.to_ascii_uppercase());
         }
-        fn patience(&self) -> Option<Duration> {
+        fn idle_timeout(&self) -> Option<Duration> {
             None
         }
         fn release(&mut self, _: &mut Vec<u8>) {}
@@ -194,7 +194,7 @@ mod tests {
 
     #[test]
     fn only_payloads_are_filtered_and_whole_messages_go_at_once() {
-        type New = fn(Box<dyn Filter>) -> FramedFilter;
+        type New = fn(Box<dyn StreamFilter>) -> FramedFilter;
         let cases: [(New, &[u8]); 2] = [
             (FramedFilter::grpc, b"\0\0\0\0\x02hi\0\0\0\0\0"),
             (FramedFilter::websocket, b"\x01\x02hi\0\0\x80\x7e\0\x01x\x81\x02ok"),

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::header::{HeaderMap, HeaderValue};
-use records::Filter;
+use records::StreamFilter;
 use tokio::time::{Sleep, sleep};
 
 use crate::http::NextFrame;
@@ -23,7 +23,7 @@ pub(super) struct MaskedBody {
     decoder: Option<Decoder>,
     /// Bytes that have been received, and not yet decoded.
     compressed: Bytes,
-    filter: Box<dyn Filter>,
+    filter: Box<dyn StreamFilter>,
     /// Runs while the server is idle and the filter is holding bytes back.
     idle_timer: Option<Pin<Box<Sleep>>>,
     /// The server's trailers, until they have been sent on.
@@ -35,7 +35,7 @@ impl MaskedBody {
     pub(super) fn new(
         upstream: Incoming,
         decoder: Option<Decoder>,
-        filter: Box<dyn Filter>,
+        filter: Box<dyn StreamFilter>,
     ) -> Self {
         Self {
             upstream,
@@ -75,7 +75,7 @@ impl MaskedBody {
 
     /// Releases what the filter holds back, once the server has been idle for long enough.
     fn poll_idle(&mut self, cx: &mut Context<'_>, output: &mut Vec<u8>) -> Poll<()> {
-        let Some(idle_timeout) = self.filter.patience() else {
+        let Some(idle_timeout) = self.filter.idle_timeout() else {
             return Poll::Pending;
         };
         let timer = self.idle_timer.get_or_insert_with(|| Box::pin(sleep(idle_timeout)));
@@ -185,7 +185,7 @@ impl Decoder {
 }
 
 /// Masks the secrets in headers or trailers. One that has a secret in its name is removed.
-pub(super) fn mask_headers(headers: &mut HeaderMap, filter: &mut dyn Filter) {
+pub(super) fn mask_headers(headers: &mut HeaderMap, filter: &mut dyn StreamFilter) {
     let mut mask = |text: &[u8]| {
         let mut masked = Vec::with_capacity(text.len());
         filter.push(text, &mut masked);

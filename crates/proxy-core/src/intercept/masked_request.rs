@@ -4,7 +4,7 @@ use http_body_util::{Either, Empty};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
-use records::Filter;
+use records::StreamFilter;
 
 use super::masked_body::mask_headers;
 use super::masked_response;
@@ -60,7 +60,7 @@ impl MaskedRequest {
         &self,
         destination: &Destination<'_>,
         mut response: hyper::Response<Incoming>,
-        mut filter: Box<dyn Filter>,
+        mut filter: Box<dyn StreamFilter>,
     ) -> Result<Response, Failure> {
         let invalid_header = |error| destination.failure(&error);
         let treatment = self.plan.treatment(response.status(), response.headers());

@@ -3,7 +3,7 @@
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use records::Filter;
+use records::StreamFilter;
 
 use super::framed_filter::FramedFilter;
 use super::masked_body::{Decoder, MaskedBody, mask_headers};
@@ -26,7 +26,7 @@ pub(super) fn ask_for_plain_bytes(headers: &mut HeaderMap) {
 /// The response, masked. It is `None` if the body is encoded in a way that cannot be undone here.
 pub(super) fn mask(
     response: hyper::Response<Incoming>,
-    mut filter: Box<dyn Filter>,
+    mut filter: Box<dyn StreamFilter>,
 ) -> Option<Response> {
     let (mut head, body) = response.into_parts();
     if has_unmaskable_framing(&head.headers) {

@@ -20,6 +20,6 @@ mod pools;
 mod range;
 mod websocket;
 
-pub use self::authority::Authority;
+pub use self::authority::CertificateAuthority;
 pub(crate) use self::forward::forward;
 pub(crate) use self::pools::Pools;

@@ -4,7 +4,7 @@ use std::io;
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use records::Filter;
+use records::StreamFilter;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
@@ -20,7 +20,7 @@ const READ_SIZE: usize = 16 << 10;
 pub(super) async fn relay(
     client: OnUpgrade,
     server: OnUpgrade,
-    filter: Box<dyn Filter>,
+    filter: Box<dyn StreamFilter>,
 ) -> io::Result<()> {
     let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
     let (mut from_client, to_client) = tokio::io::split(TokioIo::new(client));
@@ -44,7 +44,7 @@ async fn copy_masked(
     let mut output = Vec::new();
     let mut is_open = true;
     while is_open {
-        let idle_timeout = filter.patience().unwrap_or(IDLE_PERIOD);
+        let idle_timeout = filter.idle_timeout().unwrap_or(IDLE_PERIOD);
         match timeout(idle_timeout, from.read_buf(&mut input)).await {
             Ok(Ok(0)) => {
                 filter.finish(&mut output);

@@ -24,8 +24,7 @@ pub enum Explanation {
     /// This pattern allows it.
     Listed(HostPattern),
     /// No list names it, and such hosts are let through.
-    // RENAME: AllowedUnlisted
-    LetThrough,
+    AllowedUnlisted,
     /// No list names it, so it is refused or held.
     Unlisted,
     /// It is refused for another reason.
@@ -61,7 +60,7 @@ pub fn explain(policy: &EgressPolicy, target: &Target) -> Explanation {
     }
     match allowed.rule {
         Some(rule) => Explanation::Listed(rule),
-        None => Explanation::LetThrough,
+        None => Explanation::AllowedUnlisted,
     }
 }
 

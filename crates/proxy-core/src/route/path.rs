@@ -66,10 +66,10 @@ pub fn path_matches(pattern: &str, segments: &[Vec<u8>], case: Case) -> bool {
 
 fn segment_matches(part: &str, segment: &[u8], case: Case) -> bool {
     match case {
-        Case::Exact => records::wildcard_fits(part, segment),
+        Case::Exact => records::wildcard_matches(part, segment),
         Case::Ignored => {
             let lowered = String::from_utf8_lossy(segment).to_lowercase();
-            records::wildcard_fits(&part.to_lowercase(), lowered.as_bytes())
+            records::wildcard_matches(&part.to_lowercase(), lowered.as_bytes())
         }
     }
 }

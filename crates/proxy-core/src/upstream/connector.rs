@@ -10,7 +10,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tracing::{debug, trace};
 
-use super::proxy::CompanyProxy;
+use super::proxy::UpstreamProxy;
 use super::stream::Upstream;
 use super::tcp::{connect_checked, connect_unchecked};
 use crate::policy::{Allowed, Denial, Endpoint, Failure, HTTP_PORT, Reason, Scheme};
@@ -20,9 +20,9 @@ use crate::tls;
 #[derive(Debug)]
 pub struct UpstreamConnector {
     /// The upstream proxy for port 80 and for plain HTTP requests.
-    http_proxy: Option<CompanyProxy>,
+    http_proxy: Option<UpstreamProxy>,
     /// The upstream proxy for everything else.
-    https_proxy: Option<CompanyProxy>,
+    https_proxy: Option<UpstreamProxy>,
     roots: Vec<CertificateDer<'static>>,
     /// It is built on first use, because parsing the roots takes time and many sessions never need it.
     tls_config: OnceLock<Result<ClientConfig, rustls::Error>>,
@@ -49,8 +49,8 @@ pub(crate) struct Dialled {
 impl UpstreamConnector {
     /// `roots` verify the hosts that are intercepted, and an upstream proxy that speaks TLS.
     pub fn new(
-        http_proxy: Option<CompanyProxy>,
-        https_proxy: Option<CompanyProxy>,
+        http_proxy: Option<UpstreamProxy>,
+        https_proxy: Option<UpstreamProxy>,
         roots: Vec<CertificateDer<'static>>,
     ) -> Self {
         Self { http_proxy, https_proxy, roots, tls_config: OnceLock::new() }
@@ -126,7 +126,7 @@ impl UpstreamConnector {
     }
 
     /// The upstream proxy to go through, or `None` to connect directly.
-    fn proxy_for(&self, allowed: &Allowed, purpose: Purpose) -> Option<&CompanyProxy> {
+    fn proxy_for(&self, allowed: &Allowed, purpose: Purpose) -> Option<&UpstreamProxy> {
         if matches!(allowed.endpoint(), Endpoint::Address(address) if address.is_loopback()) {
             return None;
         }
@@ -137,7 +137,7 @@ impl UpstreamConnector {
     }
 
     /// The user chose this proxy, so its address may be a private one.
-    async fn connect_to_proxy(&self, proxy: &CompanyProxy) -> io::Result<Upstream> {
+    async fn connect_to_proxy(&self, proxy: &UpstreamProxy) -> io::Result<Upstream> {
         let stream = Upstream::Tcp(connect_unchecked(proxy.address()).await?);
         match proxy.scheme() {
             Scheme::Http => Ok(stream),

@@ -9,6 +9,6 @@ mod tcp;
 pub use self::client::HttpClient;
 pub use self::connector::UpstreamConnector;
 pub(crate) use self::connector::{Dialled, Purpose};
-pub use self::proxy::CompanyProxy;
+pub use self::proxy::UpstreamProxy;
 pub(crate) use self::stream::{Upstream, root_cause};
 pub(crate) use self::tcp::{DIAL_TIMEOUT, connect_unchecked};

@@ -17,8 +17,7 @@ const MAX_REPLY_HEAD: usize = 16 << 10;
 
 /// An upstream HTTP proxy. `Debug` does not show its password.
 #[derive(Clone)]
-// RENAME: UpstreamProxy
-pub struct CompanyProxy {
+pub struct UpstreamProxy {
     scheme: Scheme,
     address: Target,
     /// The value of `Proxy-Authorization`.
@@ -27,7 +26,7 @@ pub struct CompanyProxy {
     no_proxy: Vec<String>,
 }
 
-impl CompanyProxy {
+impl UpstreamProxy {
     /// Parses the values of `HTTPS_PROXY` and `NO_PROXY`. The error never repeats the URL, which may
     /// hold a password.
     pub fn parse(url: &str, no_proxy: &str) -> Result<Self, &'static str> {
@@ -162,7 +161,7 @@ fn is_in_range(address: IpAddr, range: &str) -> bool {
     prefix_length.parse().is_ok_and(|length| differing_bits.leading_zeros() >= length)
 }
 
-impl fmt::Debug for CompanyProxy {
+impl fmt::Debug for UpstreamProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "UpstreamProxy({}:{})", self.address.host, self.address.port)
     }
@@ -175,7 +174,7 @@ mod tests {
     #[test]
     fn no_proxy_is_read_by_labels_ranges_and_ports() {
         let proxy =
-            CompanyProxy::parse("u:p%40@p.test:3128", ".Corp.test, 10.0.0.0/8,::1,db.test:5432")
+            UpstreamProxy::parse("u:p%40@p.test:3128", ".Corp.test, 10.0.0.0/8,::1,db.test:5432")
                 .unwrap();
         assert_eq!(proxy.authorization.as_deref(), Some("Basic dTpwQA=="));
         let bypassed =

@@ -5,8 +5,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE, URL_S
 use serde_json::Value as Json;
 
 /// A shorter value is not masked. It would turn up in ordinary text, and so be given away.
-// RENAME: MIN_MASKED_LENGTH
-pub const MIN_MASKED: usize = 8;
+pub const MIN_MASKED_LENGTH: usize = 8;
 
 /// A value inside a structured secret is masked by itself only if it is this long. Shorter ones are
 /// things like braces, keys and region names.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::cursor::{Cursor, MarkerStyle};
 use super::patterns::Patterns;
-use crate::value::Value;
+use crate::value::SecretValue;
 
 /// Everything to mask for a set of secrets. `Debug` shows none of it.
 pub struct Masks {
@@ -16,7 +16,7 @@ impl Masks {
     ///
     /// The secrets are indexed from 0, in the order given.
     pub fn new<'a>(
-        secrets: impl IntoIterator<Item = (&'a str, impl IntoIterator<Item = &'a Value>)>,
+        secrets: impl IntoIterator<Item = (&'a str, impl IntoIterator<Item = &'a SecretValue>)>,
     ) -> Self {
         Self { patterns: Patterns::new(secrets) }
     }

@@ -16,6 +16,6 @@ mod patterns;
 mod prefilter;
 mod redactor;
 
-pub use self::forms::MIN_MASKED;
+pub use self::forms::MIN_MASKED_LENGTH;
 pub use self::masks::Masks;
 pub use self::redactor::Redactor;

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::forms::{self, MIN_MASKED};
+use super::forms::{self, MIN_MASKED_LENGTH};
 use super::prefilter::{Prefilter, is_line_break};
-use crate::value::Value;
+use crate::value::SecretValue;
 
 /// Line breaks may make a secret in a stream this many times as long. This bounds the memory that
 /// a stream needs.
 const MAX_STRETCH: usize = 16;
 
 /// A form that is shorter than this, once its line breaks are removed, is not searched for.
-const MIN_PATTERN_LENGTH: usize = MIN_MASKED / 2;
+const MIN_PATTERN_LENGTH: usize = MIN_MASKED_LENGTH / 2;
 
 /// The byte strings to search for.
 pub(super) struct Patterns {
@@ -50,7 +50,7 @@ pub(super) struct PartialMatch {
 
 impl Patterns {
     pub(super) fn new<'a>(
-        secrets: impl IntoIterator<Item = (&'a str, impl IntoIterator<Item = &'a Value>)>,
+        secrets: impl IntoIterator<Item = (&'a str, impl IntoIterator<Item = &'a SecretValue>)>,
     ) -> Self {
         let mut patterns = Vec::new();
         for (secret_index, (label, values)) in secrets.into_iter().enumerate() {
@@ -150,12 +150,12 @@ impl Patterns {
 }
 
 /// Every form of every part of one secret's values, without line breaks.
-fn searchable_forms<'a>(values: impl IntoIterator<Item = &'a Value>) -> BTreeSet<Vec<u8>> {
+fn searchable_forms<'a>(values: impl IntoIterator<Item = &'a SecretValue>) -> BTreeSet<Vec<u8>> {
     let mut parts = BTreeSet::new();
     for value in values {
         parts.extend(forms::parts(value.expose()));
     }
-    parts.retain(|part| part.len() >= MIN_MASKED);
+    parts.retain(|part| part.len() >= MIN_MASKED_LENGTH);
 
     let mut searchable = BTreeSet::new();
     for part in parts {

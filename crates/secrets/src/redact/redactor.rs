@@ -93,8 +93,7 @@ impl Redactor {
 
     /// How long the stream may be idle before the caller should call [`release`](Self::release).
     /// It is `None` if nothing is held back.
-    // RENAME: idle_timeout
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn idle_timeout(&self) -> Option<Duration> {
         self.next_release().map(|release| release.pause)
     }
 

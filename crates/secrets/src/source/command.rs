@@ -21,8 +21,7 @@ const STATUS_NOT_FOUND: i32 = 127;
 
 /// A command that prints a secret. The caller has vetted every part of it.
 #[derive(Debug)]
-// RENAME: SecretCommand
-pub struct Program {
+pub struct SecretCommand {
     /// The program's path, then its arguments.
     pub words: Vec<OsString>,
     /// Its whole environment.
@@ -33,7 +32,7 @@ pub struct Program {
     pub timeout: Duration,
 }
 
-impl Program {
+impl SecretCommand {
     /// Runs the command to its end, and returns what it printed.
     pub(super) fn output(&self, prompting: Prompting) -> Result<Vec<u8>, FetchError> {
         let (program, args) = self.words.split_first().ok_or("its command is empty")?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use secret_service::{EncryptionType, SecretService};
 
-use super::command::Program;
+use super::command::SecretCommand;
 use super::fetch::{FetchError, Prompting};
 
 /// Long enough to type a password into the keyring's own dialog.
@@ -69,9 +69,9 @@ async fn look_up(
 
 /// The command that prints one entry of the Keychain. It is Apple's own tool, so that the user's
 /// "Always Allow" survives an upgrade of Airlock.
-pub(super) fn keychain(service: &str, account: &str) -> Program {
+pub(super) fn keychain(service: &str, account: &str) -> SecretCommand {
     let words = ["/usr/bin/security", "find-generic-password", "-w", "-s", service, "-a", account];
-    Program {
+    SecretCommand {
         words: words.map(Into::into).into(),
         env: records::Environment::default(),
         directory: "/".into(),

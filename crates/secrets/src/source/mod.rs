@@ -8,24 +8,23 @@ mod keyring;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use store::{Links, ReadError, ReadOnce, Writable};
+use store::{Links, ReadError, ReadOnce, WritablePaths};
 
-pub use self::command::Program;
+pub use self::command::SecretCommand;
 use self::fetch::MAX_RAW_SIZE;
 pub(crate) use self::fetch::{FetchError, Prompting};
-use crate::value::{MAX_SIZE, Value};
+use crate::value::{MAX_SIZE, SecretValue};
 
 /// Where a secret comes from.
 #[derive(Debug)]
-// RENAME: SecretSource
 pub enum Source {
     /// The variable of this name, and its value at start-up.
-    Variable(String, Option<Value>),
+    Variable(String, Option<SecretValue>),
     /// A command's output.
-    Command(Program),
+    Command(SecretCommand),
     /// A file's contents. The file is refused if its path goes through a link in one of these
     /// places, which a sandbox could have written.
-    File(PathBuf, Writable),
+    File(PathBuf, WritablePaths),
     /// The Secret Service, or on macOS the Keychain.
     Keyring {
         /// The address of the session bus, if there is one.
@@ -39,7 +38,7 @@ pub enum Source {
 
 impl Source {
     /// Reads the secret, cleans it, and checks that it can be used.
-    pub(crate) fn fetch(&self, prompting: Prompting) -> Result<Value, FetchError> {
+    pub(crate) fn fetch(&self, prompting: Prompting) -> Result<SecretValue, FetchError> {
         let bytes = match self {
             Self::Variable(name, value) => {
                 let value = value.as_ref().ok_or(format!("${name} is not set"))?;
@@ -56,7 +55,7 @@ impl Source {
             }
         };
 
-        let value = Value::new(bytes);
+        let value = SecretValue::new(bytes);
         if value.expose().len() > MAX_SIZE {
             return Err(FetchError::too_large());
         }
@@ -93,7 +92,7 @@ impl Source {
     }
 }
 
-fn read_file(path: &Path, writable: &Writable) -> Result<Vec<u8>, FetchError> {
+fn read_file(path: &Path, writable: &WritablePaths) -> Result<Vec<u8>, FetchError> {
     let real_path = writable
         .resolve_strictly(path)
         .map_err(|refusal| FetchError { code: refusal.code(), cause: refusal.cause() })?;

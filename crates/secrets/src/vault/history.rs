@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use tracing::debug;
 
-use super::spec::Spec;
+use super::spec::SecretSpec;
 use crate::source::{FetchError, Prompting};
-use crate::value::Value;
+use crate::value::SecretValue;
 
 /// How many versions of one secret stay masked.
 const MAX_VERSIONS: usize = 256;
@@ -18,14 +18,14 @@ const MAX_TOTAL_SIZE: usize = 256 << 10;
 /// The result of one fetch.
 #[derive(Debug)]
 pub(super) struct Version {
-    pub(super) whole: Value,
+    pub(super) whole: SecretValue,
     /// The fields that the spec asks for, by JSON pointer.
-    pub(super) fields: BTreeMap<String, Value>,
+    pub(super) fields: BTreeMap<String, SecretValue>,
 }
 
 impl Version {
     /// Fetches the secret from its source, and logs how that went.
-    pub(super) fn fetch(spec: &Spec, prompting: Prompting) -> Result<Self, FetchError> {
+    pub(super) fn fetch(spec: &SecretSpec, prompting: Prompting) -> Result<Self, FetchError> {
         let started = Instant::now();
         let fetched = spec.source.fetch(prompting).and_then(|whole| Self::with_fields(whole, spec));
         debug!(
@@ -39,7 +39,7 @@ impl Version {
         fetched
     }
 
-    fn with_fields(whole: Value, spec: &Spec) -> Result<Self, FetchError> {
+    fn with_fields(whole: SecretValue, spec: &SecretSpec) -> Result<Self, FetchError> {
         let mut fields = BTreeMap::new();
         for pointer in &spec.fields {
             fields.insert(pointer.clone(), whole.field(pointer)?);
@@ -48,7 +48,7 @@ impl Version {
     }
 
     /// The field at a JSON pointer, or with `None` the whole value.
-    pub(super) fn get(&self, field: Option<&str>) -> Option<&Value> {
+    pub(super) fn get(&self, field: Option<&str>) -> Option<&SecretValue> {
         match field {
             Some(pointer) => self.fields.get(pointer),
             None => Some(&self.whole),
@@ -75,7 +75,7 @@ impl History {
     }
 
     /// Every value and field of every version.
-    pub(super) fn values(&self) -> impl Iterator<Item = &Value> {
+    pub(super) fn values(&self) -> impl Iterator<Item = &SecretValue> {
         self.versions
             .iter()
             .flat_map(|version| iter::once(&version.whole).chain(version.fields.values()))

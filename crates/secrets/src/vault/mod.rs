@@ -12,10 +12,10 @@ use records::{Code, Refusal};
 use tracing::{debug, debug_span};
 
 use self::history::{History, Version};
-pub use self::spec::{Refresh, Spec};
-use crate::redact::{MIN_MASKED, Masks};
+pub use self::spec::{RefreshSchedule, SecretSpec};
+use crate::redact::{MIN_MASKED_LENGTH, Masks};
 use crate::source::{FetchError, Prompting};
-use crate::value::Value;
+use crate::value::SecretValue;
 
 /// How often a refresh thread that is waiting looks at the wall clock.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// The secrets of one session, under keys of the caller's choosing.
 #[derive(Debug)]
 pub struct Vault<K> {
-    specs: BTreeMap<K, Spec>,
+    specs: BTreeMap<K, SecretSpec>,
     state: Mutex<State<K>>,
 }
 
@@ -46,7 +46,7 @@ struct State<K> {
 
 impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     /// Fetches every secret, in parallel. A source may prompt the user.
-    pub fn open(specs: BTreeMap<K, Spec>) -> Result<Arc<Self>, Refusal> {
+    pub fn open(specs: BTreeMap<K, SecretSpec>) -> Result<Arc<Self>, Refusal> {
         let _span = debug_span!("fetch secrets").entered();
         let histories = fetch_all(&specs)?;
         let state = Mutex::new(State { histories, masks: None });
@@ -54,8 +54,7 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     }
 
     /// Starts a thread for each secret that is to be refreshed. The threads end with the vault.
-    // RENAME: start_refreshing
-    pub fn keep_fresh(self: &Arc<Self>) -> Result<(), Refusal> {
+    pub fn start_refreshing(self: &Arc<Self>) -> Result<(), Refusal> {
         for (key, spec) in &self.specs {
             let Some(schedule) = spec.refresh else { continue };
             let vault = Arc::downgrade(self);
@@ -69,7 +68,7 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     }
 
     /// The secret's current value, or one field of it. A stale secret is refused.
-    pub fn get(&self, key: &K, field: Option<&str>) -> Result<Value, Refusal> {
+    pub fn get(&self, key: &K, field: Option<&str>) -> Result<SecretValue, Refusal> {
         let label = self.specs.get(key).map_or("", |spec| &spec.label);
         let state = self.state();
         let history = state.histories.get(key);
@@ -103,8 +102,7 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     }
 
     /// The secret's index among the [`masks`](Self::masks).
-    // RENAME: index_of
-    pub fn owner(&self, key: &K) -> Option<usize> {
+    pub fn index_of(&self, key: &K) -> Option<usize> {
         self.specs.keys().position(|known| known == key)
     }
 
@@ -130,11 +128,12 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
 
     /// A sentence for each value that is too short to mask.
     pub fn warnings(&self) -> Vec<String> {
-        let is_too_short = |value: &Value| value.expose().len() < MIN_MASKED;
+        let is_too_short = |value: &SecretValue| value.expose().len() < MIN_MASKED_LENGTH;
         let state = self.state();
         let mut warnings = Vec::new();
 
-        for (Spec { label, .. }, history) in self.specs.values().zip(state.histories.values()) {
+        for (SecretSpec { label, .. }, history) in self.specs.values().zip(state.histories.values())
+        {
             let Some(current) = history.current() else { continue };
             if is_too_short(&current.whole) {
                 warnings.push(too_short_warning(&format!("the secret {label}")));
@@ -150,7 +149,7 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     }
 
     /// The body of a refresh thread. It does not keep the vault alive while it sleeps.
-    fn refresh_until_dropped(vault: &Weak<Self>, key: &K, schedule: Refresh) {
+    fn refresh_until_dropped(vault: &Weak<Self>, key: &K, schedule: RefreshSchedule) {
         let mut failures: u32 = 0;
         loop {
             sleep_by_wall_clock(schedule.wait_after(failures));
@@ -188,7 +187,9 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
 }
 
 /// Fetches every secret for the first time. Each source that may block gets a thread of its own.
-fn fetch_all<K: Ord + Clone>(specs: &BTreeMap<K, Spec>) -> Result<BTreeMap<K, History>, Refusal> {
+fn fetch_all<K: Ord + Clone>(
+    specs: &BTreeMap<K, SecretSpec>,
+) -> Result<BTreeMap<K, History>, Refusal> {
     thread::scope(|scope| {
         let mut threads = BTreeMap::new();
         for (key, spec) in specs {
@@ -214,14 +215,14 @@ fn fetch_all<K: Ord + Clone>(specs: &BTreeMap<K, Spec>) -> Result<BTreeMap<K, Hi
     })
 }
 
-fn unavailable(spec: &Spec, error: &FetchError) -> Refusal {
+fn unavailable(spec: &SecretSpec, error: &FetchError) -> Refusal {
     let cause = format!("the secret {} is unavailable: {}", spec.label, error.cause);
     Refusal::new(error.code, cause, spec.source.remedy())
 }
 
 fn too_short_warning(subject: &str) -> String {
     records::escape(&format!(
-        "{subject} is too short to mask safely (under {MIN_MASKED} bytes), so a tool's output can \
+        "{subject} is too short to mask safely (under {MIN_MASKED_LENGTH} bytes), so a tool's output can \
          show it"
     ))
 }

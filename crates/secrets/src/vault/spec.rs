@@ -10,8 +10,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 
 /// One secret to keep.
 #[derive(Debug)]
-// RENAME: SecretSpec
-pub struct Spec {
+pub struct SecretSpec {
     /// What it is called in messages and in masked output.
     pub label: String,
     /// Where it comes from.
@@ -19,20 +18,19 @@ pub struct Spec {
     /// The JSON pointers that will be asked for.
     pub fields: BTreeSet<String>,
     /// When to fetch it again.
-    pub refresh: Option<Refresh>,
+    pub refresh: Option<RefreshSchedule>,
 }
 
 /// When to fetch a secret again.
 #[derive(Debug, Clone, Copy)]
-// RENAME: RefreshSchedule
-pub struct Refresh {
+pub struct RefreshSchedule {
     /// The wait after a success.
     pub every: Duration,
     /// After a failure the wait starts at a second, and doubles up to this.
     pub max_backoff: Duration,
 }
 
-impl Refresh {
+impl RefreshSchedule {
     /// How long to wait before the next fetch, if the last `failures` in a row have failed.
     pub(super) fn wait_after(self, failures: u32) -> Duration {
         let Some(doublings) = failures.checked_sub(1) else {
@@ -49,8 +47,10 @@ mod tests {
 
     #[test]
     fn retries_back_off_to_their_limit() {
-        let refresh =
-            Refresh { every: Duration::from_secs(3000), max_backoff: Duration::from_secs(5) };
+        let refresh = RefreshSchedule {
+            every: Duration::from_secs(3000),
+            max_backoff: Duration::from_secs(5),
+        };
         let waits =
             [0, 1, 2, 3, 4, u32::MAX].map(|failures| refresh.wait_after(failures).as_secs());
         assert_eq!(waits, [3000, 1, 2, 4, 5, 5]);

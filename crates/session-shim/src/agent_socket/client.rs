@@ -16,7 +16,7 @@ use rustix::stdio::{stderr, stdin, stdout};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::messages::{Answer, Ask, Call, Hello, Listing, Question};
+use super::messages::{AgentRequest, Answer, Hello, ToolCall, ToolListing, WhyQuery};
 use crate::channel::Channel;
 use crate::clipboard::TerminalFilter;
 use crate::fd::{is_same_file, poll, readable};
@@ -59,9 +59,9 @@ impl Client {
     }
 
     /// The session's tools.
-    pub fn list(self, env: &Environment) -> Result<Listing, Refusal> {
-        self.send(&Ask::List);
-        let mut listing: Listing = self.receive()?;
+    pub fn list(self, env: &Environment) -> Result<ToolListing, Refusal> {
+        self.send(&AgentRequest::List);
+        let mut listing: ToolListing = self.receive()?;
         // The guide lies beside the socket, wherever the backend has put that.
         if let Some(socket) = env.get("AIRLOCK_ADDR")
             && let Some(name) = Path::new(&listing.guide).file_name()
@@ -72,8 +72,8 @@ impl Client {
     }
 
     /// The session's answer to `airlock why`, in lines that are not yet escaped.
-    pub fn why(self, query: Question) -> Result<Vec<String>, Refusal> {
-        self.send(&Ask::Why(query));
+    pub fn why(self, query: WhyQuery) -> Result<Vec<String>, Refusal> {
+        self.send(&AgentRequest::Why(query));
         self.receive()
     }
 
@@ -88,7 +88,12 @@ impl Client {
         let signals = Signals::new(&forwarded).map_err(Refusal::io("take over signals"))?;
 
         let merge_output = is_same_file(stdout(), stderr()) == Ok(true);
-        self.send(&Ask::Call(Call { tool, args, directory: directory.into(), merge_output }));
+        self.send(&AgentRequest::Call(ToolCall {
+            tool,
+            args,
+            directory: directory.into(),
+            merge_output,
+        }));
         let mut pipes = self.receive_pipes()?.into_iter();
         let input = relay_input(pipes.next()).map_err(Refusal::io("relay the tool's streams"))?;
         let mut relays =

@@ -9,13 +9,12 @@ use records::Refusal;
 use rustix::stdio::stdin;
 
 use super::client::Client;
-use super::messages::Ask;
+use super::messages::AgentRequest;
 use crate::relay::Relay;
 
 /// A client's connection to a server that its session relays.
 #[derive(Debug)]
-// RENAME: RelayedServer
-pub struct ServerLine {
+pub struct RelayedServer {
     client: Client,
     outputs: Vec<Relay>,
     /// The standard input and output for a server that the client is to start itself.
@@ -25,10 +24,10 @@ pub struct ServerLine {
 impl Client {
     /// Joins this process's streams to the server `name`. Returns `None` if the session will not
     /// relay it.
-    pub fn open_server(self, name: &str) -> Result<Option<ServerLine>, Refusal> {
+    pub fn open_server(self, name: &str) -> Result<Option<RelayedServer>, Refusal> {
         const WHAT: &str = "relay the server's streams";
 
-        self.send(&Ask::Server(name.into()));
+        self.send(&AgentRequest::Server(name.into()));
         let mut pipes = self.receive_pipes()?.into_iter();
         let Some(input) = pipes.next() else {
             tracing::debug!(server = name, "the session does not relay this server");
@@ -40,14 +39,17 @@ impl Client {
 
         let server_input = pipes.next();
         let server_output = pipes.next();
-        Ok(Some(ServerLine { client: self, outputs, own_server: server_input.zip(server_output) }))
+        Ok(Some(RelayedServer {
+            client: self,
+            outputs,
+            own_server: server_input.zip(server_output),
+        }))
     }
 }
 
-impl ServerLine {
+impl RelayedServer {
     /// Waits until the session has finished with the server, and returns the status to exit with.
-    // RENAME: wait
-    pub fn follow(self) -> Result<u8, Refusal> {
+    pub fn wait(self) -> Result<u8, Refusal> {
         let status = self.client.receive();
         for relay in self.outputs {
             if let Err(error) = relay.finish() {

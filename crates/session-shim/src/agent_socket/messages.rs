@@ -14,22 +14,20 @@ pub(super) struct Hello {
 
 /// What a client wants. All of it is hostile.
 #[derive(Debug, Serialize, Deserialize)]
-// RENAME: AgentRequest
-pub enum Ask {
+pub enum AgentRequest {
     /// To list the session's tools.
     List,
     /// To run a tool.
-    Call(Call),
+    Call(ToolCall),
     /// To be told what is allowed, and why.
-    Why(Question),
+    Why(WhyQuery),
     /// To be joined to the MCP server of this name.
     Server(String),
 }
 
 /// What `airlock why` is about.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME: WhyQuery
-pub enum Question {
+pub enum WhyQuery {
     /// The latest denials.
     Latest,
     /// A path, with no link left in it.
@@ -41,8 +39,7 @@ pub enum Question {
 /// A call of a tool.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-// RENAME: ToolCall
-pub struct Call {
+pub struct ToolCall {
     /// The tool's name.
     pub tool: OsString,
     /// The caller's arguments.
@@ -55,8 +52,7 @@ pub struct Call {
 
 /// The answer to [`Ask::List`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
-// RENAME: ToolListing
-pub struct Listing {
+pub struct ToolListing {
     /// Each tool, by name.
     pub tools: Vec<ListedTool>,
     /// The path of the guide for agents.

@@ -8,11 +8,11 @@ use std::process::ExitStatus;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
-use records::{Code, Filter, Refusal, Token, VERSION};
+use records::{Code, Refusal, StreamFilter, Token, VERSION};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::messages::{Answer, Ask, Call, Hello};
+use super::messages::{AgentRequest, Answer, Hello, ToolCall};
 use crate::channel::Channel;
 use crate::fd::{pipe, poll, readable, write_all};
 use crate::filtered_copy::copy_filtered;
@@ -56,8 +56,7 @@ impl Connection {
     }
 
     /// Waits a bounded time for the client to show `token` and say what it wants.
-    // RENAME: receive_request
-    pub fn ask(&self, token: &Token) -> Result<Ask, Refusal> {
+    pub fn receive_request(&self, token: &Token) -> Result<AgentRequest, Refusal> {
         let deadline = Instant::now() + CLIENT_TIMEOUT;
         let hello: Hello = self.receive(MAX_SHORT_MESSAGE, deadline)?;
         if !token.accepts(&hello.token) {
@@ -83,8 +82,7 @@ impl Connection {
 
     /// Gives the client its ends of some pipes, and closes ours. To a client that has asked for an
     /// MCP server, no pipes mean that the session does not relay that server.
-    // RENAME: send_pipes
-    pub fn hand_over(&self, pipes: Vec<OwnedFd>) -> Result<(), Refusal> {
+    pub fn send_pipes(&self, pipes: Vec<OwnedFd>) -> Result<(), Refusal> {
         let fds: Vec<_> = pipes.iter().map(AsFd::as_fd).collect();
         self.channel.send(&Answer::Ok(()), &fds).map_err(Refusal::io("answer the caller"))
     }
@@ -95,9 +93,9 @@ impl Connection {
     /// `new_filter` makes the filter for each of the tool's outputs. `attach` is called before the
     /// tool starts. What it returns is called once the tool has ended, and gives any text to add to
     /// the tool's standard error.
-    pub fn run_tool<F: Filter, Epilogue: FnOnce() -> String>(
+    pub fn run_tool<F: StreamFilter, Epilogue: FnOnce() -> String>(
         &self,
-        call: &Call,
+        call: &ToolCall,
         tool: ToolLaunch,
         new_filter: impl Fn() -> F,
         attach: impl FnOnce(&Sandbox) -> Result<Epilogue, Refusal>,
@@ -113,9 +111,9 @@ impl Connection {
 
     // REMOVE: call `run_tool` instead, as `client.run_tool(call, ToolLaunch { shim, launch, timeout }, masking, attach)`.
     #[allow(missing_docs)]
-    pub fn serve<F: Filter, Epilogue: FnOnce() -> String>(
+    pub fn serve<F: StreamFilter, Epilogue: FnOnce() -> String>(
         &self,
-        call: &Call,
+        call: &ToolCall,
         (shim, launch, timeout): (Shim, Launch, Option<Duration>),
         new_filter: impl Fn() -> F,
         attach: impl FnOnce(&Sandbox) -> Result<Epilogue, Refusal>,
@@ -124,10 +122,10 @@ impl Connection {
     }
 
     /// Returns the answer that the client was given, or an error that it has yet to be told of.
-    fn try_run_tool<'scope, F: Filter + 'scope, Epilogue: FnOnce() -> String>(
+    fn try_run_tool<'scope, F: StreamFilter + 'scope, Epilogue: FnOnce() -> String>(
         &self,
         scope: &'scope Scope<'scope, '_>,
-        call: &Call,
+        call: &ToolCall,
         tool: ToolLaunch,
         new_filter: impl Fn() -> F,
         attach: impl FnOnce(&Sandbox) -> Result<Epilogue, Refusal>,
@@ -143,7 +141,7 @@ impl Connection {
         let sandbox = tool.shim.build(tool.launch, pipes.tool)?;
         let epilogue = attach(&sandbox)?;
         sandbox.control().start()?;
-        self.hand_over(pipes.client)?;
+        self.send_pipes(pipes.client)?;
 
         let status = self.wait_for_tool(&sandbox, tool.timeout);
         if let Err(error) = write_all(pipes.epilogue.as_fd(), epilogue().as_bytes()) {
@@ -235,7 +233,7 @@ struct FilteredOutput {
 }
 
 impl ToolPipes {
-    fn open(call: &Call) -> io::Result<Self> {
+    fn open(call: &ToolCall) -> io::Result<Self> {
         let (from_client, client_input) = input_pipe()?;
         // Nothing waits for this relay. It ends by itself when either end closes.
         let (_, stdin) = Relay::input(from_client)?;

@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use records::Filter;
+use records::StreamFilter;
 
 use super::controls::{BEL, C1_CSI, C1_DCS, C1_OSC, C1_ST, ESC};
 use super::write;
@@ -112,7 +112,7 @@ pub(crate) struct OutputFilter {
     unsent_wrappers: usize,
 }
 
-impl Filter for OutputFilter {
+impl StreamFilter for OutputFilter {
     fn push(&mut self, input: &[u8], output: &mut Vec<u8>) {
         for &byte in input {
             self.take(byte, output);
@@ -120,7 +120,7 @@ impl Filter for OutputFilter {
     }
 
     /// Waiting never frees what is held, or a pause would get a read through.
-    fn patience(&self) -> Option<Duration> {
+    fn idle_timeout(&self) -> Option<Duration> {
         None
     }
 

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use records::Filter;
+use records::StreamFilter;
 
 use super::{OutputFilter, ReplyFilter};
 

@@ -12,7 +12,7 @@ use records::Refusal;
 
 use super::terminal::TerminalBridge;
 use crate::fd::{poll, readable};
-use crate::outcome::{Interrupt, Outcome, shell_status};
+use crate::outcome::{CommandOutcome, Interrupt, shell_status};
 use crate::protocol::{Request, StateChange};
 use crate::sandbox::Sandbox;
 use crate::signals::{Scope, recipient_of, take_default_action};
@@ -48,7 +48,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(super) fn run(mut self, signals: &Signals) -> Result<Outcome, Refusal> {
+    pub(super) fn run(mut self, signals: &Signals) -> Result<CommandOutcome, Refusal> {
         if let Some(terminal) = &mut self.terminal {
             terminal.acquire_keyboard();
         }
@@ -63,14 +63,14 @@ impl<'a> Job<'a> {
 
         let died_of_sigint = status.signal() == Some(Signal::SIGINT as i32);
         let outcome = if self.has_timed_out {
-            Outcome::TimedOut
+            CommandOutcome::TimedOut
         } else if died_of_sigint && was_interrupt_relayed {
             // The key went to the sandbox's terminal, so the rest of the user's job has not had it.
-            Outcome::Interrupted(Interrupt { scope: Scope::WholeJob })
+            CommandOutcome::Interrupted(Interrupt { scope: Scope::WholeJob })
         } else if died_of_sigint && self.interrupted_by_keyboard {
-            Outcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
+            CommandOutcome::Interrupted(Interrupt { scope: Scope::ThisProcess })
         } else {
-            Outcome::Exited(shell_status(status))
+            CommandOutcome::Exited(shell_status(status))
         };
         Ok(outcome)
     }

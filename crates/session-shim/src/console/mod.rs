@@ -19,7 +19,7 @@ pub use self::modes::ScreenModes;
 use self::terminal::{TerminalBridge, UserTerminal};
 use crate::clipboard::TerminalFilter;
 use crate::fd::is_same_file;
-use crate::outcome::Outcome;
+use crate::outcome::CommandOutcome;
 use crate::protocol::JobPosition;
 use crate::relay::Relay;
 use crate::sandbox::{Sandbox, Stream};
@@ -62,7 +62,11 @@ impl Console {
 
     /// Starts the command and follows it to its end. By then every process inside is dead, the
     /// output has been delivered, and the terminal is as it was.
-    pub fn run(self, sandbox: &mut Sandbox, timeout: Option<Duration>) -> Result<Outcome, Refusal> {
+    pub fn run(
+        self,
+        sandbox: &mut Sandbox,
+        timeout: Option<Duration>,
+    ) -> Result<CommandOutcome, Refusal> {
         let mut bridge = None;
         if let Some(inner) = sandbox.take_terminal()
             && let Some(user) = self.terminal

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use confine::Recipient;
 use nix::sys::signal::Signal;
-use records::Filter;
+use records::StreamFilter;
 use rustix::event::PollFlags;
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -17,7 +17,7 @@ use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCod
 
 use super::modes::ScreenModes;
 use crate::clipboard::{OutputFilter, ReplyFilter, TerminalFilter};
-use crate::control::Control;
+use crate::control::SandboxControl;
 use crate::fd::{PollEntry, file_type, is_same_file, poll, readable, write_all};
 use crate::protocol::Request;
 
@@ -93,7 +93,7 @@ pub(super) struct TerminalBridge {
     user: UserTerminal,
     /// The controlling side of the sandbox's terminal.
     inner: OwnedFd,
-    control: Control,
+    control: SandboxControl,
     /// Whether the command is to have the keyboard.
     wants_keyboard: bool,
     /// The user's settings, while we have the terminal raw.
@@ -113,7 +113,7 @@ impl TerminalBridge {
     pub(super) fn new(
         user: UserTerminal,
         inner: OwnedFd,
-        control: Control,
+        control: SandboxControl,
         filter: TerminalFilter,
     ) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&inner, true)?;

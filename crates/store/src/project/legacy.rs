@@ -9,7 +9,7 @@ use std::path::Path;
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
-use super::name::name_for;
+use super::name::file_name_for_path;
 use super::observed::Observed;
 use crate::{AppDirs, FileId, Loaded, PrivateDir, StoredPath, Versioned};
 
@@ -49,14 +49,14 @@ impl LastSession {
     /// Returns `None` if there was none, or if its records have been copied or restored since.
     /// The project's directory was then made anew as well, so its birth time proves nothing.
     pub(super) fn at(app_dirs: &AppDirs, root: &Path) -> Result<Option<Self>, Refusal> {
-        let name = name_for(root);
+        let name = file_name_for_path(root);
         let records = app_dirs.state.join("guard").join(&name);
         // That release changed this directory's ctime at the start and end of every session.
         let Ok(sessions) = records.join("sessions").symlink_metadata() else { return Ok(None) };
-        let Some(records_birth_time) = FileId::of(&sessions).born() else { return Ok(None) };
+        let Some(records_birth_time) = FileId::of(&sessions).birth_time() else { return Ok(None) };
 
         let inventory = load::<Inventory>(&records, "inventory.json")?;
-        let journal = load::<Journal>(&app_dirs.open_journals(), &format!("{name}.json"))?;
+        let journal = load::<Journal>(&app_dirs.open_journals_dir(), &format!("{name}.json"))?;
         let recorded_time = match (&journal, &inventory) {
             (Some(journal), _) => journal.since,
             (None, Some(inventory)) => inventory.taken,
@@ -80,7 +80,7 @@ impl LastSession {
     /// Whether the session must have run in another project than the one that is at its path now.
     pub(super) fn ran_in_another_project(&self, observed: &Observed) -> bool {
         let is_younger =
-            |file: FileId| file.born().is_some_and(|birth_time| birth_time > self.time);
+            |file: FileId| file.birth_time().is_some_and(|birth_time| birth_time > self.time);
         if self.was_killed {
             // Its sandbox may have replaced `.git`, and its journal fits no other directory.
             return is_younger(observed.directory);

@@ -11,16 +11,13 @@ use crate::{AppDirs, FileId};
 
 /// What has happened at a project's path since a project was last located there.
 #[derive(Debug, Clone, PartialEq, Eq)]
-// RENAME: LocationChange
-pub enum Arrival {
+pub enum LocationChange {
     /// The same project was there last time, or none was.
-    // RENAME: Unchanged
-    InPlace,
+    Unchanged,
     /// The project was last seen at this other path.
     MovedFrom(PathBuf),
     /// Another project was there last time.
-    // RENAME: ReplacedAnother
-    Replacing,
+    ReplacedAnother,
 }
 
 /// Which project is at a path, and what the registry must write to record that.
@@ -28,7 +25,7 @@ pub(super) struct Lookup {
     pub(super) project: Project,
     /// The identity of its directory. It is `None` if the project is identified by its path.
     pub(super) directory: Option<FileId>,
-    pub(super) change: Arrival,
+    pub(super) change: LocationChange,
     /// It is `None` if the registry is up to date.
     pub(super) update: Option<Update>,
 }
@@ -48,7 +45,7 @@ pub(super) struct Update {
 impl Lookup {
     /// A project that is where the registry says it is.
     pub(super) fn unchanged(project: Project, directory: Option<FileId>) -> Self {
-        Self { project, directory, change: Arrival::InPlace, update: None }
+        Self { project, directory, change: LocationChange::Unchanged, update: None }
     }
 
     /// Which project is at `root` while there is no registry yet.
@@ -70,16 +67,16 @@ pub(super) fn project_at_unknown_path(
     app_dirs: &AppDirs,
     root: &Path,
     observed: Option<&Observed>,
-) -> Result<(Project, Arrival), Refusal> {
+) -> Result<(Project, LocationChange), Refusal> {
     if let Some(observed) = observed
         && let Some(session) = LastSession::at(app_dirs, root)?
     {
         if session.ran_in_another_project(observed) {
             tracing::debug!(?root, "release 0.1's state for this path is another project's");
             let project = Project::later_at(root, Some(observed.directory), observed.repository);
-            return Ok((project, Arrival::Replacing));
+            return Ok((project, LocationChange::ReplacedAnother));
         }
         tracing::debug!(?root, "the project inherits release 0.1's state for this path");
     }
-    Ok((Project::first_at(root), Arrival::InPlace))
+    Ok((Project::first_at(root), LocationChange::Unchanged))
 }

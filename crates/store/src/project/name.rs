@@ -8,8 +8,7 @@ use records::Digest;
 const MAX_READABLE_PART: usize = 32;
 
 /// A file name that stands for `path`.
-// RENAME: file_name_for_path
-pub fn name_for(path: &Path) -> String {
+pub fn file_name_for_path(path: &Path) -> String {
     name_with_digest(path, Digest::of(path.as_os_str().as_encoded_bytes()))
 }
 

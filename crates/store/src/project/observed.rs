@@ -62,7 +62,7 @@ pub(super) fn repository_in(root: &Path) -> Option<FileId> {
 /// Whether the directory at `root` will keep its identity, and no other will ever have it.
 pub(super) fn has_stable_identity(directory: FileId, root: &Path) -> bool {
     // Tools that build disk images leave the birth time at zero.
-    let has_birth_time = directory.born().is_some_and(|time| time != (0, 0));
+    let has_birth_time = directory.birth_time().is_some_and(|time| time != (0, 0));
     has_birth_time && platform::keeps_file_identities(root)
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use records::Refusal;
 
-use super::lookup::{Arrival, Lookup, Update, project_at_unknown_path};
+use super::lookup::{LocationChange, Lookup, Update, project_at_unknown_path};
 use super::observed::{Observed, Position, has_stable_identity, is_at};
 use super::stored::{DirectoryRecord, EarlierProject, PathRecord, PositionRecord, Project};
 use crate::{AppDirs, FileId, Lock, PrivateDir, StoredPath};
@@ -81,7 +81,7 @@ impl Registry {
     /// Writes what `lookup` found. The caller has held the lock since before the lookup.
     pub(super) fn apply(&self, root: &Path, lookup: &Lookup) -> Result<(), Refusal> {
         let Some(update) = &lookup.update else { return Ok(()) };
-        self.records.clear_drafts()?;
+        self.records.remove_temp_files()?;
 
         // Read the records that are about to be replaced: an unreadable one must not be
         // overwritten.
@@ -194,7 +194,7 @@ impl Registry {
 
     /// Whether a session is running in the project, or has been killed there.
     fn has_open_journal(&self, project: &Project) -> bool {
-        self.app_dirs.open_journals().join(project.journal_name()).exists()
+        self.app_dirs.open_journals_dir().join(project.journal_name()).exists()
     }
 
     /// Looks up a known directory that has moved, or whose `.git` or position has changed.
@@ -205,10 +205,10 @@ impl Registry {
         observed: &Observed,
     ) -> Lookup {
         let Observed { directory, repository, .. } = *observed;
-        let mut change = Arrival::InPlace;
+        let mut change = LocationChange::Unchanged;
         let mut update = Update::default();
         if record.last_root.0 != root {
-            change = Arrival::MovedFrom(record.last_root.0.clone());
+            change = LocationChange::MovedFrom(record.last_root.0.clone());
             update.old_root = Some(record.last_root.0.clone());
         }
         if record.position != observed.position {
@@ -230,7 +230,7 @@ impl Registry {
                 let project = std::mem::replace(&mut record.project, successor);
                 record.earlier.push(EarlierProject { project, repository: recorded });
                 record.repository = repository;
-                change = Arrival::Replacing;
+                change = LocationChange::ReplacedAnother;
             }
             // `.git` is gone. Forget it, so that the next `git init`, which a sandbox may run, does
             // not make this another project.
@@ -248,14 +248,14 @@ impl Registry {
     /// Looks up a new directory at the position of a known sub-project, which is what a switch of
     /// branches leaves.
     fn look_up_recreated(&self, last: PositionRecord, root: &Path, observed: &Observed) -> Lookup {
-        let mut change = Arrival::InPlace;
+        let mut change = LocationChange::Unchanged;
         let mut update = Update {
             directory_record: Some(self.new_record(root, &last.project, observed)),
             old_directory: Some(last.directory),
             ..Update::default()
         };
         if last.last_root.0 != root {
-            change = Arrival::MovedFrom(last.last_root.0.clone());
+            change = LocationChange::MovedFrom(last.last_root.0.clone());
             update.old_root = Some(last.last_root.0);
         }
         let directory = Some(observed.directory);
@@ -273,12 +273,14 @@ impl Registry {
                 return Ok(Lookup::unchanged(last.project, None));
             }
             // The directory's own record was reset, or its writer was killed.
-            Some(last) if last.directory == directory => (last.project, Arrival::InPlace),
+            Some(last) if last.directory == directory => (last.project, LocationChange::Unchanged),
             // Restoring a backup gives every directory a new identity, the registry's included.
             Some(last) if last.registry != self.identity && !last.moved_away => {
-                (last.project, Arrival::InPlace)
+                (last.project, LocationChange::Unchanged)
             }
-            Some(_) => (Project::later_at(root, directory, repository), Arrival::Replacing),
+            Some(_) => {
+                (Project::later_at(root, directory, repository), LocationChange::ReplacedAnother)
+            }
         };
         let directory_record = observed.map(|observed| self.new_record(root, &project, observed));
         let update = Some(Update { directory_record, ..Update::default() });

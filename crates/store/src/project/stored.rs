@@ -5,7 +5,7 @@ use std::path::Path;
 use records::{Digest, Digester};
 use serde::{Deserialize, Serialize};
 
-use super::name::{name_for, name_with_digest};
+use super::name::{file_name_for_path, name_with_digest};
 use super::observed::Position;
 use crate::{FileId, StoredPath, Versioned};
 
@@ -25,7 +25,10 @@ impl Project {
     /// The first project at `root`. Release 0.1 named all state after the path, so it has that
     /// state.
     pub(super) fn first_at(root: &Path) -> Self {
-        Self { name: ProjectName(name_for(root)), first_root: StoredPath(root.to_owned()) }
+        Self {
+            name: ProjectName(file_name_for_path(root)),
+            first_root: StoredPath(root.to_owned()),
+        }
     }
 
     /// A project at a path where another has been. Its name is made from what identifies it, so
@@ -151,7 +154,7 @@ impl PositionRecord {
 
 /// An identity as it is written in a file's name.
 fn id_to_string(identity: FileId) -> String {
-    let (seconds, nanoseconds) = identity.born().unwrap_or_default();
+    let (seconds, nanoseconds) = identity.birth_time().unwrap_or_default();
     format!("{}-{seconds}-{nanoseconds}", identity.inode())
 }
 

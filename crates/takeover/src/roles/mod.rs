@@ -19,8 +19,7 @@ use crate::takeover::Takeover;
 impl Takeover {
     /// Runs this process as `role`, until its work is done. A worker passes an event to `observe`
     /// for each connection.
-    // RENAME: run_role
-    pub fn play(
+    pub fn run_role(
         self,
         role: Role,
         observe: impl Fn(Event) + Send + Sync + 'static,

@@ -4,7 +4,7 @@ use std::io;
 use std::net::TcpListener;
 use std::time::Duration;
 
-use proxy_core::{CompanyProxy, SystemProxy, Way};
+use proxy_core::{SystemProxy, UpstreamPath, UpstreamProxy};
 use records::{Event, Refusal};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit};
@@ -29,7 +29,7 @@ pub(super) fn run(
     let proxy = SystemProxy {
         // The journal's list was made from patterns, so each of them parses.
         deny: journal.deny.iter().filter_map(|pattern| pattern.parse().ok()).collect(),
-        ways: upstream_routes(&journal),
+        upstream_paths: upstream_routes(&journal),
         identity: format!("airlock {}", journal.instance),
         observe,
     };
@@ -59,22 +59,22 @@ fn spawn_proxy_thread(proxy: SystemProxy) -> io::Result<()> {
 
 /// The routes to the internet, in the order in which they are tried: the user's earlier proxies,
 /// or a direct connection if there were none.
-fn upstream_routes(journal: &Journal) -> Vec<Way> {
+fn upstream_routes(journal: &Journal) -> Vec<UpstreamPath> {
     let bypass = bypass_list(journal);
     // Start-up has refused any proxy that does not parse.
-    let parse = |proxy: &Endpoint| CompanyProxy::parse(&proxy.to_string(), &bypass).ok();
+    let parse = |proxy: &Endpoint| UpstreamProxy::parse(&proxy.to_string(), &bypass).ok();
 
     let mut routes = Vec::new();
     for upstream in &journal.upstreams {
         if !upstream.is_direct() {
             let http = upstream.http.as_ref().and_then(parse);
             let https = upstream.https.as_ref().and_then(parse);
-            routes.push(Way { http, https });
+            routes.push(UpstreamPath { http, https });
         }
     }
     // On a Mac each proxy belongs to one network, and the Mac may be on another by now.
     if routes.is_empty() || journal.desktop == DesktopKind::Macos {
-        routes.push(Way::default());
+        routes.push(UpstreamPath::default());
     }
     routes
 }

@@ -1,11 +1,11 @@
 //! The checks of the user's own state. Each adds what it finds, and fails if it cannot look.
 
-use git_guard::{Orphaned, Unsettled};
+use git_guard::{OrphanedChanges, PendingWork};
 use host_context::HostContext;
-use mcp_manage::{Overview, State};
+use mcp_manage::{Overview, WrapState};
 use project::{Project, Selection};
 use records::{Code, Refusal};
-use store::Writable;
+use store::WritablePaths;
 use takeover::Diagnosis;
 
 use super::findings::Checkup;
@@ -51,11 +51,11 @@ pub(super) fn project(
     host.app_dirs.check_directories()?;
     let project = Project::read(host.clone(), selection)?;
     if project.is_in_no_project()? {
-        project.users_own()?;
+        project.global_only()?;
         return Ok(());
     }
     // Until this has passed, the ledger may be the project's own forgery.
-    Writable::new([&project.bases().root])?.check_anchors(&host.app_dirs)?;
+    WritablePaths::new([&project.bases().root])?.check_anchors(&host.app_dirs)?;
     match project.approved() {
         Ok(project) => refuse_unsupported_settings(project.config()),
         Err(refusal) if refusal.code() == Code::TrustUnapproved => {
@@ -96,10 +96,10 @@ pub(super) fn reviews(checkup: &mut Checkup, host: &HostContext) -> Result<(), R
     // A project that cannot be read is reported by its own check.
     let project = Project::read(host.clone(), &Selection::default()).ok();
     let root = project.as_ref().map(|project| project.bases().root.as_path());
-    let Unsettled { abandoned, set_aside, orphaned, .. } =
-        Unsettled::find(&guard_host(host), root)?;
+    let PendingWork { abandoned, set_aside, orphaned, .. } =
+        PendingWork::find(&guard_host(host), root)?;
 
-    for Orphaned { old_top, directory } in orphaned {
+    for OrphanedChanges { old_root: old_top, directory } in orphaned {
         let cause =
             format!("changes were set aside from a project that is no longer at {old_top:?}");
         let remedy = format!(
@@ -125,8 +125,10 @@ pub(super) fn mcp_servers(checkup: &mut Checkup, host: &HostContext) -> Result<(
     let overview = Overview::gather(host)?;
     for server in overview.servers {
         let (code, problem) = match server.state {
-            State::Broken => (Code::McpWrapBroken, "its path to Airlock leads nowhere"),
-            State::HashMismatch => (Code::ConfineHashMismatch, "its command or policy has changed"),
+            WrapState::Broken => (Code::McpWrapBroken, "its path to Airlock leads nowhere"),
+            WrapState::HashMismatch => {
+                (Code::ConfineHashMismatch, "its command or policy has changed")
+            }
             _ => continue,
         };
         let cause =

@@ -1,9 +1,9 @@
 //! Finds every stored record that cannot be read, so that one does not hide the next.
 
-use git_guard::Unsettled;
+use git_guard::PendingWork;
 use host_context::HostContext;
 use records::Refusal;
-use store::{OnceWritable, ProjectState};
+use store::{ProjectState, WritableHistory};
 use trust_ledger::Ledger;
 
 use crate::guard::guard_host;
@@ -13,11 +13,11 @@ use crate::policy::snapshots::snapshot_store;
 pub(super) fn find(host: &HostContext) -> Vec<Refusal> {
     let app_dirs = &host.app_dirs;
     let kinds = [
-        OnceWritable::read(app_dirs).map(|_| Vec::new()),
+        WritableHistory::read(app_dirs).map(|_| Vec::new()),
         ProjectState::unreadable_records(app_dirs),
         Ledger::open(app_dirs).and_then(|ledger| ledger.unreadable_records()),
         agent_home::unreadable_records(app_dirs),
-        Unsettled::find(&guard_host(host), None).map(|unsettled| unsettled.unreadable),
+        PendingWork::find(&guard_host(host), None).map(|unsettled| unsettled.unreadable),
         stray_work::unreadable_records(app_dirs),
         mcp_manage::unreadable_records(app_dirs),
         snapshot_store(host).unreadable_manifests(),

@@ -25,7 +25,7 @@ pub(super) fn explain(
     let reason = match proxy_core::explain(egress, &target) {
         Explanation::Refused(refusal) => return Ok(explain_refusal(&target, &refusal, project)),
         Explanation::Unlisted => return Ok(explain_unlisted(&target, egress.unlisted)),
-        Explanation::LetThrough => "unlisted = \"allow\"".into(),
+        Explanation::AllowedUnlisted => "unlisted = \"allow\"".into(),
         Explanation::Listed(pattern) => allowing_rule(&target, &pattern, project),
     };
     let mut lines = vec![format!("{target}: allowed, by {reason}")];

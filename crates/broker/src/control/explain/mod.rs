@@ -11,7 +11,7 @@ use std::path::Path;
 use confine::Policy;
 use project::ApprovedProject;
 use records::{EgressPolicy, Refusal};
-use session_shim::Question;
+use session_shim::WhyQuery;
 
 use crate::events::Entry;
 
@@ -19,16 +19,16 @@ const MAX_LATEST_DENIALS: usize = 10;
 
 /// Says whether an agent with `policy` and `egress` may use a path or a host, and why.
 pub(crate) fn explain(
-    question: &Question,
+    question: &WhyQuery,
     project: &ApprovedProject,
     policy: &Policy,
     egress: &EgressPolicy,
 ) -> Result<Vec<String>, Refusal> {
     match question {
         // The log answers this one.
-        Question::Latest => Ok(Vec::new()),
-        Question::Path(path) => paths::explain(Path::new(path), project, policy),
-        Question::Host(text) => hosts::explain(text, project, egress),
+        WhyQuery::Latest => Ok(Vec::new()),
+        WhyQuery::Path(path) => paths::explain(Path::new(path), project, policy),
+        WhyQuery::Host(text) => hosts::explain(text, project, egress),
     }
 }
 

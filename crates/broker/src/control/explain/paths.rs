@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use config_layers::{Agent, Bases, PathPattern, Sourced};
+use config_layers::{Agent, PathBases, PathPattern, Sourced};
 use confine::{Facts, Plan, Policy, Sight};
 use project::ApprovedProject;
 use records::Refusal;
@@ -29,7 +29,7 @@ pub(super) fn explain(
     let bases = project.bases();
     let subject = Subject {
         path,
-        shown: bases.show(path),
+        shown: bases.display_path(path),
         decided_at,
         agent: &project.config().agent,
         bases,
@@ -51,7 +51,7 @@ struct Subject<'a> {
     /// The path, at or above it, whose rule decides.
     decided_at: &'a Path,
     agent: &'a Agent,
-    bases: &'a Bases,
+    bases: &'a PathBases,
 }
 
 impl Subject<'_> {
@@ -111,7 +111,7 @@ impl Subject<'_> {
     }
 
     fn place(&self) -> String {
-        self.bases.show(self.decided_at)
+        self.bases.display_path(self.decided_at)
     }
 
     /// Describes the grant that decides, if it is one of `grants`.
@@ -122,8 +122,15 @@ impl Subject<'_> {
 
     /// Describes the first of `rules` that covers the path.
     fn pattern(&self, key: &str, rules: &[Sourced<PathPattern>]) -> Option<String> {
-        let rule = rules.iter().find(|rule| rule.value.resolved(real_path).covers(self.path))?;
-        Some(describe_rule(self.bases, key, self.bases.show(&rule.value.spelled()), &rule.origin))
+        let rule = rules
+            .iter()
+            .find(|rule| rule.value.resolved(real_path).matches_path_or_ancestor(self.path))?;
+        Some(describe_rule(
+            self.bases,
+            key,
+            self.bases.display_path(&rule.value.to_path()),
+            &rule.origin,
+        ))
     }
 
     fn how_to_grant(&self, key: &str) -> String {

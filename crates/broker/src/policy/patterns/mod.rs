@@ -5,7 +5,7 @@ mod walk;
 
 use std::path::{Path, PathBuf};
 
-use config_layers::{Bases, Config, IfMissing, PathPattern, Reach};
+use config_layers::{Config, IfMissing, PathBases, PathPattern, PatternScope};
 use records::Refusal;
 use store::real_path;
 
@@ -30,7 +30,7 @@ impl Expanded {
 }
 
 /// Searches the project, and the grants of the agent, tools and MCP servers, in one walk.
-pub(super) fn expand(config: &Config, bases: &Bases) -> Result<Expanded, Refusal> {
+pub(super) fn expand(config: &Config, bases: &PathBases) -> Result<Expanded, Refusal> {
     let mut rules = Vec::new();
     for rule in &config.agent.hide {
         rules.push(Rule { pattern: &rule.value, effect: Effect::Hide });
@@ -57,7 +57,7 @@ pub(super) fn expand(config: &Config, bases: &Bases) -> Result<Expanded, Refusal
     }
 
     for (Rule { pattern, effect }, has_matched) in rules.into_iter().zip(has_matched) {
-        if pattern.levels() > 0 {
+        if pattern.max_depth() > 0 {
             continue;
         }
         // The sandbox refuses to start with a missing path to protect.
@@ -74,7 +74,7 @@ pub(super) fn expand(config: &Config, bases: &Bases) -> Result<Expanded, Refusal
 }
 
 /// The real paths of `grants` and of the project.
-fn real_grants(mut grants: Vec<PathBuf>, bases: &Bases) -> Vec<PathBuf> {
+fn real_grants(mut grants: Vec<PathBuf>, bases: &PathBases) -> Vec<PathBuf> {
     grants.retain(|grant| !is_session_tmp(grant));
     grants.push(bases.root.clone());
     grants.iter().map(|grant| real_path(grant)).collect()
@@ -91,24 +91,24 @@ fn search(
     let mut matches = Vec::new();
     for (index, &Rule { pattern, effect }) in rules.iter().enumerate() {
         let found = |path| Match { path, effect, rule: Some(index) };
-        match pattern.reach() {
-            Reach::NameInProject => walk.add(pattern.start(), effect, Depth::OWN_FILES),
-            reach @ (Reach::NameInEveryGrant | Reach::EveryGrant) => {
+        match pattern.scope() {
+            PatternScope::NameInProject => walk.add(pattern.start(), effect, Depth::OWN_FILES),
+            reach @ (PatternScope::NameInEveryGrant | PatternScope::EveryGrant) => {
                 let depth = match reach {
-                    Reach::EveryGrant => Depth::levels(usize::MAX),
+                    PatternScope::EveryGrant => Depth::levels(usize::MAX),
                     _ => Depth::OWN_FILES,
                 };
                 for grant in if effect == Effect::Hide { granted } else { writable } {
-                    if pattern.covers(grant) {
+                    if pattern.matches_path_or_ancestor(grant) {
                         matches.push(found(grant.clone()));
                     } else {
                         walk.add(grant, effect, depth);
                     }
                 }
             }
-            Reach::AsSpelled => {
+            PatternScope::AsWritten => {
                 for base in listings.spellings(pattern.start(), pattern.base()) {
-                    match pattern.levels() {
+                    match pattern.max_depth() {
                         0 => matches.push(found(base)),
                         levels => walk.add(&base, effect, Depth::levels(levels)),
                     }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
-use config_layers::{PathPattern, PatternSet, Reach, is_foreign_directory};
+use config_layers::{PathPattern, PatternScope, PatternSet, is_foreign_directory};
 use records::Refusal;
 
 /// Leaves room under the kernel's limit for one more name.
@@ -97,7 +97,7 @@ impl Walk {
     pub(super) fn run(mut self, rules: &[Rule<'_>]) -> Result<Vec<Match>, Refusal> {
         let mut searched: Vec<(usize, Rule<'_>)> = rules.iter().copied().enumerate().collect();
         searched.retain(|(_, rule)| {
-            rule.pattern.levels() > 0 || rule.pattern.reach() != Reach::AsSpelled
+            rule.pattern.max_depth() > 0 || rule.pattern.scope() != PatternScope::AsWritten
         });
         let patterns = PatternSet::new(searched.iter().map(|(_, rule)| rule.pattern).collect())?;
         let mut matches = Vec::new();
@@ -121,7 +121,7 @@ impl Walk {
                     hide: search.hide.within(&name),
                     protect: search.protect.within(&name),
                 };
-                for index in patterns.naming(&directory, &name) {
+                for index in patterns.matching(&directory, &name) {
                     let Some(&(rule, Rule { effect, .. })) = searched.get(index) else { continue };
                     if !search.depth(effect).is_zero() {
                         matches.push(Match { path: entry.path(), effect, rule: Some(rule) });

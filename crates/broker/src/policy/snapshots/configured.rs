@@ -45,7 +45,8 @@ impl ConfiguredSnapshots {
             // The variable that offers an outer copy may have been set by the project, with direnv.
             let is_trusted = |copy: &Path| {
                 confine::resolve(copy).is_ok_and(|resolved| {
-                    resolved.real == copy && project.writable().influence(&resolved).is_none()
+                    resolved.real == copy
+                        && project.writable().controlling_path(&resolved).is_none()
                 })
             };
             let copy = RunCopy::plan(host, source, excluded, is_trusted)?;
@@ -124,7 +125,7 @@ fn check_source(
         }
     }
 
-    let own_directories = project.host().app_dirs.private();
+    let own_directories = project.host().app_dirs.private_paths();
     for hidden in hidden.iter().map(PathBuf::as_path).chain(own_directories).map(real_path) {
         if source.starts_with(&hidden) {
             let cause = format!("{path:?} lies in {hidden:?}, which is hidden");

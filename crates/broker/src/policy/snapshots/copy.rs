@@ -7,7 +7,7 @@ use confine::Backend;
 use host_context::HostContext;
 use records::{Digest, Environment, Refusal};
 use session_shim::Interrupts;
-use snapshot::{Borrowed, Exclusions, Progress, Snapshot};
+use snapshot::{BorrowedSnapshot, Exclusions, Progress, Snapshot};
 
 use super::git_status::GitStatus;
 use super::storage::{is_in_sandbox, reserve};
@@ -26,7 +26,7 @@ pub(crate) struct RunCopy {
     /// The snapshot that this run makes. It is `None` if the run reuses an outer run's.
     own: Option<OwnSnapshot>,
     /// An outer run's copy, which this run either reuses or copies from.
-    outer: Option<Borrowed>,
+    outer: Option<BorrowedSnapshot>,
 }
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl RunCopy {
         is_trusted: impl Fn(&Path) -> bool,
     ) -> Result<Self, Refusal> {
         let offered = offered_copy(&host.env, &source).filter(|copy| is_trusted(copy));
-        let outer = offered.as_deref().and_then(Borrowed::find);
+        let outer = offered.as_deref().and_then(BorrowedSnapshot::find);
 
         let (copy_from, is_reusable) = match (&outer, offered) {
             (Some(outer), _) => (outer.path().to_owned(), outer.honours(&exclusions)),
@@ -111,12 +111,12 @@ impl RunCopy {
         };
         let Some(own) = self.own else {
             return match self.outer {
-                Some(outer) => outer.conclude(&observer),
+                Some(outer) => outer.finish(&observer),
                 None => Ok(()),
             };
         };
 
-        let verdict = own.snapshot.conclude(&observer);
+        let verdict = own.snapshot.finish(&observer);
         if let Some(status) = own.git_status
             && let Some(warning) = status.describe_changes(host, &own.exclusions)
         {
@@ -133,7 +133,7 @@ pub(crate) fn until_interrupted(
 ) -> impl Fn(Progress) -> bool + Sync {
     move |progress| {
         show(progress);
-        !interrupts.have_arrived()
+        !interrupts.is_pending()
     }
 }
 

@@ -94,7 +94,7 @@ impl GitStatus {
             let path = line.get(PATH_OFFSET..).unwrap_or_default();
             let absolute = self.work_tree.join(OsStr::from_bytes(path));
             if let Ok(in_source) = absolute.strip_prefix(&self.source)
-                && !exclusions.leave_out(in_source)
+                && !exclusions.excludes(in_source)
             {
                 paths.insert(records::escape_bytes(path));
             }

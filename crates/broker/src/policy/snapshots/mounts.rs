@@ -48,7 +48,7 @@ impl CopyMount<'_> {
 
 /// The snapshot's copy that the real path `granted` lies in, if it can be shown at its own path.
 pub(crate) fn copy_holding<'a>(project: &ApprovedProject, granted: &'a Path) -> Option<&'a Path> {
-    let copy = snapshot_store(project.host()).copy_holding(granted)?;
+    let copy = snapshot_store(project.host()).copy_containing(granted)?;
     if is_beneath_grant_of_store(project, granted) { None } else { Some(copy) }
 }
 
@@ -78,13 +78,13 @@ pub(super) fn exclude_hidden(
 ) -> Exclusions {
     let mut paths = secret_files(project.config());
     for rule in &project.config().agent.hide {
-        paths.push(rule.value.spelled());
+        paths.push(rule.value.to_path());
         let pattern = rule.value.resolved(real_path);
-        if pattern.may_concern(source) {
+        if pattern.may_overlap(source) {
             let source = source.to_owned();
-            let covers_all = pattern.covers(&source);
+            let covers_all = pattern.matches_path_or_ancestor(&source);
             exclusions = exclusions
-                .and_matching(move |path| covers_all || pattern.names(&source.join(path)));
+                .and_matching(move |path| covers_all || pattern.matches(&source.join(path)));
         }
     }
     exclusions.and_paths(source, paths.iter().map(|path| real_path(path)))
@@ -98,7 +98,7 @@ pub(super) fn real_grants(project: &ApprovedProject) -> Vec<PathBuf> {
             grants.push(real_path(&grant));
         }
     }
-    grants.extend(project.writable().places().map(Path::to_owned));
+    grants.extend(project.writable().session_paths().map(Path::to_owned));
     grants
 }
 
@@ -107,5 +107,5 @@ pub(super) fn real_grants(project: &ApprovedProject) -> Vec<PathBuf> {
 fn is_beneath_grant_of_store(project: &ApprovedProject, path: &Path) -> bool {
     let store = snapshot_store(project.host());
     let grants = real_grants(project);
-    grants.iter().any(|grant| path.starts_with(grant) && store.copy_holding(grant).is_none())
+    grants.iter().any(|grant| path.starts_with(grant) && store.copy_containing(grant).is_none())
 }

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use host_context::HostContext;
 use records::{Code, Refusal};
-use snapshot::{Exclusions, Snapshot, Store};
+use snapshot::{Exclusions, Snapshot, SnapshotStore};
 use store::{PrivateDir, real_path};
 
 /// The store for this process's snapshots.
-pub(crate) fn snapshot_store(host: &HostContext) -> Store {
+pub(crate) fn snapshot_store(host: &HostContext) -> SnapshotStore {
     // Inside a sandbox it has another name, so that the session's copies can keep their paths there.
     let name = if is_in_sandbox(host) { "sandbox-snapshots" } else { "snapshots" };
-    Store::at(real_path(&host.app_dirs.data).join(name))
+    SnapshotStore::at(real_path(&host.app_dirs.data).join(name))
 }
 
 pub(super) fn is_in_sandbox(host: &HostContext) -> bool {
@@ -39,6 +39,6 @@ pub(crate) fn exclusions(
     source: &Path,
     patterns: &[String],
 ) -> Result<Exclusions, Refusal> {
-    let own_directories = host.app_dirs.private().map(real_path);
+    let own_directories = host.app_dirs.private_paths().map(real_path);
     Ok(Exclusions::new(patterns)?.and_paths(source, own_directories))
 }

@@ -8,6 +8,6 @@ mod server;
 mod servers;
 
 pub(crate) use self::relay::{DuplexPipe, mask_for, relay_settings};
-pub(crate) use self::remote::{RemoteServer, RemoteSpec};
+pub(crate) use self::remote::{PreparedRemote, RemoteSpec};
 pub(crate) use self::server::{Server, ServerRun, nothing_to_run};
 pub(crate) use self::servers::{Servers, Undeclared};

@@ -4,20 +4,20 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use mcp_guard::{Ends, Mask, Reporter, Settings};
+use mcp_guard::{Mask, PeerStreams, RelaySettings, Reporter};
 use pins_tofu::{PinFile, ServerId};
 use records::Refusal;
-use secrets::{Masks, Value};
+use secrets::{Masks, SecretValue};
 
 use crate::secrets::Vault;
 
 /// A secret that is not in the vault, with the name that replaces it when it is masked.
-pub(crate) type NamedSecret = (String, Value);
+pub(crate) type NamedSecret = (String, SecretValue);
 
 /// Two pipes between the relay and one of its peers, a client or a server.
 pub(crate) struct DuplexPipe {
     /// The relay's ends.
-    pub(crate) relay: Ends,
+    pub(crate) relay: PeerStreams,
     /// What the peer reads.
     pub(crate) peer_input: OwnedFd,
     /// What the peer writes.
@@ -28,7 +28,7 @@ impl DuplexPipe {
     pub(crate) fn open() -> Result<Self, Refusal> {
         let (peer_input, to) = pipe()?;
         let (from, peer_output) = pipe()?;
-        Ok(Self { relay: Ends { from, to }, peer_input, peer_output })
+        Ok(Self { relay: PeerStreams { from, to }, peer_input, peer_output })
     }
 }
 
@@ -43,8 +43,8 @@ pub(crate) fn relay_settings(
     server: ServerId,
     mask: Option<Mask>,
     reporter: Reporter,
-) -> Settings {
-    Settings { pins: PinFile::of(pins_directory, &server), server, mask, reporter }
+) -> RelaySettings {
+    RelaySettings { pins: PinFile::of(pins_directory, &server), server, mask, reporter }
 }
 
 /// Masks the vault's secrets, and `others`. It is `None` if there is nothing to mask.

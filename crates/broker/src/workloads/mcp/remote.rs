@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use config_layers::{EnvValue, Name, VarName};
-use mcp_guard::Remote;
+use mcp_guard::RemoteServer;
 use project::ApprovedProject;
-use records::{Code, Refusal, names_a_secret};
-use secrets::Value;
+use records::{Code, Refusal, is_secret_name};
+use secrets::SecretValue;
 
 use super::relay::NamedSecret;
 use crate::egress::own_connector;
@@ -25,25 +25,25 @@ pub(crate) struct RemoteSpec<'a> {
 }
 
 /// A remote server that is ready to be relayed.
-pub(crate) struct RemoteServer {
-    pub(crate) remote: Remote,
+pub(crate) struct PreparedRemote {
+    pub(crate) remote: RemoteServer,
     /// The tokens in its headers, which are to be masked in whatever it says.
     pub(crate) header_secrets: Vec<NamedSecret>,
 }
 
 impl RemoteSpec<'_> {
     /// Fills in the headers, and checks the URL against the allowlist.
-    pub(crate) fn prepare(&self) -> Result<RemoteServer, Refusal> {
+    pub(crate) fn prepare(&self) -> Result<PreparedRemote, Refusal> {
         let mut headers = Vec::new();
         let mut header_secrets = Vec::new();
         for header in self.headers {
             let (name, template) = header.split_once(':').unwrap_or(("", header));
             let value = self.fill_in(template.trim())?;
             // The token is the last word, after any scheme such as `Bearer`.
-            if names_a_secret(name)
+            if is_secret_name(name)
                 && let Some(token) = value.rsplit(|&byte| byte == b' ').next()
             {
-                header_secrets.push((name.to_owned(), Value::new(token.into())));
+                header_secrets.push((name.to_owned(), SecretValue::new(token.into())));
             }
             headers.push((name.trim().to_owned(), value));
         }
@@ -53,8 +53,8 @@ impl RemoteSpec<'_> {
             Some(declared) => config.server_egress(declared),
             None => config.egress(),
         };
-        let remote = Remote::new(self.url, &headers, egress, own_connector(self.project)?)?;
-        Ok(RemoteServer { remote, header_secrets })
+        let remote = RemoteServer::new(self.url, &headers, egress, own_connector(self.project)?)?;
+        Ok(PreparedRemote { remote, header_secrets })
     }
 
     /// Replaces each `{NAME}`. Braces around anything but a variable's name stay as they are.

@@ -13,11 +13,11 @@ use std::time::Duration;
 use config_layers::{EnvValue, Layer, McpServer, SecretId, SecretRef, Sourced, VarName};
 use confine::Policy;
 use host_context::{DEFAULT_PATH, Toolchains, find_on_path};
-use mcp_guard::{Ended, Ends, Relay, Reporter};
+use mcp_guard::{Ended, PeerStreams, Relay, Reporter};
 use pins_tofu::ServerId;
-use project::{ApprovedProject, code_in};
+use project::{ApprovedProject, code_paths_in};
 use records::{Code, EgressPolicy, Environment, Refusal};
-use secrets::Value;
+use secrets::SecretValue;
 use session_shim::{Launch, Sandbox, Shim, Stream};
 use store::{PrivateDir, real_path};
 
@@ -60,7 +60,7 @@ pub(crate) struct ServerRun<'a> {
     pub(crate) shim: Shim,
     pub(crate) services: &'a Arc<SessionServices>,
     pub(crate) guards: &'a WorkloadGuards,
-    pub(crate) client: Ends,
+    pub(crate) client: PeerStreams,
     /// Is given the server's standard error, and Airlock's own notices.
     pub(crate) reporter: &'a Reporter,
     /// The server is stopped once this can be read.
@@ -174,7 +174,7 @@ impl Server {
 
         thread::scope(|scope| {
             let relay_stderr =
-                || mcp_guard::relay_diagnostics(File::from(stderr_reader), mask.as_ref(), reporter);
+                || mcp_guard::relay_stderr(File::from(stderr_reader), mask.as_ref(), reporter);
             let started = match thread::Builder::new().spawn_scoped(scope, relay_stderr) {
                 Ok(_) => sandbox.control().start(),
                 Err(error) => Err(Refusal::io("start a thread")(error)),
@@ -253,7 +253,7 @@ fn add_variables(
         let Some(value) = project.host().env.get(name) else { continue };
         env.set(name, value);
         if let Some(secret) = likely_secret(name, value) {
-            secrets.inherited.push((name.into(), Value::new(secret.into())));
+            secrets.inherited.push((name.into(), SecretValue::new(secret.into())));
         }
     }
 
@@ -271,7 +271,7 @@ fn add_variables(
 /// The part of a variable that is likely to be a secret: all of it if its name says so, or else the
 /// password in a URL.
 fn likely_secret<'a>(name: &str, value: &'a OsStr) -> Option<&'a [u8]> {
-    if records::names_a_secret(name) {
+    if records::is_secret_name(name) {
         return Some(value.as_bytes());
     }
     let (_scheme, rest) = value.to_str()?.split_once("://")?;
@@ -288,14 +288,14 @@ fn program_files(project: &ApprovedProject, command: &[OsString]) -> Vec<PathBuf
     if let Some(program) = command.first() {
         files.extend(find_on_path(program, &host.search_path()));
     }
-    files.extend(code_in(command).map(|word| host.directory.join(word)));
+    files.extend(code_paths_in(command).map(|word| host.directory.join(word)));
     files
 }
 
 /// Refuses to give a secret to code that the agent could have written.
 fn refuse_if_writable(project: &ApprovedProject, code: &Path) -> Result<(), Refusal> {
     if let Ok(resolved) = confine::resolve(code)
-        && let Some(writable) = project.writable().influence(&resolved)
+        && let Some(writable) = project.writable().controlling_path(&resolved)
     {
         let real = real_path(code);
         let cause = format!(

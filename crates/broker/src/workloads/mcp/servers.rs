@@ -10,7 +10,7 @@ use std::sync::Arc;
 use config_layers::{Layer, Name};
 use confine::Policy;
 use mcp_guard::{Relay, Reporter};
-use mcp_manage::Record;
+use mcp_manage::WrapRecord;
 use pins_tofu::{PinFile, Scope, ServerId};
 use records::{Code, Refusal};
 use session_shim::Connection;
@@ -49,12 +49,12 @@ impl Servers {
 
         let mut declared = BTreeMap::new();
         for (name, server) in &project.config().mcp {
-            let mut record = Record::load(app_dirs, name.as_str())?;
+            let mut record = WrapRecord::load(app_dirs, name.as_str())?;
             // A project's server must not take over the pins of the user's own of that name.
             if server.origin.layer() != Layer::Global {
                 record = None;
             }
-            let id = mcp_manage::identify(name.as_str(), record.as_ref(), root);
+            let id = mcp_manage::server_id(name.as_str(), record.as_ref(), root);
             declared.insert(name.clone(), Server::plan(assembly, base, id, Some(server), None)?);
         }
         Ok(Self {
@@ -92,7 +92,7 @@ impl Servers {
         let status = match (self.declared.get(&name), undeclared) {
             (Some(server), _) => self.serve_declared(server, client, services, guards)?,
             (None, Undeclared::Relay) => self.relay_undeclared(&name, client)?,
-            (None, Undeclared::Decline) => return client.hand_over(Vec::new()),
+            (None, Undeclared::Decline) => return client.send_pipes(Vec::new()),
         };
         client.answer(&Ok(status));
         Ok(())
@@ -111,7 +111,7 @@ impl Servers {
         let (stderr, stderr_reader) = ClientStderr::open()?;
 
         let shim = services.spawn_shim()?;
-        client.hand_over(vec![stdio.peer_output, stdio.peer_input, stderr_reader])?;
+        client.send_pipes(vec![stdio.peer_output, stdio.peer_input, stderr_reader])?;
         server.serve(ServerRun {
             shim,
             services,
@@ -134,7 +134,7 @@ impl Servers {
 
         let settings = relay_settings(&self.pins_directory, id, None, stderr.reporter());
         let relay = Relay::start(settings, client_stdio.relay, server_stdio.relay)?;
-        let handed_over = client.hand_over(vec![
+        let handed_over = client.send_pipes(vec![
             client_stdio.peer_output,
             client_stdio.peer_input,
             stderr_reader,
@@ -151,8 +151,8 @@ impl Servers {
     /// Copies the pins of the user's wrapped server of the same name, if there is one. Otherwise the
     /// server would be trusted anew at its first use inside a session.
     fn inherit_pins(&self, id: &ServerId) -> Result<(), Refusal> {
-        let Some(record) = Record::load(&self.app_dirs, &id.name)? else { return Ok(()) };
-        let wrapped = mcp_manage::identify(&id.name, Some(&record), &self.project_root);
+        let Some(record) = WrapRecord::load(&self.app_dirs, &id.name)? else { return Ok(()) };
+        let wrapped = mcp_manage::server_id(&id.name, Some(&record), &self.project_root);
         if let Some((_, known)) = PinFile::of(&self.pins_directory, &wrapped).read()? {
             PinFile::of(&self.pins_directory, id).update(id, |pins| *pins = known)?;
         }

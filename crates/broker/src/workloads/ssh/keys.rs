@@ -30,7 +30,7 @@ impl PublicKey {
         file: &Sourced<PathBuf>,
     ) -> Result<Self, Refusal> {
         let resolved = project.writable().resolve_safely(&file.value)?;
-        if project.writable().influence(&resolved).is_some() {
+        if project.writable().controlling_path(&resolved).is_some() {
             let cause =
                 "a sandbox can write this file, and so could choose which of your keys it uses";
             let remedy = "Keep it outside every project.";
@@ -93,5 +93,9 @@ pub(super) fn known_host_keys(project: &ApprovedProject, listed: &[HostPattern])
 /// Where `path` leads, unless a sandbox could have written or redirected it.
 fn safe_real_path(project: &ApprovedProject, path: &Path) -> Option<PathBuf> {
     let resolved = confine::resolve(path).ok()?;
-    if project.writable().influence(&resolved).is_some() { None } else { Some(resolved.real) }
+    if project.writable().controlling_path(&resolved).is_some() {
+        None
+    } else {
+        Some(resolved.real)
+    }
 }

@@ -67,7 +67,7 @@ impl Ssh {
         let rules = Rules {
             keys: keys.iter().map(|key| key.blob.clone()).collect(),
             host_keys: known_hosts.iter().map(|known| known.key.clone()).collect(),
-            sign: sign.is_some(),
+            may_sign_git_objects: sign.is_some(),
         };
         Ok(Some(Self {
             rules,
@@ -81,7 +81,7 @@ impl Ssh {
 
     /// The file and the text of each key that may sign commits.
     pub(super) fn signing_keys(&self) -> Vec<(&Path, &str)> {
-        if !self.rules.sign {
+        if !self.rules.may_sign_git_objects {
             return Vec::new();
         }
         self.keys.iter().map(|key| (key.path.as_path(), key.text.as_str())).collect()

@@ -67,8 +67,8 @@ impl FilteringSocket {
                 wire::receive(&users_agent)
             };
             let reply = match filter.decide(&request) {
-                Decision::List => filter.offered(&forward()?),
-                Decision::Bound => {
+                Decision::ListKeys => filter.filter_key_list(&forward()?),
+                Decision::BindSession => {
                     // The user's agent may have rules of its own about hosts, so it is told too.
                     forward()?;
                     vec![wire::SUCCESS]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use records::wildcard_fits;
+use records::wildcard_matches;
 
 /// Whether arguments are allowed, and if not, why.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ fn allows(rule: &str, args: &[&[u8]]) -> bool {
     let takes_the_rest = words.pop_if(|word| *word == "*").is_some();
     let has_right_count =
         if takes_the_rest { args.len() >= words.len() } else { args.len() == words.len() };
-    has_right_count && words.iter().zip(args).all(|(word, arg)| wildcard_fits(word, arg))
+    has_right_count && words.iter().zip(args).all(|(word, arg)| wildcard_matches(word, arg))
 }
 
 /// Whether `args` start with the rule's words. `--key=value` is the same as `--key value`, and
@@ -150,9 +150,9 @@ fn may_come_anywhere(word: &str) -> bool {
 /// `DELETE`, but not in an option, since `-d` and `-D` differ.
 fn fits(word: &str, arg: &[u8]) -> bool {
     if word.starts_with('-') {
-        return wildcard_fits(word, arg);
+        return wildcard_matches(word, arg);
     }
-    wildcard_fits(&word.to_ascii_lowercase(), &arg.to_ascii_lowercase())
+    wildcard_matches(&word.to_ascii_lowercase(), &arg.to_ascii_lowercase())
 }
 
 /// Each number of `words` that an argument such as `-uf` or `-iXDELETE` could stand for.

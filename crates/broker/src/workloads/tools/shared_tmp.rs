@@ -6,7 +6,7 @@ use std::path::Path;
 
 use confine::Policy;
 use records::Refusal;
-use store::{AppDirs, Claim, PrivateDir, real_path};
+use store::{AppDirs, ClaimedDir, PrivateDir, real_path};
 
 use super::tool_set::Tools;
 use crate::workloads::scratch::claim_scratch_directory;
@@ -14,7 +14,7 @@ use crate::workloads::scratch::claim_scratch_directory;
 /// The `/tmp` of tools that have no agent. It is removed when this is dropped.
 #[derive(Debug)]
 pub(crate) struct SharedTmp {
-    _claim: Claim,
+    _claim: ClaimedDir,
 }
 
 impl Tools {

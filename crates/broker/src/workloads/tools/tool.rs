@@ -9,7 +9,7 @@ use config_layers::{EnvValue, Layer, Name, ProjectAccess, Route, SecretRef, Sour
 use confine::Policy;
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, EgressPolicy, Environment, Refusal};
-use session_shim::{Call, Launch, ListedTool};
+use session_shim::{Launch, ListedTool, ToolCall};
 use store::{ProjectState, real_path};
 
 use super::arguments::{self, Verdict};
@@ -129,7 +129,7 @@ impl Tool {
     }
 
     /// What to start for `call`, if it is allowed.
-    pub(super) fn launch(&self, call: &Call, vault: &Vault) -> Result<Launch, Refusal> {
+    pub(super) fn launch(&self, call: &ToolCall, vault: &Vault) -> Result<Launch, Refusal> {
         self.check_arguments(&call.args)?;
         let callers_directory = Path::new(&call.directory);
         self.check_directory(callers_directory)?;

@@ -7,7 +7,7 @@ use confine::Policy;
 use proxy_core::Denials;
 use records::{Code, Event, Refusal};
 use secrets::Redactor;
-use session_shim::{Call, Connection, ListedTool, Sandbox};
+use session_shim::{Connection, ListedTool, Sandbox, ToolCall};
 
 use super::tool::Tool;
 use crate::egress::{ProxyTransport, SessionServices};
@@ -53,7 +53,7 @@ impl Tools {
     /// Serves one call to its end. An error means that the client has not been answered.
     pub(crate) fn call(
         &self,
-        call: &Call,
+        call: &ToolCall,
         client: &Connection,
         services: &Arc<SessionServices>,
         guards: &WorkloadGuards,
@@ -80,7 +80,7 @@ impl Tools {
         };
         let output_filter = || {
             let vault = &services.vault;
-            let own_secrets = tool.secrets.values().filter_map(|secret| vault.owner(&secret.id));
+            let own_secrets = tool.secrets.values().filter_map(|secret| vault.index_of(&secret.id));
             MaskingFilter::new(vault, Redactor::for_holder_of(own_secrets))
         };
         let served =
@@ -99,7 +99,7 @@ impl Tools {
         Ok(())
     }
 
-    fn find(&self, call: &Call) -> Result<&Tool, Refusal> {
+    fn find(&self, call: &ToolCall) -> Result<&Tool, Refusal> {
         call.tool.to_str().and_then(|name| self.by_name.get(name)).ok_or_else(|| {
             let name: String = call.tool.to_string_lossy().chars().take(MAX_NAME_SHOWN).collect();
             let cause = format!("this session has no tool {name:?}");
@@ -120,7 +120,7 @@ fn describe_denials(denials: &Denials, tool: &Tool) -> String {
 }
 
 /// The first arguments, for the log, while they look like words of a command and not like data.
-fn subcommand(call: &Call) -> String {
+fn subcommand(call: &ToolCall) -> String {
     let mut words = Vec::new();
     for arg in call.args.iter().take(LOGGED_WORDS) {
         let Some(word) = arg.to_str() else { break };

@@ -1,6 +1,6 @@
 //! Matches the keys of a settings file against a table of harmless ones.
 
-use records::wildcard_fits;
+use records::wildcard_matches;
 use serde_json::Value;
 
 use super::values::AllowedValues;
@@ -33,5 +33,5 @@ fn names_in(pattern: &str) -> usize {
 /// Whether `pattern` matches `key` for as far as both go.
 fn agrees(pattern: &str, key: &[&str]) -> bool {
     let mut pairs = pattern.split('/').zip(key);
-    pairs.all(|(pattern, name)| wildcard_fits(&pattern.replace("%2F", "/"), name.as_bytes()))
+    pairs.all(|(pattern, name)| wildcard_matches(&pattern.replace("%2F", "/"), name.as_bytes()))
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
-use records::wildcard_fits;
+use records::wildcard_matches;
 use serde_json::{Value, json};
 
 use super::documents::from_json;
@@ -63,8 +63,9 @@ fn other_parts_of(mut element: Element) -> Vec<Value> {
         return vec![element.to_value()];
     }
     let name = element.attribute("name").to_owned();
-    let is_in =
-        |list: &str| list.split_whitespace().any(|pattern| wildcard_fits(pattern, name.as_bytes()));
+    let is_in = |list: &str| {
+        list.split_whitespace().any(|pattern| wildcard_matches(pattern, name.as_bytes()))
+    };
     if is_in(HARMLESS) || (!is_in(LAUNCHERS) && element.has_only_switches()) {
         return Vec::new();
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use records::{shell_quote, wildcard_fits};
+use records::{shell_quote, wildcard_matches};
 
 /// The scripts' names in the environment's `bin`. The last four are virtualenvwrapper's.
 pub(super) const SCRIPTS: &[&str] = &[
@@ -58,7 +58,8 @@ const OWN_VARIABLES: &[&str] = &[
 
 /// Whether the script sets a variable that is not one of its own, if only in a comment.
 pub(super) fn has_been_edited(script: &str) -> bool {
-    let is_own = |name: &str| OWN_VARIABLES.iter().any(|own| wildcard_fits(own, name.as_bytes()));
+    let is_own =
+        |name: &str| OWN_VARIABLES.iter().any(|own| wildcard_matches(own, name.as_bytes()));
     script.lines().filter_map(variable_set_by).any(|name| !is_own(name))
 }
 

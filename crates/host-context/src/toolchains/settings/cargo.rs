@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use records::{shell_quote, wildcard_fits};
+use records::{shell_quote, wildcard_matches};
 use toml::{Table, Value};
 
 use super::url;
@@ -72,7 +72,7 @@ fn is_safe(key: &str, value: &Value) -> bool {
 }
 
 fn is_listed(key: &str) -> bool {
-    SAFE_KEYS.iter().any(|pattern| wildcard_fits(pattern, key.as_bytes()))
+    SAFE_KEYS.iter().any(|pattern| wildcard_matches(pattern, key.as_bytes()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Rebuilds a `.condarc` with its channels and a few switches.
 
-use records::{is_made_of_words, shows_a_secret};
+use records::{has_obvious_secret, is_made_of_words};
 
 use super::rebuilt::Rebuilt;
 use super::url;
@@ -49,7 +49,7 @@ fn is_safe(word: &str) -> bool {
         return url::without_credentials(word).is_some_and(|safe| safe == word);
     }
     // conda puts a channel's token after `t/`.
-    is_made_of_words(word) && !word.starts_with("t/") && !shows_a_secret(word)
+    is_made_of_words(word) && !word.starts_with("t/") && !has_obvious_secret(word)
 }
 
 #[cfg(test)]

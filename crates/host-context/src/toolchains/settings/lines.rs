@@ -1,6 +1,6 @@
 //! Rebuilds the settings files that have one `key = value` to a line: npm's, pip's and Go's.
 
-use records::{names_a_secret, wildcard_fits};
+use records::{is_secret_name, wildcard_matches};
 
 use super::rebuilt::Rebuilt;
 use super::url;
@@ -78,12 +78,12 @@ pub(super) fn rebuild(text: &str, known: Keys) -> Rebuilt {
         let Some((key, value)) = split_line(&line) else { continue };
         // npm's `${NAME}` names a variable, and holds nothing.
         let is_literal = !value.starts_with("${");
-        if names_a_secret(key) && value.len() >= MIN_SECRET_LENGTH && is_literal {
+        if is_secret_name(key) && value.len() >= MIN_SECRET_LENGTH && is_literal {
             rebuilt.had_credential = true;
         }
 
         let name = key.to_ascii_lowercase().replace('_', "-");
-        let kind = known.iter().find(|(pattern, _)| wildcard_fits(pattern, name.as_bytes()));
+        let kind = known.iter().find(|(pattern, _)| wildcard_matches(pattern, name.as_bytes()));
         if is_in_known_section
             && let Some((_, kind)) = kind
             && let Some(value) = safe_value(value, *kind)

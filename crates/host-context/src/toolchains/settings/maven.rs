@@ -31,7 +31,7 @@ fn is_credential(node: Node<'_, '_>) -> bool {
     node.is_element()
         && (name == "httpHeaders"
             || url::has_account(value)
-            || (is_literal && records::names_a_secret(name)))
+            || (is_literal && records::is_secret_name(name)))
 }
 
 /// The XML of a mirror, unless it has no address that is safe.

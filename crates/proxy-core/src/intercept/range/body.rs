@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue, InvalidHeaderValue};
-use records::Filter;
+use records::StreamFilter;
 
 use super::headers::remove_body_checksums;
 use super::plan::Selection;
@@ -23,7 +23,7 @@ use crate::http::{NextFrame, Response, full_body};
 pub(in crate::intercept) fn trimmed_response(
     response: hyper::Response<Incoming>,
     selection: &Selection,
-    filter: Box<dyn Filter>,
+    filter: Box<dyn StreamFilter>,
 ) -> Result<Response, InvalidHeaderValue> {
     let (mut head, upstream) = response.into_parts();
     head.status = StatusCode::PARTIAL_CONTENT;
@@ -117,7 +117,7 @@ impl Layout {
 /// Unlike a stream, a range is never released early: however long the server is idle, the filter
 /// keeps what it holds back.
 pub(super) struct Trimmer {
-    filter: Box<dyn Filter>,
+    filter: Box<dyn StreamFilter>,
     /// What is still to be written.
     layout: Layout,
     /// How many more bytes the server has promised.
@@ -133,7 +133,11 @@ pub(super) struct Trimmer {
 }
 
 impl Trimmer {
-    pub(super) fn new(selection: &Selection, layout: Layout, filter: Box<dyn Filter>) -> Self {
+    pub(super) fn new(
+        selection: &Selection,
+        layout: Layout,
+        filter: Box<dyn StreamFilter>,
+    ) -> Self {
         let wanted_end = selection.wanted.last().map_or(0, |bytes| bytes.end);
         Self {
             filter,

@@ -8,7 +8,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use records::Filter;
+use records::StreamFilter;
 
 use super::body::{Layout, Trimmer};
 use super::headers::content_length;
@@ -23,7 +23,7 @@ const MARGIN: u64 = SECRET.len() as u64;
 #[derive(Default)]
 struct MaskSecret(Vec<u8>);
 
-impl Filter for MaskSecret {
+impl StreamFilter for MaskSecret {
     fn push(&mut self, input: &[u8], output: &mut Vec<u8>) {
         for byte in input {
             self.0.push(*byte);
@@ -35,7 +35,7 @@ impl Filter for MaskSecret {
             }
         }
     }
-    fn patience(&self) -> Option<Duration> {
+    fn idle_timeout(&self) -> Option<Duration> {
         None
     }
     fn release(&mut self, _: &mut Vec<u8>) {}
