@@ -108,8 +108,6 @@ pub struct Route {
     pub host: HostPattern,
     /// The `inject` key.
     pub injection: Option<Injection>,
-    // REMOVE: read `injection` instead, as `.header`, `.template` and `.secret`; also delete its line in `Route::new`
-    pub inject: Option<(String, String, SecretRef)>,
     pub placeholder_env: Option<VarName>,
     pub allow: Vec<String>,
     pub deny: Vec<String>,
@@ -122,7 +120,6 @@ impl Route {
     pub(crate) fn new(host: HostPattern, injection: Option<Injection>) -> Self {
         Self {
             host,
-            inject: injection.clone().map(|old| (old.header, old.template, old.secret)),
             injection,
             placeholder_env: None,
             allow: Vec::new(),
@@ -356,12 +353,6 @@ impl Config {
         let mut write = layers.select(&self.tools_write);
         write.extend_from_slice(&tool.value.extra_write);
         ToolGrants { read, write }
-    }
-
-    // REMOVE: call tool_grants instead, as `.read` and `.write`
-    pub fn tool_paths(&self, tool: &Sourced<Tool>) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let grants = self.tool_grants(tool);
-        (grants.read, grants.write)
     }
 
     /// How long one call of a tool may take.

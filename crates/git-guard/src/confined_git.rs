@@ -52,15 +52,9 @@ impl GitCommand<'_> {
         let mut launch = self.launch();
         launch.policy.backend(backend);
         self.spawn_with(launch, |launch, streams| {
-            let sandbox = Shim::spawn(shim)?.prepare(launch, streams, false)?;
+            let sandbox = Shim::spawn(shim)?.build(launch, streams)?;
             Ok((sandbox, None))
         })
-    }
-
-    /// Starts git with no network, on the backend that its policy names.
-    // REMOVE: call spawn instead, as `command.spawn(&shim, config.chosen_backend())`.
-    pub fn start(&self, shim: &Path) -> Result<ConfinedGit, Refusal> {
-        self.spawn(shim, self.policy.chosen_backend())
     }
 
     /// Starts git with a session's network. Its policy must come from [`Network::requirements`].

@@ -8,6 +8,7 @@ use pins_tofu::{HeldDefinition, PinFile, Scope, ServerId};
 use project::{Project, Selection};
 use records::{Code, Refusal, escape};
 use store::{AppDirs, StoredPath};
+use trust_ledger::{DiffSide, unified_diff};
 
 use crate::stored::pins_directory;
 use crate::wrap_record::WrapRecord;
@@ -104,12 +105,12 @@ fn describe_change(server: &ServerId, change: &HeldDefinition) -> Vec<String> {
     };
     let title = format!("{}{in_project}: {kind} {name}", server.name);
     let before = match pinned {
-        Some(pinned) => ("pinned", Some(pinned.text().as_bytes())),
-        None => ("nothing pinned", None),
+        Some(pinned) => DiffSide { label: "pinned", bytes: Some(pinned.text().as_bytes()) },
+        None => DiffSide { label: "nothing pinned", bytes: None },
     };
-    let after = ("now", Some(now.text().as_bytes()));
+    let after = DiffSide { label: "now", bytes: Some(now.text().as_bytes()) };
 
-    let mut lines = trust_ledger::diff(title.trim_end(), before, after);
+    let mut lines = unified_diff(title.trim_end(), before, after);
     if now.has_hidden_text() {
         lines.push(escape("warning: it has hidden characters, shown above as escapes"));
     }

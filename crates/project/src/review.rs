@@ -6,7 +6,7 @@ use std::path::Path;
 use config_layers::{Config, Document, Layer, PolicyChange};
 use records::{Code, Refusal, escape};
 use store::real_path;
-use trust_ledger::{Approved, Pending};
+use trust_ledger::{Approved, DiffScope, Pending};
 
 use crate::layers::Project;
 use crate::ledger_check::LedgerVerdicts;
@@ -59,7 +59,7 @@ impl<'a> Review<'a> {
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![escape(&format!("In {:?}:", self.project.bases.root))];
         for pending in self.pending.values() {
-            lines.extend(pending.diff(true));
+            lines.extend(pending.diff_lines(DiffScope::AllPrograms));
         }
         lines.extend(self.effect());
         lines
@@ -105,7 +105,7 @@ impl<'a> Review<'a> {
     pub fn refusal(&self) -> Refusal {
         let mut diff = Vec::new();
         for pending in self.pending.values() {
-            diff.extend(pending.diff(false));
+            diff.extend(pending.diff_lines(DiffScope::ApprovedPrograms));
         }
         let mut detail = shortened(diff);
         detail.extend(shortened(self.effect()));
@@ -128,9 +128,10 @@ impl<'a> Review<'a> {
 
         let mut programs = Vec::new();
         let mut warnings = Vec::new();
-        for (name, is_binary) in self.pending.values().flat_map(Pending::changed_programs) {
+        for change in self.pending.values().flat_map(Pending::program_changes) {
+            let name = change.name;
             programs.push(format!("{name} will run as it is now"));
-            if is_binary {
+            if change.is_binary {
                 warnings.push(format!(
                     "{name} cannot be shown; approve it only if you know where it came from"
                 ));

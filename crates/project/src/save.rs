@@ -69,7 +69,7 @@ impl Project {
         let approval = match after.pending_local_layer(&config)? {
             None => LocalFileApproval::Approved,
             Some(pending)
-                if was_approved && is_as_written && pending.changed_programs().next().is_none() =>
+                if was_approved && is_as_written && pending.program_changes().next().is_none() =>
             {
                 let state =
                     format!("It is saved in {LOCAL_FILE}, which now needs `airlock trust`.");
@@ -80,16 +80,6 @@ impl Project {
         };
         tracing::debug!(?approval, was_approved, is_as_written, "saved hosts in the local layer");
         Ok(SavedHosts { approval, gitignore_failure })
-    }
-
-    /// Like [`save_allowed_hosts`](Self::save_allowed_hosts), without its warning.
-    // REMOVE: call save_allowed_hosts instead, as `.approval`, and warn of its `gitignore_failure`
-    pub fn save_hosts(
-        host_context: &HostContext,
-        selection: &Selection,
-        hosts: &[HostPattern],
-    ) -> Result<LocalFileApproval, Refusal> {
-        Ok(Self::save_allowed_hosts(host_context, selection, hosts)?.approval)
     }
 
     /// The hosts that the project's dependencies come from and that no list names, each with a

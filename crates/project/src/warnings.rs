@@ -151,7 +151,7 @@ impl Warnings {
             ));
         }
 
-        let (_, write_paths) = config.tool_paths(sourced);
+        let write_paths = config.tool_grants(sourced).write;
         let holder = SecretHolder {
             command: Some(&tool.command),
             env: &tool.env,

@@ -129,5 +129,5 @@ async fn copy_in_kernel(
 
 /// Moves up to `length` bytes without blocking.
 fn splice(source: BorrowedFd<'_>, sink: BorrowedFd<'_>, length: usize) -> io::Result<usize> {
-    Ok(platform::splice(source, sink, length, false)?)
+    Ok(platform::splice_pipe(source, sink, length, platform::Blocking::No)?)
 }

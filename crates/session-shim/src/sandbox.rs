@@ -159,29 +159,6 @@ impl Shim {
         Ok(PendingSandbox { changes: Channel::new(changes), shim: self })
     }
 
-    // REMOVE: call `build` instead, as `shim.build(launch, streams)`. Every caller passes `false`.
-    #[allow(missing_docs, clippy::fn_params_excessive_bools)]
-    pub fn prepare(
-        self,
-        launch: Launch,
-        streams: [Stream; 3],
-        background: bool,
-    ) -> Result<Sandbox, Refusal> {
-        self.order(launch, streams, background)?.wait()
-    }
-
-    // REMOVE: call `start_building` instead, as `shim.start_building(launch, streams, console.job_position())`.
-    #[allow(missing_docs, clippy::fn_params_excessive_bools)]
-    pub fn order(
-        self,
-        launch: Launch,
-        streams: [Stream; 3],
-        background: bool,
-    ) -> Result<PendingSandbox, Refusal> {
-        let position = if background { JobPosition::Background } else { JobPosition::Foreground };
-        self.start_building(launch, streams, position)
-    }
-
     /// Closes the socket, upon which the shim kills its sandbox and exits.
     fn disconnect(&self) {
         if let Err(error) = self.socket.shutdown(Shutdown::Both) {

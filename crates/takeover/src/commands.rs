@@ -79,13 +79,6 @@ impl Takeover {
         Ok(TurnedOn { status: status?, is_new })
     }
 
-    /// See [`turn_on`](Self::turn_on).
-    // REMOVE: call turn_on instead, as `let TurnedOn { status, is_new } = takeover.turn_on(&request)?`
-    pub fn on(&self, request: &Request) -> Result<(Status, bool), Refusal> {
-        let TurnedOn { status, is_new } = self.turn_on(request)?;
-        Ok((status, is_new))
-    }
-
     /// Restores the settings, and returns once the takeover's processes have exited.
     pub fn turn_off(&self) -> Result<(), Refusal> {
         self.end_at_users_request()?;

@@ -17,7 +17,7 @@ pub struct Request {
 impl Request {
     /// Port 0 stands for any free port. If `desktop` is `None`, the desktop is detected.
     /// The proxy blocks the hosts in `deny`, and programs are told to reach those in `bypass` directly.
-    pub fn with_patterns(
+    pub fn new(
         port: Option<u16>,
         desktop: Option<DesktopKind>,
         deny: &[HostPattern],
@@ -29,16 +29,6 @@ impl Request {
             deny: deny.iter().map(ToString::to_string).collect(),
             bypass: bypass.iter().map(ToString::to_string).collect(),
         }
-    }
-
-    /// See [`with_patterns`](Self::with_patterns).
-    // REMOVE: call with_patterns instead, as `Request::with_patterns(port, desktop, &deny, &bypass)`
-    pub fn new(
-        port: Option<u16>,
-        desktop: Option<DesktopKind>,
-        [deny, bypass]: [&[HostPattern]; 2],
-    ) -> Self {
-        Self::with_patterns(port, desktop, deny, bypass)
     }
 }
 

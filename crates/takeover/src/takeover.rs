@@ -94,17 +94,6 @@ impl Takeover {
         })
     }
 
-    /// See [`new`](Self::new).
-    // REMOVE: call new instead, as `Takeover::new(app_dirs, env, search_path, Programs { airlock, daemon })`
-    pub fn open(
-        app_dirs: &AppDirs,
-        env: Environment,
-        search_path: OsString,
-        [airlock, daemon]: [PathBuf; 2],
-    ) -> Result<Self, Refusal> {
-        Self::new(app_dirs, env, search_path, Programs { airlock, daemon })
-    }
-
     /// Refuses if there is a journal that cannot be read.
     pub fn check_journal(&self) -> Result<(), Refusal> {
         self.read_journal()?;

@@ -181,26 +181,9 @@ impl Pending {
             .map(|(name, bytes)| ProgramChange { name, is_binary: diff::is_binary(bytes) })
     }
 
-    /// [`program_changes`](Self::program_changes), as pairs.
-    // REMOVE: call program_changes instead, as `change.name` and `change.is_binary`
-    pub fn changed_programs(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.program_changes().map(|change| (change.name, change.is_binary))
-    }
-
     /// The programs, as they were read.
     pub fn programs(&self) -> &BTreeMap<String, Vec<u8>> {
         &self.bundle.contents.programs
-    }
-
-    /// [`diff_lines`](Self::diff_lines), with a `bool` for the scope.
-    // REMOVE: call diff_lines instead, as `DiffScope::AllPrograms` for true and `DiffScope::ApprovedPrograms` for false
-    #[expect(clippy::fn_params_excessive_bools, reason = "its callers are moving to `diff_lines`")]
-    pub fn diff(&self, newly_named: bool) -> Vec<String> {
-        self.diff_lines(if newly_named {
-            DiffScope::AllPrograms
-        } else {
-            DiffScope::ApprovedPrograms
-        })
     }
 
     /// The escaped lines of a unified diff of the config file, and of the programs in `scope`.

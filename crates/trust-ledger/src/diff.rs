@@ -53,16 +53,6 @@ pub fn unified_diff(name: &str, old: DiffSide<'_>, new: DiffSide<'_>) -> Vec<Str
     lines
 }
 
-/// [`unified_diff`], with each side as a pair.
-// REMOVE: call unified_diff instead, as `unified_diff(name, DiffSide { label, bytes }, DiffSide { label, bytes })`
-pub fn diff(name: &str, old: (&str, Option<&[u8]>), new: (&str, Option<&[u8]>)) -> Vec<String> {
-    unified_diff(
-        name,
-        DiffSide { label: old.0, bytes: old.1 },
-        DiffSide { label: new.0, bytes: new.1 },
-    )
-}
-
 /// A diff from the approved bytes of the file `name` to its current ones.
 pub(crate) fn since_approval(
     name: &str,

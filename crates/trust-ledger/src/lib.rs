@@ -34,5 +34,5 @@ mod project_file;
 mod verdict;
 
 pub use bundle::{Approved, Bundle, DiffScope, MAX_PROGRAMS_SIZE, Pending, ProgramChange};
-pub use diff::{DiffSide, diff, unified_diff};
+pub use diff::{DiffSide, unified_diff};
 pub use ledger::Ledger;

@@ -3,7 +3,7 @@
 use airlock::cli::AllowArgs;
 use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
-use project::{LocalFileApproval, Project, Selection};
+use project::{LocalFileApproval, Project, SavedHosts, Selection};
 use records::{Code, HostPattern, Refusal, escape};
 
 use crate::prompt;
@@ -22,7 +22,7 @@ pub(crate) fn allow(
         Refusal::new(Code::ConfigInvalid, format!("{:?}: {error}", args.host), remedy)
     })?;
     if args.save {
-        let saved = Project::save_hosts(host, selection, std::slice::from_ref(&pattern))?;
+        let saved = Project::save_allowed_hosts(host, selection, std::slice::from_ref(&pattern))?;
         report_saved(saved, reporter);
     }
 
@@ -70,7 +70,7 @@ pub(crate) fn offer(
     if chosen.is_empty() {
         return;
     }
-    match Project::save_hosts(host, selection, &chosen) {
+    match Project::save_allowed_hosts(host, selection, &chosen) {
         Ok(saved) => report_saved(saved, reporter),
         Err(refusal) => reporter.error(&refusal),
     }
@@ -88,11 +88,17 @@ pub(crate) fn offer_at_first_run(host: &HostContext, selection: &Selection, repo
     }
 }
 
-fn report_saved(saved: LocalFileApproval, reporter: Reporter) {
-    reporter.notice(match saved {
+fn report_saved(saved: SavedHosts, reporter: Reporter) {
+    reporter.notice(match saved.approval {
         LocalFileApproval::Approved => "Saved in airlock.local.toml.",
         LocalFileApproval::Unapproved => {
             "Saved in airlock.local.toml. It has other changes too, so review it with `airlock trust`."
         }
     });
+    if let Some(failure) = saved.gitignore_failure {
+        reporter.alert(&format!(
+            "{}. Add airlock.local.toml to .gitignore yourself, so that it is not committed.",
+            failure.cause()
+        ));
+    }
 }

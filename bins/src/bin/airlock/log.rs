@@ -15,7 +15,7 @@ pub(crate) fn show(
     args: &LogArgs,
 ) -> Result<u8, Refusal> {
     let mut history = if args.takeover {
-        History::of_system_proxy(host)?
+        History::of_takeover(host)?
     } else {
         History::of_project(host, selection)?
     };

@@ -18,7 +18,7 @@ pub(crate) fn dispatch(
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let display = ProgressDisplay::default();
-    let snapshots = Snapshots { host: host, show: &|progress| display.update(progress) };
+    let snapshots = Snapshots { host, show: &|progress| display.update(progress) };
     match command {
         SnapshotCommand::Create(tree) => {
             snapshots.create(&tree.directory, &tree.exclude, print_path)?;

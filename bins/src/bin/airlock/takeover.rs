@@ -4,7 +4,7 @@ use airlock::cli::{FormatArgs, TakeoverCommand};
 use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
 use records::Refusal;
-use takeover::{DesktopKind, State, Status, Takeover};
+use takeover::{DesktopKind, State, Status, Takeover, TurnedOn};
 
 pub(crate) fn dispatch(
     host: HostContext,
@@ -40,7 +40,7 @@ fn turn_on(
     };
 
     let journal_check = takeover.check_journal();
-    let (status, is_new) = takeover.on(&request)?;
+    let TurnedOn { status, is_new } = takeover.turn_on(&request)?;
     if let Err(unreadable) = journal_check {
         reporter.alert(&format!(
             "{}. It was renamed and kept. The proxy settings on record in it were not put back.",

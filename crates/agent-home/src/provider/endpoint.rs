@@ -133,7 +133,10 @@ impl Endpoint {
     fn routes<'a>(&'a self, sandbox: &SandboxView<'a>) -> impl Iterator<Item = &'a Sourced<Route>> {
         sandbox.config.network.routes.iter().filter(|Sourced { value: route, .. }| {
             let has_port = route.host.port().is_none_or(|port| port == self.port);
-            route.inject.is_some() && has_port && route.host.covers(&self.host) && !self.is_local()
+            route.injection.is_some()
+                && has_port
+                && route.host.covers(&self.host)
+                && !self.is_local()
         })
     }
 }

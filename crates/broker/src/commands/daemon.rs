@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use host_context::HostContext;
-use platform::Exit;
+use platform::ProcessExit;
 use project::{Project, Selection};
 use records::{Code, DAEMON_NAME, Refusal, shell_quote};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -99,7 +99,7 @@ impl RemoteDaemon {
         };
 
         // The kernel says which process listens. The PID file is never believed.
-        let process = platform::peer_of(&client.socket).and_then(Exit::of);
+        let process = platform::peer_of(&client.socket).and_then(ProcessExit::of);
         // If it still holds its lock, it was alive just now, and so that process is the right one.
         if directory.try_lock()?.is_some() {
             return Ok(true);
@@ -166,7 +166,7 @@ impl RemoteDaemon {
 }
 
 /// Whether `event` happened to the process within `timeout`.
-fn wait_for(process: &Exit, event: PollFlags, timeout: Option<Duration>) -> bool {
+fn wait_for(process: &ProcessExit, event: PollFlags, timeout: Option<Duration>) -> bool {
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     let poll = || rustix::event::poll(&mut [PollFd::new(process, event)], timeout.as_ref());
     rustix::io::retry_on_intr(poll) == Ok(1)

@@ -4,7 +4,7 @@ use config_layers::Sourced;
 use host_context::HostContext;
 use project::{Project, Selection};
 use records::{DAEMON_NAME, HostPattern, Refusal};
-use takeover::{DesktopKind, Request, Role, Takeover};
+use takeover::{DesktopKind, Programs, Request, Role, Takeover};
 
 use crate::events::EventLog;
 use crate::secrets::close_inherited_descriptors;
@@ -16,14 +16,14 @@ const SYSTEM_DIRECTORIES: &str =
 /// Opens the user's takeover. It reads no config, so the settings can be restored whatever has
 /// become of that.
 pub fn open_takeover(host: &HostContext) -> Result<Takeover, Refusal> {
-    let programs = ["airlock", DAEMON_NAME].map(|name| host.binary(name));
+    let programs = Programs { airlock: host.binary("airlock"), daemon: host.binary(DAEMON_NAME) };
     // The settings must be restored even if it is not known what sandboxes could write. `on`
     // refuses in that case, and `doctor` names the record.
     let search_path = project::safe_search_path(host).unwrap_or_else(|refusal| {
         tracing::debug!(code = %refusal.code(), "using only the system's PATH");
         SYSTEM_DIRECTORIES.into()
     });
-    Takeover::open(&host.app_dirs, host.env.clone(), search_path, programs)
+    Takeover::new(&host.app_dirs, host.env.clone(), search_path, programs)
 }
 
 /// What `airlock takeover on` asks for, with the global layer's `[takeover]`.
@@ -36,7 +36,7 @@ pub fn takeover_request(
     let project = Project::read(host, &Selection::GlobalOnly)?.global_only()?;
     let deny = patterns(&project.config().takeover_deny);
     let bypass = patterns(&project.config().takeover_bypass);
-    Ok(Request::new(port, desktop, [&deny, &bypass]))
+    Ok(Request::new(port, desktop, &deny, &bypass))
 }
 
 /// Makes this process one of a takeover's.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use config_layers::Injection;
 use config_layers::stand_in_for;
 use proxy_core::{Credential, Route};
 use records::Environment;
@@ -11,7 +12,7 @@ use crate::secrets::Vault;
 /// A route whose credential is taken from the vault at each request, so that it is always fresh.
 pub(super) fn route_with_credential(route: &config_layers::Route, vault: &Arc<Vault>) -> Route {
     let mut proxy_route = route_without_credential(route);
-    if let Some((header, template, secret)) = route.inject.clone() {
+    if let Some(Injection { header, template, secret, .. }) = route.injection.clone() {
         let vault = vault.clone();
         let fetch = move || Ok(vault.get(&secret.id, secret.field.as_deref())?.expose().to_vec());
         proxy_route.credential = Some(Credential { header, template, secret: Arc::new(fetch) });

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use host_context::HostContext;
-use platform::Changes;
+use platform::{DirectoryWatcher, WriteEvents};
 use project::{Project, Selection};
 use records::Refusal;
 use store::ProjectState;
@@ -23,36 +23,10 @@ pub struct History {
     file: Option<File>,
     /// The bytes that have been read and not yet returned as entries.
     unparsed: Vec<u8>,
-    changes: Option<Changes>,
+    changes: Option<DirectoryWatcher>,
 }
 
 impl History {
-    // REMOVE: call of_project, then follow.
-    #[doc(hidden)]
-    pub fn open(host: &HostContext, selection: &Selection, follow: bool) -> Result<Self, Refusal> {
-        let mut history = Self::of_project(host, selection)?;
-        if follow {
-            history.follow()?;
-        }
-        Ok(history)
-    }
-
-    // REMOVE: call of_system_proxy (then rename that to of_takeover), then follow.
-    #[doc(hidden)]
-    pub fn of_takeover(host: &HostContext, follow: bool) -> Result<Self, Refusal> {
-        let mut history = Self::of_system_proxy(host)?;
-        if follow {
-            history.follow()?;
-        }
-        Ok(history)
-    }
-
-    // REMOVE: call read_entries.
-    #[doc(hidden)]
-    pub fn read_new(&mut self) -> Vec<Entry> {
-        self.read_entries().unwrap_or_default()
-    }
-
     /// The log of the project in the working directory.
     pub fn of_project(host: &HostContext, selection: &Selection) -> Result<Self, Refusal> {
         let root = Project::root(host, selection)?;
@@ -60,7 +34,7 @@ impl History {
     }
 
     /// The takeover's log.
-    pub fn of_system_proxy(host: &HostContext) -> Result<Self, Refusal> {
+    pub fn of_takeover(host: &HostContext) -> Result<Self, Refusal> {
         Self::named(host, TAKEOVER_LOG)
     }
 
@@ -74,8 +48,10 @@ impl History {
     /// Lets [`wait`](Self::wait) notice new entries. Call it before the first read.
     pub fn follow(&mut self) -> Result<(), Refusal> {
         let directory = create_log_directory(&self.state_directory, &self.name)?;
-        let mut changes = Changes::new().map_err(Refusal::io("follow the log"))?;
-        changes.add(directory.path(), true).map_err(Refusal::io("follow the log"))?;
+        let mut changes = DirectoryWatcher::new().map_err(Refusal::io("follow the log"))?;
+        changes
+            .add(directory.path(), WriteEvents::EachWrite)
+            .map_err(Refusal::io("follow the log"))?;
         self.changes = Some(changes);
         Ok(())
     }

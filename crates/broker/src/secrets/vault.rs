@@ -134,8 +134,8 @@ fn secret_uses(config: &Config) -> Vec<&SecretRef> {
         }
     }
     for route in config.all_routes() {
-        if let Some((_, _, secret)) = &route.inject {
-            uses.push(secret);
+        if let Some(injection) = &route.injection {
+            uses.push(&injection.secret);
         }
     }
     uses

@@ -94,7 +94,7 @@ impl git_guard::Network for RemoteGit<'_> {
         streams: [Stream; 3],
     ) -> Result<(Sandbox, Box<dyn Any>), Refusal> {
         let transport = ProxyTransport::add_to(&mut launch)?;
-        let sandbox = self.services.spawn_shim()?.prepare(launch, streams, false)?;
+        let sandbox = self.services.spawn_shim()?.build(launch, streams)?;
         let egress = (*self.agent_proxy.policy()).clone();
         let proxy = self.services.start_proxy(&sandbox, transport, egress, self.routes)?;
         Ok((sandbox, Box::new(proxy)))

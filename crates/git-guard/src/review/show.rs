@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use records::escape;
 use store::Contents;
+use trust_ledger::{DiffSide, unified_diff};
 
 use super::group::{ReviewGroup, ReviewItem};
 use crate::check::findings::ChangeLocation;
@@ -156,9 +157,9 @@ impl ReviewItem {
         let was = old.as_ref().map_or("absent".into(), describe);
         let state = if self.live_in.is_some() { "changed" } else { "set aside" };
         let is = new.as_ref().map_or("deleted".into(), |new| format!("{state}, {}", describe(new)));
-        let old_bytes = old.as_ref().map(|old| &*old.bytes);
-        let new_bytes = new.as_ref().map(|new| &*new.bytes);
-        let lines = trust_ledger::diff(name, (&was, old_bytes), (&is, new_bytes));
+        let old_side = DiffSide { label: &was, bytes: old.as_ref().map(|old| &*old.bytes) };
+        let new_side = DiffSide { label: &is, bytes: new.as_ref().map(|new| &*new.bytes) };
+        let lines = unified_diff(name, old_side, new_side);
         if lines.is_empty() {
             return vec![format!("  (the same bytes; {was} before, and {is})")];
         }

@@ -66,7 +66,7 @@ impl ServerEntry {
             [_, project, _, _] => Some(PathBuf::from(project)),
             _ => None,
         };
-        Self { key_path: key_path, project, command: ServerCommand::read(node) }
+        Self { key_path, project, command: ServerCommand::read(node) }
     }
 }
 
@@ -104,7 +104,7 @@ impl ServerCommand {
         }
 
         Ok(Self {
-            argv: argv,
+            argv,
             wrapping,
             variables,
             values,

@@ -92,19 +92,6 @@ impl ConfigFile {
         Some(self)
     }
 
-    /// See [`set_wrapping`](Self::set_wrapping).
-    #[expect(clippy::fn_params_excessive_bools, reason = "its callers have yet to be moved")]
-    // REMOVE: call set_wrapping instead, as `set_wrapping(place, wrapping, if had_list { EmptyArgs::Keep } else { EmptyArgs::Remove })`
-    pub fn rewrap(
-        self,
-        key_path: &[String],
-        wrapping: Option<&Wrapping>,
-        had_list: bool,
-    ) -> Option<Self> {
-        let empty_args = if had_list { EmptyArgs::Keep } else { EmptyArgs::Remove };
-        self.set_wrapping(key_path, wrapping, empty_args)
-    }
-
     /// Edits the text, and parses it again. Returns `None` if the result does not parse.
     fn apply(&mut self, edits: Vec<Edit>) -> Option<()> {
         self.text = edit::apply(&self.text, edits)?;

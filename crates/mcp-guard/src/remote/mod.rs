@@ -12,7 +12,7 @@ use std::{io, thread};
 
 use hyper::Uri;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
-use proxy_core::{HttpClient, Target, UpstreamConnector};
+use proxy_core::{HttpClient, Scheme, Target, UpstreamConnector};
 use records::{Code, EgressPolicy, Host, Refusal};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::{AbortHandle, JoinSet};
@@ -57,8 +57,8 @@ impl RemoteServer {
         };
         tracing::debug!(server = %target, headers = headers.len(), "using a remote server");
 
-        let is_https = url.scheme_str() == Some("https");
-        let client = HttpClient::new(target, is_https, policy, connector)?;
+        let scheme = if url.scheme_str() == Some("https") { Scheme::Https } else { Scheme::Http };
+        let client = HttpClient::new(target, scheme, policy, connector)?;
         if !headers.is_empty() && !client.is_confidential() {
             return Err(Refusal::new(
                 Code::ConfigInvalid,

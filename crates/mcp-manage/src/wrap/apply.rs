@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use config_layers::MAX_CONFIG_SIZE;
-use mcp_guard::ConfigFile;
+use mcp_guard::{ConfigFile, EmptyArgs};
 use records::{Code, Digest, Refusal};
 use store::{PrivateDir, real_path};
 
@@ -91,7 +91,8 @@ fn edit_entry(file: ConfigFile, change: &EntryChange) -> Result<ConfigFile, Refu
     let is_as_shown = entries
         .iter()
         .any(|entry| entry.key_path == *place && entry.command.as_ref() == Ok(before));
-    if is_as_shown && let Some(edited) = file.rewrap(place, wrapping.as_ref(), *had_list) {
+    let empty_args = if *had_list { EmptyArgs::Keep } else { EmptyArgs::Remove };
+    if is_as_shown && let Some(edited) = file.set_wrapping(place, wrapping.as_ref(), empty_args) {
         return Ok(edited);
     }
     let entry = place.join(".");

@@ -29,7 +29,7 @@ pub struct HttpClient {
 
 impl HttpClient {
     /// A client for `target`. That is allowed, at a private address too, unless `policy` denies it.
-    pub fn for_server(
+    pub fn new(
         target: Target,
         scheme: Scheme,
         mut policy: EgressPolicy,
@@ -57,19 +57,6 @@ impl HttpClient {
             .pool_timer(TokioTimer::new())
             .build(PoolConnector(Arc::new(server)));
         Ok(Self { client, is_confidential })
-    }
-
-    /// Like [`for_server`](Self::for_server), with `secure` for HTTPS.
-    #[expect(clippy::fn_params_excessive_bools, reason = "its callers are moving to `for_server`")]
-    // REMOVE: call HttpClient::for_server instead, as for_server(target, Scheme::Https or Scheme::Http, policy, connector)
-    pub fn new(
-        target: Target,
-        secure: bool,
-        policy: EgressPolicy,
-        connector: UpstreamConnector,
-    ) -> Result<Self, Refusal> {
-        let scheme = if secure { Scheme::Https } else { Scheme::Http };
-        Self::for_server(target, scheme, policy, connector)
     }
 
     /// Whether what is sent is encrypted, or stays on this machine.

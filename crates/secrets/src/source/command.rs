@@ -80,7 +80,7 @@ impl SecretCommand {
     /// Reads the command's output until the command has exited. It does not wait for the pipe to
     /// close, because the command may leave behind a daemon, such as `gpg-agent`, that holds it open.
     fn read_until_exit(&self, child: &mut Child) -> Result<Vec<u8>, FetchError> {
-        let exit = platform::Exit::of(Pid::from_child(child)).map_err(monitoring_failed)?;
+        let exit = platform::ProcessExit::of(Pid::from_child(child)).map_err(monitoring_failed)?;
         let mut stdout = child.stdout.take();
         let started = Instant::now();
         let mut output = Vec::with_capacity(MAX_SIZE);

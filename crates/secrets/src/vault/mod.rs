@@ -117,15 +117,6 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
         health
     }
 
-    /// Each secret's label, and why it is stale if it is.
-    // REMOVE: call secret_health instead, as `SecretHealth { label, refresh_error }`
-    pub fn health(&self) -> Vec<(String, Option<String>)> {
-        self.secret_health()
-            .into_iter()
-            .map(|health| (health.label, health.refresh_error))
-            .collect()
-    }
-
     /// A sentence for each value that is too short to mask.
     pub fn warnings(&self) -> Vec<String> {
         let is_too_short = |value: &SecretValue| value.expose().len() < MIN_MASKED_LENGTH;

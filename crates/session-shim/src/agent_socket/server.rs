@@ -109,18 +109,6 @@ impl Connection {
         })
     }
 
-    // REMOVE: call `run_tool` instead, as `client.run_tool(call, ToolLaunch { shim, launch, timeout }, masking, attach)`.
-    #[allow(missing_docs)]
-    pub fn serve<F: StreamFilter, Epilogue: FnOnce() -> String>(
-        &self,
-        call: &ToolCall,
-        (shim, launch, timeout): (Shim, Launch, Option<Duration>),
-        new_filter: impl Fn() -> F,
-        attach: impl FnOnce(&Sandbox) -> Result<Epilogue, Refusal>,
-    ) -> Result<u8, Refusal> {
-        self.run_tool(call, ToolLaunch { shim, launch, timeout }, new_filter, attach)
-    }
-
     /// Returns the answer that the client was given, or an error that it has yet to be told of.
     fn try_run_tool<'scope, F: StreamFilter + 'scope, Epilogue: FnOnce() -> String>(
         &self,

@@ -54,12 +54,6 @@ impl Console {
         }
     }
 
-    // REMOVE: call `job_position` instead, and pass that to `Shim::start_building`.
-    #[allow(missing_docs)]
-    pub fn starts_in_background(&self) -> bool {
-        self.job_position() == JobPosition::Background
-    }
-
     /// Starts the command and follows it to its end. By then every process inside is dead, the
     /// output has been delivered, and the terminal is as it was.
     pub fn run(

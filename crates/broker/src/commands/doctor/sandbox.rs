@@ -104,7 +104,7 @@ fn shim_can_build(host: &HostContext, backend: Backend) -> bool {
     };
     let streams = [Stream::Null, Stream::Null, Stream::Null];
     let shim = Shim::spawn(&host.binary(SHIM_NAME));
-    shim.and_then(|shim| shim.prepare(launch, streams, false)).is_ok()
+    shim.and_then(|shim| shim.build(launch, streams)).is_ok()
 }
 
 /// Commands for root's shell, which let the shim at its real path use user namespaces.

@@ -160,7 +160,7 @@ impl Server {
         show_report(&guard.report_at_start, &**reporter);
         let transport = ProxyTransport::add_to(&mut launch)?;
         let streams = [stdio.peer_input, stdio.peer_output, stderr_writer].map(Stream::Pipe);
-        let sandbox = shim.prepare(launch, streams, false)?;
+        let sandbox = shim.build(launch, streams)?;
         let _proxy = services.start_proxy(&sandbox, transport, self.egress.clone(), &[])?;
 
         let mut vault = None;

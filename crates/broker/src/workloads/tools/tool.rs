@@ -67,9 +67,9 @@ impl Tool {
             ProjectAccess::Read => grants.add_project(Access::Read),
             ProjectAccess::None => {}
         }
-        let (read, write) = config.tool_paths(declared);
-        grants.add_all(&read, Access::Read, origin)?;
-        grants.add_all(&write, Access::Write, origin)?;
+        let paths = config.tool_grants(declared);
+        grants.add_all(&paths.read, Access::Read, origin)?;
+        grants.add_all(&paths.write, Access::Write, origin)?;
         let home = grants.home_path();
         let mut policy = grants.finish();
         policy.temporary(&home);
@@ -108,7 +108,7 @@ impl Tool {
                 timeout: config.tool_timeout(declared).as_secs(),
             },
             policy,
-            writes_tmp: write.iter().any(|path| is_session_tmp(path)),
+            writes_tmp: paths.write.iter().any(|path| is_session_tmp(path)),
             egress,
             routes: tool.routes.clone(),
             shares_allowlist: tool.network.is_none() && tool.routes.is_empty(),

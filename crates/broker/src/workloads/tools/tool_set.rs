@@ -7,7 +7,7 @@ use confine::Policy;
 use proxy_core::Denials;
 use records::{Code, Event, Refusal};
 use secrets::Redactor;
-use session_shim::{Connection, ListedTool, Sandbox, ToolCall};
+use session_shim::{Connection, ListedTool, Sandbox, ToolCall, ToolLaunch};
 
 use super::tool::Tool;
 use crate::egress::{ProxyTransport, SessionServices};
@@ -83,8 +83,8 @@ impl Tools {
             let own_secrets = tool.secrets.values().filter_map(|secret| vault.index_of(&secret.id));
             MaskingFilter::new(vault, Redactor::for_holder_of(own_secrets))
         };
-        let served =
-            client.serve(call, (shim, launch, tool.timeout()), output_filter, before_start);
+        let tool_launch = ToolLaunch { shim, launch, timeout: tool.timeout() };
+        let served = client.run_tool(call, tool_launch, output_filter, before_start);
 
         let status = match served {
             Ok(status) => status,
