@@ -40,6 +40,19 @@ fn allow_opens_a_host_for_this_projects_running_sessions() {
 }
 
 #[test]
+fn save_says_when_the_local_file_cannot_be_ignored() {
+    let rig = Rig::new();
+    rig.write("~/.bashrc", "mine");
+    rig.outside("git init -q; ln -s ~/.bashrc .gitignore").run().ok();
+
+    let saved = rig.airlock(["allow", "--save", "a.test"]).run();
+    saved.ok();
+    assert!(saved.stderr.contains("warning: could not add airlock.local.toml"), "{saved:?}");
+    assert!(rig.read("airlock.local.toml").contains("a.test"));
+    assert_eq!(rig.read("~/.bashrc"), "mine");
+}
+
+#[test]
 fn save_keeps_comments_and_approves_only_what_was_approved() {
     let rig = Rig::new();
     rig.outside("git init -q").run().ok();

@@ -42,7 +42,7 @@ impl Child {
         if let Err(cause) = self.backend.start_supervisor(seccomp_listener) {
             // The command is running, and nothing would answer its supervised calls.
             self.init.kill_and_wait();
-            return Err(Error::step("start the attendant")(cause));
+            return Err(Error::step("start the seccomp supervisor")(cause));
         }
         Ok(())
     }

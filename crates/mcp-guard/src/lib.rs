@@ -1,7 +1,7 @@
 //! Stands between an MCP client and a server, and puts itself there by editing the client's config.
 //!
 //! A [`Relay`] is given pipes. Whoever starts it confines the server behind them, or has a
-//! [`Remote`] serve them. A [`ConfigFile`] makes a client start its servers through Airlock.
+//! [`RemoteServer`] serve them. A [`ConfigFile`] makes a client start its servers through Airlock.
 //!
 //! **Invariant:** a message passes byte for byte, unless pins, masking or a limit say otherwise.
 //! The client never sees or calls a definition that differs from its pin, and neither side gets a

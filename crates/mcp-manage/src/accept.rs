@@ -98,7 +98,7 @@ fn applies_in(file: &PinFile, root: &Path) -> bool {
 
 /// The diff from a pinned definition to the one that the server offers now, escaped.
 fn describe_change(server: &ServerId, change: &HeldDefinition) -> Vec<String> {
-    let HeldDefinition { kind, name, pinned, current: now, .. } = change;
+    let HeldDefinition { kind, name, pinned, current, .. } = change;
     let in_project = match server.scope.root() {
         Some(root) => format!(" in {root:?}"),
         None => String::new(),
@@ -108,10 +108,10 @@ fn describe_change(server: &ServerId, change: &HeldDefinition) -> Vec<String> {
         Some(pinned) => DiffSide { label: "pinned", bytes: Some(pinned.text().as_bytes()) },
         None => DiffSide { label: "nothing pinned", bytes: None },
     };
-    let after = DiffSide { label: "now", bytes: Some(now.text().as_bytes()) };
+    let after = DiffSide { label: "now", bytes: Some(current.text().as_bytes()) };
 
     let mut lines = unified_diff(title.trim_end(), before, after);
-    if now.has_hidden_text() {
+    if current.has_hidden_text() {
         lines.push(escape("warning: it has hidden characters, shown above as escapes"));
     }
     lines

@@ -11,7 +11,7 @@
 //! response.
 //!
 //! **Never knows:** namespaces or config files. The caller opens the sockets inside the sandbox
-//! (see [`Network`]), and hands over the policy as values.
+//! (see [`SandboxNetwork`]), and hands over the policy as values.
 //!
 //! The modules, in reading order. Each uses only those above it.
 //!

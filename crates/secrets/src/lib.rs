@@ -1,6 +1,6 @@
 //! Fetches secrets from their sources, keeps them fresh, and masks them in output.
 //!
-//! **Invariant:** a secret's bytes leave this crate only through [`Value::expose`]. No error, log
+//! **Invariant:** a secret's bytes leave this crate only through [`SecretValue::expose`]. No error, log
 //! event or `Debug` output holds them, and nothing here writes them to disk.
 //!
 //! **Never knows:** who asks for a secret. The caller decides which tool or route may have one.

@@ -126,7 +126,7 @@ impl Shim {
     }
 
     /// Builds the sandbox, with `streams` as its standard input, output and error. Its command
-    /// waits for [`Control::start`].
+    /// waits for [`SandboxControl::start`].
     pub fn build(self, launch: Launch, streams: [Stream; 3]) -> Result<Sandbox, Refusal> {
         self.start_building(launch, streams, JobPosition::Foreground)?.wait()
     }

@@ -1,6 +1,6 @@
 //! Makes frozen copies of a tree, and proves whether a copy has changed since.
 //!
-//! A [`Store`] reserves a [`Snapshot`], which is filled once and can then be verified.
+//! A [`SnapshotStore`] reserves a [`Snapshot`], which is filled once and can then be verified.
 //!
 //! **Invariant:** the manifest describes what was written to the copy, however the source changes
 //! meanwhile. No link is followed, and a copy with a link that leaves it is refused. The owner keeps

@@ -30,7 +30,7 @@ pub struct Rules {
 /// What to do with one request.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// Ask the agent for its keys, and pass its reply through [`Filter::offered`].
+    /// Ask the agent for its keys, and pass its reply through [`Filter::filter_key_list`].
     ListKeys,
     /// A listed host has proved that the connection is its own. Pass that on, and reply with success.
     BindSession,

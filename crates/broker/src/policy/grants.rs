@@ -75,7 +75,7 @@ impl<'a> Grants<'a> {
             return Ok(());
         }
         let real = real_path(path);
-        match snapshots::copy_holding(self.project, &real) {
+        match snapshots::copy_containing(self.project, &real) {
             Some(copy) => snapshots::grant_within(self.project, copy, &real, &mut self.policy)?,
             None => {
                 self.policy.read(path);

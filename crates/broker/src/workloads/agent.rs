@@ -193,10 +193,10 @@ impl Agent {
     /// Gives git the user's own ignore file, and has it ignore the `hidden` files too. Otherwise
     /// `git add -A` would commit their empty stand-ins, and `git stash -u` would fail.
     pub(crate) fn add_git_ignore(&mut self, hidden: &[PathBuf]) {
-        let Some(GitIgnore { path, user_patterns: users_own }) = self.git_ignore.take() else {
+        let Some(GitIgnore { path, user_patterns }) = self.git_ignore.take() else {
             return;
         };
-        let mut contents = users_own;
+        let mut contents = user_patterns;
         for file in hidden {
             contents.extend(git_repo::ignore_line_for(file));
         }

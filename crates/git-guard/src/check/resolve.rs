@@ -40,7 +40,7 @@ impl Check<'_> {
         if !self.others.killed.is_empty() || !is_last {
             self.save_journal()?;
         }
-        self.tree.clear_drafts()?;
+        self.tree.remove_temp_files()?;
         host_file::remove_abandoned_lock(self.tree)?;
         messages.append(&mut self.findings.notes);
         self.record_new_commits(messages)?;

@@ -110,7 +110,7 @@ impl Guard {
         self.trees.iter().skip(1).map(|guarded| &*guarded.control.root)
     }
 
-    /// The project's directory, for [`settle_killed`](crate::settle_killed) to be run in, and the
+    /// The project's directory, for [`check_killed_session`](crate::check_killed_session) to be run in, and the
     /// file for the time of death. Only the session's shim may keep that file open.
     pub fn prepare_for_kill(&self) -> Result<(BorrowedFd<'_>, OwnedFd), Refusal> {
         let trees = self.trees.split_first().ok_or("it has no project");

@@ -63,7 +63,7 @@ impl<'a> Launch<'a> {
     /// Opens a journal, or joins that of the sessions which are running. The journal that it
     /// returns is for building the sandboxes, and is not to be saved.
     pub(crate) fn run(mut self) -> Result<(Journal, LaunchOutcome), Refusal> {
-        self.tree.clear_drafts()?;
+        self.tree.remove_temp_files()?;
         for repository in &self.control.repositories {
             // This record is needed at exit, when it is too late to refuse, so check now that it
             // can be read.

@@ -124,7 +124,7 @@ impl Tree {
     }
 
     /// Removes what a killed process left half made. Call it under the lock.
-    pub(crate) fn clear_drafts(&self) -> Result<(), Refusal> {
+    pub(crate) fn remove_temp_files(&self) -> Result<(), Refusal> {
         let staging = self.staging()?;
         for name in staging.names()? {
             staging.remove(name)?;

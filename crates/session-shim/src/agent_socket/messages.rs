@@ -50,7 +50,7 @@ pub struct ToolCall {
     pub(super) merge_output: bool,
 }
 
-/// The answer to [`Ask::List`].
+/// The answer to [`AgentRequest::List`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolListing {
     /// Each tool, by name.

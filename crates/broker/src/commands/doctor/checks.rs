@@ -99,9 +99,9 @@ pub(super) fn reviews(checkup: &mut Checkup, host: &HostContext) -> Result<(), R
     let PendingWork { abandoned, set_aside, orphaned, .. } =
         PendingWork::find(&guard_host(host), root)?;
 
-    for OrphanedChanges { old_root: old_top, directory } in orphaned {
+    for OrphanedChanges { old_root, directory } in orphaned {
         let cause =
-            format!("changes were set aside from a project that is no longer at {old_top:?}");
+            format!("changes were set aside from a project that is no longer at {old_root:?}");
         let remedy = format!(
             "Run `airlock review` where it is now. If it is gone for good, delete {directory:?}."
         );

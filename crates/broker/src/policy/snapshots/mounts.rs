@@ -47,7 +47,10 @@ impl CopyMount<'_> {
 }
 
 /// The snapshot's copy that the real path `granted` lies in, if it can be shown at its own path.
-pub(crate) fn copy_holding<'a>(project: &ApprovedProject, granted: &'a Path) -> Option<&'a Path> {
+pub(crate) fn copy_containing<'a>(
+    project: &ApprovedProject,
+    granted: &'a Path,
+) -> Option<&'a Path> {
     let copy = snapshot_store(project.host()).copy_containing(granted)?;
     if is_beneath_grant_of_store(project, granted) { None } else { Some(copy) }
 }

@@ -35,7 +35,7 @@ impl LandlockPlan {
 
         // The supervisor comes last, because it knows the sandbox's processes by init's id.
         let supervisor = SeccompSupervisor::new(self, host_access, init.pid())
-            .map_err(Error::step("start the attendant"))?;
+            .map_err(Error::step("start the seccomp supervisor"))?;
         Ok((init, supervisor))
     }
 }
