@@ -15,6 +15,8 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      # `cargo install --git` reports Cargo's version, so the tag must agree with it.
+      - run: test "v$(cargo pkgid --package airlock | sed 's/.*[#@]//')" = "$GITHUB_REF_NAME"
       - run: cargo xtask dist
       - run: test -e "target/dist/airlock-${GITHUB_REF_NAME#v}-x86_64-unknown-linux-gnu.tar.gz"
       - uses: actions/upload-artifact@v4

@@ -175,6 +175,38 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
 }
 
+/// The texts between backticks in one cell of a table.
+fn code_spans(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split('`').skip(1).step_by(2)
+}
+
+#[test]
+fn the_architecture_names_real_files_and_tests() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let (tables, _) = page.split_once("## Crates").unwrap();
+    let listing = Rig::current_user().command(std::env::current_exe().unwrap()).arg("--list").run();
+
+    let mut promises = std::collections::BTreeSet::new();
+    for row in tables.lines() {
+        let cells: Vec<&str> = row.split('|').map(str::trim).collect();
+        let ["", subject, crate_name, code, last, ""] = cells[..] else { continue };
+        let promise = subject.split_once(". ").map(|(number, _)| number.parse::<u8>().unwrap());
+        promises.extend(promise);
+
+        let Some(crate_name) = code_spans(crate_name).next() else { continue };
+        for path in code_spans(code) {
+            assert!(root.join("crates").join(crate_name).join("src").join(path).exists(), "{row}");
+        }
+        if promise.is_some() {
+            for test in code_spans(last) {
+                assert!(listing.ok().contains(&format!("::{test}: test")), "{test}");
+            }
+        }
+    }
+    assert!(promises.into_iter().eq(1..=12));
+}
+
 #[test]
 fn every_command_and_flag_is_in_the_reference() {
     let rig = Rig::new();
