@@ -6,6 +6,7 @@ use rustls::pki_types::pem::PemObject;
 use sha1::{Digest, Sha1};
 
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+const END: &str = "-----END CERTIFICATE-----";
 
 const JKS_MAGIC: u32 = 0xfeed_feed;
 const JKS_VERSION: u32 = 2;
@@ -17,13 +18,17 @@ const JKS_SALT: &[u8] = b"Mighty Aphrodite";
 
 /// Each certificate in `text`, or `None` for a damaged one.
 pub(super) fn from_pem(text: &str) -> Vec<Option<CertificateDer<'static>>> {
+    let lines: Vec<&str> = text.split(['\n', '\r']).map(str::trim_end).collect();
+    let text = lines.join("\n");
     let mut rest = text.trim_start_matches('\u{feff}');
     let mut certificates = Vec::new();
     // The library is given one block at a time, last first. Given them all, it would join a block
     // that has lost its last line to the next, and report no damage.
     for (start, _) in rest.rmatch_indices(BEGIN) {
         let (before, block) = rest.split_at(start);
-        if before.is_empty() || before.ends_with(['\n', '\r']) {
+        // `cat` puts a block right after the last one, if that file had no final line break.
+        let before = before.trim_end_matches('\u{feff}');
+        if before.is_empty() || before.ends_with('\n') || before.ends_with(END) {
             let certificate = CertificateDer::from_pem_slice(block.as_bytes());
             certificates.push(certificate.ok().filter(|der| !der.is_empty()));
             rest = before;
@@ -81,8 +86,6 @@ fn push_java_string(store: &mut Vec<u8>, text: &str) {
 mod tests {
     use super::*;
 
-    const END: &str = "-----END CERTIFICATE-----";
-
     #[test]
     fn certificates_alone_are_read_and_a_damaged_one_is_noticed() {
         let long = CertificateDer::from(vec![1; 100]);
@@ -98,6 +101,12 @@ mod tests {
                 from_pem(&format!("\u{feff}{}", text.trim_end())),
                 [Some(long.clone()), Some(short.clone())]
             );
+        }
+        let joined = format!("{}{two}", one.trim_end());
+        let marked = format!("\u{feff}{one}\u{feff}{two}");
+        let padded = format!("{one}{two}").replace('\n', "\t\n");
+        for text in [joined, marked, padded] {
+            assert_eq!(from_pem(&text), [Some(long.clone()), Some(short.clone())], "{text}");
         }
         for damaged in [one.replace(END, ""), one.replace("AQ", "?"), format!("{BEGIN}\n{END}\n")] {
             assert_eq!(
