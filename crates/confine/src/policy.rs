@@ -157,6 +157,13 @@ impl Policy {
         grants.map(|rule| Path::new(&rule.path))
     }
 
+    /// The [`grants`](Self::grants), and the paths of [`read_if_possible`](Self::read_if_possible).
+    pub fn host_paths(&self) -> impl Iterator<Item = &Path> {
+        let shows_host =
+            |rule: &&Rule| matches!(rule.effect, Effect::Grant(_) | Effect::OptionalRead);
+        self.rules.iter().filter(shows_host).map(|rule| Path::new(&rule.path))
+    }
+
     /// Those of the [`grants`](Self::grants) that may be written.
     pub fn write_grants(&self) -> impl Iterator<Item = &Path> {
         let is_writable = |rule: &&Rule| matches!(rule.effect, Effect::Grant(Access::Write));

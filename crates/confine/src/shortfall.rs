@@ -12,7 +12,7 @@ pub enum Shortfall {
     /// another network namespace.
     SocketsInGrants,
     /// Nothing inside a write grant can be hidden or kept read-only. A policy that asks is refused.
-    NoOvermounts,
+    NoCovers,
     /// The sandbox's own directories are not where the policy puts them. See
     /// [`Child::locate`](crate::Child::locate).
     NoMounts,
@@ -33,7 +33,7 @@ pub enum Shortfall {
 impl Shortfall {
     #[cfg(target_os = "linux")]
     pub(crate) const OF_LANDLOCK: [Self; 6] = [
-        Self::NoOvermounts,
+        Self::NoCovers,
         Self::NoMounts,
         Self::MetadataVisible,
         Self::ProcessesVisible,
@@ -53,7 +53,7 @@ impl fmt::Display for Shortfall {
                  (to refuse them all takes Linux 7.1, or 5.19 with no other seccomp supervisor, \
                  `pidfd_getfd` allowed and `kernel.yama.ptrace_scope` below 3)"
             }
-            Self::NoOvermounts => "nothing inside a write grant can be hidden or kept read-only",
+            Self::NoCovers => "nothing inside a write grant can be hidden or kept read-only",
             Self::NoMounts => "the private home and /tmp are at other paths, which HOME and TMPDIR name",
             Self::MetadataVisible => "any path's existence, size, times and changes can be seen",
             Self::ProcessesVisible => "the host's processes can be listed, with their command lines",

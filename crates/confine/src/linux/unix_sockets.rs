@@ -1,8 +1,6 @@
 //! What the supervisors of both backends do with Unix sockets.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -51,8 +49,11 @@ pub(crate) fn connect_if_allowed(
     if is_allowed()? {
         return connect_to_file(socket, destination.file);
     }
-    let path = OsStr::from_bytes(destination.path);
-    tracing::debug!(?path, "refused a connection to a Unix socket of the host");
+    // The path that the sandbox gave is not logged, since it could spell a secret.
+    tracing::debug!(
+        path = ?super::procfs::current_path(destination.file),
+        "refused a connection to a Unix socket of the host"
+    );
     Err(Errno::ACCESS)
 }
 

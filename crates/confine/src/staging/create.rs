@@ -57,6 +57,8 @@ pub(super) fn create_beneath(base: &Path, path: &Path, node: &Node<'_>) -> io::R
 
 /// Has `create` make a file or link under a temporary name, and renames that to `name`. Another
 /// sandbox that uses the directory sees the old one or the new one, and never part of a file.
+///
+/// The rest of Airlock uses `store::TempFile` for this, but `confine` depends on no crate here.
 fn replace_atomically(
     parent: &OwnedFd,
     name: &OsStr,

@@ -253,7 +253,7 @@ impl Mounts<'_> {
 
         let mut key = String::from("includeIf.gitdir:");
         for character in git_directory.to_string_lossy().chars() {
-            // The path is a pattern there.
+            // Git reads the path in `includeIf.gitdir` as a glob, so its wildcards are escaped.
             if "*?[\\".contains(character) {
                 key.push('\\');
             }
@@ -279,5 +279,5 @@ fn is_beneath_one(path: &Path, directories: &[PathBuf]) -> bool {
 
 /// The real paths at which `policy` shows the host's own files.
 fn real_grants(policy: &Policy) -> Vec<PathBuf> {
-    policy.grants().map(real_path).collect()
+    policy.host_paths().map(real_path).collect()
 }
