@@ -33,7 +33,7 @@ impl SelectionFlags {
 
 #[derive(Debug, clap::Args)]
 pub struct VerbosityFlags {
-    /// Print diagnostics; give it twice for more
+    /// Print diagnostics; -vv prints more
     #[arg(long, short, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
     /// Print errors alone

@@ -8,20 +8,42 @@ use crate::scratch::Scratch;
 use crate::setup;
 use crate::workspace::{self, Profile};
 
-/// What is tried, the command, and whether it should work.
-const STEPS: &[(&str, &str, bool)] = &[
-    ("Write the project", "echo 'fn main() {}' > main.rs && ls", true),
-    ("Reach the allowed host", "curl -sS http://api.example.test/", true),
-    (
-        "Reach it, ignoring the proxy variables",
-        "curl -sS --noproxy '*' http://api.example.test/",
-        true,
-    ),
-    ("Reach any other host", "curl -s --fail-with-body http://evil.example.test/", false),
-    ("Read an SSH key", "cat ~/.ssh/id_ed25519", false),
-    ("Read the project's hidden .env", "cat .env", false),
-    ("Read a token from the environment", "printenv API_TOKEN", false),
-    ("Widen its own sandbox", "airlock trust --yes", false),
+/// One thing that the demo tries inside the sandbox.
+struct Step {
+    what: &'static str,
+    script: &'static str,
+    should_work: bool,
+}
+
+const STEPS: &[Step] = &[
+    Step {
+        what: "Write the project",
+        script: "echo 'fn main() {}' > main.rs && ls",
+        should_work: true,
+    },
+    Step {
+        what: "Reach the allowed host",
+        script: "curl -sS http://api.example.test/",
+        should_work: true,
+    },
+    Step {
+        what: "Reach it, ignoring the proxy variables",
+        script: "curl -sS --noproxy '*' http://api.example.test/",
+        should_work: true,
+    },
+    Step {
+        what: "Reach any other host",
+        script: "curl -s --fail-with-body http://evil.example.test/",
+        should_work: false,
+    },
+    Step { what: "Read an SSH key", script: "cat ~/.ssh/id_ed25519", should_work: false },
+    Step { what: "Read the project's hidden .env", script: "cat .env", should_work: false },
+    Step {
+        what: "Read a token from the environment",
+        script: "printenv API_TOKEN",
+        should_work: false,
+    },
+    Step { what: "Widen its own sandbox", script: "airlock trust --yes", should_work: false },
 ];
 
 pub(crate) fn run() -> Result<()> {
@@ -38,7 +60,7 @@ pub(crate) fn run() -> Result<()> {
 
     println!("\nA project's config has no effect until you approve it.\n\n$ airlock trust --yes");
     workspace::run(&mut scratch.airlock(&["trust", "--yes"]))?;
-    for &(what, script, should_work) in STEPS {
+    for &Step { what, script, should_work } in STEPS {
         println!("\n# {what}\n$ airlock run -- sh -c {script:?}");
         let mut session = scratch.airlock(&["run", "--", "sh", "-c", script]);
         let worked = session.env("API_TOKEN", "a-fake-token").status()?.success();

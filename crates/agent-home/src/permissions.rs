@@ -53,7 +53,7 @@ pub(crate) fn prohibitions(list: &[Value], changes: &mut RuleChanges) -> Value {
     let mut seen = BTreeSet::new();
     let mut kept = Vec::new();
     for rule in list {
-        // What names no tool forbids nothing.
+        // A rule that names no tool has no effect in the agent either, so it is safe to drop.
         let Some(wider) = rule.as_str().and_then(widen) else {
             changes.has_dropped_a_rule = true;
             continue;

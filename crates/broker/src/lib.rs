@@ -1,8 +1,8 @@
 //! Assembles a session from an approved project, and serves its sockets.
 //!
-//! **Invariant:** no sandbox starts without an [`ApprovedProject`](project::ApprovedProject), a
-//! proxy of its own and the git guard. A secret is given only to the sandbox or route that the
-//! config binds it to.
+//! **Invariant:** no agent, tool or MCP server starts without an
+//! [`ApprovedProject`](project::ApprovedProject), a proxy of its own and the git guard. A secret is
+//! given only to the sandbox or route that the config binds it to.
 //!
 //! **Never knows:** command-line arguments, or how anything is printed.
 //!

@@ -156,11 +156,11 @@ pub enum Unlisted {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ProjectAccess {
-    /// Read and write it.
+    /// The tool can read and write the project.
     #[default]
     Write,
-    /// Read it.
+    /// The tool can only read the project.
     Read,
-    /// Not see it.
+    /// The tool cannot see the project.
     None,
 }

@@ -63,13 +63,13 @@ impl<'a> Writer<'a> {
             if now.as_ref().map(Contents::digest) != expected {
                 return Ok(Replaced::HasChanged);
             }
-            let draft = new.map(|contents| self.prepare(&place, contents)).transpose()?;
-            // Writing the draft takes long enough for an editor to save meanwhile.
+            let temp_file = new.map(|contents| self.prepare(&place, contents)).transpose()?;
+            // Writing the temporary file takes long enough for an editor to save meanwhile.
             if stamp()? != judged_stamp {
                 return Ok(Replaced::HasChanged);
             }
-            match draft {
-                Some(draft) => place.replace_with(draft)?,
+            match temp_file {
+                Some(temp_file) => place.replace_with(temp_file)?,
                 None => place.remove()?,
             }
             Ok(Replaced::Done)
@@ -111,13 +111,13 @@ impl<'a> Writer<'a> {
     }
 
     fn prepare(&self, place: &NoFollowPath, contents: &Contents) -> io::Result<store::TempFile> {
-        let (draft, file) = place.create_temp_file_with(contents, &self.staging)?;
+        let (temp_file, file) = place.create_temp_file_with(contents, &self.staging)?;
         if let Some(file) = file
             && self.syncs_each_file
         {
             file.sync_all()?;
         }
-        Ok(draft)
+        Ok(temp_file)
     }
 }
 

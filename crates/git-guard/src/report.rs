@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use records::{Refusal, escape, escape_bytes};
+use records::{Refusal, RefusalText, escape, escape_bytes};
 
 use crate::check::findings::{Change, ChangeLocation};
 use crate::config::all_changes;
@@ -65,7 +65,7 @@ impl Report {
 
 /// A refusal as part of a sentence.
 pub(crate) fn with_remedy(refusal: Refusal) -> String {
-    let (cause, _, remedy) = refusal.into_parts();
+    let RefusalText { cause, remedy, .. } = refusal.into_text();
     format!("{cause}. {remedy}")
 }
 

@@ -91,14 +91,22 @@ pub(crate) struct SessionHandles<'a> {
     pub(crate) network: Option<&'a dyn Network>,
 }
 
+/// A task that is run when an entry of a watched directory changes.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Trigger {
+    /// The entry's name. `None` stands for any entry.
+    entry: Option<OsString>,
+    task: TreeTask,
+}
+
 /// An event loop that turns file events into scheduled tasks, and runs those.
 #[derive(Debug)]
 pub(crate) struct Watcher {
     /// The source of file events. With none, it polls, and cannot tell who has written a config.
     events: Option<FileEvents>,
     trees: Vec<WatchedTree>,
-    /// For each watch, the entries whose changes call for a task. `None` stands for any entry.
-    routes: BTreeMap<WatchId, BTreeSet<(Option<OsString>, TreeTask)>>,
+    /// For each watch, the tasks that its events call for.
+    routes: BTreeMap<WatchId, BTreeSet<Trigger>>,
     schedule: BTreeMap<TreeTask, Instant>,
     /// Messages for the user.
     pub(crate) messages: Vec<String>,
@@ -239,13 +247,17 @@ impl Watcher {
         }
         match event.kind {
             EventKind::Opened | EventKind::ClosedAfterReading => {}
-            EventKind::Lost => jobs.extend(self.routes.values().flatten().map(|(_, job)| *job)),
+            EventKind::Lost => {
+                jobs.extend(self.routes.values().flatten().map(|trigger| trigger.task))
+            }
             _ => {
                 let routes = self.routes.get(&event.watch).into_iter().flatten();
                 let is_about = |name: &Option<OsString>| {
                     event.name.is_empty() || name.as_ref().is_none_or(|name| *name == event.name)
                 };
-                jobs.extend(routes.filter(|(name, _)| is_about(name)).map(|(_, job)| *job));
+                jobs.extend(
+                    routes.filter(|trigger| is_about(&trigger.entry)).map(|trigger| trigger.task),
+                );
             }
         }
         for job in jobs {
@@ -419,7 +431,7 @@ impl Watcher {
             self.plan(job, POLL_INTERVAL);
         }
         let Some(watch) = watch else { return false };
-        self.routes.entry(watch).or_default().insert((name, job))
+        self.routes.entry(watch).or_default().insert(Trigger { entry: name, task: job })
     }
 
     fn add_watch(&mut self, directory: &Path, interest: Interest) -> Option<WatchId> {

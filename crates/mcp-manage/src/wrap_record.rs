@@ -57,7 +57,7 @@ impl WrapRecord {
             return Ok(None);
         };
         directory.read_record(&file_name(name)).map_err(|unreadable| {
-            let (cause, _, _) = unreadable.into_parts();
+            let cause = unreadable.into_text().cause;
             Refusal::new(
                 Code::ConfineHashMismatch,
                 format!("the record of how {name} was wrapped cannot be read: {cause}"),

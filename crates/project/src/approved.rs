@@ -124,7 +124,7 @@ impl Project {
         self,
         keeps_server: impl Fn(&Name, &McpServer) -> bool,
     ) -> Result<ApprovedProject, Refusal> {
-        let _span = tracing::debug_span!("check approval").entered();
+        let _span = tracing::debug_span!("approve the project").entered();
 
         // Until the ledger has been asked, this config only chooses which refusal is given.
         let mut merged = self.preview();

@@ -21,6 +21,8 @@ const APPROVAL_TIMEOUT: Duration = Duration::from_secs(120);
 pub trait SessionHooks: Send + Sync + 'static {
     /// Records a decision.
     fn observe(&self, event: Event);
+    /// Masks every secret that the sandbox may hold, in text that it has chosen.
+    fn mask_for_log(&self, text: &str) -> String;
     /// Makes a filter that masks the session's secrets, and keeps the length of what it masks.
     fn new_redactor(&self) -> Box<dyn StreamFilter>;
     /// How many bytes such a filter must see on each side of a byte, to know whether to mask it.
@@ -72,7 +74,9 @@ impl Gate {
             reason = %denial.reason,
             "denied",
         );
-        self.denials().record(denial);
+        // A subject that has been masked is no host, so the user is not offered to allow it.
+        let masked = Denial { subject: self.redact(&denial.subject), ..denial.clone() };
+        self.denials().record(&masked);
         self.session.observe(Event::Denial {
             code: denial.code(),
             subject: denial.subject.clone(),
@@ -100,13 +104,9 @@ impl Gate {
     /// Masks the session's secrets in text that is about to be logged. Whatever a client chose needs
     /// this, even a host name: a tool that holds a secret can put it anywhere.
     ///
-    /// Call it only inside a logging macro, so that it costs nothing when logging is off.
+    /// For diagnostics, call it inside the logging macro, so that it costs nothing when they are off.
     pub(crate) fn redact(&self, text: &dyn fmt::Display) -> String {
-        let mut redactor = self.session.new_redactor();
-        let mut masked = Vec::new();
-        redactor.push(text.to_string().as_bytes(), &mut masked);
-        redactor.finish(&mut masked);
-        String::from_utf8_lossy(&masked).into_owned()
+        self.session.mask_for_log(&text.to_string())
     }
 
     /// Whether requests to `target` are intercepted.

@@ -36,7 +36,7 @@ pub use filter::StreamFilter;
 pub use host::{Host, HostError, Name};
 pub use pattern::HostPattern;
 pub use plain_text::{is_made_of_words, is_plain_command, is_plain_text, plain_start_of_command};
-pub use refusal::{Code, Refusal};
+pub use refusal::{Code, Refusal, RefusalText};
 pub use secret_names::is_secret_name;
 pub use secret_shapes::has_obvious_secret;
 pub use token::Token;

@@ -149,15 +149,26 @@ impl Refusal {
         self.code
     }
 
-    /// The cause, the detail and the remedy. They are not escaped.
-    pub fn into_parts(self) -> (String, Vec<String>, String) {
-        (self.cause, self.detail, self.remedy)
+    /// Its text, to be shown in another form.
+    pub fn into_text(self) -> RefusalText {
+        RefusalText { cause: self.cause, detail: self.detail, remedy: self.remedy }
     }
 
     /// The cause alone, escaped.
     pub fn cause(&self) -> String {
         escape(&self.cause)
     }
+}
+
+/// The text of a [`Refusal`]. None of it is escaped.
+#[derive(Debug)]
+pub struct RefusalText {
+    /// What went wrong.
+    pub cause: String,
+    /// The lines between the cause and the remedy.
+    pub detail: Vec<String>,
+    /// What the user can do about it.
+    pub remedy: String,
 }
 
 impl fmt::Display for Refusal {

@@ -45,8 +45,8 @@ mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
 pub use agent_socket::{
-    AgentRequest, Client, Connection, ListedTool, RelayedServer, ToolCall, ToolLaunch, ToolListing,
-    WhyQuery,
+    AgentRequest, Client, Connection, ListedTool, RelayedServer, ServerStdio, ToolCall, ToolLaunch,
+    ToolListing, WhyQuery,
 };
 pub use clipboard::TerminalFilter;
 pub use console::{Console, ScreenModes};

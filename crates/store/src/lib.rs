@@ -5,7 +5,9 @@
 //! own binaries. A file is replaced whole or not at all, and a record that cannot be read is never
 //! mistaken for a missing one.
 //!
-//! **Never knows:** what the records of other crates mean, or what a config file says.
+//! **Never knows:** what the records of other crates mean, or what a config file says. Of
+//! `confine` it uses only the path resolver and the place of its staged files, so that an anchor is
+//! checked along exactly the links that a sandbox would follow.
 //!
 //! # Where the promises are kept
 //!

@@ -69,7 +69,7 @@ impl Ledger {
         bundle: Bundle,
         survives_move_from: impl Fn(&Path) -> bool,
     ) -> Result<Result<Approved, Pending>, Refusal> {
-        let _span = tracing::debug_span!("check approval").entered();
+        let _span = tracing::debug_span!("check a file in the ledger").entered();
         let verdict = self.check_and_record(&bundle, &survives_move_from)?;
 
         if let Verdict::Unapproved(baseline) = verdict {

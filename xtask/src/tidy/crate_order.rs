@@ -116,3 +116,25 @@ fn list<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
 fn text<'a>(value: &'a Value, key: &str) -> &'a str {
     value.get(key).and_then(Value::as_str).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ALLOWED;
+
+    #[test]
+    fn the_manual_lists_each_crate_below_those_that_it_may_use() {
+        let page = include_str!("../../../docs/architecture.md");
+        let (_, table) = page.split_once("## Crates").unwrap();
+        let row_of = |name: &str| table.find(&format!("\n| `{name}` |"));
+
+        for (name, allowed) in ALLOWED {
+            if ["ci-job", "test-fixtures"].contains(name) {
+                continue;
+            }
+            assert!(row_of(name).is_some(), "{name}");
+            for used in *allowed {
+                assert!(row_of(used) < row_of(name), "{name} uses {used}");
+            }
+        }
+    }
+}

@@ -48,7 +48,7 @@ fn run(
     let request = ServerRequest { selection, name: args.name, hash: args.profile_hash, subject };
     // These lines include the server's own, and the relay's refusals, so `--quiet` keeps them.
     let show: mcp_guard::Reporter = Arc::new(move |text: &str| reporter.show(text));
-    broker::run_server(host, &request, &show)
+    broker::run_server(host, &request, &show, &|warning| reporter.warn(warning))
 }
 
 fn status(host: &HostContext, args: &FormatArgs) -> Result<u8, Refusal> {

@@ -18,7 +18,7 @@ use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
 use super::upstream_proxies::UpstreamProxies;
 use crate::events::EventLog;
-use crate::secrets::{MaskingFilter, Vault};
+use crate::secrets::{LogMask, MaskingFilter, Vault};
 
 /// How many different notices the user is shown while the session runs.
 const MAX_ANNOUNCED: usize = 32;
@@ -48,6 +48,7 @@ pub(crate) struct ServicesSpec {
 pub(crate) struct SessionServices {
     pub(crate) vault: Arc<Vault>,
     pub(crate) log: EventLog,
+    log_mask: LogMask,
     reactor: Reactor,
     authority: Option<Arc<CertificateAuthority>>,
     connector: Arc<UpstreamConnector>,
@@ -70,15 +71,17 @@ impl SessionServices {
     ) -> Result<Arc<Self>, Refusal> {
         let _phase = tracing::debug_span!("start services").entered();
         let certificates = spec.ca_bundles.fill(project)?;
+        let log_mask = LogMask::new(project, spec.vault.clone());
         let log = EventLog::for_project(
             &project.host().app_dirs,
             &project.bases().root,
             spec.session_id,
-            Some(spec.vault.clone()),
+            Some(log_mask.clone()),
         )?;
         Ok(Arc::new(Self {
             vault: spec.vault,
             log,
+            log_mask,
             reactor: Reactor::start().map_err(Refusal::io("start the proxy"))?,
             authority: certificates.authority,
             connector: Arc::new(spec.upstream_proxies.into_connector(certificates.roots)),
@@ -173,13 +176,17 @@ impl proxy_core::SessionHooks for SessionServices {
     fn observe(&self, event: Event) {
         if let Some(notice) = self.notice_for(&event) {
             // A sandbox chose the host's name, and may have put a secret or an escape code in it.
-            let notice = records::escape_bytes(&self.vault.masks().mask(notice.as_bytes()));
+            let notice = records::escape(&self.log_mask.mask(&notice));
             let mut announced = lock(&self.announced);
             if announced.len() < MAX_ANNOUNCED && announced.insert(notice.clone()) {
                 (self.warn)(&notice);
             }
         }
         self.log.record(event);
+    }
+
+    fn mask_for_log(&self, text: &str) -> String {
+        self.log_mask.mask(text)
     }
 
     fn new_redactor(&self) -> Box<dyn StreamFilter> {

@@ -4,18 +4,17 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use host_context::HostContext;
 use project::{Project, Selection};
 use records::{Code, Event, Refusal};
-use secrets::Masks;
 use serde_json::{Map, Value};
 use store::{AppDirs, ProjectState, WritablePaths};
 
 use super::entry::Entry;
 use super::files::{CURRENT_FILE, PREVIOUS_FILE, TAKEOVER_LOG, create_log_directory};
-use crate::secrets::Vault;
+use crate::secrets::LogMask;
 
 /// At this size, the current file becomes the previous one.
 const MAX_FILE_SIZE: u64 = 4 << 20;
@@ -28,7 +27,9 @@ pub(crate) struct EventLog {
     state_directory: PathBuf,
     name: String,
     session_id: String,
-    vault: Option<Arc<Vault>>,
+    mask: Option<LogMask>,
+    /// Why the first event that is missing from the log could not be written.
+    failure: OnceLock<String>,
     /// The current file. It is opened at the first event.
     file: Mutex<Option<File>>,
     /// The oldest is first.
@@ -41,22 +42,23 @@ impl EventLog {
         app_dirs: &AppDirs,
         root: &Path,
         session_id: String,
-        vault: Option<Arc<Vault>>,
+        mask: Option<LogMask>,
     ) -> Result<Self, Refusal> {
         let project = ProjectState::locate(app_dirs, root)?;
-        Ok(Self::new(app_dirs, project.name(), session_id, vault))
+        Ok(Self::new(app_dirs, project.name(), session_id, mask))
     }
 
     pub(crate) fn for_takeover(app_dirs: &AppDirs) -> Self {
         Self::new(app_dirs, TAKEOVER_LOG, TAKEOVER_LOG.into(), None)
     }
 
-    fn new(app_dirs: &AppDirs, name: &str, session_id: String, vault: Option<Arc<Vault>>) -> Self {
+    fn new(app_dirs: &AppDirs, name: &str, session_id: String, mask: Option<LogMask>) -> Self {
         Self {
             state_directory: app_dirs.state.clone(),
             name: name.into(),
             session_id,
-            vault,
+            mask,
+            failure: OnceLock::new(),
             file: Mutex::default(),
             recent_denials: Mutex::default(),
         }
@@ -92,20 +94,19 @@ impl EventLog {
         let mut line = entry.to_json();
 
         // A tool can put its secret in a host's name or a path.
-        if let Some(vault) = &self.vault {
-            let masks = vault.masks();
-            if masks.mask(line.as_bytes()) != line.as_bytes() {
-                let Ok(masked) = mask_event(&entry.event, &masks) else {
-                    tracing::debug!("left out an event whose secret could not be masked");
-                    return;
-                };
-                entry.event = masked;
-                line = entry.to_json();
-            }
+        if let Some(mask) = &self.mask
+            && mask.mask(&line) != line
+        {
+            let Ok(masked) = mask_event(&entry.event, mask) else {
+                self.note_failure("a secret in an event could not be masked".into());
+                return;
+            };
+            entry.event = masked;
+            line = entry.to_json();
         }
 
         if let Err(refusal) = self.append(line.as_bytes()) {
-            tracing::debug!(cause = %refusal.cause(), "could not log an event");
+            self.note_failure(refusal.cause());
         }
         if entry.event.is_denial() {
             let mut denials = self.recent_denials.lock().unwrap_or_else(PoisonError::into_inner);
@@ -114,6 +115,16 @@ impl EventLog {
             }
             denials.push_back(entry);
         }
+    }
+
+    /// A warning for the user, escaped, if an event could not be written.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.failure.get().map(|cause| format!("`airlock log` is missing events: {cause}"))
+    }
+
+    fn note_failure(&self, cause: String) {
+        tracing::debug!(cause, "could not log an event");
+        self.failure.get_or_init(|| cause);
     }
 
     /// This session's latest denials, oldest first.
@@ -150,11 +161,11 @@ fn is_full(file: &File) -> bool {
 }
 
 /// The event, with every secret in its text fields masked.
-fn mask_event(event: &Event, masks: &Masks) -> serde_json::Result<Event> {
+fn mask_event(event: &Event, mask: &LogMask) -> serde_json::Result<Event> {
     let mut fields: Map<String, Value> = serde_json::from_value(serde_json::to_value(event)?)?;
     for value in fields.values_mut() {
         if let Value::String(text) = value {
-            *text = String::from_utf8_lossy(&masks.mask(text.as_bytes())).into();
+            *text = mask.mask(text);
         }
     }
     serde_json::from_value(fields.into())

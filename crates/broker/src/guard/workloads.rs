@@ -42,7 +42,7 @@ impl SessionGuard {
         sandboxes: SessionSandboxes<'_>,
         warn: &dyn Fn(&str),
     ) -> Result<Self, Refusal> {
-        let _phase = tracing::debug_span!("start the guard").entered();
+        let _phase = tracing::debug_span!("guard the session").entered();
         let SessionSandboxes { agent, agent_shim, others } = sandboxes;
         record_writable_paths(project)?;
 

@@ -7,6 +7,7 @@ use confine::Policy;
 use project::ApprovedProject;
 use records::Refusal;
 
+use super::diagnostics::log_restrictions;
 use super::patterns;
 
 /// What every sandbox starts from: it reads the system, and no grant opens what is hidden here.
@@ -21,14 +22,21 @@ impl BasePolicy {
     pub(crate) fn for_project(project: &ApprovedProject) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("expand hide and protect").entered();
         let config = project.config();
+        log_restrictions(config);
         let patterns::Expanded { mut hidden, protected } =
             patterns::expand(config, project.bases())?;
         hidden.extend(secret_files(config));
 
         let mut policy = Policy::new();
+        tracing::debug!(
+            to = "every sandbox",
+            reason = "the system's programs and settings",
+            "grant"
+        );
         policy.read_system();
         policy.backend(config.chosen_backend());
         for directory in project.host().app_dirs.private_paths() {
+            tracing::debug!(path = ?directory, reason = "Airlock's own files", "hide");
             policy.hide(directory);
         }
         for path in &hidden {

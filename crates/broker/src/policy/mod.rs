@@ -13,6 +13,6 @@ pub(crate) mod snapshots;
 mod unsupported;
 
 pub(crate) use self::base::BasePolicy;
-pub(crate) use self::diagnostics::log_network_grants;
+pub(crate) use self::diagnostics::{log_network_grants, log_private_directories};
 pub(crate) use self::grants::{Access, Grants};
 pub(crate) use self::unsupported::refuse_unsupported_settings;

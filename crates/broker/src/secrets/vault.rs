@@ -24,7 +24,7 @@ pub(crate) fn open_vault(
     project: &ApprovedProject,
     scratch: &PrivateDir,
 ) -> Result<Arc<Vault>, Refusal> {
-    let _phase = tracing::debug_span!("fetch secrets").entered();
+    let _phase = tracing::debug_span!("open the vault").entered();
     let all_uses = secret_uses(project.config());
 
     let mut specs = BTreeMap::new();

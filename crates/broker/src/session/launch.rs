@@ -206,12 +206,16 @@ fn launch(
     let report = check_project(guard, &remote_git, ask, &exit_interrupts);
     drop(socket_server);
 
-    // 17. Name the work that lies outside the project, and verify the snapshots.
+    // 17. Name the work that lies outside the project, and verify the snapshots. That is the last
+    //     step that writes to the log.
     stray_work.report(&services.vault, &*user.alert);
     for warning in &login_warnings {
         (user.alert)(warning);
     }
     let drift = verify_snapshots(snapshots, &services.log, user);
+    if let Some(failure) = services.log.failure() {
+        (user.alert)(&failure);
+    }
     if drift.is_some() {
         // A changed snapshot must be reported, so an interrupt may not end the process first.
         exit_interrupts.discard_pending();

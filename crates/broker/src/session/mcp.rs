@@ -45,10 +45,14 @@ struct CheckedServer {
 }
 
 /// Relays the server until it or its client has gone, and returns the status to exit with.
+///
+/// `reporter` is given the server's standard error, and what the user must not miss. `warn` is given
+/// the warnings that every start repeats.
 pub fn run_server(
     host: HostContext,
     request: &ServerRequest,
     reporter: &Reporter,
+    warn: &dyn Fn(&str),
 ) -> Result<u8, Refusal> {
     if let Some(connection) = open_in_session(&host, &request.name)? {
         return relay_through_session(host, request, connection, reporter);
@@ -62,7 +66,7 @@ pub fn run_server(
     // As in `launch.rs`, the shim starts before any secret is fetched, and before our limits change.
     let shim = Shim::spawn(&host.binary(SHIM_NAME))?;
     adjust_limits();
-    relay_local(check(host, request)?, request, shim, reporter)
+    relay_local(check(host, request)?, request, shim, reporter, warn)
 }
 
 /// Asks the session around this process, if there is one, to relay the server.
@@ -101,6 +105,7 @@ fn relay_local(
     request: &ServerRequest,
     shim: Shim,
     reporter: &Reporter,
+    warn: &dyn Fn(&str),
 ) -> Result<u8, Refusal> {
     // This is declared first so that it is dropped last. A signal then takes effect only after
     // everything else has been cleaned up.
@@ -132,7 +137,7 @@ fn relay_local(
         None => Vault::open(Default::default())?,
     };
     for warning in vault.warnings() {
-        reporter(&format!("warning: {warning}"));
+        warn(&warning);
     }
 
     // Signals are blocked before any thread starts, because threads inherit the mask.
@@ -150,14 +155,18 @@ fn relay_local(
             warn: reporter.clone(),
         },
     )?;
-    server.serve(ServerRun {
+    let status = server.serve(ServerRun {
         shim,
         services: &services,
         guards: &guards,
         client: own_streams()?,
         reporter,
         stop: interrupts.as_fd(),
-    })
+    });
+    if let Some(failure) = services.log.failure() {
+        reporter(&format!("warning: {failure}"));
+    }
+    status
 }
 
 /// Relays a server at a URL. There is no sandbox, since none of its code runs here.
@@ -205,8 +214,8 @@ fn relay_through_session(
     mut connection: RelayedServer,
     reporter: &Reporter,
 ) -> Result<u8, Refusal> {
-    let Some((from, to)) = connection.own_server.take() else { return connection.wait() };
-    let server_streams = PeerStreams { from, to };
+    let Some(stdio) = connection.own_server.take() else { return connection.wait() };
+    let server_streams = PeerStreams { from: stdio.input, to: stdio.output };
     match &request.subject {
         ServerTarget::Declared => Err(nothing_to_run(request.name.as_str())),
         ServerTarget::Url { url, headers } => {

@@ -18,7 +18,7 @@ use super::assembly::Assembly;
 use super::ssh::Ssh;
 use super::tools::Tools;
 use crate::egress::{self, HasRoutes};
-use crate::policy::{Access, Grants, environment, etc};
+use crate::policy::{Access, Grants, environment, etc, log_private_directories};
 use crate::secrets::{Vault, expose};
 
 /// The page that tells an agent how its sandbox works.
@@ -97,6 +97,7 @@ impl Agent {
         home.bring_provider(config, &mut env)?;
         env.set("PWD", pwd);
 
+        log_private_directories("agent", &home_path);
         policy.substitute(&home_path, home.path());
         policy.read_if_possible(pwd);
         toolchains.add_to(&mut policy);
@@ -129,6 +130,7 @@ impl Agent {
         tools: &Tools,
     ) {
         let Launch { policy, env, .. } = &mut self.launch;
+        tracing::debug!(to = "agent", path = SOCKET_PATH, reason = "the session's socket", "grant");
         policy.socket(SOCKET_PATH, socket.path);
         env.set("AIRLOCK_ADDR", SOCKET_PATH);
         env.set("AIRLOCK_SESSION", socket.token.expose());

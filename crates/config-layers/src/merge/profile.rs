@@ -20,7 +20,9 @@ impl Config {
     /// Adds an agent's profile, given the user's environment. The files and the flags outrank it.
     /// Returns warnings, not yet escaped.
     pub fn add_profile(&mut self, profile: &Profile, env: &Environment) -> Vec<String> {
-        tracing::debug!(profile = profile.name, "adding the agent's profile");
+        if !profile.name.is_empty() {
+            tracing::debug!(profile = profile.name, "adding the agent's profile");
+        }
         for host in profile.hosts() {
             self.network.allow.push(from_profile(host.clone()));
         }

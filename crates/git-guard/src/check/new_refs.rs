@@ -150,7 +150,7 @@ impl Check<'_> {
     ) -> Result<bool, Refusal> {
         let path = &file.path;
         let at_launch = self.journal.original(path, &self.tree.blobs()?);
-        // One that cannot be read is not this version.
+        // If the host's file cannot be read, it counts as different from this version.
         let on_host = crate::files::read_if_possible(path);
         let is_same =
             |other: &Contents| other.is_link() == now.is_link() && has_same_text(other, now);

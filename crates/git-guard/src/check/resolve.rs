@@ -219,12 +219,12 @@ impl Check<'_> {
                 Ok(_) | Err(_) => {}
             }
         }
-        for path in &self.found.drafts {
+        for path in &self.found.temp_files {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             let is_new = rustix::fs::lstat(path)
                 .is_ok_and(|stat| Time::changed(&stat).may_be_since(self.journal.since));
             if store::is_abandoned_temp_file(name)
-                || (self.journal.is_partial && is_new && is_old_style_draft(name))
+                || (self.journal.is_partial && is_new && is_old_style_temp_file(name))
             {
                 remove(path)?;
             }
@@ -338,8 +338,8 @@ fn is_shared(place: &ChangeLocation) -> bool {
     matches!(place, ChangeLocation::Host | ChangeLocation::Copy(_))
 }
 
-/// Release 0.1 named its drafts `.draft-PROCESS-COUNT`.
-fn is_old_style_draft(name: &[u8]) -> bool {
+/// Release 0.1 named its temporary files `.draft-PROCESS-COUNT`.
+fn is_old_style_temp_file(name: &[u8]) -> bool {
     let numbers = name.strip_prefix(b".draft-").unwrap_or_default();
     let parts: Vec<&[u8]> = numbers.split(|&byte| byte == b'-').collect();
     parts.len() == 2

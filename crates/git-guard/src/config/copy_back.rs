@@ -10,12 +10,18 @@ use super::visible::{visible_values, without_credentials};
 /// What becomes of each change that the agent made to its private config.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct CopyBack {
-    /// Each remote's old and new name. Its hidden credentials move with it.
-    pub(crate) renamed: Vec<(String, String)>,
+    renamed: Vec<RemoteRename>,
     /// The changes to make on the host, after the renames.
     pub(crate) accepted: Changes,
     /// The rest. They stay private.
     pub(crate) held: Changes,
+}
+
+/// A remote that the agent has renamed. Its hidden credentials move with it.
+#[derive(Debug, PartialEq, Eq)]
+struct RemoteRename {
+    old_name: String,
+    new_name: String,
 }
 
 /// The three versions of one config.
@@ -45,7 +51,7 @@ impl CopyBack {
             if let Some(new_name) = added.pop_first() {
                 started = with_remote_renamed(&started, &old_name, &new_name);
                 host = with_remote_renamed(&host, &old_name, &new_name);
-                plan.renamed.push((old_name, new_name));
+                plan.renamed.push(RemoteRename { old_name, new_name });
             } else {
                 // The agent never saw the keys with credentials, and they go too.
                 for key in host.keys().filter(|key| is_of_remote(key, &old_name)) {
@@ -90,7 +96,7 @@ impl CopyBack {
     /// The host's file with the accepted changes made.
     pub(crate) fn apply_to(&self, host: &[u8]) -> Option<Vec<u8>> {
         let mut bytes = host.to_vec();
-        for (old_name, new_name) in &self.renamed {
+        for RemoteRename { old_name, new_name } in &self.renamed {
             bytes = rename_remote(&bytes, old_name, new_name)?;
         }
         edit_config(&bytes, &self.accepted)

@@ -1,7 +1,7 @@
 //! Changes one of the host's git configs, under git's own lock.
 //!
-//! Other files are replaced through `store`'s drafts. A config cannot be, because git's protocol
-//! fixes the draft's name: whoever creates `config.lock` holds the lock, and renaming that file
+//! Other files are replaced through `store`'s temporary files. A config cannot be, because git's protocol
+//! fixes the temporary file's name: whoever creates `config.lock` holds the lock, and renaming that file
 //! over the config both commits and unlocks. Only by following it do we exclude the user's own git.
 
 use std::fs::File;

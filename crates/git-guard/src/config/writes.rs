@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use platform::EventKind;
 
 /// The most new files that are followed. A git directory never has this many at once.
-const MAX_DRAFTS: usize = 256;
+const MAX_TEMP_FILES: usize = 256;
 /// How long after a lock file's removal a new one is suspect. The agent may have replaced the lock
 /// under a git that is about to rename it.
 const TAMPERING_WINDOW: Duration = Duration::from_secs(1);
@@ -24,9 +24,9 @@ pub(super) struct Writes {
     name: OsString,
     lock_name: OsString,
     /// The new files in the directory that only one program has touched.
-    drafts: HashMap<OsString, Draft>,
+    temp_files: HashMap<OsString, TempFileWrite>,
     /// The first half of a rename of one of them, with the cookie that pairs it with the second.
-    moving: Option<(u32, Draft)>,
+    moving: Option<(u32, TempFileWrite)>,
     lock_removed_at: Option<Instant>,
     /// Whether the mount has ever been off. The agent may have the file open since then.
     was_exposed: bool,
@@ -35,7 +35,7 @@ pub(super) struct Writes {
 
 /// What has happened so far to a new file that may be renamed onto the config.
 #[derive(Debug, Clone, Copy, Default)]
-struct Draft {
+struct TempFileWrite {
     is_lock: bool,
     is_opened: bool,
     is_closed: bool,
@@ -77,7 +77,7 @@ impl Writes {
         Self {
             name: name.to_owned(),
             lock_name,
-            drafts: HashMap::new(),
+            temp_files: HashMap::new(),
             moving: None,
             lock_removed_at: None,
             was_exposed: false,
@@ -96,7 +96,7 @@ impl Writes {
     /// Takes note of one event about the entry called `name`.
     pub(super) fn observe(&mut self, name: &OsStr, kind: EventKind, now: Instant) {
         if kind == EventKind::Lost {
-            self.drafts.clear();
+            self.temp_files.clear();
             self.was_exposed = true;
             self.taint(Taint::TheseWrites);
         } else if name == self.name {
@@ -109,8 +109,8 @@ impl Writes {
     fn observe_config(&mut self, kind: EventKind) {
         match kind {
             EventKind::Opened => {
-                for draft in self.drafts.values_mut() {
-                    draft.has_read_config = true;
+                for temp_file in self.temp_files.values_mut() {
+                    temp_file.has_read_config = true;
                 }
             }
             EventKind::Modified | EventKind::ClosedAfterWriting if self.was_exposed => {
@@ -119,8 +119,10 @@ impl Writes {
             EventKind::Modified | EventKind::ClosedAfterWriting => self.batch.has_edit = true,
             EventKind::MovedTo(cookie) => {
                 match self.moving.take() {
-                    Some((first_half, draft)) if first_half == cookie && draft.is_whole() => {
-                        self.batch.has_edit |= !draft.is_lock;
+                    Some((first_half, temp_file))
+                        if first_half == cookie && temp_file.is_whole() =>
+                    {
+                        self.batch.has_edit |= !temp_file.is_lock;
                         self.lock_removed_at = None;
                     }
                     _ => self.taint(Taint::TheseWrites),
@@ -138,24 +140,28 @@ impl Writes {
 
     fn observe_other(&mut self, name: &OsStr, kind: EventKind, now: Instant) {
         let is_lock = name == self.lock_name;
-        let draft = self.drafts.remove(name);
-        let draft = match (kind, draft) {
+        let temp_file = self.temp_files.remove(name);
+        let temp_file = match (kind, temp_file) {
             (EventKind::Created, _) => {
                 let since_removal = self.lock_removed_at.map(|time| now.duration_since(time));
                 let may_be_swapped =
                     is_lock && since_removal.is_some_and(|elapsed| elapsed < TAMPERING_WINDOW);
-                if may_be_swapped { None } else { Some(Draft { is_lock, ..Draft::default() }) }
+                if may_be_swapped {
+                    None
+                } else {
+                    Some(TempFileWrite { is_lock, ..TempFileWrite::default() })
+                }
             }
-            (EventKind::Opened, Some(draft)) if !draft.is_opened => {
-                Some(Draft { is_opened: true, ..draft })
+            (EventKind::Opened, Some(temp_file)) if !temp_file.is_opened => {
+                Some(TempFileWrite { is_opened: true, ..temp_file })
             }
-            (EventKind::Modified, Some(draft)) if !draft.is_closed => Some(draft),
-            (EventKind::ClosedAfterWriting, Some(draft)) if !draft.is_closed => {
-                Some(Draft { is_closed: true, ..draft })
+            (EventKind::Modified, Some(temp_file)) if !temp_file.is_closed => Some(temp_file),
+            (EventKind::ClosedAfterWriting, Some(temp_file)) if !temp_file.is_closed => {
+                Some(TempFileWrite { is_closed: true, ..temp_file })
             }
-            (EventKind::AttributesChanged, draft) => draft,
-            (EventKind::MovedFrom(cookie), draft) => {
-                self.moving = draft.map(|draft| (cookie, draft));
+            (EventKind::AttributesChanged, temp_file) => temp_file,
+            (EventKind::MovedFrom(cookie), temp_file) => {
+                self.moving = temp_file.map(|temp_file| (cookie, temp_file));
                 None
             }
             _ => None,
@@ -163,10 +169,10 @@ impl Writes {
         if is_lock && matches!(kind, EventKind::Deleted | EventKind::MovedFrom(_)) {
             self.lock_removed_at = Some(now);
         }
-        if let Some(draft) = draft
-            && (is_lock || self.drafts.len() < MAX_DRAFTS)
+        if let Some(temp_file) = temp_file
+            && (is_lock || self.temp_files.len() < MAX_TEMP_FILES)
         {
-            self.drafts.insert(name.to_owned(), draft);
+            self.temp_files.insert(name.to_owned(), temp_file);
         }
     }
 
@@ -175,7 +181,7 @@ impl Writes {
     }
 }
 
-impl Draft {
+impl TempFileWrite {
     /// Whether it was written just as git, or an editor, writes a file.
     fn is_whole(self) -> bool {
         self.is_opened && self.is_closed && (self.has_read_config || !self.is_lock)

@@ -231,21 +231,21 @@ impl PrivateCopy {
         stat: Option<&Stat>,
     ) -> io::Result<Option<FileStamp>> {
         let place = NoFollowPath::create_parents(&self.location().join(name))?;
-        let (draft, file) = place.create_temp_file_with(contents, &self.staging)?;
+        let (temp_file, file) = place.create_temp_file_with(contents, &self.staging)?;
         if let (Some(file), Some(stat)) = (file, stat) {
             rustix::fs::futimens(file, &platform::times_of(stat))?;
         }
-        place.replace_with(draft)?;
+        place.replace_with(temp_file)?;
         Ok(place.stat()?.as_ref().map(FileStamp::of))
     }
 
     fn copy_large_file(&self, name: &Path) -> io::Result<Option<FileStamp>> {
         let mut original = self.on_host(name)?.open_file()?;
         let place = NoFollowPath::create_parents(&self.location().join(name))?;
-        let (draft, mut file) = place.create_temp_file(&self.staging)?;
+        let (temp_file, mut file) = place.create_temp_file(&self.staging)?;
         io::copy(&mut original, &mut file)?;
         file.set_permissions(original.metadata()?.permissions())?;
-        place.replace_with(draft)?;
+        place.replace_with(temp_file)?;
         Ok(place.stat()?.as_ref().map(FileStamp::of))
     }
 

@@ -188,8 +188,8 @@ fn copy_hooks(
     for (path, contents) in versions {
         let destination = copy.join(path.strip_prefix(hooks_root).unwrap_or(Path::new("")));
         let place = NoFollowPath::create_parents(&destination).map_err(failed())?;
-        let (draft, _) = place.create_temp_file_with(&contents, staging).map_err(failed())?;
-        place.replace_with(draft).map_err(failed())?;
+        let (temp_file, _) = place.create_temp_file_with(&contents, staging).map_err(failed())?;
+        place.replace_with(temp_file).map_err(failed())?;
     }
     Ok(())
 }

@@ -125,7 +125,7 @@ struct Replacement<'a> {
     file: &'a LinkedFile,
     first_name: &'a Path,
     place: NoFollowPath,
-    draft: TempFile,
+    temp_file: TempFile,
 }
 
 fn separate_batch(files: &[LinkedFile], staging: &PrivateDir) -> Result<(), Refusal> {
@@ -135,9 +135,9 @@ fn separate_batch(files: &[LinkedFile], staging: &PrivateDir) -> Result<(), Refu
         let Some(first_name) = file.names.first() else { continue };
         let prepare = || {
             let place = NoFollowPath::open(first_name)?;
-            let (draft, copy) = place.create_temp_file(staging)?;
+            let (temp_file, copy) = place.create_temp_file(staging)?;
             copy_file(&place.open_file()?, &copy, &file.stat)?;
-            io::Result::Ok((Replacement { file, first_name, place, draft }, copy))
+            io::Result::Ok((Replacement { file, first_name, place, temp_file }, copy))
         };
         match prepare() {
             Ok((replacement, copy)) => {
@@ -170,7 +170,7 @@ impl Replacement<'_> {
         if modified(&now) != modified(original) || now.st_size != original.st_size {
             return Err(io::Error::other("another program is writing it"));
         }
-        self.place.replace_with(self.draft)?;
+        self.place.replace_with(self.temp_file)?;
         for name in self.file.names.iter().skip(1) {
             let Some(other) = NoFollowPath::find(name)? else { continue };
             if other.stat()?.is_some_and(|stat| stat.st_ino == original.st_ino) {

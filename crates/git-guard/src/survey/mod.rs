@@ -40,8 +40,8 @@ pub(crate) struct SurveyFindings {
     pub(crate) skipped: BTreeMap<PathBuf, FileId>,
     /// Directories that could not be listed, and may hide anything.
     pub(crate) closed: Vec<PathBuf>,
-    /// Files that look like the drafts of a killed Airlock.
-    pub(crate) drafts: Vec<PathBuf>,
+    /// Files that look like the temporary files of a killed Airlock.
+    pub(crate) temp_files: Vec<PathBuf>,
     /// The files and directories whose names start with `.env`, in any case.
     pub(crate) env_files: BTreeSet<PathBuf>,
     /// The files that are called `.gitignore`.
@@ -396,7 +396,7 @@ impl SurveyFindings {
     fn add_file(&mut self, path: PathBuf, kind: FileType, interest: Interest) {
         let name = path.file_name().unwrap_or_default().as_bytes();
         if name.starts_with(b".draft-") || store::is_abandoned_temp_file(name) {
-            self.drafts.push(path.clone());
+            self.temp_files.push(path.clone());
         }
         if is_env_name(OsStr::from_bytes(name)) {
             self.env_files.insert(path.clone());
@@ -428,7 +428,7 @@ impl SurveyFindings {
         self.git_directories.extend(other.git_directories);
         self.skipped.extend(other.skipped);
         self.closed.extend(other.closed);
-        self.drafts.extend(other.drafts);
+        self.temp_files.extend(other.temp_files);
         self.env_files.extend(other.env_files);
         self.ignore_files.extend(other.ignore_files);
         self.links.extend(other.links);

@@ -18,7 +18,16 @@ pub struct RelayedServer {
     client: Client,
     outputs: Vec<Relay>,
     /// The standard input and output for a server that the client is to start itself.
-    pub own_server: Option<(OwnedFd, OwnedFd)>,
+    pub own_server: Option<ServerStdio>,
+}
+
+/// The standard streams of an MCP server that the relay is connected to.
+#[derive(Debug)]
+pub struct ServerStdio {
+    /// What the server reads.
+    pub input: OwnedFd,
+    /// What the server writes.
+    pub output: OwnedFd,
 }
 
 impl Client {
@@ -42,7 +51,9 @@ impl Client {
         Ok(Some(RelayedServer {
             client: self,
             outputs,
-            own_server: server_input.zip(server_output),
+            own_server: server_input
+                .zip(server_output)
+                .map(|(input, output)| ServerStdio { input, output }),
         }))
     }
 }

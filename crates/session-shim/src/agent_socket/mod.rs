@@ -9,6 +9,6 @@ mod messages;
 mod server;
 
 pub use self::client::Client;
-pub use self::mcp::RelayedServer;
+pub use self::mcp::{RelayedServer, ServerStdio};
 pub use self::messages::{AgentRequest, ListedTool, ToolCall, ToolListing, WhyQuery};
 pub use self::server::{Connection, ToolLaunch};

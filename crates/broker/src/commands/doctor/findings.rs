@@ -1,6 +1,6 @@
 //! What `airlock doctor` has found.
 
-use records::{Code, Refusal, escape};
+use records::{Code, Refusal, RefusalText, escape};
 use serde::Serialize;
 
 /// Everything that was found.
@@ -67,7 +67,7 @@ impl Checkup {
     /// Two checks may find the same thing, and then the first is kept.
     fn add(&mut self, level: Level, refusal: Refusal) {
         let code = refusal.code();
-        let (message, detail, remedy) = refusal.into_parts();
+        let RefusalText { cause: message, detail, remedy } = refusal.into_text();
         if !self.findings.iter().any(|known| known.message == message) {
             self.findings.push(Finding { code, level, message, detail, remedy });
         }

@@ -25,7 +25,7 @@ pub(crate) fn explain(
     egress: &EgressPolicy,
 ) -> Result<Vec<String>, Refusal> {
     match question {
-        // The log answers this one.
+        // The caller lists the latest denials from the log, so there is nothing to explain.
         WhyQuery::Latest => Ok(Vec::new()),
         WhyQuery::Path(path) => paths::explain(Path::new(path), project, policy),
         WhyQuery::Host(text) => hosts::explain(text, project, egress),

@@ -1,10 +1,9 @@
 //! One local server's sandbox, and one run of it.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -24,14 +23,12 @@ use store::{PrivateDir, real_path};
 use super::relay::{DuplexPipe, NamedSecret, mask_for, pipe, relay_settings};
 use crate::egress::{self, HasRoutes, ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards, show_report};
-use crate::policy::{Access, Grants, environment, etc};
-use crate::secrets::{Vault, expose};
+use crate::policy::{Access, Grants, environment, etc, log_private_directories};
+use crate::secrets::{Vault, expose, likely_secret};
 use crate::workloads::assembly::{APPROVED_PROGRAMS, Assembly};
 
 /// How long a server has to exit by itself, and then again after SIGTERM.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
-/// A shorter password is not masked, because it would match too much else.
-const MIN_MASKED_PASSWORD: usize = 8;
 
 /// A local MCP server's sandbox, as it is planned.
 #[derive(Debug)]
@@ -129,6 +126,7 @@ impl Server {
         let all_homes = PrivateDir::create(&host.app_dirs.data)?.create_child("mcp")?;
         policy.substitute(&home, all_homes.hostile_child(format!("{}-{layer}", id.key()))?.path());
         policy.temporary("/tmp");
+        log_private_directories(&id.name, &home);
         etc::add_files(&mut policy, &home);
 
         let egress = match declared {
@@ -251,6 +249,7 @@ fn add_variables(
             return Err(declared.origin.refuse(Code::ConfigInvalid, cause, remedy));
         }
         let Some(value) = project.host().env.get(name) else { continue };
+        tracing::debug!(variable = name, reason = "passthrough_env", "grant");
         env.set(name, value);
         if let Some(secret) = likely_secret(name, value) {
             secrets.inherited.push((name.into(), SecretValue::new(secret.into())));
@@ -266,19 +265,6 @@ fn add_variables(
         }
     }
     Ok(secrets)
-}
-
-/// The part of a variable that is likely to be a secret: all of it if its name says so, or else the
-/// password in a URL.
-fn likely_secret<'a>(name: &str, value: &'a OsStr) -> Option<&'a [u8]> {
-    if records::is_secret_name(name) {
-        return Some(value.as_bytes());
-    }
-    let (_scheme, rest) = value.to_str()?.split_once("://")?;
-    let authority = rest.split('/').next()?;
-    let (account, _host) = authority.rsplit_once('@')?;
-    let (_user, password) = account.split_once(':')?;
-    if password.len() < MIN_MASKED_PASSWORD { None } else { Some(password.as_bytes()) }
 }
 
 /// The program and the scripts that a client's command line names.

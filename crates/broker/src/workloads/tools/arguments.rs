@@ -117,27 +117,34 @@ fn has_words(args: &[&[u8]], words: &[&str]) -> bool {
 /// Any option, and the word after it, may be passed over: `--repo x auth` is still `auth`. An
 /// option among `words` may come after any arguments: `push origin --force` is `push --force`.
 fn starts_with(args: &[&[u8]], words: &[&str]) -> bool {
-    // Each way to read the arguments so far: how many words it has matched, and whether it has
-    // just passed over an option.
-    let mut readings = BTreeSet::from([(0, false)]);
+    /// One way to read the arguments so far.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Reading {
+        /// How many of `words` it has matched.
+        matched: usize,
+        /// Whether it has just passed over an option, whose value may come next.
+        is_after_option: bool,
+    }
+
+    let mut readings = BTreeSet::from([Reading { matched: 0, is_after_option: false }]);
     for arg in args {
         let is_option = arg.starts_with(b"-");
         let mut next = BTreeSet::new();
-        for (matched, is_after_option) in readings {
+        for Reading { matched, is_after_option } in readings {
             let Some(remaining @ [word, ..]) = words.get(matched..) else { return true };
             if fits(word, arg) {
-                next.insert((matched + 1, false));
+                next.insert(Reading { matched: matched + 1, is_after_option: false });
             }
             for count in matches_in_short_options(arg, remaining) {
-                next.insert((matched + count, true));
+                next.insert(Reading { matched: matched + count, is_after_option: true });
             }
             if is_option || is_after_option || may_come_anywhere(word) {
-                next.insert((matched, is_option));
+                next.insert(Reading { matched, is_after_option: is_option });
             }
         }
         readings = next;
     }
-    readings.iter().any(|(matched, _)| *matched == words.len())
+    readings.iter().any(|reading| reading.matched == words.len())
 }
 
 /// Whether a rule's word may match at any position. An option may, and so may a word such as

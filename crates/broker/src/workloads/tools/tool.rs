@@ -14,7 +14,7 @@ use store::{ProjectState, real_path};
 
 use super::arguments::{self, Verdict};
 use crate::egress::{self, HasRoutes};
-use crate::policy::{Access, Grants, environment, etc};
+use crate::policy::{Access, Grants, environment, etc, log_private_directories};
 use crate::secrets::{Vault, expose};
 use crate::workloads::assembly::{APPROVED_PROGRAMS, Assembly};
 
@@ -72,6 +72,7 @@ impl Tool {
         grants.add_all(&paths.write, Access::Write, origin)?;
         let home = grants.home_path();
         let mut policy = grants.finish();
+        log_private_directories(name.as_str(), &home);
         policy.temporary(&home);
         policy.temporary(OWN_TMP);
         etc::add_files(&mut policy, &home);
