@@ -22,6 +22,8 @@ fn run_script(repository: &Path, script: &str) -> String {
         .current_dir(repository)
         .env("CARGO_HOME", repository.with_file_name("cargo"))
         .env("CARGO_TARGET_DIR", repository.join("target"))
+        // Offline, cargo would refuse even a `file:` URL.
+        .env("CARGO_NET_OFFLINE", "false")
         .env("GIT_CONFIG_GLOBAL", "/dev/null")
         .output()
         .unwrap();
