@@ -2,7 +2,6 @@
 
 use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use sha1::{Digest, Sha1};
 
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
@@ -18,24 +17,31 @@ const JKS_SALT: &[u8] = b"Mighty Aphrodite";
 
 /// Each certificate in `text`, or `None` for a damaged one.
 pub(super) fn from_pem(text: &str) -> Vec<Option<CertificateDer<'static>>> {
-    let lines: Vec<&str> = text.split(['\n', '\r']).map(str::trim_end).collect();
-    let text = lines.join("\n");
-    let mut rest = text.trim_start_matches('\u{feff}');
+    let mut rest = text;
     let mut certificates = Vec::new();
     // The library is given one block at a time, last first. Given them all, it would join a block
     // that has lost its last line to the next, and report no damage.
-    for (start, _) in rest.rmatch_indices(BEGIN) {
+    for (start, _) in text.rmatch_indices(BEGIN) {
         let (before, block) = rest.split_at(start);
-        // `cat` puts a block right after the last one, if that file had no final line break.
+        // Where files were joined with `cat`, a block may follow a byte order mark, or directly
+        // follow the last block.
         let before = before.trim_end_matches('\u{feff}');
-        if before.is_empty() || before.ends_with('\n') || before.ends_with(END) {
-            let certificate = CertificateDer::from_pem_slice(block.as_bytes());
-            certificates.push(certificate.ok().filter(|der| !der.is_empty()));
+        if before.is_empty() || before.ends_with(['\n', '\r']) || before.ends_with(END) {
+            certificates.push(parse_block(block));
             rest = before;
         }
     }
     certificates.reverse();
     certificates
+}
+
+/// The reader in rustls is not used. It is made for keys, and decodes in constant time, which for a
+/// system's roots is a noticeable part of a launch.
+fn parse_block(block: &str) -> Option<CertificateDer<'static>> {
+    // The library would take the lines before a blank one for headers.
+    let lines: Vec<&str> = block.lines().filter(|line| !line.is_empty()).collect();
+    let der = pem::parse(lines.join("\n")).ok()?.into_contents();
+    if der.is_empty() { None } else { Some(der.into()) }
 }
 
 pub(super) fn to_pem(certificates: &[&CertificateDer<'_>]) -> Vec<u8> {
@@ -105,7 +111,8 @@ mod tests {
         let joined = format!("{}{two}", one.trim_end());
         let marked = format!("\u{feff}{one}\u{feff}{two}");
         let padded = format!("{one}{two}").replace('\n', "\t\n");
-        for text in [joined, marked, padded] {
+        let double_spaced = format!("{one}{two}").replace('\n', "\n\n");
+        for text in [joined, marked, padded, double_spaced] {
             assert_eq!(from_pem(&text), [Some(long.clone()), Some(short.clone())], "{text}");
         }
         for damaged in [one.replace(END, ""), one.replace("AQ", "?"), format!("{BEGIN}\n{END}\n")] {
