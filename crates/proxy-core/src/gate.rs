@@ -75,7 +75,7 @@ impl Gate {
             "denied",
         );
         // A subject that has been masked is no host, so the user is not offered to allow it.
-        let masked = Denial { subject: self.redact(&denial.subject), ..denial.clone() };
+        let masked = denial.masked(|text| self.session.mask_for_log(text));
         self.denials().record(&masked);
         self.session.observe(Event::Denial {
             code: denial.code(),

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use records::{Code, Host, HostError, HostPattern, Refusal};
+use records::{Code, HostError, HostPattern, Refusal};
 
 use super::route_refusal::RouteRefusal;
 use super::target::Target;
@@ -35,7 +35,7 @@ pub(crate) enum Reason {
     /// This `deny` pattern covers the target, or the address that it leads to.
     Denied(HostPattern),
     /// This host leads to a private address, and the user has not accepted that.
-    Private(Host),
+    Private(String),
     /// The host could not be parsed.
     Malformed(HostError),
     /// The TLS server name or Host header is not the host that the connection was for.
@@ -57,6 +57,15 @@ impl Denial {
         let host = spelling.rsplit(|&byte| byte == b'@').next().unwrap_or_default();
         let subject = records::escape_bytes(host.get(..MAX_SHOWN_HOST).unwrap_or(host));
         Self { subject, target: None, reason: Reason::Malformed(error) }
+    }
+
+    /// The same denial, with `mask` applied to all the text that it shows and that a client chose.
+    pub(crate) fn masked(&self, mask: impl Fn(&str) -> String) -> Self {
+        let reason = match &self.reason {
+            Reason::Private(host) => Reason::Private(mask(host)),
+            other => other.clone(),
+        };
+        Self { subject: mask(&self.subject), target: self.target.clone(), reason }
     }
 
     pub(crate) fn refusal(&self) -> Refusal {

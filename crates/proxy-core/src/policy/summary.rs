@@ -104,6 +104,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_masked_host_shows_in_no_remedy_and_is_not_offered() {
+        let target = Target { host: "canary.test".parse().unwrap(), port: HTTPS_PORT };
+        for reason in [Reason::Unlisted, Reason::Private(target.host.to_string())] {
+            let denial = Denial::new(&target, reason);
+            let mut plain = Denials::default();
+            plain.record(&denial);
+            assert!(plain.to_string().contains("canary"));
+
+            let mut masked = Denials::default();
+            masked.record(&denial.masked(|text| text.replace("canary", "[REDACTED:S]")));
+            assert!(!masked.to_string().contains("canary"), "{masked}");
+            assert_eq!(masked.unlisted().count(), 0);
+        }
+    }
+
+    #[test]
     fn a_flood_stays_short() {
         let mut denials = Denials::default();
         for number in (0..3000).flat_map(|number| [number, number]) {

@@ -129,7 +129,7 @@ impl Allowed {
             }
         }
         if self.mapping.is_none() && !is_public(address) {
-            return Err(Denial::new(&self.target, Reason::Private(self.target.host.clone())));
+            return Err(Denial::new(&self.target, Reason::Private(self.target.host.to_string())));
         }
         Ok(SocketAddr::new(address, port))
     }

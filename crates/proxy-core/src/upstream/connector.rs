@@ -152,7 +152,7 @@ fn destination_for_proxy(policy: &EgressPolicy, allowed: &Allowed) -> Result<Str
     match allowed.endpoint() {
         // An upstream proxy that runs on this machine would take such a name for this machine.
         Endpoint::Name(name) if name == "localhost" || name.ends_with(".localhost") => {
-            Err(Denial::new(target, Reason::Private(target.host.clone())))
+            Err(Denial::new(target, Reason::Private(target.host.to_string())))
         }
         Endpoint::Name(name) => Ok(format!("{name}:{}", target.port)),
         Endpoint::Address(address) => Ok(allowed.check_address(policy, address)?.to_string()),
