@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::json;
 
 use crate::daemon::DaemonRig;
+use crate::mcp::confined::offered_hash;
 use crate::rig::{CANARY, Pty, Rig, Run, Server, Upstream, require};
 
 const DAEMON_LOG: &str = "~/.local/state/airlock/diagnostics/daemon.log";
@@ -60,8 +61,7 @@ fn contents_of_tree(directory: &Path) -> String {
 /// The arguments of `airlock` that run the server `notes`, with the hash that approves its secret.
 fn run_notes(rig: &Rig) -> String {
     let refusal = rig.airlock(["mcp", "run", "notes", "--profile-hash", "0"]).run().stderr;
-    let (_, remedy) = refusal.split_once("--profile-hash ").expect(&refusal);
-    format!("mcp run notes --profile-hash {}", remedy.split('`').next().unwrap())
+    format!("mcp run notes --profile-hash {}", offered_hash(&refusal))
 }
 
 /// A user who has a secret in every place that can hold one. Each contains [`CANARY`].

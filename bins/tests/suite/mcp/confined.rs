@@ -8,7 +8,7 @@ use crate::rig::{CANARY, Rig, Run, Server, require};
 const SECRET: &str = "env.TOKEN.secret = 'KEY'\n[secrets.KEY]\nsource = 'env'\n";
 
 /// The hash that a refusal offers.
-pub(super) fn offered_hash(stderr: &str) -> String {
+pub(crate) fn offered_hash(stderr: &str) -> String {
     stderr.split("--profile-hash ").nth(1).unwrap().chars().take(64).collect()
 }
 

@@ -2,7 +2,7 @@
 
 mod chain;
 mod clients;
-mod confined;
+pub(crate) mod confined;
 mod guarded;
 mod official;
 mod pins;

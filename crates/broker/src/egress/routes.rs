@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use config_layers::Injection;
-use config_layers::stand_in_for;
+use config_layers::{Injection, stand_in_for};
 use proxy_core::{Credential, Route};
 use records::Environment;
 

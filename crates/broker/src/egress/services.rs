@@ -18,7 +18,7 @@ use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
 use super::upstream_proxies::UpstreamProxies;
 use crate::events::EventLog;
-use crate::secrets::{LogMask, MaskingFilter, Vault};
+use crate::secrets::{MaskingFilter, TextMask, Vault};
 
 /// How many different notices the user is shown while the session runs.
 const MAX_ANNOUNCED: usize = 32;
@@ -48,7 +48,7 @@ pub(crate) struct ServicesSpec {
 pub(crate) struct SessionServices {
     pub(crate) vault: Arc<Vault>,
     pub(crate) log: EventLog,
-    log_mask: LogMask,
+    log_mask: TextMask,
     reactor: Reactor,
     authority: Option<Arc<CertificateAuthority>>,
     connector: Arc<UpstreamConnector>,
@@ -71,7 +71,7 @@ impl SessionServices {
     ) -> Result<Arc<Self>, Refusal> {
         let _phase = tracing::debug_span!("start services").entered();
         let certificates = spec.ca_bundles.fill(project)?;
-        let log_mask = LogMask::new(project, spec.vault.clone());
+        let log_mask = TextMask::for_log(project, spec.vault.clone());
         let log = EventLog::for_project(
             &project.host().app_dirs,
             &project.bases().root,

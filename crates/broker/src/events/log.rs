@@ -14,7 +14,7 @@ use store::{AppDirs, ProjectState, WritablePaths};
 
 use super::entry::Entry;
 use super::files::{CURRENT_FILE, PREVIOUS_FILE, TAKEOVER_LOG, create_log_directory};
-use crate::secrets::LogMask;
+use crate::secrets::TextMask;
 
 /// At this size, the current file becomes the previous one.
 const MAX_FILE_SIZE: u64 = 4 << 20;
@@ -27,7 +27,7 @@ pub(crate) struct EventLog {
     state_directory: PathBuf,
     name: String,
     session_id: String,
-    mask: Option<LogMask>,
+    mask: Option<TextMask>,
     /// Why the first event that is missing from the log could not be written.
     failure: OnceLock<String>,
     /// The current file. It is opened at the first event.
@@ -42,7 +42,7 @@ impl EventLog {
         app_dirs: &AppDirs,
         root: &Path,
         session_id: String,
-        mask: Option<LogMask>,
+        mask: Option<TextMask>,
     ) -> Result<Self, Refusal> {
         let project = ProjectState::locate(app_dirs, root)?;
         Ok(Self::new(app_dirs, project.name(), session_id, mask))
@@ -52,7 +52,7 @@ impl EventLog {
         Self::new(app_dirs, TAKEOVER_LOG, TAKEOVER_LOG.into(), None)
     }
 
-    fn new(app_dirs: &AppDirs, name: &str, session_id: String, mask: Option<LogMask>) -> Self {
+    fn new(app_dirs: &AppDirs, name: &str, session_id: String, mask: Option<TextMask>) -> Self {
         Self {
             state_directory: app_dirs.state.clone(),
             name: name.into(),
@@ -95,7 +95,7 @@ impl EventLog {
 
         // A tool can put its secret in a host's name or a path.
         if let Some(mask) = &self.mask
-            && mask.mask(&line) != line
+            && mask.mask_if_found(line.as_bytes()).is_some()
         {
             let Ok(masked) = mask_event(&entry.event, mask) else {
                 self.note_failure("a secret in an event could not be masked".into());
@@ -161,7 +161,7 @@ fn is_full(file: &File) -> bool {
 }
 
 /// The event, with every secret in its text fields masked.
-fn mask_event(event: &Event, mask: &LogMask) -> serde_json::Result<Event> {
+fn mask_event(event: &Event, mask: &TextMask) -> serde_json::Result<Event> {
     let mut fields: Map<String, Value> = serde_json::from_value(serde_json::to_value(event)?)?;
     for value in fields.values_mut() {
         if let Value::String(text) = value {

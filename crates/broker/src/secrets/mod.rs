@@ -4,12 +4,12 @@
 //! read, and what a source's command may see.
 
 mod command;
-mod log_mask;
 mod masking;
 mod process;
+mod text_mask;
 mod vault;
 
-pub(crate) use self::log_mask::{LogMask, likely_secret};
 pub(crate) use self::masking::MaskingFilter;
 pub(crate) use self::process::{adjust_limits, close_inherited_descriptors, shield_process};
+pub(crate) use self::text_mask::{NamedSecret, TextMask, passed_through_secrets};
 pub(crate) use self::vault::{Vault, expose, open_vault};

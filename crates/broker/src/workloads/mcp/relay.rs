@@ -7,12 +7,8 @@ use std::sync::Arc;
 use mcp_guard::{Mask, PeerStreams, RelaySettings, Reporter};
 use pins_tofu::{PinFile, ServerId};
 use records::Refusal;
-use secrets::{Masks, SecretValue};
 
-use crate::secrets::Vault;
-
-/// A secret that is not in the vault, with the name that replaces it when it is masked.
-pub(crate) type NamedSecret = (String, SecretValue);
+use crate::secrets::{NamedSecret, TextMask, Vault};
 
 /// Two pipes between the relay and one of its peers, a client or a server.
 pub(crate) struct DuplexPipe {
@@ -49,18 +45,9 @@ pub(crate) fn relay_settings(
 
 /// Masks the vault's secrets, and `others`. It is `None` if there is nothing to mask.
 pub(crate) fn mask_for(vault: Option<Arc<Vault>>, others: &[NamedSecret]) -> Option<Mask> {
-    let mut other_masks = None;
-    if !others.is_empty() {
-        other_masks = Some(Masks::new(others.iter().map(|(name, value)| (name.as_str(), [value]))));
-    } else if vault.is_none() {
+    if vault.is_none() && others.is_empty() {
         return None;
     }
-
-    // It returns `None` for text that holds no secret.
-    Some(Arc::new(move |text| {
-        let masked_once = vault.as_ref().and_then(|vault| vault.masks().mask_if_found(text));
-        let text = masked_once.as_deref().unwrap_or(text);
-        let masked_twice = other_masks.as_ref().and_then(|masks| masks.mask_if_found(text));
-        masked_twice.or(masked_once)
-    }))
+    let mask = TextMask::new(vault, others);
+    Some(Arc::new(move |text| mask.mask_if_found(text)))
 }

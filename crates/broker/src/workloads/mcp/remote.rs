@@ -9,9 +9,8 @@ use project::ApprovedProject;
 use records::{Code, Refusal, is_secret_name};
 use secrets::SecretValue;
 
-use super::relay::NamedSecret;
 use crate::egress::own_connector;
-use crate::secrets::{Vault, expose};
+use crate::secrets::{NamedSecret, Vault, expose};
 
 /// A remote server, as a client's config describes it.
 pub(crate) struct RemoteSpec<'a> {

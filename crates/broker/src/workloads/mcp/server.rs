@@ -16,15 +16,14 @@ use mcp_guard::{Ended, PeerStreams, Relay, Reporter};
 use pins_tofu::ServerId;
 use project::{ApprovedProject, code_paths_in};
 use records::{Code, EgressPolicy, Environment, Refusal};
-use secrets::SecretValue;
 use session_shim::{Launch, Sandbox, Shim, Stream};
 use store::{PrivateDir, real_path};
 
-use super::relay::{DuplexPipe, NamedSecret, mask_for, pipe, relay_settings};
+use super::relay::{DuplexPipe, mask_for, pipe, relay_settings};
 use crate::egress::{self, HasRoutes, ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards, show_report};
 use crate::policy::{Access, Grants, environment, etc, log_private_directories};
-use crate::secrets::{Vault, expose, likely_secret};
+use crate::secrets::{NamedSecret, Vault, expose, passed_through_secrets};
 use crate::workloads::assembly::{APPROVED_PROGRAMS, Assembly};
 
 /// How long a server has to exit by itself, and then again after SIGTERM.
@@ -251,10 +250,8 @@ fn add_variables(
         let Some(value) = project.host().env.get(name) else { continue };
         tracing::debug!(variable = name, reason = "passthrough_env", "grant");
         env.set(name, value);
-        if let Some(secret) = likely_secret(name, value) {
-            secrets.inherited.push((name.into(), SecretValue::new(secret.into())));
-        }
     }
+    secrets.inherited = passed_through_secrets(project, &declared.value.passthrough_env);
 
     for (name, value) in &declared.value.env {
         match value {
