@@ -1,4 +1,4 @@
-//! The user's own git config, with its includes, and a new config made from some of its settings.
+//! The user's own git config, with its includes.
 //!
 //! Values stay bytes here, because a name or a path in an old config may not be UTF-8.
 
