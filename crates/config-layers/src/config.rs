@@ -12,7 +12,8 @@ use std::time::Duration;
 use records::{EgressPolicy, Host, HostMapping, HostPattern};
 
 use crate::{
-    Backend, CommandLine, Layer, Name, PathPattern, ProjectAccess, Sourced, Unlisted, VarName,
+    Backend, Checkpoint, CommandLine, Layer, Name, PathPattern, ProjectAccess, Sourced, Unlisted,
+    VarName,
 };
 
 const SSH_PORT: u16 = 22;
@@ -54,6 +55,7 @@ pub struct Config {
 pub struct Agent {
     /// Zero is no limit.
     pub timeout: Option<Sourced<Duration>>,
+    pub checkpoint: Option<Sourced<Checkpoint>>,
     pub passthrough_env: List<VarName>,
     pub env: BTreeMap<VarName, Sourced<EnvValue>>,
     pub read: List<PathBuf>,

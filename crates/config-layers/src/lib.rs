@@ -72,4 +72,4 @@ pub use profile::{LoginFile, Profile, SettingsFile};
 pub use schema::json_schema;
 pub use settings::Setting;
 pub use starter::starter_config;
-pub use values::{CommandLine, Name, ProjectAccess, Unlisted, VarName};
+pub use values::{Checkpoint, CommandLine, Name, ProjectAccess, Unlisted, VarName};

@@ -1,5 +1,6 @@
 //! Values that are checked as they are parsed.
 
+mod checkpoint;
 mod request_rule;
 
 use std::fmt;
@@ -7,6 +8,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::checkpoint::Checkpoint;
 pub(crate) use self::request_rule::RequestRule;
 
 /// The longest name of a variable, a header, a secret or a tool.

@@ -138,6 +138,7 @@ impl Facts {
                 self.resolve_path(Path::new(source))?;
             }
             Effect::Substitute(source)
+            | Effect::Redirect(source)
             | Effect::Alias { source, .. }
             | Effect::PrivateCopy { source, .. } => {
                 self.resolve_path(path)?;
@@ -244,6 +245,7 @@ impl Facts {
         for rule in &policy.rules {
             paths.insert(PathBuf::from(&rule.path), describe(rule.path.as_ref()));
             if let Effect::Substitute(source)
+            | Effect::Redirect(source)
             | Effect::Alias { source, .. }
             | Effect::PrivateCopy { source, .. } = &rule.effect
             {

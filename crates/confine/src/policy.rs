@@ -117,6 +117,15 @@ impl Policy {
         self.add_rule(path, Effect::PrivateCopy { source: source.as_ref().into(), shared })
     }
 
+    /// Makes each rule at or beneath the directory `path` hold for the same place in the host
+    /// directory `source`. The host's own `path` is then out of reach.
+    ///
+    /// With mounts, this is a [`private_copy`](Self::private_copy) that shares nothing. Without
+    /// them, the command finds `source` at its own path, and no grant may lie above `path`.
+    pub fn redirect(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
+        self.add_rule(path, Effect::Redirect(source.as_ref().into()))
+    }
+
     /// Shows the host file `source`, read-only, at `path`.
     pub fn alias(&mut self, path: impl AsRef<Path>, source: impl AsRef<Path>) -> &mut Self {
         self.add_rule(path, Effect::Alias { source: source.as_ref().into(), is_socket: false })
@@ -145,7 +154,10 @@ impl Policy {
     /// The paths at which rules so far put something, as they were spelled.
     pub fn places(&self) -> impl Iterator<Item = &Path> {
         let puts_something = |rule: &&Rule| {
-            !matches!(rule.effect, Effect::Hide | Effect::Protect | Effect::PrivateCopy { .. })
+            !matches!(
+                rule.effect,
+                Effect::Hide | Effect::Protect | Effect::PrivateCopy { .. } | Effect::Redirect(_)
+            )
         };
         self.rules.iter().filter(puts_something).map(|rule| Path::new(&rule.path))
     }
@@ -303,4 +315,5 @@ pub(crate) enum Effect {
         is_executable: bool,
     },
     Link(OsString),
+    Redirect(OsString),
 }

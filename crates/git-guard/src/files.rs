@@ -4,11 +4,10 @@ use std::io;
 use std::path::Path;
 
 use records::{Digest, Refusal};
-use store::{Contents, NoFollowPath, PrivateDir, ReadError};
+use store::{Contents, FileStamp, NoFollowPath, PrivateDir, ReadError};
 
 use crate::MAX_FILE_SIZE;
 use crate::config::host_file::ConfigLock;
-use crate::stamp::FileStamp;
 use crate::state::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
 use crate::state::tree::Tree;
 

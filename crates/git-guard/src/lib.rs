@@ -58,7 +58,7 @@
 //! | Tell and ask the user | `report`, `review`, `pending` |
 //! | An MCP server with no session | `server` |
 //! | Which files run code | `tools`, `watch_list`, `permissions` |
-//! | Records and files on disk | `state`, `files`, `stamp` |
+//! | Records and files on disk | `state`, `files` |
 
 #![forbid(unsafe_code)]
 
@@ -83,7 +83,6 @@ mod report;
 mod review;
 mod server;
 mod spec;
-mod stamp;
 mod state;
 mod survey;
 mod tools;

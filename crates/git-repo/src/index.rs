@@ -15,7 +15,11 @@ const MAX_TOTAL_PATH_SIZE: usize = 512 << 20;
 
 /// The size of the `stat` data at the start of each entry.
 const STAT_SIZE: usize = 40;
+/// Where the mode is in that data.
+const MODE_OFFSET: usize = 24;
 
+const STAGE_SHIFT: u16 = 12;
+const STAGE_MASK: u16 = 0b11;
 const ASSUME_UNCHANGED: u16 = 0x8000;
 const HAS_EXTENDED_FLAGS: u16 = 0x4000;
 const SKIP_WORKTREE: u16 = 0x4000;
@@ -34,6 +38,10 @@ pub struct IndexEntry {
     pub path: PathBuf,
     /// What is staged.
     pub id: ObjectId,
+    /// Its type, and whether it is a program.
+    pub mode: u32,
+    /// 0, or in a conflict 1 for the base, 2 for our side and 3 for theirs.
+    pub stage: u16,
     /// Set by `update-index --skip-worktree`, and by a sparse checkout.
     pub skip_worktree: bool,
     /// Set by `update-index --assume-unchanged`.
@@ -48,12 +56,16 @@ impl Index {
         if path.symlink_metadata().is_err() {
             return Some(Self::default());
         }
+        Self::parse(&read_file(&path)?, dirs)
+    }
+
+    /// Reads `bytes` as an index of the work tree with these directories.
+    pub fn parse(bytes: &[u8], dirs: &GitDirs) -> Option<Self> {
         let config = Config::read(&dirs.common.join("config")).unwrap_or_default();
         let format = config.last("extensions", None, "objectformat");
         let id_size = if format == Some("sha256") { SHA256_SIZE } else { SHA1_SIZE };
 
-        let bytes = read_file(&path)?;
-        let file = IndexFile::parse(&bytes, id_size)?;
+        let file = IndexFile::parse(bytes, id_size)?;
         let mut entries = match file.link {
             Some(link) => join_with_shared_index(file.entries, link, &dirs.own, id_size)?,
             None => file.entries,
@@ -128,7 +140,8 @@ fn take_entry(
     id_size: usize,
 ) -> Option<IndexEntry> {
     let size_before = rest.len();
-    let _stat: [u8; STAT_SIZE] = take(rest)?;
+    let stat: [u8; STAT_SIZE] = take(rest)?;
+    let mode = u32::from_be_bytes(take(&mut stat.get(MODE_OFFSET..)?)?);
     let id = ObjectId::from_bytes(rest.split_off(..id_size)?);
     let flags = u16::from_be_bytes(take(rest)?);
     let mut extended_flags = 0;
@@ -148,6 +161,8 @@ fn take_entry(
     Some(IndexEntry {
         path: OsStr::from_bytes(path).into(),
         id,
+        mode,
+        stage: (flags >> STAGE_SHIFT) & STAGE_MASK,
         skip_worktree: extended_flags & SKIP_WORKTREE != 0,
         assume_unchanged: flags & ASSUME_UNCHANGED != 0,
     })

@@ -13,6 +13,8 @@
 //! | The scripts that those settings and its hooks run | `named`, `scripts`, `shell` |
 //! | Its refs | `refs`, `reftable`, `fetch_head` |
 //! | Its objects and its index | `object`, `index` |
+//!
+//! `merge` has git's three-way merge of lines.
 
 #![forbid(unsafe_code)]
 
@@ -23,6 +25,7 @@ mod global_config;
 mod ignore;
 mod index;
 mod layout;
+mod merge;
 mod named;
 mod object;
 mod pointer;
@@ -43,6 +46,7 @@ pub use global_config::GlobalConfig;
 pub use ignore::ignore_line_for;
 pub use index::{Index, IndexEntry};
 pub use layout::{LinkedWorktree, Repository, main_checkouts, main_work_tree, work_trees_of};
+pub use merge::{LineDiff, MergedRegion, merge_lines};
 pub use named::{NamedFiles, PACKAGE_DIRECTORIES, is_package_directory};
 pub use object::{ObjectId, TreeEntry, header_ids, parse_tree, with_unix_line_ends};
 pub use pointer::{

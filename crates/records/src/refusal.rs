@@ -70,6 +70,10 @@ codes! {
     ServerFailed = "server-failed",
     /// A quarantined file cannot be put back, because its original path has changed since.
     ReviewConflict = "review-conflict",
+    /// A path has changed since the session that is being undone, or a session is still running.
+    UndoConflict = "undo-conflict",
+    /// A draft and the project have changed the same thing, or the draft is in use.
+    DraftConflict = "draft-conflict",
     /// A tree cannot be copied, or a path is not a snapshot.
     SnapshotInvalid = "snapshot-invalid",
     /// A snapshot differs from its manifest.

@@ -3,9 +3,9 @@
 //! Each entry of the manifest describes what was written, never what the source seemed to hold.
 //! So the copy and the manifest agree, however the source changes meanwhile.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{File, FileTimes, Metadata};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -16,6 +16,7 @@ use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use store::StoredPath;
 
+use crate::cache_tag::{CACHE_TAG_NAME, has_cache_tag};
 use crate::error::invalid;
 use crate::exclude::{Exclusions, PathKind};
 use crate::manifest::Entry;
@@ -23,10 +24,6 @@ use crate::tree::{Directory, Hashed, MODE_BITS, hash_and_copy};
 use crate::work::{Batch, Observer, Stage, WorkQueue, Worker};
 
 const MAX_ENTRIES: usize = 500_000;
-
-/// A file with this name and signature marks its directory as a cache: <https://bford.info/cachedir/>.
-const CACHE_TAG_NAME: &str = "CACHEDIR.TAG";
-const CACHE_TAG_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
 const PERMISSION_BITS: u32 = 0o777;
 const SETUID_AND_SETGID: u32 = 0o6000;
@@ -106,7 +103,8 @@ impl Copier<'_> {
                 Err(Errno::NOENT) if !is_top => continue,
                 listing => listing.map_err(self.failed_at(&path))?,
             };
-            if !is_top && is_cache(&directory, &listing) {
+            let may_be_cache = listing.iter().any(|(name, _)| name == CACHE_TAG_NAME);
+            if !is_top && may_be_cache && has_cache_tag(&directory) {
                 tracing::trace!(?path, "left out a cache directory");
                 continue;
             }
@@ -277,14 +275,4 @@ fn copy_refusal(path: &Path, error: io::Error) -> Refusal {
         }
         _ => Refusal::io(format!("copy {path:?}"))(error),
     }
-}
-
-/// Whether `directory` has a valid cache tag. One that cannot be read does not count.
-fn is_cache(directory: &Directory, listing: &[(OsString, FileType)]) -> bool {
-    if !listing.iter().any(|(name, _)| name == CACHE_TAG_NAME) {
-        return false;
-    }
-    let Ok(mut tag) = directory.open_file(CACHE_TAG_NAME.as_ref()) else { return false };
-    let mut signature = [0; CACHE_TAG_SIGNATURE.len()];
-    tag.read_exact(&mut signature).is_ok() && signature == *CACHE_TAG_SIGNATURE
 }

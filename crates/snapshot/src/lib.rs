@@ -14,13 +14,14 @@
 //! |---|---|
 //! | `manifest`, `layout` | What is stored, and where |
 //! | `tree`, `work` | Read a tree that may be changing, on several threads |
-//! | `exclude`, `links`, `copy` | Make a copy |
+//! | `exclude`, `cache_tag`, `links`, `copy` | Make a copy |
 //! | `drift` | Compares a copy with its manifest |
 //! | `snapshot`, `storage`, `borrowed` | Who owns a copy, and when it is deleted |
 
 #![forbid(unsafe_code)]
 
 mod borrowed;
+mod cache_tag;
 mod copy;
 mod drift;
 mod error;
@@ -34,6 +35,7 @@ mod tree;
 mod work;
 
 pub use self::borrowed::BorrowedSnapshot;
+pub use self::cache_tag::{CACHE_TAG_NAME, has_cache_tag};
 pub use self::drift::{Change, Drift};
 pub use self::exclude::Exclusions;
 pub use self::snapshot::Snapshot;

@@ -20,7 +20,6 @@ pub type Observer<'a> = &'a (dyn Fn(Progress) -> bool + Sync);
 
 /// How far a pass over a tree has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Progress {
     /// Which pass it is.
     pub stage: Stage,
@@ -37,6 +36,8 @@ pub enum Stage {
     Copying,
     /// Comparing the copy with its manifest.
     Verifying,
+    /// Saving files in a checkpoint.
+    Saving,
 }
 
 /// Some files of one directory, which one thread takes together.

@@ -26,6 +26,7 @@
 //! | `temp_file` | The atomic replacement of a file, on which every other writer here is built |
 //! | `private`, `socket`, `claim` | Directories and sockets that only the user can reach |
 //! | `hostile`, `nofollow` | Files in directories that a sandbox can write |
+//! | `walk`, `stamp` | Visiting a tree on several threads, and telling whether a file has changed |
 //! | `rewrite` | Editing a file that another program also writes |
 //! | `versioned`, `stored_path`, `reset` | JSON records, and setting a damaged one aside |
 //! | `app_dirs`, `known_dirs`, `writable_history`, `anchors` | The anchors, and their checks |
@@ -50,9 +51,11 @@ mod read;
 mod reset;
 mod rewrite;
 mod socket;
+mod stamp;
 mod stored_path;
 mod temp_file;
 mod versioned;
+mod walk;
 mod writable_history;
 
 pub use accounts::home_of;
@@ -69,7 +72,9 @@ pub use random::{random_bytes, random_name};
 pub use read::{Links, ReadError, ReadOnce};
 pub use reset::RecordPath;
 pub use rewrite::rewrite;
+pub use stamp::{FileStamp, Time};
 pub use stored_path::StoredPath;
 pub use temp_file::{TempFile, is_abandoned_temp_file};
 pub use versioned::{Loaded, RESET_SUFFIX, Versioned, unreadable_record};
+pub use walk::walk;
 pub use writable_history::WritableHistory;

@@ -44,8 +44,13 @@ impl ProgressDisplay {
 
 fn new_bar(stage: Stage) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} files");
+    let message = match stage {
+        Stage::Copying => "Copying",
+        Stage::Verifying => "Verifying",
+        Stage::Saving => "Saving a checkpoint",
+    };
     ProgressBar::no_length()
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_message(if stage == Stage::Copying { "Copying" } else { "Verifying" })
+        .with_message(message)
         .with_finish(ProgressFinish::AndClear)
 }

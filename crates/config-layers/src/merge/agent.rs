@@ -16,6 +16,7 @@ impl LayerReader<'_> {
         if let Some(timeout) = &agent.timeout {
             merged.timeout = Some(self.sourced(timeout, seconds(timeout.value)));
         }
+        self.merge_scalar(&mut merged.checkpoint, &agent.checkpoint);
         for name in items(&agent.passthrough_env) {
             merged.passthrough_env.push(self.document.sourced(name));
         }

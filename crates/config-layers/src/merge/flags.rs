@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, HostPattern, Refusal};
 
-use crate::{Backend, Config, Layer, PathBases, Sourced, VarName};
+use crate::{Backend, Checkpoint, Config, Layer, PathBases, Sourced, VarName};
 
 /// The grants that `airlock run` takes as flags, as they were typed.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +20,8 @@ pub struct Flags {
     pub passthrough_env: Vec<String>,
     /// `--backend`.
     pub backend: Option<Backend>,
+    /// `--checkpoint` or `--no-checkpoint`.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl Config {
@@ -46,6 +48,9 @@ impl Config {
         }
         if let Some(backend) = flags.backend {
             self.backend = Some(from_flag(backend));
+        }
+        if let Some(checkpoint) = flags.checkpoint {
+            self.agent.checkpoint = Some(from_flag(checkpoint));
         }
         Ok(())
     }

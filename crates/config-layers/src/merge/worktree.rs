@@ -1,6 +1,7 @@
 //! Carries the restrictions of a main checkout's local layer into its linked worktrees, which do
 //! not have that untracked file. Nothing that the file grants comes along.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use records::Refusal;
@@ -10,8 +11,8 @@ use super::reader::{LayerReader, items, seconds, texts, values};
 use crate::config::List;
 use crate::pattern::Purpose;
 use crate::{
-    Agent, Config, Document, Layer, Name, PathBases, PathPattern, ProjectAccess, Route, Sourced,
-    Tool, Unlisted, schema,
+    Agent, Checkpoint, Config, Document, Layer, Name, PathBases, PathPattern, ProjectAccess, Route,
+    Sourced, Tool, Unlisted, schema,
 };
 
 impl Config {
@@ -84,6 +85,10 @@ impl Restrictions<'_> {
                 // Zero is no limit.
                 let laxity = |limit: Duration| if limit.is_zero() { Duration::MAX } else { limit };
                 tighten(&mut config.agent.timeout, timeout, Duration::ZERO, laxity);
+            }
+            if let Some(checkpoint) = &agent.checkpoint {
+                let checkpoint = self.worktree.sourced(checkpoint, checkpoint.value);
+                tighten(&mut config.agent.checkpoint, checkpoint, Checkpoint::Auto, Reverse);
             }
             if let Some(terminal) = &agent.terminal
                 && let Some(filter) = &terminal.filter

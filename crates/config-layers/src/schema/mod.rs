@@ -17,8 +17,8 @@ use serde::de::{self, Deserializer, MapAccess};
 
 pub(crate) use self::wrappers::{Located, Parsed};
 use crate::values::{
-    ArgumentRule, CommandLine, HeaderName, HeaderTemplate, JsonPointer, Name, PlainText,
-    ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
+    ArgumentRule, Checkpoint, CommandLine, HeaderName, HeaderTemplate, JsonPointer, Name,
+    PlainText, ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
 };
 
 /// Declares a struct for each table. It refuses unknown keys, and anything that is not a table.
@@ -88,6 +88,8 @@ tables! {
     Agent {
         /// Seconds that the session may last. 0, the default, is no limit.
         timeout: Option<Located<u32>>,
+        /// Whether a session can be undone. The default, "auto", is under an agent's profile.
+        checkpoint: Option<Located<Checkpoint>>,
         /// Variables that the agent inherits, beyond the built-in list.
         passthrough_env: List<VarName>,
         /// Variables to set. The agent can read a secret that is put here.

@@ -13,9 +13,9 @@ pub use self::setting::Setting;
 pub(crate) use self::setting::{Capability, Meaning, Subject};
 use crate::config::{DEFAULT_COMMAND_TIMEOUT, DEFAULT_MAX_BACKOFF, List};
 use crate::{
-    Agent, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin, PathBases,
-    ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource, Snapshot, Sourced,
-    Terminal, Tool, Unlisted, VarName,
+    Agent, Checkpoint, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin,
+    PathBases, ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource, Snapshot,
+    Sourced, Terminal, Tool, Unlisted, VarName,
 };
 
 impl Config {
@@ -79,6 +79,9 @@ impl Lister<'_> {
         if let Some(timeout) = &agent.timeout {
             self.sets("timeout", timeout.value.as_secs(), &timeout.origin);
         }
+        if let Some(checkpoint) = &agent.checkpoint {
+            self.checkpoint(checkpoint);
+        }
         self.each(
             "passthrough_env",
             &agent.passthrough_env,
@@ -112,6 +115,20 @@ impl Lister<'_> {
             "leave unreviewed changes in",
         );
         self.terminal(&agent.terminal);
+    }
+
+    fn checkpoint(&mut self, Sourced { value, origin }: &Sourced<Checkpoint>) {
+        match value {
+            Checkpoint::Never => {
+                let action = "change the project with no checkpoint, so that it cannot be undone";
+                self.permits("checkpoint", false, origin, action);
+            }
+            Checkpoint::Auto => self.implied("checkpoint", "auto", origin),
+            Checkpoint::Always => {
+                let action = "start with no checkpoint, even when it has no profile";
+                self.forbids("checkpoint", true, origin, action.into());
+            }
+        }
     }
 
     fn terminal(&mut self, terminal: &Terminal) {

@@ -27,6 +27,9 @@ impl Layout {
         layout.add_grants(&grants);
 
         // Each of these depends on what the grants show.
+        for (path, source) in &rules.redirects {
+            layout.add_redirect(*path, source)?;
+        }
         for copy in &rules.private_copies {
             layout.add_private_copy(copy);
         }
@@ -119,6 +122,15 @@ impl Layout {
                 self.entries.insert(real.to_owned(), Entry::Host { access, kind });
             }
         }
+    }
+
+    fn add_redirect(&mut self, path: RulePath<'_>, source: &Path) -> Result<(), Error> {
+        if path.resolved.found != Found::Directory {
+            return Err(path.conflict("only a directory can be redirected"));
+        }
+        self.redirect_directory(path.real().to_owned(), source.to_owned());
+        self.redirected.insert(path.real().to_owned());
+        Ok(())
     }
 
     fn add_private_copy(&mut self, copy: &PrivateCopy<'_>) {

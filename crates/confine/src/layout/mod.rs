@@ -37,6 +37,8 @@ pub(crate) struct Layout {
     /// Granted directories that are replaced by a private copy, with the host's path of each copy.
     /// A directory that a copy shares with the host maps to itself.
     pub(crate) private_copies: BTreeMap<PathBuf, PathBuf>,
+    /// Those of the `private_copies` that a backend without mounts may leave at their own paths.
+    pub(crate) redirected: BTreeSet<PathBuf>,
 }
 
 /// What the sandbox finds at one path.

@@ -21,6 +21,8 @@ pub(super) struct Rules<'a> {
     pub(super) hidden: Vec<&'a Resolved>,
     pub(super) shared: Vec<SharedDirectory<'a>>,
     pub(super) private_copies: Vec<PrivateCopy<'a>>,
+    /// Each directory that is redirected, with the real path of its source.
+    pub(super) redirects: Vec<(RulePath<'a>, PathBuf)>,
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +107,10 @@ impl<'a> Rules<'a> {
                 let source = self.add_source(source, facts)?;
                 let copy = PrivateCopy { target: path.resolved, source, shared_names: shared };
                 self.private_copies.push(copy);
+            }
+            Effect::Redirect(source) => {
+                let source = self.add_source(source, facts)?;
+                self.redirects.push((path, source));
             }
             Effect::Alias { source, is_socket } => {
                 let source = self.add_source(source, facts)?;

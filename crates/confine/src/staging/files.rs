@@ -77,7 +77,9 @@ impl StagedFiles {
             Entry::Temporary if is_in_substitute => {
                 Some(Node::Link(staged_path(self.root(), path)))
             }
-            Entry::Host { .. } if is_in_private_directory => Some(Node::Link(path.to_owned())),
+            Entry::Host { .. } if is_in_private_directory => {
+                Some(Node::Link(self.plan.layout.source_of(path)))
+            }
             Entry::Substitute { source, .. } if is_relocated => Some(Node::Link(source.clone())),
             Entry::Alias { source, .. } => Some(Node::Link(source.clone())),
             // The host's own target is out of reach, and does not have the generated files.

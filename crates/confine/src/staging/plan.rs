@@ -65,8 +65,13 @@ impl StagingPlan {
             backend: policy.chosen_backend(),
             what,
         };
-        if let Some(path) = layout.private_copies.keys().next() {
-            return Err(unenforceable(path, "put a copy in its place"));
+        for path in layout.private_copies.keys() {
+            if !layout.redirected.contains(path) {
+                return Err(unenforceable(path, "put a copy in its place"));
+            }
+            if layout.is_inside_grant(path) {
+                return Err(unenforceable(path, "put a copy in its place, inside another grant"));
+            }
         }
         for (path, entry) in &layout.entries {
             let is_replacement = !matches!(entry, Entry::Host { .. } | Entry::Hidden(_));
@@ -100,6 +105,9 @@ impl StagingPlan {
     /// Where the command finds what the policy puts at `path`.
     pub(super) fn locate(&self, root: &Path, path: &Path) -> PathBuf {
         let real = self.real_path(path);
+        if self.layout.redirected.iter().any(|directory| real.starts_with(directory)) {
+            return self.layout.source_of(&real);
+        }
         let Some((entry_path, entry)) = self.layout.deciding_entry(&real) else {
             return if self.is_in_missing_top_directory(&real) {
                 staged_path(root, &real)
@@ -122,7 +130,9 @@ impl StagingPlan {
         host.grants.push((root.to_owned(), Access::Read));
         for (path, entry) in &self.layout.entries {
             match entry {
-                Entry::Host { access, .. } => host.grants.push((path.clone(), *access)),
+                Entry::Host { access, .. } => {
+                    host.grants.push((self.layout.source_of(path), *access));
+                }
                 Entry::Substitute { source, access } => {
                     host.grants.push((source.clone(), *access));
                     host.private_directories.push(source.clone());

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use git_repo::{GitDirs, ObjectId, Refs};
 use records::Refusal;
+use store::FileStamp;
 
 use super::{Check, open_copies};
 use crate::Network;
 use crate::evidence::Evidence;
-use crate::stamp::FileStamp;
 use crate::state::journal::Journal;
 use crate::state::tree::Tree;
 

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{Config, GitDirs, Index, Refs, Repository};
 use records::Refusal;
-use store::{FileId, real_path};
+use store::{FileId, FileStamp, Time, real_path};
 
 use super::Check;
 use crate::report::describe_concealed;
-use crate::stamp::{FileStamp, Time};
 use crate::state::concealment::{Concealed, Concealment, ConcealmentMethod};
 use crate::state::journal::Journal;
 use crate::state::tree::Tree;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
 use rustix::fs::Stat;
-use store::{Contents, NoFollowPath, ReadError, StoredPath, real_path};
+use store::{Contents, FileStamp, NoFollowPath, ReadError, StoredPath, Time, real_path};
 use tracing::debug;
 
 use super::classifier::{Classifier, HOOK, Verdict};
@@ -19,7 +19,6 @@ use crate::MAX_FILE_SIZE;
 use crate::evidence::Source;
 use crate::report::with_remedy;
 use crate::server::ServerEvidence;
-use crate::stamp::{FileStamp, Time};
 use crate::state::blobs::Blobs;
 use crate::state::journal::Journal;
 use crate::state::quarantine::SetAside;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, Index};
 use globset::Glob;
+use store::Time;
 
 use super::Check;
 use crate::report::{describe_ignore_files, name_in};
-use crate::stamp::Time;
 
 /// Tools write such a file into the directories that they make. These are their usual names, apart
 /// from those that start with a dot.

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, NamedFiles, UserConfigs};
 use records::Refusal;
-use store::{Lock, PrivateDir, StoredPath};
+use store::{Lock, PrivateDir, StoredPath, Time};
 
 use self::classifier::Classifier;
 pub(crate) use self::copied_files::{open_copies, open_copy};
@@ -30,7 +30,6 @@ use crate::config::private::{AgentSettings, PrivateConfigs};
 use crate::copies::PrivateCopy;
 use crate::evidence::{Evidence, fetches};
 use crate::server::ServerEvidence;
-use crate::stamp::Time;
 use crate::state::journal::Journal;
 use crate::state::quarantine::Quarantine;
 use crate::state::sessions::{self, OtherSessions, SandboxState, SessionDir};

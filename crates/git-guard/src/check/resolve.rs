@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::Changes;
 use records::{Digest, Refusal};
-use store::{Contents, NoFollowPath, PrivateDir, StoredPath};
+use store::{Contents, NoFollowPath, PrivateDir, StoredPath, Time};
 
 use super::findings::{AcceptedChange, Change, ChangeLocation, DisplacedVersion};
 use super::set_aside::{move_out_unshowable, set_aside};
@@ -18,7 +18,6 @@ use crate::config::visible::without_credentials;
 use crate::config::{all_changes, changes_for, host_file, settings_of};
 use crate::files::{self, Replaced, Writer, remove_empty_parents, remove_if_empty};
 use crate::report::{describe_set_aside, describe_waiting, with_remedy};
-use crate::stamp::Time;
 use crate::state::journal::Journal;
 use crate::state::quarantine::{Author, ChangeKind, Decision, SetAside};
 use crate::state::sessions::SandboxState;

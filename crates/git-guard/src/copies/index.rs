@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use records::Digest;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
-use store::{Contents, StoredPath, Versioned};
+use store::{Contents, FileStamp, StoredPath, Versioned};
 
 use super::listing::Files;
-use crate::stamp::FileStamp;
 use crate::state::pairs;
 
 /// The files and directories that were last copied. Paths are relative to the directory.

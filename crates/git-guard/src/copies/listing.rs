@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Stat};
 use rustix::io::Errno;
+use store::walk;
 
-use crate::survey::walk::{Listing, open_directory, walk};
+use crate::survey::walk::{Listing, open_directory};
 
 /// The longest relative path that is entered. The copy lies deeper than the project, and the full
 /// path of each of its files must still fit in `PATH_MAX`.

@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 
 use records::Refusal;
 use rustix::fs::{CWD, Stat};
-use store::{Contents, FileId, HostileDir, Loaded, NoFollowPath, PrivateDir, StoredPath};
+use store::{
+    Contents, FileId, FileStamp, HostileDir, Loaded, NoFollowPath, PrivateDir, StoredPath, Time,
+};
 
 use self::index::{Differences, Entry, Index};
 pub(crate) use self::version::Version;
-use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
 use crate::survey::walk::open_directory;
 use crate::tools::{checkouts_in, is_permission_list};

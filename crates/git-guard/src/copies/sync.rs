@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use records::Refusal;
 use rustix::fs::{CWD, Stat};
-use store::{Contents, NoFollowPath, StoredPath};
+use store::{Contents, FileStamp, NoFollowPath, StoredPath};
 
 use super::index::{Differences, Entry};
 use super::listing::{self, Files};
 use super::version::is_out_of_place;
 use super::{AgentChange, PrivateCopy, PullOutcome, Version};
-use crate::stamp::FileStamp;
 use crate::survey::walk::open_directory;
 use crate::tools::built_in::is_harmless_link;
 use crate::tools::{checkouts_in, is_cache, is_permission_list};

@@ -12,7 +12,7 @@ use confine::{Backend, Policy};
 use git_repo::{GitDirs, Index, is_package_directory};
 use records::{Code, Refusal};
 use rustix::fs::{CWD, FileType};
-use store::{Links, ReadOnce, StoredPath, real_path};
+use store::{Links, ReadOnce, StoredPath, real_path, walk};
 
 mod text;
 use crate::GuardSpec;
@@ -20,7 +20,7 @@ use crate::report::{self, name_in};
 use crate::state::env_files::HiddenEnvFiles;
 use crate::state::tree::Tree;
 use crate::survey::is_env_name;
-use crate::survey::walk::{Listing, open_directory, walk};
+use crate::survey::walk::{Listing, open_directory};
 
 /// The most files that are hidden in one tree. Each takes a mount.
 const MAX_FILES: usize = 2048;

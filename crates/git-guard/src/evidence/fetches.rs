@@ -6,11 +6,11 @@
 use std::path::Path;
 
 use git_repo::GitDirs;
+use store::Time;
 
 use super::remote::{Access, agents_access};
 use super::upstreams::Upstream;
 use crate::Network;
-use crate::stamp::Time;
 use crate::state::journal::Journal;
 use crate::state::repository::HostFetch;
 

@@ -4,10 +4,9 @@
 //! something else. The merge is made again, and compared.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffOp};
+use git_repo::{LineDiff, MergedRegion, merge_lines};
 
 /// A larger file, or a longer search, is shown to the user instead.
 const MAX_SIZE: usize = 1 << 20;
@@ -30,16 +29,11 @@ pub fn is_merge_of(result: &[u8], ours: &[&[u8]], others: &[&[u8]]) -> bool {
     }
     let deadline = Instant::now() + TIME_LIMIT;
     for base in &others {
-        let diffs_from_base = |versions: &[Lines<'_>]| {
-            versions.iter().map(|version| hunks(base, version, deadline)).collect::<Vec<_>>()
-        };
-        let our_diffs = diffs_from_base(&ours);
-        let their_diffs = diffs_from_base(&others);
-        for (our_lines, our_hunks) in ours.iter().zip(&our_diffs) {
-            for (their_lines, their_hunks) in others.iter().zip(&their_diffs) {
-                let ours = Side { lines: our_lines, hunks: our_hunks };
-                let theirs = Side { lines: their_lines, hunks: their_hunks };
-                if result.matches(&merge(base, &ours, &theirs)) {
+        let our_diffs = diffs_from(base, &ours, deadline);
+        let their_diffs = diffs_from(base, &others, deadline);
+        for our_diff in &our_diffs {
+            for their_diff in &their_diffs {
+                if result.matches(&merge(base, our_diff, their_diff)) {
                     return true;
                 }
             }
@@ -49,6 +43,10 @@ pub fn is_merge_of(result: &[u8], ours: &[&[u8]], others: &[&[u8]]) -> bool {
         }
     }
     false
+}
+
+fn diffs_from<'a>(base: &[&[u8]], versions: &[Lines<'a>], deadline: Instant) -> Vec<LineDiff<'a>> {
+    versions.iter().map(|version| LineDiff::new(base, version.clone(), deadline)).collect()
 }
 
 /// A merged file, as it would be with every conflict resolved one way, and the other.
@@ -136,87 +134,19 @@ fn split_small_versions<'a>(versions: &[&'a [u8]]) -> Vec<Lines<'a>> {
     versions.iter().filter(|text| text.len() <= MAX_SIZE).map(|text| lines_of(text)).collect()
 }
 
-/// Some lines of the base, and those that one version has in their place.
-struct Hunk {
-    base: Range<usize>,
-    new: Range<usize>,
-}
-
-struct Side<'a, 'b> {
-    lines: &'b [&'a [u8]],
-    hunks: &'b [Hunk],
-}
-
-fn hunks(base: &[&[u8]], version: &[&[u8]], deadline: Instant) -> Vec<Hunk> {
-    let mut hunks: Vec<Hunk> = Vec::new();
-    let mut base_position = 0;
-    let mut new_position = 0;
-    for operation in
-        similar::capture_diff_slices_deadline(Algorithm::Myers, base, version, Some(deadline))
-    {
-        let base_end = base_position + operation.old_range().len();
-        let new_end = new_position + operation.new_range().len();
-        match (operation, hunks.last_mut()) {
-            (DiffOp::Equal { .. }, _) => {}
-            (_, Some(last)) if last.base.end == base_position => {
-                last.base.end = base_end;
-                last.new.end = new_end;
-            }
-            _ => hunks.push(Hunk { base: base_position..base_end, new: new_position..new_end }),
-        }
-        base_position = base_end;
-        new_position = new_end;
-    }
-    hunks
-}
-
-/// A three-way merge. As in git, changes that overlap or touch are a conflict.
-fn merge<'a>(base: &[&'a [u8]], ours: &Side<'a, '_>, theirs: &Side<'a, '_>) -> Resolutions<'a> {
+fn merge<'a>(base: &[&'a [u8]], ours: &LineDiff<'a>, theirs: &LineDiff<'a>) -> Resolutions<'a> {
     let mut merged = Resolutions { base: base.to_vec(), ..Resolutions::default() };
-    let mut all: Vec<&Range<usize>> =
-        ours.hunks.iter().chain(theirs.hunks).map(|hunk| &hunk.base).collect();
-    all.sort_by_key(|range| range.start);
-    let mut regions: Vec<Range<usize>> = Vec::new();
-    for range in all {
-        match regions.last_mut() {
-            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
-            _ => regions.push(range.clone()),
-        }
-    }
-    let mut position = 0;
-    for region in regions {
-        merged.add_common(base.get(position..region.start).unwrap_or_default());
-        position = region.end;
-        match (ours.text_for(base, &region), theirs.text_for(base, &region)) {
-            (Some(our_text), Some(their_text)) => {
-                merged.has_conflicts |= our_text != their_text;
-                merged.ours.extend(our_text);
-                merged.theirs.extend(their_text);
+    for region in merge_lines(base, ours, theirs) {
+        match region {
+            MergedRegion::Clean(lines) => merged.add_common(&lines),
+            MergedRegion::Conflict { ours, theirs } => {
+                merged.has_conflicts = true;
+                merged.ours.extend(ours);
+                merged.theirs.extend(theirs);
             }
-            (Some(text), None) | (None, Some(text)) => merged.add_common(&text),
-            (None, None) => {}
         }
     }
-    merged.add_common(base.get(position..).unwrap_or_default());
     merged
-}
-
-impl<'a> Side<'a, '_> {
-    /// What this side has in place of a region of the base, if it has changed anything there.
-    fn text_for(&self, base: &[&'a [u8]], region: &Range<usize>) -> Option<Lines<'a>> {
-        let first = self.hunks.partition_point(|hunk| hunk.base.start < region.start);
-        let end = self.hunks.partition_point(|hunk| hunk.base.start <= region.end);
-        let hunks = self.hunks.get(first..end).filter(|hunks| !hunks.is_empty())?;
-        let mut text = Vec::new();
-        let mut position = region.start;
-        for hunk in hunks {
-            text.extend(base.get(position..hunk.base.start)?);
-            text.extend(self.lines.get(hunk.new.clone())?);
-            position = hunk.base.end;
-        }
-        text.extend(base.get(position..region.end)?);
-        Some(text)
-    }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use confine::Policy;
 use records::Refusal;
 use session_shim::SandboxControl;
-use store::real_path;
+use store::{Time, real_path};
 use tracing::{debug, debug_span};
 
 use self::tree::GuardedTree;
@@ -21,7 +21,6 @@ use crate::env_files::{self, EnvFiles};
 use crate::finish::finish_tree;
 use crate::report::with_remedy;
 use crate::server::{IdleWatch, ServerDir};
-use crate::stamp::Time;
 use crate::state::sessions::SessionDir;
 use crate::state::tree::Tree;
 use crate::survey::hard_links::HardLinks;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{Config, GitDirs, Refs};
 use records::{Digest, Refusal};
-use store::{FileId, NoFollowPath, ReadError, StoredPath, real_path};
+use store::{FileId, FileStamp, NoFollowPath, ReadError, StoredPath, Time, real_path};
 use tracing::{debug, debug_span};
 
 use crate::check::live::sync_from_host;
@@ -17,7 +17,6 @@ use crate::check::{concealment, open_copies, unwritable_directories};
 use crate::control_files::ControlFiles;
 use crate::copies::{self, PrivateCopy};
 use crate::evidence::upstreams::Upstream;
-use crate::stamp::{FileStamp, Time};
 use crate::state::commits::SessionHistory;
 use crate::state::journal::{Journal, OriginalFile};
 use crate::state::quarantine::SetAside;

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use records::Refusal;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
-use store::{Loaded, StoredPath, Versioned};
+use store::{Loaded, StoredPath, Time, Versioned};
 
 use super::idle::IdlePeriods;
-use crate::stamp::Time;
 use crate::state::journal::Journal;
 use crate::state::tree::Tree;
 use crate::tools::{checkouts_in, covering_directories};

@@ -10,9 +10,7 @@ use records::Refusal;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
-use store::{Loaded, PrivateDir, Versioned};
-
-use crate::stamp::Time;
+use store::{Loaded, PrivateDir, Time, Versioned};
 
 const FILE: &str = "idle.json";
 

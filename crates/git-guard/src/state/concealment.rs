@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{FileId, Loaded, PrivateDir, Versioned};
+use store::{FileId, FileStamp, Loaded, PrivateDir, Versioned};
 
 use super::pairs;
 use super::tree::Tree;
-use crate::stamp::FileStamp;
 
 const FILE: &str = "concealment.json";
 

@@ -11,7 +11,7 @@ use confine::Backend;
 use records::{Code, Digest, Refusal};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
-use store::{Contents, FileId, Loaded, PrivateDir, StoredPath, Versioned};
+use store::{Contents, FileId, FileStamp, Loaded, PrivateDir, StoredPath, Time, Versioned};
 
 use super::blobs::Blobs;
 use super::journal_v1::{self, JournalV1};
@@ -20,7 +20,6 @@ use super::quarantine::{MAX_SYNCED_SINGLY, sync_file_system};
 use super::repository::RepositoryAtLaunch;
 use super::tree::Tree;
 use crate::paths::rebase;
-use crate::stamp::{FileStamp, Time};
 use crate::tools::{covering_directories, digest_of_lists};
 use crate::watch_list::WatchList;
 

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{Contents, FileId, PrivateDir, StoredPath, Versioned};
+use store::{Contents, FileId, PrivateDir, StoredPath, Time, Versioned};
 
 use super::repository::RepositoryAtLaunch;
-use crate::stamp::Time;
 use crate::watch_list::WatchList;
 
 #[derive(Debug, Serialize, Deserialize)]

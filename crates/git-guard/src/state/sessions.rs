@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 
 use records::Refusal;
 use rustix::fs::FlockOperation;
-use store::{Lock, PrivateDir};
+use store::{Lock, PrivateDir, Time};
 
 use super::tree::Tree;
-use crate::stamp::Time;
 
 /// The file in which a killed session's shim writes the time at which its sandboxes were dead.
 const DEATH_TIME_FILE: &str = "died";

@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{AppDirs, Lock, PrivateDir, ProjectState, Versioned};
+use store::{AppDirs, Lock, PrivateDir, ProjectState, Time, Versioned};
 
 use super::blobs::Blobs;
 use super::quarantine::Quarantine;
 use crate::GuardHost;
-use crate::stamp::Time;
 
 const NOTICES: &str = "notices.json";
 /// Where a server's directory for one tree has its journal.

@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, Refusal};
 use rustix::fs::{Gid, Mode, Stat, Uid, XattrFlags};
-use store::{Loaded, NoFollowPath, PrivateDir, TempFile};
+use store::{FileStamp, Loaded, NoFollowPath, PrivateDir, TempFile, Time};
 use tracing::{debug, debug_span};
 
 use super::link_scan::LinkedFile;
 use super::{LinkScan, LinkScanCache, SkipRule, Survey};
-use crate::stamp::{FileStamp, Time};
 use crate::state::tree::Tree;
 use crate::tools::covering_directories;
 use crate::watch_list::{Matcher, WatchList};

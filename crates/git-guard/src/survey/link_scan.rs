@@ -13,10 +13,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Stat};
 use rustix::io::{Errno, Result};
 use serde::{Deserialize, Serialize};
-use store::{StoredPath, Versioned};
+use store::{FileStamp, StoredPath, Time, Versioned};
 
 use super::walk::Listing;
-use crate::stamp::{FileStamp, Time};
 
 /// A directory with one of these in it can be made again by the tool that made it.
 const BULK_MARKERS: &[&[u8]] = &[b"CACHEDIR.TAG", b"pyvenv.cfg", b"conda-meta"];

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, NamedFiles, UserConfigs};
 use rustix::fs::{CWD, FileType};
-use store::{FileId, links_and_real_path};
+use store::{FileId, links_and_real_path, walk};
 
 use self::file_kind::{FileKind, GRANTED_FILE, LINK, PROGRAM};
 pub(crate) use self::git_files::live_hooks_in;
@@ -26,7 +26,7 @@ pub(crate) use self::link_scan::{LinkScan, LinkScanCache};
 use self::programs::{Candidate, Programs};
 use self::repositories::{is_dot_git, may_be_git_directory};
 use self::scope::Scope;
-use self::walk::{Listing, open_directory, walk};
+use self::walk::{Listing, open_directory};
 use crate::state::tree::Tree;
 use crate::tools::{checkouts_in, covering_directories};
 use crate::watch_list::{Interest, Matcher};

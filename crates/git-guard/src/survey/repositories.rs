@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, PACKAGE_DIRECTORIES};
 use rustix::fs::{CWD, FileType};
+use store::walk;
 
-use super::walk::{Listing, open_directory, walk};
+use super::walk::{Listing, open_directory};
 use crate::tools::is_named;
 
 /// How far beneath a read grant to look for repositories, and in how many directories.

@@ -36,7 +36,7 @@ impl LandlockPlan {
         let mut hidden = Vec::new();
         for (path, entry) in &layout.entries {
             if matches!(entry, Entry::Hidden(_)) {
-                hidden.push(path.clone());
+                hidden.push(layout.source_of(path));
             }
         }
         let socket_access =

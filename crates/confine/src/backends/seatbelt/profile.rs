@@ -46,11 +46,14 @@ impl SeatbeltPlan {
                 sources.insert(source.clone());
             }
         }
+        sources.extend(layout.private_copies.values().cloned());
+        // In a directory that is redirected, each denial holds at the source.
+        let at_source = |path: &PathBuf| layout.source_of(path);
         Self {
-            hidden: layout.hidden.clone(),
-            protected: layout.protected.clone(),
-            pinned: layout.pinned.keys().cloned().collect(),
-            denial_ancestors: layout.denial_ancestors.clone(),
+            hidden: layout.hidden.iter().map(at_source).collect(),
+            protected: layout.protected.iter().map(at_source).collect(),
+            pinned: layout.pinned.keys().map(at_source).collect(),
+            denial_ancestors: layout.denial_ancestors.iter().map(at_source).collect(),
             sources,
             host_ports: policy.host_ports.iter().copied().collect(),
         }

@@ -15,36 +15,45 @@ const FINE_CLOCK_MARGIN: i128 = 20_000_000;
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub(crate) struct Time(pub(crate) i64, pub(crate) i64);
+pub struct Time(pub i64, pub i64);
 
 impl Time {
-    pub(crate) fn now() -> Self {
+    /// The present, by the system's clock.
+    pub fn now() -> Self {
         Self::of(SystemTime::now())
     }
 
-    pub(crate) fn of(time: SystemTime) -> Self {
+    /// A time before 1970 counts as the start of that year.
+    pub fn of(time: SystemTime) -> Self {
         Self::since_epoch(time.duration_since(UNIX_EPOCH).unwrap_or_default())
     }
 
-    pub(crate) fn since_epoch(duration: Duration) -> Self {
+    /// The time that lies `duration` after the start of 1970.
+    pub fn since_epoch(duration: Duration) -> Self {
         Self(duration.as_secs().cast_signed(), duration.subsec_nanos().into())
     }
 
     /// When a file's inode last changed. No process can set this time.
-    pub(crate) fn changed(stat: &Stat) -> Self {
+    pub fn changed(stat: &Stat) -> Self {
         let (seconds, nanoseconds) = platform::changed_at(stat);
         Self(seconds, nanoseconds)
     }
 
+    /// When a file's contents last changed. Its owner can set this to any time.
+    pub fn modified(stat: &Stat) -> Self {
+        let time = platform::times_of(stat).last_modification;
+        Self(time.tv_sec, time.tv_nsec)
+    }
+
     /// Whether what bears this time surely happened before `later`. Most file systems use a clock
     /// that moves every few milliseconds, and some keep whole seconds, or every second one.
-    pub(crate) fn is_surely_before(self, later: Self) -> bool {
+    pub fn is_surely_before(self, later: Self) -> bool {
         let margin = if self.is_whole_second() { COARSE_CLOCK_MARGIN } else { FINE_CLOCK_MARGIN };
         self.nanoseconds() + margin < later.nanoseconds()
     }
 
     /// Whether what bears this time may have happened at or after `start`, by the same clock.
-    pub(crate) fn may_be_since(self, start: Self) -> bool {
+    pub fn may_be_since(self, start: Self) -> bool {
         self >= start || (self.is_whole_second() && self.0 == start.0)
     }
 
@@ -59,16 +68,29 @@ impl Time {
 }
 
 /// A file's inode, time of change and size. While it stays the same, so does the file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct FileStamp(u64, Time, i64);
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct FileStamp(u64, Time, i64);
 
 impl FileStamp {
-    pub(crate) fn of(stat: &Stat) -> Self {
+    /// The stamp of the file that has this status.
+    pub fn of(stat: &Stat) -> Self {
         Self(stat.st_ino, Time::changed(stat), stat.st_size)
     }
 
+    /// When the file's inode last changed.
+    pub fn changed(self) -> Time {
+        self.1
+    }
+
+    /// The file's size, in bytes.
+    pub fn size(self) -> u64 {
+        self.2.unsigned_abs()
+    }
+
     /// The stamp, unless the file is so new that one more write might not change it.
-    pub(crate) fn if_stable(stat: &Stat, now: Time) -> Option<Self> {
+    pub fn if_stable(stat: &Stat, now: Time) -> Option<Self> {
         if Time::changed(stat).is_surely_before(now) { Some(Self::of(stat)) } else { None }
     }
 }
