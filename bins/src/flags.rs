@@ -1,4 +1,4 @@
-//! The flags that every command of `airlock` takes, and `airlockd` too.
+//! The flags that several commands of `airlock` take, and `airlockd` too.
 
 #![allow(missing_docs, reason = "clap would take a struct's doc comment for the command's own")]
 
@@ -57,4 +57,11 @@ impl VerbosityFlags {
 /// Clap's own check would miss two flags that stand on either side of a command's name.
 fn conflict(flag: &str, other: &str) -> Refusal {
     Refusal::new(Code::Usage, format!("{flag} cannot be used with {other}"), "Give one of them.")
+}
+
+#[derive(Debug, clap::Args)]
+pub struct FormatArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }

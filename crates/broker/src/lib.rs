@@ -15,6 +15,7 @@
 //! | `events` | Writes and reads a project's log. |
 //! | `policy` | Turns the config into the files and variables that a sandbox is given. |
 //! | `guard` | Puts each sandbox under `git-guard`. |
+//! | `history` | Puts each session on record, with its checkpoint and its draft. |
 //! | `egress` | Gives each sandbox a proxy and certificates. |
 //! | `workloads` | Plans and runs the sandboxes of the agent, each tool and each MCP server. |
 //! | `control` | Serves the agent socket and the control socket, and has the latter's client. |
@@ -28,15 +29,20 @@ mod control;
 mod egress;
 mod events;
 mod guard;
+mod history;
 mod policy;
 mod secrets;
 mod session;
 mod workloads;
 
 pub use commands::allow::allow_now;
+pub use commands::clean::{Storage, StoredItem};
 pub use commands::daemon::{DaemonEnv, RemoteDaemon};
 pub use commands::doctor::{Checkup, ResetRecord};
+pub use commands::drafts::ListedDraft;
 pub use commands::dry_run::dry_run;
+pub use commands::history::ProjectHistory;
+pub use commands::past_sessions::{RecordedSession, rfc3339};
 pub use commands::review::{find_review, settle_killed_session};
 pub use commands::snapshot::{SnapshotRun, Snapshots};
 pub use commands::takeover::{open_takeover, run_takeover_role, takeover_request};
@@ -44,5 +50,4 @@ pub use commands::why::{question, why};
 pub use control::{Kind, SecretStatus, Sessions, Status};
 pub use events::{Entry, History};
 pub use guard::{AskAbout, show_report};
-pub use policy::snapshots::ShowProgress;
 pub use session::{Daemon, Ending, Request, ServerRequest, UserInterface, run_server, run_session};

@@ -21,6 +21,7 @@ const OWN_CRATES: &[&str] = &[
     "airlock_shim",
     "airlockd",
     "broker",
+    "checkpoint",
     "config_layers",
     "confine",
     "diagnostics",

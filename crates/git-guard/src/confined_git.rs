@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::ffi::OsString;
-use std::io::{PipeReader, PipeWriter, Read};
+use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -110,23 +110,50 @@ impl GitCommand<'_> {
     }
 }
 
+/// How git ended, and all that it wrote.
+#[derive(Debug)]
+pub struct GitOutput {
+    /// Its exit status.
+    pub status: u8,
+    /// Its standard output.
+    pub output: Vec<u8>,
+}
+
 impl ConfinedGit {
     /// Closes git's input, and returns all that it writes, if it then succeeds.
-    pub fn finish(mut self) -> Result<Vec<u8>, Refusal> {
-        drop(self.input.take());
-        let deadline = Instant::now() + TIMEOUT;
-        let mut text = Vec::new();
+    pub fn finish(self) -> Result<Vec<u8>, Refusal> {
+        match self.exchange(&[], TIMEOUT)? {
+            GitOutput { status: 0, output } => Ok(output),
+            GitOutput { .. } => Err(git_failed("git failed")),
+        }
+    }
+
+    /// Gives git `input`, and waits for it to end, for at most `timeout`.
+    pub fn exchange(mut self, input: &[u8], timeout: Duration) -> Result<GitOutput, Refusal> {
+        if let Some(mut pipe) = self.input.take()
+            && !input.is_empty()
+        {
+            // Git may answer before it has read it all. The thread ends when git does.
+            let input = input.to_vec();
+            let writer = std::thread::Builder::new().spawn(move || pipe.write_all(&input));
+            writer.map_err(Refusal::io("start a thread"))?;
+        }
+
+        let deadline = Instant::now() + timeout;
+        let mut output = Vec::new();
         let mut piece = vec![0; READ_SIZE];
         loop {
-            if text.len() > MAX_OUTPUT {
+            if output.len() > MAX_OUTPUT {
                 return Err(git_failed("git wrote too much"));
             }
             wait_for_output(&self.output, deadline.saturating_duration_since(Instant::now()))?;
-            match self.output.read(&mut piece).map_err(Refusal::io("read from git"))? {
-                0 if self.sandbox.wait(Some(TIMEOUT)) == Some(0) => return Ok(text),
-                0 => return Err(git_failed("git failed")),
-                length => text.extend(piece.iter().take(length)),
+            let length = self.output.read(&mut piece).map_err(Refusal::io("read from git"))?;
+            if length == 0 {
+                let status =
+                    self.sandbox.wait(Some(TIMEOUT)).ok_or_else(|| git_failed("git failed"))?;
+                return Ok(GitOutput { status, output });
             }
+            output.extend(piece.iter().take(length));
         }
     }
 }

@@ -57,6 +57,7 @@
 //! | Check at exit, or after a kill | `finish`, `abandoned`, `check`, `evidence`, `confined_git` |
 //! | Tell and ask the user | `report`, `review`, `pending` |
 //! | An MCP server with no session | `server` |
+//! | Checkpoints and drafts | `reach`, `withheld`, `incoming` |
 //! | Which files run code | `tools`, `watch_list`, `permissions` |
 //! | Records and files on disk | `state`, `files` |
 
@@ -74,11 +75,13 @@ mod file_grants;
 mod files;
 mod finish;
 mod guard;
+mod incoming;
 mod launch;
 mod paths;
 mod pending;
 mod permissions;
 mod plan;
+mod reach;
 mod report;
 mod review;
 mod server;
@@ -90,19 +93,23 @@ mod trees;
 mod type_changes;
 mod watch_list;
 mod watcher;
+mod withheld;
 
 pub use abandoned::{check_abandoned_trees, check_killed_session};
 pub use config::rules::{PathChecks, sanitize_config};
 pub use config::visible::without_credentials;
-pub use confined_git::{ConfinedGit, GitCommand};
+pub use confined_git::{ConfinedGit, GitCommand, GitOutput};
 pub use evidence::merge::is_merge_of;
 pub use guard::Guard;
+pub use incoming::{Incoming, IncomingChange};
 pub use pending::{OrphanedChanges, PendingWork, has_set_aside};
 pub use plan::GuardPlan;
+pub use reach::{Reach, time_of_death};
 pub use report::Report;
 pub use review::{AskUser, Review, ReviewGroup, ReviewOutcome, overview};
 pub use spec::{GuardHost, GuardSpec, Network, Sandboxes};
 pub use watch_list::Pattern;
+pub use withheld::Withheld;
 
 /// A larger file is not shown or copied into a record. If it must go, it is moved as it is.
 const MAX_FILE_SIZE: usize = 32 << 20;

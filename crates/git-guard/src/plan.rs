@@ -1,6 +1,6 @@
 //! What a session will guard: its project, and all else that it may write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
@@ -34,6 +34,11 @@ impl GuardPlan {
         Self::new(spec.clone(), Some(&spec.root), Nesting::Outermost)
     }
 
+    /// For a session that works on a draft. Its `spec` has the project among neither kind of grant.
+    pub fn for_draft(spec: GuardSpec) -> Self {
+        Self::new(spec, None, Nesting::Outermost)
+    }
+
     /// For an MCP server with no session around it. It may run for days, so even a repository
     /// within another cannot wait for the check at the end.
     pub fn for_server(spec: GuardSpec) -> Self {
@@ -57,6 +62,12 @@ impl GuardPlan {
                 std::mem::take(&mut files).into_iter().map(StoredPath).collect();
         }
         Self { spec, trees, files_without_a_tree: files }
+    }
+
+    /// Spares the survey a second look at each file in these real `directories`. The caller has just
+    /// seen that none of those has another name.
+    pub fn trust_link_counts_in(&mut self, directories: HashSet<PathBuf>) {
+        self.spec.without_hard_links = directories.into();
     }
 
     /// Refuses a grant of a watched file that can be neither checked nor kept read-only.
@@ -101,6 +112,9 @@ impl GuardPlan {
                     protect(policy, config);
                 }
             }
+        }
+        for file in &self.files_without_a_tree {
+            protect(policy, file);
         }
     }
 

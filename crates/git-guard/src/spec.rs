@@ -1,7 +1,9 @@
 //! The guard's inputs: the facts about the machine, and what one session may do.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use confine::{Backend, Policy};
 use git_repo::UserConfigs;
@@ -64,9 +66,29 @@ pub struct GuardSpec {
     pub off_limits: Vec<Pattern>,
     /// The paths that no sandbox of the session may read.
     pub hidden: Vec<PathBuf>,
+    /// The real paths of the directories in which no file has a second name, as far as that is known.
+    pub without_hard_links: Arc<HashSet<PathBuf>>,
 }
 
 impl GuardSpec {
+    /// For the project at `root` with no config: only the built-in lists, and no other grant.
+    pub fn for_project_alone(host: GuardHost, root: &Path) -> Result<Self, Refusal> {
+        let mut agent_grants = vec![root.to_owned()];
+        agent_grants.extend(git_repo::repository_outside(root));
+        Ok(Self {
+            host,
+            root: root.to_owned(),
+            backend: Backend::Auto,
+            writable: WritablePaths::new(&agent_grants)?,
+            agent_grants,
+            watch: Vec::new(),
+            unwatch: Vec::new(),
+            off_limits: Vec::new(),
+            hidden: Vec::new(),
+            without_hard_links: Arc::default(),
+        })
+    }
+
     /// Whether the backend can keep a path read-only inside a write grant. Landlock cannot.
     pub(crate) fn can_protect(&self) -> bool {
         self.backend != Backend::Landlock

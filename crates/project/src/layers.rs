@@ -70,6 +70,13 @@ impl Project {
         Ok(root::locate(host, &ledger, selection)?.root)
     }
 
+    /// Whether `directory` has what makes one a root: a config file, or a `.git`.
+    pub fn is_marked_as_root(directory: &Path) -> bool {
+        [root::REPO_FILE, root::LOCAL_FILE, ".git"]
+            .iter()
+            .any(|name| root::exists(&directory.join(name)))
+    }
+
     /// The project root and the home directory.
     pub fn bases(&self) -> &PathBases {
         &self.bases

@@ -23,6 +23,7 @@ mod plain_text;
 mod refusal;
 mod secret_names;
 mod secret_shapes;
+mod size;
 mod token;
 mod wildcard;
 
@@ -39,6 +40,7 @@ pub use plain_text::{is_made_of_words, is_plain_command, is_plain_text, plain_st
 pub use refusal::{Code, Refusal, RefusalText};
 pub use secret_names::is_secret_name;
 pub use secret_shapes::has_obvious_secret;
+pub use size::ByteSize;
 pub use token::Token;
 pub use wildcard::wildcard_matches;
 

@@ -74,6 +74,8 @@ codes! {
     UndoConflict = "undo-conflict",
     /// A draft and the project have changed the same thing, or the draft is in use.
     DraftConflict = "draft-conflict",
+    /// The command asks before it changes anything, and was not told yes.
+    NotConfirmed = "not-confirmed",
     /// A tree cannot be copied, or a path is not a snapshot.
     SnapshotInvalid = "snapshot-invalid",
     /// A snapshot differs from its manifest.

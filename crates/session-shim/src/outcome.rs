@@ -32,6 +32,15 @@ pub struct Interrupt {
 }
 
 impl CommandOutcome {
+    /// The status as a shell would report it.
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Exited(status) => status,
+            Self::Interrupted(_) => KILLED_BY_SIGINT,
+            Self::TimedOut => Code::Timeout.exit_status(),
+        }
+    }
+
     /// The status to exit with. If the user's Ctrl-C killed the command, it kills this process too.
     pub fn into_status(self) -> Result<u8, Refusal> {
         match self {

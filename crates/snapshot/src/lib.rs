@@ -40,4 +40,4 @@ pub use self::drift::{Change, Drift};
 pub use self::exclude::Exclusions;
 pub use self::snapshot::Snapshot;
 pub use self::storage::SnapshotStore;
-pub use self::work::{Observer, Progress, Stage};
+pub use self::work::{Observer, Progress, ShowProgress, Stage};

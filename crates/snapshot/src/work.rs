@@ -18,6 +18,9 @@ const BUFFER_SIZE: usize = 128 << 10;
 /// Is called with the progress, from any thread. It returns whether to go on.
 pub type Observer<'a> = &'a (dyn Fn(Progress) -> bool + Sync);
 
+/// Is told how far a pass has come, from any thread.
+pub type ShowProgress<'a> = &'a (dyn Fn(Progress) + Sync);
+
 /// How far a pass over a tree has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Progress {

@@ -27,7 +27,13 @@ impl Contents {
         Self { mode: TYPE_REGULAR | 0o644, bytes: bytes.into() }
     }
 
-    pub(crate) fn link(target: Vec<u8>) -> Self {
+    /// An ordinary file with these permissions.
+    pub fn file(permissions: u32, bytes: Vec<u8>) -> Self {
+        Self { mode: TYPE_REGULAR | permissions, bytes }
+    }
+
+    /// A symbolic link.
+    pub fn link(target: Vec<u8>) -> Self {
         Self { mode: TYPE_LINK, bytes: target }
     }
 

@@ -17,6 +17,10 @@ use serde::{Deserialize, Serialize};
 pub struct FileId(u64, Option<(i64, i64)>);
 
 impl FileId {
+    pub(crate) fn new(inode: u64, birth_time: (i64, i64)) -> Self {
+        Self(inode, Some(birth_time))
+    }
+
     /// The identity of what `metadata` describes.
     pub fn of(metadata: &Metadata) -> Self {
         Self(metadata.ino(), birth_time(metadata))

@@ -22,7 +22,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `read`, `contents`, `directory` | Bounded reads, and listing and removing directories |
+//! | `read`, `contents`, `directory`, `disk_usage` | Bounded reads, and listing, measuring and removing directories |
 //! | `temp_file` | The atomic replacement of a file, on which every other writer here is built |
 //! | `private`, `socket`, `claim` | Directories and sockets that only the user can reach |
 //! | `hostile`, `nofollow` | Files in directories that a sandbox can write |
@@ -40,6 +40,7 @@ mod app_dirs;
 mod claim;
 mod contents;
 mod directory;
+mod disk_usage;
 mod file_id;
 mod hostile;
 mod known_dirs;
@@ -63,11 +64,12 @@ pub use anchors::WritablePaths;
 pub use app_dirs::AppDirs;
 pub use claim::ClaimedDir;
 pub use contents::Contents;
+pub use disk_usage::disk_usage;
 pub use file_id::FileId;
 pub use hostile::HostileDir;
 pub use nofollow::{NoFollowPath, links_and_real_path, real_path};
 pub use private::{Lock, PrivateDir};
-pub use project::{LocationChange, ProjectState, file_name_for_path};
+pub use project::{KnownProject, LocationChange, ProjectState, file_name_for_path};
 pub use random::{random_bytes, random_name};
 pub use read::{Links, ReadError, ReadOnce};
 pub use reset::RecordPath;

@@ -5,7 +5,9 @@
 //!
 //! `observed` reads those facts, `stored` has the formats that record them, and `registry` compares
 //! the two to produce a `lookup`. `legacy` decides who inherits the state of release 0.1.
+//! `known` tells which projects are gone.
 
+mod known;
 mod legacy;
 mod lookup;
 mod name;
@@ -17,6 +19,7 @@ use std::path::Path;
 
 use records::Refusal;
 
+pub use self::known::KnownProject;
 pub use self::lookup::LocationChange;
 use self::lookup::Lookup;
 pub use self::name::file_name_for_path;

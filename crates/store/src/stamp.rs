@@ -67,6 +67,14 @@ impl Time {
     }
 }
 
+/// A time before 1970, or one that the system cannot hold, becomes the start of 1970.
+impl From<Time> for SystemTime {
+    fn from(time: Time) -> Self {
+        let nanoseconds = u64::try_from(time.nanoseconds()).unwrap_or_default();
+        UNIX_EPOCH + Duration::from_nanos(nanoseconds)
+    }
+}
+
 /// A file's inode, time of change and size. While it stays the same, so does the file.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

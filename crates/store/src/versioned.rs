@@ -97,7 +97,7 @@ impl PrivateDir {
     }
 
     /// The names of the `.json` files in this directory.
-    pub(crate) fn record_names(&self) -> Result<Vec<String>, Refusal> {
+    pub fn record_names(&self) -> Result<Vec<String>, Refusal> {
         let names = self.names()?.into_iter().filter_map(|name| name.into_string().ok());
         Ok(names.filter(|name| name.ends_with(".json")).collect())
     }

@@ -10,6 +10,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("platform", &[]),
     ("records", &[]),
     ("config-layers", &["confine", "records"]),
+    ("checkpoint", &["git-repo", "platform", "records", "snapshot", "store", "trust-ledger"]),
     ("diagnostics", &["records"]),
     (
         "git-guard",

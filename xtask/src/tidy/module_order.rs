@@ -13,6 +13,7 @@ const BROKER_ORDER: &[&str] = &[
     "events",
     "policy",
     "guard",
+    "history",
     "egress",
     "workloads",
     "control",

@@ -3,9 +3,12 @@
 
 #![forbid(unsafe_code)]
 
+mod clean;
 mod config;
 mod daemon;
+mod diff;
 mod doctor;
+mod draft;
 mod hosts;
 mod init;
 mod log;
@@ -19,6 +22,7 @@ mod status;
 mod takeover;
 mod tools;
 mod trust;
+mod undo;
 mod why;
 
 use std::process::ExitCode;
@@ -60,6 +64,11 @@ fn name_if_host_only(command: &Command) -> Option<&'static str> {
         Command::Daemon(_) => "airlock daemon",
         Command::Allow(_) => "airlock allow",
         Command::Review(_) => "airlock review",
+        Command::Diff(_) => "airlock diff",
+        Command::Undo(_) => "airlock undo",
+        Command::Draft(_) => "airlock draft",
+        Command::Clean(_) => "airlock clean",
+        Command::Status(args) if args.all => "airlock status --all",
         Command::SettleKilled { .. } => "airlock settle-killed",
         Command::Takeover(_) => "airlock takeover",
         Command::Mcp(McpCommand::Enable(_) | McpCommand::Disable(_) | McpCommand::Accept(_)) => {
@@ -94,10 +103,14 @@ fn dispatch(
         Command::Exec { command } => tools::exec(env, command),
         Command::List(args) => tools::list(env, &args),
         Command::Daemon(command) => daemon::dispatch(host()?, selection, &command, reporter),
-        Command::Status(args) => status::show(&host()?, &args),
+        Command::Status(args) => status::show(&host()?, &args, reporter),
         Command::Allow(args) => hosts::allow(&host()?, &selection, &args, reporter),
         Command::Why { subject } => why::explain(host()?, selection, subject.as_deref()),
         Command::Review(args) => review::review(&host()?, &selection, &args, reporter),
+        Command::Diff(args) => diff::show(host()?, selection, args, reporter),
+        Command::Undo(args) => undo::undo(host()?, selection, args, reporter),
+        Command::Draft(command) => draft::dispatch(host()?, selection, command, reporter),
+        Command::Clean(args) => clean::clean(&host()?, &args, reporter),
         Command::SettleKilled { session, other_trees } => {
             broker::settle_killed_session(&host()?, &session, other_trees)?;
             Ok(SUCCESS)

@@ -64,7 +64,7 @@ fn forget(pins: Acceptance, args: &AcceptArgs, reporter: Reporter) -> Result<u8,
     if !args.yes {
         let question =
             format!("Forget the pins of {}, and trust whatever it says next?", args.name);
-        require_consent(&question, Code::PinsDrift)?;
+        prompt::require_consent(&question, Code::PinsDrift)?;
     }
     pins.forget()?;
     reporter.notice("Forgotten.");
@@ -82,7 +82,7 @@ fn accept(mut pins: Acceptance, args: &AcceptArgs, reporter: Reporter) -> Result
         reporter.notice(changes);
     } else {
         reporter.show(changes);
-        require_consent("Accept?", Code::PinsDrift)?;
+        prompt::require_consent("Accept?", Code::PinsDrift)?;
     }
     pins.accept()?;
     reporter.notice("Pinned. Have your client list the server again.");
@@ -110,7 +110,7 @@ fn rewrap(mut plan: WrapPlan, args: &RewrapArgs, reporter: Reporter) -> Result<u
 
     if !args.dry_run {
         if has_changes && !args.yes {
-            require_consent("Make these changes?", Code::TrustUnapproved)?;
+            prompt::require_consent("Make these changes?", Code::TrustUnapproved)?;
         }
         let failures = plan.apply()?;
         if has_changes && failures.is_empty() {
@@ -120,16 +120,4 @@ fn rewrap(mut plan: WrapPlan, args: &RewrapArgs, reporter: Reporter) -> Result<u
     }
     reporter.finish_with(problems)?;
     Ok(SUCCESS)
-}
-
-/// Refuses with `code`, unless the user says yes to `question`.
-fn require_consent(question: &str, code: Code) -> Result<(), Refusal> {
-    let remedy = if !prompt::can_ask() {
-        "There is no terminal to ask on. To go ahead, add `--yes`."
-    } else if prompt::confirm(question) {
-        return Ok(());
-    } else {
-        "Run it again when you are ready."
-    };
-    Err(Refusal::new(code, "nothing was changed", remedy))
 }

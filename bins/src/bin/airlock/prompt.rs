@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 
+use records::{Code, Refusal};
 use session_shim::Interrupts;
 
 /// Whether there is a terminal, on which a question could be asked now or later.
@@ -20,6 +21,18 @@ pub(crate) fn can_ask() -> bool {
 /// Asks a question that is already escaped, and returns whether the user said yes.
 pub(crate) fn confirm(question: &str) -> bool {
     read_answer(&format!("{question} [y/N]"), None).is_some_and(|answer| is_yes(&answer))
+}
+
+/// Refuses with `code`, unless the user says yes to `question`.
+pub(crate) fn require_consent(question: &str, code: Code) -> Result<(), Refusal> {
+    let remedy = if !can_ask() {
+        "There is no terminal to ask on. To go ahead, add `--yes`."
+    } else if confirm(question) {
+        return Ok(());
+    } else {
+        "Run it again when you are ready."
+    };
+    Err(Refusal::new(code, "nothing was changed", remedy))
 }
 
 pub(crate) fn is_yes(answer: &str) -> bool {

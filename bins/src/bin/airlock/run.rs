@@ -5,7 +5,7 @@ use std::sync::Arc;
 use airlock::Reporter;
 use airlock::cli::RunArgs;
 use broker::{AskAbout, Ending, Request, UserInterface};
-use config_layers::Flags;
+use config_layers::{Checkpoint, Flags};
 use host_context::HostContext;
 use project::Selection;
 use records::Refusal;
@@ -51,11 +51,23 @@ fn request_from(args: RunArgs, selection: Selection) -> Request {
     flags.hosts = args.allow_host;
     flags.passthrough_env = args.passthrough_env;
     flags.backend = args.backend;
+    if args.checkpoint {
+        flags.checkpoint = Some(Checkpoint::Always);
+    } else if args.no_checkpoint {
+        flags.checkpoint = Some(Checkpoint::Never);
+    }
 
     let mut words = args.command.into_iter();
     // Clap has required at least one word.
     let program = words.next().unwrap_or_default();
-    Request { selection, flags, profile: args.profile, program, args: words.collect() }
+    Request {
+        selection,
+        flags,
+        profile: args.profile,
+        draft: args.draft,
+        program,
+        args: words.collect(),
+    }
 }
 
 /// Says what the session was denied and what it set aside, and offers to allow the denied hosts.
@@ -64,6 +76,9 @@ fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, rep
         reporter.notice(&ending.denials);
     }
     broker::show_report(&ending.report, &|line| reporter.alert(line));
+    if let Some(damage) = &ending.damage {
+        reporter.alert(damage);
+    }
     if ending.left_config_unapproved(host, selection) {
         reporter.warn(
             "the project's config changed during the session. Review it with `airlock trust`.",

@@ -1,9 +1,13 @@
 //! The user's commands that start no session.
 
 pub(crate) mod allow;
+pub(crate) mod clean;
 pub(crate) mod daemon;
 pub(crate) mod doctor;
+pub(crate) mod drafts;
 pub(crate) mod dry_run;
+pub(crate) mod history;
+pub(crate) mod past_sessions;
 pub(crate) mod review;
 pub(crate) mod snapshot;
 pub(crate) mod takeover;

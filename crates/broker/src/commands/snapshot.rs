@@ -9,12 +9,10 @@ use host_context::HostContext;
 use project::{Project, Selection};
 use records::Refusal;
 use session_shim::{CommandOutcome, Interrupts, SHIM_NAME};
-use snapshot::{Drift, Snapshot};
+use snapshot::{Drift, ShowProgress, Snapshot};
 use store::real_path;
 
-use crate::policy::snapshots::{
-    RunCopy, ShowProgress, exclusions, reserve, snapshot_store, until_interrupted,
-};
+use crate::policy::snapshots::{RunCopy, exclusions, reserve, snapshot_store, until_interrupted};
 use crate::secrets::shield_process;
 
 /// The user's snapshots.

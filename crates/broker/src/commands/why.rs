@@ -52,6 +52,7 @@ pub fn why(
 
     // Otherwise the answer is for a session with no flags and no profile.
     let request = Request {
+        draft: None,
         selection,
         flags: Flags::default(),
         profile: None,

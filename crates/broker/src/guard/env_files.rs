@@ -27,6 +27,16 @@ impl EnvFileRules {
         Self { reveal, checkouts }
     }
 
+    /// Like [`of`](Self::of), for a session that works on a draft. That has empty stand-ins, which
+    /// only a mount could also keep read-only.
+    pub(crate) fn for_draft(project: &ApprovedProject) -> Self {
+        let mut rules = Self::of(project);
+        if !project.config().chosen_backend().has_mounts() {
+            rules.checkouts.retain(|checkout| !checkout.starts_with(&project.bases().root));
+        }
+        rules
+    }
+
     pub(crate) fn is_revealed(&self, path: &Path) -> bool {
         self.reveal.iter().any(|pattern| pattern.matches_path_or_ancestor(path))
     }

@@ -1,6 +1,7 @@
 //! Describes the host and the project to the guard, which knows no config.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use config_layers::{PathPattern, Sourced};
 use git_guard::{GuardHost, GuardSpec, Pattern};
@@ -41,6 +42,7 @@ pub(crate) fn guard_spec(project: &ApprovedProject, hidden: &[PathBuf]) -> Guard
         unwatch: guard_patterns(&agent.unwatch),
         off_limits,
         hidden,
+        without_hard_links: Arc::default(),
     }
 }
 

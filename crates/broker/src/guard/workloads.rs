@@ -31,6 +31,7 @@ pub(crate) struct SessionSandboxes<'a> {
     pub(crate) agent_shim: &'a mut Shim,
     /// The policy of each tool and MCP server.
     pub(crate) others: Vec<&'a mut Policy>,
+    pub(crate) env_files: EnvFileRules,
 }
 
 impl SessionGuard {
@@ -43,13 +44,13 @@ impl SessionGuard {
         warn: &dyn Fn(&str),
     ) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("guard the session").entered();
-        let SessionSandboxes { agent, agent_shim, others } = sandboxes;
+        let SessionSandboxes { agent, agent_shim, others, env_files } = sandboxes;
         record_writable_paths(project)?;
 
         let mut guard = Guard::open(plan, session_id)?;
         let kill_watch = arrange_check_after_kill(project.host(), &guard, session_id, agent_shim)?;
         let sandboxes = Sandboxes { agent: Some((&mut agent.policy, &mut agent.env)), others };
-        let report = start_guard(&mut guard, sandboxes, &EnvFileRules::of(project))?;
+        let report = start_guard(&mut guard, sandboxes, &env_files)?;
         show_report(&report, warn);
 
         Ok(Self { guard, kill_watch, workload_guards: WorkloadGuards { per_sandbox: None } })

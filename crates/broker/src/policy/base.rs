@@ -16,6 +16,8 @@ pub(crate) struct BasePolicy {
     pub(crate) policy: Policy,
     /// The user's own files that are hidden: those that `hide` names, and those that hold secrets.
     pub(crate) hidden: Vec<PathBuf>,
+    /// The paths that `protect` names.
+    pub(crate) protected: Vec<PathBuf>,
 }
 
 impl BasePolicy {
@@ -47,11 +49,11 @@ impl BasePolicy {
         for snapshot in config.snapshots.values() {
             policy.hide(&snapshot.value.path);
         }
-        for path in protected {
+        for path in &protected {
             tracing::debug!(?path, "protect");
             policy.protect(path);
         }
-        Ok(Self { policy, hidden })
+        Ok(Self { policy, hidden, protected })
     }
 }
 

@@ -7,6 +7,7 @@ mod base;
 mod diagnostics;
 pub(crate) mod environment;
 pub(crate) mod etc;
+mod git_ignore;
 mod grants;
 mod patterns;
 pub(crate) mod snapshots;
@@ -14,5 +15,6 @@ mod unsupported;
 
 pub(crate) use self::base::BasePolicy;
 pub(crate) use self::diagnostics::{log_network_grants, log_private_directories};
+pub(crate) use self::git_ignore::show_ignore_file;
 pub(crate) use self::grants::{Access, Grants};
 pub(crate) use self::unsupported::refuse_unsupported_settings;

@@ -15,6 +15,8 @@ pub struct Ending {
     pub denials: Denials,
     /// What was set aside, and what became of git's config.
     pub report: Report,
+    /// A line for the user, escaped, if the session has deleted or rewritten much.
+    pub damage: Option<String>,
     pub(super) outcome: CommandOutcome,
     /// The refusal for a snapshot that has changed.
     pub(super) drift: Option<Refusal>,

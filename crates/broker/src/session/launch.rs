@@ -4,12 +4,15 @@
 //! why it comes where it does. On an error, the locals are dropped in reverse order. That kills the
 //! sandbox, has the guard check the project, and removes the session's directories.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use checkpoint::History;
 use config_layers::Config;
 use git_guard::{Guard, Report};
 use host_context::HostContext;
+use project::ApprovedProject;
 use records::Refusal;
 use session_shim::{CommandOutcome, Console, Interrupts, SHIM_NAME, Shim, TerminalFilter};
 
@@ -20,10 +23,11 @@ use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
 use crate::egress::{Announce, ProxyTransport, ServicesSpec, SessionServices, ports};
 use crate::events::EventLog;
 use crate::guard::{
-    AskAbout, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
+    AskAbout, EnvFileRules, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
 };
+use crate::history::{SessionRecord, finish_killed_sessions};
 use crate::policy::snapshots::ConfiguredSnapshots;
-use crate::secrets::{adjust_limits, open_vault, shield_process};
+use crate::secrets::{TextMask, adjust_limits, open_vault, shield_process};
 use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
 
 /// Runs the command to its end. This process becomes the session, and stands in for the command.
@@ -64,7 +68,7 @@ fn launch(
 
     // 4. Check what killed sessions have left. This comes before the plan, which would otherwise
     //    take a file that an agent had planted for the user's own.
-    check_abandoned_sessions(&request.project, user.ask, &*user.alert)?;
+    check_killed_sessions(&request.project, user)?;
 
     // 5. Plan every sandbox. A mistake in the config refuses here, before any secret is fetched.
     let SessionPlan {
@@ -74,7 +78,9 @@ fn launch(
         mut servers,
         ca_bundles,
         upstream_proxies,
-        guard_plan,
+        mut guard_plan,
+        record_plan,
+        draft_plan,
         mut snapshots,
         mut stray_work,
         session_dir,
@@ -86,25 +92,55 @@ fn launch(
     let vault = open_vault(&project, session_dir.directory())?;
     agent.add_secrets(&project, &vault)?;
 
-    // 7. Start the guard. It records how the project stands before anything can write there, and it
+    // 7. Put the session on record, and give it its draft. Its secrets are masked in the record, so
+    //    this comes after they are fetched. A draft that is on record cannot be discarded.
+    let mask = TextMask::for_log(&project, vault.clone());
+    let mut record = SessionRecord::begin(
+        &project,
+        session_dir.id(),
+        record_plan,
+        &mask,
+        user.show_progress,
+        &*user.alert,
+    );
+    let mut repository = git_repo::repository_outside(&project.bases().root);
+    let mut env_files = EnvFileRules::of(&project);
+    let mut empty_env_files = Vec::new();
+    if let Some(plan) = draft_plan {
+        let draft = plan.open(&project, record.history()?, user.show_progress)?;
+        draft.add_to(&mut agent.launch, tools.policies().chain(servers.policies()));
+        tools.accept_calls_from_draft(draft.own_path());
+        repository = draft.repository().map(Path::to_owned);
+        env_files = EnvFileRules::for_draft(&project);
+        empty_env_files = draft.env_files;
+        agent.warnings.extend(draft.warnings);
+    }
+
+    // 8. Take the checkpoint, before the guard has added anything to the project. It looks at each
+    //    file, so the guard need not. Ctrl-C still ends the wait.
+    guard_plan.trust_link_counts_in(record.take_checkpoint(repository.as_deref())?);
+
+    // 9. Start the guard. It records how the project stands before anything can write there, and it
     //    adds mounts to every policy, so it comes before any sandbox is built.
     let sandboxes = SessionSandboxes {
         agent: &mut agent.launch,
         agent_shim: &mut shim,
         others: tools.policies().chain(servers.policies()).collect(),
+        env_files,
     };
     let SessionGuard { mut guard, kill_watch, workload_guards } =
         SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &*user.alert)?;
-    agent.add_git_ignore(guard.hidden_env_files());
+    empty_env_files.extend_from_slice(guard.hidden_env_files());
+    agent.add_git_ignore(&empty_env_files);
     let Agent { mut launch, home, ssh, mut warnings, .. } = agent;
     let git_sandbox =
         RemoteGitSandbox::plan(&project, &ca_bundles, ssh.as_ref(), session_dir.directory());
 
-    // 8. Block interrupts. From here on there are copies to remove and a terminal to restore. This
-    //    also comes before the threads below, which inherit the signal mask.
+    // 10. Block interrupts. From here on there are copies to remove and a terminal to restore. This
+    //     also comes before the threads below, which inherit the signal mask.
     interrupts = Interrupts::hold()?;
 
-    // 9. Copy the snapshots and fill the private home. The sandbox mounts both.
+    // 11. Copy the snapshots and fill the private home. The sandbox mounts both.
     snapshots.fill(&interrupts, user.show_progress)?;
     warnings.extend(vault.warnings());
     let home_warnings = home.seed()?;
@@ -115,14 +151,14 @@ fn launch(
         (user.alert)(warning);
     }
 
-    // 10. Have the shim build the sandbox. The policy is final now. The command does not start yet.
+    // 12. Have the shim build the sandbox. The policy is final now. The command does not start yet.
     let (console, streams) = Console::open(terminal_filter(config))?;
     let policy = launch.policy.clone();
     let callback_ports = home.callback_ports(&launch.args);
     let transport = ProxyTransport::add_to(&mut launch)?;
     let building = shim.start_building(launch, streams, console.job_position())?;
 
-    // 11. Make the certificates and start the services, in parallel with the shim's work.
+    // 13. Make the certificates and start the services, in parallel with the shim's work.
     let services = SessionServices::start(
         &project,
         ServicesSpec {
@@ -139,7 +175,7 @@ fn launch(
         ssh.serve(services.clone())?;
     }
 
-    // 12. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.
+    // 14. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.
     let mut sandbox = building.wait()?;
     let routes: Vec<_> = config.network.routes.iter().map(|route| route.value.clone()).collect();
     let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
@@ -153,9 +189,10 @@ fn launch(
         has_tools_or_servers: !tools.is_empty() || !servers.is_empty(),
     };
 
-    // 13. Serve the sockets, so that the command's first call of a tool is answered.
+    // 15. Serve the sockets, so that the command's first call of a tool is answered.
     let timeout = agent_timeout(config);
     let fingerprint = project.fingerprint().clone();
+    let project_grants = project.writable().clone();
     let socket_server = SocketServer::start(
         session_dir,
         SocketHandlers {
@@ -169,8 +206,9 @@ fn launch(
         },
     )?;
 
-    // 14. Run the command. Meanwhile the guard follows the user's own changes, and the login is kept
+    // 16. Run the command. Meanwhile the guard follows the user's own changes, and the login is kept
     //     in step with other sessions. From now on, `/tmp` may hold work, and is kept.
+    record.mark_started(&project_grants, guard.hidden_env_files())?;
     stray_work.mark_command_started();
     drop(start_up);
     let control = sandbox.control().clone();
@@ -190,15 +228,17 @@ fn launch(
     let (outcome, sandbox) = watched?;
     let _exit = tracing::debug_span!("exit");
 
-    // 15. Let the shim take the sandbox down. The shim itself stays until this function returns, so
+    // 17. Let the shim take the sandbox down. The shim itself stays until this function returns, so
     //     that the project is still checked if this process is killed during the next step.
     if let Some(sandbox) = &sandbox {
         sandbox.start_teardown();
     }
 
-    // 16. Check the project, now that nothing can write to it. An interrupt stops the questions, but
-    //     not the check. The proxy's services still run, because the guard may ask git's remote.
+    // 18. Check the project, now that nothing can write to it. An interrupt stops the questions, but
+    //     not the check. The proxy's services still run, because the guard may ask git's remote. The
+    //     project is first compared with its checkpoint, since the user may edit it during a question.
     let exit_interrupts = Interrupts::hold()?;
+    record.note_end();
     let ask = match outcome {
         Ok(CommandOutcome::Exited(_) | CommandOutcome::TimedOut) => user.ask,
         _ => None,
@@ -206,13 +246,18 @@ fn launch(
     let report = check_project(guard, &remote_git, ask, &exit_interrupts);
     drop(socket_server);
 
-    // 17. Name the work that lies outside the project, and verify the snapshots. That is the last
-    //     step that writes to the log.
+    // 19. Name the work that lies outside the project, verify the snapshots, and store what the
+    //     session has changed. That is the last step that writes to the log.
     stray_work.report(&services.vault, &*user.alert);
     for warning in &login_warnings {
         (user.alert)(warning);
     }
     let drift = verify_snapshots(snapshots, &services.log, user);
+    let status = match (&drift, &outcome) {
+        (Some(refusal), _) | (None, Err(refusal)) => refusal.code().exit_status(),
+        (None, Ok(outcome)) => outcome.status(),
+    };
+    let damage = record.finish(status);
     if let Some(failure) = services.log.failure() {
         (user.alert)(&failure);
     }
@@ -221,14 +266,35 @@ fn launch(
         exit_interrupts.discard_pending();
     }
 
-    // 18. The caller shows the report, unless an error or a pending interrupt will keep it from that.
+    // 20. The caller shows the report, unless an error or a pending interrupt will keep it from that.
     if outcome.is_err() || exit_interrupts.is_pending() {
         show_report(&report, &*user.alert);
         if let Some(refusal) = drift {
             return Err(refusal);
         }
     }
-    Ok(Ending { outcome: outcome?, drift, report, fingerprint, denials: running.proxy.denials() })
+    let denials = running.proxy.denials();
+    Ok(Ending { outcome: outcome?, drift, report, damage, fingerprint, denials })
+}
+
+/// Has the guard check what killed sessions have left, and records what they changed.
+fn check_killed_sessions(
+    project: &ApprovedProject,
+    user: &UserInterface<'_>,
+) -> Result<(), Refusal> {
+    let history = History::find(&project.host().app_dirs, &project.bases().root);
+    let check = || check_abandoned_sessions(project, user.ask, &*user.alert);
+    let found = history.as_ref().ok().and_then(Option::as_ref);
+    let (checked, finished) = finish_killed_sessions(project.host(), found, check);
+    checked?;
+    // A history that cannot be opened is reported when this session is put on record.
+    if let Err(refusal) = finished {
+        (user.alert)(&format!(
+            "what a killed session changed is not on record yet: {}",
+            refusal.cause()
+        ));
+    }
+    Ok(())
 }
 
 fn terminal_filter(config: &Config) -> TerminalFilter {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use checkpoint::DraftName;
 use config_layers::{Flags, Profile};
 use git_guard::GuardPlan;
 use host_context::HostContext;
@@ -14,6 +15,7 @@ use stray_work::StrayWork;
 use crate::control::{AGENT_SOCKET, SessionDir};
 use crate::egress::{CaBundles, UpstreamProxies, ports};
 use crate::guard::{EnvFileRules, guard_spec};
+use crate::history::{DraftPlan, RecordPlan};
 use crate::policy::snapshots::ConfiguredSnapshots;
 use crate::workloads::mcp::Servers;
 use crate::workloads::{Agent, AgentCommand, AgentSocket, Assembly, Tools};
@@ -27,6 +29,8 @@ pub struct Request {
     pub flags: Flags,
     /// The profile, if it is not to be chosen by the program's name.
     pub profile: Option<String>,
+    /// The draft to work on, in place of the project.
+    pub draft: Option<DraftName>,
     /// The program.
     pub program: OsString,
     /// Its arguments.
@@ -38,6 +42,7 @@ pub struct Request {
 pub(super) struct ApprovedRequest {
     pub(super) project: ApprovedProject,
     command: AgentCommand,
+    record: RecordPlan,
     /// What the user should know about the config, escaped.
     warnings: Vec<String>,
 }
@@ -45,7 +50,7 @@ pub(super) struct ApprovedRequest {
 impl ApprovedRequest {
     /// Reads the config. It looks at nothing else in the project.
     pub(super) fn read(host: HostContext, request: Request) -> Result<Self, Refusal> {
-        let Request { selection, flags, profile, program, args } = request;
+        let Request { selection, flags, profile, draft, program, args } = request;
         let file_name = Path::new(&program).file_name().unwrap_or_default();
         let program_name = file_name.to_string_lossy().into_owned();
 
@@ -56,8 +61,14 @@ impl ApprovedRequest {
         ports::check(project.config(), &profile.callback_ports)?;
         warnings.extend(ports::loopback_warnings(project.config()));
 
+        let record = RecordPlan {
+            command: [program.clone()].into_iter().chain(args.clone()).collect(),
+            has_profile: !profile.name.is_empty(),
+            draft,
+            read_only: Vec::new(),
+        };
         let args = with_profile_args(&profile, &program_name, args);
-        Ok(Self { project, command: AgentCommand { program, args, profile }, warnings })
+        Ok(Self { project, command: AgentCommand { program, args, profile }, record, warnings })
     }
 }
 
@@ -71,6 +82,8 @@ pub(crate) struct SessionPlan {
     pub(super) ca_bundles: CaBundles,
     pub(super) upstream_proxies: UpstreamProxies,
     pub(super) guard_plan: GuardPlan,
+    pub(super) record_plan: RecordPlan,
+    pub(super) draft_plan: Option<DraftPlan>,
     pub(super) snapshots: ConfiguredSnapshots,
     pub(super) stray_work: StrayWork,
     pub(super) session_dir: SessionDir,
@@ -87,7 +100,7 @@ pub(crate) struct Preview {
 impl SessionPlan {
     pub(super) fn new(request: ApprovedRequest) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("plan the session").entered();
-        let ApprovedRequest { project, command, warnings } = request;
+        let ApprovedRequest { project, command, record: mut record_plan, warnings } = request;
 
         // The directory comes first, because the policies name its sockets and certificates.
         let id = format!("run-{}", store::random_name()?);
@@ -96,8 +109,15 @@ impl SessionPlan {
         };
         let assembly = Assembly::plan(&project, Some(session_dir.directory()))?;
 
+        let base = &assembly.base;
+        record_plan.read_only = base.hidden.iter().chain(&base.protected).cloned().collect();
+        let draft_plan = record_plan.draft.clone().map(|name| DraftPlan::new(&project, name, base));
+
         // The agent will get private copies of some of git's files. For tools, all are read-only.
-        let guard_plan = GuardPlan::for_session(guard_spec(&project, &assembly.base.hidden));
+        let guard_plan = match &draft_plan {
+            Some(draft) => draft.plan_guard_of_other_grants()?,
+            None => GuardPlan::for_session(guard_spec(&project, &base.hidden)),
+        };
         let mut agent_base = assembly.base.policy.clone();
         guard_plan.protect_from_agent(&mut agent_base);
         let mut tools_base = assembly.base.policy.clone();
@@ -129,6 +149,8 @@ impl SessionPlan {
             ca_bundles,
             upstream_proxies,
             guard_plan,
+            record_plan,
+            draft_plan,
             snapshots,
             stray_work,
             session_dir,
@@ -143,6 +165,10 @@ impl SessionPlan {
 
         let policy = &mut plan.agent.launch.policy;
         plan.guard_plan.add_copies_for_dry_run(policy);
+        if let Some(draft) = &plan.draft_plan {
+            draft.add_for_dry_run(policy);
+            return Ok(Preview { plan, would_refuse: None });
+        }
         let env_files = EnvFileRules::of(&plan.project);
         let hidden =
             plan.guard_plan.hide_env_files_for_dry_run(policy, &|path| env_files.is_revealed(path));

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use snapshot::ShowProgress;
+
 use crate::guard::AskAbout;
-use crate::policy::snapshots::ShowProgress;
 
 /// How a session reaches the user. All the text that it is given is escaped.
 pub struct UserInterface<'a> {

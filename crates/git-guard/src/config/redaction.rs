@@ -32,6 +32,12 @@ struct Redaction {
     credential: Option<String>,
 }
 
+impl Redaction {
+    fn shown_to(&self, reader: Reader) -> Vec<u8> {
+        [visible_to(reader, &self.settings).render().as_bytes(), &self.text].concat()
+    }
+}
+
 /// Redacts the credentials in the repositories that a read grant of the real path `grant` shows.
 /// The files for which `has_other_rule` holds are left as they are.
 pub(crate) fn redact_read_grant(
@@ -42,13 +48,7 @@ pub(crate) fn redact_read_grant(
     let mut redactions = Redactions::default();
     for RepositoryPaths { common, work_tree } in repositories_in_read_grant(grant) {
         for repository in Repository::with_submodules(&common, &work_tree) {
-            redactions.add_repository(&repository);
-            for directory in git_directories(&repository) {
-                redactions.add_list_of_urls(&directory.join("FETCH_HEAD"));
-                for reflog in reflogs_with_credentials(&directory) {
-                    redactions.add_list_of_urls(&reflog);
-                }
-            }
+            redactions.add_repository_with_logs(&repository);
         }
     }
     redactions.retain(|path| path.starts_with(grant) && !has_other_rule(path));
@@ -75,6 +75,17 @@ impl Redactions {
                 if name.starts_with("config") && !name.ends_with(".lock") {
                     self.add_config(&path, &repository.work_tree, 0);
                 }
+            }
+        }
+    }
+
+    /// Like [`add_repository`](Self::add_repository), with its `FETCH_HEAD` and its reflogs.
+    pub(crate) fn add_repository_with_logs(&mut self, repository: &Repository) {
+        self.add_repository(repository);
+        for directory in git_directories(repository) {
+            self.add_list_of_urls(&directory.join("FETCH_HEAD"));
+            for reflog in reflogs_with_credentials(&directory) {
+                self.add_list_of_urls(&reflog);
             }
         }
     }
@@ -129,9 +140,16 @@ impl Redactions {
     pub(crate) fn add_to(&self, policy: &mut Policy, reader: Reader, sees: impl Fn(&Path) -> bool) {
         for (path, redaction) in self.0.iter().filter(|(path, _)| sees(path)) {
             tracing::debug!(?path, "showing a git file without its credentials");
-            let settings = visible_to(reader, &redaction.settings).render();
-            policy.file(path, [settings.as_bytes(), &redaction.text].concat());
+            policy.file(path, redaction.shown_to(reader));
         }
+    }
+
+    /// What the agent is shown in the place of each.
+    pub(crate) fn for_agent(self) -> BTreeMap<PathBuf, Vec<u8>> {
+        self.0
+            .into_iter()
+            .map(|(path, redaction)| (path, redaction.shown_to(Reader::Agent)))
+            .collect()
     }
 
     /// Refuses the launch if a file has a credential. It is for a backend that can redact nothing

@@ -111,7 +111,7 @@ impl EnvFiles<'_> {
     }
 
     /// The real paths of the files that may hold the user's secrets.
-    fn choose(&self, found: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>, Refusal> {
+    pub(crate) fn choose(&self, found: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>, Refusal> {
         let mut chosen = BTreeSet::new();
         if found.is_empty() {
             return Ok(chosen);

@@ -368,7 +368,9 @@ impl<'a> Launch<'a> {
 
     fn hard_links(&self) -> HardLinks<'a> {
         let places = [&*self.control.root].into_iter().chain(self.git_directory_outside());
-        HardLinks::of(self.tree, places.map(Path::to_owned).collect())
+        let mut links = HardLinks::of(self.tree, places.map(Path::to_owned).collect());
+        links.cache.without_hard_links = self.spec.without_hard_links.clone();
+        links
     }
 
     /// The git directory of the tree's own repository, if it lies outside the tree, as a linked

@@ -83,7 +83,7 @@ impl ServerDir {
     }
 }
 
-fn all_servers(app_dirs: &AppDirs) -> PathBuf {
+pub(crate) fn all_servers(app_dirs: &AppDirs) -> PathBuf {
     app_dirs.state.join("guard-servers")
 }
 

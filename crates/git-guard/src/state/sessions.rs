@@ -83,6 +83,15 @@ pub(crate) fn wait_for_end(tree: &Tree, id: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// When the sandboxes of the killed session called `id` died. It waits for that.
+pub(crate) fn time_of_death(tree: &Tree, id: &str) -> Result<Option<Time>, Refusal> {
+    let Some(directory) = all(tree)?.child(id)? else { return Ok(None) };
+    match read_liveness(&directory)? {
+        Liveness::Dead(died) => Ok(died),
+        Liveness::Dying => Ok(None),
+    }
+}
+
 /// Finds which of the tree's other sessions are running, and which were killed. Call it under the
 /// tree's lock.
 pub(crate) fn others(tree: &Tree, own: Option<&SessionDir>) -> Result<OtherSessions, Refusal> {

@@ -91,7 +91,8 @@ impl<'a> HardLinks<'a> {
             }
         }
         if link_scan.has_rescanned || internal != self.cache.internal {
-            let cache = LinkScanCache { taken, bulk: link_scan.bulk, internal };
+            let cache =
+                LinkScanCache { taken, bulk: link_scan.bulk, internal, ..LinkScanCache::default() };
             self.tree.shared.save_without_sync(&self.cache_name, &cache)?;
         }
         Ok(())

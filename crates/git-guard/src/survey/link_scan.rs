@@ -4,11 +4,12 @@
 //! build caches and git's objects. A tool links all of such a directory or none of it. So while its
 //! entries are as they were at the last launch, one file stands for the rest.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{AtFlags, FileType, Stat};
 use rustix::io::{Errno, Result};
@@ -28,6 +29,9 @@ pub(crate) struct LinkScanCache {
     pub(crate) bulk: BTreeSet<(StoredPath, u64)>,
     /// The files whose every name is in the tree.
     pub(crate) internal: BTreeSet<FileStamp>,
+    /// The directories whose files this launch has looked at already, and found no link in.
+    #[serde(skip)]
+    pub(crate) without_hard_links: Arc<HashSet<PathBuf>>,
 }
 
 impl Versioned for LinkScanCache {
@@ -127,6 +131,10 @@ impl DirectoryScan<'_> {
                 self.compare_with_cache(above, link_scan)?
             }
         };
+        if freshness != Freshness::Unchanged && self.cache.without_hard_links.contains(self.path) {
+            link_scan.has_rescanned |= freshness == Freshness::Changed;
+            return Ok(freshness);
+        }
         let files = listing.iter().filter(|(_, kind)| *kind == FileType::RegularFile);
         let mut names = files.map(|(name, _)| name).peekable();
         if freshness == Freshness::Unchanged

@@ -113,6 +113,6 @@ pub(super) fn may_be_git_directory(listing: &Listing) -> bool {
 }
 
 /// Whether the last name in `path` is `.git`, in any case.
-pub(super) fn is_dot_git(path: &Path) -> bool {
+pub(crate) fn is_dot_git(path: &Path) -> bool {
     path.file_name().is_some_and(|name| is_named(name.as_bytes(), ".git"))
 }

@@ -102,6 +102,11 @@ pub fn reflink(copy: impl AsFd, original: impl AsFd) -> Result<()> {
     fs::ioctl_ficlone(copy, original)
 }
 
+/// Makes a FIFO that only its owner can open.
+pub fn create_fifo(directory: impl AsFd, name: &[u8]) -> Result<()> {
+    fs::mknodat(directory, name, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)
+}
+
 fn proc_link_to(fd: &impl AsFd) -> String {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
 }

@@ -71,3 +71,12 @@ pub fn sync_file_system(_file: impl AsFd) -> Result<()> {
 pub fn reflink(_copy: impl AsFd, _original: impl AsFd) -> Result<()> {
     Err(Errno::OPNOTSUPP)
 }
+
+/// Older releases have no `mkfifoat`, so this goes by the directory's path.
+pub fn create_fifo(directory: impl AsFd, name: &[u8]) -> Result<()> {
+    let mut path = fs::getpath(directory)?.into_bytes();
+    path.push(b'/');
+    path.extend(name);
+    let mode = nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR;
+    nix::unistd::mkfifo(path.as_slice(), mode).map_err(super::sys::to_errno)
+}

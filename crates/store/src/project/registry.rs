@@ -11,7 +11,9 @@ use records::Refusal;
 
 use super::lookup::{LocationChange, Lookup, Update, project_at_unknown_path};
 use super::observed::{Observed, Position, has_stable_identity, is_at};
-use super::stored::{DirectoryRecord, EarlierProject, PathRecord, PositionRecord, Project};
+use super::stored::{
+    DirectoryRecord, EarlierProject, PathRecord, PositionRecord, Project, Sighting,
+};
 use crate::{AppDirs, FileId, Lock, PrivateDir, StoredPath};
 
 /// The registry's name in the state directory.
@@ -144,6 +146,39 @@ impl Registry {
             }
         }
         Ok(refusals)
+    }
+
+    /// Each place at which a record has a project.
+    pub(super) fn sightings(&self) -> Result<Vec<Sighting>, Refusal> {
+        let mut sightings = Vec::new();
+        for name in &self.records.record_names()? {
+            if let Some(directory) = DirectoryRecord::directory_in(name)
+                && let Some(record) = self.records.read_record::<DirectoryRecord>(name)?
+            {
+                for project in
+                    record.earlier.iter().map(|earlier| &earlier.project).chain([&record.project])
+                {
+                    sightings.push(Sighting {
+                        name: project.name.as_str().into(),
+                        root: record.last_root.0.clone(),
+                        directory: Some(directory),
+                        is_in_repository: record.position.is_some(),
+                    });
+                }
+            } else if name.starts_with(PathRecord::PREFIX)
+                && let Some(record) = self.records.read_record::<PathRecord>(name)?
+                && !record.moved_away
+            {
+                let name = record.project.name.as_str().into();
+                sightings.push(Sighting {
+                    name,
+                    root: record.root.0,
+                    directory: record.directory,
+                    is_in_repository: false,
+                });
+            }
+        }
+        Ok(sightings)
     }
 
     fn new(records: PrivateDir, app_dirs: &AppDirs) -> Result<Self, Refusal> {

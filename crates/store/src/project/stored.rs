@@ -1,6 +1,6 @@
 //! The stored formats of the registry of projects.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use records::{Digest, Digester};
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,14 @@ impl DirectoryRecord {
     pub(super) fn file_name(directory: FileId) -> String {
         format!("{}{}.json", Self::PREFIX, id_to_string(directory))
     }
+
+    /// The directory that the record with this file name is about.
+    pub(super) fn directory_in(file_name: &str) -> Option<FileId> {
+        let mut numbers = file_name.strip_prefix(Self::PREFIX)?.strip_suffix(".json")?.split('-');
+        let inode = numbers.next()?.parse().ok()?;
+        let birth_time = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
+        Some(FileId::new(inode, birth_time))
+    }
 }
 
 /// A project whose `.git` directory was replaced. It comes back if that directory does.
@@ -150,6 +158,15 @@ impl PositionRecord {
         let path = Digest::of(position.path.0.as_os_str().as_encoded_bytes());
         format!("{}{}-{path}.json", Self::PREFIX, id_to_string(position.repository))
     }
+}
+
+/// What one record says of a project.
+pub(super) struct Sighting {
+    pub(super) name: String,
+    pub(super) root: PathBuf,
+    pub(super) directory: Option<FileId>,
+    /// Whether it is a part of a repository, where a switch of branches may bring it back.
+    pub(super) is_in_repository: bool,
 }
 
 /// An identity as it is written in a file's name.

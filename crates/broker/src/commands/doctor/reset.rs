@@ -40,6 +40,7 @@ fn is_users_file(parts: &[&str]) -> bool {
         ["projects", _, "home" | "homes" | "caches" | "tools" | "copies", ..]
             | ["projects", _, "sessions", _, "files", ..]
             | ["snapshots", _, "copy", ..]
+            | ["checkpoints", _, "drafts", _, "files" | "repository", ..]
             | ["run" | "tmp", ..]
     )
 }
@@ -91,6 +92,14 @@ fn loss(parts: &[&str]) -> &'static str {
              settings that the agent changed there do not reach your repository. Check the \
              project's git config before you run git in it."
         }
+        ["checkpoints", _, "drafts", _, "sandbox.json"] => {
+            "That draft's commits are fetched on the backend that your config names."
+        }
+        ["checkpoints", _, "drafts", ..] => {
+            "That draft can no longer be applied, and its name starts a new one. First copy what you \
+             need from `files`, beside the record."
+        }
+        ["checkpoints", ..] => "That session can no longer be shown or undone.",
         ["pins", ..] => "That MCP server's tools are trusted as they are at its next start.",
         ["mcp", "servers", ..] => {
             "Airlock no longer knows how that MCP server was wrapped. Run `airlock mcp enable`."

@@ -19,6 +19,7 @@ pub(super) fn find(host: &HostContext) -> Vec<Refusal> {
         agent_home::unreadable_records(app_dirs),
         PendingWork::find(&guard_host(host), None).map(|unsettled| unsettled.unreadable),
         stray_work::unreadable_records(app_dirs),
+        checkpoint::unreadable_records(app_dirs),
         mcp_manage::unreadable_records(app_dirs),
         snapshot_store(host).unreadable_manifests(),
     ];

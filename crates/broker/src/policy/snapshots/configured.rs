@@ -8,9 +8,10 @@ use host_context::HostContext;
 use project::ApprovedProject;
 use records::{Code, Environment, Refusal};
 use session_shim::{Interrupts, Launch};
+use snapshot::ShowProgress;
 use store::real_path;
 
-use super::copy::{RunCopy, ShowProgress};
+use super::copy::RunCopy;
 use super::mounts::{CopyMount, exclude_hidden, real_grants};
 use super::storage::exclusions;
 

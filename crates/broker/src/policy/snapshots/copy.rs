@@ -7,16 +7,13 @@ use confine::Backend;
 use host_context::HostContext;
 use records::{Digest, Environment, Refusal};
 use session_shim::Interrupts;
-use snapshot::{BorrowedSnapshot, Exclusions, Progress, Snapshot};
+use snapshot::{BorrowedSnapshot, Exclusions, Progress, ShowProgress, Snapshot};
 
 use super::git_status::GitStatus;
 use super::storage::{is_in_sandbox, reserve};
 
 /// The start of each variable by which a run tells nested runs where its copy is.
 const VARIABLE_PREFIX: &str = "AIRLOCK_SNAPSHOT_";
-
-/// Is told how far a copy or a check has come, from any thread.
-pub type ShowProgress<'a> = &'a (dyn Fn(Progress) + Sync);
 
 /// One run's copy of one source.
 #[derive(Debug)]

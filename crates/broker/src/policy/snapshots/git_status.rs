@@ -13,6 +13,8 @@ use session_shim::SHIM_NAME;
 use snapshot::Exclusions;
 use store::real_path;
 
+use crate::policy::git_ignore::show_ignore_file;
+
 /// How many changed paths a warning lists.
 const MAX_LISTED: usize = 20;
 /// In each line of git's output, the path follows two status letters and a space.
@@ -115,12 +117,8 @@ fn run_git_status(
     if let Some(git_directory) = git_repo::repository_outside(work_tree) {
         policy.read(git_directory);
     }
-    let ignore_file = real_path(&host.app_dirs.home.join(".config/git/ignore"));
-    if ignore_file.is_file() {
-        policy.alias("/.airlock/git/ignore", ignore_file);
-    }
     let mut env = Environment::default();
-    env.set("XDG_CONFIG_HOME", "/.airlock");
+    show_ignore_file(host, &mut policy, &mut env);
 
     let command = GitCommand { policy, env, directory: source, args: GIT_ARGS };
     let output = command.spawn(&host.binary(SHIM_NAME), backend)?.finish()?;

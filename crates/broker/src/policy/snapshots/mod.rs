@@ -10,7 +10,6 @@ mod mounts;
 mod storage;
 
 pub(crate) use self::configured::{ConfiguredSnapshots, explain_source_path};
-pub use self::copy::ShowProgress;
 pub(crate) use self::copy::{RunCopy, until_interrupted};
 pub(super) use self::mounts::{copy_containing, grant_within};
 pub(crate) use self::storage::{exclusions, reserve, snapshot_store};

@@ -1,6 +1,7 @@
 //! The tools of one session, and one call from start to end.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use confine::Policy;
@@ -43,6 +44,13 @@ impl Tools {
 
     pub(crate) fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {
         self.by_name.values_mut().map(|tool| &mut tool.policy)
+    }
+
+    /// Lets each tool be called from within the draft that is stored at `path`.
+    pub(crate) fn accept_calls_from_draft(&mut self, path: &Path) {
+        for tool in self.by_name.values_mut() {
+            tool.draft_path = Some(path.to_owned());
+        }
     }
 
     /// What the agent is told of each tool.

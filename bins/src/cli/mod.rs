@@ -2,12 +2,19 @@
 
 #![allow(missing_docs, reason = "clap turns each doc comment into help text")]
 
+mod history;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use checkpoint::DraftName;
 use clap::{Args, Parser, Subcommand};
 use config_layers::{Backend, Name, VarName};
 
+pub use self::history::{
+    ApplyArgs, CleanArgs, DiffArgs, DiffFormatArgs, DiscardArgs, DraftCommand, StatusArgs, UndoArgs,
+};
+pub use crate::flags::FormatArgs;
 use crate::flags::{SelectionFlags, VerbosityFlags};
 
 /// Run coding agents without handing over your keys, home directory or network.
@@ -44,7 +51,16 @@ pub enum Command {
     #[command(subcommand)]
     Daemon(DaemonCommand),
     /// Show the sessions that are running
-    Status(FormatArgs),
+    Status(StatusArgs),
+    /// Show what a session changed
+    Diff(DiffArgs),
+    /// Put back what a session changed
+    Undo(UndoArgs),
+    /// Look at, take or drop the copies that `run --draft` works on
+    #[command(subcommand)]
+    Draft(DraftCommand),
+    /// Show what Airlock stores, and free what belongs to nothing any more
+    Clean(CleanArgs),
     /// Open a host for this project's running sessions
     Allow(AllowArgs),
     /// Say whether a path or host is allowed, and by which rule
@@ -203,13 +219,6 @@ pub struct ReviewArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct FormatArgs {
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
 pub struct RunArgs {
     /// claude, codex, gemini, opencode or none [default: by the command's name]
     #[arg(long, value_name = "NAME")]
@@ -229,6 +238,15 @@ pub struct RunArgs {
     /// auto, namespaces, landlock or seatbelt
     #[arg(long, value_name = "NAME")]
     pub backend: Option<Backend>,
+    /// Save the project first, so that `airlock undo` works [default: under an agent's profile]
+    #[arg(long, overrides_with = "no_checkpoint")]
+    pub checkpoint: bool,
+    /// Do not save the project first
+    #[arg(long, overrides_with = "checkpoint")]
+    pub no_checkpoint: bool,
+    /// Work on a copy of the project, or go on with the copy of this name
+    #[arg(long, value_name = "NAME")]
+    pub draft: Option<DraftName>,
     /// Show the plan, and run nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -1,0 +1,325 @@
+//! Makes a draft, or gets one ready for another session.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use records::{ByteSize, Code, Refusal};
+use rustix::fs::{self, AtFlags, FileType};
+use snapshot::ShowProgress;
+use store::{StoredPath, Time};
+
+use super::copy::{Copier, StandIn};
+use super::git_setup;
+use super::record::{DRAFT_FILE, DraftRecord};
+use crate::history::{DRAFTS, History};
+use crate::limits::{MAX_CHECKPOINT_SIZE, MAX_EXTRA_SIZE};
+use crate::locked::{DRAFT_FILES, DRAFT_REPOSITORY, LockedStore, Subject};
+use crate::manifest::Manifest;
+use crate::names::DraftName;
+use crate::path::{Subtrees, TreePath};
+use crate::plan::note;
+use crate::scan::{Purpose, Scan};
+use crate::tree::{self, Location, Tree};
+
+/// Where a sandbox with mounts has the objects that a draft borrows.
+const BORROWED_OBJECTS: &str = "/.airlock/objects";
+
+/// Where a draft's command finds it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    /// At the project's path.
+    Mounted,
+    /// Where it is stored.
+    OwnPath,
+}
+
+/// Is given the real paths of the project's git directories. It returns a stand-in for each file
+/// that no sandbox may read, by its real path.
+pub type FindStandIns<'a> = &'a dyn Fn(&[PathBuf]) -> Result<BTreeMap<PathBuf, StandIn>, Refusal>;
+
+/// What a session needs of its draft.
+pub struct DraftRequest<'a> {
+    /// The draft. It is made if there is none of this name.
+    pub name: &'a DraftName,
+    /// The project's repository, if that lies outside it.
+    pub repository: Option<&'a Path>,
+    /// Where the command will find it.
+    pub placement: Placement,
+    /// Says what must not be copied.
+    pub find_stand_ins: FindStandIns<'a>,
+    /// The real paths of other files that will be mounted on, and so must exist in the draft.
+    pub mount_points: &'a [PathBuf],
+    /// Shows how far the copy has come.
+    pub show_progress: ShowProgress<'a>,
+}
+
+/// A draft that is ready for a session.
+#[derive(Debug)]
+pub struct OpenDraft {
+    /// The real path of the project, and then of its repository if that lies outside, each with the
+    /// directory that takes its place.
+    pub copies: Vec<(PathBuf, PathBuf)>,
+    /// Where the sandbox must have each of the project's directories of git objects, read-only, and
+    /// that directory's real path.
+    pub borrowed: Vec<(PathBuf, PathBuf)>,
+    /// The project's repository when the draft was made, if that lay outside it.
+    pub repository: Option<PathBuf>,
+    /// A directory for the caller's own records of the draft.
+    pub records: store::PrivateDir,
+    /// What the user should know, escaped.
+    pub warning: Option<String>,
+}
+
+impl History {
+    /// Makes the draft if need be, and gets it ready. Put its session on record first, so that
+    /// nobody discards it meanwhile.
+    pub fn open_draft(&self, request: &DraftRequest<'_>) -> Result<OpenDraft, Refusal> {
+        let _span = tracing::debug_span!("open the draft").entered();
+        let mut store = self.lock()?;
+        let mut warning = None;
+        let mut record = match self.draft_record(request.name)? {
+            Some(record) => record,
+            None => {
+                // What an interrupted attempt has left goes first, and so does what this one leaves.
+                self.remove_draft_directory(request.name)?;
+                let created = self.create_draft(request, &mut store, &mut warning);
+                if created.is_err() {
+                    self.remove_draft_directory(request.name)?;
+                }
+                created?
+            }
+        };
+
+        let repository = record.repository.as_ref().map(|path| path.0.clone());
+        let project = Location::of_project(&self.root, repository.as_deref());
+        let subject = self.subject(Some(request.name), repository.as_deref())?;
+        let borrowed = self.prepare(request, &mut record, &project, &subject, &store)?;
+        let copy_of = |top: TreePath| (project.real_path(&top), subject.location.real_path(&top));
+        let copies = project.tops().into_iter().map(copy_of).collect();
+        Ok(OpenDraft { copies, borrowed, repository, records: subject.records, warning })
+    }
+
+    pub(super) fn draft_record(&self, name: &DraftName) -> Result<Option<DraftRecord>, Refusal> {
+        let Some(drafts) = self.directory.child(DRAFTS)? else { return Ok(None) };
+        match drafts.child(name.as_str())? {
+            Some(directory) => directory.read_record(DRAFT_FILE),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn remove_draft_directory(&self, name: &DraftName) -> Result<(), Refusal> {
+        self.directory.create_child(DRAFTS)?.remove(name.as_str())
+    }
+
+    fn create_draft(
+        &self,
+        request: &DraftRequest<'_>,
+        store: &mut LockedStore,
+        warning: &mut Option<String>,
+    ) -> Result<DraftRecord, Refusal> {
+        let project = self.subject(None, request.repository)?;
+        let Scan { manifest, digest, facts } =
+            store.scan(&project, Purpose::Draft, request.show_progress)?;
+        if facts.over_budget > 0 {
+            let cause = format!(
+                "a draft holds up to {}, and the project is larger",
+                ByteSize(MAX_CHECKPOINT_SIZE)
+            );
+            let remedy =
+                "Move its data out of it, or put a CACHEDIR.TAG in what can be made again.";
+            return Err(Refusal::new(Code::LimitExceeded, cause, remedy));
+        }
+
+        let git_directories = git_setup::git_directories(&manifest);
+        let mut stand_ins = self.stand_ins(request, &git_directories)?;
+        let mut withheld: BTreeSet<TreePath> = stand_ins.keys().cloned().collect();
+        let git_files = manifest.files_in(&store.objects, |path, _| {
+            path.is_gits() || facts.work_trees.contains(path)
+        })?;
+        git_setup::adjust_configs(&git_directories, &git_files, &store.objects, &mut stand_ins)?;
+        let pointers = git_setup::find_pointers(&project.location, &git_files, &store.objects)?;
+
+        let draft = self.subject(Some(request.name), request.repository)?;
+        draft.records.create_child(DRAFT_FILES)?;
+        if request.repository.is_some() {
+            draft.records.create_child(DRAFT_REPOSITORY)?;
+        }
+        let skipped = with_copier(
+            store,
+            [&project.location, &draft.location],
+            &manifest,
+            &stand_ins,
+            |copier| {
+                let mut tops = project.location.tops();
+                tops.retain(|top| manifest.directories.contains_key(top));
+                copier.fill(tops, facts.files, request.show_progress)
+            },
+        )?;
+        let too_large = format!(
+            "the draft lacks what is larger than {} or unreadable",
+            ByteSize(MAX_EXTRA_SIZE)
+        );
+        *warning = note(&too_large, &skipped);
+        withheld.extend(skipped);
+
+        let record = DraftRecord {
+            name: request.name.clone(),
+            created: Time::now(),
+            base: digest,
+            repository: request.repository.map(|path| StoredPath(path.to_owned())),
+            git_directories: git_directories.iter().map(stored).collect(),
+            pointers: pointers
+                .iter()
+                .map(|(path, target)| (stored(path), stored(target)))
+                .collect(),
+            withheld: withheld.iter().map(stored).collect(),
+            applied: Vec::new(),
+            branches: BTreeMap::new(),
+        };
+        draft.records.save(DRAFT_FILE, &record)?;
+        Ok(record)
+    }
+
+    fn stand_ins(
+        &self,
+        request: &DraftRequest<'_>,
+        git_directories: &[TreePath],
+    ) -> Result<BTreeMap<TreePath, StandIn>, Refusal> {
+        let real_paths: Vec<PathBuf> =
+            git_directories.iter().map(|git| self.root.join(git.as_path())).collect();
+        let mut stand_ins = BTreeMap::new();
+        for (path, stand_in) in (request.find_stand_ins)(&real_paths)? {
+            if path.starts_with(&self.root)
+                || request.repository.is_some_and(|top| path.starts_with(top))
+            {
+                stand_ins.insert(TreePath::in_project(&self.root, &path), stand_in);
+            }
+        }
+        Ok(stand_ins)
+    }
+
+    /// Follows what has changed since the draft was made: the config, the backend and the project's
+    /// path. Returns the objects that it borrows.
+    fn prepare(
+        &self,
+        request: &DraftRequest<'_>,
+        record: &mut DraftRecord,
+        project: &Location,
+        draft: &Subject,
+        store: &LockedStore,
+    ) -> Result<Vec<(PathBuf, PathBuf)>, Refusal> {
+        let git_directories: Vec<TreePath> =
+            record.git_directories.iter().map(|git| TreePath::new(&git.0)).collect();
+        let stand_ins = self.stand_ins(request, &git_directories)?;
+        let hidden: Subtrees = stand_ins.keys().cloned().collect();
+        let mut wanted: BTreeSet<TreePath> = stand_ins.keys().cloned().collect();
+        let mount_points = request.mount_points.iter().filter(|path| path.starts_with(&self.root));
+        wanted.extend(mount_points.map(|path| TreePath::in_project(&self.root, path)));
+
+        let locations = [project, &draft.location];
+        with_copier(store, locations, &Manifest::default(), &stand_ins, |copier| {
+            let withheld: BTreeSet<TreePath> =
+                record.withheld.iter().map(|path| TreePath::new(&path.0)).collect();
+            for path in withheld.iter().filter(|path| !hidden.covers(path) && !path.is_gits()) {
+                // The user has since revealed it.
+                if remove_empty_stand_in(copier, path) {
+                    copier.copy_one(path)?;
+                }
+            }
+            for path in wanted
+                .iter()
+                .filter(|path| is_missing(copier.draft, path) && !is_missing(copier.project, path))
+            {
+                if !path.parents().any(|parent| hidden.covers(&parent)) {
+                    // It is on record first, so that it is never taken for the agent's work.
+                    record.withheld.extend((!withheld.contains(path)).then(|| stored(path)));
+                    draft.records.save(DRAFT_FILE, record)?;
+                    copier.copy_one(path)?;
+                }
+            }
+            connect_git(copier, record, request.placement, &hidden)
+        })
+    }
+}
+
+/// Points the draft's repositories at the project's objects, and its `.git` files at those
+/// repositories. Returns the directories of objects that they borrow.
+fn connect_git(
+    copier: &Copier<'_>,
+    record: &DraftRecord,
+    placement: Placement,
+    hidden: &Subtrees,
+) -> Result<Vec<(PathBuf, PathBuf)>, Refusal> {
+    let as_seen = match placement {
+        Placement::Mounted => copier.project.location,
+        Placement::OwnPath => copier.draft.location,
+    };
+    for (StoredPath(path), StoredPath(target)) in &record.pointers {
+        let pointed = git_setup::point_to(
+            copier,
+            &TreePath::new(path),
+            &as_seen.real_path(&TreePath::new(target)),
+        );
+        pointed.map_err(Refusal::io(format!("write {path:?} in the draft")))?;
+    }
+
+    let mut borrowed = Vec::new();
+    for (number, StoredPath(git)) in record.git_directories.iter().enumerate() {
+        let git = TreePath::new(git);
+        let objects = git.join("objects");
+        if hidden.covers(&objects)
+            || hidden.has_any_in(&objects)
+            || copier.project.open_directory(&objects).is_err()
+        {
+            continue;
+        }
+        let real_path = copier.project.location.real_path(&objects);
+        let inside = Path::new(BORROWED_OBJECTS).join(number.to_string());
+        let spelled = if placement == Placement::Mounted { &inside } else { &real_path };
+        git_setup::borrow_objects(copier, &git, spelled)
+            .map_err(Refusal::io(format!("write {objects} in the draft")))?;
+        borrowed.push((inside, real_path));
+    }
+    Ok(borrowed)
+}
+
+fn with_copier<T>(
+    store: &LockedStore,
+    [project, draft]: [&Location; 2],
+    manifest: &Manifest,
+    stand_ins: &BTreeMap<TreePath, StandIn>,
+    work: impl FnOnce(&Copier<'_>) -> Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    store.with_trees(|reopened| {
+        let project = &Tree::new(project, reopened);
+        let draft = &Tree::new(draft, reopened);
+        work(&Copier { project, draft, manifest, objects: &store.objects, stand_ins })
+    })
+}
+
+fn is_missing(tree: &Tree<'_>, path: &TreePath) -> bool {
+    let parent = tree.open_directory(&path.parent().unwrap_or_default());
+    matches!(
+        parent.and_then(|parent| tree::stat(parent, path.name())),
+        Ok(None) | Err(rustix::io::Errno::NOENT)
+    )
+}
+
+/// Removes the draft's `path` if it is an empty file or directory, and the project has something
+/// there. Returns whether it did.
+fn remove_empty_stand_in(copier: &Copier<'_>, path: &TreePath) -> bool {
+    let Ok(parent) = copier.draft.open_for_writing(&path.parent().unwrap_or_default()) else {
+        return false;
+    };
+    let Ok(Some(stat)) = tree::stat(&parent, path.name()) else { return false };
+    let flags = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => AtFlags::REMOVEDIR,
+        FileType::RegularFile if stat.st_size == 0 => AtFlags::empty(),
+        _ => return false,
+    };
+    !is_missing(copier.project, path) && fs::unlinkat(&parent, path.name(), flags).is_ok()
+}
+
+fn stored(path: &TreePath) -> StoredPath {
+    path.clone().into()
+}

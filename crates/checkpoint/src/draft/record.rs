@@ -1,0 +1,53 @@
+//! The stored record of a draft.
+
+use std::collections::BTreeMap;
+
+use git_repo::ObjectId;
+use records::Digest;
+use serde::{Deserialize, Serialize};
+use store::{StoredPath, Time, Versioned};
+
+use crate::names::{DraftName, SessionId};
+
+/// It is written last, so a draft's directory without it is one whose making was interrupted.
+pub(crate) const DRAFT_FILE: &str = "draft.json";
+
+/// Paths are from the project's root, where they lie in it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct DraftRecord {
+    pub(crate) name: DraftName,
+    pub(crate) created: Time,
+    /// The manifest of the project when the draft was made.
+    pub(crate) base: Digest,
+    /// The project's repository, if that lay outside it.
+    pub(crate) repository: Option<StoredPath>,
+    /// The git directories that were copied without their objects.
+    pub(crate) git_directories: Vec<StoredPath>,
+    /// Each `.git` file that leads to its git directory only from the project's own path, with that
+    /// directory.
+    pub(crate) pointers: Vec<(StoredPath, StoredPath)>,
+    /// The paths at which the draft has a stand-in, or nothing. No change to them is ever applied.
+    pub(crate) withheld: Vec<StoredPath>,
+    /// Each time that it was applied, the first first.
+    pub(crate) applied: Vec<Applied>,
+    /// The commit that each branch in the project was last given, by its git directory and its name.
+    pub(crate) branches: BTreeMap<String, ObjectId>,
+}
+
+impl Versioned for DraftRecord {
+    const VERSION: u32 = 1;
+}
+
+/// Changes that the project has taken. They move the base of the next merge, unless they are undone.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    /// There is none if the project had them all already.
+    pub(crate) session: Option<SessionId>,
+    /// A change set, from the base as it was then to the draft.
+    pub(crate) changes: Digest,
+}
+
+#[test]
+fn saved_copies_open_whole() {
+    test_fixtures::assert_opens_whole::<DraftRecord>("*/drafts/*/draft.json");
+}
