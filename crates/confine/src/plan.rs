@@ -64,7 +64,9 @@ impl Plan {
         };
         let visibility = match entry {
             Entry::Host { access: Access::Write, .. } => {
-                let is_private_copy = self.layout.source_of(rule_path) != rule_path;
+                // A directory that is redirected stands for the host's own.
+                let is_private_copy = self.layout.source_of(rule_path) != rule_path
+                    && !self.layout.redirected.contains(rule_path);
                 if is_private_copy { Sight::Private } else { Sight::Writable }
             }
             Entry::Host { access: Access::Read, .. } => Sight::ReadOnly,

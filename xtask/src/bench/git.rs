@@ -1,16 +1,12 @@
 //! What guarding a large repository costs, before the command and after it.
 
-use std::io::Read;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::inputs::{GITCONFIG, write_source_tree};
-use super::timing::{Comparison, median, time};
+use super::inputs::{GITCONFIG, commit_all, write_source_tree};
+use super::timing::{Comparison, Phases, median, time, time_phases};
 use crate::scratch::Scratch;
-use crate::workspace;
 
 const FILES: usize = 100_000;
 const SKILL_FILES: usize = 10_000;
@@ -72,25 +68,4 @@ fn time_added(scratch: &Scratch, backend: &str, plain: &Path, skilled: &Path) ->
     let first = first_with.saturating_sub(first_without);
     println!("  {backend}: {warm:.2?} when warm (goal: under 200ms), {first:.2?} the first time");
     Ok(())
-}
-
-fn commit_all(scratch: &Scratch, directory: &Path) -> Result<()> {
-    let commit = "git init -q; git add -A; git -c gc.auto=0 commit -qm all; sync";
-    workspace::run(scratch.command("sh").args(["-ec", commit]).current_dir(directory))
-}
-
-struct Phases {
-    /// The time until the command's first byte.
-    start: Duration,
-    /// The time from then until the session's end.
-    exit: Duration,
-}
-
-fn time_phases(session: &mut Command) -> Result<Phases> {
-    let began = Instant::now();
-    let mut child = session.stdout(Stdio::piped()).spawn()?;
-    child.stdout.as_mut().context("no output")?.read_exact(&mut [0])?;
-    let start = began.elapsed();
-    ensure!(child.wait()?.success(), "the session failed");
-    Ok(Phases { start, exit: began.elapsed() - start })
 }

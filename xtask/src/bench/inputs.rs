@@ -6,6 +6,7 @@ use std::process::{Child, Command};
 
 use anyhow::Result;
 
+use crate::scratch::Scratch;
 use crate::workspace;
 
 pub(super) const GITCONFIG: &str = "[user]\nname = Someone\nemail = someone@example.test\n";
@@ -35,6 +36,12 @@ pub(super) fn write_source_tree(directory: &Path, files: usize) -> Result<()> {
         fs::write(parent.join(format!("file{number}.rs")), text)?;
     }
     Ok(())
+}
+
+/// Makes `directory` a repository with one commit, whose objects are loose.
+pub(super) fn commit_all(scratch: &Scratch, directory: &Path) -> Result<()> {
+    let commit = "git init -q; git add -A; git -c gc.auto=0 commit -qm all; sync";
+    workspace::run(scratch.command("sh").args(["-ec", commit]).current_dir(directory))
 }
 
 /// 16 MiB of source code. For redaction, it has line breaks to skip and near misses to rule out.

@@ -1,5 +1,6 @@
 //! Speed, as ratios to a baseline that is measured in the same run.
 
+mod checkpoints;
 mod git;
 mod inputs;
 mod mcp;
@@ -45,6 +46,7 @@ pub(crate) enum Part {
     Work,
     Tools,
     Git,
+    Checkpoints,
     Network,
     Snapshots,
     Mcp,
@@ -58,13 +60,14 @@ const FOR_EACH_USER: [(Part, Measure); 2] =
     [(Part::StartUp, measure_start_up), (Part::Tools, tools::measure)];
 
 /// The parts that are measured as the current user, each in a home of its own.
-const FOR_THIS_USER: [(Part, Measure); 7] = [
+const FOR_THIS_USER: [(Part, Measure); 8] = [
     (Part::Session, session::measure),
     (Part::Work, work::measure),
     (Part::Takeover, takeover::measure),
     (Part::Mcp, mcp::measure),
     (Part::Snapshots, snapshots::measure),
     (Part::Git, git::measure),
+    (Part::Checkpoints, checkpoints::measure),
     (Part::Network, network::measure),
 ];
 

@@ -1,9 +1,10 @@
 //! Times commands, and prints each result beside its baseline.
 
-use std::process::Command;
+use std::io::Read;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::scratch::Scratch;
 use crate::workspace;
@@ -67,4 +68,20 @@ pub(super) fn time(command: &mut Command) -> Result<Duration> {
 pub(super) fn median(mut times: Vec<Duration>) -> Result<Duration> {
     times.sort();
     times.get(times.len() / 2).copied().context("nothing was timed")
+}
+
+pub(super) struct Phases {
+    /// The time until the command's first byte.
+    pub(super) start: Duration,
+    /// The time from then until the session's end.
+    pub(super) exit: Duration,
+}
+
+pub(super) fn time_phases(session: &mut Command) -> Result<Phases> {
+    let began = Instant::now();
+    let mut child = session.stdout(Stdio::piped()).spawn()?;
+    child.stdout.as_mut().context("no output")?.read_exact(&mut [0])?;
+    let start = began.elapsed();
+    ensure!(child.wait()?.success(), "the session failed");
+    Ok(Phases { start, exit: began.elapsed() - start })
 }

@@ -15,6 +15,7 @@ use super::explain::{explain, explain_latest_denials};
 use super::protocol::{Kind, SecretStatus, Status};
 use crate::egress::SessionServices;
 use crate::guard::WorkloadGuards;
+use crate::history::DraftPaths;
 use crate::workloads::Tools;
 use crate::workloads::mcp::{Servers, Undeclared};
 
@@ -45,6 +46,7 @@ pub(crate) enum SessionKind {
 pub(crate) struct RunningAgent {
     pub(crate) proxy: Proxy,
     pub(crate) policy: Policy,
+    pub(crate) draft_paths: DraftPaths,
 }
 
 impl fmt::Debug for RunningAgent {
@@ -91,6 +93,12 @@ impl SocketHandlers {
                 "a daemon does not confine the agent, so it cannot say what that may do",
                 "`airlock list` shows what its tools may do.",
             ));
+        };
+        let question = match question {
+            WhyQuery::Path(path) => {
+                &WhyQuery::Path(agent.draft_paths.in_project(path.as_ref()).into())
+            }
+            other => other,
         };
         explain(question, &self.project, &agent.policy, &agent.proxy.policy())
     }

@@ -52,6 +52,23 @@ pub(crate) struct DraftSandbox {
     pub(crate) warnings: Vec<String>,
 }
 
+/// Without mounts, the agent names its draft's files by their own paths. The policies name them by
+/// the project's.
+#[derive(Debug, Default, Clone)]
+pub(crate) struct DraftPaths(Vec<(PathBuf, PathBuf)>);
+
+impl DraftPaths {
+    /// The project's path for `path`, if that is in the draft. Any other stays as it is.
+    pub(crate) fn in_project(&self, path: &Path) -> PathBuf {
+        for (original, copy) in &self.0 {
+            if let Ok(rest) = path.strip_prefix(copy) {
+                return original.iter().chain(rest).collect();
+            }
+        }
+        path.to_owned()
+    }
+}
+
 impl DraftPlan {
     pub(crate) fn new(project: &ApprovedProject, name: DraftName, base: &BasePolicy) -> Self {
         Self { name, spec: guard_spec(project, &base.hidden), protected: base.protected.clone() }
@@ -164,9 +181,8 @@ impl DraftSandbox {
         self.draft.repository.as_deref()
     }
 
-    /// Where the draft's copy of the project is stored.
-    pub(crate) fn own_path(&self) -> &Path {
-        self.draft.copies.first().map_or(self.draft.records.path(), |(_, copy)| copy)
+    pub(crate) fn paths(&self) -> DraftPaths {
+        DraftPaths(self.draft.copies.clone())
     }
 
     /// Puts the draft in the place of the project, for the agent and for the `others`.

@@ -8,7 +8,7 @@ mod killed;
 mod record;
 mod screen;
 
-pub(crate) use self::draft::{DraftPlan, DraftSandbox};
+pub(crate) use self::draft::{DraftPaths, DraftPlan, DraftSandbox};
 pub(crate) use self::killed::{finish_killed_sessions, isolation};
 pub(crate) use self::record::{RecordPlan, SessionRecord};
 pub(crate) use self::screen::GuardScreen;

@@ -25,7 +25,7 @@ use crate::events::EventLog;
 use crate::guard::{
     AskAbout, EnvFileRules, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
 };
-use crate::history::{SessionRecord, finish_killed_sessions};
+use crate::history::{DraftPaths, SessionRecord, finish_killed_sessions};
 use crate::policy::snapshots::ConfiguredSnapshots;
 use crate::secrets::{TextMask, adjust_limits, open_vault, shield_process};
 use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
@@ -106,10 +106,12 @@ fn launch(
     let mut repository = git_repo::repository_outside(&project.bases().root);
     let mut env_files = EnvFileRules::of(&project);
     let mut empty_env_files = Vec::new();
+    let mut draft_paths = DraftPaths::default();
     if let Some(plan) = draft_plan {
         let draft = plan.open(&project, record.history()?, user.show_progress)?;
         draft.add_to(&mut agent.launch, tools.policies().chain(servers.policies()));
-        tools.accept_calls_from_draft(draft.own_path());
+        draft_paths = draft.paths();
+        tools.accept_calls_from_draft(&draft_paths);
         repository = draft.repository().map(Path::to_owned);
         env_files = EnvFileRules::for_draft(&project);
         empty_env_files = draft.env_files;
@@ -180,7 +182,7 @@ fn launch(
     let routes: Vec<_> = config.network.routes.iter().map(|route| route.value.clone()).collect();
     let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
     ports::open(&services, &mut proxy, config, callback_ports)?;
-    let running = Arc::new(RunningAgent { proxy, policy });
+    let running = Arc::new(RunningAgent { proxy, policy, draft_paths });
     let remote_git = RemoteGit {
         sandbox: git_sandbox,
         services: &services,

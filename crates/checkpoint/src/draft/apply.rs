@@ -196,6 +196,9 @@ impl History {
                 && (plan.steps.contains_key(path) || !not_taken.has_any_in(path))
         });
         notes.extend(held.notes());
+        if !plan.steps.is_empty() {
+            notes.extend(note_on_packages(&draft.files));
+        }
 
         let finder = CommitFinder {
             record: &record,
@@ -295,6 +298,12 @@ impl History {
         }
         Ok(generated)
     }
+}
+
+fn note_on_packages(files: &Files) -> Option<String> {
+    let left_out = files.iter().filter(|(path, entry)| entry.is_left_out() && !path.is_gits());
+    let start = "Installed packages and caches do not arrive, so install or build again if need be";
+    note(start, left_out.map(|(path, _)| path))
 }
 
 fn apply_verb(kind: ChangeKind) -> &'static str {

@@ -90,9 +90,7 @@ fn applicable(
             .map(|(path, _)| path.clone())
             .collect()
     };
-    let packages = left_out_in(files);
-    let left_out: Subtrees =
-        left_out_in(base).into_iter().chain(packages.iter().cloned()).collect();
+    let left_out: Subtrees = left_out_in(base).into_iter().chain(left_out_in(files)).collect();
 
     let mut changes = Changes::new();
     let mut new_repositories = BTreeSet::new();
@@ -121,12 +119,7 @@ fn applicable(
         }
     }
 
-    let packages = packages.iter().filter(|path| !path.is_gits() && !withheld.covers(path));
     let notes = [
-        note(
-            "Installed packages and caches stay in the draft, so install or build again if you need to",
-            packages,
-        ),
         note("These are too large to apply, and stay in the draft", &too_large),
         note(
             "The draft has new repositories, whose files arrive and whose history does not",

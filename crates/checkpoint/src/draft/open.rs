@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use records::{ByteSize, Code, Refusal};
 use rustix::fs::{self, AtFlags, FileType};
+use rustix::io::Errno;
 use snapshot::ShowProgress;
 use store::{StoredPath, Time};
 
 use super::copy::{Copier, StandIn};
 use super::git_setup;
 use super::record::{DRAFT_FILE, DraftRecord};
+use crate::entry::OWNER_ALL;
 use crate::history::{DRAFTS, History};
 use crate::limits::{MAX_CHECKPOINT_SIZE, MAX_EXTRA_SIZE};
 use crate::locked::{DRAFT_FILES, DRAFT_REPOSITORY, LockedStore, Subject};
@@ -218,6 +220,7 @@ impl History {
 
         let locations = [project, &draft.location];
         with_copier(store, locations, &Manifest::default(), &stand_ins, |copier| {
+            open_root(copier.draft).map_err(Refusal::io("open the draft"))?;
             let withheld: BTreeSet<TreePath> =
                 record.withheld.iter().map(|path| TreePath::new(&path.0)).collect();
             for path in withheld.iter().filter(|path| !hidden.covers(path) && !path.is_gits()) {
@@ -297,11 +300,19 @@ fn with_copier<T>(
     })
 }
 
+/// An earlier session may have closed the draft's root, and no command could start there.
+fn open_root(draft: &Tree<'_>) -> Result<(), Errno> {
+    let root = TreePath::default();
+    let directory = draft.open_directory(&root)?;
+    let mode = draft.directory_mode(&root, &fs::fstat(&directory)?);
+    draft.set_directory_mode(&directory, &root, mode | OWNER_ALL)
+}
+
 fn is_missing(tree: &Tree<'_>, path: &TreePath) -> bool {
     let parent = tree.open_directory(&path.parent().unwrap_or_default());
     matches!(
         parent.and_then(|parent| tree::stat(parent, path.name())),
-        Ok(None) | Err(rustix::io::Errno::NOENT)
+        Ok(None) | Err(Errno::NOENT)
     )
 }
 

@@ -14,6 +14,7 @@ use store::{ProjectState, real_path};
 
 use super::arguments::{self, Verdict};
 use crate::egress::{self, HasRoutes};
+use crate::history::DraftPaths;
 use crate::policy::{Access, Grants, environment, etc, log_private_directories};
 use crate::secrets::{Vault, expose};
 use crate::workloads::assembly::{APPROVED_PROGRAMS, Assembly};
@@ -43,8 +44,7 @@ pub(super) struct Tool {
     command: Vec<OsString>,
     env: Environment,
     project_root: PathBuf,
-    /// Where a backend without mounts has the session's draft, in place of the project.
-    pub(super) draft_path: Option<PathBuf>,
+    pub(super) draft_paths: DraftPaths,
     /// Where it starts, if it does not see the project.
     fixed_directory: Option<PathBuf>,
 }
@@ -119,7 +119,7 @@ impl Tool {
             command: vetted.words(Path::new(APPROVED_PROGRAMS)),
             env,
             project_root: project.bases().root.clone(),
-            draft_path: None,
+            draft_paths: DraftPaths::default(),
             fixed_directory: if tool.project == ProjectAccess::None { Some(home) } else { None },
         })
     }
@@ -135,7 +135,7 @@ impl Tool {
     /// What to start for `call`, if it is allowed.
     pub(super) fn launch(&self, call: &ToolCall, vault: &Vault) -> Result<Launch, Refusal> {
         self.check_arguments(&call.args)?;
-        let callers_directory = &self.in_project(Path::new(&call.directory));
+        let callers_directory = &self.draft_paths.in_project(Path::new(&call.directory));
         self.check_directory(callers_directory)?;
 
         let directory = self.fixed_directory.as_deref().unwrap_or(callers_directory).to_owned();
@@ -154,14 +154,6 @@ impl Tool {
             directory,
             holds_secrets: true,
         })
-    }
-
-    /// The policy names a draft's files by the project's paths.
-    fn in_project(&self, directory: &Path) -> PathBuf {
-        match self.draft_path.as_ref().and_then(|draft| directory.strip_prefix(draft).ok()) {
-            Some(rest) => self.project_root.iter().chain(rest).collect(),
-            None => directory.to_owned(),
-        }
     }
 
     fn check_arguments(&self, args: &[OsString]) -> Result<(), Refusal> {

@@ -1,7 +1,6 @@
 //! The tools of one session, and one call from start to end.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use confine::Policy;
@@ -13,6 +12,7 @@ use session_shim::{Connection, ListedTool, Sandbox, ToolCall, ToolLaunch};
 use super::tool::Tool;
 use crate::egress::{ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards};
+use crate::history::DraftPaths;
 use crate::secrets::MaskingFilter;
 use crate::workloads::assembly::Assembly;
 
@@ -46,10 +46,10 @@ impl Tools {
         self.by_name.values_mut().map(|tool| &mut tool.policy)
     }
 
-    /// Lets each tool be called from within the draft that is stored at `path`.
-    pub(crate) fn accept_calls_from_draft(&mut self, path: &Path) {
+    /// Lets each tool be called from within the session's draft.
+    pub(crate) fn accept_calls_from_draft(&mut self, paths: &DraftPaths) {
         for tool in self.by_name.values_mut() {
-            tool.draft_path = Some(path.to_owned());
+            tool.draft_paths = paths.clone();
         }
     }
 
