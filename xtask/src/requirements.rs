@@ -111,6 +111,7 @@ pub const OPENSSL: Requirement = program("openssl", &["openssl"]);
 pub const PRE_COMMIT: Requirement = program("pre-commit", &["pre-commit"]);
 pub const PROCPS: Requirement = program("pgrep", &["procps"]);
 pub const PSQL: Requirement = program("psql", &["postgresql-client"]);
+pub const STRACE: Requirement = program("strace", &["strace"]);
 pub const TINYPROXY: Requirement = program("tinyproxy", &["tinyproxy-bin"]);
 
 pub const PYTHON: Requirement =
@@ -208,6 +209,7 @@ pub const ALL: &[Requirement] = &[
     PRE_COMMIT,
     PROCPS,
     PSQL,
+    STRACE,
     TINYPROXY,
     PYTHON,
     PYTHON_BOTO3,

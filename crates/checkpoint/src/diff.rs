@@ -104,7 +104,7 @@ impl Summary {
         let mut lines: Vec<String> =
             self.refs.iter().map(|change| format!("git      {change}")).collect();
         if self.git_files > 0 {
-            lines.push(format!("git      {} of its own", count_files(self.git_files)));
+            lines.push(format!("git      {} inside the repository", count_files(self.git_files)));
         }
         lines
     }

@@ -100,7 +100,7 @@ impl LockedStore {
         };
         let manifest: Manifest = self.objects.read_value(latest.manifest).ok()?;
         let may_lack_objects = !latest.packs.iter().all(|pack| self.objects.has_pack(*pack));
-        Some(Previous { manifest, may_lack_objects })
+        Some(Previous { may_lack_objects, ..Previous::from(manifest) })
     }
 
     /// Scans `subject`, starting from its last scan.

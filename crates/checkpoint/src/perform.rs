@@ -14,6 +14,7 @@ use crate::locked::{LockedStore, Subject};
 use crate::names::{DraftName, SessionId};
 use crate::path::TreePath;
 use crate::plan::{Plan, note};
+use crate::scan::{Purpose, could_mark_directory};
 use crate::session::{Action, Checkpoint, Saved, Session};
 use crate::tree::Tree;
 use crate::write::write_changes;
@@ -80,6 +81,9 @@ impl History {
         })?;
         let mut failure = summarise_failures(written.failures);
         if failure.is_none() {
+            failure = disown_markers(store, job).err();
+        }
+        if failure.is_none() {
             let has_conflicts =
                 !(job.plan.conflicts.is_empty() && written.changed_meanwhile.is_empty());
             session.ended = Some(Time::now());
@@ -107,6 +111,19 @@ impl History {
         session.draft.clone_from(&job.draft);
         Ok(session)
     }
+}
+
+/// A marker such as `CACHEDIR.TAG` that the job has written may be an agent's. Scanning it now keeps
+/// the next checkpoint from taking it for the user's, and leaving its directory out.
+fn disown_markers(store: &mut LockedStore, job: &Job<'_>) -> Result<(), Refusal> {
+    let steps = &job.plan.steps;
+    if !steps.iter().any(|(path, step)| step.after.is_some() && could_mark_directory(path)) {
+        return Ok(());
+    }
+    let mut previous = store.latest(job.subject).unwrap_or_default();
+    let directories = steps.iter().filter(|(_, step)| step.becomes_directory());
+    previous.written = directories.map(|(path, _)| path.clone()).collect();
+    store.scan_from(job.subject, &previous, Purpose::Compare, &|_| {}).map(drop)
 }
 
 /// One refusal that stands for them all.

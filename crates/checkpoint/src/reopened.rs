@@ -1,4 +1,4 @@
-//! Opens directories whose modes shut their owner out, and closes them again.
+//! Opens directories and files whose modes shut their owner out, and closes them again.
 //!
 //! Each mode is written to a log before it is changed. So if this process is killed, the next one
 //! to lock the store closes them.
@@ -7,22 +7,36 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use records::Refusal;
 use rustix::fs::{self, CWD, Mode, OFlags};
 use rustix::io::{Errno, Result};
+use serde::{Deserialize, Serialize};
 use store::PrivateDir;
 
 use crate::entry::OWNER_ALL;
 use crate::path::TreePath;
 
-/// Pairs of a real path and a mode, in `postcard`. For each path, the last one holds.
+/// Pairs of a real path and a [`Closed`], in `postcard`. For each path, the last one holds.
 const LOG: &str = "reopened";
 /// The most of a path that is given to the kernel at once. macOS takes 1,024 bytes.
 const MAX_PIECE_SIZE: usize = 700;
 const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const OWNER_READ: u32 = 0o400;
 pub(crate) const MODE_BITS: u32 = 0o7777;
+
+/// What the log says about one path.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+enum Closed {
+    /// It is to have this mode in the end.
+    Directory(u32),
+    /// It has this mode, except for the moment that it takes to open it.
+    File(u32),
+    /// The file has its mode back.
+    Done,
+}
 
 /// The directories that are open to their owner only for now. Use it under the store's lock.
 #[derive(Debug)]
@@ -31,27 +45,15 @@ pub(crate) struct Reopened {
     store: PrivateDir,
     /// The mode that each is to have in the end, by its real path.
     modes: Mutex<BTreeMap<TreePath, u32>>,
+    has_log: AtomicBool,
 }
 
 impl Reopened {
     /// Closes what a killed process has left open.
     pub(crate) fn recover(store: PrivateDir) -> std::result::Result<Self, Refusal> {
-        let path = store.path().join(LOG);
-        let log = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            read => read.map_err(Refusal::io(format!("read {path:?}")))?,
-        };
-        let mut modes = BTreeMap::new();
-        let mut rest = log.as_slice();
-        // A last pair that is cut short was never acted on.
-        while let Ok(((path, mode), after)) = postcard::take_from_bytes::<(TreePath, u32)>(rest) {
-            modes.insert(path, mode);
-            rest = after;
-        }
-        let reopened = Self { store, modes: Mutex::new(modes) };
-        if !log.is_empty() {
-            reopened.close_and_remove_log()?;
-        }
+        let has_log = AtomicBool::new(store.path().join(LOG).exists());
+        let reopened = Self { store, modes: Mutex::default(), has_log };
+        reopened.close()?;
         Ok(reopened)
     }
 
@@ -88,6 +90,23 @@ impl Reopened {
         Ok(())
     }
 
+    /// Opens the file at the real path `path`, which is in `directory`, and which its owner may not read.
+    pub(crate) fn open_closed_file(&self, directory: impl AsFd, path: &Path) -> Result<OwnedFd> {
+        let name = Path::new(path.file_name().ok_or(Errno::NOENT)?);
+        let stat = fs::statat(&directory, name, fs::AtFlags::SYMLINK_NOFOLLOW)?;
+        if stat.st_uid != rustix::process::geteuid().as_raw() {
+            return Err(Errno::ACCESS);
+        }
+        self.log(path, Closed::File(platform::mode_of(&stat) & MODE_BITS));
+        let before = platform::restore_access(&directory, name, Mode::RUSR)?;
+        let file = open_for_reading(&directory, name)?;
+        if platform::identity(&fs::fstat(&file)?) == platform::identity(&before) {
+            fs::fchmod(&file, platform::permissions(platform::mode_of(&before)))?;
+        }
+        self.log(path, Closed::Done);
+        Ok(file)
+    }
+
     /// Gives `mode` to the open `directory`, which is at `path`. If that would shut its owner out,
     /// it takes full effect only at [`close`](Self::close).
     pub(crate) fn set_mode(&self, directory: impl AsFd, path: &Path, mode: u32) -> Result<()> {
@@ -103,34 +122,68 @@ impl Reopened {
         if modes.is_empty() { None } else { modes.get(&TreePath::new(path)).copied() }
     }
 
-    /// Gives each directory its mode.
+    /// Gives each directory and file its mode.
     pub(crate) fn close(&self) -> std::result::Result<(), Refusal> {
-        if self.modes().is_empty() { Ok(()) } else { self.close_and_remove_log() }
-    }
-
-    fn close_and_remove_log(&self) -> std::result::Result<(), Refusal> {
-        // A directory must be open for as long as those in it are being closed.
-        for (path, mode) in std::mem::take(&mut *self.modes()).into_iter().rev() {
-            match close_directory(path.as_path(), mode) {
-                Ok(()) | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => {}
+        if !self.has_log.swap(false, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let mut open = self.read_log()?;
+        // The disk may have been too full for the log.
+        for (path, mode) in std::mem::take(&mut *self.modes()) {
+            open.insert(path, Closed::Directory(mode));
+        }
+        // A directory must be open for as long as what is in it is being closed.
+        for (path, closed) in open.into_iter().rev() {
+            let outcome = match closed {
+                Closed::Directory(mode) => close_directory(path.as_path(), mode),
+                Closed::File(mode) => close_file(path.as_path(), mode),
+                Closed::Done => Ok(()),
+            };
+            match outcome {
+                // What is gone, or is closed already, needs no closing.
+                Ok(())
+                | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO | Errno::ACCESS) => {
+                }
                 Err(errno) => return Err(Refusal::io(format!("set the mode of {path:?}"))(errno)),
             }
         }
         self.store.remove(LOG)
     }
 
+    fn read_log(&self) -> std::result::Result<BTreeMap<TreePath, Closed>, Refusal> {
+        let path = self.store.path().join(LOG);
+        let log = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.map_err(Refusal::io(format!("read {path:?}")))?,
+        };
+        let mut logged = BTreeMap::new();
+        let mut rest = log.as_slice();
+        // A last pair that is cut short was never acted on.
+        while let Ok(((path, closed), after)) = postcard::take_from_bytes(rest) {
+            logged.insert(path, closed);
+            rest = after;
+        }
+        Ok(logged)
+    }
+
     fn remember(&self, path: &Path, mode: u32) {
+        // The lock keeps the log in the same order as the map.
         let mut modes = self.modes();
-        let path = TreePath::new(path);
+        self.log(path, Closed::Directory(mode));
+        modes.insert(TreePath::new(path), mode);
+    }
+
+    fn log(&self, path: &Path, closed: Closed) {
+        self.has_log.store(true, Ordering::Relaxed);
         let append = || -> io::Result<()> {
-            let pair = postcard::to_stdvec(&(&path, mode)).map_err(io::Error::other)?;
+            let pair =
+                postcard::to_stdvec(&(TreePath::new(path), closed)).map_err(io::Error::other)?;
             self.store.append(LOG).map_err(io::Error::other)?.write_all(&pair)
         };
         if let Err(error) = append() {
             // The mode is still put back, unless this process is killed first.
-            tracing::debug!(%error, ?path, "could not log a directory's mode");
+            tracing::debug!(%error, ?path, "could not log a mode");
         }
-        modes.insert(path, mode);
     }
 
     fn modes(&self) -> MutexGuard<'_, BTreeMap<TreePath, u32>> {
@@ -146,6 +199,27 @@ fn close_directory(path: &Path, mode: u32) -> Result<()> {
         fs::fchmod(&directory, platform::permissions(mode))?;
     }
     Ok(())
+}
+
+/// Like [`close_directory`], for a file.
+fn close_file(path: &Path, mode: u32) -> Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::NOENT)?;
+    let file = open_for_reading(open_without_links(parent)?, name)?;
+    let stat = fs::fstat(&file)?;
+    let is_file = fs::FileType::from_raw_mode(stat.st_mode).is_file();
+    if is_file && platform::mode_of(&stat) & MODE_BITS == mode | OWNER_READ {
+        fs::fchmod(&file, platform::permissions(mode))?;
+    }
+    Ok(())
+}
+
+/// It follows no link, and waits on no FIFO.
+pub(crate) fn open_for_reading(
+    directory: impl AsFd,
+    name: impl rustix::path::Arg,
+) -> Result<OwnedFd> {
+    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    fs::openat(directory, name, flags, Mode::empty())
 }
 
 /// Each piece is opened through `.`, which also needs the right to search the directory.

@@ -142,6 +142,9 @@ impl Trim {
     fn keep_draft(&mut self, directory: &PrivateDir, objects: &Objects) -> Result<(), Refusal> {
         let Some(draft) = directory.read_record::<DraftRecord>(DRAFT_FILE)? else { return Ok(()) };
         Manifest::mark(draft.base, objects, &mut self.needed)?;
+        if let Some(borrowed) = draft.borrowed {
+            Manifest::mark(borrowed, objects, &mut self.needed)?;
+        }
         for applied in &draft.applied {
             self.needed.extend(ChangeSet::objects_of(applied.changes, objects)?);
         }

@@ -5,13 +5,13 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::{Errno, Result};
 use store::{FileStamp, Time};
 
 use crate::entry::{Entry, Node, OWNER_ALL};
 use crate::path::TreePath;
-use crate::reopened::{MODE_BITS, Reopened};
+use crate::reopened::{MODE_BITS, Reopened, open_for_reading};
 
 /// The name under which a file is written, before it is renamed into its place.
 pub(crate) const TEMP_NAME: &[u8] = b".airlock-restoring";
@@ -84,6 +84,24 @@ impl<'a> Tree<'a> {
         Ok(directory)
     }
 
+    /// Opens the regular file at `path`, which is in `directory`, even if its mode shuts its owner
+    /// out. It fails with `ENOENT` if something else has taken its place.
+    pub(crate) fn open_file(&self, directory: impl AsFd, path: &TreePath) -> Result<(File, Stat)> {
+        let file = match open_for_reading(&directory, path.name()) {
+            Err(Errno::ACCESS) => {
+                self.reopened.open_closed_file(directory, &self.location.real_path(path))?
+            }
+            // These are how opening a link and a socket fail.
+            Err(Errno::LOOP | Errno::NXIO) => return Err(Errno::NOENT),
+            opened => opened?,
+        };
+        let stat = fs::fstat(&file)?;
+        if !FileType::from_raw_mode(stat.st_mode).is_file() {
+            return Err(Errno::NOENT);
+        }
+        Ok((file.into(), stat))
+    }
+
     /// The mode of the directory at `path`, as it was before it was opened.
     pub(crate) fn directory_mode(&self, path: &TreePath, stat: &Stat) -> u32 {
         let earlier = self.reopened.mode_of(&self.location.real_path(path));
@@ -148,32 +166,6 @@ pub(crate) fn stat(directory: impl AsFd, name: &[u8]) -> Result<Option<Stat>> {
         Err(Errno::NOENT) => Ok(None),
         Err(errno) => Err(errno),
     }
-}
-
-/// Opens the regular file called `name` for reading, even if its mode shuts its owner out. It fails
-/// with `ENOENT` if something else has taken its place.
-pub(crate) fn open_file(directory: impl AsFd, name: &[u8]) -> Result<(File, Stat)> {
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let open = || fs::openat(&directory, name, flags, Mode::empty());
-    let file = match open() {
-        Err(Errno::ACCESS) => {
-            let path = TreePath::default().join(name);
-            let before = platform::restore_access(&directory, path.as_path(), Mode::RUSR)?;
-            let file = open()?;
-            if platform::identity(&fs::fstat(&file)?) == platform::identity(&before) {
-                fs::fchmod(&file, platform::permissions(platform::mode_of(&before)))?;
-            }
-            file
-        }
-        // These are how opening a link and a socket fail.
-        Err(Errno::LOOP | Errno::NXIO) => return Err(Errno::NOENT),
-        opened => opened?,
-    };
-    let stat = fs::fstat(&file)?;
-    if !FileType::from_raw_mode(stat.st_mode).is_file() {
-        return Err(Errno::NOENT);
-    }
-    Ok((file.into(), stat))
 }
 
 /// Whether an error says that a path is gone, or is now of another type.

@@ -13,7 +13,7 @@ use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use store::Time;
 
-use crate::entry::{Change, Changes, Entry, Node};
+use crate::entry::{Change, Changes, Entry, Node, OWNER_ALL};
 use crate::objects::{Objects, stream};
 use crate::path::TreePath;
 use crate::tree::{self, TEMP_NAME, Tree};
@@ -151,7 +151,7 @@ impl Writer<'_> {
         {
             file.sync_all()?;
         }
-        if !self.is_as_expected(directory, path.name(), expected)? {
+        if !self.is_as_expected(directory, path, expected)? {
             return Ok(Outcome::ChangedMeanwhile);
         }
         if expected.is_some_and(Entry::is_unsaved) {
@@ -167,7 +167,7 @@ impl Writer<'_> {
         path: &TreePath,
         expected: Option<&Entry>,
     ) -> io::Result<Outcome> {
-        if !self.is_as_expected(directory, path.name(), expected)? {
+        if !self.is_as_expected(directory, path, expected)? {
             return Ok(Outcome::ChangedMeanwhile);
         }
         if expected.is_some_and(Entry::is_unsaved) {
@@ -199,9 +199,10 @@ impl Writer<'_> {
     fn is_as_expected(
         &self,
         directory: &OwnedFd,
-        name: &[u8],
+        path: &TreePath,
         expected: Option<&Entry>,
     ) -> io::Result<bool> {
+        let name = path.name();
         let Some(stat) = tree::stat(directory, name)? else { return Ok(expected.is_none()) };
         let Some(expected) = expected else { return Ok(false) };
         let now = self.tree.entry(directory, name, &stat, Time::now())?;
@@ -210,7 +211,7 @@ impl Writer<'_> {
             (Node::File { .. }, Some(digest))
                 if !expected.is_stable || now.stamp != expected.stamp =>
             {
-                let (file, _) = tree::open_file(directory, name)?;
+                let (file, _) = self.tree.open_file(directory, path)?;
                 Ok(now.mode() == expected.mode()
                     && stream::hash(&file, now.stamp.size())? == digest)
             }
@@ -219,7 +220,7 @@ impl Writer<'_> {
     }
 }
 
-fn remove_temp_file(directory: &OwnedFd) -> Result<(), Errno> {
+pub(crate) fn remove_temp_file(directory: &OwnedFd) -> Result<(), Errno> {
     match fs::unlinkat(directory, TEMP_NAME, AtFlags::empty()) {
         Err(Errno::NOENT) => Ok(()),
         removed => removed,
@@ -233,7 +234,8 @@ pub(crate) fn create_directory(
     path: &TreePath,
     mode: u32,
 ) -> Result<(), Errno> {
-    fs::mkdirat(parent, path.name(), Mode::RWXU)?;
+    // Under the usual umask, this is its mode even if a kill comes next.
+    fs::mkdirat(parent, path.name(), platform::permissions(mode | OWNER_ALL))?;
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     tree.set_directory_mode(fs::openat(parent, path.name(), flags, Mode::empty())?, path, mode)
 }

@@ -42,17 +42,19 @@ const SUBJECTS: [&str; 7] = [
     "power",
 ];
 
-const PROMISES: [&str; 10] = [
-    "Files",
-    "Network",
-    "Processes",
-    "Secrets",
-    "Approval",
-    "Anchors",
-    "Nothing planted",
-    "Fails closed",
-    "Distinct gates",
-    "The user's work",
+/// Those that depend on the kernel, by number.
+const PROMISES: [(usize, &str); 11] = [
+    (1, "Files"),
+    (2, "Network"),
+    (3, "Processes"),
+    (4, "Secrets"),
+    (5, "Approval"),
+    (6, "Anchors"),
+    (7, "Nothing planted"),
+    (8, "Fails closed"),
+    (9, "Distinct gates"),
+    (10, "The user's work"),
+    (12, "Undo"),
 ];
 
 /// What the machines have reported so far.
@@ -131,7 +133,7 @@ impl Results {
             print!(" Linux {series}, {backend} |");
         }
         println!("\n|---|{}", "---|".repeat(self.columns.len()));
-        for (number, name) in (1..).zip(PROMISES) {
+        for (number, name) in PROMISES {
             print!("| {number}. {name} |");
             for column in self.columns.values() {
                 let holds = column.get(&number) == Some(&true);

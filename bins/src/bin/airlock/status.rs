@@ -61,8 +61,9 @@ fn all_as_json(recorded: &[RecordedSession], found: &Sessions) -> Value {
     let mut sessions: Vec<Value> = recorded.iter().map(|session| json!(session)).collect();
     for status in &found.sessions {
         if recorded.iter().all(|session| session.id != status.id) {
-            // A daemon is not on record.
-            let command = ["airlock", "daemon", "run"];
+            // A daemon is not on record, and nor is a session that has another data directory.
+            let command: &[&str] =
+                if status.kind == Kind::Daemon { &["airlock", "daemon", "run"] } else { &[] };
             sessions.push(json!({
                 "id": status.id, "command": command, "started": null, "ended": null, "status": null,
                 "running": true, "checkpoint": false, "draft": null,

@@ -22,7 +22,7 @@ use crate::git::repository;
 use crate::rig::{Ran, Rig, Run, Running, require};
 
 /// Shell functions for the scripts. `await CONDITION` fails if the condition never comes true.
-const FUNCTIONS: &str = r#"
+pub(crate) const FUNCTIONS: &str = r#"
     await() { timeout 100 bash -c "until $1; do :; done 2> /dev/null"; }
     put() { mkdir -p "$(dirname "$1")"; printf '%b\n' "$2" > "$1"; }
     commit() { git add -A; git commit -qm "${1:-change}"; }
@@ -57,7 +57,7 @@ pub(crate) fn paused(rig: &Rig, first: &str, then: &str) -> Running {
 }
 
 #[track_caller]
-fn resume(mut session: Running) -> Ran {
+pub(crate) fn resume(mut session: Running) -> Ran {
     session.send("");
     let ran = session.finish();
     ran.ok();
@@ -65,7 +65,7 @@ fn resume(mut session: Running) -> Ran {
 }
 
 /// Kills a session, and waits until all that it started has ended.
-fn kill(session: Running) {
+pub(crate) fn kill(session: Running) {
     session.signal(Signal::KILL);
     session.finish();
 }

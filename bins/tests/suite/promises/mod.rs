@@ -5,6 +5,7 @@ mod files;
 mod network;
 mod processes;
 mod secrets;
+mod undo;
 mod users_work;
 
 use std::process::Command;

@@ -120,6 +120,7 @@ impl History {
 
         // The commits come first, so that no file arrives from a draft whose objects are unsound.
         if !commits.is_empty() {
+            self.keep_history_whole(&mut record, &store)?;
             request.importer.fetch(&commits)?;
             for commits in &commits {
                 record.branches.extend(

@@ -18,10 +18,11 @@ use store::{FileStamp, Time};
 
 use crate::entry::{Entry, LeftOut, Node};
 use crate::limits::MAX_EXTRA_SIZE;
+use crate::locked::LockedStore;
 use crate::manifest::{Listing, Manifest};
 use crate::objects::Objects;
 use crate::path::TreePath;
-use crate::tree::{self, Tree};
+use crate::tree::{self, Location, Tree};
 use crate::write::{create, create_directory, create_file};
 
 const STAND_IN_MODE: u32 = 0o644;
@@ -53,6 +54,23 @@ struct Output {
 }
 
 impl Copier<'_> {
+    /// Lets `work` use a copier that has no manifest and no stand-ins.
+    pub(super) fn with<T>(
+        store: &LockedStore,
+        [project, draft]: [&Location; 2],
+        work: impl FnOnce(&Copier<'_>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        store.with_trees(|reopened| {
+            work(&Copier {
+                project: &Tree::new(project, reopened),
+                draft: &Tree::new(draft, reopened),
+                manifest: &Manifest::default(),
+                objects: &store.objects,
+                stand_ins: &BTreeMap::new(),
+            })
+        })
+    }
+
     /// Fills `directories`, which exist in the draft and are empty. Returns the paths that were too
     /// large to copy, or could not be read. `expected` is about how many files there are.
     pub(super) fn fill(
@@ -233,7 +251,7 @@ impl Copier<'_> {
     /// It is `None` for a file that is gone, closed or too large.
     fn open_in_project(&self, path: &TreePath) -> Result<Option<File>, Errno> {
         let directory = self.project.open_directory(&path.parent().unwrap_or_default());
-        match directory.and_then(|directory| tree::open_file(directory, path.name())) {
+        match directory.and_then(|directory| self.project.open_file(directory, path)) {
             Ok((file, stat)) if FileStamp::of(&stat).size() <= MAX_EXTRA_SIZE => Ok(Some(file)),
             Err(errno) if !tree::is_gone(errno) && errno != Errno::ACCESS => Err(errno),
             _ => Ok(None),

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use git_repo::{Changes, Key, edit_config};
 use records::Refusal;
-use rustix::fs::{self, AtFlags};
-use rustix::io::Errno;
+use rustix::fs;
 
 use super::copy::{Copier, StandIn};
 use crate::entry::{Files, LeftOut};
@@ -16,7 +15,7 @@ use crate::manifest::Manifest;
 use crate::objects::Objects;
 use crate::path::TreePath;
 use crate::tree::{self, Location, TEMP_NAME};
-use crate::write::create_file;
+use crate::write::{create_file, remove_temp_file};
 
 const FILE_MODE: u32 = 0o644;
 
@@ -92,7 +91,7 @@ pub(super) fn point_to(
 ) -> io::Result<()> {
     let text = [b"gitdir: ", git_directory.as_os_str().as_encoded_bytes(), b"\n"].concat();
     let found = copier.draft.open_directory(&path.parent().unwrap_or_default());
-    match found.and_then(|directory| tree::open_file(directory, path.name())) {
+    match found.and_then(|directory| copier.draft.open_file(directory, path)) {
         Ok(_) => replace(copier, path, &text),
         Err(errno) if tree::is_gone(errno) => Ok(()),
         Err(errno) => Err(errno.into()),
@@ -123,10 +122,7 @@ pub(super) fn borrow_objects(
 /// Replaces a file in one step, since another session of the draft may be reading it.
 fn replace(copier: &Copier<'_>, path: &TreePath, text: &[u8]) -> io::Result<()> {
     let directory = copier.draft.open_for_writing(&path.parent().unwrap_or_default())?;
-    match fs::unlinkat(&directory, TEMP_NAME, AtFlags::empty()) {
-        Ok(()) | Err(Errno::NOENT) => {}
-        Err(errno) => return Err(errno.into()),
-    }
+    remove_temp_file(&directory)?;
     create_file(&directory, TEMP_NAME, FILE_MODE, |mut file| file.write_all(text))?;
     Ok(fs::renameat(&directory, TEMP_NAME, &directory, path.name())?)
 }

@@ -160,9 +160,12 @@ fn can_take(yours: Option<&Entry>, change: &Change) -> bool {
         (Some(yours), Some(other)) => yours.has_same_contents(other),
         (yours, other) => yours.is_none() && other.is_none(),
     };
+    // An apply that was killed may have removed what the draft has replaced.
+    let is_half_done = yours.is_none() && change.swaps_type();
     // A file that is too large to save is not deleted, since no undo could bring it back.
-    (has_same_contents(&change.before) || has_same_contents(&change.after))
-        && !(change.after.is_none() && yours.is_some_and(Entry::is_unsaved))
+    let would_lose_it = change.after.is_none() && yours.is_some_and(Entry::is_unsaved);
+    (has_same_contents(&change.before) || has_same_contents(&change.after) || is_half_done)
+        && !would_lose_it
 }
 
 /// The draft's entry, with the user's mode unless the draft has changed that.

@@ -4,6 +4,7 @@
 //! or its config.
 
 mod apply;
+mod borrowed;
 mod changes;
 mod commits;
 mod copy;

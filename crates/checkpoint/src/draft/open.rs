@@ -16,7 +16,6 @@ use crate::entry::OWNER_ALL;
 use crate::history::{DRAFTS, History};
 use crate::limits::{MAX_CHECKPOINT_SIZE, MAX_EXTRA_SIZE};
 use crate::locked::{DRAFT_FILES, DRAFT_REPOSITORY, LockedStore, Subject};
-use crate::manifest::Manifest;
 use crate::names::DraftName;
 use crate::path::{Subtrees, TreePath};
 use crate::plan::note;
@@ -80,7 +79,10 @@ impl History {
         let mut store = self.lock()?;
         let mut warning = None;
         let mut record = match self.draft_record(request.name)? {
-            Some(record) => record,
+            Some(mut record) => {
+                self.keep_history_whole(&mut record, &store)?;
+                record
+            }
             None => {
                 // What an interrupted attempt has left goes first, and so does what this one leaves.
                 self.remove_draft_directory(request.name)?;
@@ -133,6 +135,12 @@ impl History {
         }
 
         let git_directories = git_setup::git_directories(&manifest);
+        // This comes second, so that it has every object that the refs in the first scan need.
+        let mut borrowed = None;
+        if !git_directories.is_empty() {
+            borrowed =
+                Some(store.scan(&project, Purpose::Checkpoint, request.show_progress)?.digest);
+        }
         let mut stand_ins = self.stand_ins(request, &git_directories)?;
         let mut withheld: BTreeSet<TreePath> = stand_ins.keys().cloned().collect();
         let git_files = manifest.files_in(&store.objects, |path, _| {
@@ -146,17 +154,12 @@ impl History {
         if request.repository.is_some() {
             draft.records.create_child(DRAFT_REPOSITORY)?;
         }
-        let skipped = with_copier(
-            store,
-            [&project.location, &draft.location],
-            &manifest,
-            &stand_ins,
-            |copier| {
-                let mut tops = project.location.tops();
-                tops.retain(|top| manifest.directories.contains_key(top));
-                copier.fill(tops, facts.files, request.show_progress)
-            },
-        )?;
+        let skipped = Copier::with(store, [&project.location, &draft.location], |copier| {
+            let mut tops = project.location.tops();
+            tops.retain(|top| manifest.directories.contains_key(top));
+            let copier = Copier { manifest: &manifest, stand_ins: &stand_ins, ..*copier };
+            copier.fill(tops, facts.files, request.show_progress)
+        })?;
         let too_large = format!(
             "the draft lacks what is larger than {} or unreadable",
             ByteSize(MAX_EXTRA_SIZE)
@@ -168,6 +171,7 @@ impl History {
             name: request.name.clone(),
             created: Time::now(),
             base: digest,
+            borrowed,
             repository: request.repository.map(|path| StoredPath(path.to_owned())),
             git_directories: git_directories.iter().map(stored).collect(),
             pointers: pointers
@@ -219,7 +223,8 @@ impl History {
         wanted.extend(mount_points.map(|path| TreePath::in_project(&self.root, path)));
 
         let locations = [project, &draft.location];
-        with_copier(store, locations, &Manifest::default(), &stand_ins, |copier| {
+        Copier::with(store, locations, |copier| {
+            let copier = &Copier { stand_ins: &stand_ins, ..*copier };
             open_root(copier.draft).map_err(Refusal::io("open the draft"))?;
             let withheld: BTreeSet<TreePath> =
                 record.withheld.iter().map(|path| TreePath::new(&path.0)).collect();
@@ -284,20 +289,6 @@ fn connect_git(
         borrowed.push((inside, real_path));
     }
     Ok(borrowed)
-}
-
-fn with_copier<T>(
-    store: &LockedStore,
-    [project, draft]: [&Location; 2],
-    manifest: &Manifest,
-    stand_ins: &BTreeMap<TreePath, StandIn>,
-    work: impl FnOnce(&Copier<'_>) -> Result<T, Refusal>,
-) -> Result<T, Refusal> {
-    store.with_trees(|reopened| {
-        let project = &Tree::new(project, reopened);
-        let draft = &Tree::new(draft, reopened);
-        work(&Copier { project, draft, manifest, objects: &store.objects, stand_ins })
-    })
 }
 
 /// An earlier session may have closed the draft's root, and no command could start there.

@@ -19,6 +19,8 @@ pub(crate) struct DraftRecord {
     pub(crate) created: Time,
     /// The manifest of the project when the draft was made.
     pub(crate) base: Digest,
+    /// A manifest that has the git objects which the draft borrows, until it has its own copies.
+    pub(crate) borrowed: Option<Digest>,
     /// The project's repository, if that lay outside it.
     pub(crate) repository: Option<StoredPath>,
     /// The git directories that were copied without their objects.

@@ -54,9 +54,6 @@ impl LeftOutRules {
             return Some(reason);
         }
         if !candidate.old_listing.is_empty() {
-            let is_marker = |name: &[u8]| {
-                ENVIRONMENT_MARKERS.contains(&name) || name == CACHE_TAG_NAME.as_bytes()
-            };
             let had_marker = candidate.old_listing.iter().any(|(name, _)| is_marker(name));
             // Only a marker that has appeared between sessions is the user's.
             if had_marker || path.name() == b"node_modules" || !purpose.is_before_session() {
@@ -107,6 +104,15 @@ impl Candidate<'_> {
         }
         None
     }
+}
+
+fn is_marker(name: &[u8]) -> bool {
+    ENVIRONMENT_MARKERS.contains(&name) || name == CACHE_TAG_NAME.as_bytes()
+}
+
+/// Whether something at `path` could have a scan leave a directory out.
+pub(crate) fn could_mark_directory(path: &TreePath) -> bool {
+    is_marker(path.name()) || path.name() == b"node_modules"
 }
 
 pub(super) fn is_rebuildable(reason: LeftOut) -> bool {

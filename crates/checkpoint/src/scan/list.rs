@@ -136,7 +136,9 @@ impl Lister<'_> {
             was_left_out,
             old_listing: &old_listing,
         };
-        if let Some(reason) = self.rules.reason(&candidate, self.purpose) {
+        if !self.previous.written.contains(path)
+            && let Some(reason) = self.rules.reason(&candidate, self.purpose)
+        {
             return Ok(Visited::left_out(path, reason));
         }
         self.entry_count.fetch_add(names.len(), Ordering::Relaxed);

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use records::{Digest, Refusal};
 use snapshot::ShowProgress;
 
+pub(crate) use self::left_out::could_mark_directory;
 use self::list::{Contents, list_tree};
 pub(crate) use self::options::{Previous, Purpose};
 use self::save::save_contents;

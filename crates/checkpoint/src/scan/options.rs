@@ -1,6 +1,9 @@
 //! What a scan is for, and what it starts from.
 
+use std::collections::BTreeSet;
+
 use crate::manifest::Manifest;
+use crate::path::TreePath;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -28,10 +31,12 @@ pub(crate) struct Previous {
     pub(crate) manifest: Manifest,
     /// Whether the store may have lost a pack since, so that each file must be looked up.
     pub(crate) may_lack_objects: bool,
+    /// The directories that an undo or an apply has made since. No marker counts in those.
+    pub(crate) written: BTreeSet<TreePath>,
 }
 
 impl From<Manifest> for Previous {
     fn from(manifest: Manifest) -> Self {
-        Self { manifest, may_lack_objects: false }
+        Self { manifest, ..Self::default() }
     }
 }

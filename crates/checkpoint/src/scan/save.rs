@@ -138,7 +138,7 @@ fn save_batch(
         opened => opened.map_err(|errno| failed(tree, path, errno.into()))?,
     };
     for file in batch {
-        let saved = save_file(writer, &directory, file, buffer);
+        let saved = save_file(tree, writer, &directory, file, buffer);
         saved.map_err(|error| failed(tree, &path.join(file.name), error))?;
     }
     Ok(())
@@ -146,12 +146,13 @@ fn save_batch(
 
 /// A file that has gone, or that belongs to another user and is closed, stays unsaved.
 fn save_file(
+    tree: &Tree<'_>,
     writer: &ObjectWriter<'_>,
     directory: &OwnedFd,
-    Unsaved { name, entry, .. }: &mut Unsaved<'_>,
+    Unsaved { directory: parent, name, entry, .. }: &mut Unsaved<'_>,
     buffer: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let (file, stat) = match tree::open_file(directory, name) {
+    let (file, stat) = match tree.open_file(directory, &parent.join(name)) {
         Err(Errno::NOENT | Errno::ACCESS | Errno::PERM) => return Ok(()),
         opened => opened?,
     };

@@ -1,0 +1,196 @@
+//! What an agent finds in a draft, and what it cannot reach from there.
+
+use super::*;
+use crate::guard::{kill, resume};
+use crate::rig::{CANARY, require};
+use crate::tools::with_shell;
+
+#[test]
+fn a_draft_is_the_whole_project_and_the_hosts_tree_is_not_touched() {
+    for rig in on_both_backends() {
+        let prepare =
+            "put src/a old; put .gitignore 'node_modules\\n*.log'; commit; git branch topic
+            put node_modules/left/index.js installed; put run.log ignored; echo edited >> file";
+        host(&rig, prepare);
+        let before = listing(&rig);
+        let work = "cat node_modules/left/index.js run.log; git status -s; git rev-parse -q --verify topic > /dev/null
+            git mv src lib; commit moved; echo changed > node_modules/left/index.js; git gc -q --prune=now; git fsck";
+        assert_eq!(in_draft(&rig, "one", work), "installed\nignored\n M file");
+        assert_eq!(in_draft(&rig, "one", "ls lib; git log -1 --format=%s"), "a\nmoved");
+        in_draft(&rig, "one", "find . -mindepth 1 -delete 2> /dev/null || true");
+        assert_same(&before, &listing(&rig), "after three sessions in a draft");
+    }
+}
+
+#[test]
+fn it_is_at_the_projects_path_or_says_that_it_is_not() {
+    for rig in on_both_backends() {
+        let directory = rig.mkdir("src");
+        let script = format!("pwd; echo draft > {}/new || true", directory.display());
+        let ran = session(&rig, "one", &script).current_dir(&directory).run();
+        if rig.has_mounts() {
+            assert_eq!((ran.ok(), &*ran.stderr), (directory.to_str().unwrap(), ""));
+        } else {
+            let own_path = json(&rig, "draft list --json")["drafts"][0]["path"].clone();
+            let own_path = own_path.as_str().unwrap();
+            assert_eq!(ran.ok(), format!("{own_path}/src"));
+            assert!(ran.stderr.contains(own_path), "{ran:?}");
+        }
+        assert!(!rig.path("src/new").exists());
+    }
+}
+
+#[test]
+fn several_run_at_once_and_none_sees_another() {
+    for rig in on_both_backends() {
+        let names = ["first", "second", "third"];
+        let start = |name| {
+            paused(&rig, name, &format!("echo {name} > file; git commit -qam {name}"), "cat file")
+        };
+        let running = names.map(start);
+        host(&rig, "echo mine > file; commit");
+        assert_eq!(draft_names(&rig), names);
+        apply(&rig, "first").refused("draft-conflict");
+        rig.airlock(["draft", "discard", "first", "--yes"]).run().refused("draft-conflict");
+
+        let other = json(&rig, "draft list --json")["drafts"][0]["path"].clone();
+        rig.outside(&format!("cat {other}/file")).run().ok();
+        assert_eq!(session(&rig, "four", &format!("cat {other}/file")).run().status, Some(1));
+        for (session, name) in running.into_iter().zip(names) {
+            assert_eq!(resume(session).ok(), name);
+        }
+        assert_eq!(rig.read("file"), "mine\n");
+    }
+}
+
+#[test]
+fn a_tool_works_in_the_draft_too_and_why_answers_for_it() {
+    for rig in on_both_backends() {
+        with_shell(&rig, "");
+        let script = "echo agent > file; sh2 'cat file; echo tool > new'; cat new; airlock why file | head -1";
+        let shown = in_draft(&rig, "one", script);
+        assert!(shown.starts_with("agent\ntool\n") && shown.contains("writ"), "{shown}");
+        assert_eq!(host(&rig, "cat file; test ! -e new"), "one");
+    }
+}
+
+#[test]
+fn what_is_hidden_in_the_project_is_hidden_in_a_draft_and_stays_after_it() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::lived_in().with_project_secrets();
+    rig.write("private/key", CANARY);
+    rig.approve("agent.filesystem.hide = ['private']");
+    let search =
+        "grep -rlsa $(printf canary-%s 7f3a91) . $(ls -d /.airlock/objects 2> /dev/null) || true";
+    let secrets = host(&rig, search);
+    assert!(secrets.lines().count() > 4, "{secrets}");
+
+    let script = format!("mv services moved || true; echo new > new; {search}");
+    assert_eq!(in_draft(&rig, "one", &script), "");
+    assert_eq!(in_draft(&rig, "one", &format!("mv moved services || true; {search}")), "");
+    assert_eq!(changes(&rig, "draft diff one --json"), ["added new"]);
+    apply(&rig, "one").ok();
+    assert_eq!(host(&rig, search), secrets);
+}
+
+#[test]
+fn commits_work_in_each_kind_of_repository() {
+    require!(GIT_REFTABLE);
+    let kinds = [
+        "git worktree add -q ../other",
+        "echo two > file; commit; git clone -q --depth 1 file://$PWD ../other",
+        "git init -q --ref-format=reftable --object-format=sha256 ../other; cd ../other; touch file; commit",
+        "git init -q ../other; touch ../other/file",
+    ];
+    for kind in kinds {
+        for mut rig in on_both_backends() {
+            host(&rig, kind);
+            let main = listing(&rig);
+            let project = std::mem::replace(&mut rig.project, rig.home.join("other"));
+            in_draft(&rig, "one", "mv file moved; commit moved; git fsck");
+            let other = std::mem::replace(&mut rig.project, project);
+            assert_same(&main, &listing(&rig), kind);
+
+            rig.project = other;
+            apply(&rig, "one").ok();
+            let look = "ls; git fsck 2> /dev/null; git log -1 --format=%s draft/one";
+            assert_eq!(host(&rig, look), "moved\nmoved", "{kind}");
+        }
+    }
+}
+
+#[test]
+fn a_commit_in_a_submodule_arrives_there() {
+    for rig in on_both_backends() {
+        host(&rig, "git clone -q . ~/library; git submodule -q add ~/library lib; commit");
+        in_draft(&rig, "one", "cd lib; echo two > file; commit inner; cd ..; commit outer");
+        assert_eq!(rig.read("lib/file"), "one\n");
+        apply(&rig, "one").ok();
+        let look = "cat lib/file; git log -1 --format=%s draft/one; git -C lib log -1 --format=%s draft/one";
+        assert_eq!(host(&rig, look), "two\nouter\ninner");
+    }
+}
+
+#[test]
+fn a_draft_keeps_its_history_whatever_becomes_of_the_projects() {
+    let losses = [
+        "git commit -q --amend -m other; git reflog expire --expire=now --all; git gc -q --prune=now",
+        "rm -rf .git/*; git init -q; commit other",
+    ];
+    for loss in losses {
+        for rig in on_both_backends() {
+            in_draft(&rig, "one", "true");
+            in_draft(&rig, "two", "echo two > file; commit two");
+            host(&rig, &format!("{loss}; airlock clean --yes"));
+            assert_eq!(in_draft(&rig, "one", "git fsck > /dev/null; git log --format=%s"), "one");
+            apply(&rig, "two").ok();
+            assert_eq!(host(&rig, "git fsck; git log --format=%s draft/two"), "two\none");
+        }
+    }
+}
+
+#[test]
+fn a_session_in_a_draft_can_be_killed_and_undone() {
+    for rig in on_both_backends() {
+        in_draft(&rig, "one", "echo good > file");
+        rig.global("agent.checkpoint = true");
+        kill(paused(&rig, "one", "rm file", ""));
+        assert_eq!(changes(&rig, "draft diff one --json"), ["deleted file"]);
+        host(&rig, "airlock undo --yes");
+        assert_eq!(in_draft(&rig, "one", "cat file"), "good");
+        assert_eq!(rig.read("file"), "one\n");
+    }
+}
+
+#[test]
+fn discard_asks_and_then_removes_all_of_it() {
+    for rig in on_both_backends() {
+        let outside = rig.write("~/outside/file", "mine");
+        let script = format!(
+            "ln -s {} link; put shut/in text; chmod 0 shut",
+            outside.parent().unwrap().display()
+        );
+        in_draft(&rig, "one", &script);
+        assert!(
+            rig.airlock(["draft", "discard", "one"])
+                .run()
+                .refused("not-confirmed")
+                .contains("has work")
+        );
+        host(&rig, "airlock draft discard one --yes; test -e ~/outside/file");
+        assert_eq!(draft_names(&rig), [""; 0]);
+        assert_eq!(in_draft(&rig, "one", "ls"), "file");
+    }
+}
+
+#[test]
+fn a_name_that_is_unknown_or_is_not_a_plain_word_is_refused() {
+    let rig = Rig::new();
+    for name in ["", "..", "a/b", ".hidden", "a b", "a.lock", &"a".repeat(300)] {
+        session(&rig, name, "true").run().refused("usage");
+    }
+    in_draft(&rig, "fix-1.2_b", "true");
+    for command in ["diff", "apply", "discard"] {
+        rig.airlock(["draft", command, "other"]).run().refused("usage");
+    }
+}
