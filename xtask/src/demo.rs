@@ -1,4 +1,4 @@
-//! A real session in a throwaway home, showing what is allowed and what is denied.
+//! Real sessions in a throwaway home, showing what is allowed, what is denied, and an undo.
 
 use anyhow::{Result, ensure};
 use xtask::requirements::CURL;
@@ -67,5 +67,36 @@ pub(crate) fn run() -> Result<()> {
         println!("=> {}", if worked { "ALLOWED" } else { "DENIED" });
         ensure!(worked == should_work, "that is not what should have happened");
     }
+    wreck_and_undo(&scratch)
+}
+
+fn wreck_and_undo(scratch: &Scratch) -> Result<()> {
+    let shell = |script: &str| {
+        let mut command = scratch.command("sh");
+        command.args(["-ec", script]);
+        command
+    };
+    let show = |script: &str| {
+        println!("$ {script}");
+        workspace::run(&mut shell(script))
+    };
+    let checksums = || shell("find . -type f -exec sha256sum {} + | sort").output();
+
+    scratch.write(".gitconfig", "[user]\nname = Demo\nemail = demo@example.test\n")?;
+    scratch.write("project/.gitignore", ".env\nnotes.txt\n")?;
+    workspace::run(&mut shell("git init -q; git add -A; git commit -qm 'The work of a year'"))?;
+    scratch.write("project/notes.txt", "Git has never seen this.\n")?;
+    let before = checksums()?.stdout;
+
+    println!("\n# Wreck the project, its repository and a file that git ignores");
+    show("airlock run --checkpoint -- sh -c 'rm -rf * .gitignore .git 2> /dev/null; true'")?;
+    show("git log --oneline || true")?;
+    ensure!(checksums()?.stdout != before, "the session did no harm");
+
+    println!("\n# Put it all back");
+    show("airlock undo --yes")?;
+    ensure!(checksums()?.stdout == before, "the project is not as it was");
+    show("git --no-pager log --oneline; cat notes.txt")?;
+    println!("=> RESTORED, byte for byte");
     Ok(())
 }

@@ -70,6 +70,20 @@ fn what_release_0_2_stored_still_has_its_effect() {
 }
 
 #[test]
+fn the_checkpoints_and_drafts_of_release_0_2_still_open() {
+    require!(ROOT, USER_NAMESPACES);
+    let script = r#". $FIXTURES/0.2/emptied.sh; data=~/.local/share/airlock; mkdir -p $data
+        cp -r $FIXTURES/0.2/checkpoints $data; chmod -R u+w,go= $data
+        (cd $data/checkpoints/*/drafts/fix/files; mv dot-git .git; chmod -R go=u,go-w .)
+        airlock status --all | grep -c -e ' run-' -e ' apply-'
+        airlock undo --yes run-1d5f; airlock undo --yes run-c7ed; airlock clean --yes > /dev/null
+        test -p pipe; test -d empty; test ! -e half; cat link $'caf\xe9'; wc -c < large
+        airlock draft apply fix --yes; cat file; git fsck; git log --format=%s draft/fix | xargs"#;
+    let ran = with_own_mounts(script);
+    assert_eq!(ran.ok(), "7\ntwo\ntext\n1048576\nthree\nthree two one", "{ran:?}");
+}
+
+#[test]
 fn a_full_or_read_only_state_directory_gives_a_clear_error_and_loses_nothing() {
     require!(ROOT, USER_NAMESPACES);
     let ways = [

@@ -152,8 +152,8 @@ impl Diff {
 fn patch(path: &TreePath, change: &Change, objects: &Objects) -> Result<Vec<String>, Refusal> {
     let old = text_of(change.before.as_ref(), objects)?;
     let new = text_of(change.after.as_ref(), objects)?;
-    let old_kind = describe(change.before.as_ref(), objects);
-    let new_kind = describe(change.after.as_ref(), objects);
+    let old_kind = describe(change.before.as_ref(), old.as_deref(), objects);
+    let new_kind = describe(change.after.as_ref(), new.as_deref(), objects);
     let is_shown =
         old.is_some() == change.before.is_some() && new.is_some() == change.after.is_some();
 
@@ -172,21 +172,22 @@ fn text_of(entry: Option<&Entry>, objects: &Objects) -> Result<Option<Vec<u8>>, 
         Some(Node::File { contents: Some(digest), .. })
             if objects.size_of(*digest).is_none_or(|size| size <= MAX_TEXT_SIZE) =>
         {
-            objects.read(*digest).map(Some)
+            // As for git, a file with a NUL in it is binary.
+            Ok(Some(objects.read(*digest)?).filter(|bytes| !bytes.contains(&0)))
         }
         _ => Ok(None),
     }
 }
 
-/// What one side of a change is, for a diff's header.
-fn describe(entry: Option<&Entry>, objects: &Objects) -> String {
+/// What one side of a change is, for a diff's header. A file with no `text` to show gets its size.
+fn describe(entry: Option<&Entry>, text: Option<&[u8]>, objects: &Objects) -> String {
     let Some(entry) = entry else { return "absent".into() };
     match &entry.node {
         Node::Directory { mode } => format!("directory, mode {mode:o}"),
         Node::LeftOut(_) => "directory, not saved".into(),
         Node::File { contents: None, .. } => "file, not saved".into(),
         Node::File { mode, contents: Some(digest) } => match objects.size_of(*digest) {
-            Some(size) if size > MAX_TEXT_SIZE => format!("mode {mode:o}, {}", ByteSize(size)),
+            Some(size) if text.is_none() => format!("mode {mode:o}, {}", ByteSize(size)),
             _ => format!("mode {mode:o}"),
         },
         Node::Link { .. } => "link".into(),

@@ -69,6 +69,24 @@ fn output(plan: &Plan, script: &str) -> String {
 }
 
 #[test]
+fn a_redirect_puts_another_directory_in_a_grants_place_under_the_same_rules() {
+    xtask::require!(USER_NAMESPACES);
+    let original = tempfile::tempdir().unwrap();
+    let copy = tempfile::tempdir().unwrap();
+    for (directory, text) in [(&original, "original"), (&copy, "copy")] {
+        fs::write(directory.path().join("file"), text).unwrap();
+        fs::write(directory.path().join("hidden"), "secret").unwrap();
+    }
+    let mut policy = Policy::new();
+    policy.write(original.path()).hide(original.path().join("hidden"));
+    let plan = plan(policy.redirect(original.path(), copy.path()));
+
+    let script = format!("cd {}; cat file hidden; echo new > new", original.path().display());
+    assert_eq!(output(&plan, &script), "copy");
+    assert!(copy.path().join("new").exists() && !original.path().join("new").exists());
+}
+
+#[test]
 fn many_threads_launch_at_once() {
     xtask::require!(USER_NAMESPACES);
     let granted = tempfile::tempdir().unwrap();
