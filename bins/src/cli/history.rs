@@ -84,6 +84,9 @@ pub struct ApplyArgs {
     /// Take the files, and not the commits
     #[arg(long)]
     pub files_only: bool,
+    /// Take the commits, and not the files
+    #[arg(long, conflicts_with_all = ["files_only", "markers"])]
+    pub commits_only: bool,
 }
 
 #[derive(Debug, Args)]

@@ -1,15 +1,18 @@
-//! Decides which of the changes to a tree were a session's. It does no I/O.
+//! Decides which of the changes to a tree were a session's.
 //!
 //! The user and the agent write under one uid, so most changes could be either's. Those count as
-//! the session's, and `undo` shows them and asks. Two kinds are known to be the user's: what changed
-//! where no sandbox could write, and what changed after the last sandbox had died.
+//! the session's, and `undo` shows them and asks. These are known to be the user's: what changed where
+//! no sandbox could write, what changed after the last sandbox had died, what the user has claimed in
+//! a review, and what their `draft apply` wrote.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use store::{StoredPath, Time};
+use records::{Digest, Refusal};
+use store::{Contents, StoredPath, Time};
 
 use crate::entry::{Change, Changes, Entry, Node, is_same};
+use crate::objects::Objects;
 use crate::path::{Subtrees, TreePath};
 
 /// Where a session's sandboxes could not write the host's files. The paths are real ones.
@@ -20,6 +23,8 @@ pub struct Isolation {
     /// The paths beneath those that the session has changed all the same: what a private copy
     /// shares with the host, and what Airlock has taken from one to the host.
     pub exceptions: Vec<PathBuf>,
+    /// The watched files that the user has kept in a review, each with its [`Contents::digest`].
+    pub kept_files: Vec<(PathBuf, Digest)>,
 }
 
 /// An [`Isolation`] that is ready to be asked.
@@ -55,7 +60,8 @@ pub(crate) fn forget_later_writes(changes: &mut Changes, ended: Time) {
         if change.before.is_none() {
             added_later.push(path.clone());
         }
-        // What the session left there is unknown. Nothing equals this, so an undo leaves the path.
+        // What the session left there is unknown. No file matches an entry with neither contents nor
+        // a stamp, so an undo reports a conflict.
         change.after = Some(Entry::new(Node::File { mode: 0, contents: None }));
     }
     for path in added_later {
@@ -65,6 +71,47 @@ pub(crate) fn forget_later_writes(changes: &mut Changes, ended: Time) {
             }
         }
     }
+}
+
+/// The paths at which `changes` end in bytes that the user claimed while the session ran.
+pub(crate) fn claimed_by_user(
+    changes: &Changes,
+    root: &Path,
+    isolation: &Isolation,
+    objects: &Objects,
+) -> Result<Vec<StoredPath>, Refusal> {
+    let mut claimed = Vec::new();
+    for (path, kept) in &isolation.kept_files {
+        let path = TreePath::in_project(root, path);
+        if let Some(Change { after: Some(after), .. }) = changes.get(&path)
+            && let Node::File { mode, contents: Some(digest) } = after.node
+            && Contents::file(mode, objects.read(digest)?).digest() == *kept
+        {
+            claimed.push(path.into());
+        }
+    }
+    Ok(claimed)
+}
+
+/// Takes the user's changes `theirs` out of `changes`, which cover the same time and more. Returns
+/// the paths at which nothing is left.
+pub(crate) fn subtract(changes: &mut Changes, theirs: &Changes) -> Vec<TreePath> {
+    let mut only_theirs = Vec::new();
+    for (path, their_change) in theirs {
+        let Some(change) = changes.get_mut(path) else { continue };
+        if is_same(change.before.as_ref(), their_change.before.as_ref()) {
+            // Theirs came first, so an undo goes back only as far as that.
+            change.before.clone_from(&their_change.after);
+        } else {
+            // Theirs came on top, and is later work.
+            change.after.clone_from(&their_change.before);
+        }
+        if change.is_empty() {
+            changes.remove(path);
+            only_theirs.push(path.clone());
+        }
+    }
+    only_theirs
 }
 
 /// A session's changes, and the paths that the user changed meanwhile.
@@ -95,7 +142,9 @@ pub(crate) fn attribute(
 
         let change = match (first, second) {
             _ if out_of_reach.covers(path) => {
-                attributed.by_user.extend(first.map(|_| path.clone()));
+                if first.is_some() {
+                    attributed.by_user.push(path.clone());
+                }
                 second.cloned()
             }
             // The guard leaves a part of such a change: the harmless keys of a git config, say.

@@ -21,6 +21,9 @@ pub(crate) struct ChangeSet {
     pub(crate) repositories: Repositories,
     /// All that those held afterwards, less their objects. Git's files make sense only together.
     pub(crate) git_after: Files,
+    /// The directories of their objects beforehand. A later `git gc` may remove the objects that
+    /// only the earlier refs and index had need of.
+    pub(crate) git_objects_before: Manifest,
 }
 
 impl ChangeSet {
@@ -33,7 +36,8 @@ impl ChangeSet {
     ) -> Result<Self, Refusal> {
         let repositories = Repositories::find(&[before, after]).holding(changes.keys());
         let git_after = after.files_in(objects, |path, _| repositories.has_state_at(path))?;
-        Ok(Self { changes, by_user: Vec::new(), repositories, git_after })
+        let git_objects_before = repositories.objects_in(before);
+        Ok(Self { changes, by_user: Vec::new(), repositories, git_after, git_objects_before })
     }
 
     /// For `changes` that are about to be made to the files `now`, in or beside `repositories`.
@@ -48,7 +52,7 @@ impl ChangeSet {
         for (path, change) in changes.iter().filter(|(path, _)| repositories.has_state_at(path)) {
             entry::set(&mut git_after, path, change.after.as_ref());
         }
-        Self { changes, by_user: Vec::new(), repositories, git_after }
+        Self { changes, repositories, git_after, ..Self::default() }
     }
 
     /// Like `git_after`, before the changes.
@@ -62,13 +66,18 @@ impl ChangeSet {
         files
     }
 
-    /// The objects that the change set which is stored as `digest` needs, itself included.
+    /// The objects that the change set which is stored as `digest` needs, itself included, less
+    /// those that are `known`.
     pub(crate) fn objects_of(
         digest: Digest,
+        known: &HashSet<Digest>,
         objects: &Objects,
     ) -> Result<HashSet<Digest>, Refusal> {
         let set: Self = objects.read_value(digest)?;
+        let mut found = set.git_objects_before.objects_beyond(known, objects)?;
         let entries = set.changes.values().flat_map(Change::entries).chain(set.git_after.values());
-        Ok(entries.filter_map(Entry::contents).chain([digest]).collect())
+        found.extend(entries.filter_map(Entry::contents).chain([digest]));
+        found.retain(|digest| !known.contains(digest));
+        Ok(found)
     }
 }

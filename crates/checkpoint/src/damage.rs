@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::entry::{Change, Changes, Entry};
+use crate::entry::{Change, Changes, Entry, new_place_of_unsaved};
+use crate::plan::note;
 
 /// So many deleted files are worth a word in a project of any size.
 const MANY_DELETED: usize = 10;
@@ -11,8 +12,34 @@ const MANY_LOST: usize = 50;
 /// So is half of a smaller project, if that is at least this many.
 const FEW_LOST: usize = 3;
 
-/// One line for the user, if `changes` have deleted or rewritten much of a project of `files` files.
-pub(crate) fn describe_if_much(changes: &Changes, files: usize) -> Option<String> {
+/// One line for the user, if `changes` have deleted or rewritten much of a project of `files` files,
+/// or have destroyed a file that no checkpoint has.
+pub(crate) fn describe(changes: &Changes, files: usize) -> Option<String> {
+    let mut lost = Vec::new();
+    for (path, Change { before, after }) in changes {
+        let Some(before) =
+            before.as_ref().filter(|before| before.is_unsaved() && !before.is_left_out())
+        else {
+            continue;
+        };
+        // A file that has only grown, as a log does, has most likely lost nothing.
+        let is_destroyed = match after {
+            None => new_place_of_unsaved(changes, path).is_none(),
+            Some(after) => after.stamp.size() < before.stamp.size(),
+        };
+        if is_destroyed {
+            lost.push(path);
+        }
+    }
+    let for_good =
+        note("this session deleted or cut short what was too large for its checkpoint", lost);
+    match (describe_if_much(changes, files), for_good) {
+        (Some(much), Some(for_good)) => Some(format!("{much} But {for_good}")),
+        (much, for_good) => much.or(for_good),
+    }
+}
+
+fn describe_if_much(changes: &Changes, files: usize) -> Option<String> {
     let added = changes.values().filter(|change| change.before.is_none());
     let moved: HashSet<_> = added.filter_map(|change| change.after.as_ref()?.contents()).collect();
 

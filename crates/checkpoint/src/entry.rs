@@ -64,12 +64,32 @@ pub(crate) struct Entry {
     pub(crate) modified: Time,
     /// Whether it was old enough that any later write must change its stamp.
     pub(crate) is_stable: bool,
+    /// It is put back with the rest, and a change to it alone is no change.
+    pub(crate) owner: Option<Owner>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub(crate) user: u32,
+    pub(crate) group: u32,
+}
+
+impl Owner {
+    pub(crate) fn of(stat: &rustix::fs::Stat) -> Self {
+        Self { user: stat.st_uid, group: stat.st_gid }
+    }
 }
 
 impl Entry {
     /// An entry that was not read from a disk. No file has its stamp.
     pub(crate) fn new(node: Node) -> Self {
-        Self { node, stamp: FileStamp::default(), modified: Time::default(), is_stable: false }
+        Self {
+            node,
+            stamp: FileStamp::default(),
+            modified: Time::default(),
+            is_stable: false,
+            owner: None,
+        }
     }
 
     pub(crate) fn file(mode: u32, bytes: &[u8]) -> Self {
@@ -202,4 +222,25 @@ pub(crate) fn set(files: &mut Files, path: &TreePath, entry: Option<&Entry>) {
         Some(entry) => files.insert(path.clone(), entry.clone()),
         None => files.remove(path),
     };
+}
+
+/// Where `changes` have moved what was at `path`, whose contents are not in the store. A file is
+/// known by its size and time, and a directory by its name.
+pub(crate) fn new_place_of_unsaved<'a>(
+    changes: &'a Changes,
+    path: &TreePath,
+) -> Option<&'a TreePath> {
+    let old = changes.get(path)?.before.as_ref()?;
+    for (new_path, change) in changes {
+        let Change { before: None, after: Some(new) } = change else { continue };
+        let is_like_old = if old.is_left_out() {
+            new.is_left_out() && new_path.name() == path.name()
+        } else {
+            new.is_unsaved() && new.stamp.size() == old.stamp.size() && new.modified == old.modified
+        };
+        if is_like_old {
+            return Some(new_path);
+        }
+    }
+    None
 }

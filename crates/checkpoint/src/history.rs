@@ -8,13 +8,14 @@
 //! | `objects/`, `latest.json` | The store, and the last scan, which is a cache. |
 //! | `drafts/NAME/` | A draft. |
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use records::{Code, Refusal};
 use store::{AppDirs, Loaded, PrivateDir, ProjectState};
 
 use crate::names::DraftName;
-use crate::session::Session;
+use crate::session::{Action, Session};
 
 /// The directory, in the data directory, that has each project's history.
 pub const ALL_HISTORIES: &str = "checkpoints";
@@ -44,6 +45,22 @@ pub struct Sessions {
     pub running: Vec<Session>,
     /// The others.
     pub past: Vec<Session>,
+}
+
+impl Sessions {
+    /// Each `draft apply` that wrote the project while the command of `session` could.
+    pub(crate) fn applies_during(&self, session: &Session) -> impl Iterator<Item = &Session> {
+        self.past.iter().filter(move |other| {
+            let is_during = other.started > session.started
+                && session.ended.is_none_or(|ended| other.started < ended);
+            let is_plain_run = session.action == Action::Run && session.draft.is_none();
+            is_plain_run && is_during && matches!(other.action, Action::Apply(_))
+        })
+    }
+
+    pub(crate) fn branches_applied_during(&self, session: &Session) -> BTreeSet<&str> {
+        self.applies_during(session).flat_map(|apply| &apply.branches).map(String::as_str).collect()
+    }
 }
 
 impl History {
@@ -81,6 +98,25 @@ impl History {
             }
         }
         Ok(histories)
+    }
+
+    /// The sessions with a checkpoint that other projects have had at this one's path, the oldest
+    /// first, each with its history. A new clone there, or a new `.git`, is another project.
+    pub fn earlier_at_same_path(
+        &self,
+        app_dirs: &AppDirs,
+    ) -> Result<Vec<(Session, Self)>, Refusal> {
+        let mut found = Vec::new();
+        for other in Self::all(app_dirs)?.into_iter().filter(|other| other.path() != self.path()) {
+            // Another project's damaged record is reported by `status --all` and by `doctor`.
+            for session in other.finished_with_checkpoint().unwrap_or_default() {
+                if session.root.0 == self.root && session.draft.is_none() {
+                    found.push((session, Self::at(PrivateDir::create(other.path())?, &self.root)));
+                }
+            }
+        }
+        found.sort_by_key(|(session, _)| session.started);
+        Ok(found)
     }
 
     /// The real path of the project.

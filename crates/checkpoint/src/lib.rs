@@ -64,7 +64,7 @@ mod write;
 pub use self::attribution::Isolation;
 pub use self::diff::{ChangeKind, Diff, Summary};
 pub use self::draft::{
-    ApplyOptions, ApplyRequest, Commits, DraftInfo, DraftRequest, FindStandIns, Importer,
+    ApplyOptions, ApplyRequest, Borrowed, Commits, DraftInfo, DraftRequest, FindStandIns, Importer,
     OnConflict, OpenDraft, Parts, Placement, StandIn,
 };
 pub use self::git::RefChange;

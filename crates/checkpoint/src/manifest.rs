@@ -9,7 +9,7 @@ use records::{Digest, Refusal};
 use serde::{Deserialize, Serialize};
 use store::FileStamp;
 
-use crate::entry::{self, Changes, Entry, Files, LeftOut, Node};
+use crate::entry::{self, Changes, Entry, Files, LeftOut, Node, Owner};
 use crate::objects::Objects;
 use crate::path::TreePath;
 
@@ -25,6 +25,7 @@ pub(crate) struct Manifest {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Directory {
     pub(crate) mode: u32,
+    pub(crate) owner: Option<Owner>,
     /// While it has this stamp, it has the same names. One that had just changed has none.
     pub(crate) stamp: Option<FileStamp>,
     /// The digest of its [`Listing`], or why it has none.
@@ -33,10 +34,11 @@ pub(crate) struct Directory {
 
 impl Directory {
     fn entry(&self) -> Entry {
-        Entry::new(match self.listing {
+        let node = match self.listing {
             Ok(_) => Node::Directory { mode: self.mode },
             Err(reason) => Node::LeftOut(reason),
-        })
+        };
+        Entry { owner: self.owner, ..Entry::new(node) }
     }
 }
 
@@ -87,12 +89,27 @@ impl Manifest {
         needed: &mut HashSet<Digest>,
     ) -> Result<(), Refusal> {
         needed.insert(digest);
-        for directory in objects.read_value::<Self>(digest)?.directories.into_values() {
-            let Ok(digest) = directory.listing else { continue };
-            needed.insert(digest);
-            let listing: Listing = objects.read_value(digest)?;
-            needed.extend(listing.iter().filter_map(|(_, entry)| entry.contents()));
-        }
+        let more = objects.read_value::<Self>(digest)?.objects_beyond(needed, objects)?;
+        needed.extend(more);
         Ok(())
+    }
+
+    /// The objects that it refers to. It passes over the listings in `known`, with their files.
+    pub(crate) fn objects_beyond(
+        &self,
+        known: &HashSet<Digest>,
+        objects: &Objects,
+    ) -> Result<HashSet<Digest>, Refusal> {
+        let mut found = HashSet::new();
+        for directory in self.directories.values() {
+            if let Ok(digest) = directory.listing
+                && !known.contains(&digest)
+            {
+                found.insert(digest);
+                let listing: Listing = objects.read_value(digest)?;
+                found.extend(listing.iter().filter_map(|(_, entry)| entry.contents()));
+            }
+        }
+        Ok(found)
     }
 }

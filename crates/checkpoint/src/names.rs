@@ -24,7 +24,7 @@ impl SessionId {
     }
 
     /// Whether `typed` is the start of the id, or of its digits.
-    pub(crate) fn matches(&self, typed: &str) -> bool {
+    pub fn matches(&self, typed: &str) -> bool {
         let typed = typed.trim().to_ascii_lowercase();
         let digits = self.0.split_once('-').map_or("", |(_, digits)| digits);
         !typed.is_empty() && (self.0.starts_with(&typed) || digits.starts_with(&typed))

@@ -11,6 +11,7 @@ use crate::entry::Files;
 use crate::git::Repositories;
 use crate::history::History;
 use crate::locked::{LockedStore, Subject};
+use crate::manifest::Manifest;
 use crate::names::{DraftName, SessionId};
 use crate::path::TreePath;
 use crate::plan::{Plan, note};
@@ -27,6 +28,10 @@ pub(crate) struct Job<'a> {
     pub(crate) draft: Option<DraftName>,
     pub(crate) subject: &'a Subject,
     pub(crate) now: &'a Files,
+    /// The manifest that `now` was read from.
+    pub(crate) manifest: &'a Manifest,
+    /// The full names of the branches that an apply has set.
+    pub(crate) branches: Vec<String>,
     pub(crate) repositories: &'a Repositories,
     pub(crate) plan: &'a Plan,
 }
@@ -52,7 +57,9 @@ impl History {
         let mut session =
             match latest.filter(|last| last.is_unfinished() && last.action == job.action) {
                 Some(unfinished) => unfinished,
-                None if changes.is_empty() => return Ok(Performed::default()),
+                None if changes.is_empty() && job.branches.is_empty() => {
+                    return Ok(Performed::default());
+                }
                 None => self.new_session(job)?,
             };
         // To undo the whole of a session that was begun earlier is to go back to before its first part.
@@ -63,7 +70,9 @@ impl History {
             }
         }
 
-        let set = ChangeSet::planned(job.now, changes, job.repositories);
+        let mut set = ChangeSet::planned(job.now, changes, job.repositories);
+        set.git_objects_before = set.repositories.objects_in(job.manifest);
+        session.branches.extend(job.branches.iter().cloned());
         let repository = job.subject.location.repository.as_ref();
         session.checkpoint = Some(Checkpoint {
             saved: Saved::Changes(store.objects.write(|writer| writer.put_value(&set))?),
@@ -81,7 +90,7 @@ impl History {
         })?;
         let mut failure = summarise_failures(written.failures);
         if failure.is_none() {
-            failure = disown_markers(store, job).err();
+            failure = scan_new_markers(store, job).err();
         }
         if failure.is_none() {
             let has_conflicts =
@@ -115,7 +124,7 @@ impl History {
 
 /// A marker such as `CACHEDIR.TAG` that the job has written may be an agent's. Scanning it now keeps
 /// the next checkpoint from taking it for the user's, and leaving its directory out.
-fn disown_markers(store: &mut LockedStore, job: &Job<'_>) -> Result<(), Refusal> {
+fn scan_new_markers(store: &mut LockedStore, job: &Job<'_>) -> Result<(), Refusal> {
     let steps = &job.plan.steps;
     if !steps.iter().any(|(path, step)| step.after.is_some() && could_mark_directory(path)) {
         return Ok(());

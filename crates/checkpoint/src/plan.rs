@@ -9,7 +9,7 @@ use crate::objects::ObjectWriter;
 use crate::path::TreePath;
 
 /// More paths than this in one sentence would hide the rest of it.
-const MAX_NAMED: usize = 8;
+pub(crate) const MAX_NAMED: usize = 8;
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -58,7 +58,9 @@ impl Plan {
             for path in now.keys().rev() {
                 if occupied.contains(path) && self.steps.get(path).is_some_and(removes_directory) {
                     let step = self.steps.remove(path);
-                    blocked.extend(step.and_then(|step| step.after).map(|_| path.clone()));
+                    if step.is_some_and(|step| step.after.is_some()) {
+                        blocked.push(path.clone());
+                    }
                 }
                 if self.steps.get(path).is_none_or(|step| step.after.is_some()) {
                     occupied.extend(path.parent());

@@ -231,11 +231,14 @@ impl Recording {
             attribution::forget_later_writes(&mut changes, ended);
         }
         self.keep_until_finished(scan.digest)?;
+        let root = &self.history.root;
+        let mut theirs = attribution::claimed_by_user(&changes, root, isolation, &store.objects)?;
+        theirs.extend_from_slice(&checkpoint.read_only);
         self.at_end = Some(AtEnd {
             before: before.manifest,
             after: scan.manifest.into(),
             changes,
-            out_of_reach: OutOfReach::new(&self.history.root, isolation, &checkpoint.read_only),
+            out_of_reach: OutOfReach::new(root, isolation, &theirs),
         });
         Ok(())
     }
@@ -286,7 +289,7 @@ impl Recording {
         let digest = store.objects.write(|writer| writer.put_value(&set))?;
         let Some(checkpoint) = &mut self.session.checkpoint else { return Ok(None) };
         checkpoint.saved = Saved::Changes(digest);
-        Ok(damage::describe_if_much(&set.changes, checkpoint.files))
+        Ok(damage::describe(&set.changes, checkpoint.files))
     }
 
     pub(crate) fn remove_directory(&self) -> Result<(), Refusal> {

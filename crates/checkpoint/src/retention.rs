@@ -146,7 +146,8 @@ impl Trim {
             Manifest::mark(borrowed, objects, &mut self.needed)?;
         }
         for applied in &draft.applied {
-            self.needed.extend(ChangeSet::objects_of(applied.changes, objects)?);
+            let its_own = ChangeSet::objects_of(applied.changes, &self.needed, objects)?;
+            self.needed.extend(its_own);
         }
         self.keep_latest_scan(directory, objects);
         Ok(())
@@ -165,8 +166,7 @@ impl Trim {
         for (position, name) in self.recent_records(sessions)?.into_iter().enumerate() {
             let session = sessions.read_record::<Session>(&name)?;
             let Some(digest) = session.and_then(|session| session.change_set()) else { continue };
-            let mut its_own = ChangeSet::objects_of(digest, objects)?;
-            its_own.retain(|digest| !self.needed.contains(digest));
+            let its_own = ChangeSet::objects_of(digest, &self.needed, objects)?;
             total_size += size_of(&its_own);
             if position > 0 && total_size > MAX_STORE_SIZE {
                 self.expired.push(sessions.path().join(name));

@@ -34,6 +34,8 @@ pub struct Session {
     pub(crate) boot: Option<String>,
     pub(crate) action: Action,
     pub(crate) checkpoint: Option<Checkpoint>,
+    /// The full names of the branches that it has set, if it is an apply.
+    pub(crate) branches: Vec<String>,
 }
 
 impl Versioned for Session {
@@ -90,6 +92,7 @@ impl Session {
             boot: platform::boot_id(),
             action,
             checkpoint: None,
+            branches: Vec::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::{Errno, Result};
 use store::{FileStamp, Time};
 
-use crate::entry::{Entry, Node, OWNER_ALL};
+use crate::entry::{Entry, Node, OWNER_ALL, Owner};
 use crate::path::TreePath;
 use crate::reopened::{MODE_BITS, Reopened, open_for_reading};
 
@@ -142,7 +142,13 @@ impl<'a> Tree<'a> {
             _ => Node::Special,
         };
         let is_stable = FileStamp::if_stable(stat, now).is_some();
-        Ok(Entry { node, stamp: FileStamp::of(stat), modified: Time::modified(stat), is_stable })
+        Ok(Entry {
+            node,
+            stamp: FileStamp::of(stat),
+            modified: Time::modified(stat),
+            is_stable,
+            owner: Some(Owner::of(stat)),
+        })
     }
 }
 

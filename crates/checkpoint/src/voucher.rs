@@ -3,6 +3,7 @@
 //!
 //! That sandbox's guard sets aside what it planted, when it ends. An undo must not bring it back.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use records::{Digest, Refusal};
@@ -42,19 +43,32 @@ pub(crate) struct VouchedScreen {
     inner: Box<dyn Screen>,
     root: PathBuf,
     vouchers: Vec<(OutOfReach, Voucher)>,
+    /// The real paths of the links that never pass, because of what they lead to.
+    suspect_links: BTreeSet<PathBuf>,
 }
 
 impl VouchedScreen {
-    pub(crate) fn new(inner: Box<dyn Screen>, root: &Path, vouchers: &[Voucher]) -> Self {
+    pub(crate) fn new(
+        inner: Box<dyn Screen>,
+        root: &Path,
+        vouchers: &[Voucher],
+        suspect_links: BTreeSet<PathBuf>,
+    ) -> Self {
         let compile = |voucher: &Voucher| {
             let paths = |paths: &[StoredPath]| paths.iter().map(|path| path.0.clone()).collect();
             let isolation = Isolation {
                 out_of_reach: paths(&voucher.out_of_reach),
                 exceptions: paths(&voucher.exceptions),
+                ..Isolation::default()
             };
             (OutOfReach::new(root, &isolation, &[]), voucher.clone())
         };
-        Self { inner, root: root.to_owned(), vouchers: vouchers.iter().map(compile).collect() }
+        Self {
+            inner,
+            root: root.to_owned(),
+            vouchers: vouchers.iter().map(compile).collect(),
+            suspect_links,
+        }
     }
 
     fn is_vouched_for(&self, path: &Path, contents: &Contents) -> bool {
@@ -77,6 +91,9 @@ impl Screen for VouchedScreen {
     }
 
     fn passes(&self, change: &WatchedChange) -> bool {
+        if self.suspect_links.contains(&change.path) {
+            return false;
+        }
         let is_vouched_for =
             change.wanted.as_ref().is_none_or(|wanted| self.is_vouched_for(&change.path, wanted));
         is_vouched_for || self.inner.passes(change)

@@ -9,11 +9,11 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use records::Refusal;
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use store::Time;
 
-use crate::entry::{Change, Changes, Entry, Node, OWNER_ALL};
+use crate::entry::{Change, Changes, Entry, Node, OWNER_ALL, Owner};
 use crate::objects::{Objects, stream};
 use crate::path::TreePath;
 use crate::tree::{self, TEMP_NAME, Tree};
@@ -120,8 +120,9 @@ impl Writer<'_> {
                 self.tree.set_directory_mode(&directory, path, *mode)?;
                 Ok(Outcome::Done)
             }
-            Some(Entry { node: Node::Directory { mode }, .. }) => {
-                match create_directory(self.tree, &directory, path, *mode) {
+            Some(Entry { node: Node::Directory { mode }, owner, .. }) => {
+                let created = create_directory(self.tree, &directory, path, *mode);
+                match created.and_then(|()| set_owner(&directory, path.name(), *owner)) {
                     Ok(()) => Ok(Outcome::Done),
                     Err(Errno::EXIST) => Ok(Outcome::ChangedMeanwhile),
                     Err(errno) => Err(errno.into()),
@@ -146,6 +147,7 @@ impl Writer<'_> {
         wanted: &Entry,
     ) -> io::Result<Outcome> {
         let file = create(directory, TEMP_NAME, wanted, self.objects)?;
+        set_owner(directory, TEMP_NAME, wanted.owner.or(expected.and_then(|entry| entry.owner)))?;
         if let Some(file) = file
             && self.syncs_each_file
         {
@@ -217,6 +219,21 @@ impl Writer<'_> {
             }
             _ => Ok(now.has_same_contents(expected)),
         }
+    }
+}
+
+/// Gives something new to `owner`, where this user may: root always, and others within their groups.
+fn set_owner(directory: &OwnedFd, name: &[u8], owner: Option<Owner>) -> Result<(), Errno> {
+    let Some(owner) = owner else { return Ok(()) };
+    // Even a change to the same owner would clear the setuid bit.
+    if tree::stat(directory, name)?.is_none_or(|stat| Owner::of(&stat) == owner) {
+        return Ok(());
+    }
+    let user = Some(Uid::from_raw_unchecked(owner.user));
+    let group = Some(Gid::from_raw_unchecked(owner.group));
+    match fs::chownat(directory, name, user, group, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::PERM | Errno::INVAL | Errno::NOTSUP) => Ok(()),
+        changed => changed,
     }
 }
 

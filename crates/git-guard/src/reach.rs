@@ -23,12 +23,21 @@ pub struct Reach {
     pub exceptions: Vec<PathBuf>,
     /// The watched files as they were at launch, or have since been accepted.
     pub trusted_files: Vec<(PathBuf, Digest)>,
+    /// Those of them that the user has kept in a review. Only [`Reach::of_sessions`] has any.
+    pub kept_files: Vec<(PathBuf, Digest)>,
 }
 
 impl Reach {
     /// That of the project's sessions, from their start until the last one has been checked.
     pub fn of_sessions(host: &GuardHost, root: &Path) -> Result<Option<Self>, Refusal> {
-        Ok(Journal::load(&Tree::open(host, root)?)?.map(Self::from_journal))
+        let tree = Tree::open(host, root)?;
+        let Some(mut reach) = Journal::load(&tree)?.map(Self::from_journal) else {
+            return Ok(None);
+        };
+        let quarantine = tree.quarantine()?;
+        reach.kept_files = reach.trusted_files.clone();
+        reach.kept_files.retain(|(path, digest)| quarantine.is_kept(path, Some(*digest)));
+        Ok(Some(reach))
     }
 
     /// That of the project's sessions, and of each MCP server that writes there with no session.

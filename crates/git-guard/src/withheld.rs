@@ -10,6 +10,7 @@ use crate::GuardPlan;
 use crate::config::redaction::Redactions;
 use crate::env_files::{self, EnvFiles};
 use crate::state::tree::Tree;
+use crate::survey::repositories::git_directories_in;
 
 /// The project's files that hold secrets, by their real paths.
 #[derive(Debug, Default)]
@@ -21,7 +22,7 @@ pub struct Withheld {
 }
 
 impl Withheld {
-    /// Searches the project of `plan`, and the repositories in `git_directories`.
+    /// Searches the project of `plan`, and the repositories in `git_directories` that lie outside it.
     pub fn find(
         plan: &GuardPlan,
         git_directories: &[PathBuf],
@@ -34,7 +35,8 @@ impl Withheld {
         let env_files = EnvFiles { tree: &tree, spec, root, is_revealed }.choose(&found)?;
 
         let mut redactions = Redactions::default();
-        for git in git_directories {
+        for git in git_directories.iter().chain(&git_directories_in(root)).collect::<BTreeSet<_>>()
+        {
             let work_tree = git_repo::main_work_tree(git).unwrap_or(root);
             for repository in Repository::with_submodules(git, work_tree) {
                 redactions.add_repository_with_logs(&repository);

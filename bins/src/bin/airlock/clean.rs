@@ -45,7 +45,16 @@ fn describe(item: &StoredItem) -> Vec<String> {
     let mut lines =
         vec![format!("{:>10}  {owner}", item.size()), format!("{:12}{}", "", parts.join(", "))];
     if item.is_gone {
-        lines.push(format!("{:12}to free: all of it, because the project has been deleted", ""));
+        lines.push(format!(
+            "{:12}to free: all of it, because the project was deleted or cannot be found",
+            ""
+        ));
+    } else if let Some(drafts) = &item.orphaned_drafts {
+        let drafts = escape_bytes(drafts.as_os_str().as_encoded_bytes());
+        lines.push(format!(
+            "{:12}the project is gone, and this is kept until you delete its drafts: {drafts}",
+            ""
+        ));
     } else if item.unneeded.0 > 0 {
         lines.push(format!("{:12}to free: {} that no session or draft needs", "", item.unneeded));
     }

@@ -17,7 +17,8 @@ pub(crate) fn show(
     args: DiffArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let history = ProjectHistory::open(host, selection, &|line| reporter.alert(line))?;
+    let mut history = ProjectHistory::open(host, selection, &|line| reporter.alert(line))?;
+    history.find_session(args.session.as_deref())?;
     let (session, diff) = history.diff(&history.select(args.session, &args.paths))?;
     if diff.summary.is_empty() && !args.format.json {
         reporter.notice(format!("The session {} changed nothing here.", session.label()));

@@ -79,7 +79,13 @@ fn apply(
     let name = &args.name;
     let options = ApplyOptions {
         on_conflict: if args.markers { OnConflict::Mark } else { OnConflict::Refuse },
-        parts: if args.files_only { Parts::FilesOnly } else { Parts::All },
+        parts: if args.files_only {
+            Parts::FilesOnly
+        } else if args.commits_only {
+            Parts::CommitsOnly
+        } else {
+            Parts::All
+        },
     };
     let agree = |proposal: &Proposal| {
         if proposal.is_empty() {
@@ -94,10 +100,11 @@ fn apply(
     };
     let outcome =
         history.apply_draft(name, options, show_progress, &|line| reporter.alert(line), agree)?;
-    let done = format!(
-        "Applied. `airlock undo` takes the files back, and `airlock draft discard {name}` frees the draft."
-    );
-    undo::report(outcome, &done, reporter)
+    undo::report(
+        outcome,
+        "Applied. `airlock undo` takes the files back, and the draft is kept.",
+        reporter,
+    )
 }
 
 fn discard(
@@ -111,8 +118,11 @@ fn discard(
         if args.yes {
             return Ok(());
         }
-        match history.draft_diff(name, show_progress).map(|changes| changes.summary) {
-            Ok(summary) if summary.is_empty() => reporter.show(format!("The draft {name} has nothing to apply.")),
+        match history.draft_diff(name, show_progress) {
+            Ok(changes) if changes.summary.is_empty() => {
+                reporter.show(format!("The draft {name} has nothing to apply."));
+                undo::show_notes(&changes.notes, reporter);
+            }
             Ok(_) => reporter.show(format!(
                 "The draft {name} has work that is not in the project. `airlock draft diff {name}` shows it."
             )),

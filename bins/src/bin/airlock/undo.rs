@@ -21,7 +21,8 @@ pub(crate) fn undo(
     args: UndoArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let history = ProjectHistory::open(host, selection, &|line| reporter.alert(line))?;
+    let mut history = ProjectHistory::open(host, selection, &|line| reporter.alert(line))?;
+    history.find_session(args.session.as_deref())?;
     let display = ProgressDisplay::default();
     let agree = |proposal: &Proposal| {
         if args.dry_run {

@@ -123,7 +123,7 @@ fn an_apply_that_is_killed_at_any_step_can_be_repeated() {
     require!(STRACE);
     let rig = Rig::new();
     let reset = "rm -rf *; seq 5 > file; put gone/file text; put swapped text";
-    let work = "sed -i s/1/draft/ file; rm -r gone swapped; put swapped/in text; ln -s file link";
+    let work = "sed -i s/1/draft/ file; mv file moved; rm -r gone swapped; put swapped/in text; ln -s moved link";
     host(&rig, &format!("{reset}; sed -i s/5/mine/ file; {work}"));
     let expected = listing(&rig);
 
@@ -155,4 +155,91 @@ fn a_draft_whose_making_is_killed_at_any_step_is_made_again() {
         host(&rig, "airlock draft discard one --yes");
         was_reached
     });
+}
+
+#[test]
+fn an_edit_follows_a_file_that_the_other_side_has_moved() {
+    let moves = [
+        "git mv src lib",
+        "git mv src lib; sed -i s/20/also/ lib/a",
+        "mkdir lib; git mv src/a lib/renamed",
+    ];
+    let edit = "sed -i 's/^1$/edited/' src/a";
+    for move_it in moves {
+        for (draft, user) in [(move_it, edit), (edit, move_it)] {
+            let rig = repository(Rig::new());
+            host(
+                &rig,
+                &format!(
+                    "mkdir src; seq 20 > src/a; seq 100 120 > src/b; commit; cp -r . ~/expected; cd ~/expected; {edit}; {move_it}"
+                ),
+            );
+            in_draft(&rig, "one", draft);
+            host(&rig, user);
+            apply(&rig, "one").ok();
+            host(&rig, "diff -r -x .git . ~/expected");
+        }
+    }
+}
+
+#[test]
+fn a_conflict_in_a_file_that_was_moved_is_marked_in_its_new_place() {
+    let rig = repository(Rig::new());
+    host(&rig, "mkdir src; seq 20 > src/a; commit");
+    in_draft(&rig, "one", "git mv src lib; sed -i 1s/.*/theirs/ lib/a");
+    host(&rig, "sed -i 1s/.*/mine/ src/a");
+    apply(&rig, "one").refused("draft-conflict");
+    apply(&rig, "one --markers").ok();
+    assert_eq!(host(&rig, "test ! -e src/a; grep -c -e mine -e theirs -e ======= lib/a"), "3");
+}
+
+#[test]
+fn the_commits_alone_can_be_taken_for_git_to_merge_and_taken_again() {
+    let rig = repository(Rig::new());
+    in_draft(&rig, "one", "echo theirs > file; commit theirs");
+    host(&rig, "echo mine > file");
+    for _ in 0..2 {
+        apply(&rig, "one --commits-only").ok();
+        assert_eq!(
+            host(&rig, "cat file; git show draft/one:file; git branch -qD draft/one"),
+            "mine\ntheirs"
+        );
+    }
+}
+
+#[test]
+fn a_repository_that_the_draft_has_moved_is_not_parted_from_its_files() {
+    let rig = repository(Rig::new());
+    host(&rig, "git clone -q . nested");
+    in_draft(&rig, "one", "mv nested moved; echo two > moved/file");
+    assert!(apply(&rig, "one").refused("draft-conflict").contains("nested"));
+    host(&rig, "test -e nested/file; mv nested moved; echo two > moved/file");
+    apply(&rig, "one").ok();
+    assert_eq!(host(&rig, "git -C moved status -s"), " M file");
+}
+
+#[test]
+fn work_that_cannot_arrive_is_named_before_it_is_discarded() {
+    let rig = Rig::new();
+    in_draft(&rig, "one", "truncate -s 513M huge; put node_modules/a/b text; git init -q");
+    let ran = rig.airlock(["draft", "discard", "one"]).run();
+    let shown = ran.refused("not-confirmed");
+    assert!(
+        [": huge", ": node_modules", ": .git"].iter().all(|name| shown.contains(name)),
+        "{shown}"
+    );
+}
+
+#[test]
+fn undoing_a_session_that_ran_beside_an_apply_leaves_the_apply() {
+    for rig in on_both_backends().map(crate::undo::with_checkpoints) {
+        in_draft(&rig, "one", "echo draft | tee file > new; commit draft");
+        let plain = crate::guard::paused(&rig, "echo agent > own", "echo agent >> new");
+        let id = json(&rig, "diff --json")["session"].clone();
+        apply(&rig, "one").ok();
+        crate::guard::resume(plain);
+        host(&rig, &format!("airlock undo --yes {id}"));
+        let look = "test ! -e own; cat file new; git fsck; git log -1 --format=%s draft/one";
+        assert_eq!(host(&rig, look), "draft\ndraft\ndraft");
+    }
 }

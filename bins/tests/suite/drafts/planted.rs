@@ -99,7 +99,7 @@ fn a_draft_cannot_have_another_repositorys_commits_fetched() {
     let objects = rig.path("~/private/.git/objects").display().to_string();
     let plants = [
         format!("echo {objects} >> .git/objects/info/alternates"),
-        format!("rm -rf .git/objects/*; ln -s {objects}/?? {objects}/{} .git/objects", &id[..2]),
+        format!("rm -rf .git/objects/*; ln -s {objects}/{id:.2} .git/objects"),
     ];
     for (number, plant) in plants.iter().enumerate() {
         let name = format!("try{number}");

@@ -194,3 +194,88 @@ fn a_name_that_is_unknown_or_is_not_a_plain_word_is_refused() {
         rig.airlock(["draft", command, "other"]).run().refused("usage");
     }
 }
+
+#[test]
+fn a_credential_in_an_installed_packages_repository_is_not_copied() {
+    let rig = Rig::new();
+    let prepare = format!(
+        "put .venv/pyvenv.cfg 'home = /usr'
+        for checkout in .venv/src/dep node_modules/dep; do
+            git init -q $checkout; git -C $checkout remote add origin https://sam:{CANARY}@git.test/dep
+        done"
+    );
+    host(&rig, &prepare);
+    let search = "grep -rl $(printf canary-%s 7f3a91) . | wc -l; grep -rl git.test/dep . | wc -l";
+    assert_eq!(host(&rig, search), "2\n2");
+    assert_eq!(in_draft(&rig, "one", search), "0\n2");
+}
+
+#[test]
+fn a_draft_follows_what_the_user_reveals_and_hides_later() {
+    for rig in on_both_backends() {
+        rig.write(".env", "KEY=old\n");
+        assert_eq!(in_draft(&rig, "one", "cat .env"), "");
+        rig.write(".env", "KEY=new\n");
+        rig.approve("agent.filesystem.reveal = ['.env']");
+        assert_eq!(in_draft(&rig, "one", "cat .env"), "KEY=new");
+        assert_eq!(changes(&rig, "draft diff one --json"), [""; 0]);
+        in_draft(&rig, "one", "echo MORE=1 >> .env");
+        assert_eq!(changes(&rig, "draft diff one --json"), ["modified .env"]);
+
+        assert_eq!(in_draft(&rig, "two", "cat .env"), "KEY=new");
+        rig.approve("");
+        assert_eq!(in_draft(&rig, "two", "cat .env; echo KEY=agent > .env"), "");
+        let ran = apply(&rig, "two");
+        assert!(ran.status == Some(0) && ran.stderr.contains("stays in it: .env"), "{ran:?}");
+        assert_eq!(rig.read(".env"), "KEY=new\n");
+    }
+}
+
+#[test]
+fn a_directory_with_a_hidden_file_can_be_moved_and_the_file_stays() {
+    for rig in on_both_backends() {
+        host(&rig, "put src/a text; commit; put src/.env KEY=mine");
+        in_draft(&rig, "one", "git mv src lib");
+        let ran = apply(&rig, "one");
+        assert!(ran.status == Some(0) && ran.stderr.contains("yours stay: src/.env"), "{ran:?}");
+        assert_eq!(host(&rig, "cat src/.env; ls -A lib"), "KEY=mine\na");
+    }
+}
+
+#[test]
+fn a_python_environment_works_on_each_backend() {
+    require!(USER_NAMESPACES, LANDLOCK, PYTHON_VENV);
+    let rig = Rig::new();
+    let prepare = r#"python3 -m venv --without-pip .venv; put src/app.py 'word = "host"'
+        echo $PWD/src > $(echo .venv/lib/*/site-packages)/app.pth
+        put .venv/bin/tool '#!'"$PWD/.venv/bin/python\nimport app; print(app.word)"; chmod +x .venv/bin/tool"#;
+    host(&rig, prepare);
+    in_draft(&rig, "one", "sed -i s/host/draft/ src/app.py");
+    for backend in ["landlock", "namespaces"] {
+        rig.global(&format!("backend = '{backend}'"));
+        assert_eq!(
+            in_draft(&rig, "one", ". .venv/bin/activate; ln -sf $PWD/src link-$$; tool"),
+            "draft"
+        );
+    }
+    host(
+        &rig,
+        "airlock draft apply one --yes; airlock draft discard one --yes; cat link-*/app.py; .venv/bin/tool",
+    );
+}
+
+#[test]
+fn git_lfs_works_and_its_new_files_arrive() {
+    require!(GIT_LFS);
+    for rig in on_both_backends() {
+        host(&rig, "git lfs install; git lfs track '*.bin'; echo old > a.bin; commit");
+        assert_eq!(
+            in_draft(&rig, "one", "echo junk > a.bin; git checkout -q a.bin; cat a.bin"),
+            "old"
+        );
+        assert_eq!(host(&rig, "airlock draft diff one"), "");
+        in_draft(&rig, "one", "echo new > a.bin; commit");
+        apply(&rig, "one").ok();
+        assert_eq!(host(&rig, "git show draft/one:a.bin | git lfs smudge"), "new");
+    }
+}

@@ -103,7 +103,7 @@ fn one_line_names_undo_after_much_was_lost_and_none_after_ordinary_work() {
 #[test]
 fn status_all_lists_past_sessions_with_how_they_ended() {
     let rig = Rig::new();
-    assert_eq!(sessions(&rig), [json!({}); 0]);
+    assert!(sessions(&rig).is_empty());
     rig.airlock(["run", "--checkpoint", "sh", "-c", "touch new; exit 3"]).run();
     kill(paused(&rig, "", ""));
     undo(&rig, "").ok();

@@ -158,3 +158,40 @@ fn an_agent_cannot_take_a_directory_out_of_the_checkpoints_by_marking_it() {
         assert_is_undone(&rig, "rm -r notes lib");
     }
 }
+
+#[test]
+fn what_no_checkpoint_has_is_named_for_what_became_of_it() {
+    let rig = with_checkpoints(Rig::new());
+    host(
+        &rig,
+        "mkdir -p data/node_modules; truncate -s 513M data/model; truncate -s 514M database",
+    );
+    let stderr = agent(&rig, "mv data assets; echo > database").stderr;
+    assert!(stderr.contains("too large for its checkpoint: database\n"), "{stderr}");
+    let stderr = undo(&rig, "").stderr;
+    assert!(
+        stderr.contains("move them back yourself: assets/model, assets/node_modules"),
+        "{stderr}"
+    );
+    assert!(stderr.contains("cannot be put back: database"), "{stderr}");
+}
+
+#[test]
+fn sources_beside_a_python_environment_are_saved() {
+    let rig = with_checkpoints(Rig::new());
+    host(&rig, "put app/main.py code; put app/pyvenv.cfg 'home = /usr'; put app/lib/package code");
+    assert_is_undone(&rig, "rm -r app");
+}
+
+#[test]
+fn root_gives_files_back_to_their_owners() {
+    require!(ROOT);
+    let rig = with_checkpoints(Rig::current_user());
+    host(
+        &rig,
+        "put dir/file old; put edited old; chown -R 1234:5678 dir edited; chmod -R a+w dir edited",
+    );
+    agent(&rig, "rm -r dir; echo new > edited");
+    undo(&rig, "").ok();
+    assert_eq!(host(&rig, "stat -c %u:%g dir dir/file edited | uniq"), "1234:5678");
+}

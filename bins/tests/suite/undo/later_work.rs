@@ -141,3 +141,30 @@ fn neither_undo_nor_redo_brings_a_planted_file_to_life() {
         host(&rig, is_clean);
     }
 }
+
+#[test]
+fn a_watched_link_does_not_come_back_over_what_was_planted_since() {
+    for rig in on_both_backends() {
+        host(&rig, "put scripts/env.sh mine; ln -s scripts/env.sh .envrc");
+        agent(&rig, "rm .envrc");
+        undo(&rig, "").ok();
+        assert_eq!(rig.read(".envrc"), "mine\n");
+
+        agent(&rig, "rm .envrc");
+        host(&rig, "airlock run --no-checkpoint -- sh -c 'echo planted > scripts/env.sh'");
+        let ran = undo(&rig, "");
+        assert!(ran.stderr.contains("`airlock review`: .envrc"), "{ran:?}");
+        assert!(!rig.path(".envrc").exists());
+    }
+}
+
+#[test]
+fn a_file_that_the_user_claimed_during_the_session_stays() {
+    for rig in on_both_backends() {
+        let session = paused(&rig, "rm file", "");
+        host(&rig, "echo mine > .envrc; airlock review --keep .envrc");
+        resume(session);
+        undo(&rig, "").ok();
+        assert_eq!(host(&rig, "cat file .envrc"), "one\nmine");
+    }
+}

@@ -107,3 +107,49 @@ fn a_commit_in_another_worktree_during_the_session_stays() {
         assert_eq!(host(&rig, look), "one\nmine\none");
     }
 }
+
+#[test]
+fn a_ref_comes_back_with_the_objects_that_a_later_gc_has_pruned() {
+    for rig in on_both_backends() {
+        host(&rig, WORK_IN_PROGRESS);
+        let state = host(&rig, STATE);
+        agent(&rig, "git stash clear; git reset -q --hard HEAD~");
+        host(
+            &rig,
+            "git reflog expire --expire=now --all; git gc -q --prune=now; airlock clean --yes",
+        );
+        undo(&rig, "").ok();
+        assert_eq!(host(&rig, STATE), state);
+    }
+}
+
+#[test]
+fn the_commits_that_an_undo_would_drop_are_shown_by_name() {
+    let rig = on_both_backends().next().unwrap();
+    let session = paused(&rig, "", "");
+    host(&rig, "echo mine > file; commit 'my own work'");
+    resume(session);
+    assert!(rig.airlock(["undo"]).run().refused("not-confirmed").contains("commit: my own work"));
+}
+
+#[test]
+fn a_stash_that_cannot_come_back_is_named_by_its_commit() {
+    let rig = on_both_backends().next().unwrap();
+    let stash = host(&rig, "echo first > file; git stash -q; git rev-parse stash");
+    agent(&rig, "git stash pop -q");
+    host(&rig, "echo second > other; git add other; git stash -q -- other");
+    assert!(undo(&rig, "").refused("undo-conflict").contains(&stash));
+}
+
+#[test]
+fn a_session_can_be_named_after_the_user_has_made_a_new_repository() {
+    for rig in on_both_backends() {
+        host(&rig, "echo precious > notes");
+        agent(&rig, "rm -r notes .git/objects");
+        let id = latest_id(&rig);
+        host(&rig, "mv .git ~/broken; git init -q; commit again");
+        assert!(undo(&rig, "").refused("session-invalid").contains(&id));
+        undo(&rig, &format!("{id} -- notes")).ok();
+        assert_eq!(rig.read("notes"), "precious\n");
+    }
+}

@@ -120,3 +120,14 @@ fn a_checkpoint_that_cannot_be_made_is_reported_before_the_agent_starts() {
         "{asked_for}"
     );
 }
+
+#[test]
+fn clean_keeps_a_project_that_was_put_away_and_the_drafts_of_one_that_is_gone() {
+    let rig = with_checkpoints(Rig::new());
+    let script = "echo text > file; airlock run -- rm file
+        mkdir ~/gone; cd ~/gone; airlock run --draft one -- sh -c 'echo work > only-copy'
+        cd; rm -r gone; mkdir .archive; mv project .archive
+        airlock clean --yes | grep -c 'until you delete its drafts'; find .local -name only-copy | wc -l
+        cd .archive/project; airlock undo --yes; cat file";
+    assert_eq!(host(&rig, script), "1\n1\ntext");
+}

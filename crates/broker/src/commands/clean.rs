@@ -11,6 +11,9 @@ use store::{AppDirs, KnownProject, PrivateDir, disk_usage};
 
 use crate::guard::guard_host;
 
+/// The name of the part that has checkpoints. Its `sessions` are records, and no `/tmp`.
+const CHECKPOINTS: &str = "checkpoints";
+
 /// What is stored for one project, or for one purpose that all share.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -23,6 +26,8 @@ pub struct StoredItem {
     pub unneeded: ByteSize,
     /// Whether that is all of it, because the project has been deleted.
     pub is_gone: bool,
+    /// The directory of its drafts, if they alone keep a project that was not found from being freed.
+    pub orphaned_drafts: Option<PathBuf>,
     directories: Vec<PathBuf>,
     history: Option<History>,
 }
@@ -44,6 +49,7 @@ impl StoredItem {
             parts: BTreeMap::new(),
             unneeded: ByteSize(0),
             is_gone: false,
+            orphaned_drafts: None,
             directories: Vec::new(),
             history: None,
         }
@@ -65,7 +71,7 @@ impl StoredItem {
                 Some("drafts") => "drafts",
                 Some("home" | "homes") => "private homes",
                 Some("caches") => "caches",
-                Some("sessions") if other == "records" => "kept from /tmp",
+                Some("sessions") if other != CHECKPOINTS => "kept from /tmp",
                 _ => other,
             };
             self.add(part, disk_usage(&child));
@@ -77,7 +83,7 @@ impl StoredItem {
 /// The directories that have one of their own for each project, and what those mostly hold.
 fn per_project(app_dirs: &AppDirs) -> [(PathBuf, &'static str); 4] {
     [
-        (app_dirs.data.join(ALL_HISTORIES), "checkpoints"),
+        (app_dirs.data.join(ALL_HISTORIES), CHECKPOINTS),
         (app_dirs.data.join("projects"), "records"),
         (app_dirs.state.join("guard"), "records"),
         (app_dirs.state.join("log"), "log"),
@@ -161,8 +167,8 @@ impl Storage {
     }
 }
 
-/// Of a project that is gone, that is all, unless a session still runs there or a change that may be
-/// the user's own is set aside. Of any other, it is the checkpoints that have expired.
+/// Of a project that is gone, that is all, unless it has a draft, a session still runs there, or a change
+/// that may be the user's own is set aside. Of any other, it is the checkpoints that have expired.
 fn find_unneeded(
     app_dirs: &AppDirs,
     name: &str,
@@ -176,6 +182,14 @@ fn find_unneeded(
     let has_set_aside = pending.orphaned.iter().any(|changes| is_own(&changes.directory));
 
     item.is_gone &= !is_in_use && !has_set_aside;
+    // A draft may be the only copy of its work, and of the project.
+    if item.is_gone
+        && let Some(history) = &history
+        && let Some(draft) = history.drafts()?.first()
+    {
+        item.orphaned_drafts = draft.path.ancestors().nth(2).map(Path::to_owned);
+        item.is_gone = false;
+    }
     if item.is_gone {
         item.unneeded = item.size();
     } else if let Some(history) = &history {

@@ -6,7 +6,7 @@ use checkpoint::{Diff, History, Outcome, Proposal, Session, UndoRequest};
 use git_guard::GuardSpec;
 use host_context::HostContext;
 use project::{Project, Selection};
-use records::Refusal;
+use records::{Code, Refusal};
 use snapshot::ShowProgress;
 use store::{ProjectState, WritablePaths, real_path};
 
@@ -43,6 +43,35 @@ impl ProjectHistory {
     /// The real path of the project.
     pub fn root(&self) -> &Path {
         self.history.root()
+    }
+
+    /// Turns to the history of an earlier project at this path, if only that has the session which
+    /// the user has `typed`. Someone whose repository was wrecked may have made a new one before they
+    /// thought of an undo. Without a name, it refuses and gives one, since the projects may be unrelated.
+    pub fn find_session(&mut self, typed: Option<&str>) -> Result<(), Refusal> {
+        let is_wanted = |session: &Session| match typed {
+            Some(typed) => session.id.matches(typed),
+            None => session.has_checkpoint(),
+        };
+        let own = self.history.sessions()?;
+        if own.past.iter().chain(&own.running).any(is_wanted) {
+            return Ok(());
+        }
+        let mut earlier = self.history.earlier_at_same_path(&self.host.app_dirs)?;
+        earlier.retain(|(session, _)| is_wanted(session));
+        let Some((session, history)) = earlier.pop() else { return Ok(()) };
+        if typed.is_none() {
+            return Err(Refusal::new(
+                Code::SessionInvalid,
+                format!(
+                    "no session has had a checkpoint since the repository in {:?} was replaced",
+                    self.root()
+                ),
+                format!("To use the last from before that, name it: {}", session.id),
+            ));
+        }
+        self.history = history;
+        Ok(())
     }
 
     /// What the user has typed, with each path made absolute. A path may be gone, and may be a link.

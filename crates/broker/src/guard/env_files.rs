@@ -27,13 +27,10 @@ impl EnvFileRules {
         Self { reveal, checkouts }
     }
 
-    /// Like [`of`](Self::of), for a session that works on a draft. That has empty stand-ins, which
-    /// only a mount could also keep read-only.
+    /// Like [`of`](Self::of), for a session that works on a draft. That has empty stand-ins already.
     pub(crate) fn for_draft(project: &ApprovedProject) -> Self {
         let mut rules = Self::of(project);
-        if !project.config().chosen_backend().has_mounts() {
-            rules.checkouts.retain(|checkout| !checkout.starts_with(&project.bases().root));
-        }
+        rules.checkouts.retain(|checkout| !checkout.starts_with(&project.bases().root));
         rules
     }
 

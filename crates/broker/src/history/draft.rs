@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use checkpoint::{DraftName, DraftRequest, History, OpenDraft, Placement, StandIn};
+use checkpoint::{Borrowed, DraftName, DraftRequest, History, OpenDraft, Placement, StandIn};
 use confine::{Backend, Policy};
 use git_guard::{GuardPlan, GuardSpec, Withheld};
 use project::ApprovedProject;
@@ -201,9 +201,9 @@ impl DraftSandbox {
     /// Whatever `policy` shows of the project, it now shows of the draft.
     fn redirect(&self, policy: &mut Policy) {
         let shown: Vec<PathBuf> = policy.host_paths().map(real_path).collect();
-        for (inside, objects) in &self.draft.borrowed {
-            if shown.iter().any(|grant| objects.starts_with(grant)) {
-                policy.share(inside, objects, false, None::<&str>);
+        for Borrowed { inside, source } in &self.draft.borrowed {
+            if shown.iter().any(|grant| source.starts_with(grant)) {
+                policy.share(inside, source, false, None::<&str>);
             }
         }
         for (original, copy) in self.draft.copies.iter().filter(|(original, _)| original.is_dir()) {

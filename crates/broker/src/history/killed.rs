@@ -54,7 +54,7 @@ fn compare(host: &HostContext, recording: &mut Recording) -> Result<(), Refusal>
 
 /// Where the sessions that the guard has yet to check could not write the project at `root`.
 pub(crate) fn isolation(host: &HostContext, root: &Path) -> Result<Isolation, Refusal> {
-    let Reach { out_of_reach, exceptions, .. } =
+    let Reach { out_of_reach, exceptions, kept_files, .. } =
         Reach::of_sessions(&guard_host(host), root)?.unwrap_or_default();
-    Ok(Isolation { out_of_reach, exceptions })
+    Ok(Isolation { out_of_reach, exceptions, kept_files })
 }

@@ -170,18 +170,16 @@ impl<'a> SessionRecord<'a> {
             recording.compare(&known, self.show_progress)
         };
         if let Err(refusal) = note() {
-            self.report_unfinished(&refusal);
+            report_unfinished(&refusal, self.need, self.alert);
         }
     }
 
     /// Call it once the guard is done. Returns a line for the user, if the session has deleted or
     /// rewritten much.
-    pub(crate) fn finish(mut self, status: u8) -> Option<String> {
+    pub(crate) fn finish(self, status: u8) -> Option<String> {
         let _phase = tracing::debug_span!("finish the session's record").entered();
-        let taken = Refusal::io("record the session")("it is finished");
-        let recording = std::mem::replace(&mut self.recording, Err(taken)).ok()?;
-        let notice = recording.finish(Some(status)).unwrap_or_else(|refusal| {
-            self.report_unfinished(&refusal);
+        let notice = self.recording.ok()?.finish(Some(status)).unwrap_or_else(|refusal| {
+            report_unfinished(&refusal, self.need, self.alert);
             None
         });
         if let Err(refusal) = checkpoint::trim_all_if_due(&self.host.app_dirs) {
@@ -189,17 +187,17 @@ impl<'a> SessionRecord<'a> {
         }
         notice
     }
+}
 
-    fn report_unfinished(&self, refusal: &Refusal) {
-        let cause = refusal.cause();
-        if self.need == Need::None {
-            tracing::debug!(cause, "the session's end is not on record");
-        } else {
-            (self.alert)(&format!(
-                "what this session changed is not on record yet: {cause}. Its checkpoint is kept, \
-                 and `airlock undo` works once that is mended."
-            ));
-        }
+fn report_unfinished(refusal: &Refusal, need: Need, alert: &dyn Fn(&str)) {
+    let cause = refusal.cause();
+    if need == Need::None {
+        tracing::debug!(cause, "the session's end is not on record");
+    } else {
+        alert(&format!(
+            "what this session changed is not on record yet: {cause}. Its checkpoint is kept, \
+             and `airlock undo` works once that is mended."
+        ));
     }
 }
 
@@ -215,8 +213,8 @@ fn take_checkpoint(
     let is_draft = recording.session().draft.is_some();
     let find_vouchers = || {
         let others = if is_draft { Vec::new() } else { Reach::of_all(&guard_host(host), &root)? };
-        let voucher = |Reach { out_of_reach, exceptions, trusted_files }| {
-            Voucher::new(&root, &Isolation { out_of_reach, exceptions }, &trusted_files)
+        let voucher = |Reach { out_of_reach, exceptions, trusted_files, kept_files }| {
+            Voucher::new(&root, &Isolation { out_of_reach, exceptions, kept_files }, &trusted_files)
         };
         Ok(others.into_iter().map(voucher).collect())
     };

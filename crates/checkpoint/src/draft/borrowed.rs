@@ -22,7 +22,7 @@ use crate::write::{create, remove_temp_file};
 
 impl History {
     /// Gives the draft its own objects, if the project no longer has each file of those it borrows.
-    pub(super) fn keep_history_whole(
+    pub(super) fn copy_objects_if_lost(
         &self,
         record: &mut DraftRecord,
         store: &LockedStore,
@@ -33,10 +33,9 @@ impl History {
         let project = Location::of_project(&self.root, repository);
         let draft = self.subject(Some(&record.name), repository)?;
         let manifest: Manifest = store.objects.read_value(digest)?;
-        let withheld: Subtrees =
-            record.withheld.iter().map(|path| TreePath::new(&path.0)).collect();
+        let withheld: Subtrees = record.withheld_paths().collect();
 
-        let has_copied = Copier::with(store, [&project, &draft.location], |copier| {
+        let has_copied = Copier::with(store, &project, &draft.location, |copier| {
             let mut by_repository = Vec::new();
             let mut is_any_lost = false;
             for git in record.git_directories.iter().map(|git| TreePath::new(&git.0)) {

@@ -39,6 +39,10 @@ impl Commits {
         format!("{}:{branch}", self.git)
     }
 
+    pub(super) fn full_names(&self) -> impl Iterator<Item = String> {
+        self.branches.iter().map(|(name, _)| format!("{BRANCHES}{name}"))
+    }
+
     /// A line for each branch, escaped.
     pub(super) fn lines(&self) -> impl Iterator<Item = String> {
         let place = if self.git.as_bytes() == b".git" {
@@ -148,15 +152,15 @@ impl CommitFinder<'_> {
                 let full_name = format!("{BRANCHES}{name}");
                 let current = yours.get(&full_name).and_then(ObjectId::parse);
                 let last_given = self.record.branches.get(&commits.key(&name));
-                if current.as_ref() == Some(&id) || last_given == Some(&id) {
+                let exists = yours.get(&full_name).is_some();
+                if current.as_ref() == Some(&id) || (exists && last_given == Some(&id)) {
                     break;
                 }
-                let is_taken = checked_out.contains(&full_name)
-                    || commits.branches.iter().any(|(other, _)| *other == name)
-                    || yours.0.keys().any(|other| other.starts_with(&format!("{full_name}/")))
-                    || (yours.get(&full_name).is_some()
-                        && (current.is_none() || current.as_ref() != last_given));
-                if !is_taken {
+                let is_users = exists && (current.is_none() || current.as_ref() != last_given);
+                let is_chosen = commits.branches.iter().any(|(other, _)| *other == name);
+                let is_directory =
+                    yours.0.keys().any(|other| other.starts_with(&format!("{full_name}/")));
+                if !(is_users || is_chosen || is_directory || checked_out.contains(&full_name)) {
                     commits.branches.push((name, id));
                     break;
                 }

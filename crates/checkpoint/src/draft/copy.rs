@@ -22,8 +22,8 @@ use crate::locked::LockedStore;
 use crate::manifest::{Listing, Manifest};
 use crate::objects::Objects;
 use crate::path::TreePath;
-use crate::tree::{self, Location, Tree};
-use crate::write::{create, create_directory, create_file};
+use crate::tree::{self, Location, TEMP_NAME, Tree};
+use crate::write::{create, create_directory, create_file, remove_temp_file};
 
 const STAND_IN_MODE: u32 = 0o644;
 const DIRECTORY_MODE: u32 = 0o755;
@@ -57,7 +57,8 @@ impl Copier<'_> {
     /// Lets `work` use a copier that has no manifest and no stand-ins.
     pub(super) fn with<T>(
         store: &LockedStore,
-        [project, draft]: [&Location; 2],
+        project: &Location,
+        draft: &Location,
         work: impl FnOnce(&Copier<'_>) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         store.with_trees(|reopened| {
@@ -126,6 +127,14 @@ impl Copier<'_> {
         };
         copy().map_err(Refusal::io(format!("copy {path} to the draft")))?;
         self.fill(pending, 0, &|_| {}).map(drop)
+    }
+
+    /// Replaces a file of the draft in one step, since another of its sessions may be reading it.
+    pub(super) fn replace_file(&self, path: &TreePath, mode: u32, bytes: &[u8]) -> io::Result<()> {
+        let directory = self.draft.open_for_writing(&path.parent().unwrap_or_default())?;
+        remove_temp_file(&directory)?;
+        create_file(&directory, TEMP_NAME, mode, |mut file| file.write_all(bytes))?;
+        Ok(fs::renameat(&directory, TEMP_NAME, &directory, path.name())?)
     }
 
     /// Opens a directory of the draft, and first makes it and those above it if they are missing.

@@ -1,12 +1,11 @@
 //! Makes git work in a draft, which has a copy of each repository's state and borrows its objects.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use git_repo::{Changes, Key, edit_config};
 use records::Refusal;
-use rustix::fs;
 
 use super::copy::{Copier, StandIn};
 use crate::entry::{Files, LeftOut};
@@ -14,8 +13,7 @@ use crate::git::read_small_file;
 use crate::manifest::Manifest;
 use crate::objects::Objects;
 use crate::path::TreePath;
-use crate::tree::{self, Location, TEMP_NAME};
-use crate::write::{create_file, remove_temp_file};
+use crate::tree::{self, Location};
 
 const FILE_MODE: u32 = 0o644;
 
@@ -45,7 +43,7 @@ pub(super) fn adjust_configs(
             (Key::new("core", None, "trustctime"), vec!["false".into()]),
         ]);
         if git.is_outside_project() {
-            // It would lead back to the project. The `.git` file that leads here says as much.
+            // This setting names the project's real path. Git finds the work tree without it.
             changes.insert(Key::new("core", None, "worktree"), Vec::new());
         }
         let path = git.join("config");
@@ -92,7 +90,7 @@ pub(super) fn point_to(
     let text = [b"gitdir: ", git_directory.as_os_str().as_encoded_bytes(), b"\n"].concat();
     let found = copier.draft.open_directory(&path.parent().unwrap_or_default());
     match found.and_then(|directory| copier.draft.open_file(directory, path)) {
-        Ok(_) => replace(copier, path, &text),
+        Ok(_) => copier.replace_file(path, FILE_MODE, &text),
         Err(errno) if tree::is_gone(errno) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
@@ -112,17 +110,9 @@ pub(super) fn borrow_objects(
     match prepared {
         Ok(_) => {
             let text = [borrowed.as_os_str().as_encoded_bytes(), b"\n"].concat();
-            replace(copier, &objects.join("info/alternates"), &text)
+            copier.replace_file(&objects.join("info/alternates"), FILE_MODE, &text)
         }
         Err(errno) if tree::is_gone(errno) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
-}
-
-/// Replaces a file in one step, since another session of the draft may be reading it.
-fn replace(copier: &Copier<'_>, path: &TreePath, text: &[u8]) -> io::Result<()> {
-    let directory = copier.draft.open_for_writing(&path.parent().unwrap_or_default())?;
-    remove_temp_file(&directory)?;
-    create_file(&directory, TEMP_NAME, FILE_MODE, |mut file| file.write_all(text))?;
-    Ok(fs::renameat(&directory, TEMP_NAME, &directory, path.name())?)
 }

@@ -36,7 +36,7 @@ impl History {
         for directory in self.draft_directories()? {
             if let Some(record) = directory.read_record::<DraftRecord>(DRAFT_FILE)? {
                 drafts.push(DraftInfo {
-                    is_applied: !record.applied.is_empty() || !record.branches.is_empty(),
+                    is_applied: record.has_been_applied(),
                     name: record.name,
                     created: record.created,
                     path: directory.path().join(DRAFT_FILES),
@@ -75,7 +75,13 @@ impl History {
         let has_arrived =
             |value: &String| record.branches.values().any(|id| id.to_string() == *value);
         summary.refs.retain(|change| !change.after.as_ref().is_some_and(has_arrived));
-        Ok(Diff { summary, notes: draft.notes, objects: store.objects })
+        let mut notes = draft.notes;
+        if record.has_been_applied() {
+            notes.push(
+                "What has been applied is not counted, even if you have since dropped it.".into(),
+            );
+        }
+        Ok(Diff { summary, notes, objects: store.objects })
     }
 
     /// Refuses if there is no such draft, or if a session is using it.

@@ -1,13 +1,12 @@
 //! Merges a draft's changes with what the project has now.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
 
-use git_repo::{LineDiff, MergedRegion, merge_lines};
 use records::Refusal;
 
-use crate::entry::{Change, Changes, Entry, Files, Node, OWNER_ALL, is_same};
-use crate::limits::MAX_TEXT_SIZE;
+use super::renames::AddedFiles;
+use super::text::{MergedText, Versions, merge_texts, read_text};
+use crate::entry::{Changes, Entry, Files, Node, OWNER_ALL, is_same};
 use crate::names::DraftName;
 use crate::objects::Objects;
 use crate::path::TreePath;
@@ -16,227 +15,249 @@ use crate::plan::Plan;
 /// No setuid, setgid or sticky bit comes from a draft.
 const PERMISSION_BITS: u32 = 0o777;
 const DIRECTORY_MODE: u32 = 0o755;
-/// How long to search for the best diff of one file. After that, more of it counts as changed.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// `None` is for a version that is absent.
+type Entries<'a> = Versions<Option<&'a Entry>>;
 
 /// Plans how one draft's changes reach the project.
 pub(super) struct Merger<'a> {
-    pub(super) name: &'a DraftName,
+    name: &'a DraftName,
+    /// The project when the draft was made.
+    base: &'a Files,
     /// The project as it is now.
-    pub(super) now: &'a Files,
-    pub(super) objects: &'a Objects,
+    now: &'a Files,
+    objects: &'a Objects,
     pub(super) plan: Plan,
+    /// By its old path, each file that one side has moved and that is in conflict, with its new path.
+    moved: BTreeMap<TreePath, (TreePath, Versions<Entry>)>,
 }
 
-/// A text that was merged, with markers round each conflict.
-struct MergedText {
-    bytes: Vec<u8>,
-    has_conflicts: bool,
+/// What became of the conflicts that were written out.
+#[derive(Debug, Default)]
+pub(super) struct Marked {
+    /// The files that the user is to look at.
+    pub(super) to_resolve: Vec<TreePath>,
+    /// The user's versions of these stay.
+    pub(super) deleted_in_draft: Vec<TreePath>,
+    /// Something of the user's is in the way of these.
+    pub(super) unwritten: BTreeSet<TreePath>,
 }
 
-impl Merger<'_> {
+impl<'a> Merger<'a> {
+    pub(super) fn new(
+        name: &'a DraftName,
+        base: &'a Files,
+        now: &'a Files,
+        objects: &'a Objects,
+    ) -> Self {
+        Self { name, base, now, objects, plan: Plan::default(), moved: BTreeMap::new() }
+    }
+
     /// Adds a step for each of `changes` that merges cleanly, and a conflict for each other.
     pub(super) fn merge_all(&mut self, changes: &Changes) -> Result<(), Refusal> {
         for (path, change) in changes {
-            let yours = self.now.get(path);
-            let theirs =
-                change.after.as_ref().map(|theirs| with_merged_mode(theirs, change, yours));
-            if is_same(yours, theirs.as_ref()) {
-                continue;
+            let versions = Versions {
+                base: change.before.as_ref(),
+                yours: self.now.get(path),
+                theirs: change.after.as_ref(),
+            };
+            if !self.merge_into(path, versions)? {
+                self.plan.conflicts.insert(path.clone());
             }
-            if can_take(yours, change) {
-                self.take(path, theirs.as_ref());
-                continue;
-            }
-            // The draft has changed only the mode, and the user only the contents.
-            if let (Some(yours), Some(base), Some(theirs)) = (yours, &change.before, &theirs)
-                && base.has_same_contents(theirs)
-                && let (Node::File { contents: Some(digest), .. }, Some(mode)) =
-                    (&yours.node, theirs.mode())
-                && theirs.contents().is_some()
-            {
-                self.take(path, Some(&Entry::new(Node::File { mode, contents: Some(*digest) })));
-                continue;
-            }
-            match (self.merge_text(path, change)?, theirs.and_then(|theirs| theirs.mode())) {
-                (Some(MergedText { bytes, has_conflicts: false }), Some(mode)) => {
-                    self.plan.write(self.now, path, mode, bytes);
-                }
-                _ => self.plan.conflicts.extend([path.clone()]),
-            }
+        }
+        if !self.plan.conflicts.is_empty() {
+            self.follow_renames(changes)?;
         }
         let blocked = self.plan.drop_impossible_steps(self.now);
         self.plan.conflicts.extend(blocked);
         Ok(())
     }
 
-    /// Writes each conflict out for the user to resolve: in the file, if it is text, and otherwise
-    /// with the draft's version beside it. Returns the paths to look at, and the conflicts that
-    /// could not be written.
-    pub(super) fn mark_conflicts(
-        &mut self,
-        changes: &Changes,
-    ) -> Result<(Vec<TreePath>, BTreeSet<TreePath>), Refusal> {
-        let mut marked = Vec::new();
-        let mut unwritten = BTreeSet::new();
-        for path in std::mem::take(&mut self.plan.conflicts) {
+    /// Plans to write the merge of `versions` at `path`. Returns false if they conflict.
+    fn merge_into(&mut self, path: &TreePath, versions: Entries<'_>) -> Result<bool, Refusal> {
+        let Versions { base, yours, .. } = versions;
+        let theirs = with_merged_mode(versions);
+        let theirs = theirs.as_ref();
+        if have_same_contents(yours, base) || have_same_contents(yours, theirs) {
+            // A file that is too large to save is not deleted, since no undo could bring it back.
+            if theirs.is_none() && yours.is_some_and(Entry::is_unsaved) {
+                return Ok(false);
+            }
+            self.take(path, theirs);
+            return Ok(true);
+        }
+
+        let Some(Entry { node: Node::File { mode, .. }, .. }) = theirs else { return Ok(false) };
+        if have_same_contents(base, theirs)
+            && let Some(digest) = yours.and_then(Entry::contents)
+        {
+            // The draft has changed only the mode or the place, and the user the contents.
+            self.take(path, Some(&Entry::new(Node::File { mode: *mode, contents: Some(digest) })));
+            return Ok(true);
+        }
+        let Some(MergedText { bytes, has_conflicts: false }) = self.merge_text(versions)? else {
+            return Ok(false);
+        };
+        self.plan.write(self.now, path, *mode, bytes);
+        Ok(true)
+    }
+
+    /// Settles the conflicts in which one side has edited a file, and the other has moved it.
+    fn follow_renames(&mut self, changes: &Changes) -> Result<(), Refusal> {
+        let Self { base, now, .. } = *self;
+        let new_in_draft = changes
+            .iter()
+            .filter(|(path, change)| change.before.is_none() && !now.contains_key(path));
+        let mut added_by_draft = AddedFiles::new(
+            new_in_draft.filter_map(|(path, change)| Some((path, change.after.as_ref()?))),
+        );
+        let mut added_by_user = AddedFiles::new(
+            now.iter().filter(|(path, _)| !base.contains_key(path) && !changes.contains_key(path)),
+        );
+
+        for path in self.plan.conflicts.clone() {
             let Some(change) = changes.get(&path) else { continue };
-            let your_mode = self.now.get(&path).and_then(Entry::mode);
-            if let (Some(merged), Some(mode)) = (self.merge_text(&path, change)?, your_mode) {
-                self.plan.write(self.now, &path, mode, merged.bytes);
-                marked.push(path);
+            let Some(base) = &change.before else { continue };
+            let found = match (now.get(&path), &change.after) {
+                (Some(yours), None) => added_by_draft
+                    .claim_new_place(&path, base, self.objects)?
+                    .map(|(place, theirs)| (place, Versions { base, yours, theirs })),
+                (None, Some(theirs)) => added_by_user
+                    .claim_new_place(&path, base, self.objects)?
+                    .map(|(place, yours)| (place, Versions { base, yours, theirs })),
+                _ => None,
+            };
+            let Some((place, Versions { base, yours, theirs })) = found else { continue };
+            if yours.contents().is_none() || theirs.contents().is_none() {
                 continue;
             }
-            let beside = path
-                .parent()
-                .unwrap_or_default()
-                .join([path.name(), b".", self.name.as_str().as_bytes(), b".draft"].concat());
+            if self.merge_into(
+                place,
+                Versions { base: Some(base), yours: Some(yours), theirs: Some(theirs) },
+            )? {
+                self.plan.set(now, &path, None);
+                self.plan.conflicts.remove(&path);
+            } else {
+                let versions =
+                    Versions { base: base.clone(), yours: yours.clone(), theirs: theirs.clone() };
+                self.moved.insert(path, (place.clone(), versions));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes each conflict out for the user to resolve: in the file, if it is text, and otherwise
+    /// with the draft's version beside it.
+    pub(super) fn mark_conflicts(&mut self, changes: &Changes) -> Result<Marked, Refusal> {
+        let mut marked = Marked::default();
+        let mut originals = BTreeMap::new();
+        let moved = std::mem::take(&mut self.moved);
+        for path in std::mem::take(&mut self.plan.conflicts) {
+            let Some(change) = changes.get(&path) else { continue };
+            let mut place = &path;
+            let mut versions = Versions {
+                base: change.before.as_ref(),
+                yours: self.now.get(&path),
+                theirs: change.after.as_ref(),
+            };
+            if let Some((new_place, Versions { base, yours, theirs })) = moved.get(&path) {
+                place = new_place;
+                versions = Versions { base: Some(base), yours: Some(yours), theirs: Some(theirs) };
+            }
+
+            if let (Some(merged), Some(mode)) =
+                (self.merge_text(versions)?, versions.yours.and_then(Entry::mode))
+            {
+                self.plan.set(self.now, &path, None);
+                self.plan.steps.remove(place);
+                self.plan.write(self.now, place, mode, merged.bytes);
+                marked.to_resolve.push(place.clone());
+                continue;
+            }
+            let name = [path.name(), b".", self.name.as_str().as_bytes(), b".draft"].concat();
+            let beside = path.parent().unwrap_or_default().join(name);
             match &change.after {
                 Some(theirs) if !theirs.is_directory() && !self.now.contains_key(&beside) => {
-                    self.take(&beside, Some(&with_merged_mode(theirs, change, None)));
-                    marked.push(beside);
+                    let alone = Versions { base: None, yours: None, theirs: Some(theirs) };
+                    self.take(&beside, with_merged_mode(alone).as_ref());
+                    marked.to_resolve.push(beside.clone());
+                    originals.insert(beside, path);
                 }
-                // The draft has deleted what the user has changed, and the user's stays.
-                None => marked.push(path),
-                Some(_) => unwritten.extend([path]),
+                Some(_) => {
+                    marked.unwritten.insert(path);
+                }
+                None => marked.deleted_in_draft.push(path),
             }
         }
         for blocked in self.plan.drop_impossible_steps(self.now) {
-            marked.retain(|path| *path != blocked);
-            unwritten.insert(blocked);
+            marked.to_resolve.retain(|path| *path != blocked);
+            // A version that could not be written beside its file stands for that file.
+            marked.unwritten.insert(originals.remove(&blocked).unwrap_or(blocked));
         }
-        // A version that could not be written beside its file stands for that file.
-        let suffix = format!(".{}.draft", self.name);
-        let original = |path: TreePath| match path.name().strip_suffix(suffix.as_bytes()) {
-            Some(name) if !changes.contains_key(&path) => {
-                path.parent().unwrap_or_default().join(name)
-            }
-            _ => path,
-        };
-        Ok((marked, unwritten.into_iter().map(original).collect()))
+        Ok(marked)
     }
 
-    /// As git does, it makes the directories above a new file again if the user has deleted them.
-    fn take(&mut self, path: &TreePath, theirs: Option<&Entry>) {
-        self.plan.set(self.now, path, theirs);
-        if theirs.is_some() {
-            self.plan.create_parents(
-                self.now,
-                path,
-                &Entry::new(Node::Directory { mode: DIRECTORY_MODE }),
-            );
+    /// Makes `path` hold `entry`. If the user has deleted its directory, that is made again.
+    fn take(&mut self, path: &TreePath, entry: Option<&Entry>) {
+        self.plan.steps.remove(path);
+        if is_same(self.now.get(path), entry) {
+            return;
+        }
+        self.plan.set(self.now, path, entry);
+        if entry.is_some() {
+            let directory = Entry::new(Node::Directory { mode: DIRECTORY_MODE });
+            self.plan.create_parents(self.now, path, &directory);
         }
     }
 
     /// It is `None` unless both sides are text. A file that both have added has an empty base.
-    fn merge_text(&self, path: &TreePath, change: &Change) -> Result<Option<MergedText>, Refusal> {
-        let base = match &change.before {
+    fn merge_text(&self, versions: Entries<'_>) -> Result<Option<MergedText>, Refusal> {
+        let base = match versions.base {
             None => Some(Vec::new()),
-            base => self.text_of(base.as_ref())?,
+            base => read_text(base, self.objects)?,
         };
-        let yours = self.text_of(self.now.get(path))?;
-        let theirs = self.text_of(change.after.as_ref())?;
-        Ok(match (base, yours, theirs) {
-            (Some(base), Some(yours), Some(theirs)) => {
-                Some(merge_texts([&base, &yours, &theirs], self.name))
-            }
-            _ => None,
-        })
-    }
-
-    fn text_of(&self, entry: Option<&Entry>) -> Result<Option<Vec<u8>>, Refusal> {
-        let Some(digest) = entry.and_then(Entry::contents) else { return Ok(None) };
-        if self.objects.size_of(digest).is_some_and(|size| size > MAX_TEXT_SIZE) {
+        let yours = read_text(versions.yours, self.objects)?;
+        let theirs = read_text(versions.theirs, self.objects)?;
+        let (Some(base), Some(yours), Some(theirs)) = (base, yours, theirs) else {
             return Ok(None);
-        }
-        let bytes = self.objects.read(digest)?;
-        Ok(if bytes.contains(&0) { None } else { Some(bytes) })
+        };
+        Ok(Some(merge_texts(Versions { base: &base, yours: &yours, theirs: &theirs }, self.name)))
     }
 }
 
-/// Whether the draft's version can take the place of the user's as it is.
-fn can_take(yours: Option<&Entry>, change: &Change) -> bool {
-    let has_same_contents = |other: &Option<Entry>| match (yours, other) {
-        (Some(yours), Some(other)) => yours.has_same_contents(other),
-        (yours, other) => yours.is_none() && other.is_none(),
-    };
-    // An apply that was killed may have removed what the draft has replaced.
-    let is_half_done = yours.is_none() && change.swaps_type();
-    // A file that is too large to save is not deleted, since no undo could bring it back.
-    let would_lose_it = change.after.is_none() && yours.is_some_and(Entry::is_unsaved);
-    (has_same_contents(&change.before) || has_same_contents(&change.after) || is_half_done)
-        && !would_lose_it
+fn have_same_contents(one: Option<&Entry>, other: Option<&Entry>) -> bool {
+    match (one, other) {
+        (Some(one), Some(other)) => one.has_same_contents(other),
+        _ => one.is_none() && other.is_none(),
+    }
 }
 
-/// The draft's entry, with the user's mode unless the draft has changed that.
-fn with_merged_mode(theirs: &Entry, change: &Change, yours: Option<&Entry>) -> Entry {
-    let is_same_kind = |other: &&Entry| {
-        std::mem::discriminant(&other.node) == std::mem::discriminant(&theirs.node)
+/// The draft's entry, with the user's mode in all but the bits that the draft has changed.
+fn with_merged_mode(Versions { base, yours, theirs }: Entries<'_>) -> Option<Entry> {
+    let theirs = theirs?;
+    let mode_of = |entry: Option<&Entry>| {
+        entry
+            .filter(|entry| {
+                std::mem::discriminant(&entry.node) == std::mem::discriminant(&theirs.node)
+            })?
+            .mode()
     };
-    let base = change.before.as_ref().filter(is_same_kind);
-    let keeps_your_mode = base.is_none_or(|base| base.mode() == theirs.mode());
-    let your_mode =
-        if keeps_your_mode { yours.filter(is_same_kind).and_then(Entry::mode) } else { None };
-    Entry::new(match &theirs.node {
-        Node::File { mode, contents } => {
-            Node::File { mode: your_mode.unwrap_or(mode & PERMISSION_BITS), contents: *contents }
+    let merge = |their_mode: u32| match (mode_of(base), mode_of(yours)) {
+        (Some(base), Some(yours)) => {
+            let changed = (base ^ their_mode) & PERMISSION_BITS;
+            yours & !changed | their_mode & changed
         }
-        Node::Directory { mode } => {
-            Node::Directory { mode: your_mode.unwrap_or(mode & PERMISSION_BITS | OWNER_ALL) }
+        (None, Some(yours)) => yours,
+        (_, None) => their_mode & PERMISSION_BITS,
+    };
+    let node = match &theirs.node {
+        Node::File { mode, contents } => Node::File { mode: merge(*mode), contents: *contents },
+        Node::Directory { mode } if mode_of(yours) == Some(merge(*mode)) => {
+            Node::Directory { mode: merge(*mode) }
         }
+        // A draft cannot shut the user out of a directory.
+        Node::Directory { mode } => Node::Directory { mode: merge(*mode) | OWNER_ALL },
         other => other.clone(),
-    })
-}
-
-fn merge_texts([base, yours, theirs]: [&[u8]; 3], name: &DraftName) -> MergedText {
-    fn lines(text: &[u8]) -> Vec<&[u8]> {
-        text.split_inclusive(|&byte| byte == b'\n').collect()
-    }
-    let ending = if lines(yours).first().is_some_and(|line| line.ends_with(b"\r\n")) {
-        "\r\n"
-    } else {
-        "\n"
     };
-    let base = lines(base);
-    let deadline = Instant::now() + DIFF_TIMEOUT;
-    let yours = LineDiff::new(&base, lines(yours), deadline);
-    let theirs = LineDiff::new(&base, lines(theirs), deadline);
-
-    let mut merged = MergedText { bytes: Vec::new(), has_conflicts: false };
-    for region in merge_lines(&base, &yours, &theirs) {
-        match region {
-            MergedRegion::Clean(lines) => merged.bytes.extend(lines.concat()),
-            MergedRegion::Conflict { ours, theirs } => {
-                merged.has_conflicts = true;
-                merged.add_marker("<<<<<<< yours", ending);
-                merged.bytes.extend(ours.concat());
-                merged.add_marker("=======", ending);
-                merged.bytes.extend(theirs.concat());
-                merged.add_marker(&format!(">>>>>>> draft {name}"), ending);
-            }
-        }
-    }
-    merged
-}
-
-impl MergedText {
-    /// Adds `marker` on a line of its own.
-    fn add_marker(&mut self, marker: &str, ending: &str) {
-        if self.bytes.last().is_some_and(|last| *last != b'\n') {
-            self.bytes.extend(ending.bytes());
-        }
-        self.bytes.extend(marker.bytes().chain(ending.bytes()));
-    }
-}
-
-#[test]
-fn texts_merge_by_line_and_keep_their_line_ends() {
-    let name = "fix".parse().unwrap();
-    let merge = |texts: [&str; 3]| {
-        let merged = merge_texts(texts.map(str::as_bytes), &name);
-        (String::from_utf8(merged.bytes).unwrap(), merged.has_conflicts)
-    };
-    assert_eq!(merge(["a\r\nb\r\nc", "A\r\nb\r\nc", "a\r\nb\r\nC"]), ("A\r\nb\r\nC".into(), false));
-    let conflict = "a\r\n<<<<<<< yours\r\nx\r\n=======\r\ny\r\n>>>>>>> draft fix\r\n";
-    assert_eq!(merge(["a\r\nb", "a\r\nx", "a\r\ny"]), (conflict.into(), true));
+    Some(Entry::new(node))
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use records::{ByteSize, Code, Refusal};
-use rustix::fs::{self, AtFlags, FileType};
+use rustix::fs;
 use rustix::io::Errno;
 use snapshot::ShowProgress;
 use store::{StoredPath, Time};
 
 use super::copy::{Copier, StandIn};
-use super::git_setup;
 use super::record::{DRAFT_FILE, DraftRecord};
+use super::stand_ins::Refresh;
+use super::{environments, git_setup};
 use crate::entry::OWNER_ALL;
 use crate::history::{DRAFTS, History};
 use crate::limits::{MAX_CHECKPOINT_SIZE, MAX_EXTRA_SIZE};
@@ -20,7 +21,7 @@ use crate::names::DraftName;
 use crate::path::{Subtrees, TreePath};
 use crate::plan::note;
 use crate::scan::{Purpose, Scan};
-use crate::tree::{self, Location, Tree};
+use crate::tree::{Location, Tree};
 
 /// Where a sandbox with mounts has the objects that a draft borrows.
 const BORROWED_OBJECTS: &str = "/.airlock/objects";
@@ -54,15 +55,23 @@ pub struct DraftRequest<'a> {
     pub show_progress: ShowProgress<'a>,
 }
 
+/// A directory of the project's git objects, or of those of git-lfs.
+#[derive(Debug)]
+pub struct Borrowed {
+    /// Where a sandbox with mounts must have it, read-only.
+    pub inside: PathBuf,
+    /// Its real path.
+    pub source: PathBuf,
+}
+
 /// A draft that is ready for a session.
 #[derive(Debug)]
 pub struct OpenDraft {
     /// The real path of the project, and then of its repository if that lies outside, each with the
     /// directory that takes its place.
     pub copies: Vec<(PathBuf, PathBuf)>,
-    /// Where the sandbox must have each of the project's directories of git objects, read-only, and
-    /// that directory's real path.
-    pub borrowed: Vec<(PathBuf, PathBuf)>,
+    /// What its git needs to read of the project's.
+    pub borrowed: Vec<Borrowed>,
     /// The project's repository when the draft was made, if that lay outside it.
     pub repository: Option<PathBuf>,
     /// A directory for the caller's own records of the draft.
@@ -80,7 +89,7 @@ impl History {
         let mut warning = None;
         let mut record = match self.draft_record(request.name)? {
             Some(mut record) => {
-                self.keep_history_whole(&mut record, &store)?;
+                self.copy_objects_if_lost(&mut record, &store)?;
                 record
             }
             None => {
@@ -97,7 +106,8 @@ impl History {
         let repository = record.repository.as_ref().map(|path| path.0.clone());
         let project = Location::of_project(&self.root, repository.as_deref());
         let subject = self.subject(Some(request.name), repository.as_deref())?;
-        let borrowed = self.prepare(request, &mut record, &project, &subject, &store)?;
+        let borrowed =
+            self.bring_up_to_date(request, &mut record, &project, &subject, &mut store)?;
         let copy_of = |top: TreePath| (project.real_path(&top), subject.location.real_path(&top));
         let copies = project.tops().into_iter().map(copy_of).collect();
         Ok(OpenDraft { copies, borrowed, repository, records: subject.records, warning })
@@ -154,7 +164,7 @@ impl History {
         if request.repository.is_some() {
             draft.records.create_child(DRAFT_REPOSITORY)?;
         }
-        let skipped = Copier::with(store, [&project.location, &draft.location], |copier| {
+        let skipped = Copier::with(store, &project.location, &draft.location, |copier| {
             let mut tops = project.location.tops();
             tops.retain(|top| manifest.directories.contains_key(top));
             let copier = Copier { manifest: &manifest, stand_ins: &stand_ins, ..*copier };
@@ -179,6 +189,7 @@ impl History {
                 .map(|(path, target)| (stored(path), stored(target)))
                 .collect(),
             withheld: withheld.iter().map(stored).collect(),
+            environments_root: StoredPath(self.root.clone()),
             applied: Vec::new(),
             branches: BTreeMap::new(),
         };
@@ -206,46 +217,37 @@ impl History {
 
     /// Follows what has changed since the draft was made: the config, the backend and the project's
     /// path. Returns the objects that it borrows.
-    fn prepare(
+    fn bring_up_to_date(
         &self,
         request: &DraftRequest<'_>,
         record: &mut DraftRecord,
         project: &Location,
         draft: &Subject,
-        store: &LockedStore,
-    ) -> Result<Vec<(PathBuf, PathBuf)>, Refusal> {
+        store: &mut LockedStore,
+    ) -> Result<Vec<Borrowed>, Refusal> {
         let git_directories: Vec<TreePath> =
             record.git_directories.iter().map(|git| TreePath::new(&git.0)).collect();
         let stand_ins = self.stand_ins(request, &git_directories)?;
-        let hidden: Subtrees = stand_ins.keys().cloned().collect();
-        let mut wanted: BTreeSet<TreePath> = stand_ins.keys().cloned().collect();
         let mount_points = request.mount_points.iter().filter(|path| path.starts_with(&self.root));
-        wanted.extend(mount_points.map(|path| TreePath::in_project(&self.root, path)));
+        let mount_points =
+            mount_points.map(|path| TreePath::in_project(&self.root, path)).collect();
+        Refresh { history: self, project, draft, stand_ins: &stand_ins, mount_points }
+            .run(record, store)?;
 
-        let locations = [project, &draft.location];
-        Copier::with(store, locations, |copier| {
-            let copier = &Copier { stand_ins: &stand_ins, ..*copier };
+        let root_as_seen = match request.placement {
+            Placement::Mounted => &project.root,
+            Placement::OwnPath => &draft.location.root,
+        };
+        Copier::with(store, project, &draft.location, |copier| {
             open_root(copier.draft).map_err(Refusal::io("open the draft"))?;
-            let withheld: BTreeSet<TreePath> =
-                record.withheld.iter().map(|path| TreePath::new(&path.0)).collect();
-            for path in withheld.iter().filter(|path| !hidden.covers(path) && !path.is_gits()) {
-                // The user has since revealed it.
-                if remove_empty_stand_in(copier, path) {
-                    copier.copy_one(path)?;
-                }
+            if record.environments_root.0 != *root_as_seen {
+                let base = store.objects.read_value(record.base)?;
+                environments::relocate(copier, &base, &record.environments_root.0, root_as_seen)
+                    .map_err(Refusal::io("write the draft's Python environments"))?;
+                record.environments_root = StoredPath(root_as_seen.clone());
+                draft.records.save(DRAFT_FILE, record)?;
             }
-            for path in wanted
-                .iter()
-                .filter(|path| is_missing(copier.draft, path) && !is_missing(copier.project, path))
-            {
-                if !path.parents().any(|parent| hidden.covers(&parent)) {
-                    // It is on record first, so that it is never taken for the agent's work.
-                    record.withheld.extend((!withheld.contains(path)).then(|| stored(path)));
-                    draft.records.save(DRAFT_FILE, record)?;
-                    copier.copy_one(path)?;
-                }
-            }
-            connect_git(copier, record, request.placement, &hidden)
+            connect_git(copier, record, request.placement, &stand_ins.keys().cloned().collect())
         })
     }
 }
@@ -257,7 +259,7 @@ fn connect_git(
     record: &DraftRecord,
     placement: Placement,
     hidden: &Subtrees,
-) -> Result<Vec<(PathBuf, PathBuf)>, Refusal> {
+) -> Result<Vec<Borrowed>, Refusal> {
     let as_seen = match placement {
         Placement::Mounted => copier.project.location,
         Placement::OwnPath => copier.draft.location,
@@ -274,19 +276,25 @@ fn connect_git(
     let mut borrowed = Vec::new();
     for (number, StoredPath(git)) in record.git_directories.iter().enumerate() {
         let git = TreePath::new(git);
-        let objects = git.join("objects");
-        if hidden.covers(&objects)
-            || hidden.has_any_in(&objects)
-            || copier.project.open_directory(&objects).is_err()
-        {
-            continue;
-        }
-        let real_path = copier.project.location.real_path(&objects);
-        let inside = Path::new(BORROWED_OBJECTS).join(number.to_string());
-        let spelled = if placement == Placement::Mounted { &inside } else { &real_path };
+        let borrow = |name: &str| {
+            let path = git.join(name);
+            if hidden.covers(&path)
+                || hidden.has_any_in(&path)
+                || copier.project.open_directory(&path).is_err()
+            {
+                return None;
+            }
+            let inside = Path::new(BORROWED_OBJECTS).join(number.to_string()).join(name);
+            Some(Borrowed { inside, source: copier.project.location.real_path(&path) })
+        };
+        let Some(objects) = borrow("objects") else { continue };
+        let spelled =
+            if placement == Placement::Mounted { &objects.inside } else { &objects.source };
         git_setup::borrow_objects(copier, &git, spelled)
-            .map_err(Refusal::io(format!("write {objects} in the draft")))?;
-        borrowed.push((inside, real_path));
+            .map_err(Refusal::io(format!("write in {git} in the draft")))?;
+        borrowed.push(objects);
+        // git-lfs looks for its own beside the objects that git borrows.
+        borrowed.extend(borrow("lfs/objects"));
     }
     Ok(borrowed)
 }
@@ -297,29 +305,6 @@ fn open_root(draft: &Tree<'_>) -> Result<(), Errno> {
     let directory = draft.open_directory(&root)?;
     let mode = draft.directory_mode(&root, &fs::fstat(&directory)?);
     draft.set_directory_mode(&directory, &root, mode | OWNER_ALL)
-}
-
-fn is_missing(tree: &Tree<'_>, path: &TreePath) -> bool {
-    let parent = tree.open_directory(&path.parent().unwrap_or_default());
-    matches!(
-        parent.and_then(|parent| tree::stat(parent, path.name())),
-        Ok(None) | Err(Errno::NOENT)
-    )
-}
-
-/// Removes the draft's `path` if it is an empty file or directory, and the project has something
-/// there. Returns whether it did.
-fn remove_empty_stand_in(copier: &Copier<'_>, path: &TreePath) -> bool {
-    let Ok(parent) = copier.draft.open_for_writing(&path.parent().unwrap_or_default()) else {
-        return false;
-    };
-    let Ok(Some(stat)) = tree::stat(&parent, path.name()) else { return false };
-    let flags = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::Directory => AtFlags::REMOVEDIR,
-        FileType::RegularFile if stat.st_size == 0 => AtFlags::empty(),
-        _ => return false,
-    };
-    !is_missing(copier.project, path) && fs::unlinkat(&parent, path.name(), flags).is_ok()
 }
 
 fn stored(path: &TreePath) -> StoredPath {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use store::{StoredPath, Time, Versioned};
 
 use crate::names::{DraftName, SessionId};
+use crate::path::TreePath;
 
 /// It is written last, so a draft's directory without it is one whose making was interrupted.
 pub(crate) const DRAFT_FILE: &str = "draft.json";
@@ -30,10 +31,22 @@ pub(crate) struct DraftRecord {
     pub(crate) pointers: Vec<(StoredPath, StoredPath)>,
     /// The paths at which the draft has a stand-in, or nothing. No change to them is ever applied.
     pub(crate) withheld: Vec<StoredPath>,
-    /// Each time that it was applied, the first first.
+    /// The path of the project that its Python environments have written into them.
+    pub(crate) environments_root: StoredPath,
+    /// What has moved its base, in order: each apply, and each copy of a file that was revealed.
     pub(crate) applied: Vec<Applied>,
     /// The commit that each branch in the project was last given, by its git directory and its name.
     pub(crate) branches: BTreeMap<String, ObjectId>,
+}
+
+impl DraftRecord {
+    pub(super) fn has_been_applied(&self) -> bool {
+        !self.branches.is_empty() || self.applied.iter().any(|applied| applied.session.is_some())
+    }
+
+    pub(super) fn withheld_paths(&self) -> impl Iterator<Item = TreePath> {
+        self.withheld.iter().map(|path| TreePath::new(&path.0))
+    }
 }
 
 impl Versioned for DraftRecord {

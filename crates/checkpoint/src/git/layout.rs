@@ -48,6 +48,20 @@ impl Repositories {
         self.of(path).is_some_and(|repository| !is_object(repository, path))
     }
 
+    /// The part of `manifest` that has their objects, less those of git-lfs.
+    pub(crate) fn objects_in(&self, manifest: &Manifest) -> Manifest {
+        let mut part = Manifest::default();
+        for git in &self.0 {
+            let objects = git.join("objects");
+            for (path, directory) in objects.descendants_in(&manifest.directories) {
+                if is_object(git, path) {
+                    part.directories.insert(path.clone(), *directory);
+                }
+            }
+        }
+        part
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &TreePath> {
         self.0.iter()
     }

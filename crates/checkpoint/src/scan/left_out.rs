@@ -19,6 +19,10 @@ use crate::path::TreePath;
 /// A directory with one of these in it is a Python or conda environment.
 const ENVIRONMENT_MARKERS: [&[u8]; 2] = [b"pyvenv.cfg", b"conda-meta"];
 
+/// What Python's tools put at the top of a virtual environment.
+const IN_AN_ENVIRONMENT: [&str; 9] =
+    ["bin", CACHE_TAG_NAME, "etc", "include", "lib", "lib64", "man", "pyvenv.cfg", "share"];
+
 /// A directory that a scan has come to.
 pub(super) struct Candidate<'a> {
     pub(super) path: &'a TreePath,
@@ -81,15 +85,31 @@ impl Candidate<'_> {
 
     /// What the directory says of itself, if that is that a tool can make it again.
     fn rebuildable(&self) -> Option<LeftOut> {
-        if self.path.name() == b"node_modules"
-            || ENVIRONMENT_MARKERS.iter().any(|name| self.has(name))
-        {
+        if self.path.name() == b"node_modules" || self.has(b"conda-meta") {
             return Some(LeftOut::Packages);
+        }
+        if self.has(b"pyvenv.cfg") {
+            return if self.has_sources_beside_environment() {
+                None
+            } else {
+                Some(LeftOut::Packages)
+            };
         }
         if self.has(CACHE_TAG_NAME.as_bytes()) && has_cache_tag(self.directory) {
             return Some(LeftOut::Cache);
         }
         None
+    }
+
+    /// Whether somebody has run `python -m venv .` in a directory of their own files.
+    fn has_sources_beside_environment(&self) -> bool {
+        let is_named_as_one =
+            String::from_utf8_lossy(self.path.name()).to_lowercase().contains("env");
+        let is_environments = |name: &Vec<u8>| {
+            name.starts_with(b".")
+                || IN_AN_ENVIRONMENT.iter().any(|own| name.eq_ignore_ascii_case(own.as_bytes()))
+        };
+        !is_named_as_one && !self.names.iter().all(is_environments)
     }
 
     fn reason_in_git(&self, purpose: Purpose) -> Option<LeftOut> {

@@ -10,7 +10,7 @@ use store::{FileStamp, Time};
 
 use super::left_out::{Candidate, LeftOutRules, is_rebuildable};
 use super::options::{Previous, Purpose};
-use crate::entry::{Entry, LeftOut};
+use crate::entry::{Entry, LeftOut, Owner};
 use crate::limits::{MAX_ENTRIES, MAX_PATH_SIZE};
 use crate::manifest::{Directory, Listing};
 use crate::objects::{MIN_UNPACKED_SIZE, Objects};
@@ -22,6 +22,7 @@ use crate::tree::{self, TEMP_NAME, Tree};
 pub(super) struct Visited {
     pub(super) path: TreePath,
     pub(super) mode: u32,
+    pub(super) owner: Option<Owner>,
     pub(super) stamp: Option<FileStamp>,
     pub(super) contents: Contents,
     pub(super) files: usize,
@@ -143,9 +144,12 @@ impl Lister<'_> {
         }
         self.entry_count.fetch_add(names.len(), Ordering::Relaxed);
 
-        let mut visited = Visited::left_out(path, LeftOut::PastLimit);
-        visited.mode = self.tree.directory_mode(path, &stat);
-        visited.stamp = stamp;
+        let mut visited = Visited {
+            mode: self.tree.directory_mode(path, &stat),
+            owner: Some(Owner::of(&stat)),
+            stamp,
+            ..Visited::new(path, Contents::Changed(Listing::new()))
+        };
         let is_trusted = has_same_names && self.trusts_names_in(path, &old_listing);
         let mut listing = None;
         if !is_trusted {
@@ -233,11 +237,16 @@ impl Lister<'_> {
 
 impl Visited {
     fn left_out(path: &TreePath, reason: LeftOut) -> Self {
+        Self::new(path, Contents::LeftOut(reason))
+    }
+
+    fn new(path: &TreePath, contents: Contents) -> Self {
         Self {
             path: path.clone(),
             mode: 0,
+            owner: None,
             stamp: None,
-            contents: Contents::LeftOut(reason),
+            contents,
             files: 0,
             saved_bytes: 0,
             has_no_hard_links: false,

@@ -80,7 +80,12 @@ pub(crate) fn scan(
             if directory.has_no_hard_links && purpose == Purpose::Checkpoint {
                 facts.without_hard_links.insert(tree.location.real_path(&path));
             }
-            let record = Directory { mode: directory.mode, stamp: directory.stamp, listing };
+            let record = Directory {
+                mode: directory.mode,
+                owner: directory.owner,
+                stamp: directory.stamp,
+                listing,
+            };
             directories.push((path, record));
         }
         facts.unsaved.sort();

@@ -22,11 +22,12 @@ impl History {
         isolation: &Isolation,
     ) -> Result<(Session, Diff), Refusal> {
         let mut store = self.lock()?;
-        let session = self.choose(&self.sessions()?, selection, &store)?;
-        let set = self.changes_of(&session, isolation, &mut store)?;
+        let sessions = self.sessions()?;
+        let session = self.choose(&sessions, selection, &store)?;
+        let set = self.changes_of(&session, &sessions, isolation, &mut store)?;
         let summary = Summary::of(&set, &self.filter_for(&session, selection)?, &store.objects)?;
 
-        let by_user = "You changed these meanwhile, where the session could not write";
+        let by_user = "You changed these yourself meanwhile";
         let notes = Vec::from_iter(note(by_user, &set.by_user));
         Ok((session, Diff { summary, notes, objects: store.objects }))
     }
@@ -79,7 +80,23 @@ impl History {
         Ok(!set.changes.keys().any(|path| filter.selects(path)))
     }
 
+    /// What `session` has changed, less what the user applied from drafts meanwhile.
     pub(super) fn changes_of(
+        &self,
+        session: &Session,
+        sessions: &Sessions,
+        isolation: &Isolation,
+        store: &mut LockedStore,
+    ) -> Result<ChangeSet, Refusal> {
+        let mut set = self.changes_during(session, isolation, store)?;
+        for digest in sessions.applies_during(session).filter_map(Session::change_set) {
+            let applied: ChangeSet = store.objects.read_value(digest)?;
+            set.by_user.extend(attribution::subtract(&mut set.changes, &applied.changes));
+        }
+        Ok(set)
+    }
+
+    fn changes_during(
         &self,
         session: &Session,
         isolation: &Isolation,

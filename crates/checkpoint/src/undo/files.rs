@@ -48,9 +48,15 @@ impl UndoPlan {
             match rulings.get(path).copied().unwrap_or_else(|| rule(change, now.get(path))) {
                 Ruling::Restore => self.plan.set(now, path, change.before.as_ref()),
                 Ruling::Leave => {}
-                Ruling::Conflict => self.plan.conflicts.extend([path.clone()]),
-                Ruling::Theirs => self.theirs.extend([path.clone()]),
-                Ruling::Unsaved => self.unsaved.extend([path.clone()]),
+                Ruling::Conflict => {
+                    self.plan.conflicts.insert(path.clone());
+                }
+                Ruling::Theirs => {
+                    self.theirs.insert(path.clone());
+                }
+                Ruling::Unsaved => {
+                    self.unsaved.insert(path.clone());
+                }
             }
         }
     }

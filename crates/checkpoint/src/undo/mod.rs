@@ -5,25 +5,30 @@
 
 mod choose;
 mod files;
+mod links;
+mod notes;
+mod objects;
 mod repository;
 mod worktrees;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use records::{Code, Refusal};
 use snapshot::ShowProgress;
 
 use self::files::UndoPlan;
+use self::notes::Notes;
 use self::repository::RepositoryUndo;
 use crate::attribution::Isolation;
 use crate::change_set::ChangeSet;
 use crate::diff::{ChangeKind, Summary};
 use crate::entry::Files;
-use crate::history::{History, Sessions};
+use crate::history::History;
 use crate::locked::{LockedStore, Subject};
+use crate::manifest::Manifest;
 use crate::path::TreePath;
 use crate::perform::{Job, changed_while_asking};
-use crate::plan::{list_paths, note};
+use crate::plan::list_paths;
 use crate::proposal::{Outcome, Proposal};
 use crate::scan::Purpose;
 use crate::screen::{Held, Screen, Screening};
@@ -35,7 +40,7 @@ use crate::voucher::VouchedScreen;
 pub struct UndoRequest<'a> {
     /// Which session, and which of its paths.
     pub selection: &'a Selection,
-    /// Called only for a checkpoint that may hold another agent's unreviewed files.
+    /// Called only if what goes back may be, or lead to, an agent's unreviewed files.
     pub open_screen: &'a dyn Fn() -> Result<Box<dyn Screen>, Refusal>,
     /// Shows how far a scan has come.
     pub show_progress: ShowProgress<'a>,
@@ -46,10 +51,19 @@ struct Prepared {
     session: Session,
     subject: Subject,
     set: ChangeSet,
+    manifest: Manifest,
     now: Files,
     held: Held,
     screen: Option<VouchedScreen>,
     proposal: Proposal,
+}
+
+/// What a session has changed, and the tree in which that is to be undone.
+struct Target<'a> {
+    set: &'a ChangeSet,
+    now: &'a Files,
+    filter: &'a PathFilter,
+    subject: &'a Subject,
 }
 
 impl History {
@@ -61,7 +75,7 @@ impl History {
     /// Puts back what a session changed. It refuses if that would no longer be what was `agreed`.
     pub fn undo(&self, request: &UndoRequest<'_>, agreed: &Proposal) -> Result<Outcome, Refusal> {
         let mut store = self.lock()?;
-        let Prepared { session, subject, set, now, held, screen, proposal } =
+        let Prepared { session, subject, set, manifest, now, held, screen, proposal } =
             self.prepare_undo(request, &mut store)?;
         if !proposal.plan.has_same_effect(&agreed.plan) {
             return Err(changed_while_asking(Code::UndoConflict));
@@ -75,6 +89,8 @@ impl History {
             draft: session.draft,
             subject: &subject,
             now: &now,
+            manifest: &manifest,
+            branches: Vec::new(),
             repositories: &set.repositories,
             plan: &proposal.plan,
         };
@@ -101,30 +117,39 @@ impl History {
         self.refuse_while_running(session.draft.as_ref(), Code::UndoConflict)?;
 
         let filter = self.filter_for(&session, request.selection)?;
-        let set = self.changes_of(&session, &Isolation::default(), store)?;
+        let set = self.changes_of(&session, &sessions, &Isolation::default(), store)?;
         let subject = self.subject_of(&session)?;
-        let scan = store.scan(&subject, Purpose::Compare, request.show_progress)?;
-        let now = scan.manifest.files(&store.objects)?;
-        let mut undo = self.decide(&set, &now, &filter, &subject, store)?;
+        let manifest = store.scan(&subject, Purpose::Compare, request.show_progress)?.manifest;
+        let now = manifest.files(&store.objects)?;
+        let target = Target { set: &set, now: &now, filter: &filter, subject: &subject };
+        let mut undo = self.decide(&target, &sessions.branches_applied_during(&session), store)?;
         store.objects.write(|writer| undo.plan.store_new_objects(writer))?;
 
         let mut held = Held::default();
         let mut screen = None;
-        if let Some(checkpoint) =
-            session.checkpoint.as_ref().filter(|saved| !saved.vouchers.is_empty())
-        {
-            let screen = screen.insert(VouchedScreen::new(
-                (request.open_screen)()?,
-                &self.root,
-                &checkpoint.vouchers,
-            ));
+        let vouchers = session.checkpoint.as_ref().map_or(&[][..], |saved| &saved.vouchers);
+        let mut links = BTreeSet::new();
+        if let (None, Some(ended)) = (&session.draft, session.ended) {
+            links = links::leading_to_later_work(&undo.plan, &now, &subject.location, ended);
+        }
+        if !vouchers.is_empty() || !links.is_empty() {
+            let inner = (request.open_screen)()?;
+            let screen = screen.insert(VouchedScreen::new(inner, &self.root, vouchers, links));
             let screening =
                 Screening { screen, location: &subject.location, objects: &store.objects };
             held =
                 Held::take_from(&mut undo.plan, &now, &screening, |_, step| step.after.is_none())?;
         }
 
-        let mut notes = notes_on(&session, &sessions, &set, &undo);
+        let notes = Notes {
+            session: &session,
+            sessions: &sessions,
+            set: &set,
+            filter: &filter,
+            undo: &undo,
+            objects: &store.objects,
+        };
+        let mut notes = notes.write()?;
         notes.extend(held.notes());
         let planned = ChangeSet::planned(&now, undo.plan.steps.clone(), &set.repositories);
         let summary = Summary::of(&planned, &PathFilter::default(), &store.objects)?;
@@ -137,15 +162,13 @@ impl History {
             has_other_work: !held.for_review.is_empty(),
             plan: undo.plan,
         };
-        Ok(Prepared { session, subject, set, now, held, screen, proposal })
+        Ok(Prepared { session, subject, set, manifest, now, held, screen, proposal })
     }
 
     fn decide(
         &self,
-        set: &ChangeSet,
-        now: &Files,
-        filter: &PathFilter,
-        subject: &Subject,
+        &Target { set, now, filter, subject }: &Target<'_>,
+        applied_branches: &BTreeSet<&str>,
         store: &LockedStore,
     ) -> Result<UndoPlan, Refusal> {
         let mut undo = UndoPlan::default();
@@ -158,6 +181,7 @@ impl History {
                 before: &before,
                 now,
                 filter,
+                applied_branches,
                 location: &subject.location,
                 root: &self.root,
                 objects: &store.objects,
@@ -166,6 +190,7 @@ impl History {
         }
         undo.add_changes(&set.changes, &rulings, filter, now);
         undo.theirs.extend(set.by_user.iter().filter(|path| filter.selects(path)).cloned());
+        objects::restore_missing(&mut undo.plan, set, now, &store.objects)?;
         // A path that has no place to go back to is a conflict too.
         let blocked = undo.plan.drop_impossible_steps(now);
         undo.plan.conflicts.extend(blocked);
@@ -179,44 +204,6 @@ fn undo_verb(kind: ChangeKind) -> &'static str {
         ChangeKind::Modified => "revert",
         ChangeKind::Deleted => "remove",
     }
-}
-
-/// What the user should know before they agree.
-fn notes_on(
-    session: &Session,
-    sessions: &Sessions,
-    set: &ChangeSet,
-    undo: &UndoPlan,
-) -> Vec<String> {
-    let mut notes = Vec::new();
-    let left_out = session.checkpoint.iter().flat_map(|checkpoint| &checkpoint.left_out);
-    let mut unsaved: Vec<TreePath> = left_out.map(|path| TreePath::new(&path.0)).collect();
-    unsaved.extend(undo.unsaved.iter().cloned());
-    let (gone, kept): (Vec<&TreePath>, Vec<&TreePath>) = unsaved
-        .iter()
-        .partition(|path| set.changes.get(*path).is_some_and(|change| change.after.is_none()));
-    notes.extend(note(
-        "These were deleted, and no checkpoint has them, so they must be made again",
-        gone,
-    ));
-    notes.extend(note("No checkpoint has these, so they stay as they are", kept));
-    notes.extend(note("These changed meanwhile by your own doing, and stay", &undo.theirs));
-
-    if undo.plan.steps.is_empty() || session.action != Action::Run || session.draft.is_some() {
-        return notes;
-    }
-    for other in sessions.past.iter().filter(|other| other.overlaps(session)) {
-        notes.push(format!(
-            "The session {} ran at the same time, so some changes may be its own.",
-            other.label()
-        ));
-    }
-    notes.push(if session.is_end_known {
-        "Whatever you changed yourself during the session is undone too, because nothing shows who wrote it.".into()
-    } else {
-        "The session was killed at an unknown time, so what you have changed since it began is undone too.".into()
-    });
-    notes
 }
 
 fn conflict_refusal(paths: Vec<&TreePath>) -> Option<Refusal> {

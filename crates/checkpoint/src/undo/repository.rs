@@ -35,6 +35,8 @@ pub(super) struct RepositoryUndo<'a> {
     pub(super) before: &'a Files,
     pub(super) now: &'a Files,
     pub(super) filter: &'a PathFilter,
+    /// The branches that the user's `draft apply` has set during the session.
+    pub(super) applied_branches: &'a BTreeSet<&'a str>,
     pub(super) location: &'a Location,
     /// The real path of the project, which is not that of a draft.
     pub(super) root: &'a Path,
@@ -184,8 +186,8 @@ impl RepositoryUndo<'_> {
         Ok(Index::parse(&read_small_file(entry, self.objects)?, &dirs))
     }
 
-    /// The refs that changed during the session by the user's doing: another worktree's branch, and
-    /// the remotes' branches if the host's git fetched. A ref that was deleted is nobody's.
+    /// The refs that changed during the session by the user's doing: another worktree's branch, a
+    /// draft's, and the remotes' if the host's git fetched. One that was deleted always comes back.
     fn their_refs<'r>(&self, refs: &'r RefStates, others: &OtherWorktrees) -> BTreeSet<&'r str> {
         let is_fetch_head =
             |path: &TreePath| path.name() == b"FETCH_HEAD" && path.starts_with(self.git);
@@ -193,6 +195,7 @@ impl RepositoryUndo<'_> {
         let mut names = refs.before.changed_in(&refs.after);
         names.retain(|name| {
             let is_theirs = others.branches.contains(*name)
+                || self.applied_branches.contains(*name)
                 || (has_fetched && name.starts_with("refs/remotes/"));
             is_theirs && refs.after.get(name).is_some()
         });
@@ -308,8 +311,8 @@ impl RepositoryUndo<'_> {
             || refs.now.branch().is_some_and(|name| refs.has_changed_since(name))
     }
 
-    /// Some paths are as the session left them, and putting them back would still pull the ground
-    /// from under later work.
+    /// Keeps the refs that are as the session left them, but that later work depends on: a branch
+    /// that the user has switched to, `HEAD` after a commit, and the newest stash.
     fn keep_what_later_work_rests_on(
         &self,
         refs: &RefStates,

@@ -74,6 +74,24 @@ pub(crate) fn repositories_in(root: &Path, nesting: Nesting, skipped: &[&Path]) 
     found
 }
 
+/// Every git directory beneath `root`, in installed packages too, less those in another one.
+pub(crate) fn git_directories_in(root: &Path) -> Vec<PathBuf> {
+    let outputs = walk(vec![root.to_owned()], |directory, found: &mut Vec<PathBuf>, pending| {
+        // What cannot be listed here cannot be copied either.
+        let Ok(Some(opened)) = open_directory(CWD, &directory) else { return };
+        let Ok(listing) = Listing::of(&opened) else { return };
+        if is_dot_git(&directory)
+            || (may_be_git_directory(&listing) && git_repo::is_git_directory(&directory))
+        {
+            return found.push(directory);
+        }
+        for (name, _) in listing.iter().filter(|(_, kind)| *kind == FileType::Directory) {
+            pending.push(directory.join(OsStr::from_bytes(name)));
+        }
+    });
+    outputs.into_iter().flatten().collect()
+}
+
 /// Searches a read grant. It does not look inside a repository.
 pub(crate) fn repositories_in_read_grant(grant: &Path) -> Vec<RepositoryPaths> {
     let mut pending = VecDeque::from([(grant.to_owned(), 0)]);

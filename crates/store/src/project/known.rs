@@ -14,8 +14,10 @@ use super::registry::Registry;
 use super::stored::Sighting;
 use crate::{AppDirs, FileId, real_path, walk};
 
-/// How many levels below the home, or below its old place, a project that has moved is looked for.
+/// How many levels below the home, `/tmp` or its old place a project that has moved is looked for.
 const SEARCH_DEPTH: usize = 6;
+/// Large directories that belong to a tool, where nobody keeps a project.
+const NOT_SEARCHED: [&str; 6] = [".cache", ".cargo", ".git", ".npm", ".rustup", "node_modules"];
 
 /// A project that Airlock has state for.
 #[derive(Debug, Clone)]
@@ -89,7 +91,7 @@ fn search(missing: &[Sighting], home: &Path) -> Vec<(String, PathBuf)> {
     for sighting in missing {
         if let Some(directory) = sighting.directory {
             wanted.entry(directory.inode()).or_default().push(sighting);
-            starts.extend([home, nearest_existing(&sighting.root)]);
+            starts.extend([home, nearest_existing(&sighting.root), Path::new("/tmp")]);
         }
     }
 
@@ -108,10 +110,7 @@ fn search(missing: &[Sighting], home: &Path) -> Vec<(String, PathBuf)> {
                     }
                 }
                 let name = entry.file_name();
-                if depth < SEARCH_DEPTH
-                    && !name.as_encoded_bytes().starts_with(b".")
-                    && name != "node_modules"
-                {
+                if depth < SEARCH_DEPTH && NOT_SEARCHED.iter().all(|skipped| name != *skipped) {
                     pending.push((path, depth + 1));
                 }
             }

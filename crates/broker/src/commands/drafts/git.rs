@@ -42,9 +42,16 @@ pub(super) struct DraftGit<'a> {
 }
 
 impl DraftGit<'_> {
+    pub(super) fn fetch_all(&self, all: &[Commits]) -> Result<(), Refusal> {
+        for commits in all {
+            self.fetch(commits)?;
+        }
+        Ok(())
+    }
+
     /// Fetches the branches into the project's repository. Git checks each object that it receives,
     /// and that none is missing.
-    pub(super) fn fetch(&self, commits: &Commits) -> Result<(), Refusal> {
+    fn fetch(&self, commits: &Commits) -> Result<(), Refusal> {
         let repository = &commits.repository;
         let mut policy = Policy::new();
         policy.read(repository);

@@ -66,12 +66,9 @@ impl Importer for ProjectImporter<'_> {
     fn fetch(&self, commits: &[Commits]) -> Result<(), Refusal> {
         let id = format!("call-{}", store::random_name()?);
         let mut guard = Guard::open(GuardPlan::for_session(self.spec.clone()), &id)?;
-        // This report has only what was waiting before, which the next session repeats.
+        // Its report is not shown: it lists only earlier changes that await review.
         guard.start(&mut Sandboxes { agent: None, others: Vec::new() })?;
-        let mut fetched = Ok(());
-        for commits in commits {
-            fetched = fetched.and_then(|()| self.git.fetch(commits));
-        }
+        let fetched = self.git.fetch_all(commits);
         show_report(&guard.finish(None, None), self.warn);
         fetched
     }

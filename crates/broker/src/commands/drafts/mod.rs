@@ -59,7 +59,11 @@ impl ProjectHistory {
         let request = ApplyRequest { name, options, importer: &importer, show_progress };
         let proposal = self.history.plan_apply(&request)?;
         agree(&proposal)?;
-        self.history.apply(&request, &proposal)
+        let outcome = self.history.apply(&request, &proposal)?;
+        if Project::read(self.host.clone(), &self.selection).and_then(Project::approved).is_err() {
+            warn("the draft has changed the project's config. Review it with `airlock trust`.");
+        }
+        Ok(outcome)
     }
 
     /// Deletes a draft, if `agree` lets it.
