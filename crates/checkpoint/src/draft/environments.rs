@@ -25,9 +25,8 @@ pub(super) fn relocate(
     old_root: &Path,
     new_root: &Path,
 ) -> io::Result<()> {
-    let (Some(old_root), Some(new_root)) = (old_root.to_str(), new_root.to_str()) else {
-        return Ok(());
-    };
+    let Some(old_root) = old_root.to_str() else { return Ok(()) };
+    let Some(new_root) = new_root.to_str() else { return Ok(()) };
     for (environment, directory) in &base.directories {
         if directory.listing != Err(LeftOut::Packages) || environment.name() == b"node_modules" {
             continue;

@@ -216,11 +216,9 @@ impl<'a> Merger<'a> {
             None => Some(Vec::new()),
             base => read_text(base, self.objects)?,
         };
-        let yours = read_text(versions.yours, self.objects)?;
-        let theirs = read_text(versions.theirs, self.objects)?;
-        let (Some(base), Some(yours), Some(theirs)) = (base, yours, theirs) else {
-            return Ok(None);
-        };
+        let Some(base) = base else { return Ok(None) };
+        let Some(yours) = read_text(versions.yours, self.objects)? else { return Ok(None) };
+        let Some(theirs) = read_text(versions.theirs, self.objects)? else { return Ok(None) };
         Ok(Some(merge_texts(Versions { base: &base, yours: &yours, theirs: &theirs }, self.name)))
     }
 }
