@@ -76,7 +76,7 @@ fn the_checkpoints_and_drafts_of_release_0_2_still_open() {
         cp -r $FIXTURES/0.2/checkpoints $data; chmod -R u+w,go= $data
         (cd $data/checkpoints/*/drafts/fix/files; mv dot-git .git; chmod -R go=u,go-w .)
         airlock status --all | grep -c -e ' run-' -e ' apply-'
-        airlock undo --yes run-742a; airlock undo --yes run-763d; airlock clean --yes > /dev/null
+        airlock undo --yes run-0e69; airlock undo --yes run-995b; airlock clean --yes > /dev/null
         test -p pipe; test -d empty; test ! -e half; cat link $'caf\xe9'; wc -c < large
         airlock draft apply fix --yes; cat file; git fsck; git log --format=%s draft/fix | xargs"#;
     let ran = with_own_mounts(script);

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::entry::{Change, Changes, Entry, new_place_of_unsaved};
+use crate::names::SessionId;
 use crate::plan::note;
 
 /// So many deleted files are worth a word in a project of any size.
@@ -14,7 +15,7 @@ const FEW_LOST: usize = 3;
 
 /// One line for the user, if `changes` have deleted or rewritten much of a project of `files` files,
 /// or have destroyed a file that no checkpoint has.
-pub(crate) fn describe(changes: &Changes, files: usize) -> Option<String> {
+pub(crate) fn describe(id: &SessionId, changes: &Changes, files: usize) -> Option<String> {
     let mut lost = Vec::new();
     for (path, Change { before, after }) in changes {
         let Some(before) =
@@ -33,13 +34,13 @@ pub(crate) fn describe(changes: &Changes, files: usize) -> Option<String> {
     }
     let for_good =
         note("this session deleted or cut short what was too large for its checkpoint", lost);
-    match (describe_if_much(changes, files), for_good) {
+    match (describe_if_much(id, changes, files), for_good) {
         (Some(much), Some(for_good)) => Some(format!("{much} But {for_good}")),
         (much, for_good) => much.or(for_good),
     }
 }
 
-fn describe_if_much(changes: &Changes, files: usize) -> Option<String> {
+fn describe_if_much(id: &SessionId, changes: &Changes, files: usize) -> Option<String> {
     let added = changes.values().filter(|change| change.before.is_none());
     let moved: HashSet<_> = added.filter_map(|change| change.after.as_ref()?.contents()).collect();
 
@@ -80,7 +81,7 @@ fn describe_if_much(changes: &Changes, files: usize) -> Option<String> {
     let last = parts.pop()?;
     let all = if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) };
     Some(format!(
-        "this session {all}. `airlock diff --stat` shows that, and `airlock undo` puts it back."
+        "this session, {id}, {all}. `airlock diff --stat` shows that, and `airlock undo` puts it back."
     ))
 }
 

@@ -289,7 +289,8 @@ impl Recording {
         let digest = store.objects.write(|writer| writer.put_value(&set))?;
         let Some(checkpoint) = &mut self.session.checkpoint else { return Ok(None) };
         checkpoint.saved = Saved::Changes(digest);
-        Ok(damage::describe(&set.changes, checkpoint.files))
+        self.session.checked = Some(Time::now());
+        Ok(damage::describe(&self.session.id, &set.changes, checkpoint.files))
     }
 
     pub(crate) fn remove_directory(&self) -> Result<(), Refusal> {

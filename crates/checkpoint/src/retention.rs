@@ -9,6 +9,7 @@ use store::{AppDirs, Loaded, PrivateDir};
 
 use crate::change_set::ChangeSet;
 use crate::draft::record::{DRAFT_FILE, DraftRecord};
+use crate::draft::undone::undos_of;
 use crate::history::{ALL_HISTORIES, History, WITH_CHECKPOINT, WITHOUT_CHECKPOINT, read_running};
 use crate::limits::{DAY, MAX_AGE, MAX_SESSIONS, MAX_STORE_SIZE};
 use crate::locked::{LATEST_FILE, Latest, LockedStore};
@@ -29,6 +30,8 @@ struct Trim {
     expired: Vec<PathBuf>,
     /// The objects that the other records need.
     needed: HashSet<Digest>,
+    /// The records that stay however old they are. They tell a draft that its apply was undone.
+    pinned: HashSet<String>,
 }
 
 /// Trims every project's store, unless that was done less than a day ago. It waits for no lock.
@@ -84,7 +87,7 @@ impl History {
 
     fn trim(&self, mut store: LockedStore, sweep: Sweep) -> Result<(), Refusal> {
         let _span = tracing::debug_span!("trim the store").entered();
-        let Trim { expired, needed } = self.plan_trim(&store.objects)?;
+        let Trim { expired, needed, .. } = self.plan_trim(&store.objects)?;
         // The records go first, so that none is ever left without its objects.
         for path in expired {
             std::fs::remove_file(&path).map_err(Refusal::io(format!("remove {path:?}")))?;
@@ -100,7 +103,7 @@ impl History {
             trim.keep_running(&directory, objects)?;
         }
         for directory in self.draft_directories()? {
-            trim.keep_draft(&directory, objects)?;
+            trim.keep_draft(&directory, &self.finished_with_checkpoint()?, objects)?;
         }
         if let Some(runs) = self.directory.child(WITHOUT_CHECKPOINT)? {
             trim.recent_records(&runs)?;
@@ -139,7 +142,12 @@ impl Trim {
         Ok(())
     }
 
-    fn keep_draft(&mut self, directory: &PrivateDir, objects: &Objects) -> Result<(), Refusal> {
+    fn keep_draft(
+        &mut self,
+        directory: &PrivateDir,
+        sessions: &[Session],
+        objects: &Objects,
+    ) -> Result<(), Refusal> {
         let Some(draft) = directory.read_record::<DraftRecord>(DRAFT_FILE)? else { return Ok(()) };
         Manifest::mark(draft.base, objects, &mut self.needed)?;
         if let Some(borrowed) = draft.borrowed {
@@ -148,6 +156,10 @@ impl Trim {
         for applied in &draft.applied {
             let its_own = ChangeSet::objects_of(applied.changes, &self.needed, objects)?;
             self.needed.extend(its_own);
+            let Some(id) = &applied.session else { continue };
+            for undo in undos_of(id, sessions) {
+                self.pinned.extend([id.file_name(), undo.id.file_name()]);
+            }
         }
         self.keep_latest_scan(directory, objects);
         Ok(())
@@ -168,7 +180,7 @@ impl Trim {
             let Some(digest) = session.and_then(|session| session.change_set()) else { continue };
             let its_own = ChangeSet::objects_of(digest, &self.needed, objects)?;
             total_size += size_of(&its_own);
-            if position > 0 && total_size > MAX_STORE_SIZE {
+            if position > 0 && total_size > MAX_STORE_SIZE && !self.pinned.contains(&name) {
                 self.expired.push(sessions.path().join(name));
             } else {
                 self.needed.extend(its_own);
@@ -187,7 +199,7 @@ impl Trim {
         by_age.sort();
         let mut recent = Vec::new();
         for (age, name) in by_age {
-            if age <= MAX_AGE && recent.len() < MAX_SESSIONS {
+            if (age <= MAX_AGE && recent.len() < MAX_SESSIONS) || self.pinned.contains(&name) {
                 recent.push(name);
             } else {
                 self.expired.push(directory.path().join(name));

@@ -31,6 +31,8 @@ pub struct Session {
     pub status: Option<u8>,
     /// Whether `ended` is the time of its end, and not a later one.
     pub(crate) is_end_known: bool,
+    /// When the guard was done with what it had left. An undo or an apply has no such time.
+    pub(crate) checked: Option<Time>,
     pub(crate) boot: Option<String>,
     pub(crate) action: Action,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -89,6 +91,7 @@ impl Session {
             ended: None,
             status: None,
             is_end_known: true,
+            checked: None,
             boot: platform::boot_id(),
             action,
             checkpoint: None,

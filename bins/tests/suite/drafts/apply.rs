@@ -243,3 +243,55 @@ fn undoing_a_session_that_ran_beside_an_apply_leaves_the_apply() {
         assert_eq!(host(&rig, look), "draft\ndraft\ndraft");
     }
 }
+
+#[test]
+fn an_edit_follows_no_file_to_a_build_or_to_a_secret() {
+    let rig = repository(Rig::new());
+    host(
+        &rig,
+        "mkdir src; seq 20 > src/a; seq 40 60 > .env.example; echo build > .gitignore; commit",
+    );
+    in_draft(&rig, "moved", "cp -r src build; git mv src/a src/b; sed -i s/^2$/draft/ src/b");
+    in_draft(&rig, "removed", "cp -r src build; git rm -q src/a");
+    in_draft(&rig, "example", "sed -i s/41/draft/ .env.example");
+    host(&rig, "echo mine >> src/a; mv .env.example .env");
+    apply(&rig, "removed").refused("draft-conflict");
+    apply(&rig, "example").refused("draft-conflict");
+    apply(&rig, "moved").ok();
+    assert_eq!(host(&rig, "grep -rl mine src build"), "src/b");
+}
+
+#[test]
+fn two_drafts_can_make_the_same_move() {
+    let rig = Rig::new();
+    host(&rig, "seq 20 > old");
+    in_draft(&rig, "one", "mv old new; sed -i s/^2$/one/ new");
+    in_draft(&rig, "two", "mv old new; sed -i s/^18$/two/ new");
+    apply(&rig, "one").ok();
+    apply(&rig, "two").ok();
+    assert_eq!(host(&rig, "grep -h '[a-z]' *"), "one\ntwo");
+}
+
+#[test]
+fn only_the_part_of_an_apply_that_was_undone_is_offered_again_however_much_later() {
+    let rig = Rig::new();
+    in_draft(&rig, "one", "echo draft | tee kept > undone");
+    apply(&rig, "one").ok();
+    host(&rig, "airlock undo --yes -- undone");
+    assert_eq!(changes(&rig, "draft diff one --json"), ["added undone"]);
+    host(
+        &rig,
+        "touch -d '40 days ago' ~/.local/share/airlock/checkpoints/*/sessions/*; airlock clean --yes",
+    );
+    assert_eq!(changes(&rig, "draft diff one --json"), ["added undone"]);
+}
+
+#[test]
+fn undo_means_the_session_that_ended_last() {
+    let rig = crate::undo::with_checkpoints(repository(Rig::new()));
+    let plain = crate::guard::paused(&rig, "rm file", "");
+    in_draft(&rig, "one", "echo work > new");
+    crate::guard::resume(plain);
+    assert_eq!(host(&rig, "airlock undo --yes; cat file"), "one");
+    assert_eq!(changes(&rig, "draft diff one --json"), ["added new"]);
+}

@@ -224,6 +224,7 @@ fn a_draft_follows_what_the_user_reveals_and_hides_later() {
 
         assert_eq!(in_draft(&rig, "two", "cat .env"), "KEY=new");
         rig.approve("");
+        session(&rig, "one", "cat .env").run().refused("draft-conflict");
         assert_eq!(in_draft(&rig, "two", "cat .env; echo KEY=agent > .env"), "");
         let ran = apply(&rig, "two");
         assert!(ran.status == Some(0) && ran.stderr.contains("stays in it: .env"), "{ran:?}");
@@ -277,5 +278,14 @@ fn git_lfs_works_and_its_new_files_arrive() {
         in_draft(&rig, "one", "echo new > a.bin; commit");
         apply(&rig, "one").ok();
         assert_eq!(host(&rig, "git show draft/one:a.bin | git lfs smudge"), "new");
+    }
+}
+
+#[test]
+fn the_agents_own_env_file_stays_in_the_draft_once_it_is_applied() {
+    for rig in on_both_backends() {
+        in_draft(&rig, "one", "echo PORT=1 > .env.test");
+        apply(&rig, "one").ok();
+        assert_eq!(in_draft(&rig, "one", "cat .env.test"), "PORT=1");
     }
 }

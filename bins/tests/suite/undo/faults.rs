@@ -56,7 +56,7 @@ pub(crate) fn at_each_call(effect: Effect, mut attempt: impl FnMut(Fault) -> boo
 
 /// Does what a user would after an `undo` of the session `id` that may not have finished.
 #[track_caller]
-pub(super) fn finish_undo(rig: &Rig, id: &str) {
+fn finish_undo(rig: &Rig, id: &str) {
     let latest = sessions(rig).pop().unwrap();
     if latest["id"] == id || latest["ended"].is_null() {
         undo(rig, "").ok();

@@ -146,7 +146,7 @@ fn neither_undo_nor_redo_brings_a_planted_file_to_life() {
 fn a_watched_link_does_not_come_back_over_what_was_planted_since() {
     for rig in on_both_backends() {
         host(&rig, "put scripts/env.sh mine; ln -s scripts/env.sh .envrc");
-        agent(&rig, "rm .envrc");
+        agent(&rig, "rm .envrc; echo planted >> scripts/env.sh");
         undo(&rig, "").ok();
         assert_eq!(rig.read(".envrc"), "mine\n");
 

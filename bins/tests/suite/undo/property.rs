@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use super::faults::{Effect, Fault, WRITING_CALLS, finish_undo};
+use super::faults::{Effect, Fault, WRITING_CALLS};
 use super::*;
 use crate::guard::{kill, paused};
 use crate::rig::require;
@@ -134,7 +134,7 @@ fn check(case: &Case) {
     for fault in &case.undo_faults {
         fault.interrupts(&rig, &format!("undo --yes {id}"));
     }
-    finish_undo(&rig, &id);
+    undo(&rig, &id).ok();
     assert_same(&original, &listing_of_closed(&rig), "the undo");
     undo(&rig, "").ok();
     assert_same(&changed, &listing_of_closed(&rig), "the redo");

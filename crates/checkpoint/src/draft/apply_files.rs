@@ -92,9 +92,7 @@ impl History {
         importer: &dyn Importer,
         notes: &mut Vec<String>,
     ) {
-        let paths = importer.read_only_paths();
-        let read_only: Subtrees =
-            paths.iter().map(|path| TreePath::in_project(&self.root, path)).collect();
+        let read_only = self.read_only(importer);
         let dropped: Changes = changes.extract_if(.., |path, _| read_only.covers(path)).collect();
         notes.extend(note(
             "Your config hides or protects these, so they stay as they are",
@@ -110,7 +108,11 @@ impl History {
         request: &ApplyRequest<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Plan, Refusal> {
-        merger.merge_all(changes)?;
+        merger.merge_all(changes, &|paths| self.unsuitable_for_edits(paths, request.importer))?;
+        notes.extend(note(
+            "One side moved these and the other edited them, and both are merged",
+            &merger.followed,
+        ));
 
         // Both sides build and test, so their outputs differ. That is no reason to refuse.
         let generated = self.generated(&merger.plan.conflicts, request.importer)?;
@@ -139,6 +141,30 @@ impl History {
             &unwritten,
         ));
         Ok(merger.plan)
+    }
+
+    /// Those of `paths` that may be a copy of a source file, and are not its new place: a build's
+    /// output, a `.env` file made from its example, and what the config hides or protects.
+    fn unsuitable_for_edits(
+        &self,
+        paths: &BTreeSet<TreePath>,
+        importer: &dyn Importer,
+    ) -> Result<BTreeSet<TreePath>, Refusal> {
+        let read_only = self.read_only(importer);
+        let is_env_file = |path: &TreePath| path.name().to_ascii_lowercase().starts_with(b".env");
+        let mut unsuitable = self.generated(paths, importer)?;
+        unsuitable.extend(
+            paths.iter().filter(|path| read_only.covers(path) || is_env_file(path)).cloned(),
+        );
+        Ok(unsuitable)
+    }
+
+    fn read_only(&self, importer: &dyn Importer) -> Subtrees {
+        importer
+            .read_only_paths()
+            .iter()
+            .map(|path| TreePath::in_project(&self.root, path))
+            .collect()
     }
 
     /// Those of `paths` that are a tool's output.

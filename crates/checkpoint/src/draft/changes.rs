@@ -8,16 +8,14 @@ use records::{Digest, Refusal};
 use snapshot::ShowProgress;
 
 use super::record::DraftRecord;
-use crate::change_set::ChangeSet;
+use super::undone::still_applied;
 use crate::entry::{self, Change, Changes, Entry, Files, Node};
 use crate::history::History;
 use crate::locked::{LockedStore, Subject};
 use crate::manifest::Manifest;
-use crate::names::SessionId;
 use crate::path::{Subtrees, TreePath};
 use crate::plan::note;
 use crate::scan::{Previous, Purpose};
-use crate::session::{Action, Session};
 
 /// A draft, beside what it started from.
 #[derive(Debug)]
@@ -47,12 +45,8 @@ impl History {
         let mut base = manifest.files(&store.objects)?;
         let sessions = self.finished_with_checkpoint()?;
         for applied in &record.applied {
-            if !applied.session.as_ref().is_some_and(|id| is_undone(id, &sessions)) {
-                for (path, change) in
-                    store.objects.read_value::<ChangeSet>(applied.changes)?.changes
-                {
-                    entry::set(&mut base, &path, change.after.as_ref());
-                }
+            for (path, change) in still_applied(applied, &sessions, &store.objects)? {
+                entry::set(&mut base, &path, change.after.as_ref());
             }
         }
 
@@ -81,22 +75,6 @@ impl History {
             notes,
         })
     }
-}
-
-/// Whether an undo has taken the session back, and has not been undone in its turn.
-fn is_undone(id: &SessionId, sessions: &[Session]) -> bool {
-    let mut is_undone = false;
-    let mut latest = id;
-    // They are in the order of their starts, so each undo comes after what it undoes.
-    for session in sessions {
-        match &session.action {
-            Action::Undo(target) if target == id => is_undone = true,
-            Action::Undo(target) if target == latest => is_undone = !is_undone,
-            _ => continue,
-        }
-        latest = &session.id;
-    }
-    is_undone
 }
 
 /// Without mounts, the agent knows the project by the draft's path, which will not last.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use records::Refusal;
 
-use super::renames::AddedFiles;
+use super::renames::RenameCandidates;
 use super::text::{MergedText, Versions, merge_texts, read_text};
-use crate::entry::{Changes, Entry, Files, Node, OWNER_ALL, is_same};
+use crate::entry::{Change, Changes, Entry, Files, Node, OWNER_ALL, is_same};
 use crate::names::DraftName;
 use crate::objects::Objects;
 use crate::path::TreePath;
@@ -19,6 +19,9 @@ const DIRECTORY_MODE: u32 = 0o755;
 /// `None` is for a version that is absent.
 type Entries<'a> = Versions<Option<&'a Entry>>;
 
+pub(super) type FindPaths<'a> =
+    &'a dyn Fn(&BTreeSet<TreePath>) -> Result<BTreeSet<TreePath>, Refusal>;
+
 /// Plans how one draft's changes reach the project.
 pub(super) struct Merger<'a> {
     name: &'a DraftName,
@@ -28,6 +31,8 @@ pub(super) struct Merger<'a> {
     now: &'a Files,
     objects: &'a Objects,
     pub(super) plan: Plan,
+    /// The new path of each file that one side has moved, and that has taken the other's edit along.
+    pub(super) followed: Vec<TreePath>,
     /// By its old path, each file that one side has moved and that is in conflict, with its new path.
     moved: BTreeMap<TreePath, (TreePath, Versions<Entry>)>,
 }
@@ -50,11 +55,24 @@ impl<'a> Merger<'a> {
         now: &'a Files,
         objects: &'a Objects,
     ) -> Self {
-        Self { name, base, now, objects, plan: Plan::default(), moved: BTreeMap::new() }
+        Self {
+            name,
+            base,
+            now,
+            objects,
+            plan: Plan::default(),
+            followed: Vec::new(),
+            moved: BTreeMap::new(),
+        }
     }
 
     /// Adds a step for each of `changes` that merges cleanly, and a conflict for each other.
-    pub(super) fn merge_all(&mut self, changes: &Changes) -> Result<(), Refusal> {
+    /// `find_unsuitable` gives those of some paths to which no edit may follow a file.
+    pub(super) fn merge_all(
+        &mut self,
+        changes: &Changes,
+        find_unsuitable: FindPaths<'_>,
+    ) -> Result<(), Refusal> {
         for (path, change) in changes {
             let versions = Versions {
                 base: change.before.as_ref(),
@@ -66,7 +84,8 @@ impl<'a> Merger<'a> {
             }
         }
         if !self.plan.conflicts.is_empty() {
-            self.follow_renames(changes)?;
+            self.merge_moves_of_both(changes)?;
+            self.follow_renames(changes, find_unsuitable)?;
         }
         let blocked = self.plan.drop_impossible_steps(self.now);
         self.plan.conflicts.extend(blocked);
@@ -102,28 +121,67 @@ impl<'a> Merger<'a> {
         Ok(true)
     }
 
-    /// Settles the conflicts in which one side has edited a file, and the other has moved it.
-    fn follow_renames(&mut self, changes: &Changes) -> Result<(), Refusal> {
-        let Self { base, now, .. } = *self;
-        let new_in_draft = changes
+    /// Settles the conflicts in which both sides have moved a file to the same place.
+    fn merge_moves_of_both(&mut self, changes: &Changes) -> Result<(), Refusal> {
+        let now = self.now;
+        let gone = changes
             .iter()
-            .filter(|(path, change)| change.before.is_none() && !now.contains_key(path));
-        let mut added_by_draft = AddedFiles::new(
-            new_in_draft.filter_map(|(path, change)| Some((path, change.after.as_ref()?))),
+            .filter(|(path, change)| change.after.is_none() && !now.contains_key(path));
+        let mut gone = RenameCandidates::new(
+            gone.filter_map(|(path, change)| Some((path, change.before.as_ref()?))),
         );
-        let mut added_by_user = AddedFiles::new(
-            now.iter().filter(|(path, _)| !base.contains_key(path) && !changes.contains_key(path)),
-        );
+        for path in self.plan.conflicts.clone() {
+            if let Some(Change { before: None, after: Some(theirs) }) = changes.get(&path)
+                && let Some((_, base)) = gone.claim_match(&path, theirs, self.objects)?
+                && self.merge_into(
+                    &path,
+                    Versions { base: Some(base), yours: now.get(&path), theirs: Some(theirs) },
+                )?
+            {
+                self.plan.conflicts.remove(&path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles the conflicts in which one side has edited a file, and the other has moved it.
+    fn follow_renames(
+        &mut self,
+        changes: &Changes,
+        find_unsuitable: FindPaths<'_>,
+    ) -> Result<(), Refusal> {
+        let Self { base, now, .. } = *self;
+        let is_gone_on_one_side = |path: &TreePath| {
+            let is_deleted = changes.get(path).is_some_and(|change| change.after.is_none());
+            is_deleted || !now.contains_key(path)
+        };
+        if !self.plan.conflicts.iter().any(is_gone_on_one_side) {
+            return Ok(());
+        }
+        let mut in_draft = BTreeMap::new();
+        for (path, change) in changes.iter().filter(|(path, _)| !now.contains_key(path)) {
+            if let Change { before: None, after: Some(entry) } = change {
+                in_draft.insert(path, entry);
+            }
+        }
+        let mut in_project: BTreeMap<&TreePath, &Entry> = now.iter().collect();
+        in_project.retain(|path, _| !base.contains_key(path) && !changes.contains_key(path));
+        let added =
+            in_draft.keys().chain(in_project.keys()).copied().filter(|path| !path.is_gits());
+        let unsuitable = find_unsuitable(&added.cloned().collect())?;
+        let is_suitable = |(path, _): &(&TreePath, &Entry)| !unsuitable.contains(path);
+        let mut added_by_draft = RenameCandidates::new(in_draft.into_iter().filter(is_suitable));
+        let mut added_by_user = RenameCandidates::new(in_project.into_iter().filter(is_suitable));
 
         for path in self.plan.conflicts.clone() {
             let Some(change) = changes.get(&path) else { continue };
             let Some(base) = &change.before else { continue };
             let found = match (now.get(&path), &change.after) {
                 (Some(yours), None) => added_by_draft
-                    .claim_new_place(&path, base, self.objects)?
+                    .claim_match(&path, base, self.objects)?
                     .map(|(place, theirs)| (place, Versions { base, yours, theirs })),
                 (None, Some(theirs)) => added_by_user
-                    .claim_new_place(&path, base, self.objects)?
+                    .claim_match(&path, base, self.objects)?
                     .map(|(place, yours)| (place, Versions { base, yours, theirs })),
                 _ => None,
             };
@@ -137,6 +195,7 @@ impl<'a> Merger<'a> {
             )? {
                 self.plan.set(now, &path, None);
                 self.plan.conflicts.remove(&path);
+                self.followed.push(place.clone());
             } else {
                 let versions =
                     Versions { base: base.clone(), yours: yours.clone(), theirs: theirs.clone() };

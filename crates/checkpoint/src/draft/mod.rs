@@ -19,6 +19,7 @@ mod renames;
 mod request;
 mod stand_ins;
 mod text;
+pub(crate) mod undone;
 
 pub use self::commits::Commits;
 pub use self::copy::StandIn;

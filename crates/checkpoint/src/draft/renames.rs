@@ -12,31 +12,31 @@ use crate::path::TreePath;
 /// The most files that are read to find one that was both moved and edited.
 const MAX_COMPARED: usize = 64;
 
-/// The files that one side has added, any of which may be one that it has moved.
+/// Files that may each be one end of a rename.
 #[derive(Debug, Default)]
-pub(super) struct AddedFiles<'a> {
+pub(super) struct RenameCandidates<'a> {
     all: BTreeMap<&'a TreePath, &'a Entry>,
     by_contents: HashMap<Digest, Vec<&'a TreePath>>,
     by_name: HashMap<&'a [u8], Vec<&'a TreePath>>,
-    /// Those that are known to be another file's new place.
+    /// Those that have been matched already.
     claimed: BTreeSet<&'a TreePath>,
 }
 
-impl<'a> AddedFiles<'a> {
+impl<'a> RenameCandidates<'a> {
     pub(super) fn new(files: impl Iterator<Item = (&'a TreePath, &'a Entry)>) -> Self {
-        let mut added = Self::default();
+        let mut candidates = Self::default();
         for (path, entry) in files.filter(|(path, _)| !path.is_gits()) {
             let Some(digest) = entry.contents() else { continue };
-            added.all.insert(path, entry);
-            added.by_contents.entry(digest).or_default().push(path);
-            added.by_name.entry(path.name()).or_default().push(path);
+            candidates.all.insert(path, entry);
+            candidates.by_contents.entry(digest).or_default().push(path);
+            candidates.by_name.entry(path.name()).or_default().push(path);
         }
-        added
+        candidates
     }
 
-    /// The new place of the file that was `old` at `path`. As for git, that is a file with the same
+    /// The other end of a rename of `old` at `path`. As for git, that is a file with the same
     /// contents, or else one that has more than half of its lines in common with it.
-    pub(super) fn claim_new_place(
+    pub(super) fn claim_match(
         &mut self,
         path: &TreePath,
         old: &Entry,

@@ -1,8 +1,8 @@
 //! Keeps a draft's stand-ins in step with the config, which may change between its sessions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use records::Refusal;
+use records::{Code, Refusal};
 use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::Errno;
 
@@ -11,6 +11,8 @@ use super::record::{Applied, DRAFT_FILE, DraftRecord};
 use crate::change_set::ChangeSet;
 use crate::history::History;
 use crate::locked::{LockedStore, Subject};
+use crate::manifest::Manifest;
+use crate::objects::Objects;
 use crate::path::{Subtrees, TreePath};
 use crate::tree::{self, Location, Tree};
 
@@ -57,10 +59,13 @@ impl Refresh<'_> {
             for path in
                 record.withheld_paths().filter(|path| !hidden.covers(path) && !path.is_gits())
             {
-                if stat(copier.project, &path).is_some() && remove_if_empty(copier.draft, &path) {
-                    copier.copy_one(&path)?;
-                    revealed.push(path);
+                if !remove_if_empty(copier.draft, &path) {
+                    continue;
                 }
+                if stat(copier.project, &path).is_some() {
+                    copier.copy_one(&path)?;
+                }
+                revealed.push(path);
             }
             Ok(revealed)
         })?;
@@ -82,7 +87,7 @@ impl Refresh<'_> {
         self.draft.records.save(DRAFT_FILE, record)
     }
 
-    /// Takes back the copy of each file that the user has hidden since, unless the agent has changed it.
+    /// Takes back the draft's copy of each of the project's files that the user has hidden since.
     fn replace_newly_hidden(
         &self,
         record: &mut DraftRecord,
@@ -101,8 +106,27 @@ impl Refresh<'_> {
             return Ok(());
         }
 
+        let given = given_by_project(record, &store.objects)?;
+        copies.retain(|path| given.contains(path));
+        if copies.is_empty() {
+            return Ok(());
+        }
         let changes = self.history.draft_changes(record, store, &|_| {})?.changes;
-        for path in copies.into_iter().filter(|path| !changes.contains_key(path)) {
+        for path in copies {
+            if changes.contains_key(path) {
+                // The sandbox has a rule for what the config hides, and none for a `.env` file.
+                if self.stand_ins.get(path) == Some(&StandIn::Closed) {
+                    continue;
+                }
+                return Err(Refusal::new(
+                    Code::DraftConflict,
+                    format!(
+                        "{path} is no longer revealed, and the draft {} has changed its copy of it",
+                        record.name
+                    ),
+                    "Apply the draft and go on in a new one, or name the file in `reveal` again.",
+                ));
+            }
             self.withhold(record, path)?;
             self.with_copier(store, |copier| {
                 copier
@@ -146,6 +170,20 @@ impl Refresh<'_> {
         record.withheld.push(path.clone().into());
         self.draft.records.save(DRAFT_FILE, record)
     }
+}
+
+/// The paths at which the draft was given the project's files. The rest are its own work, even if
+/// the project has them now.
+fn given_by_project(
+    record: &DraftRecord,
+    objects: &Objects,
+) -> Result<BTreeSet<TreePath>, Refusal> {
+    let base: Manifest = objects.read_value(record.base)?;
+    let mut given: BTreeSet<TreePath> = base.files(objects)?.into_keys().collect();
+    for applied in record.applied.iter().filter(|applied| applied.session.is_none()) {
+        given.extend(objects.read_value::<ChangeSet>(applied.changes)?.changes.into_keys());
+    }
+    Ok(given)
 }
 
 /// It is `None` for what is missing or cannot be reached.

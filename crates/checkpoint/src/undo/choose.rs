@@ -41,7 +41,7 @@ impl History {
         PathFilter::new(&self.root, repository.map(|path| path.0.as_path()), &selection.paths)
     }
 
-    /// The session that `selection` names, or else the latest that has a checkpoint.
+    /// The session that `selection` names, or else the last to end of those with a checkpoint.
     pub(super) fn choose(
         &self,
         sessions: &Sessions,
@@ -53,7 +53,14 @@ impl History {
             return find_session(all.into_iter(), typed).cloned();
         }
         all.retain(|session| session.has_checkpoint());
-        all.sort_by_key(|session| session.started);
+        // Sessions overlap, and the user means the one that they have just seen end.
+        let is_running_in_project = |session: &Session| {
+            session.draft.is_none()
+                && sessions.running.iter().any(|running| running.id == session.id)
+        };
+        all.sort_by_key(|session| {
+            (is_running_in_project(session), session.ended.unwrap_or(session.started))
+        });
         while let Some(session) = all.pop() {
             if !self.is_undo_of_other_paths(session, selection, store)? {
                 return Ok(session.clone());

@@ -129,7 +129,7 @@ impl History {
         let mut screen = None;
         let vouchers = session.checkpoint.as_ref().map_or(&[][..], |saved| &saved.vouchers);
         let mut links = BTreeSet::new();
-        if let (None, Some(ended)) = (&session.draft, session.ended) {
+        if let (None, Some(ended)) = (&session.draft, session.checked.or(session.ended)) {
             links = links::leading_to_later_work(&undo.plan, &now, &subject.location, ended);
         }
         if !vouchers.is_empty() || !links.is_empty() {
