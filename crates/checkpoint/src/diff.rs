@@ -10,7 +10,6 @@ use crate::change_set::ChangeSet;
 use crate::damage::count_files;
 use crate::entry::{Change, Changes, Entry, Node};
 use crate::git::{RefChange, ref_changes};
-use crate::limits::MAX_TEXT_SIZE;
 use crate::objects::Objects;
 use crate::path::TreePath;
 use crate::selection::PathFilter;
@@ -169,13 +168,7 @@ fn patch(path: &TreePath, change: &Change, objects: &Objects) -> Result<Vec<Stri
 fn text_of(entry: Option<&Entry>, objects: &Objects) -> Result<Option<Vec<u8>>, Refusal> {
     match entry.map(|entry| &entry.node) {
         Some(Node::Link { target }) => Ok(Some([target.as_slice(), b"\n"].concat())),
-        Some(Node::File { contents: Some(digest), .. })
-            if objects.size_of(*digest).is_none_or(|size| size <= MAX_TEXT_SIZE) =>
-        {
-            // As for git, a file with a NUL in it is binary.
-            Ok(Some(objects.read(*digest)?).filter(|bytes| !bytes.contains(&0)))
-        }
-        _ => Ok(None),
+        _ => objects.read_text(entry),
     }
 }
 

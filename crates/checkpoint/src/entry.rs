@@ -13,6 +13,9 @@ use crate::path::TreePath;
 
 pub(crate) const OWNER_READ: u32 = 0o400;
 pub(crate) const OWNER_ALL: u32 = 0o700;
+/// The modes of what Airlock makes with no earlier version to take one from.
+pub(crate) const NEW_FILE_MODE: u32 = 0o644;
+pub(crate) const NEW_DIRECTORY_MODE: u32 = 0o755;
 
 /// All that a tree, or a part of one, held at one moment.
 pub(crate) type Files = BTreeMap<TreePath, Entry>;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use records::Refusal;
 
-use crate::entry::{Change, Changes, Entry, Files};
+use crate::entry::{Change, Changes, Entry, Files, NEW_DIRECTORY_MODE, Node};
 use crate::objects::ObjectWriter;
 use crate::path::TreePath;
 
@@ -35,8 +35,9 @@ impl Plan {
         self.new_objects.push(bytes);
     }
 
-    /// Makes each directory above `path` that would not exist, as `directory` describes it.
-    pub(crate) fn create_parents(&mut self, now: &Files, path: &TreePath, directory: &Entry) {
+    /// Makes each directory above `path` that would not exist.
+    pub(crate) fn create_parents(&mut self, now: &Files, path: &TreePath) {
+        let directory = Entry::new(Node::Directory { mode: NEW_DIRECTORY_MODE });
         for parent in path.parents() {
             if self.steps.get(&parent).is_some_and(|step| step.after.is_none()) {
                 self.steps.remove(&parent);
@@ -44,7 +45,7 @@ impl Plan {
             if now.contains_key(&parent) {
                 return;
             }
-            self.steps.entry(parent).or_insert_with(|| Change::new(None, Some(directory)));
+            self.steps.entry(parent).or_insert_with(|| Change::new(None, Some(&directory)));
         }
     }
 

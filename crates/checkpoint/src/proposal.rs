@@ -33,7 +33,7 @@ impl Proposal {
 /// What a command has done.
 #[derive(Debug)]
 pub struct Outcome {
-    /// The session that it is on record as. There is none if no file was to be changed.
+    /// The session that it is on record as. There is none if no file or branch was to be changed.
     pub session: Option<SessionId>,
     /// What the user should know, as sentences.
     pub notes: Vec<String>,

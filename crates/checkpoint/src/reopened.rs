@@ -16,7 +16,7 @@ use rustix::io::{Errno, Result};
 use serde::{Deserialize, Serialize};
 use store::PrivateDir;
 
-use crate::entry::OWNER_ALL;
+use crate::entry::{OWNER_ALL, OWNER_READ};
 use crate::path::TreePath;
 
 /// Pairs of a real path and a [`Closed`], in `postcard`. For each path, the last one holds.
@@ -24,7 +24,6 @@ const LOG: &str = "reopened";
 /// The most of a path that is given to the kernel at once. macOS takes 1,024 bytes.
 const MAX_PIECE_SIZE: usize = 700;
 const DIRECTORY_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
-const OWNER_READ: u32 = 0o400;
 pub(crate) const MODE_BITS: u32 = 0o7777;
 
 /// What the log says about one path.

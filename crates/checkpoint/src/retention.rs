@@ -102,8 +102,12 @@ impl History {
         for directory in self.running_directories()? {
             trim.keep_running(&directory, objects)?;
         }
-        for directory in self.draft_directories()? {
-            trim.keep_draft(&directory, &self.finished_with_checkpoint()?, objects)?;
+        let drafts = self.draft_directories()?;
+        if !drafts.is_empty() {
+            let sessions = self.finished_with_checkpoint()?;
+            for directory in &drafts {
+                trim.keep_draft(directory, &sessions, objects)?;
+            }
         }
         if let Some(runs) = self.directory.child(WITHOUT_CHECKPOINT)? {
             trim.recent_records(&runs)?;

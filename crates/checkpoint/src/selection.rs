@@ -10,7 +10,7 @@ use crate::session::Session;
 /// What the user typed after `diff` or `undo`.
 #[derive(Debug, Default, Clone)]
 pub struct Selection {
-    /// A session's id, or the start of one. With none, it is the latest that has a checkpoint.
+    /// A session's id, or the start of one. With none, it is the last to end of those with a checkpoint.
     pub session: Option<String>,
     /// Absolute paths in the project. With none, it is all of the project.
     pub paths: Vec<PathBuf>,

@@ -22,7 +22,7 @@ pub struct Withheld {
 }
 
 impl Withheld {
-    /// Searches the project of `plan`, and the repositories in `git_directories` that lie outside it.
+    /// Searches the project of `plan`, and the repositories in `git_directories`, which may lie outside it.
     pub fn find(
         plan: &GuardPlan,
         git_directories: &[PathBuf],

@@ -44,12 +44,21 @@ pub(crate) fn finish_killed_sessions<T>(
 
 fn compare(host: &HostContext, recording: &mut Recording) -> Result<(), Refusal> {
     let root = recording.current_root().to_owned();
-    let session = recording.session();
-    let died = git_guard::time_of_death(&guard_host(host), &root, session.id.as_str())?;
-    let isolation =
-        if session.draft.is_none() { isolation(host, &root)? } else { Isolation::default() };
+    let died = git_guard::time_of_death(&guard_host(host), &root, recording.session().id.as_str())?;
+    let isolation = isolation_of(host, recording)?;
     recording.set_time_of_death(died)?;
     recording.compare(&isolation, &|_| {})
+}
+
+/// The isolation of one session. A draft has no guard, and nobody else writes it.
+pub(super) fn isolation_of(
+    host: &HostContext,
+    recording: &mut Recording,
+) -> Result<Isolation, Refusal> {
+    if recording.session().draft.is_some() {
+        return Ok(Isolation::default());
+    }
+    isolation(host, recording.current_root())
 }
 
 /// Where the sessions that the guard has yet to check could not write the project at `root`.

@@ -13,7 +13,7 @@ use records::{Refusal, RefusalText, escape};
 use snapshot::ShowProgress;
 use store::{WritablePaths, real_path};
 
-use super::killed::isolation;
+use super::killed::isolation_of;
 use crate::guard::guard_host;
 use crate::secrets::TextMask;
 
@@ -159,14 +159,10 @@ impl<'a> SessionRecord<'a> {
         let Ok(recording) = &mut self.recording else { return };
         let mut note = || {
             recording.mark_ended()?;
-            let session = recording.session();
-            if !session.has_checkpoint() {
+            if !recording.session().has_checkpoint() {
                 return Ok(());
             }
-            let mut known = Isolation::default();
-            if session.draft.is_none() {
-                known = isolation(&self.host, recording.current_root())?;
-            }
+            let known = isolation_of(&self.host, recording)?;
             recording.compare(&known, self.show_progress)
         };
         if let Err(refusal) = note() {

@@ -113,8 +113,7 @@ impl History {
         let _span = tracing::debug_span!("plan an apply").entered();
         let record = self.existing_draft(request.name)?;
         self.refuse_while_running(Some(request.name), Code::DraftConflict)?;
-        let project =
-            self.subject(None, record.repository.as_ref().map(|path| path.0.as_path()))?;
+        let project = self.subject(None, record.repository())?;
         let manifest = store.scan(&project, Purpose::Compare, request.show_progress)?.manifest;
         let now = manifest.files(&store.objects)?;
         let mut draft = self.draft_changes(&record, store, request.show_progress)?;

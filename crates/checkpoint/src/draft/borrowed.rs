@@ -12,7 +12,7 @@ use rustix::fs;
 use super::copy::Copier;
 use super::record::{DRAFT_FILE, DraftRecord};
 use crate::entry::{Entry, Files};
-use crate::git::is_object;
+use crate::git::{Repositories, is_object};
 use crate::history::History;
 use crate::locked::LockedStore;
 use crate::manifest::Manifest;
@@ -29,7 +29,7 @@ impl History {
     ) -> Result<(), Refusal> {
         let Some(digest) = record.borrowed else { return Ok(()) };
         let _span = tracing::debug_span!("check the borrowed objects").entered();
-        let repository = record.repository.as_ref().map(|path| path.0.as_path());
+        let repository = record.repository();
         let project = Location::of_project(&self.root, repository);
         let draft = self.subject(Some(&record.name), repository)?;
         let manifest: Manifest = store.objects.read_value(digest)?;
@@ -38,14 +38,13 @@ impl History {
         let has_copied = Copier::with(store, &project, &draft.location, |copier| {
             let mut by_repository = Vec::new();
             let mut is_any_lost = false;
-            for git in record.git_directories.iter().map(|git| TreePath::new(&git.0)) {
+            for git in record.git_paths() {
                 let top = git.join("objects");
                 if withheld.covers(&top) || withheld.has_any_in(&top) {
                     continue;
                 }
-                let is_wanted =
-                    |path: &TreePath, _: &_| path.starts_with(&top) && is_object(&git, path);
-                let files = manifest.files_in(&store.objects, is_wanted)?;
+                let repository = Repositories::from_iter([git.clone()]);
+                let files = repository.objects_in(&manifest).files(&store.objects)?;
                 is_any_lost |= has_lost_any(copier, &git, &files);
                 by_repository.push((git, files));
             }

@@ -28,7 +28,7 @@ pub(super) struct DraftChanges {
     pub(super) changes: Changes,
     /// The old path of each `.git` that the draft seems to have moved.
     pub(super) moved_repositories: Vec<TreePath>,
-    /// What the user should know of those that cannot.
+    /// What the user should know of the changes that cannot be applied.
     pub(super) notes: Vec<String>,
 }
 
@@ -39,8 +39,7 @@ impl History {
         store: &mut LockedStore,
         show_progress: ShowProgress<'_>,
     ) -> Result<DraftChanges, Refusal> {
-        let subject = self
-            .subject(Some(&record.name), record.repository.as_ref().map(|path| path.0.as_path()))?;
+        let subject = self.subject(Some(&record.name), record.repository())?;
         let manifest: Manifest = store.objects.read_value(record.base)?;
         let mut base = manifest.files(&store.objects)?;
         let sessions = self.finished_with_checkpoint()?;

@@ -70,8 +70,7 @@ impl CommitFinder<'_> {
     /// The commits for each repository that has any. It adds to `notes` what does not arrive.
     pub(super) fn find(&self, notes: &mut Vec<String>) -> Result<Vec<Commits>, Refusal> {
         let mut found = Vec::new();
-        for git in &self.record.git_directories {
-            let git = TreePath::new(&git.0);
+        for git in self.record.git_paths() {
             let objects = git.join("objects");
             let has_objects = |files: &Files| files.get(&objects).is_some_and(Entry::is_directory);
             let base = self.refs_of(&git, &self.draft.base)?;

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use snapshot::{Progress, ShowProgress, Stage};
 use store::{FileStamp, Time};
 
-use crate::entry::{Entry, LeftOut, Node};
+use crate::entry::{Entry, LeftOut, NEW_DIRECTORY_MODE, NEW_FILE_MODE, Node};
 use crate::limits::MAX_EXTRA_SIZE;
 use crate::locked::LockedStore;
 use crate::manifest::{Listing, Manifest};
@@ -24,9 +24,6 @@ use crate::objects::Objects;
 use crate::path::TreePath;
 use crate::tree::{self, Location, TEMP_NAME, Tree};
 use crate::write::{create, create_directory, create_file, remove_temp_file};
-
-const STAND_IN_MODE: u32 = 0o644;
-const DIRECTORY_MODE: u32 = 0o755;
 
 /// What a draft has in place of a file that no sandbox may read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -145,7 +142,7 @@ impl Copier<'_> {
             [path.clone()].into_iter().chain(path.parents()).take_while(is_missing).collect();
         for directory in missing.iter().rev() {
             let parent = self.draft.open_for_writing(&directory.parent().unwrap_or_default())?;
-            create_directory(self.draft, &parent, directory, DIRECTORY_MODE)?;
+            create_directory(self.draft, &parent, directory, NEW_DIRECTORY_MODE)?;
         }
         self.draft.open_for_writing(path)
     }
@@ -204,7 +201,7 @@ impl Copier<'_> {
             }
             (Some(StandIn::Closed), _) => Some(create_file(to, path.name(), 0, |_| Ok(()))?),
             (Some(StandIn::Text(text)), _) => {
-                Some(create_file(to, path.name(), STAND_IN_MODE, |mut file| file.write_all(text))?)
+                Some(create_file(to, path.name(), NEW_FILE_MODE, |mut file| file.write_all(text))?)
             }
             (None, Node::Directory { .. }) => return self.copy_directory(to, path, pending),
             (None, Node::File { mode, contents: None }) => match self.open_in_project(path)? {
@@ -237,7 +234,7 @@ impl Copier<'_> {
         {
             Some((Ok(_), mode)) => mode,
             Some((Err(LeftOut::GitObjects), _)) => {
-                create_directory(self.draft, to, path, DIRECTORY_MODE)?;
+                create_directory(self.draft, to, path, NEW_DIRECTORY_MODE)?;
                 return Ok(true);
             }
             Some((Err(LeftOut::Cache), _)) if self.is_larger_than_limit(path) => return Ok(false),

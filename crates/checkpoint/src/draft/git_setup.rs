@@ -8,14 +8,12 @@ use git_repo::{Changes, Key, edit_config};
 use records::Refusal;
 
 use super::copy::{Copier, StandIn};
-use crate::entry::{Files, LeftOut};
+use crate::entry::{Files, LeftOut, NEW_FILE_MODE};
 use crate::git::read_small_file;
 use crate::manifest::Manifest;
 use crate::objects::Objects;
 use crate::path::TreePath;
 use crate::tree::{self, Location};
-
-const FILE_MODE: u32 = 0o644;
 
 /// The git directories whose objects `manifest` leaves out.
 pub(super) fn git_directories(manifest: &Manifest) -> Vec<TreePath> {
@@ -90,7 +88,7 @@ pub(super) fn point_to(
     let text = [b"gitdir: ", git_directory.as_os_str().as_encoded_bytes(), b"\n"].concat();
     let found = copier.draft.open_directory(&path.parent().unwrap_or_default());
     match found.and_then(|directory| copier.draft.open_file(directory, path)) {
-        Ok(_) => copier.replace_file(path, FILE_MODE, &text),
+        Ok(_) => copier.replace_file(path, NEW_FILE_MODE, &text),
         Err(errno) if tree::is_gone(errno) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
@@ -110,7 +108,7 @@ pub(super) fn borrow_objects(
     match prepared {
         Ok(_) => {
             let text = [borrowed.as_os_str().as_encoded_bytes(), b"\n"].concat();
-            copier.replace_file(&objects.join("info/alternates"), FILE_MODE, &text)
+            copier.replace_file(&objects.join("info/alternates"), NEW_FILE_MODE, &text)
         }
         Err(errno) if tree::is_gone(errno) => Ok(()),
         Err(errno) => Err(errno.into()),

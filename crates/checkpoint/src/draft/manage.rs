@@ -13,7 +13,6 @@ use crate::git::{Repositories, ref_changes};
 use crate::history::{DRAFTS, History, WITH_CHECKPOINT};
 use crate::locked::DRAFT_FILES;
 use crate::names::DraftName;
-use crate::path::TreePath;
 use crate::selection::PathFilter;
 
 /// One of a project's drafts.
@@ -69,8 +68,7 @@ impl History {
         let set = ChangeSet { changes: draft.changes, ..ChangeSet::default() };
         let mut summary = Summary::of(&set, &PathFilter::default(), &store.objects)?;
 
-        let repositories: Repositories =
-            record.git_directories.iter().map(|git| TreePath::new(&git.0)).collect();
+        let repositories: Repositories = record.git_paths().collect();
         summary.refs = ref_changes(&repositories, &draft.base, &draft.files, &store.objects)?;
         let has_arrived =
             |value: &String| record.branches.values().any(|id| id.to_string() == *value);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use records::Refusal;
 
 use super::renames::RenameCandidates;
-use super::text::{MergedText, Versions, merge_texts, read_text};
+use super::text::{MergedText, Versions, merge_texts};
 use crate::entry::{Change, Changes, Entry, Files, Node, OWNER_ALL, is_same};
 use crate::names::DraftName;
 use crate::objects::Objects;
@@ -14,7 +14,6 @@ use crate::plan::Plan;
 
 /// No setuid, setgid or sticky bit comes from a draft.
 const PERMISSION_BITS: u32 = 0o777;
-const DIRECTORY_MODE: u32 = 0o755;
 
 /// `None` is for a version that is absent.
 type Entries<'a> = Versions<Option<&'a Entry>>;
@@ -264,8 +263,7 @@ impl<'a> Merger<'a> {
         }
         self.plan.set(self.now, path, entry);
         if entry.is_some() {
-            let directory = Entry::new(Node::Directory { mode: DIRECTORY_MODE });
-            self.plan.create_parents(self.now, path, &directory);
+            self.plan.create_parents(self.now, path);
         }
     }
 
@@ -273,11 +271,11 @@ impl<'a> Merger<'a> {
     fn merge_text(&self, versions: Entries<'_>) -> Result<Option<MergedText>, Refusal> {
         let base = match versions.base {
             None => Some(Vec::new()),
-            base => read_text(base, self.objects)?,
+            base => self.objects.read_text(base)?,
         };
         let Some(base) = base else { return Ok(None) };
-        let Some(yours) = read_text(versions.yours, self.objects)? else { return Ok(None) };
-        let Some(theirs) = read_text(versions.theirs, self.objects)? else { return Ok(None) };
+        let Some(yours) = self.objects.read_text(versions.yours)? else { return Ok(None) };
+        let Some(theirs) = self.objects.read_text(versions.theirs)? else { return Ok(None) };
         Ok(Some(merge_texts(Versions { base: &base, yours: &yours, theirs: &theirs }, self.name)))
     }
 }

@@ -16,7 +16,7 @@ use super::{environments, git_setup};
 use crate::entry::OWNER_ALL;
 use crate::history::{DRAFTS, History};
 use crate::limits::{MAX_CHECKPOINT_SIZE, MAX_EXTRA_SIZE};
-use crate::locked::{DRAFT_FILES, DRAFT_REPOSITORY, LockedStore, Subject};
+use crate::locked::{DRAFT_FILES, DRAFT_REPOSITORY, LockedStore};
 use crate::names::DraftName;
 use crate::path::{Subtrees, TreePath};
 use crate::plan::note;
@@ -80,22 +80,29 @@ pub struct OpenDraft {
     pub warning: Option<String>,
 }
 
+/// A draft that has been read or made, and what the config now withholds from it.
+struct Found {
+    record: DraftRecord,
+    stand_ins: BTreeMap<TreePath, StandIn>,
+    warning: Option<String>,
+}
+
 impl History {
     /// Makes the draft if need be, and gets it ready. Put its session on record first, so that
     /// nobody discards it meanwhile.
     pub fn open_draft(&self, request: &DraftRequest<'_>) -> Result<OpenDraft, Refusal> {
         let _span = tracing::debug_span!("open the draft").entered();
         let mut store = self.lock()?;
-        let mut warning = None;
-        let mut record = match self.draft_record(request.name)? {
+        let Found { mut record, stand_ins, warning } = match self.draft_record(request.name)? {
             Some(mut record) => {
                 self.copy_objects_if_lost(&mut record, &store)?;
-                record
+                let stand_ins = self.stand_ins(request, &Vec::from_iter(record.git_paths()))?;
+                Found { record, stand_ins, warning: None }
             }
             None => {
                 // What an interrupted attempt has left goes first, and so does what this one leaves.
                 self.remove_draft_directory(request.name)?;
-                let created = self.create_draft(request, &mut store, &mut warning);
+                let created = self.create_draft(request, &mut store);
                 if created.is_err() {
                     self.remove_draft_directory(request.name)?;
                 }
@@ -103,11 +110,20 @@ impl History {
             }
         };
 
-        let repository = record.repository.as_ref().map(|path| path.0.clone());
+        let repository = record.repository().map(Path::to_owned);
         let project = Location::of_project(&self.root, repository.as_deref());
         let subject = self.subject(Some(request.name), repository.as_deref())?;
-        let borrowed =
-            self.bring_up_to_date(request, &mut record, &project, &subject, &mut store)?;
+        let mount_points = request.mount_points.iter().filter(|path| path.starts_with(&self.root));
+        let mount_points =
+            mount_points.map(|path| TreePath::in_project(&self.root, path)).collect();
+        let refresh = Refresh {
+            history: self,
+            project: &project,
+            draft: &subject,
+            stand_ins: &stand_ins,
+            mount_points,
+        };
+        let borrowed = bring_up_to_date(&refresh, request.placement, &mut record, &mut store)?;
         let copy_of = |top: TreePath| (project.real_path(&top), subject.location.real_path(&top));
         let copies = project.tops().into_iter().map(copy_of).collect();
         Ok(OpenDraft { copies, borrowed, repository, records: subject.records, warning })
@@ -129,8 +145,7 @@ impl History {
         &self,
         request: &DraftRequest<'_>,
         store: &mut LockedStore,
-        warning: &mut Option<String>,
-    ) -> Result<DraftRecord, Refusal> {
+    ) -> Result<Found, Refusal> {
         let project = self.subject(None, request.repository)?;
         let Scan { manifest, digest, facts } =
             store.scan(&project, Purpose::Draft, request.show_progress)?;
@@ -151,12 +166,13 @@ impl History {
             borrowed =
                 Some(store.scan(&project, Purpose::Checkpoint, request.show_progress)?.digest);
         }
-        let mut stand_ins = self.stand_ins(request, &git_directories)?;
+        let stand_ins = self.stand_ins(request, &git_directories)?;
         let mut withheld: BTreeSet<TreePath> = stand_ins.keys().cloned().collect();
         let git_files = manifest.files_in(&store.objects, |path, _| {
             path.is_gits() || facts.work_trees.contains(path)
         })?;
-        git_setup::adjust_configs(&git_directories, &git_files, &store.objects, &mut stand_ins)?;
+        let mut replaced = stand_ins.clone();
+        git_setup::adjust_configs(&git_directories, &git_files, &store.objects, &mut replaced)?;
         let pointers = git_setup::find_pointers(&project.location, &git_files, &store.objects)?;
 
         let draft = self.subject(Some(request.name), request.repository)?;
@@ -167,14 +183,14 @@ impl History {
         let skipped = Copier::with(store, &project.location, &draft.location, |copier| {
             let mut tops = project.location.tops();
             tops.retain(|top| manifest.directories.contains_key(top));
-            let copier = Copier { manifest: &manifest, stand_ins: &stand_ins, ..*copier };
+            let copier = Copier { manifest: &manifest, stand_ins: &replaced, ..*copier };
             copier.fill(tops, facts.files, request.show_progress)
         })?;
         let too_large = format!(
             "the draft lacks what is larger than {} or unreadable",
             ByteSize(MAX_EXTRA_SIZE)
         );
-        *warning = note(&too_large, &skipped);
+        let warning = note(&too_large, &skipped);
         withheld.extend(skipped);
 
         let record = DraftRecord {
@@ -194,7 +210,7 @@ impl History {
             branches: BTreeMap::new(),
         };
         draft.records.save(DRAFT_FILE, &record)?;
-        Ok(record)
+        Ok(Found { record, stand_ins, warning })
     }
 
     fn stand_ins(
@@ -214,42 +230,34 @@ impl History {
         }
         Ok(stand_ins)
     }
+}
 
-    /// Follows what has changed since the draft was made: the config, the backend and the project's
-    /// path. Returns the objects that it borrows.
-    fn bring_up_to_date(
-        &self,
-        request: &DraftRequest<'_>,
-        record: &mut DraftRecord,
-        project: &Location,
-        draft: &Subject,
-        store: &mut LockedStore,
-    ) -> Result<Vec<Borrowed>, Refusal> {
-        let git_directories: Vec<TreePath> =
-            record.git_directories.iter().map(|git| TreePath::new(&git.0)).collect();
-        let stand_ins = self.stand_ins(request, &git_directories)?;
-        let mount_points = request.mount_points.iter().filter(|path| path.starts_with(&self.root));
-        let mount_points =
-            mount_points.map(|path| TreePath::in_project(&self.root, path)).collect();
-        Refresh { history: self, project, draft, stand_ins: &stand_ins, mount_points }
-            .run(record, store)?;
+/// Follows what has changed since the draft was made: the config, the backend and the project's
+/// path. Returns the objects that it borrows.
+fn bring_up_to_date(
+    refresh: &Refresh<'_>,
+    placement: Placement,
+    record: &mut DraftRecord,
+    store: &mut LockedStore,
+) -> Result<Vec<Borrowed>, Refusal> {
+    refresh.run(record, store)?;
 
-        let root_as_seen = match request.placement {
-            Placement::Mounted => &project.root,
-            Placement::OwnPath => &draft.location.root,
-        };
-        Copier::with(store, project, &draft.location, |copier| {
-            open_root(copier.draft).map_err(Refusal::io("open the draft"))?;
-            if record.environments_root.0 != *root_as_seen {
-                let base = store.objects.read_value(record.base)?;
-                environments::relocate(copier, &base, &record.environments_root.0, root_as_seen)
-                    .map_err(Refusal::io("write the draft's Python environments"))?;
-                record.environments_root = StoredPath(root_as_seen.clone());
-                draft.records.save(DRAFT_FILE, record)?;
-            }
-            connect_git(copier, record, request.placement, &stand_ins.keys().cloned().collect())
-        })
-    }
+    let Refresh { project, draft, stand_ins, .. } = *refresh;
+    let root_as_seen = match placement {
+        Placement::Mounted => &project.root,
+        Placement::OwnPath => &draft.location.root,
+    };
+    Copier::with(store, project, &draft.location, |copier| {
+        open_root(copier.draft).map_err(Refusal::io("open the draft"))?;
+        if record.environments_root.0 != *root_as_seen {
+            let base = store.objects.read_value(record.base)?;
+            environments::relocate(copier, &base, &record.environments_root.0, root_as_seen)
+                .map_err(Refusal::io("write the draft's Python environments"))?;
+            record.environments_root = StoredPath(root_as_seen.clone());
+            draft.records.save(DRAFT_FILE, record)?;
+        }
+        connect_git(copier, record, placement, &stand_ins.keys().cloned().collect())
+    })
 }
 
 /// Points the draft's repositories at the project's objects, and its `.git` files at those
@@ -274,8 +282,7 @@ fn connect_git(
     }
 
     let mut borrowed = Vec::new();
-    for (number, StoredPath(git)) in record.git_directories.iter().enumerate() {
-        let git = TreePath::new(git);
+    for (number, git) in record.git_paths().enumerate() {
         let borrow = |name: &str| {
             let path = git.join(name);
             if hidden.covers(&path)

@@ -1,6 +1,7 @@
 //! The stored record of a draft.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use git_repo::ObjectId;
 use records::Digest;
@@ -42,6 +43,14 @@ pub(crate) struct DraftRecord {
 impl DraftRecord {
     pub(super) fn has_been_applied(&self) -> bool {
         !self.branches.is_empty() || self.applied.iter().any(|applied| applied.session.is_some())
+    }
+
+    pub(super) fn repository(&self) -> Option<&Path> {
+        self.repository.as_ref().map(|path| path.0.as_path())
+    }
+
+    pub(super) fn git_paths(&self) -> impl Iterator<Item = TreePath> {
+        self.git_directories.iter().map(|git| TreePath::new(&git.0))
     }
 
     pub(super) fn withheld_paths(&self) -> impl Iterator<Item = TreePath> {

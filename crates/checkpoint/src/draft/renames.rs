@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use records::{Digest, Refusal};
 
-use super::text::read_text;
 use crate::entry::Entry;
 use crate::objects::Objects;
 use crate::path::TreePath;
@@ -80,12 +79,12 @@ impl<'a> RenameCandidates<'a> {
         candidates: &[&'a TreePath],
         objects: &Objects,
     ) -> Result<Option<&'a TreePath>, Refusal> {
-        let Some(old_text) = read_text(Some(old), objects)? else { return Ok(None) };
+        let Some(old_text) = objects.read_text(Some(old))? else { return Ok(None) };
         let old_lines = distinct_lines(&old_text);
         let mut best = None;
         let mut best_percentage = 50;
         for candidate in candidates {
-            let Some(text) = read_text(self.all.get(candidate).copied(), objects)? else {
+            let Some(text) = objects.read_text(self.all.get(candidate).copied())? else {
                 continue;
             };
             let lines = distinct_lines(&text);

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use super::copy::{Copier, StandIn};
 use super::record::{Applied, DRAFT_FILE, DraftRecord};
 use crate::change_set::ChangeSet;
+use crate::entry::NEW_FILE_MODE;
 use crate::history::History;
 use crate::locked::{LockedStore, Subject};
 use crate::manifest::Manifest;
@@ -130,7 +131,7 @@ impl Refresh<'_> {
             self.withhold(record, path)?;
             self.with_copier(store, |copier| {
                 copier
-                    .replace_file(path, 0o644, b"")
+                    .replace_file(path, NEW_FILE_MODE, b"")
                     .map_err(Refusal::io(format!("empty {path} in the draft")))
             })?;
         }

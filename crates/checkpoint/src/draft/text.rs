@@ -3,12 +3,8 @@
 use std::time::{Duration, Instant};
 
 use git_repo::{LineDiff, MergedRegion, merge_lines};
-use records::Refusal;
 
-use crate::entry::Entry;
-use crate::limits::MAX_TEXT_SIZE;
 use crate::names::DraftName;
-use crate::objects::Objects;
 
 /// How long to search for the best diff of one file. After that, more of it counts as changed.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,19 +21,6 @@ pub(super) struct Versions<T> {
 pub(super) struct MergedText {
     pub(super) bytes: Vec<u8>,
     pub(super) has_conflicts: bool,
-}
-
-/// The bytes of `entry`, if it is a text file that is small enough to merge.
-pub(super) fn read_text(
-    entry: Option<&Entry>,
-    objects: &Objects,
-) -> Result<Option<Vec<u8>>, Refusal> {
-    let Some(digest) = entry.and_then(Entry::contents) else { return Ok(None) };
-    if objects.size_of(digest).is_some_and(|size| size > MAX_TEXT_SIZE) {
-        return Ok(None);
-    }
-    let bytes = objects.read(digest)?;
-    Ok(if bytes.contains(&0) { None } else { Some(bytes) })
 }
 
 pub(super) fn merge_texts(

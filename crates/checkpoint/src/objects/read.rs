@@ -11,6 +11,8 @@ use store::PrivateDir;
 
 use super::pack::{self, IndexEntry};
 use super::stream;
+use crate::entry::Entry;
+use crate::limits::MAX_TEXT_SIZE;
 
 pub(super) const PACK_SUFFIX: &str = ".pack";
 pub(super) const FILE_SUFFIX: &str = ".file";
@@ -155,6 +157,17 @@ impl Objects {
     pub(super) fn read_packed(&self, Packed { pack, entry }: &Packed) -> io::Result<Vec<u8>> {
         let pack = self.packs.get(*pack).ok_or(io::ErrorKind::NotFound)?;
         pack::read_range(&pack.file, entry.offset, entry.length)
+    }
+
+    /// The bytes of `entry`, if it is a text file that is small enough to show or merge. As for git,
+    /// a file with a NUL in it is binary.
+    pub(crate) fn read_text(&self, entry: Option<&Entry>) -> Result<Option<Vec<u8>>, Refusal> {
+        let Some(digest) = entry.and_then(Entry::contents) else { return Ok(None) };
+        if self.size_of(digest).is_some_and(|size| size > MAX_TEXT_SIZE) {
+            return Ok(None);
+        }
+        let bytes = self.read(digest)?;
+        Ok(if bytes.contains(&0) { None } else { Some(bytes) })
     }
 
     /// Reads an object that was stored with `put_value`.

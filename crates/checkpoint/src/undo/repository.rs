@@ -13,7 +13,7 @@ use records::Refusal;
 use super::files::{Ruling, UndoPlan, rule};
 use super::worktrees::OtherWorktrees;
 use crate::change_set::ChangeSet;
-use crate::entry::{Change, Entry, Files, Node, is_same, is_same_or_reopened};
+use crate::entry::{Change, Entry, Files, NEW_FILE_MODE, is_same, is_same_or_reopened};
 use crate::git::{PACKED_REFS, Refs, is_object, read_small_file, without_refs};
 use crate::objects::Objects;
 use crate::path::TreePath;
@@ -24,8 +24,6 @@ use crate::tree::Location;
 const NOTES: [&str; 6] =
     ["AUTO_MERGE", "COMMIT_EDITMSG", "FETCH_HEAD", "ORIG_HEAD", "gc.log", "gc.pid"];
 const STASH_LOG: &str = "logs/refs/stash";
-const FILE_MODE: u32 = 0o644;
-const DIRECTORY_MODE: u32 = 0o755;
 
 /// One repository, at three moments.
 pub(super) struct RepositoryUndo<'a> {
@@ -156,18 +154,17 @@ impl RepositoryUndo<'_> {
                 continue;
             }
             let staged_after = self.read_index(path, after)?;
-            let is_like_after = |entry| -> Result<bool, Refusal> {
-                Ok(staged_after.is_some() && self.read_index(path, entry)? == staged_after)
-            };
-            if is_like_after(Some(now))? {
+            let staged_now = self.read_index(path, Some(now))?;
+            if staged_after.is_some() && staged_now == staged_after {
                 refreshed.insert(path.clone());
                 rulings.insert(path.clone(), Ruling::Restore);
-            } else if is_like_after(self.before.get(path))? {
-                rulings.insert(path.clone(), Ruling::Leave);
-            } else if self.read_index(path, Some(now))?
-                == self.read_index(path, self.before.get(path))?
+                continue;
+            }
+            // Either the session staged nothing, or an earlier undo has put that back.
+            let staged_before = self.read_index(path, self.before.get(path))?;
+            if (staged_after.is_some() && staged_before == staged_after)
+                || staged_now == staged_before
             {
-                // An earlier undo has put it back, and git has refreshed it since.
                 rulings.insert(path.clone(), Ruling::Leave);
             }
         }
@@ -274,12 +271,8 @@ impl RepositoryUndo<'_> {
             } else if refs.has_changed_since(name) || self.is_needed_by_later_work(name, refs) {
                 undo.plan.conflicts.insert(path);
             } else if let Some(value) = refs.before.get(name) {
-                undo.plan.write(self.now, &path, FILE_MODE, format!("{value}\n").into());
-                undo.plan.create_parents(
-                    self.now,
-                    &path,
-                    &Entry::new(Node::Directory { mode: DIRECTORY_MODE }),
-                );
+                undo.plan.write(self.now, &path, NEW_FILE_MODE, format!("{value}\n").into());
+                undo.plan.create_parents(self.now, &path);
             } else {
                 undo.plan.set(self.now, &path, None);
                 removed.insert(name);
@@ -288,7 +281,7 @@ impl RepositoryUndo<'_> {
 
         if let Some(entry) = self.now.get(&packed_refs).filter(|entry| entry.contents().is_some()) {
             let kept = without_refs(&read_small_file(Some(entry), self.objects)?, &removed);
-            undo.plan.write(self.now, &packed_refs, entry.mode().unwrap_or(FILE_MODE), kept);
+            undo.plan.write(self.now, &packed_refs, entry.mode().unwrap_or(NEW_FILE_MODE), kept);
         }
         Ok(())
     }
