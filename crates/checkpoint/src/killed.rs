@@ -1,5 +1,6 @@
 //! Finds the sessions that were killed before they could record their changes.
 
+use std::io;
 use std::time::SystemTime;
 
 use records::Refusal;
@@ -49,7 +50,12 @@ impl History {
     fn take_over(&self, directory: PrivateDir, lock: Lock) -> Result<Option<Recording>, Refusal> {
         let Some(mut session) = read_running(&directory)? else { return Ok(None) };
         let is_finished = self.path().join(WITH_CHECKPOINT).join(session.id.file_name()).exists();
-        let progress = directory.path().join(PROGRESS_FILE).metadata().ok();
+        // One that never started is forgotten, so an error here must not pass for that.
+        let path = directory.path().join(PROGRESS_FILE);
+        let progress = match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            found => Some(found.map_err(Refusal::io(format!("examine {path:?}")))?),
+        };
         let stage = progress.as_ref().map_or(0, |progress| progress.len());
         // After a power cut, the mark of its start may not have reached the disk.
         let has_started = stage >= STARTED || session.boot != platform::boot_id();

@@ -1,6 +1,7 @@
 //! The store is private, is bounded, and is never trusted to be sound.
 
 use super::*;
+use crate::guard::{kill_with_its_shim, paused};
 use crate::rig::{CANARY, require};
 
 const STORE: &str = "~/.local/share/airlock/checkpoints";
@@ -130,4 +131,16 @@ fn clean_keeps_a_project_that_was_put_away_and_the_drafts_of_one_that_is_gone() 
         airlock clean --yes | grep -c 'until you delete its drafts'; find .local -name only-copy | wc -l
         cd .archive/project; airlock undo --yes; cat file";
     assert_eq!(host(&rig, script), "1\n1\ntext");
+}
+
+#[test]
+fn a_killed_session_whose_progress_cannot_be_read_keeps_its_checkpoint() {
+    require!(USER_NAMESPACES, PROCPS);
+    let rig = on_both_backends().next().unwrap();
+    kill_with_its_shim(&rig, paused(&rig, "rm file", ""));
+    host(&rig, &format!("cd {STORE}/*/running/*; mv progress ~; ln -s progress progress"));
+    undo(&rig, "").refused("io-failed");
+    host(&rig, &format!("cd {STORE}/*/running/*; rm progress; mv ~/progress ."));
+    undo(&rig, "").ok();
+    assert_eq!(rig.read("file"), "one\n");
 }
