@@ -11,6 +11,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | `briefing` | Words what an agent is told of its sandbox. |
 //! | `secrets` | Fetches the config's secrets into a vault. |
 //! | `events` | Writes and reads a project's log. |
 //! | `policy` | Turns the config into the files and variables that a sandbox is given. |
@@ -24,6 +25,7 @@
 
 #![forbid(unsafe_code)]
 
+mod briefing;
 mod commands;
 mod control;
 mod egress;
