@@ -9,7 +9,7 @@ use records::{Code, Refusal};
 use store::{Links, ReadOnce, WritablePaths, real_path};
 
 /// This is large because Claude Code keeps its history in the same file.
-pub(crate) const MAX_FILE_SIZE: usize = 64 << 20;
+pub(crate) const MAX_FILE_SIZE: usize = 1 << 30;
 
 /// Which clients' files to look at.
 #[derive(Debug, Clone, Default)]
@@ -96,7 +96,11 @@ impl ClientFile {
 }
 
 /// Parses the `bytes` of a client's file at `path`.
-pub(crate) fn parse(client: Client, path: &Path, bytes: &[u8]) -> Result<ConfigFile, Refusal> {
+pub(crate) fn parse<'a>(
+    client: Client,
+    path: &Path,
+    bytes: &'a [u8],
+) -> Result<ConfigFile<'a>, Refusal> {
     ConfigFile::parse(client, path, bytes).map_err(|problem| {
         let cause = format!("{path:?} was left alone: {problem}");
         Refusal::new(Code::ConfigInvalid, cause, "Correct it, and run this again.")

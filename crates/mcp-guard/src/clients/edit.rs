@@ -3,6 +3,7 @@
 //! Wrapping moves the literal of the server's program into the arguments, and unwrapping moves it
 //! back. So nothing that the user wrote is ever re-encoded.
 
+use super::outline::Outline;
 use super::tree::{Format, Node, Span};
 
 /// What unwrapping does with a list of arguments that it leaves empty.
@@ -150,16 +151,17 @@ impl<'a> CommandNodes<'a> {
     }
 }
 
-/// `text` with the edits made. Returns `None` if two of them overlap.
-pub(super) fn apply(text: &str, mut edits: Vec<Edit>) -> Option<String> {
+/// Makes the edits in `outline`. Returns `None` if two of them overlap.
+pub(super) fn apply(outline: &mut Outline<'_>, mut edits: Vec<Edit>) -> Option<()> {
     edits.sort_by_key(|edit| (edit.span.start, edit.span.end));
-    let mut result = String::new();
-    let mut copied_up_to = 0;
-    for edit in edits {
-        result.push_str(text.get(copied_up_to..edit.span.start)?);
-        result.push_str(&edit.text);
-        copied_up_to = edit.span.end;
+    // The last comes first, so that the spans of the others stay right.
+    let mut untouched_length = outline.text().len();
+    for Edit { span, text } in edits.into_iter().rev() {
+        if span.end > untouched_length {
+            return None;
+        }
+        untouched_length = span.start;
+        outline.replace(span, &text)?;
     }
-    result.push_str(text.get(copied_up_to..)?);
-    Some(result)
+    Some(())
 }

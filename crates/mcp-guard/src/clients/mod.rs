@@ -5,6 +5,7 @@
 mod edit;
 mod entry;
 mod known;
+mod outline;
 mod tree;
 
 use std::path::Path;
@@ -14,35 +15,40 @@ use self::edit::{CommandNodes, Edit};
 pub use self::entry::{KeyPath, ServerCommand, ServerEntry, Wrapping};
 use self::known::ANY_KEY;
 pub use self::known::Client;
+use self::outline::Outline;
 use self::tree::{Format, Node};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// A table with any of these keys is a server's entry.
 const SERVER_KEYS: [&str; 4] = ["command", "url", "httpUrl", "serverUrl"];
+/// The largest file that is parsed whole, as TOML and JSON with comments must be.
+const MAX_PARSED_SIZE: usize = 64 << 20;
 
 /// A client's config file, parsed.
 #[derive(Debug)]
-pub struct ConfigFile {
+pub struct ConfigFile<'a> {
     client: Client,
     format: Format,
     has_byte_order_mark: bool,
     /// The file's text, without the byte order mark.
-    text: String,
+    outline: Outline<'a>,
+    /// What the outline parses to.
     root: Node,
 }
 
-impl ConfigFile {
+impl<'a> ConfigFile<'a> {
     /// Parses the bytes of the file at `path`. An empty file, or one of comments, has no servers.
-    pub fn parse(client: Client, path: &Path, bytes: &[u8]) -> Result<Self, String> {
+    pub fn parse(client: Client, path: &Path, bytes: &'a [u8]) -> Result<Self, String> {
         let whole_text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
         let text = whole_text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(whole_text);
         let format = Format::of(path);
+        let outline = outline_of(text, format, client)?;
         let file = Self {
             client,
             format,
             has_byte_order_mark: text.len() != whole_text.len(),
-            text: text.into(),
-            root: format.parse(text)?,
+            root: format.parse(outline.text())?,
+            outline,
         };
 
         // The client might then start another entry than the one that we wrap.
@@ -63,7 +69,7 @@ impl ConfigFile {
     /// The file's bytes, with any edits.
     pub fn bytes(&self) -> Vec<u8> {
         let mark = if self.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
-        [mark, &self.text].concat().into()
+        self.outline.restore(mark).into()
     }
 
     /// Gives the entry at `key_path` a new wrapping. With `None`, it puts back the bytes that the
@@ -76,11 +82,16 @@ impl ConfigFile {
     ) -> Option<Self> {
         let before = ServerCommand::read(self.node(key_path)?).ok()?;
         if let Some(old) = &before.wrapping {
-            let edits = self.command(key_path)?.unwrap(&self.text, old.argv().len(), empty_args)?;
+            let edits = self.command(key_path)?.unwrap(
+                self.outline.text(),
+                old.argv().len(),
+                empty_args,
+            )?;
             self.apply(edits)?;
         }
         if let Some(new) = wrapping {
-            let edits = self.command(key_path)?.wrap(&self.text, self.format, &new.argv())?;
+            let edits =
+                self.command(key_path)?.wrap(self.outline.text(), self.format, &new.argv())?;
             self.apply(edits)?;
         }
 
@@ -94,8 +105,8 @@ impl ConfigFile {
 
     /// Edits the text, and parses it again. Returns `None` if the result does not parse.
     fn apply(&mut self, edits: Vec<Edit>) -> Option<()> {
-        self.text = edit::apply(&self.text, edits)?;
-        self.root = self.format.parse(&self.text).ok()?;
+        edit::apply(&mut self.outline, edits)?;
+        self.root = self.format.parse(self.outline.text()).ok()?;
         Some(())
     }
 
@@ -110,7 +121,7 @@ impl ConfigFile {
     /// Whether the node at `key_path`, or any table above it, has a key twice.
     fn has_duplicate_key_along(&self, key_path: &[String]) -> bool {
         let prefixes = (0..=key_path.len()).filter_map(|length| key_path.get(..length));
-        prefixes.filter_map(|prefix| self.node(prefix)).any(Node::has_duplicate_key)
+        prefixes.filter_map(|prefix| self.node(prefix)).any(|node| node.has_duplicate_key(key_path))
     }
 
     /// Each server's entry, with the keys that lead to it.
@@ -129,6 +140,19 @@ impl ConfigFile {
         }
         servers
     }
+}
+
+/// The part of a file's `text` that has to be parsed.
+fn outline_of(text: &str, format: Format, client: Client) -> Result<Outline<'_>, String> {
+    let mut problem = "it is larger than 64 MiB".to_owned();
+    if format == Format::Jsonc {
+        match Outline::of_json(text, client.server_tables()) {
+            Ok(outline) => return Ok(outline),
+            // It may only have a comment, or a trailing comma.
+            Err(error) => problem += &format!(", and is not plain JSON at line {}", error.line()),
+        }
+    }
+    if text.len() > MAX_PARSED_SIZE { Err(problem) } else { Ok(Outline::whole(text)) }
 }
 
 /// The members called `key` of each of `tables`. [`ANY_KEY`] matches every member.
@@ -181,6 +205,11 @@ mod tests {
         ] {
             let text = format!("// Mine.\n{{\"mcpServers\": {{\"a\": {entry},}}}}");
             assert_round_trip("cursor", "a.json", &text);
+        }
+        for start in ["", "// Mine.\n"] {
+            let text = r#"{"\ud83d": ["\udc00"], "\ud83e": "\\ud83d", "projects": {"/a": {}, "/b\ud83d":
+                {"x": 1, "mcp\u0053ervers": {"a": {"command": "\ud83d\ude00\ud83d"}}, "y": 2}}, "z": 3}"#;
+            assert_round_trip("claude", "a.json", &format!("{start}{text}"));
         }
         for text in [
             "[mcp_servers.a]\r\n  command = 'x\\' # Why.\r\n[mcp_servers.a.env]\r\nA = 'b'",

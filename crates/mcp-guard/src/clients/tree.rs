@@ -4,6 +4,7 @@
 //! unwrapping must give back the file's exact bytes. Printing a `toml_edit` document would not: it
 //! turns CRLF into LF, and adds a missing final line break.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
@@ -61,7 +62,7 @@ impl Format {
     /// An error names the line of the fault. It never quotes the file, which may hold tokens.
     pub(super) fn parse(self, text: &str) -> Result<Node, String> {
         match self {
-            Self::Jsonc => parse_jsonc(text),
+            Self::Jsonc => parse_jsonc(&without_lone_surrogates(text)),
             Self::Toml => parse_toml(text),
         }
     }
@@ -85,10 +86,45 @@ impl Node {
         if let Value::String(text) = &self.value { Some(text) } else { None }
     }
 
-    pub(super) fn has_duplicate_key(&self) -> bool {
-        let keys: BTreeSet<_> = self.members().iter().map(|member| &member.key).collect();
-        keys.len() < self.members().len()
+    /// Whether a table has a key twice. Keys that differ only in their lone surrogates read as the
+    /// same, which matters only if that key is among those `in_use`.
+    pub(super) fn has_duplicate_key(&self, in_use: &[String]) -> bool {
+        let mut seen = BTreeSet::new();
+        self.members().iter().any(|Member { key, .. }| {
+            !seen.insert(key)
+                && (in_use.contains(key) || !key.contains(char::REPLACEMENT_CHARACTER))
+        })
     }
+}
+
+/// `json` with `\ufffd` for each escape of half a surrogate pair, so that every span stays as it is.
+///
+/// JavaScript writes such an escape when it has cut a string within an emoji. It gives a program
+/// that it starts the same replacement character.
+pub(super) fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE_LENGTH: usize = r"\u0000".len();
+    let unit_at = |offset: usize| {
+        let digits = json.get(offset..offset + ESCAPE_LENGTH)?.strip_prefix(r"\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+
+    let mut mended = Cow::Borrowed(json);
+    let mut next = 0;
+    for (offset, _) in json.match_indices('\\') {
+        if offset < next {
+            continue;
+        }
+        // The character after a backslash starts no escape, even if it is another.
+        next = offset + r"\\".len();
+        match (unit_at(offset), unit_at(offset + ESCAPE_LENGTH)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = offset + 2 * ESCAPE_LENGTH,
+            (Some(0xd800..=0xdfff), _) => {
+                mended.to_mut().replace_range(offset..offset + ESCAPE_LENGTH, r"\ufffd");
+            }
+            _ => {}
+        }
+    }
+    mended
 }
 
 fn syntax_error(text: &str, offset: usize) -> String {

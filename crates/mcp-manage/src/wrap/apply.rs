@@ -85,7 +85,7 @@ impl WrapPlan {
 }
 
 /// Makes one change to `file`, if the entry is still as the user was shown it.
-fn edit_entry(file: ConfigFile, change: &EntryChange) -> Result<ConfigFile, Refusal> {
+fn edit_entry<'a>(file: ConfigFile<'a>, change: &EntryChange) -> Result<ConfigFile<'a>, Refusal> {
     let EntryChange { file: path, place, before, wrapping, had_list, .. } = change;
     let entries = file.entries();
     let is_as_shown = entries
