@@ -6,12 +6,12 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use records::{Code, Refusal};
-use rustix::fs::{self, AtFlags, CWD, Gid, Mode, Uid};
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
 use crate::directory::OPEN_DIRECTORY;
@@ -19,6 +19,7 @@ use crate::temp_file::PROJECT_PREFIX;
 use crate::{Links, ReadError, ReadOnce, TempFile};
 
 const MAX_TRIES: usize = 200;
+const PIECE_SIZE: usize = 64 << 10;
 
 /// Replaces the file at the real path `path` with what `edit` makes of its bytes, which are `None`
 /// if it is missing. The file keeps its mode and owner. If it changes meanwhile, `edit` is called
@@ -73,7 +74,7 @@ impl<'a> Target<'a> {
     /// Puts `new` in the file's place, if the file still holds `old`.
     fn replace_if_unchanged(&self, old: Option<Vec<u8>>, new: Vec<u8>) -> io::Result<Outcome> {
         let mut temp_file = self.write_temp_file(&new)?;
-        if self.read_for_comparison(self.name) != old {
+        if !self.holds(self.name, old.as_deref()) {
             return Ok(Outcome::Conflict);
         }
 
@@ -92,10 +93,10 @@ impl<'a> Target<'a> {
             Err(errno) => return Err(errno.into()),
         }
 
-        let displaced = self.read_for_comparison(temp_file.name());
-        if displaced == old {
+        if self.holds(temp_file.name(), old.as_deref()) {
             return Ok(Outcome::Replaced);
         }
+        let displaced = self.read_for_comparison(temp_file.name());
         self.undo_exchange(&mut temp_file, Some(new), displaced)?;
         Ok(Outcome::Conflict)
     }
@@ -144,6 +145,25 @@ impl<'a> Target<'a> {
             tracing::debug!(%error, name = ?self.name, "could not keep the file's owner");
         }
         Ok(fs::fchmod(file, Mode::from_raw_mode(stat.st_mode & 0o777))?)
+    }
+
+    /// Whether the file `name` has the `expected` bytes, or is missing if there are none. It reads in
+    /// pieces, so that a large file is not in memory once more. An unreadable file is a conflict.
+    fn holds(&self, name: &OsStr, expected: Option<&[u8]>) -> bool {
+        let Some(expected) = expected else { return self.read_for_comparison(name).is_none() };
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let Ok(file) = fs::openat(&self.directory, name, flags, Mode::empty()) else {
+            return false;
+        };
+        let mut file = File::from(file);
+        let mut buffer = vec![0; PIECE_SIZE];
+        for piece in expected.chunks(PIECE_SIZE) {
+            buffer.truncate(piece.len());
+            if file.read_exact(&mut buffer).is_err() || buffer != piece {
+                return false;
+            }
+        }
+        matches!(file.read(&mut [0]), Ok(0))
     }
 
     /// Reads the file `name` in the target's directory.
