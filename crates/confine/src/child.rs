@@ -12,7 +12,7 @@ use crate::backends::BackendState;
 use crate::process::InitProcess;
 use crate::process::descriptors::duplicate;
 use crate::staging::StagedFiles;
-use crate::{Error, Event, Recipient};
+use crate::{Error, Event, Leftover, Recipient};
 
 /// A sandbox and its command. Dropping it kills every process inside.
 ///
@@ -59,8 +59,10 @@ impl Child {
     /// Waits until the command has exited and every other process inside has ended.
     pub fn wait(&mut self) -> Result<ExitStatus, Error> {
         loop {
-            if let Event::Exited(status) = self.next_event()? {
-                return Ok(status);
+            match self.next_event()? {
+                Event::Exited(status) => return Ok(status),
+                Event::Outlived => self.end_leftovers()?,
+                Event::Stopped(_) => {}
             }
         }
     }
@@ -68,6 +70,19 @@ impl Child {
     /// Waits until the command stops or exits.
     pub fn next_event(&mut self) -> Result<Event, Error> {
         self.init.next_event()
+    }
+
+    /// The processes that still run after [`Event::Outlived`]. Each comes after its parent.
+    pub fn leftovers(&self) -> Vec<Leftover> {
+        #[cfg(target_os = "linux")]
+        return crate::leftovers::beneath(self.init.pid());
+        #[cfg(not(target_os = "linux"))]
+        Vec::new()
+    }
+
+    /// Kills those processes. [`Event::Exited`] follows, with the command's own status.
+    pub fn end_leftovers(&mut self) -> Result<(), Error> {
+        self.init.end_leftovers()
     }
 
     /// Kills every process inside. The command's status is then death by `SIGKILL`.

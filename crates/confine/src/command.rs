@@ -14,6 +14,7 @@ pub struct Command {
     pub(crate) directory: PathBuf,
     pub(crate) stdio: [Stdio; 3],
     pub(crate) starts_in_background: bool,
+    pub(crate) reports_leftovers: bool,
 }
 
 impl Command {
@@ -27,6 +28,7 @@ impl Command {
             directory: PathBuf::from("/"),
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
             starts_in_background: false,
+            reports_leftovers: false,
         }
     }
 
@@ -64,6 +66,13 @@ impl Command {
     /// needs the keyboard. See [`Child::bring_to_foreground`](crate::Child::bring_to_foreground).
     pub fn in_background(&mut self) -> &mut Self {
         self.starts_in_background = true;
+        self
+    }
+
+    /// Lets the caller see the processes that outlive the command, before they are killed. See
+    /// [`Event::Outlived`](crate::Event::Outlived). It does nothing on macOS.
+    pub fn report_leftovers(&mut self) -> &mut Self {
+        self.reports_leftovers = cfg!(target_os = "linux");
         self
     }
 }

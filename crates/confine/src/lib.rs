@@ -69,6 +69,7 @@
 //! | `staging` | Where the sandbox's own files go, for the backends that have no mounts. |
 //! | `linux` | The seccomp filters and the supervisor thread, which both Linux backends use. |
 //! | `child` | The caller's handle to a running sandbox. |
+//! | `leftovers` | Lists the processes that have outlived the command. |
 
 mod backends;
 mod child;
@@ -77,6 +78,7 @@ mod error;
 mod facts;
 mod landlock_abi;
 mod layout;
+mod leftovers;
 #[cfg(target_os = "linux")]
 mod linux;
 mod plan;
@@ -92,6 +94,7 @@ pub use child::Child;
 pub use command::{Command, Stdio};
 pub use error::{Error, Obstacle};
 pub use facts::Facts;
+pub use leftovers::Leftover;
 pub use plan::{Plan, Sight};
 pub use policy::{Backend, Policy};
 pub use process::event::{Event, Recipient};

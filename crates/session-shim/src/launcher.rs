@@ -16,9 +16,11 @@ use rustix::event::PollFlags;
 use crate::after_kill::KillHandler;
 use crate::channel::{Channel, decode};
 use crate::fd::{is_readable_within, poll, readable};
+use crate::jobs::JobWatch;
 use crate::orphans::Orphans;
 use crate::protocol::{
-    Handshake, JobPosition, Reply, Request, SandboxSpec, Setup, StateChange, StreamKind,
+    Handshake, JobPosition, Reply, Request, SandboxSpec, Setup, StateChange, StateReport,
+    StreamKind,
 };
 use crate::refusals::refusal_for;
 use crate::relocate;
@@ -95,6 +97,7 @@ fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> 
     // Only a backend with mounts has a PID namespace, which dies with init. The orphans are declared
     // before the child, so that they are killed after it.
     let orphans = if spec.policy.chosen_backend().has_mounts() { None } else { Orphans::adopt() };
+    let jobs = JobWatch::new(inode_of_input(&spec, fds.as_slice()));
     let mut child = match build(spec, fds, survey) {
         Ok(child) => child,
         Err(refusal) => return reply(requests, Err(refusal)),
@@ -104,7 +107,13 @@ fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> 
     // supervisor holds a descriptor for each listener.
     platform::raise_descriptor_limit();
 
-    supervise(&mut child, orphans.as_ref(), requests, &changes)
+    supervise(&mut child, orphans.as_ref(), jobs, requests, &changes)
+}
+
+/// The inode of the command's standard input, if that is the first of `pipes`.
+fn inode_of_input(spec: &SandboxSpec, pipes: &[OwnedFd]) -> Option<u64> {
+    let [StreamKind::Pipe, ..] = spec.streams else { return None };
+    Some(rustix::fs::fstat(pipes.first()?).ok()?.st_ino)
 }
 
 /// The shim shares the session's standard error, so its lines go there and nowhere else.
@@ -148,6 +157,9 @@ fn build(
     if spec.job_position == JobPosition::Background {
         command.in_background();
     }
+    if spec.reports_jobs {
+        command.report_leftovers();
+    }
 
     let facts = Facts::gather_after(&spec.policy, survey).map_err(refusal_for)?;
     let plan = Plan::new(&spec.policy, &facts).map_err(refusal_for)?;
@@ -188,6 +200,7 @@ fn complete_command(command: &mut Command, spec: &SandboxSpec, locate: &dyn Fn(&
 fn supervise(
     child: &mut Child,
     orphans: Option<&Orphans>,
+    mut jobs: JobWatch,
     requests: &Channel,
     changes: &Channel,
 ) -> io::Result<()> {
@@ -206,8 +219,9 @@ fn supervise(
         // The session never writes to `changes`, so that is readable only once it has gone.
         let entries =
             [readable(requests), readable(changes), child_entry, table_entry, points_entry];
-        let [request, hang_up, child_event, table_change, points_change] =
-            poll(entries, mount_points.timeout())?;
+        let timeout = mount_points.timeout().into_iter().chain(jobs.timeout()).min();
+        let [request, hang_up, child_event, table_change, points_change] = poll(entries, timeout)?;
+        jobs.end_if_due(child).map_err(io::Error::other)?;
 
         let has_table_changed = !table_change.is_empty();
         let is_check_due = mount_points.is_due(Wakeup::from_poll(points_change));
@@ -222,14 +236,17 @@ fn supervise(
             match child.next_event().map_err(io::Error::other)? {
                 Event::Stopped(signal) => {
                     tracing::debug!(signal, "the command has stopped");
-                    changes.send(&StateChange::Stopped(signal), &[])?;
+                    let change = StateChange::Stopped(signal);
+                    changes.send(&StateReport { change, ended_jobs: Vec::new() }, &[])?;
                 }
+                Event::Outlived => jobs.start(child).map_err(io::Error::other)?,
                 Event::Exited(status) => {
                     is_running = false;
                     if let Some(orphans) = orphans {
                         orphans.kill_all();
                     }
-                    changes.send(&StateChange::Exited(status.into_raw()), &[])?;
+                    let change = StateChange::Exited(status.into_raw());
+                    changes.send(&StateReport { change, ended_jobs: jobs.finish() }, &[])?;
                 }
                 _ => {}
             }

@@ -46,6 +46,8 @@ pub(crate) struct SandboxSpec {
     pub(crate) streams: [StreamKind; 3],
     pub(crate) job_position: JobPosition,
     pub(crate) holds_secrets: bool,
+    /// Whether to report the background jobs that the command's exit ends.
+    pub(crate) reports_jobs: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -86,6 +88,14 @@ pub(crate) enum Request {
 }
 
 pub(crate) type Reply = Result<(), Refusal>;
+
+/// What the shim sends on the second channel.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StateReport {
+    pub(crate) change: StateChange,
+    /// With an exit, the programs of the background jobs that it has ended.
+    pub(crate) ended_jobs: Vec<String>,
+}
 
 /// What has happened to the command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

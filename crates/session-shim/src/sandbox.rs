@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use confine::Policy;
@@ -19,7 +20,9 @@ use crate::channel::Channel;
 use crate::control::{SandboxControl, no_answer};
 use crate::fd::{PollEntry, poll, readable};
 use crate::outcome::shell_status;
-use crate::protocol::{Handshake, JobPosition, SandboxSpec, Setup, StateChange, StreamKind};
+use crate::protocol::{
+    Handshake, JobPosition, SandboxSpec, Setup, StateChange, StateReport, StreamKind,
+};
 
 /// A command, and the sandbox to run it in.
 #[derive(Debug)]
@@ -67,6 +70,7 @@ pub struct Shim {
     socket: UnixStream,
     control: SandboxControl,
     kill_watch: Option<KillWatch>,
+    reports_jobs: bool,
 }
 
 impl Shim {
@@ -100,7 +104,13 @@ impl Shim {
             Refusal::new(Code::ConfineUnavailable, cause, "Install airlock-shim beside airlock.")
         })?;
         tracing::debug!(pid = process.id(), ?path, "started a shim");
-        Ok(Self { process, socket, control: SandboxControl::new(requests), kill_watch: None })
+        Ok(Self {
+            process,
+            socket,
+            control: SandboxControl::new(requests),
+            kill_watch: None,
+            reports_jobs: false,
+        })
     }
 
     /// The shim's process id. Every process of its sandbox is beneath it.
@@ -123,6 +133,12 @@ impl Shim {
         let watch = KillWatch::new(writer);
         self.kill_watch = Some(watch.clone());
         Ok(watch)
+    }
+
+    /// Has the sandbox that is built next [report](Sandbox::ended_jobs) the background jobs that its
+    /// command's exit ends. A job then delays the exit by a moment, in case it ends by itself.
+    pub fn report_ended_jobs(&mut self) {
+        self.reports_jobs = true;
     }
 
     /// Builds the sandbox, with `streams` as its standard input, output and error. Its command
@@ -154,6 +170,7 @@ impl Shim {
             streams: streams.each_ref().map(Stream::kind),
             job_position,
             holds_secrets: launch.holds_secrets,
+            reports_jobs: self.reports_jobs,
         };
         self.control.send_setup(&Setup::Build(Box::new(spec)), &fds)?;
         Ok(PendingSandbox { changes: Channel::new(changes), shim: self })
@@ -191,7 +208,12 @@ impl PendingSandbox {
     /// Waits until it is built.
     pub fn wait(self) -> Result<Sandbox, Refusal> {
         let terminal = self.shim.control.wait_until_built()?;
-        Ok(Sandbox { changes: self.changes, terminal, shim: self.shim })
+        Ok(Sandbox {
+            changes: self.changes,
+            terminal,
+            ended_jobs: OnceLock::new(),
+            shim: self.shim,
+        })
     }
 }
 
@@ -201,6 +223,7 @@ pub struct Sandbox {
     /// The channel on which the shim sends each [`StateChange`].
     changes: Channel,
     terminal: Option<OwnedFd>,
+    ended_jobs: OnceLock<Vec<String>>,
     shim: Shim,
 }
 
@@ -228,6 +251,12 @@ impl Sandbox {
         }
     }
 
+    /// The program of each background job that the command's exit has ended, as the process gave it.
+    /// That may be a path, or a title with arguments and secrets in it. It is not escaped.
+    pub fn ended_jobs(&self) -> &[String] {
+        self.ended_jobs.get().map_or(&[], Vec::as_slice)
+    }
+
     /// Has the shim clear the sandbox away, and does not wait for that.
     pub fn start_teardown(&self) {
         self.shim.disconnect();
@@ -246,7 +275,12 @@ impl Sandbox {
     /// Waits for the command to stop or exit.
     pub(crate) fn next_change(&self) -> StateChange {
         match self.changes.receive() {
-            Ok((change, _)) => change,
+            Ok((StateReport { change, ended_jobs }, _)) => {
+                if let StateChange::Exited(_) = change {
+                    self.ended_jobs.get_or_init(|| ended_jobs);
+                }
+                change
+            }
             Err(error) => {
                 tracing::debug!(%error, "the shim is gone, and its sandbox has died with it");
                 StateChange::Exited(Signal::SIGKILL as i32)

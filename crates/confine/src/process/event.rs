@@ -8,6 +8,10 @@ use std::process::ExitStatus;
 pub enum Event {
     /// The signal with this number stopped the command.
     Stopped(i32),
+    /// The command has exited, and other processes still run. They may, until the caller
+    /// [ends them](crate::Child::end_leftovers). Only a command that has
+    /// [asked for it](crate::Command::report_leftovers) gets this event.
+    Outlived,
     /// The command has exited, and no process is left inside.
     Exited(ExitStatus),
 }

@@ -42,7 +42,8 @@ impl InitProcess {
     pub(crate) fn launch<C: Confinement>(confinement: &C, command: Command) -> Result<Self, Error> {
         // Init cannot allocate, so all that it needs is built first.
         let strings = CommandStrings::new(&command, &confinement.wrapper())?;
-        let Command { program, directory, stdio, starts_in_background, .. } = command;
+        let Command { program, directory, stdio, starts_in_background, reports_leftovers, .. } =
+            command;
         let stdio = streams::check(stdio)?;
         let (requests, init_requests) = Channel::pair().map_err(Error::step("open a channel"))?;
         let (events, init_events) = Channel::pair().map_err(Error::step("open a channel"))?;
@@ -53,6 +54,7 @@ impl InitProcess {
             events: &init_events,
             exec: Exec::new(&strings),
             starts_in_background,
+            reports_leftovers,
             terminal: None,
             command: None,
         };
@@ -126,6 +128,7 @@ impl InitProcess {
         }
         let status = match self.events.receive() {
             Ok((Message::Stopped(signal), _)) => return Ok(Event::Stopped(signal)),
+            Ok((Message::Outlived, _)) => return Ok(Event::Outlived),
             Ok((Message::Exited(status), _)) => ExitStatus::from_raw(status),
             // Init was killed, or told to end. It can be reaped only after every other process
             // inside, so once it has been, the sandbox is empty.
@@ -148,6 +151,11 @@ impl InitProcess {
     pub(crate) fn bring_to_foreground(&self) -> Result<(), Error> {
         self.request_unless_exited(Message::Foreground)
             .map_err(Error::step("give the command its terminal"))
+    }
+
+    pub(crate) fn end_leftovers(&self) -> Result<(), Error> {
+        self.request_unless_exited(Message::EndLeftovers)
+            .map_err(Error::step("end what has outlived the command"))
     }
 
     /// A new socket of init's network namespace, in the family of `address`.

@@ -35,10 +35,18 @@ pub(super) struct Init<'a, C> {
     pub(super) events: &'a Channel,
     pub(super) exec: Exec<'a>,
     pub(super) starts_in_background: bool,
+    pub(super) reports_leftovers: bool,
     /// The command's side of the terminal, once it is attached.
     pub(super) terminal: Option<OwnedFd>,
     /// The command's process, once it has been forked.
     pub(super) command: Option<Pid>,
+}
+
+/// What init has learnt by collecting its children.
+struct Reaped {
+    /// The command's status, if it has just exited.
+    command_status: Option<i32>,
+    has_children: bool,
 }
 
 impl<C: Confinement> Init<'_, C> {
@@ -104,6 +112,8 @@ impl<C: Confinement> Init<'_, C> {
         // The controlling side is the caller's now, and this closes init's copy.
         self.terminal = terminal.map(|terminal| terminal.device);
 
+        // The command's status, while processes that have outlived it still run.
+        let mut outlived = None;
         loop {
             let mut polled = [
                 PollFd::new(self.requests, PollFlags::IN),
@@ -114,12 +124,33 @@ impl<C: Confinement> Init<'_, C> {
 
             if has_child_event {
                 child_events.acknowledge()?;
-                if let Some(status) = self.reap_children() {
-                    return Ok(status);
+                let Reaped { command_status, has_children } = self.reap_children();
+                if let Some(status) = outlived.or(command_status) {
+                    // Whoever kills a command expects its children to go too.
+                    if !has_children || !self.reports_leftovers || !libc::WIFEXITED(status) {
+                        return Ok(status);
+                    }
+                    if outlived.replace(status).is_none() {
+                        self.events.send(Message::Outlived, None)?;
+                    }
                 }
             }
             if has_request {
                 let request = self.requests.receive()?.0;
+                if let Some(status) = outlived {
+                    match request {
+                        Message::EndLeftovers => {
+                            self.requests.send(Message::Done, None)?;
+                            return Ok(status);
+                        }
+                        // The command's id may be another process's by now.
+                        Message::Signal { .. } | Message::Foreground => {
+                            self.requests.send(Message::Done, None)?;
+                            continue;
+                        }
+                        _ => {}
+                    }
+                }
                 match self.handle_request(request) {
                     Ok(fd) => self.requests.send(Message::Done, fd.as_ref().map(AsFd::as_fd))?,
                     Err(failure) => self.requests.send(Message::Failed(failure), None)?,
@@ -128,19 +159,22 @@ impl<C: Confinement> Init<'_, C> {
         }
     }
 
-    /// Collects every child that has changed state. Returns the command's status if it exited.
-    fn reap_children(&self) -> Option<i32> {
-        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
-        while let Ok(Some((pid, status))) = rustix::process::wait(options) {
-            if Some(pid) != self.command {
-                continue;
-            }
-            match status.stopping_signal() {
-                Some(signal) => self.events.send_best_effort(Message::Stopped(signal)),
-                None => return Some(status.as_raw()),
+    /// Collects every child that has changed state.
+    fn reap_children(&self) -> Reaped {
+        let mut command_status = None;
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                Ok(Some((pid, status))) if Some(pid) == self.command => {
+                    match status.stopping_signal() {
+                        Some(signal) => self.events.send_best_effort(Message::Stopped(signal)),
+                        None => command_status = Some(status.as_raw()),
+                    }
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Reaped { command_status, has_children: true },
+                Err(_) => return Reaped { command_status, has_children: false },
             }
         }
-        None
     }
 
     /// Returns the descriptor to send with the reply, if there is one.

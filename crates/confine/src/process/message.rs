@@ -29,12 +29,16 @@ pub(crate) enum Message {
     Open(ProcFile),
     /// Asks the remounter to check every mount now.
     CheckMounts,
+    /// Asks init to end the processes that have outlived the command.
+    EndLeftovers,
     /// The request succeeded. A descriptor may come with this.
     Done,
     /// The request, or the sandbox's set-up, failed.
     Failed(Failure),
     /// The signal with this number has stopped the command.
     Stopped(i32),
+    /// The command has exited, and init waits for `EndLeftovers` or for the other processes to exit.
+    Outlived,
     /// The command has exited, with this status from `wait`.
     Exited(i32),
     /// The remounter has put back the mount with this index.
@@ -73,6 +77,8 @@ const FAILED: i32 = 8;
 const STOPPED: i32 = 9;
 const EXITED: i32 = 10;
 const REMOUNTED: i32 = 11;
+const END_LEFTOVERS: i32 = 12;
+const OUTLIVED: i32 = 13;
 
 impl Message {
     pub(super) fn encode(self) -> Words {
@@ -87,6 +93,8 @@ impl Message {
             }
             Self::Open(file) => [OPEN, file as i32, 0, 0],
             Self::CheckMounts => [CHECK_MOUNTS, 0, 0, 0],
+            Self::EndLeftovers => [END_LEFTOVERS, 0, 0, 0],
+            Self::Outlived => [OUTLIVED, 0, 0, 0],
             Self::Done => [DONE, 0, 0, 0],
             Self::Failed(Failure { step, index, errno }) => {
                 [FAILED, step as i32, index as i32, errno.raw_os_error()]
@@ -108,6 +116,8 @@ impl Message {
             }
             [OPEN, file, ..] => Self::Open(*ProcFile::ALL.get(usize::try_from(file).ok()?)?),
             [CHECK_MOUNTS, ..] => Self::CheckMounts,
+            [END_LEFTOVERS, ..] => Self::EndLeftovers,
+            [OUTLIVED, ..] => Self::Outlived,
             [DONE, ..] => Self::Done,
             [FAILED, step, index, errno @ 1..=MAX_ERRNO] => Self::Failed(Failure {
                 step: *LaunchStep::ALL.get(usize::try_from(step).ok()?)?,
@@ -135,6 +145,8 @@ mod tests {
             Message::Foreground,
             Message::CreateSocket { is_ipv6: true, is_stream: false },
             Message::CheckMounts,
+            Message::EndLeftovers,
+            Message::Outlived,
             Message::Done,
             Message::Stopped(19),
             Message::Exited(256),
