@@ -294,7 +294,7 @@ fn run_in(rig: &Rig, directory: &str, script: &str) -> Ran {
 }
 
 #[test]
-fn the_local_layer_restricts_every_worktree_and_grants_nothing_there() {
+fn the_local_layer_restricts_a_worktree_that_shares_no_approval_and_grants_nothing_there() {
     require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let server = Server::http();
@@ -310,7 +310,8 @@ fn the_local_layer_restricts_every_worktree_and_grants_nothing_there() {
     );
     rig.approve("tools.say.command = ['echo']\ntools.fetch.command = ['echo']");
     let add = "git worktree add -q ../tree; git worktree add -q ../own; touch untracked
-        cd ../own; echo 'agent.env.A = \"a\"' > airlock.local.toml; airlock trust --yes";
+        for tree in tree own; do cd ../$tree; airlock trust --revoke; airlock trust --yes; done
+        echo 'agent.env.A = \"a\"' > airlock.local.toml; airlock trust --yes";
     rig.outside(&format!("{COMMIT}\n{add}")).run().ok();
 
     let script = "cat conf/key || true; echo >> Makefile || true; cat ~/notes/a || true
@@ -360,7 +361,9 @@ fn a_local_routes_rules_hold_in_a_worktree_whatever_opens_the_host() {
     rig.approve(
         "network.routes = [{ host = 'a.x.test' }, { host = '**.x.test', allow = ['GET /*'] }]",
     );
-    rig.outside(&format!("{COMMIT}\ngit worktree add -q ../tree")).run().ok();
+    let add =
+        "git worktree add -q ../tree; cd ../tree; airlock trust --revoke; airlock trust --yes";
+    rig.outside(&format!("{COMMIT}\n{add}")).run().ok();
     let served = ["a.x.test/a", "b.x.test/a", "c.x.test/docs", "flag.test/a"];
     let refused = [
         "a.x.test/admin",

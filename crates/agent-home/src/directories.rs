@@ -1,12 +1,14 @@
-//! Opens a private home, and shares the package managers' caches among a project's homes.
+//! Opens a private home, and shares the package managers' caches among a project's homes, and with
+//! those of its linked worktrees.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use config_layers::Profile;
 use confine::Policy;
+use project::ApprovedProject;
 use records::Refusal;
-use store::{HostileDir, Lock, NoFollowPath, PrivateDir, real_path};
+use store::{HostileDir, Lock, NoFollowPath, PrivateDir, ProjectState, real_path};
 
 use crate::layout::{AGENTS_HOMES, CACHES, PLAIN_HOME, agent_of, home_location};
 use crate::migration;
@@ -15,6 +17,9 @@ use crate::migration;
 const SHARED_CACHES: &str = "caches";
 /// Holds an empty directory for each home. Every session in a home holds a shared lock on its one.
 const IN_USE: &str = "in-use";
+/// Holds an empty directory for each worktree that shares the project's caches, with the name of
+/// that worktree's data directory.
+const WORKTREES: &str = "worktrees";
 
 /// One private home, which is marked as in use for as long as this lives.
 #[derive(Debug)]
@@ -36,11 +41,17 @@ struct SharedCache {
 }
 
 impl Directories {
-    pub(crate) fn open(project_data: PrivateDir, profile: &Profile) -> Result<Self, Refusal> {
+    pub(crate) fn open(
+        project: &ApprovedProject,
+        project_data: PrivateDir,
+        profile: &Profile,
+    ) -> Result<Self, Refusal> {
         let agent = agent_of(profile);
-        let in_use = project_data.create_child(IN_USE)?;
-        // No other session may start while homes are split or caches are moved.
-        let setup_lock = in_use.lock()?;
+        // No other session may start while homes are split or caches are moved. A main checkout's
+        // lock is always taken before a worktree's.
+        let main_data = main_checkout_data(project)?;
+        let main_lock = main_data.as_ref().map(lock_for_setup).transpose()?;
+        let setup_lock = lock_for_setup(&project_data)?;
 
         let agents_homes = match project_data.child(AGENTS_HOMES)? {
             Some(homes) => homes,
@@ -52,26 +63,32 @@ impl Directories {
             None => plain_home,
         };
 
-        // A project in which no agent has run has only one home, and so nothing to share.
+        let keeper = main_data.as_ref().unwrap_or(&project_data);
+        if main_data.is_some()
+            && let Some(name) = project_data.path().file_name()
+        {
+            keeper.create_child(WORKTREES)?.create_child(name)?;
+        }
+        let worktrees = worktrees_of(keeper)?;
+
+        // With no worktree and no agent, a project has only one home, and so nothing to share.
         let mut caches = Vec::new();
-        let agents = agents_homes.names()?;
-        if !agents.is_empty() {
-            let shared = project_data.create_child(SHARED_CACHES)?;
-            let mut owners = vec![None];
-            owners.extend(agents.iter().filter_map(|name| name.to_str()).map(Some));
-            for owner in owners {
-                // A cache is not moved from under a running build.
-                let marker = in_use.create_child(owner.unwrap_or(PLAIN_HOME))?;
-                let is_idle = marker.try_lock()?.is_some();
-                if is_idle {
-                    share_caches_of(&home_location(project_data.path(), owner), owner, &shared)?;
-                }
+        if keeper.child(WORKTREES)?.is_some() || !agents_homes.names()?.is_empty() {
+            let shared = keeper.create_child(SHARED_CACHES)?;
+            share_idle_caches(keeper, &shared)?;
+            for worktree in &worktrees {
+                let is_locked = worktree.path() == project_data.path();
+                let _lock = if is_locked { None } else { Some(lock_for_setup(worktree)?) };
+                share_idle_caches(worktree, &shared)?;
             }
             caches = shared_caches_for(profile, home.path(), &shared);
         }
 
-        let in_use_lock = in_use.create_child(agent.unwrap_or(PLAIN_HOME))?.lock_shared()?;
+        let marker =
+            project_data.create_child(IN_USE)?.create_child(agent.unwrap_or(PLAIN_HOME))?;
+        let in_use_lock = marker.lock_shared()?;
         drop(setup_lock);
+        drop(main_lock);
         Ok(Self { project_data, home, caches, _in_use: in_use_lock })
     }
 
@@ -93,6 +110,54 @@ impl Directories {
             }
         }
     }
+}
+
+/// The data directory of the same project in the main checkout, if `project` is in a worktree that
+/// its repository has registered.
+fn main_checkout_data(project: &ApprovedProject) -> Result<Option<PrivateDir>, Refusal> {
+    // Any name in the root will do.
+    let in_main = git_repo::in_main_checkout(&project.bases().root.join("file"));
+    match in_main.as_deref().and_then(Path::parent) {
+        Some(root) if root.is_dir() && real_path(root) == root => {
+            ProjectState::locate(&project.host().app_dirs, root)?.data_directory().map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The data directories of the worktrees that have shared the caches of `project_data`.
+fn worktrees_of(project_data: &PrivateDir) -> Result<Vec<PrivateDir>, Refusal> {
+    let mut worktrees = Vec::new();
+    let Some(list) = project_data.child(WORKTREES)? else { return Ok(worktrees) };
+    for name in list.names()? {
+        // `airlock clean` removes the directory of a worktree that is gone.
+        worktrees.extend(PrivateDir::open(&project_data.path().with_file_name(name))?);
+    }
+    Ok(worktrees)
+}
+
+fn lock_for_setup(project_data: &PrivateDir) -> Result<Lock, Refusal> {
+    project_data.create_child(IN_USE)?.lock()
+}
+
+/// Moves caches out of each of a project's homes that no session is using. The caller holds that
+/// project's [set-up lock](lock_for_setup).
+fn share_idle_caches(project_data: &PrivateDir, shared: &PrivateDir) -> Result<(), Refusal> {
+    // A home of an earlier release has the agents' own files in it too, until it has been split.
+    let Some(agents_homes) = project_data.child(AGENTS_HOMES)? else { return Ok(()) };
+    let agents = agents_homes.names()?;
+    let mut owners = vec![None];
+    owners.extend(agents.iter().filter_map(|name| name.to_str()).map(Some));
+
+    let in_use = project_data.create_child(IN_USE)?;
+    for owner in owners {
+        // A cache is not moved from under a running build.
+        let is_idle = in_use.create_child(owner.unwrap_or(PLAIN_HOME))?.try_lock()?.is_some();
+        if is_idle {
+            share_caches_of(&home_location(project_data.path(), owner), owner, shared)?;
+        }
+    }
+    Ok(())
 }
 
 /// Moves each cache that is not shared yet out of a home that no session is using.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use config_layers::MAX_CONFIG_SIZE;
 use records::Digest;
 use store::{Links, ReadOnce};
 use trust_ledger::MAX_PROGRAMS_SIZE;
@@ -38,6 +39,15 @@ impl Fingerprint {
 
     pub(crate) fn add_config(&mut self, path: &Path, bytes: Option<&[u8]>) {
         self.configs.push(FileDigest { path: path.to_owned(), digest: bytes.map(Digest::of) });
+    }
+
+    /// Adds a main checkout's file as it is now. What is used of it is the ledger's copy.
+    pub(crate) fn add_shared_config(&mut self, path: &Path) {
+        let file = ReadOnce::open(path, Links::Follow, MAX_CONFIG_SIZE).unwrap_or_else(|error| {
+            tracing::debug!(?path, %error, "could not read the main checkout's local file");
+            None
+        });
+        self.add_config(path, file.as_ref().map(ReadOnce::bytes));
     }
 
     pub(crate) fn add_program(&mut self, path: PathBuf, bytes: &[u8]) {

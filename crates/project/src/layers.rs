@@ -61,7 +61,14 @@ impl Project {
             Selection::Discover => MainLocalLayer::find(&ledger, &bases, &host.directory, &files)?,
             Selection::GlobalOnly | Selection::File(_) => Vec::new(),
         };
-        Ok(Self { host, bases, ledger, global, files, main_local_layers, fingerprint })
+        let mut project =
+            Self { host, bases, ledger, global, files, main_local_layers, fingerprint };
+        if matches!(selection, Selection::Discover)
+            && let Some(path) = project.shared_local_path()?
+        {
+            project.fingerprint.add_shared_config(&path);
+        }
+        Ok(project)
     }
 
     /// Finds the root alone, and reads no config.
@@ -101,6 +108,10 @@ impl Project {
                 layers.push((file.layer, file.path.as_path()));
             }
         }
+        if let Some(shared) = self.shared_layer() {
+            let index = layers.partition_point(|(layer, _)| *layer < Layer::Local);
+            layers.insert(index, (Layer::Local, shared.path.as_path()));
+        }
         layers
     }
 
@@ -114,7 +125,49 @@ impl Project {
                 Err(refusal) => return Err(refusal.clone()),
             }
         }
-        self.merge(&documents)
+        self.merge_with_shared_layer(&documents)
+    }
+
+    /// The main checkout's local layer, if this is a worktree that shares all of it.
+    pub(crate) fn shared_layer(&self) -> Option<&MainLocalLayer> {
+        self.main_local_layers.iter().find(|layer| layer.shared.is_some())
+    }
+
+    /// Where the main checkout's local file is, or would be, if this is a worktree that shares it.
+    pub(crate) fn shared_local_path(&self) -> Result<Option<PathBuf>, Refusal> {
+        let path = self.ledger.shared_path(&self.bases.root.join(root::LOCAL_FILE))?;
+        let mut only_restricting =
+            self.main_local_layers.iter().filter(|layer| layer.shared.is_none());
+        Ok(path.filter(|path| only_restricting.all(|layer| layer.path != *path)))
+    }
+
+    /// Like [`merge`](Self::merge), with the grants of a shared local layer too. That lies between
+    /// the repo layer and the worktree's own local file.
+    pub(crate) fn merge_with_shared_layer(
+        &self,
+        documents: &[&Document],
+    ) -> Result<Config, Refusal> {
+        let Some(shared) = self.shared_layer() else { return self.merge(documents) };
+        let layers = self.global.iter().chain([&shared.document]).chain(documents.iter().copied());
+        let mut config = match Config::merge(layers, &self.bases) {
+            Ok(config) => config,
+            // It may not fit this branch's `airlock.toml`, as when that lacks a label which it uses.
+            Err(refusal) => {
+                let mut config = self.merge(documents)?;
+                config.notes.push(format!(
+                    "nothing that the main checkout's local layer grants holds here: {}",
+                    refusal.cause()
+                ));
+                return Ok(config);
+            }
+        };
+        for layer in &self.main_local_layers {
+            match layer.shared {
+                Some(_) => layer.adapt(&mut config)?,
+                None => layer.restrict(&mut config)?,
+            }
+        }
+        Ok(config)
     }
 
     /// Merges the global layer, `documents`, and in a worktree the main checkout's restrictions.
@@ -127,9 +180,9 @@ impl Project {
         Ok(config)
     }
 
-    /// Whether a project file exists, or was approved and is now missing.
+    /// Whether a project file exists, was approved and is now missing, or is shared with this worktree.
     pub(crate) fn has_files(&self) -> Result<bool, Refusal> {
-        any_exists_or_was_approved(&self.files, &self.ledger)
+        Ok(self.shared_layer().is_some() || any_exists_or_was_approved(&self.files, &self.ledger)?)
     }
 
     /// Whether the root is `/`, or has the home directory in it.
@@ -154,7 +207,10 @@ fn any_exists_or_was_approved(files: &[ProjectFile], ledger: &Ledger) -> Result<
 }
 
 /// Reads the global layer. It needs no approval, so no other user may be able to write it.
-fn read_global(path: &Path, fingerprint: &mut Fingerprint) -> Result<Option<Document>, Refusal> {
+pub(crate) fn read_global(
+    path: &Path,
+    fingerprint: &mut Fingerprint,
+) -> Result<Option<Document>, Refusal> {
     let file = ReadOnce::open(path, Links::Follow, MAX_CONFIG_SIZE)
         .map_err(|error| error.refusal(path, Code::ConfigInvalid))?;
     log_layer(Layer::Global, path, file.as_ref());

@@ -59,7 +59,17 @@ impl Project {
                 }
             }
         }
+        if let Some(shared) = self.shared_approval()
+            && let Some(local) = verdicts.approved.get_mut(&Layer::Local)
+        {
+            local.share_programs_of(shared);
+        }
         Ok(verdicts)
+    }
+
+    /// The main checkout's approval of its local layer, if this is a worktree that shares it.
+    pub(crate) fn shared_approval(&self) -> Option<&Approved> {
+        self.shared_layer()?.shared.as_ref()
     }
 
     /// Forgets every approval of the project's files, and returns those that had one.

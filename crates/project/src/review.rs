@@ -81,6 +81,13 @@ impl<'a> Review<'a> {
         for (layer, pending) in &self.pending {
             copies.insert(*layer, pending.programs());
         }
+        // A local file that awaits approval has only its own programs.
+        let mut local_copies = BTreeMap::new();
+        if let Some(shared) = self.project.shared_approval() {
+            local_copies.clone_from(shared.programs());
+            local_copies.extend(copies.remove(&Layer::Local).cloned().unwrap_or_default());
+            copies.insert(Layer::Local, &local_copies);
+        }
         Programs::new(host, bases, &writable, copies).check_all(config)
     }
 
@@ -194,7 +201,7 @@ impl<'a> Review<'a> {
         }
         documents.extend(&earlier_versions);
 
-        let merged = self.project.merge(&documents);
+        let merged = self.project.merge_with_shared_layer(&documents);
         merged.or_else(|_| self.project.merge(&[])).unwrap_or_default()
     }
 }

@@ -1,5 +1,5 @@
 //! What a linked worktree takes from its main checkout: approvals where they mean the same, and
-//! the restrictions of the local layer.
+//! the local layer. Where it cannot share that layer's approval, it takes its restrictions alone.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -7,16 +7,21 @@ use std::path::{Component, Path, PathBuf};
 use config_layers::{Config, Document, Layer, PathBases};
 use git_repo::GitDirs;
 use records::Refusal;
-use trust_ledger::Ledger;
+use store::real_path;
+use trust_ledger::{Approved, Ledger};
 
 use crate::config_strings::{is_file_name_char, strings_in};
+use crate::moved;
 use crate::project_file::ProjectFile;
 use crate::root::{LOCAL_FILE, exists};
 
 /// The approved local layer of a main checkout. Git does not copy that file into a worktree.
 #[derive(Debug)]
 pub(crate) struct MainLocalLayer {
-    document: Document,
+    pub(crate) document: Document,
+    pub(crate) path: PathBuf,
+    /// The approval of the whole file, if this worktree shares it.
+    pub(crate) shared: Option<Approved>,
     /// The directory of that file, in the main checkout.
     main: PathBases,
     /// The same directory in the worktree.
@@ -62,10 +67,18 @@ impl MainLocalLayer {
                 if files.iter().any(is_own_copy) {
                     continue;
                 }
-                tracing::debug!(?path, "the main checkout's local layer restricts this worktree");
+                let main = PathBases { home: bases.home.clone(), root: main };
+                let mut shared = None;
+                if here == bases.root {
+                    shared = shared_approval(ledger, &own_path, &main, &bytes)?;
+                }
+                let is_shared = shared.is_some();
+                tracing::debug!(?path, is_shared, "found a local layer in the main checkout");
                 layers.push(Self {
                     document: Document::parse(Layer::Local, &path, &bytes)?,
-                    main: PathBases { home: bases.home.clone(), root: main },
+                    path,
+                    shared,
+                    main,
                     here: PathBases { home: bases.home.clone(), root: here.to_owned() },
                 });
             }
@@ -94,6 +107,46 @@ impl MainLocalLayer {
     pub(crate) fn restrict(&self, config: &mut Config) -> Result<(), Refusal> {
         config.add_restrictions(&self.document, &self.main, &self.here)
     }
+
+    /// Completes `config`, into which all of this layer has been merged.
+    pub(crate) fn adapt(&self, config: &mut Config) -> Result<(), Refusal> {
+        config.adapt_shared_layer(&self.document, &self.main, &self.here)
+    }
+}
+
+/// The approval of the local file at `main`, which has `bytes`, if the worktree in which that file
+/// would be at `own_path` shares it, and if it means the same there.
+fn shared_approval(
+    ledger: &Ledger,
+    own_path: &Path,
+    main: &PathBases,
+    bytes: &[u8],
+) -> Result<Option<Approved>, Refusal> {
+    if ledger.shared_path(own_path)? != Some(main.root.join(LOCAL_FILE)) {
+        return Ok(None);
+    }
+    let survives_move_from = |old_root: &Path| moved::means_the_same(bytes, old_root, main);
+    let Some(approved) = ledger.shared_approval(own_path, survives_move_from)? else {
+        return Ok(None);
+    };
+    let means_the_same = approved.config() == Some(bytes)
+        && paths_mean_the_same(own_path, bytes)
+        && !names_a_program_by_full_path(&approved, main);
+    Ok(if means_the_same { Some(approved) } else { None })
+}
+
+/// Whether the file spells out where in the main checkout one of its programs is. From a worktree,
+/// that path would name the file that an agent can write, and not the approved copy.
+fn names_a_program_by_full_path(approved: &Approved, main: &PathBases) -> bool {
+    let strings = strings_in(approved.config().unwrap_or_default()).unwrap_or_default();
+    approved.programs().keys().any(|name| {
+        let path = main.root.join(name);
+        let mut spellings = vec![path.to_string_lossy().into_owned()];
+        if let Ok(in_home) = path.strip_prefix(real_path(&main.home)) {
+            spellings.push(format!("~/{}", in_home.display()));
+        }
+        strings.iter().any(|text| spellings.iter().any(|spelling| text.ends_with(spelling)))
+    })
 }
 
 /// The same directory in each main checkout, if `directory` is in a linked worktree.
@@ -125,9 +178,13 @@ fn work_tree_of(directory: &Path) -> Option<&Path> {
 ///
 /// It looks at every string, so that it covers commands and keys that are added later.
 pub(crate) fn means_the_same_in_main_checkout(file: &ProjectFile) -> bool {
-    let Some(bytes) = file.bytes() else { return true };
-    let Some(in_main) = git_repo::in_main_checkout(&file.path) else { return true };
-    let Some(here) = file.path.parent() else { return false };
+    file.bytes().is_none_or(|bytes| paths_mean_the_same(&file.path, bytes))
+}
+
+/// The same, for a config file that has `bytes` at `path`.
+fn paths_mean_the_same(path: &Path, bytes: &[u8]) -> bool {
+    let Some(in_main) = git_repo::in_main_checkout(path) else { return true };
+    let Some(here) = path.parent() else { return false };
     let Some(main) = in_main.parent() else { return false };
     let Some(top) = work_tree_of(here) else { return false };
     // A file that is not TOML was never approved, so there is nothing to share.

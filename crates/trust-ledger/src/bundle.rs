@@ -65,19 +65,42 @@ impl Bundle {
     }
 }
 
-/// Bytes that the user approved. Only [`Ledger::admit`](crate::Ledger::admit) makes one.
+/// Bytes that the user approved. Only a [`Ledger`](crate::Ledger) makes one.
 #[derive(Debug)]
-pub struct Approved(pub(crate) Bundle);
+pub struct Approved {
+    contents: Contents,
+    /// The programs in `contents` that were approved with another config file.
+    shared_programs: BTreeSet<String>,
+}
 
 impl Approved {
+    pub(crate) fn new(contents: Contents) -> Self {
+        Self { contents, shared_programs: BTreeSet::new() }
+    }
+
+    /// Adds the programs of `other`, except where this has one of the same name.
+    pub fn share_programs_of(&mut self, other: &Self) {
+        for (name, bytes) in other.programs() {
+            if !self.contents.programs.contains_key(name) {
+                self.contents.programs.insert(name.clone(), bytes.clone());
+                self.shared_programs.insert(name.clone());
+            }
+        }
+    }
+
+    /// The programs that were read from this project, and not shared from another checkout.
+    pub fn own_programs(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+        self.programs().iter().filter(|(name, _)| !self.shared_programs.contains(*name))
+    }
+
     /// The config file's bytes, unless there is no such file.
     pub fn config(&self) -> Option<&[u8]> {
-        self.0.contents.config.as_deref()
+        self.contents.config.as_deref()
     }
 
     /// Each approved program, by its path in the project.
     pub fn programs(&self) -> &BTreeMap<String, Vec<u8>> {
-        &self.0.contents.programs
+        &self.contents.programs
     }
 }
 

@@ -59,6 +59,35 @@ impl Ledger {
         Ok(entry.contents(version)?.config)
     }
 
+    /// Where the file at `path` is in the main checkout, if `path` is in a worktree that shares that
+    /// checkout's approvals.
+    pub fn shared_path(&self, path: &Path) -> Result<Option<PathBuf>, Refusal> {
+        let Some(main_path) = git_repo::in_main_checkout(path) else { return Ok(None) };
+        let was_revoked = ProjectFile::peek(&self.app_dirs, path)?.was_revoked()?;
+        Ok(if was_revoked { None } else { Some(main_path) })
+    }
+
+    /// For `path` in a worktree, what the main checkout last used of the same file, if the worktree
+    /// shares that approval. `survives_move_from` is asked if the main checkout has moved since.
+    pub fn shared_approval(
+        &self,
+        path: &Path,
+        survives_move_from: impl Fn(&Path) -> bool,
+    ) -> Result<Option<Approved>, Refusal> {
+        let Some(entries) = self.entries()? else { return Ok(None) };
+        let file = ProjectFile::peek(&self.app_dirs, path)?;
+        let checker = Checker {
+            app_dirs: &self.app_dirs,
+            entries: &entries,
+            survives_move_from: &survives_move_from,
+        };
+
+        let _lock = entries.lock_shared()?;
+        let Some(entry) = checker.main_checkout_entry(&file)? else { return Ok(None) };
+        let Some(version) = entry.last_used() else { return Ok(None) };
+        Ok(Some(Approved::new(entry.contents(version)?)))
+    }
+
     /// Checks whether exactly the bytes in `bundle` are approved. A file that is absent and was
     /// never approved counts as approved. The outer error is a failure to use the ledger.
     ///
@@ -83,7 +112,7 @@ impl Ledger {
             programs = bundle.contents.programs.len(),
             "approved"
         );
-        Ok(Ok(Approved(bundle)))
+        Ok(Ok(Approved::new(bundle.contents)))
     }
 
     /// Approves the bytes that `pending` holds, whatever its files hold by now. An entry that

@@ -1,5 +1,5 @@
-//! Carries the restrictions of a main checkout's local layer into its linked worktrees, which do
-//! not have that untracked file. Nothing that the file grants comes along.
+//! Carries a main checkout's local layer into its linked worktrees, which do not have that untracked
+//! file: all of it where the worktree shares its approval, and its restrictions alone elsewhere.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -16,6 +16,29 @@ use crate::{
 };
 
 impl Config {
+    /// Adapts the paths of `local` to a worktree. That is the local layer of the project at `main`,
+    /// and has been merged as one of the layers of the project at `worktree`.
+    pub fn adapt_shared_layer(
+        &mut self,
+        local: &Document,
+        main: &PathBases,
+        worktree: &PathBases,
+    ) -> Result<(), Refusal> {
+        self.notes.push(format!(
+            "the local layer of the main checkout, {}, holds here as it was last approved there",
+            worktree.display_path(&main.root)
+        ));
+        // These are read again, for both checkouts, and so that what they name need not exist here.
+        for patterns in [&mut self.agent.hide, &mut self.agent.protect, &mut self.agent.watch] {
+            patterns.retain(|pattern| {
+                let file = pattern.origin.file_and_line();
+                file.is_none_or(|(path, _)| path.parent() != Some(&main.root))
+            });
+        }
+        let labels = Labels::default();
+        Restrictions::new(local, main, worktree, &labels).restrict_paths(&mut self.agent)
+    }
+
     /// Adds the restrictions in `local`, which is the local layer of the project at `main`.
     /// `worktree` is the same directory in a worktree.
     pub fn add_restrictions(
@@ -25,11 +48,7 @@ impl Config {
         worktree: &PathBases,
     ) -> Result<(), Refusal> {
         let labels = Labels::default();
-        let restrictions = Restrictions {
-            file: &local.file,
-            main: LayerReader { document: local, bases: main, labels: &labels },
-            worktree: LayerReader { document: local, bases: worktree, labels: &labels },
-        };
+        let restrictions = Restrictions::new(local, main, worktree, &labels);
         self.notes.push(format!(
             "the restrictions of the local layer in the main checkout, {}, hold here too",
             worktree.display_path(&main.root)
@@ -50,7 +69,20 @@ struct Restrictions<'a> {
     worktree: LayerReader<'a>,
 }
 
-impl Restrictions<'_> {
+impl<'a> Restrictions<'a> {
+    fn new(
+        local: &'a Document,
+        main: &'a PathBases,
+        worktree: &'a PathBases,
+        labels: &'a Labels,
+    ) -> Self {
+        Self {
+            file: &local.file,
+            main: LayerReader { document: local, bases: main, labels },
+            worktree: LayerReader { document: local, bases: worktree, labels },
+        }
+    }
+
     fn restrict_paths(&self, agent: &mut Agent) -> Result<(), Refusal> {
         if let Some(table) = &self.file.agent
             && let Some(filesystem) = &table.filesystem
@@ -66,8 +98,8 @@ impl Restrictions<'_> {
             agent.watch.extend(self.worktree.patterns(&filesystem.watch, Purpose::Watch)?);
         }
 
-        // In the main checkout, a secret's file is hidden because the secret is declared. The
-        // declaration does not come along, so the file has to be hidden by name.
+        // In the main checkout, a secret's file is hidden because the secret is declared. Here
+        // the declaration names another file or does not come along, so both are hidden by name.
         for (_, secret) in self.file.secrets.iter().flatten() {
             let Some(path) = &secret.path else { continue };
             for reader in [&self.worktree, &self.main] {
