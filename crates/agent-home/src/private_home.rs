@@ -71,7 +71,7 @@ impl PrivateHome {
         let project_data =
             ProjectState::locate(app_dirs, &project.bases().root)?.data_directory()?;
         let app_data = PrivateDir::create(&app_dirs.data)?;
-        let directories = Directories::open(project_data, &profile)?;
+        let directories = Directories::open(project, project_data, &profile)?;
         tracing::debug!(path = ?directories.home.path(), "opened the private home");
         Ok(Self {
             app_data,

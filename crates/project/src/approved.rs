@@ -150,7 +150,7 @@ impl Project {
 
         let Self { host, bases, mut fingerprint, .. } = self;
         let approved = verdicts.approved;
-        for (name, bytes) in approved.values().flat_map(Approved::programs) {
+        for (name, bytes) in approved.values().flat_map(Approved::own_programs) {
             fingerprint.add_program(bases.root.join(name), bytes);
         }
         Ok(ApprovedProject { host, bases, config, writable, fingerprint, approved })

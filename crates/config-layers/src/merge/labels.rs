@@ -23,6 +23,9 @@ impl Labels {
                 labels.declared.insert((document.layer, label.value.clone()));
                 if document.layer == Layer::Local && binds_to_global(secret) {
                     labels.bound_to_global.insert(label.value.clone());
+                } else {
+                    // A worktree's own local file outranks its main checkout's.
+                    labels.bound_to_global.remove(&label.value);
                 }
             }
         }
