@@ -1,11 +1,15 @@
 //! Edits a config file, and keeps its comments and layout. `toml_edit` writes every key and value.
 
 use records::HostPattern;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use serde::{Deserialize, Serialize};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
 
 use crate::{Name, VarName};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// The ports that an allowed host with no port is allowed on.
+pub const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// What to write under `[mcp.NAME]`.
 #[derive(Debug, Clone, Default)]
@@ -23,17 +27,56 @@ pub struct ServerGrants {
     pub env: Vec<(VarName, String)>,
 }
 
-/// `text` with `hosts` added to `[network] allow`. It is `None` if `text` is not TOML, or if those
-/// keys have other types.
+/// What the user has decided about a host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HostDecision {
+    /// It belongs in `[network] allow`.
+    Allow,
+    /// It belongs in `[network] deny`.
+    Deny,
+}
+
+/// Whether a decision about `host` takes back `earlier`, which is a rule of the opposite kind. It
+/// does if the two are the same, or if `earlier` only adds one of the web's ports.
+pub fn takes_back(host: &HostPattern, earlier: &HostPattern) -> bool {
+    let is_on_web_port = || WEB_PORTS.iter().any(|port| host.with_port(*port) == *earlier);
+    host == earlier || (host.port().is_none() && is_on_web_port())
+}
+
+/// `text` with `hosts` added to `[network] allow`. See [`with_hosts`].
 pub fn with_allowed_hosts(text: &str, hosts: &[HostPattern]) -> Option<String> {
+    with_hosts(text, HostDecision::Allow, hosts)
+}
+
+/// `text` with `hosts` added to one of the lists in `[network]`, and taken out of the other. It is
+/// `None` if `text` is not TOML, or if those keys have other types.
+pub fn with_hosts(text: &str, decision: HostDecision, hosts: &[HostPattern]) -> Option<String> {
+    let (key, opposite_key) = match decision {
+        HostDecision::Allow => ("allow", "deny"),
+        HostDecision::Deny => ("deny", "allow"),
+    };
     let mut file = EditedFile::parse(text)?;
     let network = file.document.entry("network").or_insert(Item::Table(Table::new()));
-    let allow = network.as_table_like_mut()?.entry("allow").or_insert(Array::new().into());
-    let allow = allow.as_array_mut()?;
+    let network = network.as_table_like_mut()?;
 
+    if let Some(opposite) = network.get_mut(opposite_key) {
+        let opposite = opposite.as_array_mut()?;
+        let is_taken_back = |item: &Value| {
+            let earlier = item.as_str().and_then(|text| text.parse().ok());
+            earlier.is_some_and(|earlier| hosts.iter().any(|host| takes_back(host, &earlier)))
+        };
+        for index in (0..opposite.len()).rev() {
+            if opposite.get(index).is_some_and(is_taken_back) {
+                remove(opposite, index);
+            }
+        }
+    }
+
+    let list = network.entry(key).or_insert(Array::new().into()).as_array_mut()?;
     for host in hosts {
-        if !lists_host(allow, host) {
-            append(allow, host.to_string().into());
+        if !lists_host(list, host) {
+            append(list, host.to_string().into());
         }
     }
     Some(file.into_text())
@@ -138,9 +181,55 @@ fn append(list: &mut Array, value: Value) {
     }
 }
 
+/// Removes an item from `list`, and keeps the comments around it.
+fn remove(list: &mut Array, index: usize) {
+    let removed = list.remove(index);
+    let before = space_before(&removed);
+    // What comes before an item includes the comment at the end of the line above.
+    let joined = |after: &str| match before.rsplit_once('\n') {
+        Some((comments, _)) if after.starts_with('\n') => format!("{comments}{after}"),
+        _ if after.contains('#') => format!("{before}{}", after.trim_start_matches(' ')),
+        _ if after.contains('\n') => after.to_owned(),
+        _ => before.clone(),
+    };
+    if let Some(next) = list.get_mut(index) {
+        let prefix = joined(&space_before(next));
+        next.decor_mut().set_prefix(prefix);
+        return;
+    }
+    let suffix = removed.decor().suffix().and_then(RawString::as_str).unwrap_or_default();
+    let after = format!("{suffix}{}", list.trailing().as_str().unwrap_or_default());
+    if before.contains('\n') || after.contains('\n') {
+        list.set_trailing(joined(&after));
+    }
+}
+
+/// The white space and comments between an item of a list and the comma before it.
+fn space_before(item: &Value) -> String {
+    item.decor().prefix().and_then(RawString::as_str).unwrap_or_default().to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_leaves_the_opposite_list_and_every_comment_stays() {
+        for (before, after) in [
+            ("['b.test']", "[]"),
+            ("['b.test', 'a.test', 'B.test:443', 'b.test:22']", "['a.test', 'b.test:22']"),
+            ("[\n  'a.test', # A.\n  'b.test',\n]", "[\n  'a.test', # A.\n]"),
+            ("[\n  'b.test', # B.\n  'a.test',\n]", "[\n  # B.\n  'a.test',\n]"),
+            ("[ # Mine.\n  'b.test' # B.\n]", "[ # Mine.\n  # B.\n]"),
+            ("['a.test', # A.\n  'b.test']", "['a.test' # A.\n  ]"),
+        ] {
+            let text = format!("[network]\ndeny = {before}\n");
+            assert_eq!(
+                with_allowed_hosts(&text, &["b.test".parse().unwrap()]).unwrap(),
+                format!("[network]\ndeny = {after}\nallow = [\"b.test\"]\n")
+            );
+        }
+    }
 
     #[test]
     fn comments_layout_and_line_ends_are_kept() {

@@ -9,6 +9,7 @@ use records::{Code, HostPattern, Refusal};
 use store::real_path;
 use trust_ledger::Ledger;
 
+use crate::layers::Project;
 use crate::root::{self, HomeAsRoot, Location, REPO_FILE, Selection, exists};
 use crate::{gitignore, package_hosts};
 
@@ -38,7 +39,15 @@ impl StarterConfig {
             let remedy = "Edit it, or remove it first. It was left as it is.";
             return Err(Refusal::new(Code::ConfigInvalid, cause, remedy));
         }
-        let suggested_hosts = package_hosts::find(host, &root);
+        let mut suggested_hosts = package_hosts::find(host, &root);
+        match Project::read(host.clone(), selection).and_then(|project| project.preview()) {
+            Ok(config) => {
+                let denied = config.egress().deny;
+                suggested_hosts.retain(|(host, _)| !denied.iter().any(|rule| rule.overlaps(host)));
+            }
+            // `trust` will say what is wrong with the other layers.
+            Err(refusal) => tracing::debug!(code = %refusal.code(), "could not read the denials"),
+        }
         Ok(Self { root, path, suggested_hosts })
     }
 

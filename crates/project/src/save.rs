@@ -1,12 +1,16 @@
-//! Adds hosts to the local layer, when the user asks for that.
+//! Saves the user's decisions about hosts, in the local layer or the global one.
 
-use config_layers::{Config, Layer};
+use std::path::{Path, PathBuf};
+
+use config_layers::{Config, Document, HostDecision, Layer, MAX_CONFIG_SIZE, PathBases, WEB_PORTS};
 use host_context::HostContext;
-use records::{Code, Host, HostPattern, Refusal};
-use store::{Contents, NoFollowPath, ProjectState};
+use records::{Code, HostPattern, Refusal};
+use store::{Contents, NoFollowPath, ProjectState, real_path};
 use trust_ledger::Pending;
 
-use crate::layers::Project;
+use crate::denials::{DenyRule, rules_left_after_allowing};
+use crate::fingerprint::Fingerprint;
+use crate::layers::{Project, read_global};
 use crate::root::{LOCAL_FILE, Selection};
 use crate::{anchors, gitignore, package_hosts};
 
@@ -16,10 +20,12 @@ const LOCAL_FILE_MODE: u32 = 0o100_600;
 /// This file in the project's state says that its dependencies' hosts have been offered.
 const HOSTS_OFFERED: &str = "hosts-offered";
 
-/// What came of saving hosts in the local file.
+/// What came of saving hosts in one config file.
 #[derive(Debug)]
 pub struct SavedHosts {
-    /// Whether the file is approved now.
+    /// The file.
+    pub path: PathBuf,
+    /// Whether the file is approved now. The global one always is.
     pub approval: LocalFileApproval,
     /// Why the file, which is new, could not be added to `.gitignore`. Show it as a warning, or the
     /// user may commit the file.
@@ -36,50 +42,89 @@ pub enum LocalFileApproval {
 }
 
 impl Project {
-    /// Adds `hosts` to the local file. It approves the result only if nothing else in it is new.
-    pub fn save_allowed_hosts(
+    /// Saves `decision` in the local layer, and returns each file that was edited.
+    ///
+    /// From a linked worktree it goes to the main checkout's file, which all worktrees share.
+    pub fn save_hosts(
         host_context: &HostContext,
         selection: &Selection,
+        decision: HostDecision,
         hosts: &[HostPattern],
-    ) -> Result<SavedHosts, Refusal> {
+    ) -> Result<Vec<SavedHosts>, Refusal> {
         if !matches!(selection, Selection::Discover) {
             let cause = format!("hosts are saved in {LOCAL_FILE}, which this flag leaves out");
             let remedy = "Leave out `--config` and `--no-project-config`.";
             return Err(Refusal::new(Code::Usage, cause, remedy));
         }
-        let before = Self::read(host_context.clone(), selection)?;
-        let config = before.preview()?;
-        anchors::check_root(&before.host, &before.bases, Some(&config))?;
-        let denied = config.egress().deny;
-        for host in hosts {
-            refuse_if_denied(host, &denied)?;
-        }
-        let was_approved = before.check_ledger(Some(&config))?.approved.contains_key(&Layer::Local);
+        let here = Self::read(host_context.clone(), selection)?;
+        let config = here.preview()?;
+        anchors::check_root(&here.host, &here.bases, Some(&config))?;
+        let main = here.main_checkout_to_save_in()?;
 
-        let written = before.write_local_file_with(hosts)?;
-        let mut gitignore_failure = None;
-        if before.local_bytes().is_none() && before.root_is_repository() {
-            gitignore_failure = gitignore::ignore_local_file(&before.bases.root).err();
+        let own_file = here.local_path();
+        let rules = DenyRule::all_in(&config);
+        let mut takes_back_own_rule = false;
+        if decision == HostDecision::Allow {
+            let mut files = vec![own_file.clone()];
+            files.extend(main.as_ref().map(Self::local_path));
+            let left = rules_left_after_allowing(&rules, hosts, &files)?;
+            let count_own =
+                |rules: &[DenyRule]| rules.iter().filter(|rule| rule.is_in(&own_file)).count();
+            takes_back_own_rule = count_own(&left) < count_own(&rules);
         }
 
-        // An agent may be running, so the file is read again, and must be just what was written.
-        let after = Self::read(host_context.clone(), selection)?;
-        let is_as_written = after.bases.root == before.bases.root
-            && after.local_bytes() == Some(written.as_bytes());
-        let approval = match after.pending_local_layer(&config)? {
-            None => LocalFileApproval::Approved,
-            Some(pending)
-                if was_approved && is_as_written && pending.program_changes().next().is_none() =>
-            {
-                let state =
-                    format!("It is saved in {LOCAL_FILE}, which now needs `airlock trust`.");
-                after.ledger.approve(&pending).map_err(|refusal| refusal.with_detail([state]))?;
-                LocalFileApproval::Approved
+        let Some(main) = main else { return Ok(vec![here.save_in_own_file(decision, hosts)?]) };
+        let mut saved = Vec::new();
+        // A copy of the main checkout's file rests on that file's approval, which is about to change.
+        // Saving in the copy first gives it an approval of its own.
+        let is_copy = here.local_bytes().is_some() && here.local_bytes() == main.local_bytes();
+        if takes_back_own_rule || is_copy {
+            saved.push(here.save_in_own_file(decision, hosts)?);
+        }
+        saved.push(main.save_in_own_file(decision, hosts)?);
+        Ok(saved)
+    }
+
+    /// Saves `decision` in the global config, which is created if there is none. It needs no project.
+    pub fn save_hosts_globally(
+        host_context: &HostContext,
+        decision: HostDecision,
+        hosts: &[HostPattern],
+    ) -> Result<SavedHosts, Refusal> {
+        let app_dirs = &host_context.app_dirs;
+        let path = &app_dirs.global_config;
+        let bases = PathBases { home: app_dirs.home.clone(), root: host_context.directory.clone() };
+        let document = read_global(path, &mut Fingerprint::default())?;
+        let rules = DenyRule::all_in(&Config::merge(&document, &bases)?);
+        if decision == HostDecision::Allow {
+            rules_left_after_allowing(&rules, hosts, std::slice::from_ref(path))?;
+        }
+
+        // The user's dotfiles may hold the file, with a link in its place. The link stays.
+        let real = real_path(path);
+        std::fs::create_dir_all(real.parent().unwrap_or(&real))
+            .map_err(Refusal::io(format!("create {real:?}")))?;
+        store::rewrite(&real, MAX_CONFIG_SIZE, |old| {
+            edited(Layer::Global, path, old.unwrap_or_default(), decision, hosts)
+        })?;
+        let approval = LocalFileApproval::Approved;
+        Ok(SavedHosts { path: path.clone(), approval, gitignore_failure: None })
+    }
+
+    /// The patterns that deny what was refused as `refused`, and no port that the config allows.
+    ///
+    /// As a denial, a host with no port stands for every port, and not only for the web's.
+    pub fn denials_for(&self, refused: &[HostPattern]) -> Result<Vec<HostPattern>, Refusal> {
+        let allowed = self.preview()?.egress().allow;
+        let mut denials = Vec::new();
+        for host in refused {
+            if host.port().is_none() && allowed.iter().any(|rule| rule.overlaps(host)) {
+                denials.extend(WEB_PORTS.map(|port| host.with_port(port)));
+            } else {
+                denials.push(host.clone());
             }
-            Some(_) => LocalFileApproval::Unapproved,
-        };
-        tracing::debug!(?approval, was_approved, is_as_written, "saved hosts in the local layer");
-        Ok(SavedHosts { approval, gitignore_failure })
+        }
+        Ok(denials)
     }
 
     /// The hosts that the project's dependencies come from and that no list names, each with a
@@ -104,26 +149,72 @@ impl Project {
         Ok(hosts)
     }
 
-    /// Replaces the local file with one that also allows `hosts`, and returns its new text.
-    fn write_local_file_with(&self, hosts: &[HostPattern]) -> Result<String, Refusal> {
-        let path = self.bases.root.join(LOCAL_FILE);
-        let old_text = String::from_utf8_lossy(self.local_bytes().unwrap_or_default());
-        let text = match config_layers::with_allowed_hosts(&old_text, hosts) {
-            Some(text) if !path.is_symlink() => text,
-            _ => {
-                let cause = format!("{path:?} cannot be edited");
-                let remedy = "Add the host to it yourself.";
-                return Err(Refusal::new(Code::ConfigInvalid, cause, remedy));
-            }
-        };
+    /// The main checkout's project, if this is a worktree that would share what is saved there.
+    fn main_checkout_to_save_in(&self) -> Result<Option<Self>, Refusal> {
+        let Some(path) = self.shared_local_path()? else { return Ok(None) };
+        let Some(root) = path.parent().filter(|root| root.is_dir()) else { return Ok(None) };
 
+        let mut host = self.host.clone();
+        root.clone_into(&mut host.directory);
+        let main = Self::read(host, &Selection::Discover)?;
+        // This branch may have a sub-project that the main checkout lacks.
+        Ok(if main.bases.root == root { Some(main) } else { None })
+    }
+
+    /// Edits this project's local file. It approves the result only if nothing else in it is new.
+    fn save_in_own_file(
+        &self,
+        decision: HostDecision,
+        hosts: &[HostPattern],
+    ) -> Result<SavedHosts, Refusal> {
+        let config = self.preview()?;
+        anchors::check_root(&self.host, &self.bases, Some(&config))?;
+        let was_approved = self.check_ledger(Some(&config))?.approved.contains_key(&Layer::Local);
+
+        let path = self.local_path();
+        let old = self.local_bytes().unwrap_or_default();
+        let written = edited(Layer::Local, &path, old, decision, hosts)?;
+        self.write_local_file(written.clone())?;
+        let mut gitignore_failure = None;
+        if self.local_bytes().is_none() && self.root_is_repository() {
+            gitignore_failure = gitignore::ignore_local_file(&self.bases.root).err();
+        }
+
+        // An agent may be running, so the file is read again, and must be just what was written.
+        let after = Self::read(self.host.clone(), &Selection::Discover)?;
+        let is_as_written =
+            after.bases.root == self.bases.root && after.local_bytes() == Some(&written);
+        let approval = match after.pending_local_layer(&config)? {
+            None => LocalFileApproval::Approved,
+            Some(pending)
+                if was_approved && is_as_written && pending.program_changes().next().is_none() =>
+            {
+                let state =
+                    format!("It is saved in {LOCAL_FILE}, which now needs `airlock trust`.");
+                after.ledger.approve(&pending).map_err(|refusal| refusal.with_detail([state]))?;
+                LocalFileApproval::Approved
+            }
+            Some(_) => LocalFileApproval::Unapproved,
+        };
+        tracing::debug!(?approval, was_approved, is_as_written, "saved hosts in the local layer");
+        Ok(SavedHosts { path, approval, gitignore_failure })
+    }
+
+    fn write_local_file(&self, bytes: Vec<u8>) -> Result<(), Refusal> {
+        let path = self.local_path();
+        if path.is_symlink() {
+            return Err(cannot_edit(&path));
+        }
         let staging =
             ProjectState::locate(&self.host.app_dirs, &self.bases.root)?.data_directory()?;
-        let contents = Contents { mode: LOCAL_FILE_MODE, bytes: text.clone().into_bytes() };
+        let contents = Contents { mode: LOCAL_FILE_MODE, bytes };
         NoFollowPath::open(&path)
             .and_then(|file| file.write(&contents, &staging))
-            .map_err(Refusal::io(format!("write {path:?}")))?;
-        Ok(text)
+            .map_err(Refusal::io(format!("write {path:?}")))
+    }
+
+    fn local_path(&self) -> PathBuf {
+        self.bases.root.join(LOCAL_FILE)
     }
 
     /// The change to the local layer that awaits approval, if there is one.
@@ -136,19 +227,22 @@ impl Project {
     }
 }
 
-/// Refuses to allow `pattern` if one of the `denied` rules covers all of it, because allowing it
-/// would then do nothing.
-pub fn refuse_if_denied(pattern: &HostPattern, denied: &[HostPattern]) -> Result<(), Refusal> {
-    // A wildcard does not parse as one host, and so is covered only by the very same rule.
-    let single_host = Host::from_authority(pattern.to_string().as_bytes()).ok();
-    for rule in denied {
-        let covers_port = rule.port().is_none() || rule.port() == pattern.port();
-        let covers_host = single_host.as_ref().is_some_and(|(host, _)| rule.covers(host));
-        if rule == pattern || (covers_port && covers_host) {
-            let cause = format!("{pattern} is denied by \"{rule}\", and a denial always wins");
-            let remedy = "Take it out of `[network] deny`, and start again.";
-            return Err(Refusal::new(Code::HostDenied, cause, remedy));
-        }
-    }
-    Ok(())
+/// The `old` bytes of the config file at `path`, with the decision in them.
+fn edited(
+    layer: Layer,
+    path: &Path,
+    old: &[u8],
+    decision: HostDecision,
+    hosts: &[HostPattern],
+) -> Result<Vec<u8>, Refusal> {
+    let old = str::from_utf8(old).map_err(|_| cannot_edit(path))?;
+    let new = config_layers::with_hosts(old, decision, hosts).ok_or_else(|| cannot_edit(path))?;
+    // The edit must not leave a file that no session would accept, such as one that is too large.
+    Document::parse(layer, path, new.as_bytes())?;
+    Ok(new.into_bytes())
+}
+
+fn cannot_edit(path: &Path) -> Refusal {
+    let cause = format!("{path:?} cannot be edited");
+    Refusal::new(Code::ConfigInvalid, cause, "Add the host to it yourself.")
 }

@@ -1,7 +1,7 @@
 //! The one checkpoint between a sandbox and the internet. It asks for each verdict, records it, and
 //! dials what is allowed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -10,7 +10,9 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::debug;
 
-use crate::policy::{Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, verdict};
+use crate::policy::{
+    Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, find_deny_rule, verdict,
+};
 use crate::route::Route;
 use crate::upstream::{DIAL_TIMEOUT, Dialled, Purpose, Upstream, UpstreamConnector};
 
@@ -37,6 +39,29 @@ pub(crate) struct Gate {
     pub(crate) routes: Vec<Route>,
     pub(crate) connector: Arc<UpstreamConnector>,
     pub(crate) session: Arc<dyn SessionHooks>,
+}
+
+/// Changes which hosts a running proxy denies. It does not keep that proxy alive.
+#[derive(Debug, Clone)]
+pub struct DenyList(pub(crate) Weak<Gate>);
+
+impl DenyList {
+    /// Whether the proxy still exists.
+    pub fn is_in_use(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    /// Adds the `denied` patterns, and takes out the `lifted` ones. Connections to a host that is
+    /// now denied end, and those that are on hold are refused.
+    pub fn update(&self, denied: &[HostPattern], lifted: &[HostPattern]) {
+        let Some(gate) = self.0.upgrade() else { return };
+        gate.policy.send_modify(|policy| {
+            let deny = &mut Arc::make_mut(policy).deny;
+            deny.retain(|rule| !lifted.contains(rule) && !denied.contains(rule));
+            deny.extend_from_slice(denied);
+        });
+        gate.denials().forget_rules(lifted);
+    }
 }
 
 impl Gate {
@@ -119,8 +144,7 @@ impl Gate {
         let policy = self.policy();
         let mut decision = verdict(&policy, target);
 
-        let is_unlisted = decision.as_ref().is_err_and(|denial| denial.reason == Reason::Unlisted);
-        if is_unlisted && policy.unlisted == Unlisted::Ask {
+        if is_unlisted(&decision) && policy.unlisted == Unlisted::Ask {
             self.hold_for_approval(target).await;
             decision = verdict(&self.policy(), target);
         }
@@ -135,14 +159,36 @@ impl Gate {
         Ok(allowed)
     }
 
-    /// Waits until the user has allowed `target`, or the time for that has run out.
+    /// Refuses a request on a connection that is open already, if `target` has been denied since.
+    pub(crate) fn check_not_denied(&self, target: &Target) -> Result<(), Failure> {
+        match find_deny_rule(&self.policy().deny, target) {
+            Some(rule) => Err(self.deny(Denial::new(target, Reason::Denied(rule.clone())))),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `relay`, which carries a connection to `target`, unless the user denies that meanwhile.
+    pub(crate) async fn until_denied(
+        &self,
+        target: &Target,
+        relay: impl Future<Output = io::Result<()>>,
+    ) -> io::Result<()> {
+        let mut changes = self.policy.subscribe();
+        let denial = changes.wait_for(|policy| find_deny_rule(&policy.deny, target).is_some());
+        tokio::select! {
+            result = relay => result,
+            _ = denial => Err(io::ErrorKind::ConnectionAborted.into()),
+        }
+    }
+
+    /// Waits until the user has allowed or denied `target`, or the time for that has run out.
     async fn hold_for_approval(&self, target: &Target) {
         debug!(host = self.redact(&target.host), port = target.port, "holding for `airlock allow`");
         self.session.observe(Event::Held { host: target.host.to_string(), port: target.port });
 
         let mut changes = self.policy.subscribe();
-        let approval = changes.wait_for(|policy| verdict(policy, target).is_ok());
-        let timed_out = timeout(APPROVAL_TIMEOUT, approval).await.is_err();
+        let answer = changes.wait_for(|policy| !is_unlisted(&verdict(policy, target)));
+        let timed_out = timeout(APPROVAL_TIMEOUT, answer).await.is_err();
         debug!(
             host = self.redact(&target.host),
             port = target.port,
@@ -195,4 +241,8 @@ impl Gate {
         });
         outcome.map_err(|error| self.unreachable(target, error))
     }
+}
+
+fn is_unlisted(decision: &Result<Allowed, Denial>) -> bool {
+    decision.as_ref().is_err_and(|denial| denial.reason == Reason::Unlisted)
 }

@@ -1,101 +1,73 @@
-//! `airlock allow`, and offering hosts to the user.
+//! `airlock allow` and `airlock deny`.
 
-use airlock::cli::AllowArgs;
+use airlock::cli::HostArgs;
 use airlock::{Reporter, SUCCESS};
+use broker::{HostChange, Reach};
+use config_layers::HostDecision;
 use host_context::HostContext;
-use project::{LocalFileApproval, Project, SavedHosts, Selection};
-use records::{Code, HostPattern, Refusal, escape};
+use project::{LocalFileApproval, SavedHosts, Selection};
+use records::{HostPattern, Refusal, escape};
 
-use crate::prompt;
-
-/// A host to offer to the user, and the reason for offering it.
-pub(crate) type Suggestion = (HostPattern, String);
-
-pub(crate) fn allow(
+pub(crate) fn decide(
     host: &HostContext,
     selection: &Selection,
-    args: &AllowArgs,
+    decision: HostDecision,
+    args: &HostArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let pattern: HostPattern = args.host.parse().map_err(|error| {
-        let remedy = "Give a host such as example.com, *.example.com or db.example.com:5432.";
-        Refusal::new(Code::ConfigInvalid, format!("{:?}: {error}", args.host), remedy)
-    })?;
-    if args.save {
-        let saved = Project::save_allowed_hosts(host, selection, std::slice::from_ref(&pattern))?;
-        report_saved(saved, reporter);
-    }
+    let hosts = project::parse_host_arguments(&args.hosts)?;
+    let reach = if args.global {
+        Reach::Global
+    } else if args.save {
+        Reach::Project
+    } else {
+        Reach::Running
+    };
+    let changed = HostChange { decision, hosts: &hosts, reach }.apply(host, selection)?;
 
-    let session_count = broker::allow_now(host, selection, &pattern)?;
-    match session_count {
-        0 if !args.save => {
-            let cause = "this project has no session running";
-            let remedy = "Add `--save` to allow it in the next one.";
-            return Err(Refusal::new(Code::SessionInvalid, cause, remedy));
-        }
+    for saved in &changed.saved {
+        report_saved(saved, host, reporter);
+    }
+    let verb = if hosts.len() == 1 { "is" } else { "are" };
+    let state = match decision {
+        HostDecision::Allow => format!("{} {verb} allowed", listed(&hosts)),
+        HostDecision::Deny => format!("{} {verb} denied", listed(&hosts)),
+    };
+    match changed.session_count {
+        0 if changed.obstacles.is_empty() => reporter.notice(format!("{state} in later sessions.")),
         0 => {}
-        1 => reporter.notice(format!("{pattern} is allowed in the running session.")),
-        _ => reporter.notice(format!("{pattern} is allowed in {session_count} running sessions.")),
+        1 => reporter.notice(format!("{state} in the running session.")),
+        count => reporter.notice(format!("{state} in {count} running sessions.")),
+    }
+    for obstacle in &changed.obstacles {
+        let text = obstacle.clone().into_text();
+        reporter.alert(&escape(&format!("it is saved, but {}. {}", text.cause, text.remedy)));
     }
     Ok(SUCCESS)
 }
 
-/// Asks about each host in turn, and returns those that the user wants.
-pub(crate) fn choose(suggestions: &[Suggestion], reporter: Reporter) -> Vec<HostPattern> {
-    let mut chosen = Vec::new();
-    if suggestions.is_empty() || !prompt::can_ask() {
-        return chosen;
-    }
-    reporter.show("An agent can send what it reads to any host that you allow.");
-    for (pattern, reason) in suggestions {
-        if prompt::confirm(&escape(&format!("Allow {pattern} ({reason})?"))) {
-            chosen.push(pattern.clone());
-        }
-    }
-    chosen
+/// `hosts`, with commas between them.
+fn listed(hosts: &[HostPattern]) -> String {
+    let names: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+    names.join(", ")
 }
 
-/// Asks about each host, and saves those that the user wants. A failure is printed, and stops nothing.
-pub(crate) fn offer(
-    host: &HostContext,
-    selection: &Selection,
-    suggestions: &[Suggestion],
-    reporter: Reporter,
-) {
-    // Any other selection reads no `airlock.local.toml`, where they would be saved.
-    if !matches!(selection, Selection::Discover) {
-        return;
-    }
-    let chosen = choose(suggestions, reporter);
-    if chosen.is_empty() {
-        return;
-    }
-    match Project::save_allowed_hosts(host, selection, &chosen) {
-        Ok(saved) => report_saved(saved, reporter),
-        Err(refusal) => reporter.error(&refusal),
-    }
-}
-
-/// Offers the hosts that the project seems to need, unless they have been offered before.
-pub(crate) fn offer_at_first_run(host: &HostContext, selection: &Selection, reporter: Reporter) {
-    if !matches!(selection, Selection::Discover) || !prompt::can_ask() {
-        return;
-    }
-    match Project::read(host.clone(), selection).and_then(Project::hosts_to_offer_once) {
-        Ok(suggestions) => offer(host, selection, &suggestions, reporter),
-        // If the project cannot be used, the session itself will say why.
-        Err(refusal) => tracing::debug!(code = ?refusal.code(), "offered no hosts"),
-    }
-}
-
-fn report_saved(saved: SavedHosts, reporter: Reporter) {
+pub(crate) fn report_saved(saved: &SavedHosts, host: &HostContext, reporter: Reporter) {
+    let is_own_local_file = saved.path != host.app_dirs.global_config
+        && saved.path.parent().is_some_and(|root| host.directory.starts_with(root));
+    let file = if is_own_local_file {
+        "airlock.local.toml".into()
+    } else {
+        escape(&format!("{:?}", saved.path))
+    };
+    let place = if is_own_local_file { "" } else { " in that directory" };
     reporter.notice(match saved.approval {
-        LocalFileApproval::Approved => "Saved in airlock.local.toml.",
-        LocalFileApproval::Unapproved => {
-            "Saved in airlock.local.toml. It has other changes too, so review it with `airlock trust`."
-        }
+        LocalFileApproval::Approved => format!("Saved in {file}."),
+        LocalFileApproval::Unapproved => format!(
+            "Saved in {file}. It has other changes too, so review it with `airlock trust`{place}."
+        ),
     });
-    if let Some(failure) = saved.gitignore_failure {
+    if let Some(failure) = &saved.gitignore_failure {
         reporter.alert(&format!(
             "{}. Add airlock.local.toml to .gitignore yourself, so that it is not committed.",
             failure.cause()

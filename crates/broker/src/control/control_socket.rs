@@ -2,16 +2,18 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use records::{Refusal, Token};
+use config_layers::HostDecision;
+use records::{HostPattern, Refusal, Token};
 use serde_json::Value;
 
 use super::handlers::{SessionKind, SocketHandlers};
 use super::protocol::{ControlRequest, KeyedRequest, REQUEST_TIMEOUT, invalid_session};
 
-const MAX_REQUEST_SIZE: u64 = 64 << 10;
+const MAX_REQUEST_SIZE: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct ControlSocket {
@@ -51,9 +53,17 @@ impl ControlSocket {
         match (request, &handlers.kind) {
             (ControlRequest::Status, _) => serde_json::to_value(handlers.status(&self.session_id))
                 .map_err(Refusal::io("report")),
-            (ControlRequest::Allow(pattern), _) => {
-                let pattern = pattern.parse().map_err(|_| invalid_session("that is not a host"))?;
-                handlers.allow(&pattern)?;
+            (ControlRequest::CheckHosts(patterns), _) => {
+                handlers.check_hosts(&parse_hosts(&patterns)?)?;
+                Ok(Value::Null)
+            }
+            (ControlRequest::Hosts { decision, patterns, saved_in }, _) => {
+                let hosts = parse_hosts(&patterns)?;
+                let saved_in: Vec<PathBuf> = saved_in.into_iter().map(PathBuf::from).collect();
+                match decision {
+                    HostDecision::Allow => handlers.allow(&hosts, &saved_in)?,
+                    HostDecision::Deny => handlers.deny(&hosts),
+                }
                 Ok(Value::Null)
             }
             (ControlRequest::Why(question), _) => handlers.why(&question).map(Value::from),
@@ -68,4 +78,9 @@ impl ControlSocket {
             }
         }
     }
+}
+
+fn parse_hosts(patterns: &[String]) -> Result<Vec<HostPattern>, Refusal> {
+    let parse = |text: &String| text.parse().map_err(|_| invalid_session("that is not a host"));
+    patterns.iter().map(parse).collect()
 }

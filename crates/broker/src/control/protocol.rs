@@ -3,8 +3,10 @@
 //! Each side sends one JSON value and closes. It is JSON, and no name in it may change, so that a
 //! newer `airlock` can still stop an older daemon.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
+use config_layers::HostDecision;
 use records::{Code, Refusal};
 use serde::{Deserialize, Serialize};
 use session_shim::WhyQuery;
@@ -22,8 +24,10 @@ pub(crate) enum ControlRequest {
     Token,
     /// Asks a daemon to stop.
     Stop,
-    /// Adds a host pattern to its allowlist.
-    Allow(String),
+    /// Asks whether it would allow these host patterns, and changes nothing.
+    CheckHosts(Vec<String>),
+    /// Allows or denies host patterns. `saved_in` are the config files that now say the same.
+    Hosts { decision: HostDecision, patterns: Vec<String>, saved_in: Vec<OsString> },
     /// Asks whether its agent may use a path or a host.
     Why(WhyQuery),
 }

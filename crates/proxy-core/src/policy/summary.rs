@@ -27,11 +27,32 @@ impl Denials {
         self.kept.is_empty()
     }
 
-    /// The hosts in the summary that were refused only for not being listed, each as a pattern that
-    /// would list it.
+    /// The hosts that were refused only for not being listed, each as a pattern that would list it.
+    /// There may be more than the summary shows.
     pub fn unlisted(&self) -> impl Iterator<Item = HostPattern> {
-        let unlisted = self.shown().filter(|denial| denial.reason == Reason::Unlisted);
+        let unlisted = self.kept.iter().filter(|denial| denial.reason == Reason::Unlisted);
         unlisted.filter_map(|denial| denial.subject.parse().ok())
+    }
+
+    /// Drops the hosts that were refused only for not being listed, and that one of the `expected`
+    /// patterns covers. A pattern with no port covers every port.
+    pub fn forget_expected(&mut self, expected: &[HostPattern]) {
+        self.kept
+            .retain(|denial| denial.reason != Reason::Unlisted || !is_covered(denial, expected));
+    }
+
+    /// Drops all that the user's own `denied` patterns cover, whichever rule refused it.
+    pub fn forget_denied(&mut self, denied: &[HostPattern]) {
+        self.kept.retain(|denial| !is_covered(denial, denied));
+        // A rule may also have matched the address that a name leads to.
+        self.forget_rules(denied);
+    }
+
+    /// Drops what one of these `deny` patterns has refused.
+    pub(crate) fn forget_rules(&mut self, rules: &[HostPattern]) {
+        self.kept.retain(
+            |denial| !matches!(&denial.reason, Reason::Denied(rule) if rules.contains(rule)),
+        );
     }
 
     pub(crate) fn record(&mut self, denial: &Denial) {
@@ -54,6 +75,11 @@ impl Denials {
     fn shown(&self) -> impl Iterator<Item = &Denial> {
         self.kept.iter().take(MAX_SHOWN)
     }
+}
+
+fn is_covered(denial: &Denial, patterns: &[HostPattern]) -> bool {
+    let Some(target) = &denial.target else { return false };
+    patterns.iter().any(|pattern| target.is_covered_by(pattern))
 }
 
 fn is_lifted_by(denial: &Denial, pattern: &HostPattern) -> bool {

@@ -23,7 +23,9 @@ pub(super) fn explain(
     }
 
     let reason = match proxy_core::explain(egress, &target) {
-        Explanation::Refused(refusal) => return Ok(explain_refusal(&target, &refusal, project)),
+        Explanation::Refused(refusal) => {
+            return Ok(explain_refusal(&target, &refusal, project, egress));
+        }
         Explanation::Unlisted => return Ok(explain_unlisted(&target, egress.unlisted)),
         Explanation::AllowedUnlisted => "unlisted = \"allow\"".into(),
         Explanation::Listed(pattern) => allowing_rule(&target, &pattern, project),
@@ -63,12 +65,27 @@ fn explain_loopback(target: &Target, project: &ApprovedProject) -> Vec<String> {
     ]
 }
 
-fn explain_refusal(target: &Target, refusal: &Refusal, project: &ApprovedProject) -> Vec<String> {
+fn explain_refusal(
+    target: &Target,
+    refusal: &Refusal,
+    project: &ApprovedProject,
+    egress: &EgressPolicy,
+) -> Vec<String> {
+    let applies = |rule: &HostPattern| {
+        rule.covers(&target.host) && rule.port().is_none_or(|port| port == target.port)
+    };
     for Sourced { value: rule, origin } in &project.config().network.deny {
-        if rule.covers(&target.host) && rule.port().is_none_or(|port| port == target.port) {
+        // The user may have taken the rule back since the session started.
+        if applies(rule) && egress.deny.contains(rule) {
             let rule = describe_rule(project.bases(), "deny", rule, origin);
             return vec![format!("{target}: denied by {rule}"), REMOVE_THE_RULE.into()];
         }
+    }
+    if let Some(rule) = egress.deny.iter().find(|rule| applies(rule)) {
+        return vec![
+            format!("{target}: denied by `airlock deny {rule}`"),
+            format!("  To allow it: `airlock allow {rule}`"),
+        ];
     }
     refusal.to_string().lines().map(str::to_owned).collect()
 }
