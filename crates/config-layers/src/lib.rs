@@ -62,7 +62,9 @@ pub use config::{
     SecretRef, SecretSource, Snapshot, Ssh, Terminal, Tool, ToolGrants, stand_in_for,
 };
 pub use confine::Backend;
-pub use edit::{ServerGrants, with_allowed_hosts, with_servers};
+pub use edit::{
+    HostDecision, ServerGrants, WEB_PORTS, takes_back, with_allowed_hosts, with_hosts, with_servers,
+};
 pub use merge::Flags;
 pub use origin::{Layer, Origin, Sourced};
 pub use parse::{Document, MAX_CONFIG_SIZE};

@@ -27,15 +27,18 @@
 //! | `review`, `warnings` | Show the user a change, and record their approval. |
 //! | `approved` | Builds the [`ApprovedProject`]. |
 //! | `fingerprint` | Tells later whether the files have changed since they were read. |
-//! | `init`, `save`, `package_hosts` | Write a first config, and add hosts to the local layer. |
+//! | `init`, `save`, `package_hosts` | Write a first config, and save hosts in the user's layers. |
+//! | `host_argument`, `denials` | Read a host that the user types, and say which denials allowing it takes back. |
 
 #![forbid(unsafe_code)]
 
 mod anchors;
 mod approved;
 mod config_strings;
+mod denials;
 mod fingerprint;
 mod gitignore;
+mod host_argument;
 mod init;
 mod layers;
 mod ledger_check;
@@ -52,7 +55,9 @@ mod worktree;
 
 pub use self::anchors::is_session_tmp;
 pub use self::approved::{ApprovedProject, RunOptions, RunProject};
+pub use self::denials::{DenyRule, denies_all_of, rules_left_after_allowing};
 pub use self::fingerprint::Fingerprint;
+pub use self::host_argument::parse_host_arguments;
 pub use self::init::StarterConfig;
 pub use self::layers::Project;
 pub use self::programs::{
@@ -60,6 +65,6 @@ pub use self::programs::{
 };
 pub use self::review::Review;
 pub use self::root::{Selection, repositories};
-pub use self::save::{LocalFileApproval, SavedHosts, refuse_if_denied};
+pub use self::save::{LocalFileApproval, SavedHosts};
 pub use self::urls::hosts_in;
 pub use self::warnings::STARTUP_FILES;

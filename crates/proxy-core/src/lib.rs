@@ -45,7 +45,7 @@ mod system;
 mod tls;
 mod upstream;
 
-pub use gate::SessionHooks;
+pub use gate::{DenyList, SessionHooks};
 pub use intercept::CertificateAuthority;
 pub use network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, local_addresses};
 pub use policy::{Denials, Explanation, Scheme, Target, explain};

@@ -11,7 +11,7 @@ use tracing::{debug, debug_span};
 
 use crate::client::Client;
 use crate::dns::{self, SyntheticHosts};
-use crate::gate::{Gate, SessionHooks};
+use crate::gate::{DenyList, Gate, SessionHooks};
 use crate::inbound::{self, ProxyState};
 use crate::intercept::{CertificateAuthority, Pools};
 use crate::listener::{Listener, Listeners};
@@ -81,6 +81,11 @@ impl Proxy {
     pub fn allow(&self, pattern: &HostPattern) {
         self.state.gate.allow(pattern);
         self.synthetic_hosts.refresh_listeners(pattern);
+    }
+
+    /// A handle by which to deny hosts while the proxy runs.
+    pub fn deny_list(&self) -> DenyList {
+        DenyList(Arc::downgrade(&self.state.gate))
     }
 
     /// The policy as it is now.

@@ -26,6 +26,8 @@ pub enum Event {
     Signature { purpose: String },
     /// The user allowed a host.
     Allow { host: String },
+    /// The user denied a host.
+    Deny { host: String },
     /// Any other refusal.
     Refusal { code: Code, cause: String },
 }
@@ -59,6 +61,7 @@ impl fmt::Display for Event {
             }
             Self::Signature { purpose } => format!("signed {purpose}"),
             Self::Allow { host } => format!("the user allowed {host}"),
+            Self::Deny { host } => format!("the user denied {host}"),
             Self::Refusal { code, cause } => format!("{code}: {cause}"),
         };
         f.write_str(&escape(&line))

@@ -5,6 +5,7 @@
 
 mod ca_bundles;
 mod certificate_formats;
+mod decisions;
 pub(crate) mod ports;
 mod reactor;
 mod roots;

@@ -13,6 +13,7 @@ use session_shim::{KillWatch, SHIM_NAME, Sandbox, Shim};
 use tokio::runtime::EnterGuard;
 
 use super::ca_bundles::CaBundles;
+use super::decisions::HostDecisions;
 use super::reactor::Reactor;
 use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
@@ -52,9 +53,7 @@ pub(crate) struct SessionServices {
     reactor: Reactor,
     authority: Option<Arc<CertificateAuthority>>,
     connector: Arc<UpstreamConnector>,
-    denied_hosts: Vec<HostPattern>,
-    /// The hosts that the user has allowed since the session started.
-    added_hosts: Mutex<Vec<HostPattern>>,
+    decisions: Mutex<HostDecisions>,
     announce: Announce,
     announced: Mutex<BTreeSet<String>>,
     warn: Arc<dyn Fn(&str) + Send + Sync>,
@@ -85,8 +84,7 @@ impl SessionServices {
             reactor: Reactor::start().map_err(Refusal::io("start the proxy"))?,
             authority: certificates.authority,
             connector: Arc::new(spec.upstream_proxies.into_connector(certificates.roots)),
-            denied_hosts: project.config().egress().deny,
-            added_hosts: Mutex::default(),
+            decisions: Mutex::new(HostDecisions::new(project.config())),
             announce: spec.announce,
             announced: Mutex::default(),
             warn: spec.warn,
@@ -122,37 +120,27 @@ impl SessionServices {
         let network = ShimNetwork { transport, shim: sandbox.control().clone() };
 
         let _reactor = self.reactor.enter();
-        Proxy::start(settings, network).map_err(|error| {
+        let proxy = Proxy::start(settings, network).map_err(|error| {
             let cause = format!("the proxy could not listen inside the sandbox: {error}");
             Refusal::new(Code::ConfineUnavailable, cause, "Nothing was run. Check `ulimit -n`.")
-        })
+        })?;
+        self.decisions().add_proxy(proxy.deny_list());
+        Ok(proxy)
     }
 
     /// Hold the result while changing a proxy, since that may start tasks.
-    pub(super) fn enter_reactor(&self) -> EnterGuard<'_> {
+    pub(crate) fn enter_reactor(&self) -> EnterGuard<'_> {
         self.reactor.enter()
     }
 
-    /// Allows a host for the agent, and for later calls of the tools that share its allowlist.
-    pub(crate) fn allow(
-        &self,
-        pattern: &HostPattern,
-        agent_proxy: Option<&Proxy>,
-    ) -> Result<(), Refusal> {
-        project::refuse_if_denied(pattern, &self.denied_hosts)?;
-        tracing::debug!(host = %pattern, reason = "airlock allow", "grant");
-        lock(&self.added_hosts).push(pattern.clone());
-        self.log.record(Event::Allow { host: pattern.to_string() });
-        if let Some(proxy) = agent_proxy {
-            let _reactor = self.reactor.enter();
-            proxy.allow(pattern);
-        }
-        Ok(())
+    /// The hosts that the user has allowed and denied.
+    pub(crate) fn decisions(&self) -> MutexGuard<'_, HostDecisions> {
+        lock(&self.decisions)
     }
 
     /// The hosts that the user has allowed since the session started.
     pub(crate) fn added_hosts(&self) -> Vec<HostPattern> {
-        lock(&self.added_hosts).clone()
+        self.decisions().allowed()
     }
 
     /// What to tell the user of an event at once, if anything.

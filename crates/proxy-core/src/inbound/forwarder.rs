@@ -87,6 +87,7 @@ impl Forwarder {
         target: Target,
     ) -> Result<Response, Failure> {
         let gate = &self.state.gate;
+        gate.check_not_denied(&target)?;
         let unreachable = |error| gate.unreachable(&target, error);
         let client_upgrade = hyper::upgrade::on(&mut request);
         http::rewrite_for_origin(&mut request);

@@ -126,7 +126,7 @@ pub(super) async fn run(
             client.put_back(preamble.unforwarded().to_vec());
             // A tunnel can last for hours, and need not keep this buffer.
             drop(preamble);
-            splice::join(client, upstream).await
+            gate.until_denied(&target, splice::join(client, upstream)).await
         }
         Err(failure) => refuse(&mut client, preamble.bytes, &failure).await,
     }

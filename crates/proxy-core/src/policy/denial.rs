@@ -88,7 +88,9 @@ impl Denial {
                 self.subject
             ),
             Reason::Route(refusal) => refusal.remedy().into(),
-            Reason::Denied(rule) => format!("To allow it, take \"{rule}\" out of `[network] deny`."),
+            Reason::Denied(rule) => format!(
+                "To allow it, take \"{rule}\" out of `[network] deny`. `airlock allow` takes back an `airlock deny`."
+            ),
             Reason::Private(host) => {
                 format!("To accept that, add `\"{host}\" = \"private\"` to `[network.hosts]`.")
             }
