@@ -16,7 +16,7 @@ use project::ApprovedProject;
 use records::Refusal;
 use session_shim::{CommandOutcome, Console, Interrupts, SHIM_NAME, Shim, TerminalFilter};
 
-use super::ending::Ending;
+use super::ending::{Ending, describe_ended_jobs};
 use super::plan::{ApprovedRequest, Request, SessionPlan};
 use super::user_interface::UserInterface;
 use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
@@ -61,6 +61,7 @@ fn launch(
     // 2. Start the shim, which will be the sandbox's parent. It starts before any secret is fetched,
     //    so it has never held one, and before our limits change, so the agent keeps the user's own.
     let mut shim = Shim::spawn(&host.binary(SHIM_NAME))?;
+    shim.report_ended_jobs();
     adjust_limits();
 
     // 3. Read the config, and refuse it unless it is approved. Every later step uses this one reading.
@@ -275,8 +276,10 @@ fn launch(
             return Err(refusal);
         }
     }
-    let denials = running.proxy.denials();
-    Ok(Ending { outcome: outcome?, drift, report, damage, fingerprint, denials })
+    let mut denials = running.proxy.denials();
+    denials.forget_denied(&services.decisions().denied_by_user());
+    let ended_jobs = sandbox.as_ref().and_then(|sandbox| describe_ended_jobs(sandbox, &mask));
+    Ok(Ending { outcome: outcome?, drift, report, damage, fingerprint, denials, ended_jobs })
 }
 
 /// Has the guard check what killed sessions have left, and records what they changed.
