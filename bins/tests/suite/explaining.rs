@@ -198,8 +198,9 @@ fn a_session_on_a_terminal_offers_each_denied_host_and_the_default_is_no() {
     let mut pty = Pty::shell(&rig);
     pty.ask(
         "airlock run -- sh -c 'curl -s one.test two.test; exit 4'; echo status $?",
-        "Allow one.test",
+        "Allow these 2 hosts?",
     );
+    pty.ask("choose", "Allow one.test");
     pty.ask("", "Allow two.test");
     pty.ask("y", "status 4");
     assert_eq!(rig.read("airlock.local.toml"), "[network]\nallow = [\"two.test\"]\n");
@@ -216,8 +217,11 @@ fn init_and_the_first_interactive_run_offer_the_hosts_that_dependencies_come_fro
     assert_eq!(rig.inside("true").run().stderr, "", "nothing is asked without a terminal");
     let mut pty = Pty::shell(&rig);
     let mut answer = |command: &str, first, second| {
-        pty.ask(command, "Allow packages.test (from package-lock.json)? [y/N]");
-        pty.ask(first, "Allow mirror.test:8443 (from ~/.npmrc)? [y/N]");
+        let shown = pty.ask(command, "Allow these 2 hosts?");
+        assert!(shown.contains("packages.test (from package-lock.json)"), "{shown}");
+        assert!(shown.contains("mirror.test:8443 (from ~/.npmrc)"), "{shown}");
+        pty.ask("c", "Allow packages.test?");
+        pty.ask(first, "Allow mirror.test:8443?");
         assert!(!pty.ask(second, "host> ").contains("Allow"));
     };
     answer("airlock run true", "n", "y");

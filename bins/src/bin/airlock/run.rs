@@ -12,7 +12,7 @@ use records::Refusal;
 use session_shim::Interrupts;
 
 use crate::progress::ProgressDisplay;
-use crate::{hosts, prompt, review};
+use crate::{offer, prompt, review};
 
 pub(crate) fn run(
     host: HostContext,
@@ -25,7 +25,7 @@ pub(crate) fn run(
     if is_dry_run {
         return airlock::print(broker::dry_run(host, request)?);
     }
-    hosts::offer_at_first_run(&host, &selection, reporter);
+    offer::at_first_run(&host, &selection, reporter);
 
     let display = ProgressDisplay::default();
     let show_progress = |progress| display.update(progress);
@@ -58,7 +58,7 @@ fn request_from(args: RunArgs, selection: Selection) -> Request {
     }
 
     let mut words = args.command.into_iter();
-    // Clap has required at least one word.
+    // With `--profile` there may be no word. An empty program stands for that profile's agent.
     let program = words.next().unwrap_or_default();
     Request {
         selection,
@@ -75,6 +75,9 @@ fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, rep
     if !ending.denials.is_empty() {
         reporter.notice(&ending.denials);
     }
+    if let Some(jobs) = &ending.ended_jobs {
+        reporter.warn(jobs);
+    }
     broker::show_report(&ending.report, &|line| reporter.alert(line));
     if let Some(damage) = &ending.damage {
         reporter.alert(damage);
@@ -87,6 +90,6 @@ fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, rep
     if !ending.was_interrupted() {
         let denied: Vec<_> =
             ending.denials.unlisted().map(|denied| (denied, "refused just now".into())).collect();
-        hosts::offer(host, selection, &denied, reporter);
+        offer::ask_and_save(host, selection, &denied, reporter);
     }
 }
