@@ -37,7 +37,8 @@ mod secrets;
 mod session;
 mod workloads;
 
-pub use commands::allow::allow_now;
+pub use commands::agent::{Finding, briefing_for_hook, check_from_inside};
+pub use commands::allow::{ChangedHosts, HostChange, Reach};
 pub use commands::clean::{Storage, StoredItem};
 pub use commands::daemon::{DaemonEnv, RemoteDaemon};
 pub use commands::doctor::{Checkup, ResetRecord};

@@ -9,6 +9,7 @@ const BROKER: &str = "crates/broker/src";
 
 /// The top-level modules of `broker`. Each may use only those before it.
 const BROKER_ORDER: &[&str] = &[
+    "briefing",
     "secrets",
     "events",
     "policy",
