@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use checkpoint::DraftName;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use config_layers::{Backend, Name, VarName};
 
 pub use self::history::{
@@ -61,8 +61,13 @@ pub enum Command {
     Draft(DraftCommand),
     /// Show what Airlock stores, and free what belongs to nothing any more
     Clean(CleanArgs),
-    /// Open a host for this project's running sessions
-    Allow(AllowArgs),
+    /// Open hosts for this project's running sessions
+    Allow(HostArgs),
+    /// Close hosts for this project's running sessions, and hear no more of them
+    Deny(HostArgs),
+    /// Tell an agent where it is, or test what it can reach
+    #[command(subcommand)]
+    Agent(AgentCommand),
     /// Say whether a path or host is allowed, and by which rule
     Why {
         /// With none, show the latest denials
@@ -95,13 +100,39 @@ pub enum Command {
 }
 
 #[derive(Debug, Args)]
-pub struct AllowArgs {
-    /// The host, or a pattern
-    #[arg(value_name = "HOST[:PORT]")]
-    pub host: String,
-    /// Also add it to airlock.local.toml
+pub struct HostArgs {
+    /// Hosts, patterns, URLs or git addresses
+    #[arg(required = true, value_name = "HOST[:PORT]|URL")]
+    pub hosts: Vec<String>,
+    /// Also save it in airlock.local.toml
     #[arg(long)]
     pub save: bool,
+    /// Also save it in the global config, for every project
+    #[arg(long, conflicts_with = "save")]
+    pub global: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum AgentCommand {
+    /// Test that the session answers, and that Airlock's files and your secrets are out of reach
+    Check,
+    /// Print a few lines that tell the agent its tools and hosts
+    Hook {
+        /// What reads them
+        #[arg(value_enum)]
+        format: HookFormat,
+        /// Print the entry for the agent's settings instead
+        #[arg(long)]
+        print_settings: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum HookFormat {
+    /// JSON for Claude Code's SessionStart hook
+    ClaudeCode,
+    /// Plain text
+    Text,
 }
 
 #[derive(Debug, Args)]
@@ -220,7 +251,7 @@ pub struct ReviewArgs {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// claude, codex, gemini, opencode or none [default: by the command's name]
+    /// claude, codex, gemini, opencode, copilot, aider, goose, pi, one of your `[profiles]`, or none [default: by the command's name]
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
     /// Let the command read this path too
@@ -250,8 +281,8 @@ pub struct RunArgs {
     /// Show the plan, and run nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    /// The command and its arguments [default: the agent that --profile names]
+    #[arg(required_unless_present = "profile", trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
 }
 

@@ -28,6 +28,7 @@ mod processes;
 mod profiles;
 mod programs;
 mod promises;
+mod quiet;
 mod ranges;
 mod records;
 mod restrictions;

@@ -12,6 +12,7 @@
 //! - `protocol` and `channel`: the messages between a session and its shim, and how they travel.
 //! - `sandbox` and `control`: the session's side. It starts a [`Shim`], and controls the [`Sandbox`].
 //! - `launcher`: the shim's side. [`serve`] builds the sandbox with `confine`.
+//! - `jobs`: which of the processes that outlive a command are background jobs.
 //! - `console`: the session stands in for the command on the user's side ([`Console`]).
 //! - `relay`, `filtered_copy` and `clipboard`: carry the command's streams, and filter them.
 //! - `agent_socket`: inside a sandbox, the shim is a [`Client`] of the session, which runs tools for
@@ -30,6 +31,7 @@ mod control;
 mod fd;
 mod filtered_copy;
 mod interrupts;
+mod jobs;
 mod launcher;
 mod orphans;
 mod outcome;
@@ -45,8 +47,8 @@ mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
 pub use agent_socket::{
-    AgentRequest, Client, Connection, ListedTool, RelayedServer, ServerStdio, ToolCall, ToolLaunch,
-    ToolListing, WhyQuery,
+    AgentRequest, Client, Connection, HostFile, ListedTool, Probes, RelayedServer, ServerStdio,
+    ToolCall, ToolLaunch, ToolListing, WhyQuery,
 };
 pub use clipboard::TerminalFilter;
 pub use console::{Console, ScreenModes};

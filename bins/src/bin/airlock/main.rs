@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
 mod clean;
 mod config;
 mod daemon;
@@ -13,10 +14,12 @@ mod hosts;
 mod init;
 mod log;
 mod mcp;
+mod offer;
 mod progress;
 mod prompt;
 mod review;
 mod run;
+mod run_hint;
 mod snapshot;
 mod status;
 mod takeover;
@@ -27,9 +30,10 @@ mod why;
 
 use std::process::ExitCode;
 
-use airlock::cli::{Cli, Command, McpCommand};
+use airlock::cli::{AgentCommand, Cli, Command, McpCommand};
 use airlock::{Reporter, SUCCESS};
 use clap::CommandFactory;
+use config_layers::HostDecision;
 use host_context::HostContext;
 use project::Selection;
 use records::{Environment, Refusal};
@@ -41,19 +45,32 @@ fn main() -> ExitCode {
 }
 
 fn start(env: Environment, reporter: Reporter) -> Result<u8, Refusal> {
-    let Some(cli) = airlock::parse::<Cli>()? else { return Ok(SUCCESS) };
-    diagnostics::init(PROGRAM, cli.verbosity.verbosity(&env)?);
+    let parsed = airlock::parse::<Cli>().map_err(|refusal| run_hint::add_to(refusal, &env));
+    let Some(cli) = parsed? else { return Ok(SUCCESS) };
+    let is_hook = matches!(cli.command, Command::Agent(AgentCommand::Hook { .. }));
+    match execute(cli, &env, reporter) {
+        // A hook that failed would keep the user's agent from starting.
+        Err(refusal) if is_hook => {
+            reporter.error(&refusal);
+            Ok(SUCCESS)
+        }
+        result => result,
+    }
+}
+
+fn execute(cli: Cli, env: &Environment, reporter: Reporter) -> Result<u8, Refusal> {
+    diagnostics::init(PROGRAM, cli.verbosity.verbosity(env)?);
     tracing::debug!(version = records::VERSION, "started");
     let selection = cli.selection.selection()?;
 
     if let Some(name) = name_if_host_only(&cli.command) {
-        HostContext::refuse_inside_sandbox(&env, name)?;
+        HostContext::refuse_inside_sandbox(env, name)?;
     }
     if reports_on_the_host(&cli.command) && env.non_empty("AIRLOCK_SANDBOX").is_some() {
         reporter
             .warn("a sandbox cannot see your sessions, logs or servers. `airlock why` works here.");
     }
-    dispatch(cli.command, &env, selection, reporter)
+    dispatch(cli.command, env, selection, reporter)
 }
 
 /// What to call `command` in a refusal, if it must not run inside a sandbox.
@@ -63,6 +80,7 @@ fn name_if_host_only(command: &Command) -> Option<&'static str> {
         Command::Trust(_) => "airlock trust",
         Command::Daemon(_) => "airlock daemon",
         Command::Allow(_) => "airlock allow",
+        Command::Deny(_) => "airlock deny",
         Command::Review(_) => "airlock review",
         Command::Diff(_) => "airlock diff",
         Command::Undo(_) => "airlock undo",
@@ -104,7 +122,13 @@ fn dispatch(
         Command::List(args) => tools::list(env, &args),
         Command::Daemon(command) => daemon::dispatch(host()?, selection, &command, reporter),
         Command::Status(args) => status::show(&host()?, &args, reporter),
-        Command::Allow(args) => hosts::allow(&host()?, &selection, &args, reporter),
+        Command::Allow(args) => {
+            hosts::decide(&host()?, &selection, HostDecision::Allow, &args, reporter)
+        }
+        Command::Deny(args) => {
+            hosts::decide(&host()?, &selection, HostDecision::Deny, &args, reporter)
+        }
+        Command::Agent(command) => agent::dispatch(env, &selection, &command, reporter),
         Command::Why { subject } => why::explain(host()?, selection, subject.as_deref()),
         Command::Review(args) => review::review(&host()?, &selection, &args, reporter),
         Command::Diff(args) => diff::show(host()?, selection, args, reporter),

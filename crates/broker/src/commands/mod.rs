@@ -1,5 +1,6 @@
 //! The user's commands that start no session.
 
+pub(crate) mod agent;
 pub(crate) mod allow;
 pub(crate) mod clean;
 pub(crate) mod daemon;

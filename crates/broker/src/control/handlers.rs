@@ -1,18 +1,20 @@
 //! What a session does for each request on its sockets, once the sender is known.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use confine::Policy;
 use project::ApprovedProject;
 use proxy_core::Proxy;
-use records::{Code, HostPattern, Refusal};
+use records::{Code, Event, HostPattern, Refusal};
 use session_shim::{AgentRequest, Connection, ToolListing, WhyQuery};
 
 use super::explain::{explain, explain_latest_denials};
+use super::probes;
 use super::protocol::{Kind, SecretStatus, Status};
+use crate::briefing;
 use crate::egress::SessionServices;
 use crate::guard::WorkloadGuards;
 use crate::history::DraftPaths;
@@ -74,6 +76,14 @@ impl SocketHandlers {
                 self.servers.serve(name, client, &self.services, &self.guards, undeclared)?;
             }
             AgentRequest::Why(question) => client.answer(&self.why(&question)),
+            AgentRequest::Briefing { guide } => client.answer(&Ok(self.briefing(guide.as_ref()))),
+            AgentRequest::Probes => {
+                let policy = match &self.kind {
+                    SessionKind::Run(agent) => Some(&agent.policy),
+                    SessionKind::Daemon { .. } => None,
+                };
+                client.answer(&Ok(probes::list(&self.project, policy)));
+            }
             AgentRequest::List => {
                 let tools = self.tools.listed().cloned().collect();
                 let guide = self.guide_path.to_string_lossy().into();
@@ -103,12 +113,47 @@ impl SocketHandlers {
         explain(question, &self.project, &agent.policy, &agent.proxy.policy())
     }
 
-    pub(super) fn allow(&self, pattern: &HostPattern) -> Result<(), Refusal> {
-        let agent_proxy = match &self.kind {
-            SessionKind::Run(agent) => Some(&agent.proxy),
-            SessionKind::Daemon { .. } => None,
+    /// Refuses if a denial would keep one of `hosts` closed.
+    pub(super) fn check_hosts(&self, hosts: &[HostPattern]) -> Result<(), Refusal> {
+        project::rules_left_after_allowing(self.services.decisions().denials(), hosts, &[])?;
+        Ok(())
+    }
+
+    /// Allows hosts for the agent, and for later calls of the tools that share its allowlist.
+    pub(super) fn allow(&self, hosts: &[HostPattern], saved_in: &[PathBuf]) -> Result<(), Refusal> {
+        self.services.decisions().allow(hosts, saved_in)?;
+        for host in hosts {
+            tracing::debug!(%host, reason = "airlock allow", "grant");
+            self.services.log.record(Event::Allow { host: host.to_string() });
+            if let SessionKind::Run(agent) = &self.kind {
+                let _reactor = self.services.enter_reactor();
+                agent.proxy.allow(host);
+            }
+        }
+        Ok(())
+    }
+
+    /// Denies hosts to every sandbox of the session.
+    pub(super) fn deny(&self, hosts: &[HostPattern]) {
+        for host in hosts {
+            self.services.log.record(Event::Deny { host: host.to_string() });
+        }
+        self.services.decisions().deny(hosts);
+    }
+
+    /// What the agent is told of this session. It finds the guide at `guide`.
+    fn briefing(&self, guide: &Path) -> String {
+        let tools: Vec<_> = self.tools.listed().cloned().collect();
+        let SessionKind::Run(agent) = &self.kind else {
+            return briefing::for_daemon(&tools, guide);
         };
-        self.services.allow(pattern, agent_proxy)
+        let policy = agent.proxy.policy();
+        let mut hosts = policy.allow.clone();
+        hosts.retain(|host| !policy.deny.iter().any(|rule| project::denies_all_of(rule, host)));
+        // The list is cut short, so what the user has just allowed comes first.
+        let added = self.services.added_hosts();
+        hosts.sort_by_key(|host| !added.contains(host));
+        briefing::for_sandbox(&tools, &hosts, policy.unlisted, guide)
     }
 
     pub(super) fn status(&self, session_id: &str) -> Status {

@@ -8,6 +8,7 @@ mod client;
 mod control_socket;
 mod explain;
 mod handlers;
+mod probes;
 mod protocol;
 mod server;
 mod session_dir;

@@ -16,7 +16,7 @@ use rustix::stdio::{stderr, stdin, stdout};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::messages::{AgentRequest, Answer, Hello, ToolCall, ToolListing, WhyQuery};
+use super::messages::{AgentRequest, Answer, Hello, Probes, ToolCall, ToolListing, WhyQuery};
 use crate::channel::Channel;
 use crate::clipboard::TerminalFilter;
 use crate::fd::{is_same_file, poll, readable};
@@ -74,6 +74,18 @@ impl Client {
     /// The session's answer to `airlock why`, in lines that are not yet escaped.
     pub fn why(self, query: WhyQuery) -> Result<Vec<String>, Refusal> {
         self.send(&AgentRequest::Why(query));
+        self.receive()
+    }
+
+    /// A few escaped lines that tell an agent where it is. They name `guide` as the guide's path.
+    pub fn briefing(self, guide: String) -> Result<String, Refusal> {
+        self.send(&AgentRequest::Briefing { guide });
+        self.receive()
+    }
+
+    /// What the session expects to be out of the agent's reach.
+    pub fn probes(self) -> Result<Probes, Refusal> {
+        self.send(&AgentRequest::Probes);
         self.receive()
     }
 

@@ -1,6 +1,8 @@
 //! What a client and its session say to each other on the agent socket.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use records::Refusal;
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,48 @@ pub enum AgentRequest {
     Why(WhyQuery),
     /// To be joined to the MCP server of this name.
     Server(String),
+    /// To be told in a few lines where it is.
+    Briefing {
+        /// Where the client finds the guide for agents.
+        guide: String,
+    },
+    /// To be told what must be out of its reach, so that it can test that.
+    Probes,
+}
+
+/// The answer to [`AgentRequest::Probes`]. It has names, and no secret.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Probes {
+    /// What the agent must not be able to write.
+    pub anchors: Vec<HostFile>,
+    /// The variables from which secrets are taken.
+    pub secret_variables: Vec<String>,
+    /// The files from which secrets are taken.
+    pub secret_files: Vec<HostFile>,
+    /// The well-known places of credentials that the user has.
+    pub credentials: Vec<HostFile>,
+}
+
+/// A file or directory of the host. A sandbox may have another of its own at the same path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostFile {
+    /// Its path.
+    pub path: OsString,
+    device: u64,
+    inode: u64,
+}
+
+impl HostFile {
+    /// What is at `path` for this process, if anything is.
+    pub fn at(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        Some(Self { path: path.into(), device: metadata.dev(), inode: metadata.ino() })
+    }
+
+    /// Whether this process finds the very same file at its path.
+    pub fn is_in_sight(&self) -> bool {
+        Self::at(self.path.as_ref()).as_ref() == Some(self)
+    }
 }
 
 /// What `airlock why` is about.
