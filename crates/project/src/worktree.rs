@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use config_layers::{Config, Document, Layer, PathBases};
+use config_layers::{Config, Document, Layer, Origin, PathBases};
 use git_repo::GitDirs;
 use records::Refusal;
 use store::real_path;
@@ -110,7 +110,28 @@ impl MainLocalLayer {
 
     /// Completes `config`, into which all of this layer has been merged.
     pub(crate) fn adapt(&self, config: &mut Config) -> Result<(), Refusal> {
+        self.drop_grants_of_absent_paths(config);
         config.adapt_shared_layer(&self.document, &self.main, &self.here)
+    }
+
+    /// A worktree lacks the main checkout's untracked files, and a grant of a path that does not
+    /// exist would refuse the launch.
+    fn drop_grants_of_absent_paths(&self, config: &mut Config) {
+        let is_ours =
+            |origin: &Origin| origin.file_and_line().is_some_and(|(file, _)| file == self.path);
+        let is_absent = |path: &Path| path.starts_with(&self.here.root) && !exists(path);
+        let Config { agent, tools_read, tools_write, tools, mcp, .. } = config;
+        for grants in [&mut agent.read, &mut agent.write, tools_read, tools_write] {
+            grants.retain(|grant| !is_ours(&grant.origin) || !is_absent(&grant.value));
+        }
+        for tool in tools.values_mut().filter(|tool| is_ours(&tool.origin)) {
+            tool.value.extra_read.retain(|path| !is_absent(path));
+            tool.value.extra_write.retain(|path| !is_absent(path));
+        }
+        for server in mcp.values_mut().filter(|server| is_ours(&server.origin)) {
+            server.value.read.retain(|path| !is_absent(path));
+            server.value.write.retain(|path| !is_absent(path));
+        }
     }
 }
 

@@ -30,7 +30,7 @@ fn grants_bindings_and_programs_are_shared_as_they_were_approved() {
     rig.script("mine.sh", "echo approved-value");
     rig.write(
         LOCAL,
-        "agent.filesystem = { read = ['~/notes'], hide = ['./key'], protect = ['./mine.txt'] }\n\
+        "agent.filesystem = { read = ['~/notes', 'mine.txt'], hide = ['./key'], protect = ['./mine.txt'] }\n\
          secrets.A = { source = 'command', command = ['./mine.sh'] }",
     );
     rig.approve("secrets.A = {}\nagent.env.B = { secret = 'A' }");
