@@ -10,7 +10,7 @@
 //! |---|---|
 //! | Where a repository and its worktrees and submodules are | `pointer`, `layout` |
 //! | Its settings, and the user's | `config`, `global_config`, `user`, `url` |
-//! | The scripts that those settings and its hooks run | `named`, `scripts`, `shell` |
+//! | The scripts that those settings and its hooks run | `named`, `scripts` |
 //! | Its refs | `refs`, `reftable`, `fetch_head` |
 //! | Its objects and its index | `object`, `index` |
 //!
@@ -33,7 +33,6 @@ mod ref_target;
 mod refs;
 mod reftable;
 mod scripts;
-mod shell;
 mod url;
 mod user;
 

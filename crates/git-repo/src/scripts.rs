@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use records::shell::{self, Role, Word};
 use store::real_path;
 
 use crate::UserConfigs;
-use crate::shell::{self, Role, Word};
 
 /// A word with one of these endings names a script, even if there is none yet.
 const SCRIPT_EXTENSIONS: &[&str] = &[

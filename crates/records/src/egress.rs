@@ -19,6 +19,8 @@ pub struct EgressPolicy {
     pub deny: Vec<HostPattern>,
     /// How some hosts are reached. An entry here does not allow its host.
     pub hosts: BTreeMap<Host, HostMapping>,
+    /// The ports of the host's loopback that have a route, and so are reached through the proxy.
+    pub routed_host_ports: Vec<u16>,
     /// What happens to a host that neither list names.
     pub unlisted: Unlisted,
 }

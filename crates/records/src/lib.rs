@@ -1,5 +1,5 @@
 //! The types and text rules that Airlock's crates share: hosts and host patterns, network policy,
-//! coded refusals, log events, digests, escaping, and tests for whether text may hold a secret.
+//! coded refusals, log events, digests, escaping, a shell command's words, and tests for whether text may hold a secret.
 //!
 //! **Invariant:** a value that exists has been checked. A [`Host`] has one canonical spelling, a
 //! [`Refusal`] or [`Event`] is escaped when it is displayed, and `Debug` shows neither a [`Token`]
@@ -20,10 +20,13 @@ mod filter;
 mod host;
 mod pattern;
 mod plain_text;
+mod quoted_secrets;
 mod refusal;
 mod secret_names;
 mod secret_shapes;
+pub mod shell;
 mod size;
+pub mod surrogates;
 mod token;
 mod wildcard;
 
@@ -37,6 +40,7 @@ pub use filter::StreamFilter;
 pub use host::{Host, HostError, Name};
 pub use pattern::HostPattern;
 pub use plain_text::{is_made_of_words, is_plain_command, is_plain_text, plain_start_of_command};
+pub use quoted_secrets::{may_hold_secret, may_quote_secret};
 pub use refusal::{Code, Refusal, RefusalText};
 pub use secret_names::is_secret_name;
 pub use secret_shapes::has_obvious_secret;

@@ -71,6 +71,14 @@ impl HostPattern {
         }
     }
 
+    /// Whether it is `localhost`, or an address of the loopback interface.
+    pub fn is_loopback(&self) -> bool {
+        match &self.hosts {
+            Hosts::Address(address) => address.is_loopback() || address.is_unspecified(),
+            Hosts::Labels(labels) => labels == &["localhost"],
+        }
+    }
+
     /// The name that every covered name is, or is under: what follows the last wildcard.
     pub fn domain(&self) -> Option<String> {
         let Hosts::Labels(labels) = &self.hosts else { return None };

@@ -46,6 +46,8 @@ codes! {
     ProgramUntrusted = "program-untrusted",
     /// An agent's setting chooses a provider in a way that would not hold in the sandbox.
     ProviderUnsupported = "provider-unsupported",
+    /// A hook or a rule with which the user guards against the agent would not hold in the sandbox.
+    ProhibitionUnsupported = "prohibition-unsupported",
     /// A secret's source gave no usable value.
     SecretUnavailable = "secret-unavailable",
     /// A secret's last refresh failed.

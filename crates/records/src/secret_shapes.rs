@@ -57,7 +57,7 @@ fn starts_with_a_password(after_scheme: &str) -> bool {
 }
 
 /// Whether a value is spelled out, and is no variable, command or wildcard.
-fn is_literal(value: &str) -> bool {
+pub(crate) fn is_literal(value: &str) -> bool {
     let value = value.trim_start_matches(['"', '\'']);
     !value.is_empty() && !value.starts_with(['$', '`', '*', '%', '{'])
 }

@@ -1,16 +1,17 @@
 //! Directories that a sandbox writes. Trusted code never follows a link in one.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{self, Mode};
 use rustix::io::Errno;
 
 use crate::directory::{self, OPEN_DIRECTORY};
-use crate::temp_file::{Durability, replace_file};
-use crate::{Links, ReadError, ReadOnce};
+use crate::temp_file::{Durability, PRIVATE_PREFIX, replace_file};
+use crate::{Links, ReadError, ReadOnce, TempFile};
 
 /// An open directory whose contents may be anything, and may change at any moment.
 #[derive(Debug)]
@@ -61,6 +62,33 @@ impl HostileDir {
     /// Replaces a file beneath the directory, creating its parents. A link in the file's place is
     /// replaced, and one in a parent's place is an error.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (parent, name) = self.create_parents(path)?;
+        replace_file(parent.as_fd(), name, bytes, Durability::Synced)
+    }
+
+    /// Like [`write`](Self::write), for a copy of `source`. It does not wait for the disk.
+    pub fn copy_in(
+        &self,
+        path: &Path,
+        source: &mut impl Read,
+        modified: SystemTime,
+    ) -> io::Result<()> {
+        let (parent, name) = self.create_parents(path)?;
+        let (mut temp_file, mut file) = TempFile::create(parent.as_fd(), PRIVATE_PREFIX)?;
+        io::copy(source, &mut file)?;
+        file.set_modified(modified)?;
+        Ok(temp_file.rename_over(parent.as_fd(), name)?)
+    }
+
+    /// Makes a symbolic link beneath the directory, creating its parents. It fails if something has
+    /// that name.
+    pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+        let (parent, name) = self.create_parents(path)?;
+        Ok(fs::symlinkat(target, parent, name)?)
+    }
+
+    /// Opens the directory that is to hold `path`, and returns the name in it.
+    fn create_parents<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
         let mut components = path.components();
         let last = components.next_back().ok_or(io::ErrorKind::InvalidInput)?;
         let name = plain_name(last)?;
@@ -69,7 +97,7 @@ impl HostileDir {
         for component in components {
             parent = create_and_open(parent.as_fd(), plain_name(component)?)?;
         }
-        replace_file(parent.as_fd(), name, bytes, Durability::Synced)
+        Ok((parent, name))
     }
 
     /// Removes a file or a tree beneath the directory. A link in a parent's place is an error, and
@@ -83,6 +111,12 @@ impl HostileDir {
             parent = directory::force_open(parent.as_fd(), parent_name)?;
         }
         directory::remove_tree(parent.as_fd(), name)
+    }
+}
+
+impl AsFd for HostileDir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }
 

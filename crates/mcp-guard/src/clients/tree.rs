@@ -11,6 +11,7 @@ use std::path::Path;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use records::surrogates;
 use toml_edit::{Item, TableLike};
 
 /// A range of bytes in a file's text.
@@ -102,27 +103,9 @@ impl Node {
 /// JavaScript writes such an escape when it has cut a string within an emoji. It gives a program
 /// that it starts the same replacement character.
 pub(super) fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
-    const ESCAPE_LENGTH: usize = r"\u0000".len();
-    let unit_at = |offset: usize| {
-        let digits = json.get(offset..offset + ESCAPE_LENGTH)?.strip_prefix(r"\u")?;
-        u16::from_str_radix(digits, 16).ok()
-    };
-
     let mut mended = Cow::Borrowed(json);
-    let mut next = 0;
-    for (offset, _) in json.match_indices('\\') {
-        if offset < next {
-            continue;
-        }
-        // The character after a backslash starts no escape, even if it is another.
-        next = offset + r"\\".len();
-        match (unit_at(offset), unit_at(offset + ESCAPE_LENGTH)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = offset + 2 * ESCAPE_LENGTH,
-            (Some(0xd800..=0xdfff), _) => {
-                mended.to_mut().replace_range(offset..offset + ESCAPE_LENGTH, r"\ufffd");
-            }
-            _ => {}
-        }
+    for offset in surrogates::find_lone(json) {
+        mended.to_mut().replace_range(offset..offset + surrogates::ESCAPE_LENGTH, r"\ufffd");
     }
     mended
 }

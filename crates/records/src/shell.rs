@@ -41,26 +41,30 @@ const FILE_COMMANDS: &[&str] = &["[", "[[", "mkdir", "rm", "tee", "test", "touch
 
 /// One word, without its quotes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Word {
-    pub(crate) text: String,
-    pub(crate) role: Role,
+pub struct Word {
+    /// The word itself.
+    pub text: String,
+    /// What it is to its command.
+    pub role: Role,
     /// Whether a variable or a command's output comes before `text`, as in `$(pwd)/lint.sh`.
-    pub(crate) follows_expansion: bool,
+    pub follows_expansion: bool,
 }
 
 /// What a word is to its command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
+    /// The program.
     Program,
     /// The file that an interpreter is given.
     Script,
     /// What follows `python -m`.
     Module,
+    /// Any other word.
     Argument,
 }
 
 /// The words of `command`, and of each command that is quoted or substituted in it.
-pub(crate) fn words(command: &str) -> Vec<Word> {
+pub fn words(command: &str) -> Vec<Word> {
     let mut found = Vec::new();
     let mut pending = vec![(command.to_owned(), 0)];
     while let Some((command, depth)) = pending.pop() {
