@@ -137,6 +137,13 @@ impl Network {
         let listener = if sockopt::socket_domain(&socket)? == AddressFamily::UNIX {
             listen::listen_unix(call, &socket, backlog, is_writable)?
         } else {
+            // The caller passes such a port on to the host's server, perhaps with a credential. Our
+            // sockets are on the host's loopback, so one of them could stand in for that server.
+            let port = listen::local_address(&socket)?.port();
+            let forwarded = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+            if lock(&self.listeners).callers_real_address(forwarded).is_some() {
+                return Err(Errno::ADDRINUSE);
+            }
             Some(listen::listen_tcp(&socket, backlog)?)
         };
         if let Some(listener) = listener {
