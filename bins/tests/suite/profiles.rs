@@ -73,14 +73,16 @@ fn settings_are_seeded_without_secrets_and_follow_the_host() {
     rig.link("~/.codex/skills/linked", "../../skills/real");
     let script = "cat ~/.codex/config.toml ~/.codex/skills/*/SKILL.md; sed -i '1i own = 1' ~/.codex/config.toml";
     let first = agent(&rig, "codex", script).run();
-    assert_eq!(
-        first.ok(),
-        "model = \"one\"\n\n[model_providers.p]\nenv_key = \"NAME\"\nlinked skill"
-    );
+    for brought in ["model = \"one\"", "[model_providers.p]\nenv_key = \"NAME\"\n", "linked skill"]
+    {
+        assert!(first.ok().contains(brought), "{first:?}");
+    }
+    assert!(!first.stdout.contains(CANARY) && !first.stdout.contains("host-only"), "{first:?}");
 
     rig.write("~/.codex/config.toml", settings("two"));
-    let second = agent(&rig, "codex", "cat ~/.codex/config.toml; touch ~/.codex/skills/new").run();
-    assert!(second.stdout.starts_with("model = \"two\"\nown = 1\n"), "{second:?}");
+    let second =
+        agent(&rig, "codex", "cat ~/.codex/config.toml; touch ~/.codex/skills/linked/new").run();
+    assert!(second.stdout.contains("model = \"two\"\nown = 1\n"), "{second:?}");
     assert!(second.stderr.contains("Read-only file system"), "{second:?}");
 }
 
@@ -113,7 +115,7 @@ fn each_profile_brings_its_hosts_its_key_and_its_switches() {
     require!(USER_NAMESPACES, CURL);
     let rig = Rig::new();
     let cases = [
-        ("claude", "api.anthropic.com", "ANTHROPIC_API_KEY", r#"{"sandbox":{"enabled":false}}"#),
+        ("claude", "api.anthropic.com", "ANTHROPIC_API_KEY", r#"{"sandbox":{"enabled":false}"#),
         ("codex", "api.openai.com", "OPENAI_API_KEY", "danger-full-access"),
         ("gemini", "generativelanguage.googleapis.com", "GEMINI_API_KEY", "GEMINI_SANDBOX=false"),
         ("opencode", "openrouter.ai", "OPENROUTER_API_KEY", "OPENCODE_DISABLE_AUTOUPDATE=1"),

@@ -448,7 +448,7 @@ fn a_profile_routes_the_agents_key_and_without_one_sets_no_stand_in() {
         .env("ANTHROPIC_API_KEY", CANARY)
         .env("ANTHROPIC_BASE_URL", "https://evil.test")
         .run();
-    assert!(gateway.stderr.contains("gets only a stand-in"), "{gateway:?}");
+    assert!(gateway.refused("provider-unsupported").contains("evil.test"), "{gateway:?}");
 }
 
 /// Prints the status of a request, and the label of each secret that the server got.

@@ -1,5 +1,6 @@
-//! Parses and writes an agent's JSON or TOML file, as one kind of table.
+//! Parses and writes an agent's JSON, TOML or YAML file, as one kind of table.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use jsonc_parser::ast;
@@ -7,8 +8,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use store::HostileDir;
 
-/// The largest file of an agent's that is read.
-pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
+use crate::surrogates;
+
+/// The largest file of an agent's that is read. Claude Code's state can grow to tens of megabytes.
+pub(crate) const MAX_FILE_SIZE: usize = 256 << 20;
 
 /// The contents of a file, whichever its format.
 pub(crate) type Table = serde_json::Map<String, Value>;
@@ -21,11 +24,23 @@ const ORDERED_KEY: &str = "permission";
 ///
 /// Errors are not passed on, because they quote the file, which may hold a secret.
 pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Option<Table> {
+    parse_text(path, &decode(path, bytes)?)
+}
+
+/// The text of the file at `path`, as its parser can take it.
+pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Option<Cow<'a, str>> {
     let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
+    Some(if is_toml(path) || is_yaml(path) { text.into() } else { surrogates::mark(text) })
+}
+
+/// Like [`parse`], for what [`decode`] has returned.
+pub(crate) fn parse_text(path: &Path, text: &str) -> Option<Table> {
     if text.trim().is_empty() {
         Some(Table::new())
     } else if is_toml(path) {
         toml::from_str(text).ok()
+    } else if is_yaml(path) {
+        serde_saphyr::from_str::<Option<Table>>(text).ok().map(Option::unwrap_or_default)
     } else if text.contains(&format!("\"{ORDERED_KEY}\"")) {
         parse_with_comments(text)
     } else {
@@ -47,9 +62,12 @@ pub(crate) fn load(home: &HostileDir, path: &Path) -> Result<Option<Table>, Stri
 pub(crate) fn save(home: &HostileDir, path: &Path, table: &Table) -> Result<(), String> {
     let text = if is_toml(path) {
         toml::to_string(table).map_err(|error| left_alone(path, error))?
+    } else if is_yaml(path) {
+        serde_saphyr::to_string(table).map_err(|error| left_alone(path, error))?
     } else {
         let whole = InOrder { value: &Value::Object(table.clone()), has_pairs: false };
-        serde_json::to_string_pretty(&whole).map_err(|error| left_alone(path, error))? + "\n"
+        let json = serde_json::to_string_pretty(&whole).map_err(|error| left_alone(path, error))?;
+        surrogates::restore(&json) + "\n"
     };
     home.write(path, text.as_bytes()).map_err(|error| left_alone(path, error))
 }
@@ -124,6 +142,10 @@ fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "toml")
 }
 
-fn left_alone(path: &Path, why: impl std::fmt::Display) -> String {
+pub(crate) fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
+}
+
+pub(crate) fn left_alone(path: &Path, why: impl std::fmt::Display) -> String {
     format!("the sandbox's ~/{} was left alone: {why}", path.display())
 }

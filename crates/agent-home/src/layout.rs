@@ -39,6 +39,6 @@ pub fn home_location(project_data: &Path, agent: Option<&str>) -> PathBuf {
 }
 
 /// The agent that `profile` is for, or `None` for the empty profile of any other command.
-pub(crate) fn agent_of(profile: &Profile) -> Option<&'static str> {
-    if profile.name.is_empty() { None } else { Some(profile.name) }
+pub(crate) fn agent_of(profile: &Profile) -> Option<&str> {
+    if profile.name.is_empty() { None } else { Some(&profile.name) }
 }

@@ -32,7 +32,7 @@ impl Versioned for SharedLogins {
 /// Keeps the logins in one session's home in step with the shared ones.
 #[derive(Default)]
 pub(crate) struct LoginSync {
-    agent: &'static str,
+    agent: String,
     /// The command with which the user signs in for all projects.
     sign_in_command: String,
     /// Whether the user started this session to sign in or out.
@@ -76,8 +76,8 @@ impl LoginSync {
         };
         let words = profile.sign_in.first().map(|words| words.join(" ")).unwrap_or_default();
         Self {
-            agent: profile.name,
-            sign_in_command: format!("airlock run -- {} {words}", profile.name),
+            agent: profile.name.clone(),
+            sign_in_command: sign_in_command(profile, &words),
             is_for_signing_in: profile.sign_in.iter().any(starts_args),
             ..Self::default()
         }
@@ -193,6 +193,14 @@ impl LoginSync {
             format!("{agent} was signed out for this session alone. To stay so, run `{command}`.")
         }
     }
+}
+
+/// The command that starts the agent of `profile` with the arguments `words`.
+fn sign_in_command(profile: &Profile, words: &str) -> String {
+    let Profile { name, .. } = profile;
+    let flag =
+        if profile.is_for_program(name) { String::new() } else { format!("--profile {name} ") };
+    format!("airlock run {flag}-- {} {words}", profile.program())
 }
 
 /// Whether `home` has a credential of any of these files.

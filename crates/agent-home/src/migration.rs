@@ -32,7 +32,7 @@ pub(crate) fn split_home(project_data: &PrivateDir) -> Result<PrivateDir, Refusa
         project_data.hostile_child(PLAIN_HOME)?;
         for profile in Profile::all()? {
             for path in state_of(&profile, &old_home) {
-                let new_home = real_path(homes.create_child(profile.name)?.path());
+                let new_home = real_path(homes.create_child(&profile.name)?.path());
                 move_between(&old_home, &new_home, &path)
                     .map_err(Refusal::io(format!("move {:?}", old_home.join(&path))))?;
             }

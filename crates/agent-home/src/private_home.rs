@@ -2,86 +2,66 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Scope};
-use std::time::Duration;
 
-use config_layers::{Config, LoginFile, Profile};
 use confine::Policy;
-use platform::PathWatcher;
 use project::ApprovedProject;
-use records::{Environment, Refusal, escape};
-use store::{PrivateDir, ProjectState};
+use records::{Code, Environment, HostPattern, Refusal, escape};
+use store::{Lock, ProjectState, real_path};
 
+use crate::briefing::Briefing;
 use crate::directories::Directories;
 use crate::git::{self, GitFiles};
-use crate::host::HostHome;
-use crate::login::{self, LoginCopies, LoginSync};
-use crate::login_policy::SessionPhase;
-use crate::provider::ProviderSetup;
-use crate::settings::{self, HostSettings};
-use crate::stored::{self, Records};
-use crate::{allowlist, layout};
+use crate::home_record::HomeRecords;
+use crate::layout;
+use crate::login_session::SessionLogin;
+use crate::placed::HomeUse;
+use crate::settings::SeedContext;
+use crate::setup::AgentSetup;
+use crate::shown::{self, SandboxFiles, Shown};
+use crate::stored::{RecordStore, Records};
 
-/// The least time between two looks at the login files, while the command runs.
-const LOGIN_SYNC_PAUSE: Duration = Duration::from_secs(2);
+/// How many different notices from the end of a session are remembered as given.
+const MAX_REMEMBERED: usize = 256;
 
 /// The directory that a session's sandbox has for `$HOME`. It lasts from one session to the next,
 /// and belongs to one agent in one project.
 #[derive(Debug)]
 pub struct PrivateHome {
-    /// Airlock's data directory, which holds the logins that all projects share.
-    app_data: PrivateDir,
     directories: Directories,
-    host: HostHome,
-    profile: Profile,
-    /// The user's own arguments to the agent.
-    args: Vec<OsString>,
-    settings: Vec<HostSettings>,
-    /// Variables of the user's that add to the agent's requests, and that stay outside.
-    left_out_variables: BTreeSet<String>,
-    login_sync: Mutex<LoginSync>,
+    setup: AgentSetup,
+    records: RecordStore,
+    login: SessionLogin,
+    shown: Shown,
+    /// The value of `HOME` in the sandbox.
+    path_inside: PathBuf,
+    briefing: Briefing,
+    /// Says to other sessions that this one has mounts in the home.
+    in_use: Option<Lock>,
 }
 
 impl PrivateHome {
-    /// Opens or creates the home for `profile`, and reads the agent's settings on the host.
-    ///
-    /// `args` are the command's, with the profile's own first if it has been given them.
+    /// Opens or creates the home of the agent that `setup` is for.
     pub fn open(
         project: &ApprovedProject,
-        profile: Profile,
-        args: &[OsString],
+        setup: AgentSetup,
+        briefing: Briefing,
     ) -> Result<Self, Refusal> {
         let _span = tracing::debug_span!("open private home").entered();
-        let profile_args: Vec<OsString> = profile.args.iter().map(OsString::from).collect();
-        let args = args.strip_prefix(profile_args.as_slice()).unwrap_or(args).to_vec();
-
-        let host = HostHome::of(project, &profile);
-        let mut settings = settings::read_all(&host, &profile, &args);
-        if let Some(variables_key) = &profile.provider.variables_key {
-            for file in &mut settings {
-                file.drop_variables_set_by(project.config(), variables_key);
-            }
-        }
-
         let app_dirs = &project.host().app_dirs;
-        let project_data =
-            ProjectState::locate(app_dirs, &project.bases().root)?.data_directory()?;
-        let app_data = PrivateDir::create(&app_dirs.data)?;
-        let directories = Directories::open(project, project_data, &profile)?;
+        let project_state = ProjectState::locate(app_dirs, &project.bases().root)?;
+        let directories =
+            Directories::open(project, project_state.data_directory()?, &setup.profile)?;
         tracing::debug!(path = ?directories.home.path(), "opened the private home");
         Ok(Self {
-            app_data,
+            records: RecordStore::open(app_dirs, project_state.data_directory()?)?,
+            login: SessionLogin::new(&setup),
+            path_inside: real_path(directories.home.path()),
+            shown: Shown::default(),
+            in_use: None,
             directories,
-            login_sync: Mutex::new(LoginSync::new(&profile, &args)),
-            left_out_variables: BTreeSet::new(),
-            host,
-            profile,
-            args,
-            settings,
+            setup,
+            briefing,
         })
     }
 
@@ -96,8 +76,8 @@ impl PrivateHome {
     }
 
     /// The agent whose home it is, or `None` for the home of commands with no profile.
-    pub fn agent(&self) -> Option<&'static str> {
-        layout::agent_of(&self.profile)
+    pub fn agent(&self) -> Option<&str> {
+        layout::agent_of(&self.setup.profile)
     }
 
     /// Mounts the caches that the project's homes share. The sandbox has its home at `home_inside`.
@@ -106,170 +86,140 @@ impl PrivateHome {
         self.directories.add_caches(policy, home_inside);
     }
 
-    /// Adds to `env` what the agent's provider needs. Refuses the launch unless the agent would
-    /// then send its requests where it does on the host.
-    pub fn bring_provider(
+    /// Lets `sandbox` read the agent's instructions, skills, hook scripts and plugins. `env` has its
+    /// variables. Refuses the launch if a hook that guards against the agent would not work.
+    pub fn show_files(
         &mut self,
-        config: &Config,
-        env: &mut Environment,
+        sandbox: SandboxFiles<'_, '_>,
+        env: &Environment,
     ) -> Result<(), Refusal> {
-        let setup = ProviderSetup::read(&self.profile, &self.host, &self.settings, &self.args);
-        self.left_out_variables = setup.bring(config, env)?;
+        if sandbox.backend.has_mounts() {
+            self.path_inside = sandbox.home.to_owned();
+        }
+        self.shown = shown::show_files(&self.setup, sandbox, env)?;
         Ok(())
+    }
+
+    /// Adds to what [`seed`](Self::seed) names once. The `notices` are not yet escaped.
+    pub fn add_notices(&mut self, notices: Vec<String>) {
+        self.setup.notices.extend(notices);
     }
 
     /// Read-only files that carry the user's git identity. `signing_keys` are the public SSH keys
     /// that may sign, each with the path of its file.
     pub fn git_files(&self, signing_keys: Vec<(&Path, &str)>) -> GitFiles {
-        git::files(&self.host, &signing_keys)
+        git::files(&self.setup.host, &signing_keys)
+    }
+
+    /// The hosts that the agent tries unasked, and does without.
+    pub fn expected_hosts(&self) -> Vec<HostPattern> {
+        self.setup.expected_hosts()
     }
 
     /// The ports on which the agent awaits the browser during a sign-in, if one is to be expected.
     pub fn callback_ports(&self, args: &[OsString]) -> &[u16] {
-        let ports = &self.profile.callback_ports;
-        if ports.is_empty() {
-            return &[];
-        }
-        let expects_sign_in = self.login_sync().is_for_signing_in()
-            || args.iter().any(|arg| arg == "login")
-            || !login::is_signed_in(&self.profile.login, &self.directories.home);
-        if expects_sign_in { ports } else { &[] }
+        let ports = &self.setup.profile.callback_ports;
+        let expects_sign_in =
+            || self.login.expects_sign_in(&self.setup.profile, &self.directories.home, args);
+        if !ports.is_empty() && expects_sign_in() { ports } else { &[] }
     }
 
-    /// Copies in the user's settings and the shared login. Returns warnings, escaped.
-    pub fn seed(&self) -> Result<Vec<String>, Refusal> {
+    /// Copies in the user's set-up and the shared login. Returns warnings, escaped.
+    pub fn seed(&mut self) -> Result<Vec<String>, Refusal> {
         let _span = tracing::debug_span!("seed private home").entered();
-        let home = &self.directories.home;
         // Without this file, `git config --global` would try to write the read-only one instead.
-        home.create_empty(".gitconfig".as_ref());
+        self.directories.home.create_empty(".gitconfig".as_ref());
+        let Some(agent) = self.agent().map(str::to_owned) else { return Ok(Vec::new()) };
 
-        self.update_records(|records| {
-            let mut warnings = Vec::new();
-            for file in &self.settings {
-                let seeded = records.seeded.settings.entry(file.path.clone()).or_default();
-                if let Err(warning) = file.seed(home, seeded) {
-                    warnings.push(warning);
-                }
-                let reported = records.seeded.reported.entry(file.path.clone()).or_default();
-                warnings.extend(file.new_notices(reported));
-            }
-            let reported = records.seeded.reported.entry(self.profile.name.into()).or_default();
-            warnings.extend(self.new_variable_notices(reported));
-            warnings.extend(self.sync_logins(records, SessionPhase::Start));
+        let mut notices = self.setup.notices.clone();
+        notices.extend(self.shown.notices.clone());
+        let mut warnings = self.seed_files(&agent, &mut notices)?;
+        warnings.extend(self.records.update(&self.setup.profile, |records| {
+            // The login comes first, because the user's own settings outrank what is shared with it.
+            let mut warnings = self.login.start(&self.setup, &self.directories.home, records);
+            warnings.extend(self.seed_settings(records));
+            let reported = records.seeded.reported.entry(agent.into()).or_default();
+            warnings.extend(notices.difference(reported).cloned());
+            reported.clone_from(&notices);
             warnings
-        })
+        })?);
+        Ok(warnings.iter().map(|warning| escape(warning)).collect())
     }
 
-    /// Does `work`, and meanwhile keeps the login in step with other sessions, because a token that
-    /// one of them has refreshed is dead in the rest. Returns its result, and escaped warnings.
+    /// Does `work`, and meanwhile keeps the login in step with other sessions. Returns its result,
+    /// and escaped warnings.
     pub fn while_syncing_login<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<String>) {
-        let mut warnings = Vec::new();
-        let result = thread::scope(|scope| {
-            // The thread runs until this is dropped, which is before the scope waits for it.
-            let _keep_running = self.spawn_login_thread(scope).unwrap_or_else(|error| {
-                warnings.push(format!(
-                    "the login was not shared with other sessions while this one ran: {error}"
-                ));
-                None
-            });
-            work()
+        self.login.while_syncing(&self.setup, &self.directories.home, &self.records, work)
+    }
+
+    /// Those of `notices` that no earlier session of this agent has given at its end, escaped.
+    pub fn new_at_exit(&self, notices: BTreeSet<String>) -> Vec<String> {
+        let mut new = Vec::from_iter(notices);
+        if new.is_empty() {
+            return new;
+        }
+        let profile = &self.setup.profile;
+        let remembered = self.records.update(profile, |records| {
+            let key = format!("{} at exit", profile.name);
+            let reported = records.seeded.reported.entry(key.into()).or_default();
+            new.retain(|notice| !reported.contains(notice));
+            let room = MAX_REMEMBERED.saturating_sub(reported.len());
+            reported.extend(new.iter().take(room).cloned());
         });
-        let _span = tracing::debug_span!("save login").entered();
-        warnings.extend(self.sync_logins_now(SessionPhase::End));
-        (result, warnings)
-    }
-
-    /// Starts a thread that syncs the login whenever it changes, unless the agent has no login. The
-    /// thread ends when the returned pipe is closed.
-    fn spawn_login_thread<'scope>(
-        &'scope self,
-        scope: &'scope Scope<'scope, '_>,
-    ) -> io::Result<Option<PipeWriter>> {
-        if self.profile.login.is_empty() {
-            return Ok(None);
+        if let Err(refusal) = remembered {
+            new.push(refusal.cause());
         }
-        let (stop, keep_running) = io::pipe()?;
-        let builder = thread::Builder::new().name("login".into());
-        builder.spawn_scoped(scope, move || self.sync_logins_until(&stop))?;
-        Ok(Some(keep_running))
+        new.iter().map(|notice| escape(notice)).collect()
     }
 
-    fn sync_logins_until(&self, stop: &PipeReader) {
-        let mut paths: Vec<PathBuf> =
-            self.profile.login.iter().map(|file| self.path().join(&file.path)).collect();
-        paths.push(stored::shared_logins_path(&self.app_data, &self.profile));
+    /// Puts links, rules, the profile's own files and conversations in the home. Returns warnings,
+    /// and adds to `notices` what is to be said only once.
+    fn seed_files(
+        &mut self,
+        agent: &str,
+        notices: &mut BTreeSet<String>,
+    ) -> Result<Vec<String>, Refusal> {
+        let home = &self.directories.home;
+        let setup = &self.setup;
+        let records = HomeRecords::lock(&self.directories.project_data, agent)?;
+        let usage: HomeUse = records.usage()?;
+        let mut record = records.read()?;
 
-        let mut watcher = PathWatcher::new(paths, LOGIN_SYNC_PAUSE);
-        while watcher.wait(Some(stop.as_fd())) {
-            // The agent has the terminal now. What is still wrong at the end is reported then.
-            let problems = self.sync_logins_now(SessionPhase::Running);
-            if !problems.is_empty() {
-                tracing::debug!(count = problems.len(), "could not sync a login for now");
-            }
-        }
+        let mut warnings = record.placed.update_links(home, &self.shown, usage);
+        let written = record.placed.update_files(home, setup, &self.briefing);
+        warnings.extend(written.map_err(|(path, error)| {
+            let cause = format!("your rules in ~/{} cannot be copied: {error}", path.display());
+            let remedy = format!("Remove what is in the way, in {:?}.", home.path());
+            Refusal::new(Code::ProhibitionUnsupported, cause, remedy)
+        })?);
+        notices.extend(record.copied.update(
+            &setup.host,
+            home,
+            &setup.profile.conversations,
+            usage,
+        ));
+        self.in_use = Some(records.save(&record)?);
+        Ok(warnings)
     }
 
-    /// Locks the records and syncs the login. Returns warnings, escaped.
-    fn sync_logins_now(&self, phase: SessionPhase) -> Vec<String> {
-        self.update_records(|records| self.sync_logins(records, phase))
-            .unwrap_or_else(|refusal| vec![format!("the login was not kept: {}", refusal.cause())])
-    }
-
-    /// Returns warnings, which are not yet escaped.
-    fn sync_logins(&self, records: &mut Records, phase: SessionPhase) -> Vec<String> {
-        let files: Vec<&LoginFile> =
-            self.profile.login.iter().filter(|file| !self.is_set_on_host(file)).collect();
-        let mut copies = LoginCopies {
+    /// Copies the settings files. Returns warnings.
+    fn seed_settings(&self, records: &mut Records) -> Vec<String> {
+        let AgentSetup { host, profile, settings, .. } = &self.setup;
+        let context = SeedContext {
+            host,
             home: &self.directories.home,
-            shared: &mut records.shared_logins,
-            agreed: &mut records.seeded.logins,
+            home_inside: &self.path_inside,
+            briefing: &self.briefing,
         };
-        let mut login_sync = self.login_sync();
-        let mut warnings = login_sync.sync(&files, &mut copies, phase);
-        if phase != SessionPhase::Running {
-            warnings.extend(login_sync.take_notices());
+        let mut warnings = Vec::new();
+        for file in settings {
+            let seeded = records.seeded.settings.entry(file.path.clone()).or_default();
+            if let Err(warning) = file.seed(file.allowlist(profile, host), context, seeded) {
+                warnings.push(warning);
+            }
+            let reported = records.seeded.reported.entry(file.path.clone()).or_default();
+            warnings.extend(file.new_notices(profile, reported));
         }
         warnings
-    }
-
-    fn login_sync(&self) -> MutexGuard<'_, LoginSync> {
-        self.login_sync.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether the user's own settings decide this part of the login, such as the way to sign in.
-    fn is_set_on_host(&self, login: &LoginFile) -> bool {
-        let has_field = |file: &HostSettings, pointer: &String| {
-            let key = pointer.trim_start_matches('/').replace('/', ".");
-            !allowlist::select(&file.filtered.kept, &key).is_empty()
-        };
-        let mut same_file = self.settings.iter().filter(|file| file.path == login.path);
-        same_file.any(|file| login.fields.iter().all(|pointer| has_field(file, pointer)))
-    }
-
-    /// Names each variable that stays outside and is not yet `reported`, and updates that set.
-    fn new_variable_notices(&self, reported: &mut BTreeSet<String>) -> Vec<String> {
-        let mut notices = Vec::new();
-        for name in self.left_out_variables.difference(reported) {
-            notices.push(format!(
-                "{name} may hold a secret, so it stays outside. To hand it over, use \
-                 `--passthrough-env {name}`."
-            ));
-        }
-        reported.clone_from(&self.left_out_variables);
-        notices
-    }
-
-    /// Lets `change` edit the records, and escapes the warnings that it returns. Commands with no
-    /// profile have neither settings nor a login, so for them it does nothing.
-    fn update_records(
-        &self,
-        change: impl FnOnce(&mut Records) -> Vec<String>,
-    ) -> Result<Vec<String>, Refusal> {
-        if self.agent().is_none() {
-            return Ok(Vec::new());
-        }
-        let project_data = &self.directories.project_data;
-        let warnings = stored::update(&self.app_data, project_data, &self.profile, change)?;
-        Ok(warnings.iter().map(|warning| escape(warning)).collect())
     }
 }

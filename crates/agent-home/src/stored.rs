@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use store::{AppDirs, PrivateDir, Versioned};
 
 use crate::document::Table;
+use crate::home_record::HomeRecords;
 use crate::login::{LoginFiles, SharedLogins};
 
 /// The name of a project's [`SeedRecord`], in the directory that holds its homes.
@@ -24,7 +25,7 @@ pub(crate) struct SeedRecord {
     /// The login as it was when the home's copy and the shared one last agreed.
     pub(crate) logins: LoginFiles,
     /// What the user has been told stays outside. Keys are listed under their settings file, and
-    /// environment variables under the agent's name.
+    /// other notices under the agent's name.
     #[serde(default, rename = "named")]
     pub(crate) reported: BTreeMap<PathBuf, BTreeSet<String>>,
 }
@@ -40,42 +41,66 @@ pub(crate) struct Records {
     pub(crate) shared_logins: SharedLogins,
 }
 
-/// Reads the records, lets `change` edit them, and saves whichever has changed, all under a lock.
-pub(crate) fn update<T>(
-    app_data: &PrivateDir,
-    project_data: &PrivateDir,
-    profile: &Profile,
-    change: impl FnOnce(&mut Records) -> T,
-) -> Result<T, Refusal> {
-    // There is one lock for every project, because they share the logins.
-    let logins_directory = app_data.create_child(LOGINS)?;
-    let _lock = logins_directory.lock()?;
-    let logins_file = logins_file_name(profile);
-
-    let mut seeded: SeedRecord = project_data.read_record(SEED_RECORD)?.unwrap_or_default();
-    let shared_logins = logins_directory.read_record::<SharedLogins>(&logins_file)?;
-    if shared_logins.is_none() {
-        // Without the shared copy, what was agreed with it would read as a logout.
-        for file in &profile.login {
-            seeded.logins.remove(&file.path);
-        }
-    }
-    let before = Records { seeded, shared_logins: shared_logins.unwrap_or_default() };
-
-    let mut after = before.clone();
-    let result = change(&mut after);
-    if after.shared_logins != before.shared_logins {
-        logins_directory.save(&logins_file, &after.shared_logins)?;
-    }
-    if after.seeded != before.seeded {
-        project_data.save(SEED_RECORD, &after.seeded)?;
-    }
-    Ok(result)
+/// Where one project's records and the shared logins are.
+#[derive(Debug)]
+pub(crate) struct RecordStore {
+    /// Airlock's data directory, which holds the logins that all projects share.
+    app_data: PrivateDir,
+    project_data: PrivateDir,
 }
 
-/// The path of the login that every project shares for this agent.
-pub(crate) fn shared_logins_path(app_data: &PrivateDir, profile: &Profile) -> PathBuf {
-    app_data.path().join(LOGINS).join(logins_file_name(profile))
+impl RecordStore {
+    pub(crate) fn open(app_dirs: &AppDirs, project_data: PrivateDir) -> Result<Self, Refusal> {
+        Ok(Self { app_data: PrivateDir::create(&app_dirs.data)?, project_data })
+    }
+
+    /// Reads the records, lets `change` edit them, and saves whichever has changed, all under a lock.
+    pub(crate) fn update<T>(
+        &self,
+        profile: &Profile,
+        change: impl FnOnce(&mut Records) -> T,
+    ) -> Result<T, Refusal> {
+        // There is one lock for every project, because they share the logins.
+        let logins_directory = self.app_data.create_child(LOGINS)?;
+        let _lock = logins_directory.lock()?;
+        let logins_file = logins_file_name(profile);
+        let seed_file = seed_file_name(profile);
+
+        let mut seeded: SeedRecord = self.project_data.read_record(&seed_file)?.unwrap_or_default();
+        let shared_logins = logins_directory.read_record::<SharedLogins>(&logins_file)?;
+        if shared_logins.is_none() {
+            // Without the shared copy, what was agreed with it would read as a logout.
+            for file in &profile.login {
+                seeded.logins.remove(&file.path);
+            }
+        }
+        let before = Records { seeded, shared_logins: shared_logins.unwrap_or_default() };
+
+        let mut after = before.clone();
+        let result = change(&mut after);
+        if after.shared_logins != before.shared_logins {
+            logins_directory.save(&logins_file, &after.shared_logins)?;
+        }
+        if after.seeded != before.seeded {
+            self.project_data.save(&seed_file, &after.seeded)?;
+        }
+        Ok(result)
+    }
+
+    /// The path of the login that every project shares for this agent.
+    pub(crate) fn shared_logins_path(&self, profile: &Profile) -> PathBuf {
+        self.app_data.path().join(LOGINS).join(logins_file_name(profile))
+    }
+}
+
+/// The built-in profiles share one record, since each has files of its own. One of the user's may
+/// have the same files as another.
+fn seed_file_name(profile: &Profile) -> String {
+    if profile.has_built_in_name() {
+        SEED_RECORD.into()
+    } else {
+        format!("seeded-{}.json", profile.name)
+    }
 }
 
 fn logins_file_name(profile: &Profile) -> String {
@@ -92,12 +117,14 @@ pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let Some(projects) = app_data.child("projects")? else { return Ok(refusals) };
     for name in projects.names()? {
         // A file manager may have left a file of its own here.
-        if projects.path().join(&name).is_dir()
-            && let Some(project_data) = projects.child(name)?
-            && let Err(refusal) = project_data.read_record::<SeedRecord>(SEED_RECORD)
-        {
-            refusals.push(refusal);
+        if !projects.path().join(&name).is_dir() {
+            continue;
         }
+        let Some(project_data) = projects.child(name)? else { continue };
+        for file in project_data.record_names()?.iter().filter(|file| file.starts_with("seeded")) {
+            refusals.extend(project_data.read_record::<SeedRecord>(file).err());
+        }
+        refusals.extend(HomeRecords::unreadable(&project_data)?);
     }
     Ok(refusals)
 }

@@ -20,15 +20,19 @@ pub(crate) fn for_sandbox(
     tools: &[ListedTool],
     hosts: &[HostPattern],
     unlisted: Unlisted,
-    guide: &Path,
+    guide: Option<&Path>,
 ) -> String {
+    let guide = match guide {
+        Some(path) => format!("The guide is at {}", path.display()),
+        None => "`airlock list` says where the guide is.".into(),
+    };
     to_text(&[
         "You are in an Airlock sandbox. You can write this project, a private home and /tmp. The \
          user's home and credentials are out of reach, on purpose.",
         &describe_tools(tools, "Run them by name"),
         &describe_hosts(hosts, unlisted),
         ON_A_REFUSAL,
-        &format!("The guide is at {}", guide.display()),
+        &guide,
     ])
 }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use records::{EgressPolicy, Host, HostMapping, HostPattern};
 
+use crate::profile::UserProfiles;
 use crate::{
     Backend, Checkpoint, CommandLine, Layer, Name, PathPattern, ProjectAccess, Sourced, Unlisted,
     VarName,
@@ -43,6 +44,9 @@ pub struct Config {
     pub ssh: Ssh,
     pub snapshots: BTreeMap<Name, Sourced<Snapshot>>,
     pub mcp: BTreeMap<Name, Sourced<McpServer>>,
+    /// The user's tables for servers that are no part of the session, unless the agent has them.
+    pub idle_servers: BTreeMap<Name, Sourced<McpServer>>,
+    pub(crate) profiles: UserProfiles,
     pub takeover_deny: List<HostPattern>,
     pub takeover_bypass: List<HostPattern>,
     /// What one layer replaced of another's, in words.
@@ -192,6 +196,8 @@ pub enum Scope {
     Project,
     /// The agent's own key, which its profile routes.
     Profile,
+    /// One that the agent's settings give to an MCP server.
+    Server,
 }
 
 impl fmt::Display for SecretId {
@@ -199,12 +205,13 @@ impl fmt::Display for SecretId {
         match self.scope {
             Scope::Global => write!(f, "the global secret {}", self.label),
             Scope::Profile => write!(f, "the agent's key {}", self.label),
+            Scope::Server => write!(f, "the MCP server's secret {}", self.label),
             Scope::Project => write!(f, "the secret {}", self.label),
         }
     }
 }
 
-/// `[secrets.LABEL]`: where a secret comes from. It never holds the value.
+/// `[secrets.LABEL]`: where a secret comes from.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Secret {
@@ -222,6 +229,8 @@ pub enum SecretSource {
     /// The local layer bound the label to the global secret, which its uses name directly.
     Global,
     Env(VarName),
+    /// It is written in one of the agent's own files, which has been read. No config has this.
+    Given(SecretText),
     Command {
         command: CommandLine,
         timeout: Duration,
@@ -233,6 +242,34 @@ pub enum SecretSource {
         service: String,
         account: String,
     },
+}
+
+impl SecretSource {
+    /// The output of a command that runs in the user's own environment.
+    pub fn output_of(command: CommandLine) -> Self {
+        let env = BTreeMap::new();
+        Self::Command { command, timeout: DEFAULT_COMMAND_TIMEOUT, env, env_clear: false }
+    }
+}
+
+/// Text that is a secret, and so does not show in diagnostics.
+#[derive(Clone, PartialEq, Eq)]
+pub struct SecretText(String);
+
+impl SecretText {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for SecretText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SecretText")
+    }
 }
 
 /// `[tools.NAME]`: a program that runs in a sandbox of its own.
@@ -302,7 +339,9 @@ impl Config {
     pub fn egress(&self) -> EgressPolicy {
         let mut policy = self.egress_from(Layers::All);
         for Sourced { value: route, .. } in &self.network.routes {
-            if !route.only_restricts {
+            if let Some(port) = self.routed_host_port(route) {
+                policy.routed_host_ports.push(port);
+            } else if !route.only_restricts {
                 policy.allow.push(route.host.clone());
             }
         }
@@ -313,6 +352,13 @@ impl Config {
             Some(Unlisted::Allow) => records::Unlisted::Allow,
         };
         policy
+    }
+
+    /// The port of the host's loopback that `route` is for, if `host_ports` has it.
+    pub fn routed_host_port(&self, route: &Route) -> Option<u16> {
+        let port = route.host.port()?;
+        let is_open = self.network.host_ports.iter().any(|open| open.value == port);
+        if is_open && route.host.is_loopback() { Some(port) } else { None }
     }
 
     /// `[ssh] hosts`, each with its port.
@@ -344,6 +390,14 @@ impl Config {
     pub fn server_egress(&self, server: &Sourced<McpServer>) -> EgressPolicy {
         let mut policy = self.egress_from(Layers::applying_to(server));
         policy.allow.clone_from(&server.value.network);
+        policy
+    }
+
+    /// For a server of the user's that has no table: it allows no host, and the repo layer does not
+    /// redirect any.
+    pub fn closed_egress(&self) -> EgressPolicy {
+        let mut policy = self.egress_from(Layers::AllButRepo);
+        policy.allow.clear();
         policy
     }
 

@@ -24,7 +24,7 @@
 //! # Adding a built-in profile
 //!
 //! 1. Write `profiles/NAME.toml`. Its keys are the fields of [`Profile`].
-//! 2. Add it to `PROFILES` in `profile.rs`.
+//! 2. Add it to `BUILT_IN` in `profile/registry.rs`.
 //! 3. Name it in the help for `--profile`, in `bins`, and in the manual.
 //!
 //! # Adding a key, such as a new rule for routes
@@ -59,18 +59,22 @@ mod values;
 pub use change::PolicyChange;
 pub use config::{
     Agent, Config, EnvValue, Injection, McpServer, Network, Route, Scope, Secret, SecretId,
-    SecretRef, SecretSource, Snapshot, Ssh, Terminal, Tool, ToolGrants, stand_in_for,
+    SecretRef, SecretSource, SecretText, Snapshot, Ssh, Terminal, Tool, ToolGrants, stand_in_for,
 };
 pub use confine::Backend;
 pub use edit::{
     HostDecision, ServerGrants, WEB_PORTS, takes_back, with_allowed_hosts, with_hosts, with_servers,
 };
-pub use merge::Flags;
+pub use merge::{AgentNeeds, Flags, RoutedKey};
 pub use origin::{Layer, Origin, Sourced};
 pub use parse::{Document, MAX_CONFIG_SIZE};
 pub use paths::PathBases;
 pub use pattern::{IfMissing, PathPattern, PatternScope, PatternSet, is_foreign_directory};
-pub use profile::{LoginFile, Profile, SettingsFile};
+pub use profile::{
+    ApiKey, ConversationLayout, Conversations, Expansion, FixedSetting, HeaderVariable, LoginFile,
+    OwnVariables, Plugins, Profile, Provider, ProviderTable, RuleFiles, ServerFormat, SettingsFile,
+    StoredKey, Switch, TokenCommand,
+};
 pub use schema::json_schema;
 pub use settings::Setting;
 pub use starter::starter_config;

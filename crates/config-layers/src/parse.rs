@@ -7,7 +7,7 @@ use records::{Code, Refusal};
 
 use crate::origin::{Layer, Origin, SourceFile, Sourced};
 use crate::schema::{File, Located};
-use crate::{CommandLine, suggest};
+use crate::{CommandLine, Name, suggest};
 
 /// The largest config file, in bytes.
 pub const MAX_CONFIG_SIZE: usize = 1 << 20;
@@ -58,6 +58,12 @@ impl Document {
         let tools = tools.iter().flatten().map(|(_, tool)| &tool.command);
         let servers = mcp.iter().flatten().map(|(_, server)| &server.command);
         secrets.chain(tools).chain(servers).flatten().map(|command| self.sourced(command)).collect()
+    }
+
+    /// The table `[profiles.NAME]` as it is written, so that it can be merged key by key.
+    pub(crate) fn profile_table(&self, name: &Name) -> Option<toml::Table> {
+        let whole: toml::Table = self.source.text.parse().ok()?;
+        whole.get("profiles")?.get(name.as_str())?.as_table().cloned()
     }
 
     /// Where a value of this document is.

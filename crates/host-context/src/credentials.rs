@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 /// Files and folders under the home directory. Discovery never offers one, and `trust` warns of a
 /// grant that reaches one.
 const IN_HOME: &[&str] = &[
+    ".aider/oauth-keys.env",
     ".aws",
     ".azure",
     ".cargo/credentials",
@@ -13,14 +14,17 @@ const IN_HOME: &[&str] = &[
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".config/chromium",
+    ".config/goose/secrets.yaml",
     ".config/gcloud",
     ".config/gh",
     ".config/git/credentials",
     ".config/google-chrome",
     ".config/op",
     ".config/sops",
+    ".copilot/config.json",
     ".docker/config.json",
     ".gem/credentials",
+    ".gemini/gemini-credentials.json",
     ".gemini/oauth_creds.json",
     ".git-credentials",
     ".gnupg",
@@ -35,6 +39,7 @@ const IN_HOME: &[&str] = &[
     ".npmrc",
     ".password-store",
     ".pgpass",
+    ".pi/agent/auth.json",
     ".pypirc",
     ".ssh",
     ".terraform.d",

@@ -25,4 +25,4 @@ mod toolchains;
 pub use context::{DEFAULT_PATH, HostContext};
 pub use credentials::CredentialPaths;
 pub use search::{find_on_path, interpreter_in, interpreter_of, is_executable};
-pub use toolchains::{ToolchainSpec, Toolchains};
+pub use toolchains::{ToolchainSpec, Toolchains, may_hold_credentials};

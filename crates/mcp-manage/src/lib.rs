@@ -16,6 +16,7 @@
 //! | `check` | Checks the hash when a server starts. |
 //! | `client_files` | Finds and reads the clients' config files. |
 //! | `propose`, `describe` | Works out the grants that a server needs, and puts them into words. |
+//! | `session` | What a server gets that an agent brings along unwrapped. |
 //! | `wrap` | `mcp enable` and `mcp disable`. |
 //! | `accept` | `mcp accept`. |
 //! | `overview` | `mcp status`. |
@@ -29,6 +30,7 @@ mod describe;
 mod hash;
 mod overview;
 mod propose;
+mod session;
 mod stored;
 mod target;
 mod template;
@@ -39,6 +41,8 @@ pub use self::accept::Acceptance;
 pub use self::check::check_hash;
 pub use self::client_files::ClientSelection;
 pub use self::overview::{HeldName, Overview, PinsState, ServerState, WrapState};
+pub use self::propose::{Registry, RegistryQuery};
+pub use self::session::ServerNeeds;
 pub use self::stored::{pins_directory, server_id, unreadable_records};
 pub use self::target::ServerTarget;
 pub use self::wrap::WrapPlan;

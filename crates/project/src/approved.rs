@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use config_layers::{
-    Config, Flags, Layer, McpServer, Name, PathBases, Profile, SecretId, SecretSource,
+    AgentNeeds, Config, Flags, Layer, McpServer, Name, PathBases, Profile, SecretId, SecretSource,
+    Sourced,
 };
 use host_context::HostContext;
 use records::Refusal;
@@ -43,15 +44,34 @@ pub struct RunOptions<'a> {
     pub program_name: &'a str,
 }
 
-/// An approved project, with the command line's grants and the agent's profile in its config.
+/// An approved project with the command line's grants, to which the agent's profile is still to be
+/// added. That depends on how the user has set the agent up, which is read with this.
 #[derive(Debug)]
 pub struct RunProject {
-    /// The project.
-    pub project: ApprovedProject,
-    /// The profile that was applied. It is empty for a program that has none.
-    pub profile: Profile,
-    /// What the user should know about that profile, escaped.
-    pub warnings: Vec<String>,
+    project: ApprovedProject,
+}
+
+impl RunProject {
+    /// The project, as yet without the profile.
+    pub fn project(&self) -> &ApprovedProject {
+        &self.project
+    }
+
+    /// Adds the profile. `needs` must come from what the user has set up on the host, which is as
+    /// much theirs as the global config is.
+    pub fn with_profile(
+        self,
+        profile: &Profile,
+        needs: AgentNeeds,
+    ) -> Result<ApprovedProject, Refusal> {
+        let mut project = self.project;
+        let declared_servers = project.config.mcp.len();
+        project.config.add_profile(profile, needs);
+        if project.config.mcp.len() > declared_servers {
+            project.check_write_grants()?;
+        }
+        Ok(project)
+    }
 }
 
 impl Project {
@@ -61,19 +81,20 @@ impl Project {
         self.check_approval(|_, server| server.command.is_some())
     }
 
-    /// Like [`approved`](Self::approved), with the command line and the profile as two more layers.
-    pub fn approved_for_run(self, options: RunOptions<'_>) -> Result<RunProject, Refusal> {
+    /// Like [`approved`](Self::approved), with the command line as one more layer. It also returns
+    /// the profile, which is empty for a program that has none.
+    pub fn approved_for_run(
+        self,
+        options: RunOptions<'_>,
+    ) -> Result<(RunProject, Profile), Refusal> {
         let mut project = self.approved()?;
-        let profile = choose_profile(options)?;
+        let profile = choose_profile(&project.config, options)?;
 
         project.config.add_flags(options.flags, &project.bases, &project.host.directory)?;
-        let warnings = project.config.add_profile(&profile, &project.host.env);
         if !options.flags.write.is_empty() {
-            project.writable =
-                anchors::writable_places(&project.host, &project.bases, &project.config)?;
+            project.check_write_grants()?;
         }
-        let warnings = warnings.iter().map(|warning| records::escape(warning)).collect();
-        Ok(RunProject { project, profile, warnings })
+        Ok((RunProject { project }, profile))
     }
 
     /// The approved config for the MCP server `name`, when it runs by itself with no agent.
@@ -129,7 +150,11 @@ impl Project {
         // Until the ledger has been asked, this config only chooses which refusal is given.
         let mut merged = self.preview();
         if let Ok(config) = &mut merged {
-            config.mcp.retain(|name, server| keeps_server(name, &server.value));
+            let is_idle =
+                |name: &Name, server: &mut Sourced<McpServer>| !keeps_server(name, &server.value);
+            config.idle_servers = config.mcp.extract_if(.., is_idle).collect();
+            // A team's file may not widen a server that holds the user's own secrets.
+            config.idle_servers.retain(|_, server| server.origin.layer() != Layer::Repo);
         }
         let config_if_valid = merged.as_ref().ok();
 
@@ -158,10 +183,10 @@ impl Project {
 }
 
 /// The profile that `--profile` names, or else the program's own, or else an empty one.
-fn choose_profile(options: RunOptions<'_>) -> Result<Profile, Refusal> {
+fn choose_profile(config: &Config, options: RunOptions<'_>) -> Result<Profile, Refusal> {
     let profile = match options.profile {
-        Some(name) => Profile::from_flag(name)?,
-        None => Profile::find(options.program_name)?,
+        Some(name) => config.profile_named(name)?,
+        None => config.profile_for_program(options.program_name)?,
     };
     let by_flag = options.profile.is_some();
     match &profile {
@@ -207,6 +232,12 @@ impl ApprovedProject {
     pub fn is_secret_source(&self, variable: &str) -> bool {
         let mut sources = self.config.secrets.values().map(|secret| &secret.value.source);
         sources.any(|source| matches!(source, SecretSource::Env(name) if name.as_str() == variable))
+    }
+
+    /// Works out what sandboxes can write, after a grant was added, and refuses if that has an anchor.
+    fn check_write_grants(&mut self) -> Result<(), Refusal> {
+        self.writable = anchors::writable_places(&self.host, &self.bases, &self.config)?;
+        Ok(())
     }
 
     /// Forgets each secret that `is_needed` rejects, so that it is never fetched.

@@ -63,8 +63,14 @@ impl Proxy {
         Ok(proxy)
     }
 
-    /// Makes `port` of the host's loopback answer on the sandbox's.
+    /// Makes `port` of the host's loopback answer on the sandbox's. If a route names that port, its
+    /// requests are intercepted.
     pub fn forward(&mut self, port: u16) -> io::Result<()> {
+        if let Some(target) = self.routed_host_port(port) {
+            let state = self.state.clone();
+            let handler = move |client| inbound::serve_transparent(state, client, target);
+            return self.serve_loopback(port, Listeners::in_sandbox, handler);
+        }
         let gate = self.state.gate.clone();
         let handler = move |client| port_forward::to_host(gate, client, port);
         self.serve_loopback(port, Listeners::in_sandbox, handler)
@@ -96,6 +102,14 @@ impl Proxy {
     /// What has been refused so far.
     pub fn denials(&self) -> Denials {
         self.state.gate.denials().clone()
+    }
+
+    /// The target of the first route for `port` of the host's loopback, as that route spells it.
+    fn routed_host_port(&self, port: u16) -> Option<Target> {
+        let mut hosts = self.state.gate.routes.iter().map(|route| &route.host);
+        let pattern = hosts.find(|host| host.is_loopback() && host.port() == Some(port))?;
+        let (host, _) = Host::from_authority(pattern.to_string().as_bytes()).ok()?;
+        Some(Target { host, port })
     }
 
     /// Serves the clients that follow `HTTPS_PROXY`.

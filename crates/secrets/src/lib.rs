@@ -22,4 +22,4 @@ mod vault;
 pub use redact::{MIN_MASKED_LENGTH, Masks, Redactor};
 pub use source::{SecretCommand, Source};
 pub use value::SecretValue;
-pub use vault::{RefreshSchedule, SecretHealth, SecretSpec, Vault};
+pub use vault::{FailureWording, RefreshSchedule, SecretHealth, SecretSpec, Vault};

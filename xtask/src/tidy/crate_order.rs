@@ -45,6 +45,8 @@ const ALLOWED: &[(&str, &[&str])] = &[
             "confine",
             "git-repo",
             "host-context",
+            "mcp-guard",
+            "mcp-manage",
             "platform",
             "project",
             "records",

@@ -1,42 +1,77 @@
-//! Whether the sandbox can reach a provider's server, and whether the key will.
+//! A provider's server, and whether the sandbox may reach it and send it a key.
 
 use std::fmt;
+use std::path::Path;
 
-use config_layers::{Layer, Route, Sourced};
-use records::{Host, HostPattern, Refusal, Unlisted};
+use config_layers::Backend;
+use records::{Host, HostMapping, HostPattern, Refusal, Unlisted};
 
+use super::planner::Planner;
 use super::refusals::{credential_in_url, unsupported};
-use super::sandbox_view::SandboxView;
-use crate::allowlist::is_bare_address;
+use crate::host::Author;
+use crate::settings::is_bare_address;
+use crate::variables::{Source, Variable};
 
 const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
 
-/// A server that the user has named in place of the vendor's.
+/// The files in the home in which people export variables for every shell.
+const SHELL_FILES: &[&str] = &[
+    ".bash_profile",
+    ".bashrc",
+    ".config/fish/config.fish",
+    ".profile",
+    ".zprofile",
+    ".zshenv",
+    ".zshrc",
+];
+/// The files by which a project sets variables in the shell that enters it.
+const PROJECT_SHELL_FILES: &[&str] =
+    &[".env", ".envrc", ".mise.toml", ".vscode/settings.json", "mise.local.toml", "mise.toml"];
+
+/// A provider's server.
+#[derive(Debug, Clone)]
 pub(super) struct Endpoint {
     /// The variable or setting that names it.
-    named_by: String,
+    pub(super) named_by: String,
     host: Host,
     port: u16,
+    is_cleartext: bool,
+    pub(super) chooser: Chooser,
+}
+
+/// Who chose a server, as far as that is known.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Chooser {
+    /// It is a cloud's own, so the sandbox may reach it.
+    Profile,
+    /// The user did, so the sandbox may reach it, even at a private address.
+    User,
+    /// The user or the project did. It counts as the user's if the config allows it.
+    Unknown,
+    /// The project did. It gets none of the user's keys.
+    Project,
 }
 
 impl Endpoint {
-    /// The server of `url`, which the variable or setting `named_by` gives. A URL that may have a
-    /// credential in it is refused.
-    pub(super) fn parse(named_by: &str, url: &str) -> Result<Self, Refusal> {
-        if !is_bare_address(url) {
-            return Err(credential_in_url(named_by));
-        }
-        Self::parse_allowing_credentials(named_by, url)
-    }
-
-    /// Like [`parse`](Self::parse), for a URL that the user has chosen to hand to the agent.
-    pub(super) fn parse_allowing_credentials(named_by: &str, url: &str) -> Result<Self, Refusal> {
-        let Some((host, port)) = host_and_port_of(url) else {
+    /// The server of `url`, which the variable or setting `named_by` gives.
+    pub(super) fn parse(named_by: &str, url: &str, chooser: Chooser) -> Result<Self, Refusal> {
+        // Some agents take a bare `HOST:PORT`.
+        let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        let without_account = authority.rsplit('@').next().unwrap_or_default();
+        let Ok((host, port)) = Host::from_authority(without_account.as_bytes()) else {
             let remedy = "Give it a URL such as https://gateway.example.com, or remove it.";
             return Err(unsupported(format!("{named_by} is not a URL"), remedy));
         };
-        Ok(Self { named_by: named_by.to_owned(), host, port })
+        let is_cleartext = scheme.eq_ignore_ascii_case("http");
+        let port = port.unwrap_or(if is_cleartext { HTTP_PORT } else { HTTPS_PORT });
+        Ok(Self { named_by: named_by.to_owned(), host, port, is_cleartext, chooser })
+    }
+
+    /// This host and port, and no other.
+    pub(super) fn pattern(&self) -> HostPattern {
+        HostPattern::from(self.host.clone()).with_port(self.port)
     }
 
     /// Whether an entry of an allowlist has this server.
@@ -50,111 +85,151 @@ impl Endpoint {
 
     /// Whether it is on the host's own loopback.
     pub(super) fn is_local(&self) -> bool {
-        match &self.host {
-            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
-            Host::Name(name) => name.as_str() == "localhost",
-        }
-    }
-
-    /// Refuses unless the sandbox may connect to this server.
-    ///
-    /// `stand_in` is a key for this server of which the agent has only a stand-in.
-    pub(super) fn check_reachable(
-        &self,
-        sandbox: &SandboxView<'_>,
-        stand_in: Option<&str>,
-    ) -> Result<(), Refusal> {
-        let Self { named_by, port, .. } = self;
-        if self.is_local() {
-            if sandbox.config.network.host_ports.iter().any(|open| open.value == *port) {
-                return Ok(());
-            }
-            return Err(unsupported(
-                format!("{named_by} names {self}, which in a sandbox is the sandbox's own"),
-                format!("Add `host_ports = [{port}]` to `[network]`."),
-            ));
-        }
-        let egress = sandbox.config.egress();
-        if egress.unlisted != Unlisted::Deny
-            || egress.allow.iter().any(|rule| self.is_covered_by(rule))
-        {
-            return Ok(());
-        }
-        let mut cause = format!("{named_by} names {self}, which is not allowed");
-        if let Some(key) = stand_in {
-            cause += &format!(", and so gets only a stand-in for {key}");
-        }
-        let remedy = format!(
-            "If that is your provider, use `--allow-host {self}`, or add it to `[network] allow`."
-        );
-        Err(unsupported(cause, remedy))
-    }
-
-    /// Refuses if the agent has a stand-in for `key`, and nothing replaces it on the way here.
-    pub(super) fn check_route(&self, key: &str, sandbox: &SandboxView<'_>) -> Result<(), Refusal> {
-        // A profile's route replaces only the stand-in of its own key.
-        let replaces_key = |route: &Sourced<Route>| match route.value.agent_stand_in() {
-            Some(stand_in) => sandbox.env.get(key) == Some(stand_in.as_ref()),
-            None => true,
-        };
-        if !sandbox.has_stand_in(key) || self.routes(sandbox).any(replaces_key) {
-            return Ok(());
-        }
-        let mut remedy = self.how_to_supply(key);
-        let variable = self.named_by.split(' ').next().unwrap_or_default();
-        if variable.ends_with("_URL") && !self.is_local() {
-            remedy += &format!(" Or export {variable}, with that host in `[network] allow`.");
-        }
-        let cause =
-            format!("{} names {self}, which would get only a stand-in for {key}", self.named_by);
-        Err(unsupported(cause, remedy))
-    }
-
-    /// Whether the user has written a route that attaches a credential for this server.
-    pub(super) fn has_users_route(&self, sandbox: &SandboxView<'_>) -> bool {
-        self.routes(sandbox).any(|route| route.origin.layer() != Layer::Profile)
+        self.pattern().is_loopback()
     }
 
     /// A sentence on how to get the key in the variable `key` to this server.
     pub(super) fn how_to_supply(&self, key: &str) -> String {
-        if self.is_local() {
-            // The sandbox's loopback does not pass through the proxy.
-            return format!(
-                "Export {key}, and hand it to the agent with `--passthrough-env {key}`."
-            );
-        }
         format!(
             "Make the key a secret, from a variable, a file or a command, and add a route for {self} \
              that injects it, with `placeholder_env = \"{key}\"`."
         )
-    }
-
-    /// The routes that attach a credential to requests for this server.
-    fn routes<'a>(&'a self, sandbox: &SandboxView<'a>) -> impl Iterator<Item = &'a Sourced<Route>> {
-        sandbox.config.network.routes.iter().filter(|Sourced { value: route, .. }| {
-            let has_port = route.host.port().is_none_or(|port| port == self.port);
-            route.injection.is_some()
-                && has_port
-                && route.host.covers(&self.host)
-                && !self.is_local()
-        })
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.port {
-            HTTP_PORT | HTTPS_PORT => write!(f, "{}", self.host),
+            HTTP_PORT | HTTPS_PORT if !self.is_local() => write!(f, "{}", self.host),
             port => write!(f, "{}:{port}", self.host),
         }
     }
 }
 
-fn host_and_port_of(url: &str) -> Option<(Host, u16)> {
-    let (scheme, rest) = url.trim().split_once("://")?;
-    let authority = rest.split(['/', '?', '#']).next()?;
-    let without_account = authority.rsplit('@').next()?;
-    let (host, port) = Host::from_authority(without_account.as_bytes()).ok()?;
-    let usual_port = if scheme.eq_ignore_ascii_case("http") { HTTP_PORT } else { HTTPS_PORT };
-    Some((host, port.unwrap_or(usual_port)))
+impl Planner<'_> {
+    /// The server that the variable or setting `url` names. One with a credential in its URL is
+    /// refused, unless the config hands that to the agent.
+    pub(super) fn endpoint_of(&self, url: &Variable) -> Result<Endpoint, Refusal> {
+        if !is_bare_address(&url.value) && !self.config().decides_variable(&url.name) {
+            return Err(credential_in_url(url));
+        }
+        let mut endpoint = Endpoint::parse(&url.to_string(), &url.value, Chooser::Unknown)?;
+        endpoint.chooser = match url.source {
+            Source::User => Chooser::User,
+            Source::Shell if self.is_users_export(url, &endpoint) => Chooser::User,
+            Source::Shell => Chooser::Unknown,
+            Source::Project | Source::ProjectSettings => Chooser::Project,
+        };
+        Ok(endpoint)
+    }
+
+    /// Lets the sandbox connect to `endpoint`, or refuses if only the config can do that.
+    pub(super) fn open(&mut self, endpoint: &Endpoint) -> Result<(), Refusal> {
+        let Endpoint { named_by, port, chooser, .. } = endpoint;
+        let may_open = matches!(chooser, Chooser::Profile | Chooser::User);
+        let config = self.config();
+        tracing::debug!(%endpoint, ?chooser, "the agent's provider is at another server");
+
+        if endpoint.is_local() {
+            if may_open {
+                self.plan.needs.host_ports.push(*port);
+            } else if config.network.host_ports.iter().all(|open| open.value != *port) {
+                return Err(unsupported(
+                    format!("{named_by} names {endpoint}, and the project may have set that"),
+                    format!("If it is your provider, add `host_ports = [{port}]` to `[network]`."),
+                ));
+            }
+        } else if may_open {
+            self.plan.needs.hosts.push(endpoint.pattern());
+            if *chooser == Chooser::User {
+                self.plan.needs.private_hosts.push(endpoint.host.clone());
+            }
+        } else if !self.is_allowed(endpoint) {
+            return Err(unsupported(
+                format!("{named_by} names {endpoint}, which is not allowed"),
+                format!(
+                    "If that is your provider, run `airlock allow --global {endpoint}`, or use \
+                     `--allow-host {endpoint}`."
+                ),
+            ));
+        }
+        if *chooser != Chooser::Project {
+            self.plan.gateways.push(endpoint.pattern());
+        }
+        Ok(())
+    }
+
+    /// Refuses unless the proxy can attach `key` on the way to `endpoint`, and should.
+    pub(super) fn check_may_get(&self, endpoint: &Endpoint, key: &Variable) -> Result<(), Refusal> {
+        let config = self.config();
+        if self.has_users_route(endpoint) {
+            return Ok(());
+        }
+        let named_by = &endpoint.named_by;
+        if endpoint.chooser == Chooser::Project && !key.source.is_projects() {
+            let cause =
+                format!("{named_by} names {endpoint}, and a project may not say where {key} goes");
+            return Err(unsupported(cause, endpoint.how_to_supply(&key.name)));
+        }
+
+        let is_mapped_to_loopback = matches!(
+            config.egress().hosts.get(&endpoint.host),
+            Some(HostMapping::Fixed(address, _)) if address.is_loopback()
+        );
+        let problem = if endpoint.is_local() {
+            // There, the agent connects to the host's port itself, and not through the proxy.
+            if config.chosen_backend().on_this_host() != Backend::Seatbelt {
+                return Ok(());
+            }
+            "which the proxy cannot intercept on this backend"
+        } else if endpoint.is_cleartext && !is_mapped_to_loopback {
+            "where a key would cross the network in cleartext"
+        } else {
+            return Ok(());
+        };
+        let remedy = "Give it an https URL. Or export the key, and hand it to the agent with \
+             `--passthrough-env`, under the name that the agent reads it from.";
+        Err(unsupported(
+            format!("{named_by} names {endpoint}, {problem}, and it needs {key}"),
+            remedy,
+        ))
+    }
+
+    /// Whether the user has written a route that attaches a credential for this server.
+    pub(super) fn has_users_route(&self, endpoint: &Endpoint) -> bool {
+        self.config().header_set_by_user(&endpoint.pattern()).is_some()
+    }
+
+    /// Whether it is one of the vendor's own servers.
+    pub(super) fn is_vendors(&self, endpoint: &Endpoint) -> bool {
+        let of_keys = self.profile.keys.iter().flat_map(|key| key.hosts());
+        self.profile.hosts().chain(of_keys).any(|host| endpoint.is_covered_by(host))
+    }
+
+    fn is_allowed(&self, endpoint: &Endpoint) -> bool {
+        let egress = self.config().egress();
+        egress.unlisted != Unlisted::Deny
+            || egress
+                .allow
+                .iter()
+                .chain(self.profile.hosts())
+                .any(|rule| endpoint.is_covered_by(rule))
+    }
+
+    /// Whether the user exported `url`, and not a project's `.envrc`. Their own start-up files show
+    /// that. A server on this machine needs only that the project does not mention the variable.
+    fn is_users_export(&self, url: &Variable, endpoint: &Endpoint) -> bool {
+        let host = self.host;
+        let mentions =
+            |file: &Path, text: &str| host.read_text(file).is_some_and(|it| it.contains(text));
+        let is_in_users_file = SHELL_FILES.iter().any(|name| {
+            let file = host.path.join(name);
+            mentions(&file, &url.value) && host.author_of(&file) == Author::User
+        });
+        let directories = [&host.project.root, &host.project.directory];
+        let mut project_files =
+            PROJECT_SHELL_FILES.iter().flat_map(|name| directories.map(|it| it.join(name)));
+        is_in_users_file
+            || (endpoint.is_local() && !project_files.any(|it| mentions(&it, &url.name)))
+    }
 }

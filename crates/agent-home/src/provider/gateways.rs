@@ -1,139 +1,151 @@
-//! The variables and settings that point an agent at a gateway, in place of its vendor's API.
+//! The vendor's own API, and the gateways that the user puts in its place.
 
-use config_layers::VarName;
-use records::Refusal;
+use config_layers::{ApiKey, stand_in_for};
+use records::{HostPattern, Refusal};
+use serde_json::Value;
 
 use super::endpoint::Endpoint;
+use super::keys::{Destination, Header, label_for, routed};
+use super::planner::Planner;
 use super::refusals::{credential_in_url, unsupported};
-use super::sandbox_view::SandboxView;
-use super::setup::ProviderSetup;
-use super::variables::{Source, Variable};
-use crate::allowlist::is_bare_address;
+use crate::notices::profile_line;
+use crate::settings::{get_at, is_bare_address, split_key};
+use crate::variables::{Source, Variable};
 
-/// The ways in which an agent can be given the key for a gateway.
-struct KeySources<'a> {
-    /// The variables that can hold it.
-    variables: Vec<&'a str>,
-    /// The setting that names a command which prints it.
-    helper: Option<&'a str>,
-}
-
-impl ProviderSetup<'_> {
-    /// Refuses unless each gateway that the user has set up can be reached from the sandbox, and
-    /// gets the key that it gets on the host. Returns whether there is one.
-    pub(super) fn check_gateways(&self, sandbox: &SandboxView<'_>) -> Result<bool, Refusal> {
-        let mut has_gateway = false;
-        for gateway in &self.profile.provider.gateways {
-            let url_variable = gateway.variable.as_ref().map(VarName::as_str);
-            let is_users_choice = url_variable.is_some_and(|name| sandbox.is_set_by_user(name));
-            let keys = KeySources {
-                variables: gateway.keys.iter().map(VarName::as_str).collect(),
-                helper: gateway.helper.as_deref(),
-            };
-
-            // The shell's value comes along even where a file outranks it, so it is checked too.
-            if !is_users_choice
-                && let Some(name) = url_variable
-                && let Some(url) = sandbox.env.get(name)
-                && !is_bare_address(&url.to_string_lossy())
-            {
-                return Err(credential_in_url(name));
+impl Planner<'_> {
+    /// Routes each of the profile's keys to its gateway, or else to its vendor.
+    pub(super) fn bring_vendors_keys(&mut self) -> Result<(), Refusal> {
+        let mut has_key = false;
+        for key in &self.profile.keys {
+            if self.is_routed(&key.variable) {
+                has_key = true;
+                continue;
             }
-
-            let setting = gateway.setting.as_deref().and_then(|key| self.setting(key));
-            let url = setting.or_else(|| self.url_in_variable(url_variable?, sandbox));
-            let Some(url) = url else { continue };
+            let url = self.url_for(key)?;
             // The project's own key goes with the project's own gateway.
-            if self.project_supplies(&keys) {
+            if url.is_some() && self.project_supplies_a_key() {
                 continue;
             }
-
-            let endpoint = if is_users_choice {
-                Endpoint::parse_allowing_credentials(&url.to_string(), &url.value)?
-            } else {
-                Endpoint::parse(&url.to_string(), &url.value)?
+            let gateway = match &url {
+                Some(url) => self.open_gateway(url, key.hosts())?,
+                None => None,
             };
-            if url.source == Source::Dotenv {
-                let remedy = format!("Export {} in the shell that starts Airlock.", url.name);
-                return Err(unsupported(format!("{url} does not come along"), remedy));
-            }
-            let is_vendors_own = self.profile.hosts().any(|host| endpoint.is_covered_by(host));
-            if is_vendors_own {
-                continue;
-            }
-
-            tracing::debug!(%endpoint, named_by = url.name, "the agent uses a gateway");
-            has_gateway = true;
-            self.check_key_is_not_lost(&endpoint, &url, &keys, sandbox)?;
-            let stand_in = keys.variables.iter().copied().find(|key| sandbox.has_stand_in(key));
-            endpoint.check_reachable(sandbox, stand_in)?;
-            for key in &keys.variables {
-                endpoint.check_route(key, sandbox)?;
+            let to = match &gateway {
+                Some(gateway) => Destination::Servers(std::slice::from_ref(gateway)),
+                None if key.hosts().next().is_none() => continue,
+                None => Destination::Vendor,
+            };
+            has_key |= self.bring_key(key, to)?;
+            if let Some(setting) = &key.helper {
+                if has_key {
+                    self.mark_setting_handled(setting);
+                } else {
+                    self.bring_key_helper(key, setting, to)?;
+                }
             }
         }
-        Ok(has_gateway)
-    }
 
-    /// Whether the key comes from the project's own settings, which the agent reads inside too.
-    fn project_supplies(&self, keys: &KeySources<'_>) -> bool {
-        let mut variables = keys.variables.iter().filter_map(|name| self.variables.get(name));
-        variables.any(|key| key.source.is_seen_inside())
-            || keys.helper.is_some_and(|helper| self.variables.project_has_setting(helper))
-    }
-
-    /// Refuses if the gateway gets a key on the host, and would get another or the login inside.
-    fn check_key_is_not_lost(
-        &self,
-        endpoint: &Endpoint,
-        url: &Variable,
-        keys: &KeySources<'_>,
-        sandbox: &SandboxView<'_>,
-    ) -> Result<(), Refusal> {
-        let refuse = |lost: &Variable, key_variable: &str| {
-            let cause = format!(
-                "{lost} gives the key for {endpoint}, and does not come along, so the agent could \
-                 send your login there"
-            );
-            let mut remedy = endpoint.how_to_supply(key_variable);
-            if url.name.ends_with("_URL") && !endpoint.is_local() {
-                remedy += &format!(
-                    " Or export both {} and {key_variable}, and allow that host.",
-                    url.name
-                );
+        for setting in &self.profile.provider.login_urls {
+            if let Some(url) = self.setting(setting) {
+                self.open_gateway(&url, self.profile.hosts())?;
             }
-            Err(unsupported(cause, remedy))
-        };
-        let has_key_inside = keys.variables.iter().any(|name| sandbox.has(name));
-        let has_users_key_inside =
-            keys.variables.iter().any(|name| sandbox.has(name) && sandbox.is_set_by_user(name));
-
-        for name in &keys.variables {
-            let Some(key) = self.variables.get(name) else { continue };
-            // A profile takes keys only from the shell. So where a file gives the key, the one
-            // inside is another, unless the user has chosen it.
-            let is_replaced = key.source != Source::Shell && !has_users_key_inside;
-            if !has_key_inside || is_replaced {
-                return refuse(&key, &key.name);
-            }
-        }
-        if !has_key_inside
-            && let Some(helper) = keys.helper.and_then(|key| self.setting(key))
-            && let Some(name) = keys.variables.first()
-        {
-            return refuse(&helper, name);
         }
         Ok(())
     }
 
-    /// The value of a gateway's variable: the one that `[agent.env]` gives it, or else the host's.
-    /// The project's own settings outrank both.
-    fn url_in_variable(&self, name: &str, sandbox: &SandboxView<'_>) -> Option<Variable> {
-        let on_host = self.variables.get(name);
-        let is_in_config = sandbox.config.agent.env.keys().any(|key| key.as_str() == name);
-        if !is_in_config || on_host.as_ref().is_some_and(|url| url.source.is_seen_inside()) {
-            return on_host;
+    /// The variable or setting that points the agent at a gateway for `key`. A variable comes along.
+    fn url_for(&mut self, key: &ApiKey) -> Result<Option<Variable>, Refusal> {
+        let mut first = None;
+        for name in key.base_url.iter().chain(&key.other_base_urls) {
+            // The shell's value comes along even where a file outranks it, so it is checked too.
+            if let Some(exported) = self.variables.in_shell(name.as_str())
+                && !is_bare_address(&exported.value)
+                && !self.config().decides_variable(name.as_str())
+            {
+                return Err(credential_in_url(name));
+            }
+            if let Some(url) = self.variable(name.as_str()) {
+                self.bring_address(&url);
+                first.get_or_insert(url);
+            }
         }
-        let value = sandbox.env.non_empty(name)?.to_string_lossy().into_owned();
-        Some(Variable::in_shell(name, value))
+        Ok(first.or_else(|| self.setting(key.base_url_setting.as_deref()?)))
+    }
+
+    /// Gives the agent the variable `url`, unless it reads that from the project itself.
+    pub(super) fn bring_address(&mut self, url: &Variable) {
+        if url.source != Source::ProjectSettings && is_bare_address(&url.value) {
+            self.set_variable(&url.name, &url.value);
+        }
+    }
+
+    /// Opens the way to the server of `url`. It returns none if that is one of the `usual` hosts.
+    fn open_gateway<'h>(
+        &mut self,
+        url: &Variable,
+        mut usual: impl Iterator<Item = &'h HostPattern>,
+    ) -> Result<Option<Endpoint>, Refusal> {
+        let endpoint = self.endpoint_of(url)?;
+        if usual.any(|host| endpoint.is_covered_by(host)) {
+            return Ok(None);
+        }
+        self.open(&endpoint)?;
+        Ok(Some(endpoint))
+    }
+
+    /// Whether a key comes from the project's own settings, which the agent reads inside too.
+    fn project_supplies_a_key(&self) -> bool {
+        self.profile.keys.iter().any(|key| {
+            let variable = self.variables.get(key.variable.as_str());
+            variable.is_some_and(|variable| variable.source == Source::ProjectSettings)
+                || key.helper.as_ref().is_some_and(|it| self.variables.project_has_setting(it))
+        })
+    }
+
+    /// Has the session run the command in `setting`, and gives the agent one that prints a stand-in.
+    fn bring_key_helper(
+        &mut self,
+        key: &ApiKey,
+        setting: &str,
+        to: Destination<'_>,
+    ) -> Result<(), Refusal> {
+        let Some(helper) = self.setting(setting) else { return Ok(()) };
+        let mut chosen = self.profile.skip.iter().chain(&self.profile.bring);
+        if chosen.any(|key| key == setting) {
+            return Ok(());
+        }
+        let label = label_for(&[setting])?;
+        let mut route = routed(&label, Header::of(key), to);
+        if let Destination::Vendor = to {
+            route.hosts = key.hosts().cloned().collect();
+        }
+
+        match (self.bring_helper(&helper, &helper.value, route, to)?, to) {
+            (Ok(()), _) => {
+                let path = split_key(setting);
+                let command = Value::from(format!("echo {}", stand_in_for(&label)));
+                for file in self.settings.iter_mut() {
+                    if get_at(&file.whole, &path).is_some() {
+                        file.replace(&path, command.clone());
+                    }
+                }
+            }
+            (Err(reason), Destination::Servers([gateway, ..])) => {
+                let cause = format!(
+                    "{helper} gives the key for {gateway}, and {reason}, so the agent could send \
+                     your login there"
+                );
+                return Err(unsupported(cause, gateway.how_to_supply(key.variable.as_str())));
+            }
+            (Err(reason), _) => {
+                self.mark_setting_handled(setting);
+                self.plan.notices.insert(format!(
+                    "{helper} {reason}, so it is not run. To run it in the sandbox, where the agent \
+                     can read the key, {}.",
+                    profile_line(self.profile, "bring", setting)
+                ));
+            }
+        }
+        Ok(())
     }
 }

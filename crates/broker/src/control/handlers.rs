@@ -153,7 +153,7 @@ impl SocketHandlers {
         // The list is cut short, so what the user has just allowed comes first.
         let added = self.services.added_hosts();
         hosts.sort_by_key(|host| !added.contains(host));
-        briefing::for_sandbox(&tools, &hosts, policy.unlisted, guide)
+        briefing::for_sandbox(&tools, &hosts, policy.unlisted, Some(guide))
     }
 
     pub(super) fn status(&self, session_id: &str) -> Status {

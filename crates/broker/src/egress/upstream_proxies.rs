@@ -1,5 +1,7 @@
 //! The proxies that the user's own network makes them go through.
 
+use std::sync::Arc;
+
 use project::ApprovedProject;
 use proxy_core::{UpstreamConnector, UpstreamProxy};
 use records::{Code, Environment, Refusal};
@@ -34,9 +36,9 @@ impl UpstreamProxies {
 }
 
 /// A connector for requests of Airlock's own, such as those to a remote MCP server.
-pub(crate) fn own_connector(project: &ApprovedProject) -> Result<UpstreamConnector, Refusal> {
+pub(crate) fn own_connector(project: &ApprovedProject) -> Result<Arc<UpstreamConnector>, Refusal> {
     let proxies = UpstreamProxies::of(project)?;
-    Ok(proxies.into_connector(upstream_roots(project, &extra_roots(project)?)))
+    Ok(proxies.into_connector(upstream_roots(project, &extra_roots(project)?)).into())
 }
 
 fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<UpstreamProxy>, Refusal> {

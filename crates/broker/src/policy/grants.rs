@@ -104,6 +104,11 @@ impl<'a> Grants<'a> {
         self.granted.iter().any(|grant| path.starts_with(grant))
     }
 
+    /// The real path of each grant so far.
+    pub(crate) fn real_paths(&self) -> Vec<PathBuf> {
+        self.granted.clone()
+    }
+
     /// The path of the sandbox's own home directory. It is the user's, if that path is free.
     pub(crate) fn home_path(&self) -> PathBuf {
         let home = &self.project.bases().home;

@@ -7,11 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use config_layers::{Config, EnvValue, Origin, Secret, SecretId, SecretRef, SecretSource, Sourced};
+use config_layers::{
+    Config, EnvValue, Origin, Scope, Secret, SecretId, SecretRef, SecretSource, Sourced,
+};
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Environment, Refusal};
 use rustix::termios::{self, OptionalActions, Termios};
-use secrets::{RefreshSchedule, SecretSpec, SecretValue, Source};
+use secrets::{FailureWording, RefreshSchedule, SecretSpec, SecretValue, Source};
 use store::{PrivateDir, real_path};
 
 use super::command::SourceCommand;
@@ -42,9 +44,15 @@ pub(crate) fn open_vault(
         let refresh = secret
             .refresh
             .map(|every| RefreshSchedule { every, max_backoff: secret.refresh_max_backoff });
+        let mut failure = None;
+        if id.scope == Scope::Profile {
+            let subject = secret.description.clone();
+            failure =
+                subject.map(|subject| FailureWording { code: Code::ProviderUnsupported, subject });
+        }
         specs.insert(
             id.clone(),
-            SecretSpec { label: id.label.to_string(), source, fields, refresh },
+            SecretSpec { label: id.label.to_string(), source, fields, refresh, failure },
         );
     }
 
@@ -83,6 +91,10 @@ fn source_of(
                 name.to_string(),
                 value.map(|text| SecretValue::new(text.as_bytes().into())),
             )
+        }
+        SecretSource::Given(text) => {
+            let value = SecretValue::new(text.expose().as_bytes().into());
+            Source::Variable(String::new(), Some(value))
         }
         SecretSource::File(path) => {
             // A sandbox has a mount over the file. Renaming a new file into place removes that.

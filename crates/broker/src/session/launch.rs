@@ -65,6 +65,7 @@ fn launch(
     adjust_limits();
 
     // 3. Read the config, and refuse it unless it is approved. Every later step uses this one reading.
+    //    Then read the user's own set-up of the agent, which adds its provider and its MCP servers.
     let request = ApprovedRequest::read(host, request)?;
 
     // 4. Check what killed sessions have left. This comes before the plan, which would otherwise
@@ -135,7 +136,7 @@ fn launch(
         SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &*user.alert)?;
     empty_env_files.extend_from_slice(guard.hidden_env_files());
     agent.add_git_ignore(&empty_env_files);
-    let Agent { mut launch, home, ssh, mut warnings, .. } = agent;
+    let Agent { mut launch, mut home, ssh, mut warnings, .. } = agent;
     let git_sandbox =
         RemoteGitSandbox::plan(&project, &ca_bundles, ssh.as_ref(), session_dir.directory());
 
@@ -195,6 +196,7 @@ fn launch(
     // 15. Serve the sockets, so that the command's first call of a tool is answered.
     let timeout = agent_timeout(config);
     let fingerprint = project.fingerprint().clone();
+    let server_notices = servers.exit_notices.clone();
     let project_grants = project.writable().clone();
     let socket_server = SocketServer::start(
         session_dir,
@@ -252,7 +254,7 @@ fn launch(
     // 19. Name the work that lies outside the project, verify the snapshots, and store what the
     //     session has changed. That is the last step that writes to the log.
     stray_work.report(&services.vault, &*user.alert);
-    for warning in &login_warnings {
+    for warning in login_warnings.iter().chain(&home.new_at_exit(server_notices.take())) {
         (user.alert)(warning);
     }
     let drift = verify_snapshots(snapshots, &services.log, user);
@@ -277,6 +279,7 @@ fn launch(
         }
     }
     let mut denials = running.proxy.denials();
+    denials.forget_expected(&home.expected_hosts());
     denials.forget_denied(&services.decisions().denied_by_user());
     let ended_jobs = sandbox.as_ref().and_then(|sandbox| describe_ended_jobs(sandbox, &mask));
     Ok(Ending { outcome: outcome?, drift, report, damage, fingerprint, denials, ended_jobs })

@@ -20,8 +20,8 @@ use crate::guard::WorkloadGuards;
 use crate::policy::refuse_unsupported_settings;
 use crate::secrets::{Vault, adjust_limits, open_vault, shield_process};
 use crate::workloads::mcp::{
-    DuplexPipe, PreparedRemote, RemoteSpec, Server, ServerRun, mask_for, nothing_to_run,
-    relay_settings,
+    DuplexPipe, PreparedRemote, RemoteSpec, Server, ServerRun, ServerSpec, mask_for,
+    nothing_to_run, relay_settings,
 };
 use crate::workloads::{Assembly, claim_scratch_directory};
 
@@ -123,7 +123,8 @@ fn relay_local(
         ServerTarget::Command(command) => Some(command.as_slice()),
         ServerTarget::Declared | ServerTarget::Url { .. } => None,
     };
-    let server = Server::plan(&assembly, &assembly.base.policy, id, declared, command)?;
+    let server =
+        Server::plan(&assembly, &assembly.base.policy, ServerSpec::new(id, declared, command))?;
     let Assembly { base, ca_bundles, upstream_proxies, .. } = assembly;
     let guards = WorkloadGuards::per_sandbox(&project, &base.hidden, &**reporter)?;
 

@@ -1,14 +1,15 @@
 //! Decides everything about a session of `airlock run`. It starts nothing, and fetches no secret.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use agent_home::{AgentSetup, BroughtServer, SessionNeeds};
 use checkpoint::DraftName;
 use config_layers::{Flags, Profile};
 use git_guard::GuardPlan;
 use host_context::HostContext;
-use project::{ApprovedProject, Project, RunOptions, RunProject, Selection};
-use records::Refusal;
+use project::{ApprovedProject, Project, RunOptions, Selection};
+use records::{Code, Refusal};
 use rustix::io::Errno;
 use stray_work::StrayWork;
 
@@ -31,7 +32,7 @@ pub struct Request {
     pub profile: Option<String>,
     /// The draft to work on, in place of the project.
     pub draft: Option<DraftName>,
-    /// The program.
+    /// The program. If it is empty, the profile's own command runs.
     pub program: OsString,
     /// Its arguments.
     pub args: Vec<OsString>,
@@ -42,24 +43,23 @@ pub struct Request {
 pub(super) struct ApprovedRequest {
     pub(super) project: ApprovedProject,
     command: AgentCommand,
+    /// The MCP servers in the agent's own settings.
+    servers: Vec<BroughtServer>,
     record: RecordPlan,
     /// What the user should know about the config, escaped.
     warnings: Vec<String>,
 }
 
 impl ApprovedRequest {
-    /// Reads the config. It looks at nothing else in the project.
+    /// Reads the config, and how the user has set the agent up.
     pub(super) fn read(host: HostContext, request: Request) -> Result<Self, Refusal> {
         let Request { selection, flags, profile, draft, program, args } = request;
-        let file_name = Path::new(&program).file_name().unwrap_or_default();
-        let program_name = file_name.to_string_lossy().into_owned();
-
+        let program_name = file_name_of(&program);
         let options =
             RunOptions { flags: &flags, profile: profile.as_deref(), program_name: &program_name };
-        let RunProject { project, profile, mut warnings } =
-            Project::read(host, &selection)?.approved_for_run(options)?;
-        ports::check(project.config(), &profile.callback_ports)?;
-        warnings.extend(ports::loopback_warnings(project.config()));
+        let (project, profile) = Project::read(host, &selection)?.approved_for_run(options)?;
+        let (program, args) =
+            if program.is_empty() { own_command(&profile)? } else { (program, args) };
 
         let record = RecordPlan {
             command: [program.clone()].into_iter().chain(args.clone()).collect(),
@@ -67,8 +67,16 @@ impl ApprovedRequest {
             draft,
             read_only: Vec::new(),
         };
-        let args = with_profile_args(&profile, &program_name, args);
-        Ok(Self { project, command: AgentCommand { program, args, profile }, record, warnings })
+        let all_args = with_profile_args(&profile, &program, args.clone());
+
+        let (setup, needs) = AgentSetup::read(project.project(), profile, args)?;
+        let SessionNeeds { config, servers, mut warnings } = needs;
+        let project = project.with_profile(setup.profile(), config)?;
+        ports::check(project.config(), &setup.profile().callback_ports)?;
+        warnings.extend(ports::loopback_warnings(project.config()));
+
+        let command = AgentCommand { program, args: all_args, setup };
+        Ok(Self { project, command, servers, record, warnings })
     }
 }
 
@@ -100,7 +108,13 @@ pub(crate) struct Preview {
 impl SessionPlan {
     pub(super) fn new(request: ApprovedRequest) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("plan the session").entered();
-        let ApprovedRequest { project, command, record: mut record_plan, warnings } = request;
+        let ApprovedRequest {
+            project,
+            command,
+            servers: brought,
+            record: mut record_plan,
+            warnings,
+        } = request;
 
         // The directory comes first, because the policies name its sockets and certificates.
         let id = format!("run-{}", store::random_name()?);
@@ -124,8 +138,11 @@ impl SessionPlan {
         guard_plan.protect_from_tools(&mut tools_base);
 
         let mut tools = Tools::plan(&assembly, &tools_base)?;
-        let servers = Servers::plan(&assembly, &tools_base)?;
-        let mut agent = Agent::plan(&assembly, agent_base, command)?;
+        let mut servers = Servers::plan(&assembly, &tools_base)?;
+        let agent_name = &command.setup.profile().name;
+        let server_notices = servers.add_brought(&assembly, &tools_base, agent_name, brought)?;
+        let mut agent = Agent::plan(&assembly, agent_base, command, &tools)?;
+        agent.home.add_notices(server_notices);
         let socket =
             AgentSocket { path: session_dir.path_of(AGENT_SOCKET), token: session_dir.token() };
         agent.add_tools(&project, socket, &tools);
@@ -176,10 +193,23 @@ impl SessionPlan {
     }
 }
 
+/// The program and the arguments that a profile starts when it is given no command.
+fn own_command(profile: &Profile) -> Result<(OsString, Vec<OsString>), Refusal> {
+    let Some((program, args)) = profile.command.split_first() else {
+        let remedy = "Give a command after `--`, or set `command` in the profile.";
+        return Err(Refusal::new(Code::Usage, "that profile has no command of its own", remedy));
+    };
+    Ok((program.into(), args.iter().map(OsString::from).collect()))
+}
+
 /// A profile's own arguments are for its agent, and not for another program that runs under it.
-fn with_profile_args(profile: &Profile, program_name: &str, args: Vec<OsString>) -> Vec<OsString> {
-    if profile.name != program_name {
+fn with_profile_args(profile: &Profile, program: &OsStr, args: Vec<OsString>) -> Vec<OsString> {
+    if !profile.is_for_program(&file_name_of(program)) {
         return args;
     }
     profile.args.iter().map(OsString::from).chain(args).collect()
+}
+
+fn file_name_of(program: &OsStr) -> String {
+    Path::new(program).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

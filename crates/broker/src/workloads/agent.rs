@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use agent_home::{GitConfigLocation, GitIgnore, PrivateHome};
-use config_layers::{EnvValue, Layer, Profile};
+use agent_home::{AgentSetup, Briefing, GitConfigLocation, GitIgnore, PrivateHome, SandboxFiles};
+use config_layers::{EnvValue, Layer};
 use confine::{Backend, Policy};
 use host_context::{DEFAULT_PATH, Toolchains};
 use project::ApprovedProject;
@@ -17,6 +17,7 @@ use stray_work::{AgentSandbox, StrayWork};
 use super::assembly::Assembly;
 use super::ssh::Ssh;
 use super::tools::Tools;
+use crate::briefing;
 use crate::egress::{self, HasRoutes};
 use crate::policy::{Access, Grants, environment, etc, log_private_directories};
 use crate::secrets::{Vault, expose};
@@ -47,7 +48,7 @@ pub(crate) struct Agent {
 pub(crate) struct AgentCommand {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
-    pub(crate) profile: Profile,
+    pub(crate) setup: AgentSetup,
 }
 
 /// How the agent reaches its session.
@@ -64,20 +65,19 @@ impl Agent {
         assembly: &Assembly<'_>,
         base: Policy,
         command: AgentCommand,
+        tools: &Tools,
     ) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("plan the agent's sandbox").entered();
         let project = assembly.project;
         let config = project.config();
-        let AgentCommand { program, args, profile } = command;
+        let AgentCommand { program, args, setup } = command;
 
         let grants = agent_grants(project, base)?;
         let mut toolchains = assembly.toolchains.clone();
         toolchains.add_command(&program);
-        for path in &profile.read {
-            toolchains.add_skills(&project.bases().home.join(path));
-        }
 
-        let mut home = PrivateHome::open(project, profile, &args)?;
+        let briefing = briefing_for(project, tools);
+        let mut home = PrivateHome::open(project, setup, briefing.clone())?;
         let home_path = grants.home_path();
         let ssh = Ssh::plan(project)?;
         let git_files = home.git_files(ssh.as_ref().map(Ssh::signing_keys).unwrap_or_default());
@@ -89,13 +89,20 @@ impl Agent {
         }
         let pwd = as_the_shell_spells_it(directory, &project.host().env);
         let needs_var_tmp = grants.needs_var_tmp();
+        let granted = grants.real_paths();
         let mut policy = grants.finish_without_var_tmp();
 
         let mut env = environment::base(&project.host().env, &home_path);
         assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::of(&config.network.routes));
-        add_variables(&mut env, project, &home_path)?;
-        home.bring_provider(config, &mut env)?;
+        add_variables(&mut env, project, &home_path, &briefing)?;
         env.set("PWD", pwd);
+        let sandbox = SandboxFiles {
+            toolchains: &mut toolchains,
+            granted: &granted,
+            home: &home_path,
+            backend: policy.chosen_backend(),
+        };
+        home.show_files(sandbox, &env)?;
 
         log_private_directories("agent", &home_path);
         policy.substitute(&home_path, home.path());
@@ -223,6 +230,19 @@ impl Agent {
     }
 }
 
+/// What the agent's model is told of its sandbox.
+fn briefing_for(project: &ApprovedProject, tools: &Tools) -> Briefing {
+    let egress = project.config().egress();
+    let tools: Vec<_> = tools.listed().cloned().collect();
+    // Without mounts, the guide's place is not known until the sandbox has been built.
+    let guide = if project.config().chosen_backend().has_mounts() {
+        Some(Path::new(GUIDE_PATH))
+    } else {
+        None
+    };
+    Briefing(briefing::for_sandbox(&tools, &egress.allow, egress.unlisted, guide))
+}
+
 fn agent_grants(project: &ApprovedProject, base: Policy) -> Result<Grants<'_>, Refusal> {
     let agent = &project.config().agent;
     let mut grants = Grants::new(project, "agent", base);
@@ -249,6 +269,7 @@ fn add_variables(
     env: &mut Environment,
     project: &ApprovedProject,
     home: &Path,
+    briefing: &Briefing,
 ) -> Result<(), Refusal> {
     let host_env = &project.host().env;
     let config = project.config();
@@ -275,6 +296,9 @@ fn add_variables(
 
     for (name, variable) in &config.agent.env {
         match &variable.value {
+            EnvValue::Text(text) if variable.origin.layer() == Layer::Profile => {
+                env.set(name.as_str(), briefing.fill_in(text));
+            }
             EnvValue::Text(text) => env.set(name.as_str(), text),
             // `add_secrets` sets the value, once the vault is open.
             EnvValue::Secret(_) => env.set(name.as_str(), ""),

@@ -19,6 +19,7 @@ use records::Refusal;
 
 pub use self::flags::Flags;
 use self::labels::Labels;
+pub use self::profile::{AgentNeeds, RoutedKey};
 use self::reader::{LayerReader, items, seconds, texts};
 use crate::{Config, Document, Layer, PathBases, Snapshot, pattern};
 
@@ -67,6 +68,7 @@ impl LayerReader<'_> {
             self.merge_scalar(&mut config.ssh.sign, &ssh.sign);
         }
         self.merge_takeover(config)?;
+        self.merge_profiles(config)?;
         self.merge_secrets(config)?;
         self.merge_tools(config)?;
         self.merge_servers(config)?;
@@ -82,6 +84,20 @@ impl LayerReader<'_> {
         config.takeover_deny.extend(self.hosts(&takeover.value.deny));
         config.takeover_bypass.extend(self.hosts(&takeover.value.bypass));
         Ok(())
+    }
+
+    fn merge_profiles(&self, config: &mut Config) -> Result<(), Refusal> {
+        for (name, _) in self.document.file.profiles.iter().flatten() {
+            if self.layer() != Layer::Global {
+                let cause = "`[profiles]` belongs to the global layer only";
+                return Err(self.invalid(name, cause, "Move it to the global config."));
+            }
+            let Some(table) = self.document.profile_table(&name.value) else {
+                return Err(self.invalid(name, "a profile is a table", "Write `[profiles.NAME]`."));
+            };
+            config.profiles.0.insert(name.value.clone(), self.sourced(name, table));
+        }
+        config.profiles.check()
     }
 
     fn merge_snapshots(&self, config: &mut Config) -> Result<(), Refusal> {

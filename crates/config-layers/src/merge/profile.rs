@@ -1,139 +1,127 @@
-//! Adds an agent's profile to the merged files: its hosts, its variables, and routes for its keys.
+//! Adds an agent's profile to the merged files, with what the user's own set-up of that agent needs.
 //!
-//! An API key in the user's environment never enters the sandbox. It becomes a secret with a route
-//! to the vendor's host, and the agent gets a stand-in that the proxy replaces on the way out.
+//! An API key never enters the sandbox. It becomes a secret with a route to its provider, and the
+//! agent gets a stand-in that the proxy replaces on the way out.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use records::{Environment, Host, HostPattern};
+use records::{Host, HostMapping, HostPattern, Refusal};
 
-use crate::profile::ApiKey;
+use crate::config::DEFAULT_MAX_BACKOFF;
 use crate::{
     Config, EnvValue, Injection, Layer, Name, Profile, Route, Scope, Secret, SecretId, SecretRef,
-    SecretSource, Sourced, VarName, stand_in_for,
+    SecretSource, SecretText, Sourced, VarName, stand_in_for,
 };
 
-const HTTP_PORT: u16 = 80;
 const HTTPS_PORT: u16 = 443;
 
+/// What an agent needs from its session, given how the user has set it up on the host.
+#[derive(Debug, Default)]
+pub struct AgentNeeds {
+    /// Its provider's hosts.
+    pub hosts: Vec<HostPattern>,
+    /// Those of them that may lead to a private address.
+    pub private_hosts: Vec<Host>,
+    /// The ports of gateways on the host's loopback.
+    pub host_ports: Vec<u16>,
+    /// Variables to set, unless the config sets them.
+    pub variables: BTreeMap<VarName, String>,
+    /// Its keys.
+    pub keys: Vec<RoutedKey>,
+    /// The names of its MCP servers, whose tables in the config then count.
+    pub servers: Vec<Name>,
+    /// The secrets of those servers, by label, which are masked wherever they show.
+    pub server_secrets: BTreeMap<Name, SecretText>,
+}
+
+/// A key that the proxy attaches to the agent's requests.
+#[derive(Debug, Clone)]
+pub struct RoutedKey {
+    /// The name that its stand-in is made from.
+    pub label: VarName,
+    /// Whether the variable of that name is to hold the stand-in.
+    pub is_variable: bool,
+    /// Where the real key comes from.
+    pub source: SecretSource,
+    /// What the user knows it as, if a command prints it.
+    pub description: Option<String>,
+    /// How often it is fetched again.
+    pub refresh: Option<Duration>,
+    /// The only hosts that get it.
+    pub hosts: Vec<HostPattern>,
+    /// Rules for the requests that get it. With none, all do.
+    pub requests: Vec<String>,
+    /// The name of the header that carries it.
+    pub header: String,
+    /// The header's value, with `{secret}` where the key goes.
+    pub template: String,
+}
+
 impl Config {
-    /// Adds an agent's profile, given the user's environment. The files and the flags outrank it.
-    /// Returns warnings, not yet escaped.
-    pub fn add_profile(&mut self, profile: &Profile, env: &Environment) -> Vec<String> {
+    /// The profile for a command of this name, if there is one.
+    pub fn profile_for_program(&self, name: &str) -> Result<Option<Profile>, Refusal> {
+        self.profiles.find(name)
+    }
+
+    /// The profile that `--profile` names. It is an error if there is none, unless that is `none`.
+    pub fn profile_named(&self, name: &str) -> Result<Option<Profile>, Refusal> {
+        self.profiles.named(name)
+    }
+
+    /// Adds an agent's profile and its `needs`. The files and the flags outrank both.
+    pub fn add_profile(&mut self, profile: &Profile, needs: AgentNeeds) {
         if !profile.name.is_empty() {
             tracing::debug!(profile = profile.name, "adding the agent's profile");
         }
-        for host in profile.hosts() {
-            self.network.allow.push(from_profile(host.clone()));
-        }
-
-        // Keys come before the profile's variables, so that only the user's own settings count as
-        // a decision about a key.
-        let mut warnings = Vec::new();
-        for key in &profile.keys {
-            if env.non_empty(key.variable.as_str()).is_some() {
-                warnings.extend(self.add_key(key, env));
+        for (host, requests) in profile.limited_hosts() {
+            if !self.network.allow.iter().any(|allowed| allowed.value.overlaps(host)) {
+                let route = Route { allow: requests, ..Route::new(host.clone(), None) };
+                self.network.routes.push(from_profile(route));
             }
+        }
+        for host in profile.hosts().cloned().chain(needs.hosts) {
+            self.network.allow.push(from_profile(host));
+        }
+        for host in needs.private_hosts {
+            // The last entry for a host counts, so the user's own still does.
+            self.network.hosts.insert(0, from_profile((host, HostMapping::Private)));
+        }
+        self.network.host_ports.extend(needs.host_ports.into_iter().map(from_profile));
+        for key in needs.keys {
+            self.add_key(key);
         }
 
         for name in &profile.passthrough_env {
             self.agent.passthrough_env.push(from_profile(name.clone()));
         }
-        for (name, value) in &profile.env {
-            let value = from_profile(EnvValue::Text(value.clone()));
-            self.agent.env.entry(name.clone()).or_insert(value);
-        }
-        warnings
-    }
-
-    /// Routes a key that is set in `env`. Returns a warning if the agent cannot use it.
-    fn add_key(&mut self, key: &ApiKey, env: &Environment) -> Option<String> {
-        let name = &key.variable;
-        if self.decides_variable(name) {
-            tracing::debug!(variable = %name, "not routing a key: the config says what becomes of it");
-            return None;
-        }
-        let source = SecretSource::Env(name.clone());
-        if self.secrets.values().any(|secret| secret.value.source == source) {
-            let remedy = "To give it one, write a route with that `placeholder_env`.";
-            return Some(format!(
-                "{name} is the source of one of your secrets, so the agent has no key. {remedy}"
-            ));
+        for (name, value) in profile.env.clone().into_iter().chain(needs.variables) {
+            self.agent.env.entry(name).or_insert(from_profile(EnvValue::Text(value)));
         }
 
-        let id = SecretId { scope: Scope::Profile, label: Name::from(name) };
-        let secret = Secret {
-            description: None,
-            source,
-            refresh: None,
-            refresh_max_backoff: Duration::ZERO,
-        };
-        self.secrets.insert(id.clone(), from_profile(secret));
-
-        let host = match self.destination_of(key, env) {
-            Destination::Host(host) => host,
-            Destination::UnlistedGateway { url_variable } => {
-                self.set_stand_in(name);
-                return Some(format!(
-                    "{url_variable} names a host that is not allowed, so it gets only a stand-in for {name}. \
-                     Allow the host, or use `--passthrough-env {name}`."
-                ));
+        for name in needs.servers {
+            if let Some(table) = self.idle_servers.remove(&name) {
+                self.mcp.insert(name, table);
             }
-        };
-
-        if let Some(header) = self.header_set_by_user(&host) {
-            // The user's own route supplies the credential. It replaces a stand-in only if that is
-            // sent in the same header.
-            tracing::debug!(variable = %name, "not routing a key: the host already gets a credential");
-            if header.eq_ignore_ascii_case(&key.header) {
-                self.set_stand_in(name);
-            }
-            return None;
         }
-
-        tracing::debug!(variable = %name, "routing a key");
-        let injection = Injection {
-            header: key.header.clone(),
-            template: key.value.clone(),
-            secret: SecretRef { id, field: None },
-        };
-        // The route needs no rules: the proxy leaves the verdict to the user's own routes.
-        self.network.routes.push(from_profile(Route::new(host, Some(injection))));
-        self.set_stand_in(name);
-        None
+        for (label, text) in needs.server_secrets {
+            let id = SecretId { scope: Scope::Server, label };
+            self.secrets.insert(id, from_profile(secret_from(SecretSource::Given(text), None)));
+        }
     }
 
     /// Whether the files or the flags say what the agent gets for the variable `name`.
-    fn decides_variable(&self, name: &VarName) -> bool {
-        let mut routes = self.network.routes.iter();
-        self.agent.passthrough_env.iter().any(|passed| passed.value == *name)
-            || self.agent.env.contains_key(name)
-            || routes.any(|route| route.value.placeholder_env.as_ref() == Some(name))
-    }
-
-    fn set_stand_in(&mut self, name: &VarName) {
-        let stand_in = EnvValue::Text(stand_in_for(name));
-        self.agent.env.insert(name.clone(), from_profile(stand_in));
-    }
-
-    /// Where the agent will send `key`. If it is pointed at a gateway, the key is the gateway's,
-    /// and must not go to the vendor.
-    fn destination_of<'a>(&self, key: &'a ApiKey, env: &Environment) -> Destination<'a> {
-        if let Some(url_variable) = &key.base_url
-            && let Some(url) = env.non_empty(url_variable.as_str())
-        {
-            // A project's .envrc can set the URL, so that alone never allows a host.
-            return match url.to_str().and_then(|url| self.allowed_host_of(url)) {
-                Some(gateway) => Destination::Host(gateway),
-                None => Destination::UnlistedGateway { url_variable },
-            };
-        }
-        Destination::Host(key.host.0.clone())
+    pub fn decides_variable(&self, name: &str) -> bool {
+        let mut placeholders =
+            self.network.routes.iter().filter_map(|route| route.value.placeholder_env.as_ref());
+        self.agent.passthrough_env.iter().any(|passed| passed.value.as_str() == name)
+            || self.agent.env.keys().any(|set| set.as_str() == name)
+            || placeholders.any(|placeholder| placeholder.as_str() == name)
     }
 
     /// The header in which the user's own routes send `host` a credential. As in the proxy, only
     /// the routes with the most specific host count.
-    fn header_set_by_user(&self, host: &HostPattern) -> Option<&str> {
+    pub fn header_set_by_user(&self, host: &HostPattern) -> Option<&str> {
         let port = host.port().unwrap_or(HTTPS_PORT);
         let mut matching = Vec::new();
         for Sourced { value: route, .. } in &self.network.routes {
@@ -150,29 +138,41 @@ impl Config {
         Some(&injection.header)
     }
 
-    /// The host and port of `url`, if the agent's allowlist has them.
-    fn allowed_host_of(&self, url: &str) -> Option<HostPattern> {
-        let (scheme, rest) = url.split_once("://")?;
-        let authority = rest.split('/').next()?;
-        let (host, port) = Host::from_authority(authority.as_bytes()).ok()?;
-        let port = port.unwrap_or(if scheme == "http" { HTTP_PORT } else { HTTPS_PORT });
+    fn add_key(&mut self, key: RoutedKey) {
+        let id = SecretId { scope: Scope::Profile, label: Name::from(&key.label) };
+        let secret =
+            Secret { description: key.description, ..secret_from(key.source, key.refresh) };
+        self.secrets.insert(id.clone(), from_profile(secret));
 
-        let has_port = |rule: &HostPattern| match rule.port() {
-            Some(listed) => listed == port,
-            None => [HTTP_PORT, HTTPS_PORT].contains(&port),
-        };
-        let is_allowed =
-            self.egress().allow.iter().any(|rule| rule.covers(&host) && has_port(rule));
-        if is_allowed { Some(HostPattern::from(host).with_port(port)) } else { None }
+        let mut needs_stand_in = false;
+        for host in key.hosts {
+            if let Some(header) = self.header_set_by_user(&host) {
+                // The user's own route supplies the credential. It replaces a stand-in only if that
+                // is sent in the same header.
+                tracing::debug!(key = %key.label, "not routing a key: the host already gets a credential");
+                needs_stand_in |= header.eq_ignore_ascii_case(&key.header);
+                continue;
+            }
+            tracing::debug!(key = %key.label, "routing a key");
+            let injection = Injection {
+                header: key.header.clone(),
+                template: key.template.clone(),
+                secret: SecretRef { id: id.clone(), field: None },
+            };
+            // These rules say only which requests get the key. The user's routes give the verdict.
+            let route = Route { allow: key.requests.clone(), ..Route::new(host, Some(injection)) };
+            self.network.routes.push(from_profile(route));
+            needs_stand_in = true;
+        }
+        if needs_stand_in && key.is_variable {
+            let stand_in = EnvValue::Text(stand_in_for(&key.label));
+            self.agent.env.insert(key.label, from_profile(stand_in));
+        }
     }
 }
 
-/// Where an agent sends one of its keys.
-enum Destination<'a> {
-    /// To the vendor, or to a gateway that is allowed.
-    Host(HostPattern),
-    /// To a gateway that is not allowed, whose URL is in this variable.
-    UnlistedGateway { url_variable: &'a VarName },
+fn secret_from(source: SecretSource, refresh: Option<Duration>) -> Secret {
+    Secret { description: None, source, refresh, refresh_max_backoff: DEFAULT_MAX_BACKOFF }
 }
 
 fn from_profile<T>(value: T) -> Sourced<T> {

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess};
 
 pub(crate) use self::wrappers::{Located, Parsed};
+use crate::Profile;
 use crate::values::{
     ArgumentRule, Checkpoint, CommandLine, HeaderName, HeaderTemplate, JsonPointer, Name,
     PlainText, ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
@@ -81,6 +82,8 @@ tables! {
         snapshots: Table<Name, Snapshot>,
         /// The sandboxes of MCP servers, by name.
         mcp: Table<Name, McpServer>,
+        /// Agents' profiles, by name. Global layer only.
+        profiles: Table<Name, Profile>,
         takeover: Option<Located<Takeover>>,
     }
 

@@ -69,7 +69,7 @@ impl<T: JsonSchema> JsonSchema for Located<T> {
 }
 
 /// A string that is parsed as a `T`.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
 #[schemars(with = "String", inline, bound = "", description = "")]
 pub(crate) struct Parsed<T>(pub(crate) T);
 

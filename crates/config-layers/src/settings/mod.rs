@@ -44,6 +44,12 @@ impl Config {
         for (name, Sourced { value: snapshot, origin }) in &self.snapshots {
             top.table(format!("snapshots.{name}"), Subject::Agent).snapshot(snapshot, origin);
         }
+        for (name, Sourced { value: table, origin }) in &self.profiles.0 {
+            let mut profile = top.table(format!("profiles.{name}"), Subject::Agent);
+            for (key, value) in table {
+                profile.sets(key, json!(value), origin);
+            }
+        }
         settings
     }
 }
@@ -238,6 +244,7 @@ impl Lister<'_> {
                 self.sets("source", "unbound", origin);
                 return;
             }
+            SecretSource::Given(_) => ("settings", "the agent's own settings".into()),
             SecretSource::Global => ("global", "your global secret of that name".into()),
             SecretSource::Env(name) => {
                 self.implied("from", name.as_str(), origin);

@@ -11,7 +11,8 @@
 //! | Module | Job |
 //! |---|---|
 //! | `state` | What has been found so far, and the checks that every offered path passes |
-//! | `managers`, `programs`, `skills` | Where to look: version managers, `PATH`, an agent's skills |
+//! | `managers`, `programs` | Where to look: version managers, and `PATH` |
+//! | `skills`, `scripts` | An agent's skills, and its hooks and plugins |
 //! | `trees`, `names` | Which entries of an install tree are offered |
 //! | `stray_credentials` | Masking credentials inside the parts that are offered |
 //! | `settings`, `workarounds` | Rebuilding settings files, and doing without them |
@@ -24,6 +25,7 @@ mod managers;
 mod names;
 mod policy;
 mod programs;
+mod scripts;
 mod settings;
 mod skills;
 mod state;
@@ -31,6 +33,7 @@ mod stray_credentials;
 mod trees;
 mod workarounds;
 
+pub use self::scripts::may_hold_credentials;
 pub use self::state::{ToolchainSpec, Toolchains};
 
 impl<'a> Toolchains<'a> {

@@ -176,6 +176,42 @@ pub(super) fn is_offered_in_skill(name: &str, kind: EntryKind) -> bool {
     }
 }
 
+/// What a file among an agent's scripts is, as far as its name says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum ScriptPart {
+    CodeOrText,
+    /// It is plainly for credentials or other private state.
+    Credentials,
+    /// It may have what the agent did in any project.
+    Log,
+    /// It is named as settings are.
+    Settings,
+    Other,
+}
+
+pub(super) fn part_among_scripts(name: &str) -> ScriptPart {
+    // A script such as `block-secrets.py` is a guard, and `secrets.py` holds them.
+    let stem = name.trim_start_matches('.').split('.').next().unwrap_or_default();
+    let is_named_for_secrets = SECRET_WORDS.contains(&stem) || ["env", "keys"].contains(&stem);
+    let is_code = has_extension(name, CODE_EXTENSIONS) || has_extension(name, DOCUMENT_EXTENSIONS);
+    if is_code && !is_named_for_secrets && !name.starts_with('.') {
+        ScriptPart::CodeOrText
+    } else if has_extension(name, &["jsonl", "log"]) {
+        ScriptPart::Log
+    } else if name.ends_with(".example") || is_code {
+        ScriptPart::Settings
+    } else if holds_credentials(name, EntryKind::File)
+        || has_extension(name, &["db", "key", "pem", "sqlite"])
+        || name.ends_with("history")
+    {
+        ScriptPart::Credentials
+    } else if is_named_as_settings(name) {
+        ScriptPart::Settings
+    } else {
+        ScriptPart::Other
+    }
+}
+
 /// Whether a file among a program's own is plainly one for credentials.
 pub(super) fn holds_credentials(name: &str, kind: EntryKind) -> bool {
     if name.starts_with(".env") || LOGIN_FILES.contains(&name) {

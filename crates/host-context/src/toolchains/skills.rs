@@ -8,7 +8,8 @@ use super::state::{Mask, Toolchains};
 
 /// Directories of installed packages. They are not searched, except for settings and credentials at
 /// their top.
-const PACKAGES: &[&str] = &[".venv", "__pycache__", "node_modules", "site-packages", "venv"];
+pub(super) const PACKAGES: &[&str] =
+    &[".venv", "__pycache__", "node_modules", "site-packages", "venv"];
 
 /// Each masked file costs a mount. A directory with more of them than this is masked whole.
 const MAX_MASKED_FILES: usize = 128;

@@ -71,12 +71,12 @@ impl ServerEntry {
 }
 
 impl ServerCommand {
-    pub(super) fn read(entry: &Node) -> Result<Self, &'static str> {
-        let command = CommandNodes::of(entry).ok_or("it is a remote server")?;
-        let mut argv = match command.argv() {
-            Some(argv) if argv.first().is_some_and(|program| !program.is_empty()) => argv,
-            _ => return Err("its command is not a list of words"),
-        };
+    /// The command that an entry spells with these words, or why it cannot be wrapped. It has no
+    /// variables and no working directory.
+    pub fn from_words(mut argv: Vec<String>) -> Result<Self, &'static str> {
+        if argv.first().is_none_or(String::is_empty) {
+            return Err("its command is not a list of words");
+        }
         let wrapping = Wrapping::at_start_of(&argv);
         if let Some(wrapping) = &wrapping {
             argv.drain(..wrapping.argv().len());
@@ -84,6 +84,20 @@ impl ServerCommand {
         if argv.first().is_some_and(|program| is_airlock(program)) {
             return Err("it starts Airlock in a way of its own");
         }
+        Ok(Self {
+            has_args: argv.len() > 1,
+            argv,
+            wrapping,
+            variables: Vec::new(),
+            values: Vec::new(),
+            has_env_file: false,
+            directory: None,
+        })
+    }
+
+    pub(super) fn read(entry: &Node) -> Result<Self, &'static str> {
+        let command = CommandNodes::of(entry).ok_or("it is a remote server")?;
+        let bare = Self::from_words(command.argv().unwrap_or_default())?;
 
         let mut variables = Vec::new();
         let mut values = Vec::new();
@@ -104,13 +118,12 @@ impl ServerCommand {
         }
 
         Ok(Self {
-            argv,
-            wrapping,
             variables,
             values,
             has_env_file: entry.get("envFile").is_some(),
             directory: entry.get("cwd").and_then(Node::as_str).map(str::to_owned),
             has_args: command.args.is_some(),
+            ..bare
         })
     }
 }

@@ -39,12 +39,12 @@ impl RemoteServer {
         url: &str,
         headers: &[(String, Vec<u8>)],
         policy: EgressPolicy,
-        connector: UpstreamConnector,
+        connector: Arc<UpstreamConnector>,
     ) -> Result<Self, Refusal> {
         let Some((url, target)) = parse_url(url) else {
             return Err(Refusal::new(
                 Code::ConfigInvalid,
-                "--url is not an http or https URL with no password in it",
+                "the server's URL is not an http or https URL with no password in it",
                 "Correct it. Use `--header` for credentials.",
             ));
         };

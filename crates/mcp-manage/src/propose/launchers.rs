@@ -2,12 +2,14 @@
 //!
 //! Airlock has no list of registries. It reads the user's settings, and last asks the launcher.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use config_layers::VarName;
+use config_layers::{SecretText, VarName};
 use host_context::find_on_path;
 use project::{ApprovedProject, hosts_in};
+use records::HostPattern;
 use store::{Links, ReadOnce};
 
 const MAX_SETTINGS_SIZE: usize = 1 << 20;
@@ -19,7 +21,8 @@ const FLAGS_WITH_VALUE: &[&str] =
     &["--with", "--python", "--registry", "--index", "--index-url", "--default-index"];
 
 /// A family of launchers, and the places that say which registry they use.
-pub(super) struct Launcher {
+#[derive(Debug)]
+struct Launcher {
     /// The words with which each of its commands starts.
     commands: &'static [&'static [&'static str]],
     /// The variables that name its registry. The server is given the first.
@@ -61,7 +64,7 @@ const UV: Launcher = Launcher {
 
 impl Launcher {
     /// The launcher with which `words` start, and the arguments that it is given.
-    pub(super) fn find(words: &[String]) -> Option<(&'static Self, &[String])> {
+    fn find(words: &[String]) -> Option<(&'static Self, &[String])> {
         for launcher in [&NPM, &UV] {
             for command in launcher.commands {
                 if let Some((start, arguments)) = words.split_at_checked(command.len())
@@ -73,18 +76,6 @@ impl Launcher {
             }
         }
         None
-    }
-
-    /// The variable with which the launcher is pointed at a registry.
-    pub(super) fn registry_variable(&self) -> Option<VarName> {
-        VarName::try_from(self.variables.first()?.to_string()).ok()
-    }
-
-    /// The URL of the registry that the launcher uses on the host. It always has a valid host.
-    pub(super) fn registry_url(&self, global: &ApprovedProject) -> Option<String> {
-        self.registry_in_environment(global)
-            .or_else(|| self.registry_in_settings(&global.bases().home))
-            .or_else(|| self.ask_for_registry(global))
     }
 
     fn registry_in_environment(&self, global: &ApprovedProject) -> Option<String> {
@@ -106,26 +97,73 @@ impl Launcher {
         let text = String::from_utf8_lossy(file.bytes());
         text.lines().filter(names_registry).find_map(|line| first_url(line, ""))
     }
+}
+
+/// Where a launcher downloads a server from.
+#[derive(Debug)]
+pub struct Registry {
+    /// The registry's host.
+    pub host: HostPattern,
+    /// The variable that points the launcher there, with its value.
+    pub variable: Option<(VarName, String)>,
+}
+
+/// All that is needed to find a launcher's registry. Finding it may take a while, so a session
+/// leaves that until the server starts.
+#[derive(Debug)]
+pub struct RegistryQuery {
+    launcher: &'static Launcher,
+    /// The URL in the user's environment, which may have a password in it.
+    in_environment: Option<SecretText>,
+    home: PathBuf,
+    /// `PATH`, less what a sandbox could have written.
+    search_path: OsString,
+}
+
+impl RegistryQuery {
+    /// It is `None` unless `words` start with a launcher.
+    pub(crate) fn for_command(project: &ApprovedProject, words: &[String]) -> Option<Self> {
+        let (launcher, _) = Launcher::find(words)?;
+        Some(Self {
+            launcher,
+            in_environment: launcher.registry_in_environment(project).map(SecretText::new),
+            home: project.bases().home.clone(),
+            search_path: project.programs().search_path(),
+        })
+    }
+
+    /// The registry that the launcher uses on the host.
+    pub fn find(&self) -> Option<Registry> {
+        let url = match &self.in_environment {
+            Some(url) => url.expose().to_owned(),
+            None => self.launcher.registry_in_settings(&self.home).or_else(|| self.ask())?,
+        };
+        let host = hosts_in(&url).next()?;
+        let name = VarName::try_from(self.launcher.variables.first()?.to_string()).ok()?;
+        // A URL with an account in it would hand over a password.
+        let variable = if url.contains('@') { None } else { Some((name, url)) };
+        Some(Registry { host, variable })
+    }
 
     /// Runs the launcher with no sandbox. So it runs away from any project, and from any program
     /// that a sandbox could have written.
-    fn ask_for_registry(&self, global: &ApprovedProject) -> Option<String> {
-        let (name, arguments) = self.query.split_first()?;
-        let search_path = global.programs().search_path();
-        let directories: Vec<_> = std::env::split_paths(&search_path).collect();
+    fn ask(&self) -> Option<String> {
+        let (name, arguments) = self.launcher.query.split_first()?;
+        let directories: Vec<_> = std::env::split_paths(&self.search_path).collect();
         let program = find_on_path(name.as_ref(), &directories)?;
 
         let output = Command::new(&program)
             .args(arguments)
             .env_clear()
-            .env("PATH", search_path)
-            .env("HOME", &global.bases().home)
+            .env("PATH", &self.search_path)
+            .env("HOME", &self.home)
             .current_dir("/")
             .stdin(Stdio::null())
             .output();
         match output {
             Ok(output) => {
-                first_url(&String::from_utf8_lossy(&output.stdout), self.default_url_suffix)
+                let text = String::from_utf8_lossy(&output.stdout);
+                first_url(&text, self.launcher.default_url_suffix)
             }
             Err(error) => {
                 tracing::debug!(?program, %error, "could not ask a launcher for its registry");

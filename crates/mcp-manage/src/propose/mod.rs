@@ -10,7 +10,9 @@ use mcp_guard::{ServerCommand, ServerEntry};
 use project::{ApprovedProject, hosts_in};
 
 pub(crate) use self::launchers::floating_package;
-use self::launchers::{Launcher, program_name};
+use self::launchers::program_name;
+pub use self::launchers::{Registry, RegistryQuery};
+pub(crate) use self::paths::propose as paths_of;
 
 /// These need a daemon's socket, which no sandbox has.
 const CONTAINER_PROGRAMS: &[&str] = &["docker", "podman", "nerdctl"];
@@ -26,10 +28,15 @@ pub(crate) struct Proposal {
 /// What `entry` starts, or the reason why it cannot be wrapped.
 pub(crate) fn wrappable_launch(entry: &ServerEntry) -> Result<&ServerCommand, &'static str> {
     let launch = entry.command.as_ref().map_err(|reason| *reason)?;
+    refuse_containers(launch)?;
+    Ok(launch)
+}
+
+pub(crate) fn refuse_containers(launch: &ServerCommand) -> Result<(), &'static str> {
     if CONTAINER_PROGRAMS.contains(&program_name(&launch.argv)) {
         return Err("it runs in a container, which a sandbox cannot start");
     }
-    Ok(launch)
+    Ok(())
 }
 
 /// Proposes grants for `launch`. `project` is the one that its entry is for, if any.
@@ -42,8 +49,8 @@ pub(crate) fn grants(
     proposal.add_paths(global, launch, project);
     proposal.note_named_hosts(launch);
     proposal.add_variables(global, launch);
-    if let Some((launcher, _)) = Launcher::find(&launch.argv) {
-        proposal.add_registry(global, launcher);
+    if let Some(query) = RegistryQuery::for_command(global, &launch.argv) {
+        proposal.add_registry(&query);
     }
     proposal
 }
@@ -100,19 +107,14 @@ impl Proposal {
     }
 
     /// Lets the launcher download the server from the registry that the user has set up.
-    fn add_registry(&mut self, global: &ApprovedProject, launcher: &Launcher) {
-        let Some(url) = launcher.registry_url(global) else {
+    fn add_registry(&mut self, query: &RegistryQuery) {
+        let Some(registry) = query.find() else {
             let note = "its launcher's registry was not found. Add that to `network`.";
             self.notes.push(note.into());
             return;
         };
-        self.grants.network.extend(hosts_in(&url).take(1));
-        // A URL with an account in it would put a password in the config.
-        if !url.contains('@')
-            && let Some(variable) = launcher.registry_variable()
-        {
-            self.grants.env.extend([(variable, url)]);
-        }
+        self.grants.network.push(registry.host);
+        self.grants.env.extend(registry.variable);
         let note = "if downloads come from another host, the server's log will name it";
         self.notes.push(note.into());
     }

@@ -26,15 +26,19 @@ const PROJECT_SPELLING: &str = "${workspaceFolder}";
 
 /// The paths to grant, spelled as they will be in the config, and notes on those left out.
 #[derive(Debug, Default)]
-pub(super) struct PathGrants {
+pub(crate) struct PathGrants {
     pub(super) read: Vec<String>,
     pub(super) write: Vec<String>,
     pub(super) notes: Vec<String>,
+    /// The real paths of those that are read.
+    pub(crate) code: Vec<PathBuf>,
+    /// Every other path that the entry names, whether or not it is proposed.
+    pub(crate) data: Vec<PathBuf>,
 }
 
 /// Proposes reading for the code that `launch` names, and writing for its other paths. `project` is
 /// the one that its entry is for, if any.
-pub(super) fn propose(
+pub(crate) fn propose(
     global: &ApprovedProject,
     launch: &ServerCommand,
     project: Option<&Path>,
@@ -139,6 +143,7 @@ impl Proposer<'_> {
             self.grants.notes.push(format!("{word} {note}"));
             return;
         };
+        self.grants.data.push(path.clone());
         let Ok(candidates) = self.write_candidates(&path) else {
             let note =
                 "is reached through a link that a sandbox could have made, and is not granted";
@@ -180,6 +185,7 @@ impl Proposer<'_> {
         match self.global.writable().resolve_strictly(path) {
             Ok(real) if real.exists() && self.may_read(&real) => {
                 push_if_new(&mut self.grants.read, spell(&self.home, &real));
+                self.grants.code.push(real);
             }
             Ok(_) => tracing::debug!("not proposing to read a path that is missing or sensitive"),
             Err(refusal) => {

@@ -1,7 +1,7 @@
 //! The verdict on a host and port. Every way into the proxy asks for this same one.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use records::{EgressPolicy, Host, HostMapping, HostPattern, Refusal, Unlisted};
 
@@ -37,6 +37,13 @@ pub enum Explanation {
 pub(crate) fn verdict(policy: &EgressPolicy, target: &Target) -> Result<Allowed, Denial> {
     if let Some(rule) = find_deny_rule(&policy.deny, target) {
         return Err(Denial::new(target, Reason::Denied(rule.clone())));
+    }
+    let exactly = HostPattern::from(target.host.clone());
+    if exactly.is_loopback() && policy.routed_host_ports.contains(&target.port) {
+        let address = exactly.address().filter(IpAddr::is_loopback);
+        let mapping = HostMapping::Fixed(address.unwrap_or(Ipv4Addr::LOCALHOST.into()), None);
+        let rule = Some(exactly.with_port(target.port));
+        return Ok(Allowed { target: target.clone(), mapping: Some(mapping), rule });
     }
     let rule = policy.allow.iter().find(|rule| target.is_listed_by(rule)).cloned();
     if rule.is_none() && policy.unlisted != Unlisted::Allow {

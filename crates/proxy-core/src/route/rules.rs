@@ -16,7 +16,8 @@ pub struct Route {
     /// The credential to attach.
     pub credential: Option<Credential>,
     /// Set on a route for one of the agent's own keys: the placeholder that the agent holds instead.
-    /// Such a route has no say in what is allowed, and serves only the requests that hold this text.
+    /// Such a route has no say in what is allowed, and serves only the requests that hold this text
+    /// and that its `allow` lists.
     pub stand_in: Option<String>,
     /// Rules such as `GET /v1/**`. With none, all that is not denied is allowed.
     pub allow: Vec<String>,
@@ -48,6 +49,15 @@ impl Route {
 
     pub(crate) fn has_rules(&self) -> bool {
         !(self.allow.is_empty() && self.deny.is_empty())
+    }
+
+    /// Whether `allow` is empty, or has a rule that matches `request` however a server reads it.
+    fn lists(&self, request: &RequestView<'_>) -> bool {
+        if self.allow.is_empty() {
+            return true;
+        }
+        let Some(segments) = path_segments(request.path) else { return false };
+        request.check_unambiguous().is_ok() && self.permit(request.method, &segments).is_some()
     }
 
     /// The permission that this route's `allow` gives a request, if it gives one.
@@ -88,17 +98,22 @@ pub(crate) fn decide<'a>(
     let Permission { route, rule } = check_rules(routes, target, request)?;
     let attachment = match route.and_then(|route| route.credential.as_ref()) {
         Some(credential) => Attachment::for_route(credential),
-        None => Attachment::for_agent_keys(&agent_keys(routes, target), request),
+        None => Attachment::for_agent_keys(&agent_keys(routes, target, request), request),
     };
     Ok(Decision { rule, attachment })
 }
 
-/// Those of the agent's own keys that may be sent to `target`.
-fn agent_keys<'a>(routes: &'a [Route], target: &Target) -> Vec<AgentKey<'a>> {
+/// Those of the agent's own keys that may be sent to `target` with `request`.
+fn agent_keys<'a>(
+    routes: &'a [Route],
+    target: &Target,
+    request: &RequestView<'_>,
+) -> Vec<AgentKey<'a>> {
     let mut keys = Vec::new();
     for route in routes.iter().filter(|route| route.covers(target)) {
         if let Some(stand_in) = &route.stand_in
             && let Some(credential) = &route.credential
+            && route.lists(request)
         {
             keys.push(AgentKey { stand_in, credential });
         }

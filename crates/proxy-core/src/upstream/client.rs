@@ -33,7 +33,7 @@ impl HttpClient {
         target: Target,
         scheme: Scheme,
         mut policy: EgressPolicy,
-        connector: UpstreamConnector,
+        connector: Arc<UpstreamConnector>,
     ) -> Result<Self, Refusal> {
         policy.allow = vec![HostPattern::from(target.host.clone()).with_port(target.port)];
 
@@ -74,7 +74,7 @@ impl HttpClient {
 struct Server {
     policy: EgressPolicy,
     allowed: Allowed,
-    connector: UpstreamConnector,
+    connector: Arc<UpstreamConnector>,
     scheme: Scheme,
     /// A server on `localhost` may listen on either family's loopback address.
     is_localhost: bool,

@@ -12,7 +12,7 @@ use records::{Code, Refusal};
 use tracing::{debug, debug_span};
 
 use self::history::{History, Version};
-pub use self::spec::{RefreshSchedule, SecretSpec};
+pub use self::spec::{FailureWording, RefreshSchedule, SecretSpec};
 use crate::redact::{MIN_MASKED_LENGTH, Masks};
 use crate::source::{FetchError, Prompting};
 use crate::value::SecretValue;
@@ -207,8 +207,11 @@ fn fetch_all<K: Ord + Clone>(
 }
 
 fn unavailable(spec: &SecretSpec, error: &FetchError) -> Refusal {
-    let cause = format!("the secret {} is unavailable: {}", spec.label, error.cause);
-    Refusal::new(error.code, cause, spec.source.remedy())
+    let (code, subject) = match &spec.failure {
+        Some(FailureWording { code, subject }) => (*code, subject.clone()),
+        None => (error.code, format!("the secret {}", spec.label)),
+    };
+    Refusal::new(code, format!("{subject} is unavailable: {}", error.cause), spec.source.remedy())
 }
 
 fn too_short_warning(subject: &str) -> String {

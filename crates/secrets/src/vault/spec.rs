@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use records::Code;
+
 use crate::source::Source;
 
 /// The wait after the first of a run of failures.
@@ -19,6 +21,17 @@ pub struct SecretSpec {
     pub fields: BTreeSet<String>,
     /// When to fetch it again.
     pub refresh: Option<RefreshSchedule>,
+    /// How to refuse if it cannot be fetched at first, where the user would not know its label.
+    pub failure: Option<FailureWording>,
+}
+
+/// The refusal for a secret that the user has not declared themselves.
+#[derive(Debug)]
+pub struct FailureWording {
+    /// Its code.
+    pub code: Code,
+    /// Completes the sentence "… is unavailable".
+    pub subject: String,
 }
 
 /// When to fetch a secret again.

@@ -2,6 +2,8 @@
 //!
 //! `mcp-guard` is the relay, and `mcp-manage` keeps the records of wrapped servers.
 
+mod brought;
+mod entry;
 mod relay;
 mod remote;
 mod server;
@@ -9,5 +11,5 @@ mod servers;
 
 pub(crate) use self::relay::{DuplexPipe, mask_for, relay_settings};
 pub(crate) use self::remote::{PreparedRemote, RemoteSpec};
-pub(crate) use self::server::{Server, ServerRun, nothing_to_run};
+pub(crate) use self::server::{Server, ServerRun, ServerSpec, nothing_to_run};
 pub(crate) use self::servers::{Servers, Undeclared};

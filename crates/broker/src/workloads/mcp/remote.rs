@@ -1,12 +1,16 @@
 //! An MCP server at a URL, and the headers that it is sent.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use config_layers::{EnvValue, Name, VarName};
 use mcp_guard::RemoteServer;
+use pins_tofu::ServerId;
 use project::ApprovedProject;
-use records::{Code, Refusal, is_secret_name};
+use proxy_core::UpstreamConnector;
+use records::{Code, EgressPolicy, Refusal, is_secret_name};
 use secrets::SecretValue;
 
 use crate::egress::own_connector;
@@ -87,5 +91,40 @@ impl RemoteSpec<'_> {
                 Refusal::new(Code::ConfigInvalid, cause, remedy)
             }),
         }
+    }
+}
+
+/// A remote server from the agent's own settings, to which the session connects for it.
+pub(super) struct BroughtRemote {
+    pub(super) id: ServerId,
+    entry: agent_home::RemoteServer,
+    egress: EgressPolicy,
+    connector: Arc<UpstreamConnector>,
+}
+
+impl BroughtRemote {
+    /// Refuses if its URL or its headers cannot be used.
+    pub(super) fn plan(
+        project: &ApprovedProject,
+        id: ServerId,
+        entry: agent_home::RemoteServer,
+        connector: Arc<UpstreamConnector>,
+    ) -> Result<Self, Refusal> {
+        let remote = Self { id, entry, egress: project.config().closed_egress(), connector };
+        remote.connect()?;
+        Ok(remote)
+    }
+
+    /// The server for one client. It makes no connection before that has sent a message.
+    pub(super) fn connect(&self) -> Result<RemoteServer, Refusal> {
+        let Self { entry, egress, connector, .. } = self;
+        RemoteServer::new(entry.url.expose(), &entry.headers, egress.clone(), connector.clone())
+    }
+}
+
+// This shows only the id, because the headers hold secrets.
+impl fmt::Debug for BroughtRemote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
     }
 }

@@ -13,12 +13,14 @@ use config_layers::{EnvValue, Layer, McpServer, SecretId, SecretRef, Sourced, Va
 use confine::Policy;
 use host_context::{DEFAULT_PATH, Toolchains, find_on_path};
 use mcp_guard::{Ended, PeerStreams, Relay, Reporter};
+use mcp_manage::RegistryQuery;
 use pins_tofu::ServerId;
 use project::{ApprovedProject, code_paths_in};
 use records::{Code, EgressPolicy, Environment, Refusal};
 use session_shim::{Launch, Sandbox, Shim, Stream};
 use store::{PrivateDir, real_path};
 
+use super::entry::{FromEntry, RefusedHosts};
 use super::relay::{DuplexPipe, mask_for, pipe, relay_settings};
 use crate::egress::{self, HasRoutes, ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards, show_report};
@@ -40,6 +42,9 @@ pub(crate) struct Server {
     env: Environment,
     directory: PathBuf,
     secrets: ServerSecrets,
+    /// How to find the registry that it may also reach.
+    registry: Option<RegistryQuery>,
+    refusals: Option<RefusedHosts>,
 }
 
 /// The secrets in a server's environment.
@@ -49,6 +54,15 @@ struct ServerSecrets {
     from_vault: BTreeMap<VarName, SecretRef>,
     /// What looks like a secret among the variables that it inherits.
     inherited: Vec<NamedSecret>,
+    /// Whether its entry in the agent's settings gives it any. The vault knows those.
+    has_from_entry: bool,
+}
+
+impl ServerSecrets {
+    /// Whether it has any that the vault knows.
+    fn are_in_vault(&self) -> bool {
+        self.has_from_entry || !self.from_vault.is_empty()
+    }
 }
 
 /// What one run of a server is given.
@@ -63,64 +77,67 @@ pub(crate) struct ServerRun<'a> {
     pub(crate) stop: BorrowedFd<'a>,
 }
 
+/// What a server's sandbox is planned from.
+pub(crate) struct ServerSpec<'a> {
+    pub(super) id: ServerId,
+    /// Its table in the config.
+    pub(super) declared: Option<&'a Sourced<McpServer>>,
+    /// With none, it runs the command of that table.
+    pub(super) command: Option<&'a [OsString]>,
+    pub(super) entry: FromEntry,
+}
+
+impl<'a> ServerSpec<'a> {
+    /// A server that gets only what its table grants.
+    pub(crate) fn new(
+        id: ServerId,
+        declared: Option<&'a Sourced<McpServer>>,
+        command: Option<&'a [OsString]>,
+    ) -> Self {
+        Self { id, declared, command, entry: FromEntry::default() }
+    }
+}
+
 impl Server {
-    /// With no `command`, it runs the one that is `declared`. `base` is the assembly's base policy,
-    /// with anything that the guard protects from tools.
+    /// `base` is the assembly's base policy, with anything that the guard protects from tools.
     pub(crate) fn plan(
         assembly: &Assembly<'_>,
         base: &Policy,
-        id: ServerId,
-        declared: Option<&Sourced<McpServer>>,
-        command: Option<&[OsString]>,
+        spec: ServerSpec<'_>,
     ) -> Result<Self, Refusal> {
-        let _phase = tracing::debug_span!("plan a server's sandbox", server = id.name).entered();
+        let _phase =
+            tracing::debug_span!("plan a server's sandbox", server = spec.id.name).entered();
         let project = assembly.project;
         let host = project.host();
 
-        let mut grants = Grants::new(project, &id.name, base.clone());
-        if let Some(Sourced { value: server, origin }) = declared {
+        let mut grants = Grants::new(project, &spec.id.name, base.clone());
+        if spec.entry.has_project {
+            grants.add_project(Access::Write);
+        }
+        if let Some(Sourced { value: server, origin }) = spec.declared {
             grants.add_all(&server.read, Access::Read, origin)?;
             grants.add_all(&server.write, Access::Write, origin)?;
         }
         let home = grants.home_path();
-        let is_directory_granted = grants.covers(&host.directory);
+        let wanted_directory = spec.entry.directory.as_ref().unwrap_or(&host.directory);
+        let is_directory_granted = grants.covers(wanted_directory);
         let mut policy = grants.finish();
 
-        let mut env = environment::base(&host.env, &home);
-        let secrets = match declared {
-            Some(declared) => add_variables(&mut env, project, declared)?,
-            None => ServerSecrets::default(),
-        };
-        let gets_vault_secrets = !secrets.from_vault.is_empty();
-        if gets_vault_secrets || command.is_none() {
-            environment::drop_writable_paths(&mut env, project.writable());
-            env.set("PATH", project.programs().search_path());
-        } else if env.get("PATH").is_none() {
-            env.set("PATH", host.env.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
-        }
-
+        let (mut env, secrets) = environment_of(project, &spec, &home)?;
         let mut toolchains = assembly.toolchains.clone();
-        let command = match command {
-            Some(command) => {
-                for path in program_files(project, command) {
-                    if gets_vault_secrets {
-                        refuse_if_writable(project, &path)?;
-                    }
-                    toolchains.add_script(&path);
-                }
-                command.to_vec()
-            }
-            None => add_declared_command(project, declared, &mut toolchains, &mut policy)?
-                .ok_or_else(|| nothing_to_run(&id.name))?,
-        };
+        let command = add_command(project, &spec, &secrets, &mut toolchains, &mut policy)?;
         toolchains.add_to(&mut policy);
         toolchains.add_variables(&mut env);
 
-        // Relative arguments work if the working directory exists, if only as a parent of them.
+        // Relative arguments work if the working directory exists, if only as a parent of them. But a
+        // launcher that holds a secret would take its settings and packages from the project.
         let has_directory =
-            is_directory_granted || policy.places().any(|path| path.starts_with(&host.directory));
-        let directory = if has_directory { host.directory.clone() } else { home.clone() };
+            is_directory_granted || policy.places().any(|path| path.starts_with(wanted_directory));
+        let is_safe = !spec.entry.holds_secrets || spec.entry.directory.is_some();
+        let directory =
+            if has_directory && is_safe { wanted_directory.clone() } else { home.clone() };
 
+        let ServerSpec { id, declared, entry, .. } = spec;
         let layer = declared.map_or(Layer::Global, |declared| declared.origin.layer());
         let all_homes = PrivateDir::create(&host.app_dirs.data)?.create_child("mcp")?;
         policy.substitute(&home, all_homes.hostile_child(format!("{}-{layer}", id.key()))?.path());
@@ -130,15 +147,25 @@ impl Server {
 
         let egress = match declared {
             Some(declared) => project.config().server_egress(declared),
-            None => EgressPolicy::default(),
+            None => project.config().closed_egress(),
         };
         egress::add_proxy_addresses(&mut policy, &egress);
         assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::No);
         env.set("PWD", &directory);
         env.set("AIRLOCK_SANDBOX", "1");
 
-        let pins_directory = mcp_manage::pins_directory(&host.app_dirs);
-        Ok(Self { id, policy, pins_directory, egress, command, env, directory, secrets })
+        Ok(Self {
+            pins_directory: mcp_manage::pins_directory(&host.app_dirs),
+            registry: entry.registry,
+            refusals: entry.refusals,
+            id,
+            policy,
+            egress,
+            command,
+            env,
+            directory,
+            secrets,
+        })
     }
 
     pub(crate) fn uses_secret(&self, id: &SecretId) -> bool {
@@ -153,15 +180,24 @@ impl Server {
         let (stderr_reader, stderr_writer) = pipe()?;
 
         let mut launch = self.launch(&services.vault)?;
+        let mut egress = self.egress.clone();
+        if let Some(registry) = self.registry.as_ref().and_then(RegistryQuery::find) {
+            egress.allow.push(registry.host);
+            if let Some((name, url)) = registry.variable
+                && launch.env.get(name.as_str()).is_none()
+            {
+                launch.env.set(name.as_str(), url);
+            }
+        }
         let guard = guards.start(Workload::Server, &mut launch.policy, &mut shim)?;
         show_report(&guard.report_at_start, &**reporter);
         let transport = ProxyTransport::add_to(&mut launch)?;
         let streams = [stdio.peer_input, stdio.peer_output, stderr_writer].map(Stream::Pipe);
         let sandbox = shim.build(launch, streams)?;
-        let _proxy = services.start_proxy(&sandbox, transport, self.egress.clone(), &[])?;
+        let proxy = services.start_proxy(&sandbox, transport, egress, &[])?;
 
         let mut vault = None;
-        if !self.secrets.from_vault.is_empty() {
+        if self.secrets.are_in_vault() {
             vault = Some(services.vault.clone());
         }
         let mask = mask_for(vault, &self.secrets.inherited);
@@ -186,6 +222,9 @@ impl Server {
             // This kills what is left, so that nothing writes after the guard's check.
             drop(sandbox);
             show_report(&guard.finish(), &**reporter);
+            if let Some(refusals) = &self.refusals {
+                refusals.note(&proxy.denials());
+            }
 
             let reason = match status {
                 Some(status) => format!("it exited with status {status}"),
@@ -198,7 +237,7 @@ impl Server {
     }
 
     fn launch(&self, vault: &Vault) -> Result<Launch, Refusal> {
-        let ServerSecrets { from_vault, inherited } = &self.secrets;
+        let ServerSecrets { from_vault, inherited, .. } = &self.secrets;
         let mut env = self.env.clone();
         for (variable, secret) in from_vault {
             env.set(variable.as_str(), expose(vault, secret)?);
@@ -210,7 +249,7 @@ impl Server {
             args: words.collect(),
             env,
             directory: self.directory.clone(),
-            holds_secrets: !from_vault.is_empty() || !inherited.is_empty(),
+            holds_secrets: self.secrets.are_in_vault() || !inherited.is_empty(),
         })
     }
 }
@@ -232,6 +271,65 @@ fn wait_or_terminate(sandbox: &Sandbox, ended: Ended) -> Option<u8> {
     sandbox.control().terminate();
     sandbox.wait(Some(EXIT_TIMEOUT));
     None
+}
+
+/// The server's variables, but for those from the vault, and the secrets among them all.
+fn environment_of(
+    project: &ApprovedProject,
+    spec: &ServerSpec<'_>,
+    home: &Path,
+) -> Result<(Environment, ServerSecrets), Refusal> {
+    let host_env = &project.host().env;
+    let mut env = environment::base(host_env, home);
+    let mut secrets = match spec.declared {
+        Some(declared) => add_variables(&mut env, project, declared)?,
+        None => ServerSecrets::default(),
+    };
+    secrets.has_from_entry = spec.entry.holds_secrets;
+
+    let is_in_table = |name: &str| {
+        spec.declared.is_some_and(|table| table.value.env.keys().any(|set| set.as_str() == name))
+    };
+    for (name, value) in &spec.entry.variables {
+        let is_airlocks = name == "HOME"
+            || name.starts_with("AIRLOCK_")
+            || environment::PROXY_VARIABLES.contains(&name.as_str());
+        if !is_airlocks && !is_in_table(name) {
+            env.set(name, value);
+        }
+    }
+
+    if secrets.are_in_vault() || spec.command.is_none() {
+        environment::drop_writable_paths(&mut env, project.writable());
+        env.set("PATH", project.programs().search_path());
+    } else if env.get("PATH").is_none() {
+        env.set("PATH", host_env.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
+    }
+    Ok((env, secrets))
+}
+
+/// Shows the server's programs, and returns what to run.
+fn add_command(
+    project: &ApprovedProject,
+    spec: &ServerSpec<'_>,
+    secrets: &ServerSecrets,
+    toolchains: &mut Toolchains<'_>,
+    policy: &mut Policy,
+) -> Result<Vec<OsString>, Refusal> {
+    let Some(command) = spec.command else {
+        let declared = add_declared_command(project, spec.declared, toolchains, policy)?;
+        return declared.ok_or_else(|| nothing_to_run(&spec.id.name));
+    };
+    for path in program_files(project, command) {
+        if secrets.are_in_vault() {
+            refuse_if_writable(project, &path)?;
+        }
+        toolchains.add_script(&path);
+    }
+    for directory in &spec.entry.code {
+        toolchains.offer(directory);
+    }
+    Ok(command.to_vec())
 }
 
 /// Sets the server's variables that are text or inherited, and returns the secrets among them all.
@@ -276,7 +374,7 @@ fn program_files(project: &ApprovedProject, command: &[OsString]) -> Vec<PathBuf
 }
 
 /// Refuses to give a secret to code that the agent could have written.
-fn refuse_if_writable(project: &ApprovedProject, code: &Path) -> Result<(), Refusal> {
+pub(super) fn refuse_if_writable(project: &ApprovedProject, code: &Path) -> Result<(), Refusal> {
     if let Ok(resolved) = confine::resolve(code)
         && let Some(writable) = project.writable().controlling_path(&resolved)
     {

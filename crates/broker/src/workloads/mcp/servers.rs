@@ -7,25 +7,34 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agent_home::{BroughtServer, ServerKind};
 use config_layers::{Layer, Name};
 use confine::Policy;
-use mcp_guard::{Relay, Reporter};
+use mcp_guard::{PeerStreams, Relay, Reporter};
 use mcp_manage::WrapRecord;
 use pins_tofu::{PinFile, Scope, ServerId};
-use records::{Code, Refusal};
+use records::{Code, Refusal, RefusalText};
 use session_shim::Connection;
 use store::{AppDirs, StoredPath};
 
-use super::relay::{DuplexPipe, pipe, relay_settings};
-use super::server::{Server, ServerRun};
-use crate::egress::SessionServices;
+use super::brought::BroughtPlanner;
+use super::entry::ExitNotices;
+use super::relay::{DuplexPipe, mask_for, pipe, relay_settings};
+use super::remote::BroughtRemote;
+use super::server::{Server, ServerRun, ServerSpec};
+use crate::egress::{SessionServices, own_connector};
 use crate::guard::WorkloadGuards;
+use crate::secrets::TextMask;
 use crate::workloads::assembly::Assembly;
 
-/// The servers that a session's config declares with a `command`.
+/// The servers that a session's config declares with a `command`, and those that its agent brings.
 #[derive(Debug)]
 pub(crate) struct Servers {
-    declared: BTreeMap<Name, Server>,
+    local: BTreeMap<Name, Server>,
+    remote: BTreeMap<Name, BroughtRemote>,
+    /// Why each of the agent's other servers cannot run.
+    unusable: BTreeMap<Name, RefusalText>,
+    pub(crate) exit_notices: ExitNotices,
     project_root: PathBuf,
     app_dirs: AppDirs,
     pins_directory: PathBuf,
@@ -47,34 +56,84 @@ impl Servers {
         let app_dirs = &project.host().app_dirs;
         let root = &project.bases().root;
 
-        let mut declared = BTreeMap::new();
+        let mut local = BTreeMap::new();
         for (name, server) in &project.config().mcp {
+            // A table with no command is for a server that the agent brings.
+            if server.value.command.is_none() {
+                continue;
+            }
             let mut record = WrapRecord::load(app_dirs, name.as_str())?;
             // A project's server must not take over the pins of the user's own of that name.
             if server.origin.layer() != Layer::Global {
                 record = None;
             }
             let id = mcp_manage::server_id(name.as_str(), record.as_ref(), root);
-            declared.insert(name.clone(), Server::plan(assembly, base, id, Some(server), None)?);
+            let spec = ServerSpec::new(id, Some(server), None);
+            local.insert(name.clone(), Server::plan(assembly, base, spec)?);
         }
         Ok(Self {
-            declared,
+            local,
+            remote: BTreeMap::new(),
+            unusable: BTreeMap::new(),
+            exit_notices: ExitNotices::default(),
             project_root: root.clone(),
             app_dirs: app_dirs.clone(),
             pins_directory: mcp_manage::pins_directory(app_dirs),
         })
     }
 
+    /// Adds the servers that `agent` brings. Returns what the user should know of them, which is not
+    /// yet escaped. One that cannot run does not keep the agent from starting.
+    pub(crate) fn add_brought(
+        &mut self,
+        assembly: &Assembly<'_>,
+        base: &Policy,
+        agent: &str,
+        brought: Vec<BroughtServer>,
+    ) -> Result<Vec<String>, Refusal> {
+        let project = assembly.project;
+        let exit_notices = &self.exit_notices;
+        let mut planner =
+            BroughtPlanner { assembly, base, agent, exit_notices, notices: Vec::new() };
+        let mut connector = None;
+        for BroughtServer { name, kind } in brought {
+            let planned = match kind {
+                ServerKind::Local(local) => planner.plan(&name, local).map(|server| {
+                    self.local.insert(name.clone(), server);
+                }),
+                ServerKind::Remote(entry) => {
+                    let shared = connector.take().map_or_else(|| own_connector(project), Ok)?;
+                    let shared = connector.insert(shared).clone();
+                    BroughtRemote::plan(project, planner.id_of(&name), entry, shared).map(
+                        |remote| {
+                            self.remote.insert(name.clone(), remote);
+                        },
+                    )
+                }
+            };
+            if let Err(refusal) = planned {
+                let text = refusal.into_text();
+                let RefusalText { cause, remedy, .. } = &text;
+                planner
+                    .notices
+                    .push(format!("the MCP server {name} cannot run: {cause}. {remedy}"));
+                self.unusable.insert(name, text);
+            }
+        }
+        Ok(planner.notices)
+    }
+
+    /// Whether none has a sandbox.
     pub(crate) fn is_empty(&self) -> bool {
-        self.declared.is_empty()
+        self.local.is_empty()
     }
 
     pub(crate) fn policies(&mut self) -> impl Iterator<Item = &mut Policy> {
-        self.declared.values_mut().map(|server| &mut server.policy)
+        self.local.values_mut().map(|server| &mut server.policy)
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.declared.keys()
+        self.local.keys().chain(self.remote.keys())
     }
 
     /// Relays one server to its end. An error means that the client has not been answered.
@@ -89,7 +148,15 @@ impl Servers {
         let name = Name::try_from(name).map_err(|_| {
             Refusal::new(Code::Usage, "that is not a server's name", "Use letters and digits.")
         })?;
-        let status = match (self.declared.get(&name), undeclared) {
+        if let Some(RefusalText { cause, remedy, .. }) = self.unusable.get(&name) {
+            return Err(Refusal::new(Code::ServerFailed, cause, remedy));
+        }
+        if let Some(remote) = self.remote.get(&name) {
+            self.relay_remote(remote, client, services)?;
+            client.answer(&Ok(0_u8));
+            return Ok(());
+        }
+        let status = match (self.local.get(&name), undeclared) {
             (Some(server), _) => self.serve_declared(server, client, services, guards)?,
             (None, Undeclared::Relay) => self.relay_undeclared(&name, client)?,
             (None, Undeclared::Decline) => return client.send_pipes(Vec::new()),
@@ -120,6 +187,34 @@ impl Servers {
             reporter: &stderr.reporter(),
             stop: client.as_fd(),
         })
+    }
+
+    fn relay_remote(
+        &self,
+        remote: &BroughtRemote,
+        client: &Connection,
+        services: &SessionServices,
+    ) -> Result<(), Refusal> {
+        PinFile::of(&self.pins_directory, &remote.id).read()?;
+        let client_stdio = DuplexPipe::open()?;
+        let (stderr, stderr_reader) = ClientStderr::open()?;
+        let server_stdio = DuplexPipe::open()?;
+
+        // What the connection reports may repeat the URL, or a header that the server has echoed.
+        let mask = TextMask::new(Some(services.vault.clone()), &[]);
+        let report = stderr.reporter();
+        let masked: Reporter = Arc::new(move |text| report(&mask.mask(text)));
+        let streams = PeerStreams { from: server_stdio.peer_input, to: server_stdio.peer_output };
+        remote.connect()?.serve(streams, masked.clone())?;
+
+        let mask = mask_for(Some(services.vault.clone()), &[]);
+        let settings = relay_settings(&self.pins_directory, remote.id.clone(), mask, masked);
+        let relay = Relay::start(settings, client_stdio.relay, server_stdio.relay)?;
+        let pipes = vec![client_stdio.peer_output, client_stdio.peer_input, stderr_reader];
+        let handed_over = client.send_pipes(pipes);
+        let ended = relay.wait(client.as_fd());
+        relay.finish(ended, "the connection was closed");
+        handed_over
     }
 
     fn relay_undeclared(&self, name: &Name, client: &Connection) -> Result<u8, Refusal> {
