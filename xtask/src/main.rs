@@ -56,8 +56,11 @@ enum Task {
     },
     /// Run the tests that take minutes
     Slow,
-    /// Run the real Claude Code and Codex in a sandbox, against a mock model
-    Agents,
+    /// Run the real agents in a sandbox, as their users have set them up, against a mock model
+    Agents {
+        /// Only these agents
+        names: Vec<String>,
+    },
     /// Run the whole chain on this host's own backend
     Dogfood {
         /// This many times
@@ -130,7 +133,7 @@ fn run_task(task: Task) -> Result<()> {
         Task::Setup => setup::install_all(),
         Task::Tidy { paths } => tidy::check(&paths),
         Task::Slow => test::run_slow(),
-        Task::Agents => agents::run(),
+        Task::Agents { names } => agents::run(&names),
         Task::Dogfood { repeat, backend } => dogfood::run(repeat, backend.as_deref()),
         Task::Macos => macos::install_and_check(),
         Task::RootProof => root_proof::run_all(),

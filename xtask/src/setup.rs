@@ -139,7 +139,7 @@ pub(crate) fn mcp_packages() -> Result<PathBuf> {
 }
 
 /// Installs from conda-forge, where micromamba is there. The caller has another way to fall back on.
-fn try_micromamba(directory: &str, packages: &[&str]) {
+pub(crate) fn try_micromamba(directory: &str, packages: &[&str]) {
     if !is_on_path("micromamba") {
         return;
     }
@@ -155,7 +155,7 @@ fn cargo_install(name: &str) -> Result<()> {
     run(cargo(&["install", "--locked", name, "--root"]).arg(downloads().join("tools")))
 }
 
-fn pip_install(directory: &str, packages: &[&str]) -> Result<()> {
+pub(crate) fn pip_install(directory: &str, packages: &[&str]) -> Result<()> {
     system_packages(&[PYTHON_VENV])?;
     let prefix = downloads().join(directory);
     run(Command::new("python3").args(["-m", "venv"]).arg(&prefix))?;
@@ -163,7 +163,7 @@ fn pip_install(directory: &str, packages: &[&str]) -> Result<()> {
 }
 
 /// Returns the `node_modules` that has the packages.
-fn npm_install(directory: &str, packages: &[&str]) -> Result<PathBuf> {
+pub(crate) fn npm_install(directory: &str, packages: &[&str]) -> Result<PathBuf> {
     let prefix = downloads().join(directory);
     // The stamp is written last, so an install that was interrupted is done again.
     let stamp = prefix.join("installed");
