@@ -74,6 +74,14 @@ impl HostHome {
         self.path.join(path)
     }
 
+    /// The usual place in the home of `path`, if that lies in a directory which has been moved.
+    pub(crate) fn usual_place(&self, path: &Path) -> Option<PathBuf> {
+        let mut moved = self.moved_directories.iter();
+        moved.find_map(|MovedDirectory { usual, .. }| {
+            Some(usual.join(path.strip_prefix(self.locate(usual)).ok()?))
+        })
+    }
+
     /// The usual places of the agent's files that match `pattern` and exist.
     pub(crate) fn find(&self, pattern: &Path) -> Vec<PathBuf> {
         let mut found = expand_wildcards(pattern, |directory| self.locate(directory));

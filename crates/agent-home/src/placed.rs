@@ -53,6 +53,11 @@ impl Placed {
                 continue;
             }
             self.shown.insert(StoredPath(path.clone()));
+            if let Some(copy) = self.written.remove(&*path.to_string_lossy())
+                && let Err(error) = take_back(home, path, &copy)
+            {
+                warnings.push(left_alone(path, error));
+            }
             if let Some(target) = target
                 && let Err(error) = make_link(home, path, target)
             {
@@ -62,12 +67,13 @@ impl Placed {
         warnings
     }
 
-    /// Writes the rules and the profile's files. Returns a warning for each of the profile's that
-    /// cannot be written. It is an error if a file of rules cannot.
+    /// Writes the rules, the copies that `shown` has, and the profile's files. It is an error if a
+    /// file of rules cannot be written, and a warning if another cannot.
     pub(crate) fn update_files(
         &mut self,
         home: &HostileDir,
         setup: &AgentSetup,
+        shown: &Shown,
         briefing: &Briefing,
     ) -> Result<Vec<String>, (PathBuf, io::Error)> {
         let mut earlier = std::mem::take(&mut self.written);
@@ -85,9 +91,10 @@ impl Placed {
         }
 
         let mut warnings = Vec::new();
-        for (path, template) in &setup.profile.files {
+        let own = setup.profile.files.iter().map(|(path, text)| (path, briefing.fill_in(text)));
+        let copies = shown.copies.iter().map(|(path, text)| (path, text.clone()));
+        for (path, text) in copies.chain(own) {
             let name = path.to_string_lossy().into_owned();
-            let text = briefing.fill_in(template);
             earlier.remove(&name);
             if read(home, path).as_ref() != Some(&text)
                 && let Err(error) = home.write(path, text.as_bytes())

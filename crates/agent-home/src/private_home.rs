@@ -186,7 +186,7 @@ impl PrivateHome {
         let mut record = records.read()?;
 
         let mut warnings = record.placed.update_links(home, &self.shown, usage);
-        let written = record.placed.update_files(home, setup, &self.briefing);
+        let written = record.placed.update_files(home, setup, &self.shown, &self.briefing);
         warnings.extend(written.map_err(|(path, error)| {
             let cause = format!("your rules in ~/{} cannot be copied: {error}", path.display());
             let remedy = format!("Remove what is in the way, in {:?}.", home.path());

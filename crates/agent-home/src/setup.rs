@@ -26,6 +26,8 @@ pub struct AgentSetup {
     pub(crate) rules: Vec<RuleFile>,
     /// The directories of the plugins that the settings name.
     pub(crate) named_plugins: Vec<PathBuf>,
+    /// The real paths of those, and of the plugins in the profile's own places.
+    pub(crate) plugins: Vec<PathBuf>,
     /// What the sandbox gets in place of a plugin's file, by its real path.
     pub(crate) replaced_files: BTreeMap<PathBuf, Vec<u8>>,
     /// What stays outside, and is named once.
@@ -86,11 +88,9 @@ impl AgentSetup {
         for file in &mut settings {
             planner.bring_from_settings(file);
         }
-        let listed = profile.plugins.paths.iter().flat_map(|pattern| host.find(pattern));
-        for plugin in listed.map(|usual| host.locate(&usual)).chain(named_plugins.clone()) {
-            if let Some(real) = host.resolve(&plugin) {
-                planner.bring_from_plugin(&real);
-            }
+        let plugins = all_plugins(&profile, &named_plugins, &host);
+        for plugin in &plugins {
+            planner.bring_from_plugin(plugin);
         }
         let ServerPlan { servers, secrets, replaced_files, notices: of_servers } = planner.plan;
         notices.extend(of_servers);
@@ -98,8 +98,17 @@ impl AgentSetup {
         needs.server_secrets = secrets;
 
         let warnings = warnings.iter().map(|warning| escape(warning)).collect();
-        let setup =
-            Self { host, profile, args, settings, rules, named_plugins, replaced_files, notices };
+        let setup = Self {
+            host,
+            profile,
+            args,
+            settings,
+            rules,
+            named_plugins,
+            plugins,
+            replaced_files,
+            notices,
+        };
         Ok((setup, SessionNeeds { config: needs, servers, warnings }))
     }
 
@@ -148,4 +157,11 @@ fn named_plugins(settings: &[HostSettings], host: &HostHome) -> Vec<PathBuf> {
         }
     }
     plugins
+}
+
+/// The real paths of the plugins in the places that `profile` lists, and of the `named` ones.
+fn all_plugins(profile: &Profile, named: &[PathBuf], host: &HostHome) -> Vec<PathBuf> {
+    let listed = profile.plugins.paths.iter().flat_map(|pattern| host.find(pattern));
+    let all = listed.map(|usual| host.locate(&usual)).chain(named.iter().cloned());
+    all.filter_map(|plugin| host.resolve(&plugin)).collect()
 }

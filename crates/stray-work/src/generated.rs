@@ -15,6 +15,7 @@ const CACHE_DIRECTORIES: &[&str] = &[
     "jest_??",
     "jest_#??",
     "jest_#???",
+    "jiti",
     "metro-cache",
     "node-compile-cache",
     "node-jiti",

@@ -6,12 +6,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use config_layers::{Expansion, Profile};
-use host_context::may_hold_credentials;
+use host_context::{is_executable, may_hold_credentials};
+use records::Refusal;
 use records::shell::{self, Role};
 
 use super::view::{Kind, View};
 use crate::expansion::{Reference, expand};
 use crate::host::{Author, children};
+use crate::notices::{self, read_line};
+use crate::settings::KeyPath;
 
 /// No more scripts than this are searched for the files that they need.
 const MAX_SCRIPTS: usize = 256;
@@ -23,6 +26,46 @@ const SCRIPT_EXTENSIONS: &[&str] =
 /// The directories beside a script that come along if it mentions them.
 const LIBRARIES: &[&str] =
     &["common", "dist", "helpers", "lib", "libs", "node_modules", "shared", "src", "utils"];
+
+/// Which of the files that a command names are shown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Wanted {
+    /// Its arguments too.
+    AllFiles,
+    /// Those that it runs.
+    AllThatRuns,
+    /// Those that it runs, if they look like code.
+    Code,
+}
+
+/// One hook, as the user is told of it.
+pub(super) struct Hook {
+    pub(super) key: KeyPath,
+    /// Its key and its file.
+    pub(super) described: String,
+    /// Whether it can stop what the agent is about to do.
+    pub(super) is_guard: bool,
+}
+
+impl View<'_, '_> {
+    /// Names `path`, which `hook` needs and which stays outside. For a guard, that is a refusal.
+    pub(super) fn name_missing_part(
+        &mut self,
+        profile: &Profile,
+        hook: &Hook,
+        path: &Path,
+    ) -> Result<(), Refusal> {
+        let described = &hook.described;
+        if !hook.is_guard {
+            self.name_missing(path, &format!("the hook {described} needs"));
+            return Ok(());
+        }
+        let path = self.host.display(path);
+        let cause = format!("the hook {described} needs {path}, which stays outside");
+        let remedy = format!("To show it to the agent, {}.", read_line(&path));
+        Err(notices::lost_guard(cause, &remedy, profile, &hook.key.join(".")))
+    }
+}
 
 /// The search for what one hook needs.
 pub(super) struct HookSearch<'v, 'a, 't> {
@@ -44,24 +87,45 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         command: &str,
         author: &Author,
     ) -> BTreeSet<PathBuf> {
-        let mut search = Self {
+        let mut search = Self::new(view, profile);
+        search.show_named(command, author, Wanted::AllFiles);
+        search.finish()
+    }
+
+    /// Like [`show_needs`](Self::show_needs), for a command that the user did not write. It gets
+    /// programs and scripts, and none of the user's other files.
+    pub(super) fn show_scripts(
+        view: &'v mut View<'a, 't>,
+        profile: &'v Profile,
+        command: &str,
+        author: &Author,
+    ) -> BTreeSet<PathBuf> {
+        let mut search = Self::new(view, profile);
+        search.show_named(command, author, Wanted::Code);
+        search.finish()
+    }
+
+    fn new(view: &'v mut View<'a, 't>, profile: &'v Profile) -> Self {
+        Self {
             view,
             profile,
             pending: Vec::new(),
             searched: BTreeSet::new(),
             missing: BTreeSet::new(),
-        };
-        search.show_named(command, author, &[Role::Program, Role::Script, Role::Argument]);
-        while search.searched.len() < MAX_SCRIPTS
-            && let Some(script) = search.pending.pop()
-        {
-            search.search_script(&script);
         }
-        search.missing
     }
 
-    /// Shows the files that the words of a shell `command` name in one of these `roles`.
-    fn show_named(&mut self, command: &str, author: &Author, roles: &[Role]) {
+    fn finish(mut self) -> BTreeSet<PathBuf> {
+        while self.searched.len() < MAX_SCRIPTS
+            && let Some(script) = self.pending.pop()
+        {
+            self.search_script(&script);
+        }
+        self.missing
+    }
+
+    /// Shows the files that the words of a shell `command` name.
+    fn show_named(&mut self, command: &str, author: &Author, wanted: Wanted) {
         let host = self.view.host;
         let command = expand(command, &[Expansion::Braces, Expansion::Dollar], |reference| {
             let Reference::Variable(name) = reference else { return None };
@@ -75,11 +139,22 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         for word in shell::words(&command) {
             let text = word.text.rsplit('=').next().unwrap_or_default();
             let Some(path) = host.absolute(text) else { continue };
-            if word.follows_expansion || !roles.contains(&word.role) || !path.is_file() {
+            let is_named_to_run = matches!(word.role, Role::Program | Role::Script);
+            let is_wanted =
+                is_named_to_run || (word.role == Role::Argument && wanted == Wanted::AllFiles);
+            if word.follows_expansion || !is_wanted || !path.is_file() {
                 continue;
             }
-            let is_run = word.role != Role::Argument || is_script(&path);
-            self.show_file(&path, author, if is_run { Kind::Program } else { Kind::Scripts });
+            let is_code = is_script(&path) || is_executable(&path);
+            if wanted == Wanted::Code && !is_code {
+                if !self.view.is_visible(&store::real_path(&path)) {
+                    self.missing.insert(store::real_path(&path));
+                }
+            } else if is_named_to_run || is_script(&path) {
+                self.show_file(&path, author, Kind::Program);
+            } else {
+                self.show_file(&path, author, Kind::Scripts);
+            }
         }
     }
 
@@ -116,7 +191,7 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
                 .extension()
                 .is_some_and(|extension| extension.to_string_lossy().ends_with("sh"));
         if is_shell_script {
-            self.show_named(&text, &author, &[Role::Program, Role::Script]);
+            self.show_named(&text, &author, Wanted::AllThatRuns);
         }
 
         let directories: BTreeSet<&Path> =

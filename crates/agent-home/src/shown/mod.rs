@@ -3,14 +3,16 @@
 
 mod hooks;
 mod imports;
+mod plugin_hooks;
 mod view;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use host_context::may_hold_credentials;
 use records::{Environment, Refusal};
 
-use self::hooks::{HookSearch, variables_in};
+use self::hooks::{Hook, HookSearch, variables_in};
 pub use self::view::SandboxFiles;
 pub(crate) use self::view::Shown;
 use self::view::{Kind, View};
@@ -31,7 +33,7 @@ pub(crate) fn show_files<'a>(
 ) -> Result<Shown, Refusal> {
     let _span = tracing::debug_span!("show the agent's files").entered();
     let mut view =
-        View { host: &setup.host, sandbox, shown: Shown::default(), followed: Default::default() };
+        View { host: &setup.host, sandbox, shown: Shown::default(), followed: BTreeSet::new() };
     view.show_listed(setup);
     view.show_instructions_above(setup);
     for (real, contents) in &setup.replaced_files {
@@ -49,6 +51,10 @@ pub(crate) fn show_files<'a>(
                 NamedKind::Directory | NamedKind::Plugin => {}
             }
         }
+    }
+    view.show_plugin_hooks(setup)?;
+    if setup.profile.refuses_links {
+        view.copy_linked_instructions();
     }
     view.name_what_stays_outside(setup);
     Ok(view.shown)
@@ -113,23 +119,20 @@ impl View<'_, '_> {
         &mut self,
         setup: &AgentSetup,
         file: &HostSettings,
-        hook: &Named,
+        named: &Named,
         env: &Environment,
     ) -> Result<(), Refusal> {
-        let described = file.describe_key(&hook.key);
-        let missing = HookSearch::show_needs(self, &setup.profile, &hook.text, &file.author);
-        for path in missing {
-            if !file.is_guard(&hook.key, self.host) {
-                self.name_missing(&path, &format!("the hook {described} needs"));
-                continue;
-            }
-            let path = self.host.display(&path);
-            let cause = format!("the hook {described} needs {path}, which stays outside");
-            let remedy = format!("To show it to the agent, {}.", read_line(&path));
-            return Err(notices::lost_guard(cause, &remedy, &setup.profile, &hook.key.join(".")));
+        let described = file.describe_key(&named.key);
+        let hook = Hook {
+            key: named.key.clone(),
+            described: described.clone(),
+            is_guard: file.is_guard(&named.key, self.host),
+        };
+        for path in HookSearch::show_needs(self, &setup.profile, &named.text, &file.author) {
+            self.name_missing_part(&setup.profile, &hook, &path)?;
         }
 
-        for name in variables_in(&hook.text) {
+        for name in variables_in(&named.text) {
             let is_lost = self.host.env.non_empty(&name).is_some() && env.get(&name).is_none();
             if is_lost && !SHELL_VARIABLES.contains(&name.as_str()) {
                 self.shown.notices.insert(format!(

@@ -28,6 +28,8 @@ pub(crate) struct Shown {
     /// Each place in the home at which something is shown. One at which the host has a link, or that
     /// a variable has moved, needs a link to this real path.
     pub(crate) places: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// The texts that are copied to their places, since an agent would not follow a link to them.
+    pub(crate) copies: BTreeMap<PathBuf, String>,
     /// The real paths of the files among scripts and plugins that are masked.
     pub(crate) masked: BTreeSet<PathBuf>,
     pub(crate) notices: BTreeSet<String>,
@@ -48,7 +50,7 @@ pub(super) struct View<'a, 't> {
     pub(super) host: &'a HostHome,
     pub(super) sandbox: SandboxFiles<'a, 't>,
     pub(super) shown: Shown,
-    /// The real paths of the files that have been searched for what they name.
+    /// The real paths of the instructions that have been searched for imports.
     pub(super) followed: BTreeSet<PathBuf>,
 }
 
@@ -65,6 +67,9 @@ impl View<'_, '_> {
     pub(super) fn show(&mut self, path: &Path, kind: Kind) -> Option<PathBuf> {
         let real = self.offer(path, kind)?;
         let path = without_dots(path);
+        if let Some(usual) = self.host.usual_place(&path) {
+            self.place(&usual, &real);
+        }
         match path.strip_prefix(&self.host.path) {
             Ok(in_home) => self.place(in_home, &real),
             // This makes the links on the way to it exist inside too.
@@ -74,6 +79,23 @@ impl View<'_, '_> {
             Err(_) => {}
         }
         Some(real)
+    }
+
+    /// Turns each link that stands for a file of instructions, or for an import, into a copy.
+    pub(super) fn copy_linked_instructions(&mut self) {
+        for (place, link) in self.shown.places.clone() {
+            let has_shown_parent =
+                place.ancestors().skip(1).any(|above| self.shown.places.contains_key(above));
+            if let Some(real) = link
+                && self.followed.contains(&real)
+                && real.is_file()
+                && !has_shown_parent
+                && let Some(text) = self.host.read_text(&real)
+            {
+                self.shown.places.remove(&place);
+                self.shown.copies.insert(place, text);
+            }
+        }
     }
 
     /// Whether the sandbox gets the host's own file at the real path.

@@ -35,6 +35,11 @@ pub struct Plugins {
     /// The JSON files in a plugin that define MCP servers.
     #[serde(deserialize_with = "home_path::list")]
     pub server_files: Vec<PathBuf>,
+    /// The JSON files in a plugin that define hooks, by event, under the key `hooks`.
+    #[serde(deserialize_with = "home_path::list")]
+    pub hook_files: Vec<PathBuf>,
+    /// The keys in those files whose hooks can stop the agent.
+    pub guards: Vec<String>,
     /// In those files, the variables that stand for the plugin's directory.
     pub root_variables: Vec<String>,
 }

@@ -77,6 +77,9 @@ pub struct Profile {
     /// The instruction files that the agent reads in each directory above the project.
     #[serde(deserialize_with = "home_path::list")]
     pub instructions_above: Vec<PathBuf>,
+    /// Whether the agent ignores instructions that are links out of its own directory. Where they
+    /// cannot be mounted in place, it then gets copies.
+    pub refuses_links: bool,
     /// Files of rules that allow and forbid commands.
     pub rules: Vec<RuleFiles>,
     /// The agent's plugins.

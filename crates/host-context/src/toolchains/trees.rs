@@ -60,7 +60,7 @@ impl Toolchains<'_> {
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         has_marker(real)
             || self.manager_roots.iter().any(|root| real.starts_with(root))
-            || (is_named_as_release(&name) && !self.is_in_repository(real))
+            || (is_named_as_release(&name) && (!self.is_in_repository(real) || is_python(real)))
     }
 
     fn add_nested_tree(&mut self, directory: &Path, mut tree: TreeKind, depth: usize) {
@@ -179,6 +179,11 @@ impl Toolchains<'_> {
 /// Whether `directory` has the marker of one of the [`LAYOUTS`].
 fn has_marker(directory: &Path) -> bool {
     LAYOUTS.iter().any(|layout| directory.join(layout.marker).exists())
+}
+
+/// Whether `directory` is an installed Python. pyenv keeps those within its own git checkout.
+fn is_python(directory: &Path) -> bool {
+    expand(directory, "lib/*/os.py").iter().any(|module| module.is_file())
 }
 
 /// Whether an entry of a release wraps the real tree, as `go` does in asdf's `golang/1.22`.
