@@ -1,8 +1,12 @@
-//! What comes in from the host with an agent: its settings, its provider, its login and git's config.
+//! What comes in from the host with an agent: its set-up, its provider, its login and git's config.
 
+mod conversations;
 mod git_config;
+mod hooks;
 mod logins;
+mod own_profiles;
 mod provider;
+mod servers;
 mod settings;
 
 use std::path::PathBuf;
