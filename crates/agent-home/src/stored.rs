@@ -10,12 +10,10 @@ use store::{AppDirs, PrivateDir, Versioned};
 
 use crate::document::Table;
 use crate::home_record::HomeRecords;
-use crate::login::{LoginFiles, SharedLogins};
+use crate::login::{LOGINS, LoginFiles, SharedLogins, TokenStore, logins_file_name};
 
 /// The name of a project's [`SeedRecord`], in the directory that holds its homes.
 const SEED_RECORD: &str = "seeded.json";
-/// The directory of the [`SharedLogins`], in Airlock's data directory.
-const LOGINS: &str = "logins";
 
 /// What Airlock last put into a project's homes, so that it can tell who has changed what since.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,6 +85,16 @@ impl RecordStore {
         Ok(result)
     }
 
+    /// The real tokens behind this agent's stand-ins.
+    pub(crate) fn tokens(&self, profile: &Profile) -> Result<TokenStore, Refusal> {
+        TokenStore::open(&self.app_data, &self.project_data, profile)
+    }
+
+    /// The directory of the locks and marks that concern the login in this agent's home.
+    pub(crate) fn login_state(&self, profile: &Profile) -> Result<PrivateDir, Refusal> {
+        self.project_data.create_child("login-state")?.create_child(&profile.name)
+    }
+
     /// The path of the login that every project shares for this agent.
     pub(crate) fn shared_logins_path(&self, profile: &Profile) -> PathBuf {
         self.app_data.path().join(LOGINS).join(logins_file_name(profile))
@@ -103,10 +111,6 @@ fn seed_file_name(profile: &Profile) -> String {
     }
 }
 
-fn logins_file_name(profile: &Profile) -> String {
-    format!("{}.json", profile.name)
-}
-
 /// A refusal for each shared login, and each record of a private home, that cannot be read.
 pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     let mut refusals = Vec::new();
@@ -114,6 +118,7 @@ pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
     if let Some(logins) = app_data.child(LOGINS)? {
         refusals = logins.unreadable_records::<SharedLogins>()?;
     }
+    refusals.extend(TokenStore::unreadable(&app_data)?);
     let Some(projects) = app_data.child("projects")? else { return Ok(refusals) };
     for name in projects.names()? {
         // A file manager may have left a file of its own here.

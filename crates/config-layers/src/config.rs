@@ -13,8 +13,8 @@ use records::{EgressPolicy, Host, HostMapping, HostPattern};
 
 use crate::profile::UserProfiles;
 use crate::{
-    Backend, Checkpoint, CommandLine, Layer, Name, PathPattern, ProjectAccess, Sourced, Unlisted,
-    VarName,
+    Backend, Checkpoint, CommandLine, Layer, LoginPlace, Name, PathPattern, ProjectAccess, Sourced,
+    Unlisted, VarName,
 };
 
 const SSH_PORT: u16 = 22;
@@ -60,6 +60,7 @@ pub struct Agent {
     /// Zero is no limit.
     pub timeout: Option<Sourced<Duration>>,
     pub checkpoint: Option<Sourced<Checkpoint>>,
+    pub login: Option<Sourced<LoginPlace>>,
     pub passthrough_env: List<VarName>,
     pub env: BTreeMap<VarName, Sourced<EnvValue>>,
     pub read: List<PathBuf>,
@@ -119,6 +120,8 @@ pub struct Route {
     pub deny: Vec<String>,
     /// It comes from another checkout's local layer, so it opens no host and allows no request.
     pub only_restricts: bool,
+    /// It only has the host intercepted, so that the proxy can handle the agent's login there.
+    pub is_for_login: bool,
 }
 
 impl Route {
@@ -131,11 +134,21 @@ impl Route {
             allow: Vec::new(),
             deny: Vec::new(),
             only_restricts: false,
+            is_for_login: false,
         }
     }
 
-    /// If a profile made this route for one of the agent's keys, the stand-in for that key.
+    /// A route with which the proxy handles the agent's login on `host`.
+    pub(crate) fn for_login(host: HostPattern) -> Self {
+        Self { is_for_login: true, ..Self::new(host, None) }
+    }
+
+    /// If a profile made this route for one of the agent's keys, the stand-in for that key. For the
+    /// agent's login, it is the text that all of its stand-ins have.
     pub fn agent_stand_in(&self) -> Option<String> {
+        if self.is_for_login {
+            return Some(LOGIN_STAND_IN.into());
+        }
         let id = &self.injection.as_ref()?.secret.id;
         if id.scope != Scope::Profile {
             return None;
@@ -155,6 +168,9 @@ pub struct Injection {
     pub template: String,
     pub secret: SecretRef,
 }
+
+/// The text that marks a stand-in for a token or key of an agent's login.
+pub const LOGIN_STAND_IN: &str = "airlock-login-";
 
 /// What a sandbox holds in place of a routed secret. It never changes, because agents ask their
 /// user about each new key.
@@ -341,7 +357,7 @@ impl Config {
         for Sourced { value: route, .. } in &self.network.routes {
             if let Some(port) = self.routed_host_port(route) {
                 policy.routed_host_ports.push(port);
-            } else if !route.only_restricts {
+            } else if !route.only_restricts && !route.is_for_login {
                 policy.allow.push(route.host.clone());
             }
         }

@@ -154,6 +154,16 @@ pub enum Unlisted {
     Allow,
 }
 
+/// Where an agent's subscription login is kept. They are in order, from the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LoginPlace {
+    /// With Airlock. The agent holds stand-ins, and the proxy attaches the real tokens.
+    Outside,
+    /// In the private home, where the agent can read it.
+    Inside,
+}
+
 /// What a tool may do with the project.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -1,7 +1,7 @@
 //! The one checkpoint between a sandbox and the internet. It asks for each verdict, records it, and
 //! dials what is allowed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -13,7 +13,7 @@ use tracing::debug;
 use crate::policy::{
     Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, find_deny_rule, verdict,
 };
-use crate::route::Route;
+use crate::route::{Login, Route};
 use crate::upstream::{DIAL_TIMEOUT, Dialled, Purpose, Upstream, UpstreamConnector};
 
 /// How long a connection waits for the user to allow its host, when unlisted hosts are asked about.
@@ -37,6 +37,8 @@ pub(crate) struct Gate {
     policy: watch::Sender<Arc<EgressPolicy>>,
     denials: Mutex<Denials>,
     pub(crate) routes: Vec<Route>,
+    /// Only the agent's own proxy has one.
+    pub(crate) login: OnceLock<Login>,
     pub(crate) connector: Arc<UpstreamConnector>,
     pub(crate) session: Arc<dyn SessionHooks>,
 }
@@ -72,7 +74,14 @@ impl Gate {
         session: Arc<dyn SessionHooks>,
     ) -> Self {
         let policy = watch::Sender::new(Arc::new(policy));
-        Self { policy, denials: Mutex::default(), routes, connector, session }
+        Self {
+            policy,
+            denials: Mutex::default(),
+            routes,
+            login: OnceLock::new(),
+            connector,
+            session,
+        }
     }
 
     pub(crate) fn policy(&self) -> Arc<EgressPolicy> {

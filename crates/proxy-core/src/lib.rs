@@ -16,7 +16,8 @@
 //! The modules, in reading order. Each uses only those above it.
 //!
 //! - `policy`: the verdict on a host and port, and the reasons for a denial. It does no I/O.
-//! - `route`: the verdict on one request to a routed host, and its credential. It does no I/O.
+//! - `route`: the verdict on one request to a routed host, and its credential or its part in the
+//!   agent's [`Login`]. It does no I/O.
 //! - `client`, `tls`, `upstream`: the connections on either side of the proxy.
 //! - `splice`, `http`: the plumbing that joins those connections.
 //! - `gate`: asks for each verdict, records it, and dials what is allowed.
@@ -50,7 +51,10 @@ pub use intercept::CertificateAuthority;
 pub use network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, local_addresses};
 pub use policy::{Denials, Explanation, Scheme, Target, explain};
 pub use proxy::{Proxy, ProxySettings};
-pub use route::{Credential, Route, explain_request};
+pub use route::{
+    Credential, Login, LoginAnswer, LoginCredential, LoginEndpoint, LoginFields, Place, Route,
+    SendFields, explain_request,
+};
 pub use system::{SystemProxy, UpstreamPath};
 pub use upstream::{HttpClient, UpstreamConnector, UpstreamProxy};
 

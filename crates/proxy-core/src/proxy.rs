@@ -18,7 +18,7 @@ use crate::listener::{Listener, Listeners};
 use crate::network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, allowed_addresses};
 use crate::policy::{Denials, Target, listed_ports};
 use crate::port_forward;
-use crate::route::Route;
+use crate::route::{Login, Route};
 use crate::upstream::UpstreamConnector;
 
 /// All that one sandbox's proxy is started with.
@@ -81,6 +81,12 @@ impl Proxy {
         let network = self.listeners.network.clone();
         let handler = move |client| port_forward::to_sandbox(network, client, port);
         self.serve_loopback(port, Listeners::on_host, handler)
+    }
+
+    /// Has the proxy handle the agent's login, on those of its hosts that have a route. Call it
+    /// before the command starts. Only the first call counts.
+    pub fn handle_login(&self, login: Login) {
+        self.state.gate.login.get_or_init(|| login);
     }
 
     /// Adds to the allowlist. Connections that are being held for it go on.

@@ -6,6 +6,7 @@
 mod ca_bundles;
 mod certificate_formats;
 mod decisions;
+mod login;
 pub(crate) mod ports;
 mod reactor;
 mod roots;

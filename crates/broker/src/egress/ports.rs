@@ -28,8 +28,9 @@ pub(crate) fn check(config: &Config, callback_ports: &[u16]) -> Result<(), Refus
         let may_reach_agent = address.is_loopback()
             && served_by_agent.iter().any(|&port| mapped_port.is_none_or(|mapped| mapped == port));
         // A credential may go to a mapped loopback address in cleartext.
-        let has_credential =
-            config.all_routes().any(|route| route.injection.is_some() && route.host.covers(host));
+        let has_credential = config.all_routes().any(|route| {
+            (route.injection.is_some() || route.is_for_login) && route.host.covers(host)
+        });
         if may_reach_agent && has_credential {
             let cause = format!(
                 "{host} has a credential, and this could lead it to a port that the agent serves"

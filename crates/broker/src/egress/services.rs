@@ -5,15 +5,16 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agent_home::LoginKeeper;
 use project::ApprovedProject;
 use proxy_core::{CertificateAuthority, Proxy, ProxySettings, UpstreamConnector};
 use records::{Code, EgressPolicy, Event, HostPattern, Refusal, StreamFilter};
-use secrets::Redactor;
 use session_shim::{KillWatch, SHIM_NAME, Sandbox, Shim};
 use tokio::runtime::EnterGuard;
 
 use super::ca_bundles::CaBundles;
 use super::decisions::HostDecisions;
+use super::login::login_for_proxy;
 use super::reactor::Reactor;
 use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
@@ -128,6 +129,18 @@ impl SessionServices {
         Ok(proxy)
     }
 
+    /// Has the agent's `proxy` handle the login that `keeper` holds, if there is one.
+    pub(crate) fn handle_login(
+        &self,
+        proxy: &Proxy,
+        keeper: Option<Arc<LoginKeeper>>,
+    ) -> Result<(), Refusal> {
+        if let Some(keeper) = keeper {
+            proxy.handle_login(login_for_proxy(&keeper, &self.vault)?);
+        }
+        Ok(())
+    }
+
     /// Hold the result while changing a proxy, since that may start tasks.
     pub(crate) fn enter_reactor(&self) -> EnterGuard<'_> {
         self.reactor.enter()
@@ -178,11 +191,11 @@ impl proxy_core::SessionHooks for SessionServices {
     }
 
     fn new_redactor(&self) -> Box<dyn StreamFilter> {
-        Box::new(MaskingFilter::new(&self.vault, Redactor::keeping_length()))
+        Box::new(MaskingFilter::for_responses(&self.vault))
     }
 
     fn mask_margin(&self) -> u64 {
-        self.vault.masks().max_span() as u64
+        self.vault.masks_with_caught().max_span() as u64
     }
 }
 

@@ -17,6 +17,7 @@ impl LayerReader<'_> {
             merged.timeout = Some(self.sourced(timeout, seconds(timeout.value)));
         }
         self.merge_scalar(&mut merged.checkpoint, &agent.checkpoint);
+        self.merge_scalar(&mut merged.login, &agent.login);
         for name in items(&agent.passthrough_env) {
             merged.passthrough_env.push(self.document.sourced(name));
         }

@@ -2,6 +2,7 @@
 //! file: all of it where the worktree shares its approval, and its restrictions alone elsewhere.
 
 use std::cmp::Reverse;
+use std::convert::identity;
 use std::time::Duration;
 
 use records::Refusal;
@@ -11,8 +12,8 @@ use super::reader::{LayerReader, items, seconds, texts, values};
 use crate::config::List;
 use crate::pattern::Purpose;
 use crate::{
-    Agent, Checkpoint, Config, Document, Layer, Name, PathBases, PathPattern, ProjectAccess, Route,
-    Sourced, Tool, Unlisted, schema,
+    Agent, Checkpoint, Config, Document, Layer, LoginPlace, Name, PathBases, PathPattern,
+    ProjectAccess, Route, Sourced, Tool, Unlisted, schema,
 };
 
 impl Config {
@@ -121,6 +122,10 @@ impl<'a> Restrictions<'a> {
             if let Some(checkpoint) = &agent.checkpoint {
                 let checkpoint = self.worktree.sourced(checkpoint, checkpoint.value);
                 tighten(&mut config.agent.checkpoint, checkpoint, Checkpoint::Auto, Reverse);
+            }
+            if let Some(login) = &agent.login {
+                let login = self.worktree.sourced(login, login.value);
+                tighten(&mut config.agent.login, login, LoginPlace::Inside, identity);
             }
             if let Some(terminal) = &agent.terminal
                 && let Some(filter) = &terminal.filter

@@ -18,8 +18,8 @@ use serde::de::{self, Deserializer, MapAccess};
 pub(crate) use self::wrappers::{Located, Parsed};
 use crate::Profile;
 use crate::values::{
-    ArgumentRule, Checkpoint, CommandLine, HeaderName, HeaderTemplate, JsonPointer, Name,
-    PlainText, ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
+    ArgumentRule, Checkpoint, CommandLine, HeaderName, HeaderTemplate, JsonPointer, LoginPlace,
+    Name, PlainText, ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
 };
 
 /// Declares a struct for each table. It refuses unknown keys, and anything that is not a table.
@@ -93,6 +93,8 @@ tables! {
         timeout: Option<Located<u32>>,
         /// Whether a session can be undone. The default, "auto", is under an agent's profile.
         checkpoint: Option<Located<Checkpoint>>,
+        /// Where the agent's login is kept. The default is "outside" if its profile has `oauth`.
+        login: Option<Located<LoginPlace>>,
         /// Variables that the agent inherits, beyond the built-in list.
         passthrough_env: List<VarName>,
         /// Variables to set. The agent can read a secret that is put here.

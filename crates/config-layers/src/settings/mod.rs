@@ -13,9 +13,9 @@ pub use self::setting::Setting;
 pub(crate) use self::setting::{Capability, Meaning, Subject};
 use crate::config::{DEFAULT_COMMAND_TIMEOUT, DEFAULT_MAX_BACKOFF, List};
 use crate::{
-    Agent, Checkpoint, CommandLine, Config, EnvValue, Injection, McpServer, Network, Origin,
-    PathBases, ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource, Snapshot,
-    Sourced, Terminal, Tool, Unlisted, VarName,
+    Agent, Checkpoint, CommandLine, Config, EnvValue, Injection, LoginPlace, McpServer, Network,
+    Origin, PathBases, ProjectAccess, Route, Scope, Secret, SecretId, SecretRef, SecretSource,
+    Snapshot, Sourced, Terminal, Tool, Unlisted, VarName,
 };
 
 impl Config {
@@ -88,6 +88,9 @@ impl Lister<'_> {
         if let Some(checkpoint) = &agent.checkpoint {
             self.checkpoint(checkpoint);
         }
+        if let Some(login) = &agent.login {
+            self.login(login);
+        }
         self.each(
             "passthrough_env",
             &agent.passthrough_env,
@@ -134,6 +137,14 @@ impl Lister<'_> {
                 let action = "start with no checkpoint, even when it has no profile";
                 self.forbids("checkpoint", true, origin, action.into());
             }
+        }
+    }
+
+    fn login(&mut self, Sourced { value, origin }: &Sourced<LoginPlace>) {
+        let action = "read the tokens of its login, which all your projects share";
+        match value {
+            LoginPlace::Inside => self.permits("login", "inside", origin, action),
+            LoginPlace::Outside => self.forbids("login", "outside", origin, action.into()),
         }
     }
 

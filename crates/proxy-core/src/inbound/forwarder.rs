@@ -54,7 +54,8 @@ impl Forwarder {
         S: Service<Request<Incoming>, Response = Response, Error = Infallible>,
     {
         // Ambiguous framing matters only where a smuggled request would get past a route's rules.
-        let scanner = if self.state.gate.routes.iter().any(Route::has_rules) {
+        let gate = &self.state.gate;
+        let scanner = if gate.routes.iter().any(Route::has_rules) || gate.login.get().is_some() {
             Some(FramingScanner::new(self.framing_conflict.clone()))
         } else {
             None

@@ -1,14 +1,17 @@
 //! One request to a routed host, and its response.
 
 use std::io;
+use std::time::Duration;
 
-use http_body_util::Either;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either};
+use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode, Uri, Version};
 use records::Event;
+use tokio::time::timeout;
 use tracing::debug;
 
+use super::login;
 use super::masked_request::MaskedRequest;
 use super::pools::{Pools, Protocol};
 use super::websocket;
@@ -17,7 +20,7 @@ use crate::gate::Gate;
 use crate::http::framing::FramingConflict;
 use crate::http::{self, Response};
 use crate::policy::{Allowed, Failure, RouteRefusal, Scheme, Target};
-use crate::route::{self, Attachment, RequestView};
+use crate::route::{self, LoginUse, RequestView};
 
 /// Headers that are about one connection, and so are not passed on to the next.
 const HOP_BY_HOP: &[&str] = &[
@@ -31,10 +34,11 @@ const HOP_BY_HOP: &[&str] = &[
 ];
 
 /// What a request that its route allows is sent with.
-struct Authorized {
+struct Authorized<'a> {
     /// The headers that hold the secrets.
     credentials: Vec<(HeaderName, HeaderValue)>,
     path_and_query: String,
+    login: LoginUse<'a>,
 }
 
 /// Checks a request, sends it on with its credential, and returns the response for the client.
@@ -49,7 +53,13 @@ pub(crate) async fn forward(
     framing_conflict: &FramingConflict,
 ) -> Result<Response, Failure> {
     let allowed = gate.admit(&target).await?;
-    let authorized = authorize(gate, &request, &allowed, scheme, framing_conflict)?;
+    let authorized = match authorize(gate, &request, &allowed, scheme, framing_conflict) {
+        Ok(authorized) => authorized,
+        Err(denial) => {
+            await_small_body(request).await;
+            return Err(denial);
+        }
+    };
 
     let protocol = match (request.version(), scheme) {
         (Version::HTTP_2, Scheme::Https) => Protocol::PreferHttp2,
@@ -71,15 +81,19 @@ pub(crate) async fn forward(
         headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
+    if let Some(stand_in) = authorized.login.stand_in {
+        login::attach(stand_in, headers).await.map_err(|refusal| destination.deny(refusal))?;
+    }
     // These go in last, so that nothing that the client sent can change or remove them.
     for (name, value) in authorized.credentials {
         headers.insert(name, value);
     }
 
-    // Even if this request has no credential, an earlier one may have left the server one to echo.
-    let needs_masking =
-        gate.routes.iter().any(|route| route.credential.is_some() && route.covers(&target));
-    let (masked_request, mut response) = if needs_masking {
+    if let Some(endpoint) = authorized.login.endpoint {
+        return login::exchange(pools, &target, endpoint, request).await;
+    }
+
+    let (masked_request, mut response) = if needs_masking(gate, &target) {
         let (masked_request, response) = MaskedRequest::send(&destination, request).await?;
         (Some(masked_request), response)
     } else {
@@ -108,14 +122,32 @@ pub(crate) async fn forward(
     }
 }
 
+/// Lets a refused HTTP/2 request finish, if it is about to. To answer before that resets its stream,
+/// and curl then reports the reset in place of the reason for the refusal.
+async fn await_small_body(request: Request<Incoming>) {
+    const MAX_SIZE: u64 = 64 << 10;
+    const MAX_WAIT: Duration = Duration::from_secs(1);
+    let is_small = request.body().size_hint().exact().is_some_and(|size| size <= MAX_SIZE);
+    if request.version() == Version::HTTP_2 && is_small {
+        let arrived = matches!(timeout(MAX_WAIT, request.into_body().collect()).await, Ok(Ok(_)));
+        debug!(arrived, "waited for the body of a refused request");
+    }
+}
+
+/// Even if a request has no credential, an earlier one may have left the server one to echo.
+fn needs_masking(gate: &Gate, target: &Target) -> bool {
+    gate.routes.iter().any(|route| route.credential.is_some() && route.covers(target))
+        || gate.login.get().is_some_and(|login| login.covers(target))
+}
+
 /// Gets the routes' verdict on a request and records it. If it is allowed, this fetches its secrets.
-fn authorize(
-    gate: &Gate,
+fn authorize<'a>(
+    gate: &'a Gate,
     request: &Request<Incoming>,
     allowed: &Allowed,
     scheme: Scheme,
     framing_conflict: &FramingConflict,
-) -> Result<Authorized, Failure> {
+) -> Result<Authorized<'a>, Failure> {
     let target = allowed.target();
     let view = RequestView {
         method: request.method().as_str(),
@@ -135,7 +167,13 @@ fn authorize(
     };
 
     let decision = route::decide(&gate.routes, target, &view).map_err(deny)?;
-    check_confidential(&decision.attachment, allowed, scheme).map_err(deny)?;
+    let login = match gate.login.get() {
+        Some(login) => login.use_by(target, &view).map_err(deny)?,
+        None => LoginUse::default(),
+    };
+    if !(decision.attachment.is_empty() && login.is_empty()) {
+        check_confidential(allowed, scheme).map_err(deny)?;
+    }
     let credentials = decision.attachment.headers().map_err(deny)?;
 
     debug!(
@@ -151,19 +189,17 @@ fn authorize(
         method: view.shown_method(),
         path: view.shown_path(),
     });
-    Ok(Authorized {
-        credentials,
-        path_and_query: decision.attachment.path_and_query(request.uri()),
-    })
+    let path_and_query = match login.endpoint {
+        // The fields are all that the server reads, so that nothing in a query can contradict them.
+        Some(endpoint) => endpoint.place.path.clone(),
+        None => decision.attachment.path_and_query(request.uri()),
+    };
+    Ok(Authorized { credentials, path_and_query, login })
 }
 
 /// A credential travels only over TLS, or within this machine.
-fn check_confidential(
-    attachment: &Attachment<'_>,
-    allowed: &Allowed,
-    scheme: Scheme,
-) -> Result<(), RouteRefusal> {
-    if attachment.is_empty() || scheme == Scheme::Https || allowed.is_mapped_to_loopback() {
+fn check_confidential(allowed: &Allowed, scheme: Scheme) -> Result<(), RouteRefusal> {
+    if scheme == Scheme::Https || allowed.is_mapped_to_loopback() {
         Ok(())
     } else {
         Err(RouteRefusal::Cleartext)

@@ -156,7 +156,7 @@ impl Decoder {
         }
     }
 
-    fn decode(&mut self, input: &[u8]) -> io::Result<Vec<u8>> {
+    pub(super) fn decode(&mut self, input: &[u8]) -> io::Result<Vec<u8>> {
         match self {
             Self::Gzip(gzip) => {
                 gzip.write_all(input)?;

@@ -1,6 +1,6 @@
 //! A request to a host that has a credential, whose response must therefore be masked.
 
-use http_body_util::{Either, Empty};
+use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap};
 use hyper::{Request, StatusCode};
@@ -49,7 +49,7 @@ impl MaskedRequest {
         let mut head = spare_head.ok_or_else(|| destination.deny(RangeRefusal::OtherRange))?;
         range::remove_range(&mut head.headers);
         let whole =
-            destination.send(Request::from_parts(head, Either::Right(Empty::new()))).await?;
+            destination.send(Request::from_parts(head, Either::Right(Full::default()))).await?;
         plan.check_range_was_ignored(&doubtful.headers, whole.headers())
             .map_err(|refusal| destination.deny(refusal))?;
         Ok((Self { plan: RangePlan::Whole, has_range, client_decompresses }, whole))

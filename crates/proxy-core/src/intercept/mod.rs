@@ -4,6 +4,7 @@
 //!
 //! - `authority` makes the certificates with which the proxy poses as a routed host.
 //! - `forward` handles one request, from the route's verdict to the response.
+//! - `login` attaches the agent's login, and makes the requests that issue and revoke it.
 //! - `masked_request` changes a request so that its response can be masked. `range` does the part of
 //!   that which concerns byte ranges.
 //! - `masked_response`, `masked_body` and `websocket` mask what the server sends. `framed_filter`
@@ -13,6 +14,7 @@
 mod authority;
 mod forward;
 mod framed_filter;
+mod login;
 mod masked_body;
 mod masked_request;
 mod masked_response;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
-use http_body_util::{Either, Empty};
+use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response, Uri};
 use hyper_util::client::legacy::Client;
@@ -25,8 +25,8 @@ use crate::upstream::{Upstream, root_cause};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE_PER_HOST: usize = 64;
 
-/// The client's body, or an empty one where a request is sent a second time.
-pub(super) type RequestBody = Either<Incoming, Empty<Bytes>>;
+/// The client's body, or one that the proxy has made.
+pub(super) type RequestBody = Either<Incoming, Full<Bytes>>;
 
 type Pool = Client<PoolConnector, RequestBody>;
 type BoxError = Box<dyn Error + Send + Sync>;
@@ -57,6 +57,11 @@ impl Pools {
             prefer_http2: OnceLock::new(),
             cleartext_http2: OnceLock::new(),
         }
+    }
+
+    /// Pools for the same gate that have no connections yet.
+    pub(super) fn fresh(&self) -> Self {
+        Self::new(self.gate.clone())
     }
 
     /// The way to send requests to `target`.

@@ -75,7 +75,9 @@ impl Denial {
 
     pub(crate) fn code(&self) -> Code {
         match &self.reason {
-            Reason::Route(RouteRefusal::NoCredential(refusal)) => refusal.code(),
+            Reason::Route(RouteRefusal::NoCredential(refusal) | RouteRefusal::Login(refusal)) => {
+                refusal.code()
+            }
             Reason::Route(_) => Code::RouteDenied,
             _ => Code::HostDenied,
         }
@@ -87,7 +89,7 @@ impl Denial {
                 "The user can allow it with `airlock allow {0}`, `--allow-host {0}` or `[network] allow`.",
                 self.subject
             ),
-            Reason::Route(refusal) => refusal.remedy().into(),
+            Reason::Route(refusal) => refusal.remedy(),
             Reason::Denied(rule) => format!(
                 "To allow it, take \"{rule}\" out of `[network] deny`. `airlock allow` takes back an `airlock deny`."
             ),

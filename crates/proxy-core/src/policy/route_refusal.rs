@@ -23,6 +23,8 @@ pub(crate) enum RouteRefusal {
     Range(RangeRefusal),
     /// The secret has no fresh value.
     NoCredential(Box<Refusal>),
+    /// The agent's login may not be used so, or cannot be for now.
+    Login(Box<Refusal>),
 }
 
 /// Why a request for a range, or a response that is one, is refused.
@@ -43,8 +45,9 @@ pub(crate) enum RangeRefusal {
 }
 
 impl RouteRefusal {
-    pub(super) fn remedy(&self) -> &'static str {
-        match self {
+    pub(super) fn remedy(&self) -> String {
+        let remedy = match self {
+            Self::Login(refusal) => return refusal.clone().into_text().remedy,
             Self::Denied(_) | Self::Unlisted => {
                 "The user can change the route's `allow` and `deny`."
             }
@@ -64,7 +67,8 @@ impl RouteRefusal {
             Self::NoCredential(_) => {
                 "Airlock keeps trying to refresh it. `airlock status` says more."
             }
-        }
+        };
+        remedy.into()
     }
 }
 
@@ -82,7 +86,7 @@ impl fmt::Display for RouteRefusal {
                 f.write_str("the file is stored compressed, and can be masked only if decompressed")
             }
             Self::Range(refusal) => refusal.fmt(f),
-            Self::NoCredential(refusal) => f.write_str(&refusal.cause()),
+            Self::NoCredential(refusal) | Self::Login(refusal) => f.write_str(&refusal.cause()),
         }
     }
 }

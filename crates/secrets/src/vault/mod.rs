@@ -20,6 +20,11 @@ use crate::value::SecretValue;
 /// How often a refresh thread that is waiting looks at the wall clock.
 const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
+/// How many secrets one session may come by while it runs. None is ever forgotten.
+const MAX_CAUGHT: usize = 2048;
+/// What such a secret is called in masked output.
+const CAUGHT_LABEL: &str = "login";
+
 /// The secrets of one session, under keys of the caller's choosing.
 #[derive(Debug)]
 pub struct Vault<K> {
@@ -42,6 +47,10 @@ struct State<K> {
     histories: BTreeMap<K, History>,
     /// The masks for those values. They are built when first needed after a change.
     masks: Option<Arc<Masks>>,
+    /// The secrets that have no source, because the session came by them while it ran.
+    caught: Vec<SecretValue>,
+    /// The masks for both kinds, which are built likewise.
+    masks_with_caught: Option<Arc<Masks>>,
 }
 
 impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
@@ -49,7 +58,12 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
     pub fn open(specs: BTreeMap<K, SecretSpec>) -> Result<Arc<Self>, Refusal> {
         let _span = debug_span!("fetch secrets").entered();
         let histories = fetch_all(&specs)?;
-        let state = Mutex::new(State { histories, masks: None });
+        let state = Mutex::new(State {
+            histories,
+            masks: None,
+            caught: Vec::new(),
+            masks_with_caught: None,
+        });
         Ok(Arc::new(Self { specs, state }))
     }
 
@@ -92,11 +106,46 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
 
     /// What to mask: the current and earlier values of every secret.
     pub fn masks(&self) -> Arc<Masks> {
-        let State { histories, masks } = &mut *self.state();
+        let State { histories, masks, .. } = &mut *self.state();
         let masks = masks.get_or_insert_with(|| {
             let labels = self.specs.values().map(|spec| spec.label.as_str());
             let values = histories.values().map(History::values);
             Arc::new(Masks::new(labels.zip(values)))
+        });
+        masks.clone()
+    }
+
+    /// Adds a secret that the session has come by, such as a login's token, to
+    /// [`masks_with_caught`](Self::masks_with_caught). If this refuses, the secret must not be used.
+    pub fn add_caught(&self, value: SecretValue) -> Result<(), Refusal> {
+        let mut state = self.state();
+        if state.caught.iter().any(|known| known.expose() == value.expose()) {
+            return Ok(());
+        }
+        if state.caught.len() >= MAX_CAUGHT {
+            let cause = "this session has used more tokens than can be masked";
+            return Err(Refusal::new(Code::LimitExceeded, cause, "Start the session again."));
+        }
+        state.caught.push(value);
+        state.masks_with_caught = None;
+        Ok(())
+    }
+
+    /// The [`masks`](Self::masks), with the secrets that were caught.
+    ///
+    /// A sandbox can choose such a secret, so these must not decide what a log or a report hides.
+    pub fn masks_with_caught(&self) -> Arc<Masks> {
+        if self.state().caught.is_empty() {
+            return self.masks();
+        }
+        let State { histories, caught, masks_with_caught, .. } = &mut *self.state();
+        let masks = masks_with_caught.get_or_insert_with(|| {
+            let mut secrets: Vec<(&str, Vec<&SecretValue>)> = Vec::new();
+            for (spec, history) in self.specs.values().zip(histories.values()) {
+                secrets.push((&spec.label, history.values().collect()));
+            }
+            secrets.push((CAUGHT_LABEL, caught.iter().collect()));
+            Arc::new(Masks::new(secrets))
         });
         masks.clone()
     }
@@ -168,6 +217,7 @@ impl<K: Ord + Clone + Send + Sync + 'static> Vault<K> {
         let is_new = history.update(fetched);
         if is_new {
             state.masks = None;
+            state.masks_with_caught = None;
         }
         is_new
     }

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use config_layers::LoginFile;
 use serde_json::Value;
+
+use super::stand_in::claims_of;
 
 /// Agents refresh a token some minutes before it expires. This leaves room for a wrong clock.
 const REFRESH_WINDOW: Duration = Duration::from_secs(65 * 60);
@@ -47,12 +47,17 @@ pub(crate) struct LoginState<'a> {
     pub(crate) is_users_sign_in: bool,
     /// Whether this session made the first login.
     pub(crate) made_the_shared_one: bool,
+    /// Whether the agent has held the real tokens, and so could have refreshed them by itself.
+    /// Otherwise each refresh has passed through the proxy, and new tokens are another login.
+    pub(crate) held_real_tokens: bool,
 }
 
 /// What becomes of the home's login and the shared one.
 pub(crate) enum Outcome {
     /// Both become this.
     Agree(Fields),
+    /// Both become this, which has tokens that the agent has refreshed by itself.
+    Refreshed(Fields),
     /// The home's login is the first, and becomes the shared one.
     FirstSignIn,
     /// Each stays as it is.
@@ -103,13 +108,13 @@ impl Login<'_> {
         if !is_refresh && has_been_renewed_elsewhere {
             return take_shared();
         }
-        if is_refresh && !self.expires_soon(shared, state.now) {
+        if is_refresh && !(state.held_real_tokens && self.expires_soon(shared, state.now)) {
             // Nothing in these tokens says whose they are, so only the time speaks for a refresh.
             let is_settled =
                 has_been_renewed_elsewhere || self.has_same_credentials(in_home, shared);
             return if is_settled { take_shared() } else { Outcome::KeepApart };
         }
-        Outcome::Agree(merge(state))
+        if is_refresh { Outcome::Refreshed(merge(state)) } else { Outcome::Agree(merge(state)) }
     }
 
     /// Whether `fields` have any token or key.
@@ -185,12 +190,9 @@ fn look_up<'a>(fields: &'a Fields, file: &LoginFile, pointer: &str) -> Option<&'
     if value.is_null() || value == "" { None } else { Some(value) }
 }
 
-/// Whom a JSON Web Token is for. It is not verified here: a server rejects a token that lies.
+/// Whom a JSON Web Token is for.
 fn subject_of(token: &Value) -> Option<Value> {
-    let payload = token.as_str()?.split('.').nth(1)?;
-    let json = URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).ok()?;
-    let claims: Value = serde_json::from_slice(&json).ok()?;
-    claims.get("sub").cloned()
+    claims_of(token.as_str()?)?.get("sub").cloned()
 }
 
 /// Takes each field from whichever side changed it. If both did, the home's wins, except at the

@@ -2,32 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::SystemTime;
 
-use config_layers::{LoginFile, Profile};
-use serde::{Deserialize, Serialize};
+use config_layers::{LoginFile, LoginPlace, Profile};
+use records::Refusal;
 use serde_json::Value;
-use store::{HostileDir, Versioned};
+use store::HostileDir;
 
+use super::policy::{Fields, Login, LoginState, Outcome, SessionPhase};
+use super::shared::{LoginFiles, SharedLogins};
+use super::translator::Translator;
 use crate::document::{self, Table};
-use crate::login_policy::{Fields, Login, LoginState, Outcome, SessionPhase};
 
 /// Far above any real token, so that one project cannot fill the others' homes.
 const MAX_LOGIN_SIZE: usize = 256 << 10;
-
-/// A login as it is stored: the fields of each file, by JSON pointer.
-pub(crate) type LoginFiles = BTreeMap<PathBuf, Table>;
-
-/// Airlock's own copy of one agent's logins, which every project gets.
-#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SharedLogins {
-    files: LoginFiles,
-}
-
-impl Versioned for SharedLogins {
-    const VERSION: u32 = 1;
-}
 
 /// Keeps the logins in one session's home in step with the shared ones.
 #[derive(Default)]
@@ -53,11 +41,22 @@ impl std::fmt::Debug for LoginSync {
 }
 
 /// The three copies of an agent's logins.
-pub(crate) struct LoginCopies<'a> {
+pub(super) struct LoginCopies<'a> {
     pub(crate) home: &'a HostileDir,
     pub(crate) shared: &'a mut SharedLogins,
     /// The logins as they were when those two last agreed.
     pub(crate) agreed: &'a mut LoginFiles,
+    pub(super) translator: Translator<'a>,
+    /// Whether a real secret has been found in the home, so that its backups may have one too.
+    pub(super) had_real_secret: bool,
+}
+
+/// What one login's copies are to become, with its real secrets.
+enum Settlement {
+    /// All of them become this.
+    Common(Fields),
+    /// Each keeps its own login.
+    Apart,
 }
 
 /// What is the same for each login in one call of [`LoginSync::sync`].
@@ -94,12 +93,12 @@ impl LoginSync {
 
     /// Brings each login in the home and the shared one together, as far as the policy allows.
     /// Returns a warning for each that could not be read or written.
-    pub(crate) fn sync(
+    pub(super) fn sync(
         &mut self,
         files: &[&LoginFile],
         copies: &mut LoginCopies<'_>,
         phase: SessionPhase,
-    ) -> Vec<String> {
+    ) -> Result<Vec<String>, Refusal> {
         let names: BTreeSet<&str> = files.iter().map(|file| &*file.name).collect();
         let all = Login { files: files.to_vec() };
         let has_shared_login = all.is_signed_in(&fields_in(&all, &copies.shared.files));
@@ -108,67 +107,115 @@ impl LoginSync {
         let mut problems = Vec::new();
         for name in names {
             let files = files.iter().copied().filter(|file| file.name == name).collect();
-            if let Err(problem) = self.sync_one(name, &Login { files }, copies, context) {
-                problems.push(problem);
-            }
+            problems.extend(self.sync_one(name, &Login { files }, copies, context)?);
         }
-        problems
+        Ok(problems)
     }
 
+    /// Returns a warning if the home's login could not be read or written.
     fn sync_one(
         &mut self,
         name: &str,
         login: &Login<'_>,
         copies: &mut LoginCopies<'_>,
         context: SyncContext,
-    ) -> Result<(), String> {
+    ) -> Result<Option<String>, Refusal> {
+        let mut shared = fields_in(login, &copies.shared.files);
+        let mut agreed = fields_in(login, copies.agreed);
+        let problem = match read(login, copies.home) {
+            Ok(written) => {
+                let mut wanted = copies.translator.reveal(login, &written);
+                let settlement = self.settle(name, login, &wanted, copies, context);
+                if let Settlement::Common(common) = &settlement {
+                    wanted.clone_from(common);
+                }
+                let problem = update_home(login, copies, &written, &wanted, context.phase)?;
+                if let (Settlement::Common(common), None) = (settlement, &problem) {
+                    shared.clone_from(&common);
+                    agreed = common;
+                }
+                problem
+            }
+            Err(unreadable) => {
+                update_readable_files(login, copies, context.phase)?;
+                Some(unreadable)
+            }
+        };
+
+        let translator = &mut copies.translator;
+        let shared = translator.conceal(login, &shared)?;
+        let agreed = translator.for_home(login, &translator.reveal(login, &agreed))?;
+        translator.save()?;
+        store(login, &shared, &mut copies.shared.files);
+        store(login, &agreed, copies.agreed);
+        Ok(problem)
+    }
+
+    /// Asks the policy what becomes of the login `in_home`, and notes what follows from that.
+    fn settle(
+        &mut self,
+        name: &str,
+        login: &Login<'_>,
+        in_home: &Fields,
+        copies: &mut LoginCopies<'_>,
+        context: SyncContext,
+    ) -> Settlement {
         let SyncContext { phase, has_shared_login } = context;
-        let in_home = read(login, copies.home)?;
-        let at_start = self.at_start.get(name);
+        let translator = &mut copies.translator;
+        let agreed = fields_in(login, copies.agreed);
+        let shared = translator.reveal(login, &fields_in(login, &copies.shared.files));
+        let at_start = self.at_start.get(name).map(|fields| translator.reveal(login, fields));
         let has_changed =
-            at_start.is_some_and(|at_start| !login.has_same_credentials(at_start, &in_home));
+            at_start.is_some_and(|at_start| !login.has_same_credentials(&at_start, in_home));
         let state = LoginState {
-            in_home: &in_home,
-            agreed: &fields_in(login, copies.agreed),
-            shared: &fields_in(login, &copies.shared.files),
+            in_home,
+            agreed: &translator.reveal(login, &agreed),
+            shared: &shared,
             phase,
             now: SystemTime::now(),
             has_shared_login,
             is_users_sign_in: self.is_for_signing_in && has_changed,
             made_the_shared_one: self.made_first.contains(name),
+            // What was agreed is in the form that the home's last session had.
+            held_real_tokens: translator.place == LoginPlace::Inside
+                || translator.has_real_secret(login, &agreed),
         };
         let common = match login.decide(&state) {
             Outcome::Agree(common) => common,
+            Outcome::Refreshed(common) => {
+                translator.renew(login, &shared, &common);
+                common
+            }
             Outcome::FirstSignIn => {
                 tracing::debug!(login = name, ?phase, "sharing a first login with every project");
                 self.made_first.insert(name.to_owned());
-                self.notices.insert(self.first_sign_in_notice(login, &in_home));
+                self.notices.insert(self.first_sign_in_notice(login, in_home));
                 in_home.clone()
             }
             Outcome::KeepApart => {
                 tracing::debug!(login = name, ?phase, "keeping a changed login to this project");
                 if phase == SessionPhase::End && has_changed {
-                    self.notices.insert(self.kept_apart_notice(login, &in_home));
+                    self.notices.insert(self.kept_apart_notice(login, in_home));
                 }
-                self.at_start.entry(name.to_owned()).or_insert(in_home);
-                return Ok(());
+                self.at_start.entry(name.to_owned()).or_insert_with(|| in_home.clone());
+                return Settlement::Apart;
             }
         };
         tracing::debug!(
             login = name,
             ?phase,
-            changes_home = common != in_home,
-            changes_shared = common != *state.shared,
+            changes_home = common != *in_home,
+            changes_shared = common != shared,
             "synced a login"
         );
-        write(login, copies.home, &in_home, &common)?;
-        store(login, &common, &mut copies.shared.files);
-        store(login, &common, copies.agreed);
-        // What another project has refreshed is no sign-in of the user's.
-        if phase == SessionPhase::Start || common != in_home {
-            self.at_start.insert(name.to_owned(), common);
+        if state.is_users_sign_in {
+            translator.forget(login, &shared, &common);
         }
-        Ok(())
+        // What another project has refreshed is no sign-in of the user's.
+        if phase == SessionPhase::Start || common != *in_home {
+            self.at_start.insert(name.to_owned(), common.clone());
+        }
+        Settlement::Common(common)
     }
 
     fn first_sign_in_notice(&self, login: &Login<'_>, fields: &Fields) -> String {
@@ -223,6 +270,49 @@ fn read(login: &Login<'_>, home: &HostileDir) -> Result<Fields, String> {
         }
     }
     Ok(fields)
+}
+
+/// Gives the home the login `wanted` in place of the one that is `written` there, with stand-ins if it
+/// stays outside. Returns a warning if the home cannot be written.
+fn update_home(
+    login: &Login<'_>,
+    copies: &mut LoginCopies<'_>,
+    written: &Fields,
+    wanted: &Fields,
+    phase: SessionPhase,
+) -> Result<Option<String>, Refusal> {
+    let translator = &mut copies.translator;
+    let has_real_secret = translator.has_real_secret(login, written);
+    copies.had_real_secret |= has_real_secret;
+    // A stand-in outlasts a refresh, so there is no need to write a file that the agent is using.
+    if translator.place == LoginPlace::Outside
+        && phase != SessionPhase::Start
+        && !has_real_secret
+        && translator.reveal(login, written) == *wanted
+    {
+        return Ok(None);
+    }
+    let new = translator.for_home(login, wanted)?;
+    translator.save()?;
+    Ok(write(login, copies.home, written, &new).err())
+}
+
+/// Puts the secrets of each file that can be read in the form that this session has them. So another
+/// file of the same login, which cannot, neither leaves them inside nor has them lost.
+fn update_readable_files(
+    login: &Login<'_>,
+    copies: &mut LoginCopies<'_>,
+    phase: SessionPhase,
+) -> Result<(), Refusal> {
+    for &file in &login.files {
+        let part = Login { files: vec![file] };
+        let Ok(written) = read(&part, copies.home) else { continue };
+        let wanted = copies.translator.reveal(&part, &written);
+        if let Some(problem) = update_home(&part, copies, &written, &wanted, phase)? {
+            tracing::debug!(problem, "could not write the rest of a login either");
+        }
+    }
+    Ok(())
 }
 
 /// Changes the login in `home` from `old` to `new`.
