@@ -61,11 +61,12 @@ fn an_unreadable_record_stops_a_launch_until_the_command_in_the_error_is_run() {
             assert_eq!(kept_copy(&rig, &path, index + 1), damage);
             launch(&rig).ok();
         }
-        let show = "grep -o fake ~/.claude/.credentials.json";
+        let show = "grep -o airlock-login ~/.claude/.credentials.json";
         assert_eq!(
             rig.airlock(["run", "--profile", "claude", "sh", "-c", show]).run().ok(),
-            "fake"
+            "airlock-login"
         );
+        assert!(rig.read("~/.local/share/airlock/login-tokens/claude.json").contains("fake"));
     }
 }
 

@@ -23,7 +23,8 @@ fn what_release_0_1_stored_still_has_its_effect() {
     let script = r#"cp -r $FIXTURES/0.1/home/. ~; . $FIXTURES/0.1/project.sh;
         find ~/.local -name copy -prune -o -type d -exec chmod 700 {} +; chmod -R u+w,go=u,go-w ~/.local/share/airlock/snapshots/*/copy/*
         airlock log --json | grep -c denied.test
-        (mkdir ~/other; cd ~/other; airlock run --profile claude -- grep -o fake-login ~/.claude/.credentials.json)
+        (mkdir ~/other; cd ~/other; airlock run --profile claude -- grep -o airlock-login ~/.claude/.credentials.json)
+        grep -o fake-login ~/.local/share/airlock/login-tokens/claude.json
         airlock run -- sh -c 'greet; echo kept > .envrc'
         airlock review --keep > /dev/null; cat .envrc .mcp.json
         airlock snapshot verify ~/.local/share/airlock/snapshots/*/copy/plugin
@@ -33,7 +34,11 @@ fn what_release_0_1_stored_still_has_its_effect() {
         echo second > ~/server/description; call pins-drift; echo first > ~/server/description; call first
         airlock mcp disable --yes; cmp ~/.cursor/mcp.json ~/.local/state/airlock/mcp/backups/c8951698-6187ea0c-mcp.json"#;
     let ran = with_own_mounts(script);
-    assert_eq!(ran.ok(), "1\nfake-login\nhello\nkept\n{}\npins-drift\nfirst", "{ran:?}");
+    assert_eq!(
+        ran.ok(),
+        "1\nairlock-login\nfake-login\nhello\nkept\n{}\npins-drift\nfirst",
+        "{ran:?}"
+    );
 }
 
 #[test]

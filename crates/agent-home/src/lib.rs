@@ -23,7 +23,7 @@
 //! | `servers` | Takes the MCP servers and their secrets out of the settings. |
 //! | `shown` | Instructions, skills, scripts and plugins, which are read where they are. |
 //! | `placed`, `conversations`, `briefing` | The other files in the home. |
-//! | `login_policy`, `login`, `login_session` | Decide which changes to a login are shared, and share them. |
+//! | `login` | Shares a login between projects, and keeps its tokens outside the sandbox. |
 //! | `git` | Builds the sandbox's global git config. |
 //! | `layout`, `directories`, `migration` | Where the homes are, and the caches that they share. |
 //! | `stored`, `home_record`, `notices` | The records that all this keeps, and what it tells the user. |
@@ -41,8 +41,6 @@ mod home_record;
 mod host;
 mod layout;
 mod login;
-mod login_policy;
-mod login_session;
 mod migration;
 mod notices;
 mod placed;
@@ -61,6 +59,7 @@ mod variables;
 pub use self::briefing::Briefing;
 pub use self::git::{GitConfigLocation, GitFiles, GitIgnore};
 pub use self::layout::home_location;
+pub use self::login::{Answer, Endpoint, LoginKeeper, LoginRequests, Mask, SecretKind, Server};
 pub use self::private_home::PrivateHome;
 pub use self::servers::{BroughtServer, LocalServer, RemoteServer, ServerKind};
 pub use self::setup::{AgentSetup, SessionNeeds};

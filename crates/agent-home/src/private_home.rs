@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use confine::Policy;
 use project::ApprovedProject;
@@ -14,7 +15,7 @@ use crate::directories::Directories;
 use crate::git::{self, GitFiles};
 use crate::home_record::HomeRecords;
 use crate::layout;
-use crate::login_session::SessionLogin;
+use crate::login::{LoginKeeper, SessionLogin};
 use crate::placed::HomeUse;
 use crate::settings::SeedContext;
 use crate::setup::AgentSetup;
@@ -53,9 +54,10 @@ impl PrivateHome {
         let directories =
             Directories::open(project, project_state.data_directory()?, &setup.profile)?;
         tracing::debug!(path = ?directories.home.path(), "opened the private home");
+        let records = RecordStore::open(app_dirs, project_state.data_directory()?)?;
         Ok(Self {
-            records: RecordStore::open(app_dirs, project_state.data_directory()?)?,
-            login: SessionLogin::new(&setup),
+            login: SessionLogin::open(&setup, &records)?,
+            records,
             path_inside: real_path(directories.home.path()),
             shown: Shown::default(),
             in_use: None,
@@ -134,16 +136,21 @@ impl PrivateHome {
         let mut notices = self.setup.notices.clone();
         notices.extend(self.shown.notices.clone());
         let mut warnings = self.seed_files(&agent, &mut notices)?;
+        // The login comes first, because the user's own settings outrank what is shared with it.
+        warnings.extend(self.login.start(&self.setup, &self.directories.home, &self.records)?);
         warnings.extend(self.records.update(&self.setup.profile, |records| {
-            // The login comes first, because the user's own settings outrank what is shared with it.
-            let mut warnings = self.login.start(&self.setup, &self.directories.home, records);
-            warnings.extend(self.seed_settings(records));
+            let mut warnings = self.seed_settings(records);
             let reported = records.seeded.reported.entry(agent.into()).or_default();
             warnings.extend(notices.difference(reported).cloned());
             reported.clone_from(&notices);
             warnings
         })?);
         Ok(warnings.iter().map(|warning| escape(warning)).collect())
+    }
+
+    /// What holds the login's real tokens for the proxy, if that has anything to do with them.
+    pub fn login_keeper(&self) -> Option<Arc<LoginKeeper>> {
+        self.login.keeper()
     }
 
     /// Does `work`, and meanwhile keeps the login in step with other sessions. Returns its result,

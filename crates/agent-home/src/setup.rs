@@ -9,6 +9,7 @@ use project::ApprovedProject;
 use records::{HostPattern, Refusal, escape};
 
 use crate::host::HostHome;
+use crate::login::LoginPlan;
 use crate::provider::{self, ProviderPlan};
 use crate::rules::{self, RuleFile};
 use crate::servers::{self, BroughtServer, ServerPlan};
@@ -24,6 +25,7 @@ pub struct AgentSetup {
     pub(crate) args: Vec<OsString>,
     pub(crate) settings: Vec<HostSettings>,
     pub(crate) rules: Vec<RuleFile>,
+    pub(crate) login: LoginPlan,
     /// The directories of the plugins that the settings name.
     pub(crate) named_plugins: Vec<PathBuf>,
     /// The real paths of those, and of the plugins in the profile's own places.
@@ -73,8 +75,11 @@ impl AgentSetup {
             variables: &variables,
             plan: ProviderPlan::default(),
         };
-        let ProviderPlan { mut needs, notices: of_provider, warnings, .. } = providers.plan()?;
+        let ProviderPlan { mut needs, notices: of_provider, warnings, gateways } =
+            providers.plan()?;
         notices.extend(of_provider);
+        let login = LoginPlan::new(project, &profile, &args, &gateways)?;
+        needs.login_hosts = login.hosts();
 
         let named_plugins = named_plugins(&settings, &host);
         let plan = ServerPlan::default();
@@ -104,6 +109,7 @@ impl AgentSetup {
             args,
             settings,
             rules,
+            login,
             named_plugins,
             plugins,
             replaced_files,

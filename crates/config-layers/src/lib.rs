@@ -58,8 +58,9 @@ mod values;
 
 pub use change::PolicyChange;
 pub use config::{
-    Agent, Config, EnvValue, Injection, McpServer, Network, Route, Scope, Secret, SecretId,
-    SecretRef, SecretSource, SecretText, Snapshot, Ssh, Terminal, Tool, ToolGrants, stand_in_for,
+    Agent, Config, EnvValue, Injection, LOGIN_STAND_IN, McpServer, Network, Route, Scope, Secret,
+    SecretId, SecretRef, SecretSource, SecretText, Snapshot, Ssh, Terminal, Tool, ToolGrants,
+    stand_in_for,
 };
 pub use confine::Backend;
 pub use edit::{
@@ -72,10 +73,10 @@ pub use paths::PathBases;
 pub use pattern::{IfMissing, PathPattern, PatternScope, PatternSet, is_foreign_directory};
 pub use profile::{
     ApiKey, ConversationLayout, Conversations, Expansion, FixedSetting, HeaderVariable, LoginFile,
-    OwnVariables, Plugins, Profile, Provider, ProviderTable, RuleFiles, ServerFormat, SettingsFile,
-    StoredKey, Switch, TokenCommand,
+    OAuth, OwnVariables, Plugins, Profile, Provider, ProviderTable, RuleFiles, ServerFormat,
+    SettingsFile, StoredKey, Switch, TokenCommand, UrlPattern,
 };
 pub use schema::json_schema;
 pub use settings::Setting;
 pub use starter::starter_config;
-pub use values::{Checkpoint, CommandLine, Name, ProjectAccess, Unlisted, VarName};
+pub use values::{Checkpoint, CommandLine, LoginPlace, Name, ProjectAccess, Unlisted, VarName};

@@ -28,7 +28,13 @@ pub fn dry_run(host: HostContext, request: Request) -> Result<String, Refusal> {
     lines.extend(egress.deny.iter().map(|host| format!("deny       {host}")));
     lines.extend(egress.hosts.iter().map(|(host, to)| format!("map        {host} to {to}")));
     let network = &config.network;
-    lines.extend(network.routes.iter().map(|route| format!("route      {}", route.value.host)));
+    for route in network.routes.iter().map(|route| &route.value) {
+        if !route.is_for_login {
+            lines.push(format!("route      {}", route.host));
+        } else if egress.allow.iter().any(|allowed| allowed.overlaps(&route.host)) {
+            lines.push(format!("login      {}", route.host));
+        }
+    }
     lines.extend(network.host_ports.iter().map(|port| format!("host port  {}", port.value)));
     lines.extend(network.publish.iter().map(|port| format!("publish    {}", port.value)));
     lines.push(format!("unlisted   {:?}", egress.unlisted).to_lowercase());

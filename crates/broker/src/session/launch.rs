@@ -183,6 +183,7 @@ fn launch(
     let mut sandbox = building.wait()?;
     let routes: Vec<_> = config.network.routes.iter().map(|route| route.value.clone()).collect();
     let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
+    services.handle_login(&proxy, home.login_keeper())?;
     ports::open(&services, &mut proxy, config, callback_ports)?;
     let running = Arc::new(RunningAgent { proxy, policy, draft_paths });
     let remote_git = RemoteGit {

@@ -29,6 +29,8 @@ pub struct AgentNeeds {
     pub variables: BTreeMap<VarName, String>,
     /// Its keys.
     pub keys: Vec<RoutedKey>,
+    /// The hosts on which the proxy handles its login.
+    pub login_hosts: Vec<HostPattern>,
     /// The names of its MCP servers, whose tables in the config then count.
     pub servers: Vec<Name>,
     /// The secrets of those servers, by label, which are masked wherever they show.
@@ -90,6 +92,9 @@ impl Config {
         self.network.host_ports.extend(needs.host_ports.into_iter().map(from_profile));
         for key in needs.keys {
             self.add_key(key);
+        }
+        for host in needs.login_hosts {
+            self.network.routes.push(from_profile(Route::for_login(host)));
         }
 
         for name in &profile.passthrough_env {

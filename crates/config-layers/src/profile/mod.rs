@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::files::{ConversationLayout, Conversations, Plugins, RuleFiles};
-pub use self::login::LoginFile;
+pub use self::login::{LoginFile, OAuth, UrlPattern};
 pub use self::provider::{
     ApiKey, HeaderVariable, OwnVariables, Provider, ProviderTable, StoredKey, Switch, TokenCommand,
 };
@@ -115,6 +115,8 @@ pub struct Profile {
     pub login: Vec<LoginFile>,
     /// The first arguments of each command with which the user signs in or out.
     pub sign_in: Vec<Vec<String>>,
+    /// How the agent gets and uses that login's tokens. With this, they stay outside the sandbox.
+    pub oauth: Option<OAuth>,
 }
 
 impl Profile {

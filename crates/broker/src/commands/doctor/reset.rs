@@ -74,6 +74,10 @@ fn loss(parts: &[&str]) -> &'static str {
             "The login that projects share is gone. The next session that has one shares it again; \
              otherwise, sign in."
         }
+        ["login-tokens", ..] => {
+            "That agent's tokens are gone, in every project. Sign in again with its own command, \
+             such as `airlock run -- claude auth login`."
+        }
         ["projects", _, "seeded.json"] => {
             "Airlock no longer knows what it copied into that private home. Your settings and the \
              shared login are copied again, and may replace what was changed inside."
