@@ -8,6 +8,12 @@ pub(crate) fn agent(rig: &Rig, name: &str, script: &str) -> std::process::Comman
     rig.airlock(["run", "--", name, script])
 }
 
+/// Has agents keep their real login in the private home.
+pub(crate) fn with_login_inside(rig: Rig) -> Rig {
+    rig.global("agent.login = 'inside'");
+    rig
+}
+
 #[test]
 fn state_saved_by_lock_and_rename_in_the_home_is_kept() {
     require!(USER_NAMESPACES);
@@ -24,7 +30,7 @@ fn state_saved_by_lock_and_rename_in_the_home_is_kept() {
 #[test]
 fn a_login_follows_the_user_to_other_projects_and_nothing_else_does() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     let other = rig.mkdir("~/other");
     rig.write("~/.claude/.credentials.json", format!(r#"{{"claudeAiOauth": "{CANARY}"}}"#));
     let log_in = r#"mkdir -p ~/.claude; test ! -e ~/.claude/.credentials.json || exit 1
@@ -51,7 +57,7 @@ fn a_login_follows_the_user_to_other_projects_and_nothing_else_does() {
 #[test]
 fn a_login_made_before_a_crash_is_kept() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     let log_in =
         r#"mkdir ~/.codex; echo '{"tokens": "made"}' > ~/.codex/auth.json; echo up; sleep 999"#;
     agent(&rig, "codex", log_in).start().line();

@@ -1,4 +1,4 @@
-//! A login is its agent's alone, and no one project's to replace.
+//! A login that is kept inside is its agent's alone, and no one project's to replace.
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::json;
 
 use super::project_data_dir;
-use crate::profiles::agent;
+use crate::profiles::{agent, with_login_inside};
 use crate::rig::{CANARY, Ran, Rig, Run, require};
 
 const HOUR: i64 = 3_600_000;
@@ -33,7 +33,7 @@ fn run_in(rig: &Rig, project: &str, name: &str, script: &str) -> Ran {
 
 #[test]
 fn no_other_command_reads_a_login_or_leaves_the_agent_anything() {
-    for rig in Rig::on_both_backends() {
+    for rig in Rig::on_both_backends().map(with_login_inside) {
         let script = format!("{}; echo up; read _; {SHOW}", sign_in("me@a.test", CANARY, HOUR));
         let mut running = agent(&rig, "claude", &script).start();
         running.line();
@@ -56,7 +56,7 @@ fn no_other_command_reads_a_login_or_leaves_the_agent_anything() {
 
 #[test]
 fn a_projects_commands_share_their_caches() {
-    for rig in Rig::on_both_backends() {
+    for rig in Rig::on_both_backends().map(with_login_inside) {
         rig.inside("mkdir -p ~/.cache/pip; echo wheel > ~/.cache/pip/a").run().ok();
         let script =
             "cat ~/.cache/pip/a; mkdir -p ~/.cargo/registry; echo crate > ~/.cargo/registry/b";
@@ -77,7 +77,7 @@ fn a_projects_commands_share_their_caches() {
 #[test]
 fn one_project_cannot_replace_or_delete_the_login_of_all() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     let first = run_in(&rig, "mine", "claude", &sign_in("me@a.test", "mine", 8 * HOUR));
     assert!(first.stderr.contains("signed in as me@a.test"), "{first:?}");
     let key = r#"echo '{"oauthAccount": {"emailAddress": "me@a.test"}, "primaryApiKey": "theirs"}' > ~/.claude.json"#;
@@ -104,7 +104,7 @@ fn one_project_cannot_replace_or_delete_the_login_of_all() {
 #[test]
 fn a_refresh_reaches_a_session_that_is_running_elsewhere() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     run_in(&rig, "mine", "claude", &sign_in("me@a.test", "old", HOUR / 20)).ok();
     let wait = "echo up; until grep -qs renewed ~/.claude/.credentials.json; do sleep 0.1; done";
     let mut waiting = agent(&rig, "claude", wait).start();
@@ -118,7 +118,7 @@ fn a_refresh_reaches_a_session_that_is_running_elsewhere() {
 #[test]
 fn tokens_that_name_somebody_else_are_no_refresh() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     // The claims are {"sub":"me"} and {"sub":"them"}.
     let save = |token: &str| {
         let file = json!({ "tokens": { "account_id": "mine", "access_token": token } });
@@ -133,7 +133,7 @@ fn tokens_that_name_somebody_else_are_no_refresh() {
 #[test]
 fn the_users_own_command_changes_the_account_or_signs_out_everywhere() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     let auth = |word, script: &str| rig.airlock(["run", "claude", "auth", word, script]).run();
     run_in(&rig, "mine", "claude", &sign_in("me@a.test", "first", HOUR)).ok();
     // An abandoned sign-in does not share a login that the agent had planted earlier.
@@ -149,7 +149,7 @@ fn the_users_own_command_changes_the_account_or_signs_out_everywhere() {
 
 #[test]
 fn the_one_home_of_an_earlier_release_is_split_and_nothing_is_lost() {
-    for rig in Rig::on_both_backends() {
+    for rig in Rig::on_both_backends().map(with_login_inside) {
         let data_dir = project_data_dir(&rig);
         let home = data_dir.join("home");
         rig.outside(&format!("rmdir {data_dir:?}/homes")).run().ok();
@@ -177,7 +177,7 @@ fn the_one_home_of_an_earlier_release_is_split_and_nothing_is_lost() {
 #[test]
 fn work_that_a_killed_agent_left_in_its_home_is_named_by_any_next_session() {
     require!(USER_NAMESPACES);
-    let rig = Rig::new();
+    let rig = with_login_inside(Rig::new());
     let mut session = agent(&rig, "claude", "echo plan > ~/plan.md; echo up; sleep 999").start();
     session.line();
     session.signal(rustix::process::Signal::KILL);

@@ -5,6 +5,7 @@ mod git_config;
 mod hooks;
 mod logins;
 mod own_profiles;
+mod outside_login;
 mod provider;
 mod servers;
 mod settings;
