@@ -2,6 +2,7 @@
 
 mod homes;
 mod install;
+mod logins;
 mod model;
 mod snapshot;
 mod turns;
@@ -16,14 +17,15 @@ use self::turns::User;
 use crate::scratch::Scratch;
 use crate::workspace::{self, Profile};
 
-/// Checks the agents of these `names`, or with none, all.
+/// Runs the checks of these `names`, or with none, all. Each agent has one, and there are `logins`
+/// and `snapshot`.
 pub(crate) fn run(names: &[String]) -> Result<()> {
     let binaries = workspace::build(Profile::Debug)?;
     let search_path = install::all()?;
     let mut failed = Vec::new();
     for agent in AGENTS {
         let name = agent.one_turn.first().copied().unwrap_or_default();
-        if !names.is_empty() && names.iter().all(|wanted| wanted != name) {
+        if !is_wanted(names, name) {
             continue;
         }
         let program =
@@ -46,10 +48,17 @@ pub(crate) fn run(names: &[String]) -> Result<()> {
         }
     }
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
-    if names.is_empty() {
+    if is_wanted(names, "logins") {
+        logins::check(&binaries, &search_path)?;
+    }
+    if is_wanted(names, "snapshot") {
         snapshot::check(&Scratch::new(&binaries, &search_path)?)?;
     }
     Ok(())
+}
+
+fn is_wanted(names: &[String], name: &str) -> bool {
+    names.is_empty() || names.iter().any(|wanted| wanted == name)
 }
 
 fn check(agent: &Agent, user: &User, backend: &str) -> Result<()> {

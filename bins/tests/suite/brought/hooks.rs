@@ -83,8 +83,9 @@ fn a_guard_that_cannot_come_refuses_the_launch_and_another_hook_is_named() {
 fn prohibitions_come_whole_and_a_saved_command_with_a_token_does_not() {
     for rig in Rig::on_both_backends() {
         let forbid = r#"prefix_rule(pattern=["git", "push"], decision="forbidden")"#;
-        let allow =
-            format!(r#"prefix_rule(pattern=["curl", "-H", "Key: {CANARY}"], decision="allow")"#);
+        let allow = format!(
+            r#"prefix_rule(pattern=["curl", "-H", "Authorization: Bearer {CANARY}"], decision="allow")"#
+        );
         rig.write("~/.codex/rules/default.rules", format!("{allow}\r\n{forbid}\r\n"));
         let show = "cat ~/.codex/rules/*; rm ~/.codex/rules/*";
         for _ in 0..2 {
@@ -129,6 +130,19 @@ fn instructions_come_with_their_imports_and_a_project_imports_nothing_from_outsi
         .run();
         assert!(rig.read("~/.claude/CLAUDE.md").starts_with("See"));
         assert!(rig.read("~/notes/style.md").starts_with("And"));
+    }
+}
+
+#[test]
+fn an_agent_that_refuses_links_gets_files_which_follow_the_host() {
+    for rig in Rig::on_both_backends() {
+        rig.write("~/.gemini/GEMINI.md", "@./style.md");
+        let show = "test ! -L ~/.gemini/style.md && cat ~/.gemini/style.md";
+        for text in ["first", "second"] {
+            rig.write("~/.gemini/style.md", text);
+            let ran = agent(&rig, "gemini", show).run();
+            assert_eq!((ran.ok(), ran.stderr.as_str()), (text, ""));
+        }
     }
 }
 

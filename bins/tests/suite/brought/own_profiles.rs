@@ -49,7 +49,8 @@ fn a_profile_extends_another_and_only_the_global_config_has_any() {
         rig.airlock(["run", "--profile", "a", "--", "true"]).run().refused("config-invalid");
     }
     rig.global("");
-    rig.approve(profile).refused("config-invalid");
+    rig.write("airlock.toml", profile);
+    rig.airlock(["trust", "--yes"]).run().refused("config-invalid");
 }
 
 #[test]

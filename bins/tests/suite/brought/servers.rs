@@ -163,5 +163,6 @@ fn an_entry_that_the_agent_writes_gets_no_secret_and_no_sandbox_of_its_own() {
     let ran = agent(&rig, "claude", "airlock mcp run notes -- printenv NOTES_TOKEN").run();
     assert!(!ran.stdout.contains(CANARY) && !ran.stderr.contains(CANARY), "{ran:?}");
     // A command that is no agent has no servers.
-    rig.inside("airlock mcp run notes < /dev/null").run().refused("unknown-tool");
+    let ran = rig.inside("airlock mcp run notes < /dev/null").run();
+    assert!(ran.stderr.starts_with("error[usage]: no command is declared"), "{ran:?}");
 }

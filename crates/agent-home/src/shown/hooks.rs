@@ -197,12 +197,36 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         let directories: BTreeSet<&Path> =
             [path, &real].iter().filter_map(|it| it.parent()).collect();
         for directory in directories {
-            self.show_mentioned(directory, &text, &author);
+            let has_neighbours = self.show_mentioned(directory, path, &text, &author);
+            let is_python = real.extension().is_some_and(|extension| extension == "py");
+            if is_python && has_neighbours {
+                self.let_python_import_from(directory);
+            }
         }
     }
 
-    /// Shows the entries of `directory` that a script there mentions in its `text`.
-    fn show_mentioned(&mut self, directory: &Path, text: &str, author: &Author) {
+    /// Python finds a module by listing its directory, which only a mount or a grant allows.
+    fn let_python_import_from(&mut self, directory: &Path) {
+        let real = store::real_path(directory);
+        if self.view.sandbox.backend.has_mounts() || self.view.is_visible(&real) {
+            return;
+        }
+        if self.holds_more_than_scripts(directory) {
+            self.missing.insert(real);
+        } else {
+            self.view.sandbox.toolchains.allow_listing(directory);
+        }
+    }
+
+    /// Shows the entries of `directory` that a script there mentions in its `text`. Returns whether
+    /// there is code among them.
+    fn show_mentioned(
+        &mut self,
+        directory: &Path,
+        script: &Path,
+        text: &str,
+        author: &Author,
+    ) -> bool {
         let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
         let mut words: BTreeSet<&str> = text.split(|c| !is_in_name(c)).collect();
         // As in Python's `from utils.rules import check`.
@@ -213,6 +237,7 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         }
 
         let is_crowded = self.holds_more_than_scripts(directory);
+        let mut has_code = false;
         for entry in children(directory) {
             let name = entry.file_name().unwrap_or_default().to_string_lossy();
             let stem = entry.file_stem().unwrap_or_default().to_string_lossy();
@@ -221,9 +246,11 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
                 let is_in_home = directory == self.view.host.path;
                 if is_library && !is_in_home && words.contains(&*name) {
                     self.show_file(&entry, author, Kind::Scripts);
+                    has_code = true;
                 }
             } else if is_script(&entry) && (words.contains(&*name) || words.contains(&*stem)) {
                 self.show_file(&entry, author, Kind::Program);
+                has_code |= entry.file_name() != script.file_name();
             } else if words.contains(&*name)
                 && !is_crowded
                 && !name.starts_with('.')
@@ -232,6 +259,7 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
                 self.show_file(&entry, author, Kind::Scripts);
             }
         }
+        has_code
     }
 
     /// Whether `directory` is the home or the agent's own. A script there that mentions a file more

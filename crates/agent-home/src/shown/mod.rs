@@ -54,7 +54,7 @@ pub(crate) fn show_files<'a>(
     }
     view.show_plugin_hooks(setup)?;
     if setup.profile.refuses_links {
-        view.copy_linked_instructions();
+        view.copy_linked_instructions(&setup.profile.instructions);
     }
     view.name_what_stays_outside(setup);
     Ok(view.shown)

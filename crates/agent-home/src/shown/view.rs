@@ -81,17 +81,25 @@ impl View<'_, '_> {
         Some(real)
     }
 
-    /// Turns each link that stands for a file of instructions, or for an import, into a copy.
-    pub(super) fn copy_linked_instructions(&mut self) {
+    /// Turns each link that would stand for one of the agent's own `instructions`, or for an import
+    /// beside them, into a copy.
+    pub(super) fn copy_linked_instructions(&mut self, instructions: &[PathBuf]) {
+        let has_mounts = self.sandbox.backend.has_mounts();
         for (place, link) in self.shown.places.clone() {
+            let mut directories = instructions.iter().filter_map(|file| file.parent());
+            let is_agents_own = directories.any(|directory| place.starts_with(directory));
             let has_shown_parent =
                 place.ancestors().skip(1).any(|above| self.shown.places.contains_key(above));
-            if let Some(real) = link
-                && self.followed.contains(&real)
-                && real.is_file()
-                && !has_shown_parent
+            // Without mounts, the backend makes a link for all that it offers in the home.
+            if !is_agents_own || has_shown_parent || (has_mounts && link.is_none()) {
+                continue;
+            }
+
+            let real = link.unwrap_or_else(|| real_path(&self.host.path.join(&place)));
+            if self.followed.contains(&real)
                 && let Some(text) = self.host.read_text(&real)
             {
+                self.sandbox.toolchains.withdraw(&real);
                 self.shown.places.remove(&place);
                 self.shown.copies.insert(place, text);
             }

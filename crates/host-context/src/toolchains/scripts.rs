@@ -17,6 +17,19 @@ use super::state::{Mask, Toolchains, is_system};
 const MAX_SEARCHED_SIZE: usize = 1 << 20;
 
 impl Toolchains<'_> {
+    /// Lets the sandbox list `directory`, as Python must to import a module from it. Only the entries
+    /// that are offered can be read.
+    pub fn allow_listing(&mut self, directory: &Path) {
+        if let Some(resolved) = self.resolve(directory) {
+            self.listable.insert(directory.to_owned(), resolved.real);
+        }
+    }
+
+    /// Takes back the offer of the single file at the real path.
+    pub fn withdraw(&mut self, real: &Path) {
+        self.offered.retain(|_, offered| offered != real);
+    }
+
     /// Offers a script or a directory of them, and what the links in that lead to. Returns the real
     /// paths of the files that are masked because they may hold a secret.
     pub fn add_scripts(&mut self, path: &Path) -> Vec<PathBuf> {
