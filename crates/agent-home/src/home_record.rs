@@ -64,3 +64,8 @@ impl HomeRecords {
         }
     }
 }
+
+#[test]
+fn stored_records_open_whole() {
+    test_fixtures::assert_opens_whole::<HomeRecord>("*/brought/*.json");
+}
