@@ -65,7 +65,8 @@ fn respond(request: &Request, state: &mut State) -> Response {
     let body: Value = serde_json::from_str(&request.body).unwrap_or_default();
 
     // Agents also ask for titles and summaries, and offer no tools then.
-    let has_tools = body["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+    let has_tools =
+        body.get("tools").and_then(Value::as_array).is_some_and(|tools| !tools.is_empty());
     let is_next = match state.steps.front() {
         Some(Step::Call { .. }) => has_tools,
         _ => first_line.starts_with("POST"),
@@ -78,7 +79,7 @@ fn respond(request: &Request, state: &mut State) -> Response {
         anthropic_events(&step, &id)
     } else if first_line.starts_with("POST") && first_line.contains("/responses") {
         responses_events(&step, &id)
-    } else if first_line.contains("/chat/completions") && body["stream"] == true {
+    } else if first_line.contains("/chat/completions") && body.get("stream") == Some(&true.into()) {
         chat_events(&step, &id)
     } else if first_line.contains(":streamGenerateContent") {
         vec![google_answer(&step)]
@@ -93,7 +94,7 @@ fn respond(request: &Request, state: &mut State) -> Response {
 
     let mut body = String::new();
     for event in events {
-        if let Some(kind) = event["type"].as_str() {
+        if let Some(kind) = event.get("type").and_then(Value::as_str) {
             body += &format!("event: {kind}\n");
         }
         body += &format!("data: {}\n\n", event.as_str().map_or(event.to_string(), String::from));
@@ -132,14 +133,11 @@ fn anthropic_events(step: &Step, id: &str) -> Vec<Value> {
 fn responses_events(step: &Step, id: &str) -> Vec<Value> {
     let item = match step {
         Step::Call { name, arguments } => {
-            let mut item = json!({
-                "type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string(),
-            });
-            if let Some((namespace, name)) = name.split_once('/') {
-                item["namespace"] = namespace.into();
-                item["name"] = name.into();
-            }
-            item
+            let namespace = name.split_once('/').map(|(namespace, _)| namespace);
+            json!({
+                "type": "function_call", "call_id": id, "arguments": arguments.to_string(),
+                "namespace": namespace, "name": name.rsplit('/').next(),
+            })
         }
         Step::Text(text) => json!({
             "type": "message", "role": "assistant", "id": format!("msg_{id}"),
@@ -162,14 +160,18 @@ fn chat_events(step: &Step, id: &str) -> Vec<Value> {
         }
         Step::Text(text) => (json!({ "role": "assistant", "content": text }), "stop"),
     };
-    let chunk = |choice: Value| {
+    let chunk = |choice: Value, usage: Value| {
         json!({
-            "id": id, "object": "chat.completion.chunk", "created": 1, "model": "mock", "choices": [choice],
+            "id": id, "object": "chat.completion.chunk", "created": 1, "model": "mock",
+            "choices": [choice], "usage": usage,
         })
     };
-    let mut last = chunk(json!({ "index": 0, "delta": {}, "finish_reason": reason }));
-    last["usage"] = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
-    vec![chunk(json!({ "index": 0, "delta": delta })), last, "[DONE]".into()]
+    let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
+    vec![
+        chunk(json!({ "index": 0, "delta": delta }), Value::Null),
+        chunk(json!({ "index": 0, "delta": {}, "finish_reason": reason }), usage),
+        "[DONE]".into(),
+    ]
 }
 
 /// An answer that is not streamed. It also does for a list of models.

@@ -172,10 +172,10 @@ impl<'a> User<'a> {
         }
         let mut steps = Vec::new();
         for command in commands {
-            let mut arguments = json!({ argument: command });
-            if name == "bash" {
-                arguments["description"] = "Runs it".into();
-            }
+            let arguments = match name {
+                "bash" => json!({ argument: command, "description": "Runs it" }),
+                _ => json!({ argument: command }),
+            };
             steps.push(Step::Call { name, arguments });
         }
         steps.extend(self.agent.server_tool.map(|name| Step::Call { name, arguments: json!({}) }));

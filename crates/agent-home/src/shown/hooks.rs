@@ -29,12 +29,12 @@ const LIBRARIES: &[&str] =
 
 /// Which of the files that a command names are shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Wanted {
+pub(super) enum Wanted {
     /// Its arguments too.
     AllFiles,
     /// Those that it runs.
     AllThatRuns,
-    /// Those that it runs, if they look like code.
+    /// Those that it runs, if they look like code. A command that the user did not write gets no more.
     Code,
 }
 
@@ -86,42 +86,22 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         profile: &'v Profile,
         command: &str,
         author: &Author,
+        wanted: Wanted,
     ) -> BTreeSet<PathBuf> {
-        let mut search = Self::new(view, profile);
-        search.show_named(command, author, Wanted::AllFiles);
-        search.finish()
-    }
-
-    /// Like [`show_needs`](Self::show_needs), for a command that the user did not write. It gets
-    /// programs and scripts, and none of the user's other files.
-    pub(super) fn show_scripts(
-        view: &'v mut View<'a, 't>,
-        profile: &'v Profile,
-        command: &str,
-        author: &Author,
-    ) -> BTreeSet<PathBuf> {
-        let mut search = Self::new(view, profile);
-        search.show_named(command, author, Wanted::Code);
-        search.finish()
-    }
-
-    fn new(view: &'v mut View<'a, 't>, profile: &'v Profile) -> Self {
-        Self {
+        let mut search = Self {
             view,
             profile,
             pending: Vec::new(),
             searched: BTreeSet::new(),
             missing: BTreeSet::new(),
-        }
-    }
-
-    fn finish(mut self) -> BTreeSet<PathBuf> {
-        while self.searched.len() < MAX_SCRIPTS
-            && let Some(script) = self.pending.pop()
+        };
+        search.show_named(command, author, wanted);
+        while search.searched.len() < MAX_SCRIPTS
+            && let Some(script) = search.pending.pop()
         {
-            self.search_script(&script);
+            search.search_script(&script);
         }
-        self.missing
+        search.missing
     }
 
     /// Shows the files that the words of a shell `command` name.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use host_context::may_hold_credentials;
 use records::{Environment, Refusal};
 
-use self::hooks::{Hook, HookSearch, variables_in};
+use self::hooks::{Hook, HookSearch, Wanted, variables_in};
 pub use self::view::SandboxFiles;
 pub(crate) use self::view::Shown;
 use self::view::{Kind, View};
@@ -128,7 +128,14 @@ impl View<'_, '_> {
             described: described.clone(),
             is_guard: file.is_guard(&named.key, self.host),
         };
-        for path in HookSearch::show_needs(self, &setup.profile, &named.text, &file.author) {
+        let missing = HookSearch::show_needs(
+            self,
+            &setup.profile,
+            &named.text,
+            &file.author,
+            Wanted::AllFiles,
+        );
+        for path in missing {
             self.name_missing_part(&setup.profile, &hook, &path)?;
         }
 

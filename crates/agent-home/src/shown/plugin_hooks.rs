@@ -5,7 +5,7 @@ use std::path::Path;
 use records::Refusal;
 use serde_json::Value;
 
-use super::hooks::{Hook, HookSearch};
+use super::hooks::{Hook, HookSearch, Wanted};
 use super::view::View;
 use crate::document;
 use crate::settings::{KeyMatcher, command_of};
@@ -51,7 +51,7 @@ impl View<'_, '_> {
                     let root = plugin.to_string_lossy();
                     command = command.replace(&format!("${{{variable}}}"), &root);
                 }
-                for path in HookSearch::show_scripts(self, profile, &command, &author) {
+                for path in HookSearch::show_needs(self, profile, &command, &author, Wanted::Code) {
                     self.name_missing_part(profile, &hook, &path)?;
                 }
             }
