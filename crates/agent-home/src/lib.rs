@@ -47,6 +47,7 @@ mod placed;
 mod private_home;
 mod project_paths;
 mod provider;
+mod reach;
 mod rules;
 mod servers;
 mod settings;

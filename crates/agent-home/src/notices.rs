@@ -27,7 +27,7 @@ pub(crate) fn read_line(path: &str) -> String {
     format!("add `read = [{path:?}]` under `[agent.filesystem]`")
 }
 
-/// The refusal for a hook or a rule that guards against the agent, and would not inside. The user
+/// The refusal for a setting or a rule that guards against the agent, and would not inside. The user
 /// can do without it by naming `key` in the profile's `skip`.
 pub(crate) fn lost_guard(
     cause: impl Display,
@@ -36,6 +36,19 @@ pub(crate) fn lost_guard(
     key: &str,
 ) -> Refusal {
     let remedy = format!("{remedy} To do without it, {}.", profile_line(profile, "skip", key));
+    let cause = format!("{cause}, and the agent would run without that guard");
+    Refusal::new(Code::ProhibitionUnsupported, cause, remedy)
+}
+
+/// Like [`lost_guard`], for the hook at `key`. To do without it leaves the other hooks there alone.
+pub(crate) fn lost_hook(
+    cause: impl Display,
+    remedy: &str,
+    profile: &Profile,
+    key: &[String],
+) -> Refusal {
+    let line = profile_line(profile, "optional_guards", &key.join("."));
+    let remedy = format!("{remedy} To start though it would fail, {line}.");
     let cause = format!("{cause}, and the agent would run without that guard");
     Refusal::new(Code::ProhibitionUnsupported, cause, remedy)
 }

@@ -31,7 +31,7 @@ pub(crate) enum HomeUse {
 }
 
 impl Placed {
-    /// Makes the links that `shown` needs. Returns a warning for each that cannot be made.
+    /// Makes the links and directories that `shown` needs. Returns a warning for each that cannot be made.
     pub(crate) fn update_links(
         &mut self,
         home: &HostileDir,
@@ -61,6 +61,13 @@ impl Placed {
             if let Some(target) = target
                 && let Err(error) = make_link(home, path, target)
             {
+                warnings.push(left_alone(path, error));
+            }
+        }
+
+        for path in &shown.directories {
+            let is_shown = path.ancestors().any(|above| shown.places.contains_key(above));
+            if !is_shown && let Err(error) = home.create_directory(path) {
                 warnings.push(left_alone(path, error));
             }
         }

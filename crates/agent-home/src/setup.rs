@@ -11,6 +11,7 @@ use records::{HostPattern, Refusal, escape};
 use crate::host::HostHome;
 use crate::login::LoginPlan;
 use crate::provider::{self, ProviderPlan};
+use crate::reach;
 use crate::rules::{self, RuleFile};
 use crate::servers::{self, BroughtServer, ServerPlan};
 use crate::settings::{self, HostSettings, NamedKind};
@@ -61,7 +62,9 @@ impl AgentSetup {
         let mut notices = BTreeSet::new();
         for file in &settings {
             notices.extend(file.check_hooks(&profile, &host)?);
+            reach::check_guards(project, &profile, &host, file)?;
         }
+        settings::check_may_write(&settings, &profile, &args)?;
         let rules = rules::read_all(&host, &profile, &mut notices)?;
 
         let variables = Variables::read(&profile, &host, &settings);
@@ -75,13 +78,14 @@ impl AgentSetup {
             variables: &variables,
             plan: ProviderPlan::default(),
         };
-        let ProviderPlan { mut needs, notices: of_provider, warnings, gateways } =
+        let ProviderPlan { mut needs, notices: of_provider, warnings, login_gateways, .. } =
             providers.plan()?;
         notices.extend(of_provider);
-        let login = LoginPlan::new(project, &profile, &args, &gateways)?;
+        let login = LoginPlan::new(project, &profile, &args, &login_gateways)?;
+        settings::add_restrictions(&mut settings, &profile, &host, &mut needs);
         needs.login_hosts = login.hosts();
 
-        let named_plugins = named_plugins(&settings, &host);
+        let named_plugins = named_plugins(&settings, &profile, &host, &variables);
         let plan = ServerPlan::default();
         let mut planner = servers::Planner {
             project,
@@ -149,13 +153,26 @@ fn drop_variables_set_by_session(
     }
 }
 
-/// The plugins' directories that `settings` name, and may.
-fn named_plugins(settings: &[HostSettings], host: &HostHome) -> Vec<PathBuf> {
+/// The plugins' directories that `settings` name, and may. Those that are turned off are left out.
+fn named_plugins(
+    settings: &[HostSettings],
+    profile: &Profile,
+    host: &HostHome,
+    variables: &Variables,
+) -> Vec<PathBuf> {
+    let is_off = |key: &[String]| {
+        let Some(table) = &profile.plugins.enabled_by else { return false };
+        let switches = settings.iter().filter_map(|file| file.whole.get(table));
+        let mut values = switches.flat_map(|it| key.iter().filter_map(|name| it.get(name)));
+        values.any(|value| value == false) && !variables.project_has_setting(table)
+    };
+
     let mut plugins = Vec::new();
     for file in settings {
         for named in file.filtered.named.iter().filter(|named| named.kind == NamedKind::Plugin) {
             if let Some(path) = host.absolute(&named.text)
                 && host.resolve(&path).is_some_and(|real| file.author.may_name(&real))
+                && !is_off(&named.key)
                 && !plugins.contains(&path)
             {
                 plugins.push(path);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use records::{HostPattern, Unlisted, escape};
+use records::{EgressPolicy, HostPattern, Unlisted, escape};
 use session_shim::ListedTool;
 
 /// How many tools and hosts are named. The text is in the model's context for a whole session.
@@ -34,6 +34,13 @@ pub(crate) fn for_sandbox(
         ON_A_REFUSAL,
         &guide,
     ])
+}
+
+/// The hosts that `policy` allows, and does not deny.
+pub(crate) fn reachable(policy: &EgressPolicy) -> Vec<HostPattern> {
+    let mut hosts = policy.allow.clone();
+    hosts.retain(|host| !policy.deny.iter().any(|rule| project::denies_all_of(rule, host)));
+    hosts
 }
 
 /// What to tell an agent that a daemon serves. Airlock confines only its tools.

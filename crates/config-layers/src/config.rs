@@ -334,6 +334,7 @@ pub struct McpServer {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: Vec<HostPattern>,
+    pub host_ports: Vec<u16>,
     pub passthrough_env: Vec<VarName>,
     pub env: BTreeMap<VarName, EnvValue>,
 }

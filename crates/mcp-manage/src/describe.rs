@@ -20,6 +20,10 @@ pub(crate) fn grants(policy: &McpServer, bases: &PathBases) -> Vec<String> {
         policy.write.iter().map(|path| bases.display_path(path)).collect(),
     );
     add_line("may connect to", policy.network.iter().map(ToString::to_string).collect());
+    add_line(
+        "may reach this machine's port",
+        policy.host_ports.iter().map(ToString::to_string).collect(),
+    );
     add_line("inherits", policy.passthrough_env.iter().map(ToString::to_string).collect());
     let variables = policy.env.iter().map(|(name, value)| match value {
         EnvValue::Text(text) => format!("{name}={text}"),

@@ -21,7 +21,7 @@ pub(crate) fn of(name: &str, target: &ServerTarget, policy: &McpServer) -> Strin
     for (variable, value) in &policy.env {
         env.insert(variable.as_str(), env_value_as_json(value));
     }
-    let hashed = json!([
+    let mut hashed = json!([
         FORMAT_VERSION,
         name,
         target_as_json(target),
@@ -32,6 +32,11 @@ pub(crate) fn of(name: &str, target: &ServerTarget, policy: &McpServer) -> Strin
         sorted_texts(&policy.passthrough_env),
         env,
     ]);
+    if let Some(list) = hashed.as_array_mut()
+        && !policy.host_ports.is_empty()
+    {
+        list.push(json!(sorted_texts(&policy.host_ports)));
+    }
     Digest::of(hashed.to_string().as_bytes()).to_string()
 }
 

@@ -66,6 +66,8 @@ impl RunProject {
     ) -> Result<ApprovedProject, Refusal> {
         let mut project = self.project;
         let declared_servers = project.config.mcp.len();
+        let bases = project.bases().clone();
+        project.config.add_agents_own_rules(&needs, &bases)?;
         project.config.add_profile(profile, needs);
         if project.config.mcp.len() > declared_servers {
             project.check_write_grants()?;

@@ -36,6 +36,29 @@ pub fn has_obvious_secret(text: &str) -> bool {
         || assignments.any(|(name, value)| is_literal(value) && is_secret_parameter(name))
 }
 
+/// Whether a script has a secret written in it: a well-known kind of token, or a value for a variable
+/// that is named like one. The patterns with which a script looks for secrets are none.
+pub fn has_written_secret(code: &str) -> bool {
+    let mut words = code.split(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c)));
+    words.any(is_known_token) || code.lines().any(assigns_a_secret)
+}
+
+fn assigns_a_secret(line: &str) -> bool {
+    const MIN_LENGTH: usize = 8;
+    let Some((before, after)) = line.split_once('=') else { return false };
+    let name = before.split_whitespace().last().unwrap_or_default();
+    let written = after.trim().trim_end_matches(';');
+    let value = written.trim_matches(['"', '\'']);
+    // Without quotes, only a shell takes it for text, and there no blank follows the sign.
+    let is_text = value != written || !after.starts_with(' ');
+    is_text
+        && is_secret_name(name)
+        && value.len() >= MIN_LENGTH
+        && value.contains(|c: char| c.is_ascii_digit())
+        && value.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_+/=.:!@#".contains(c))
+}
+
 fn is_known_token(word: &str) -> bool {
     word.len() >= MIN_TOKEN_LENGTH
         && word.contains(|c: char| c.is_ascii_digit())
@@ -59,5 +82,8 @@ fn starts_with_a_password(after_scheme: &str) -> bool {
 /// Whether a value is spelled out, and is no variable, command or wildcard.
 pub(crate) fn is_literal(value: &str) -> bool {
     let value = value.trim_start_matches(['"', '\'']);
-    !value.is_empty() && !value.starts_with(['$', '`', '*', '%', '{'])
+    // A search for secrets has `token=|secret=` or `token=[a-z]+`.
+    let is_pattern = value.starts_with(['|', '\\'])
+        || [".*", ".+", "[a-", "[A-", "[^", "[0-"].iter().any(|it| value.starts_with(it));
+    !value.is_empty() && !value.starts_with(['$', '`', '*', '%', '{']) && !is_pattern
 }

@@ -80,6 +80,12 @@ impl HostileDir {
         Ok(temp_file.rename_over(parent.as_fd(), name)?)
     }
 
+    /// Makes a directory beneath the directory, with its parents, unless it is there.
+    pub fn create_directory(&self, path: &Path) -> io::Result<()> {
+        self.create_parents(&path.join("entry"))?;
+        Ok(())
+    }
+
     /// Makes a symbolic link beneath the directory, creating its parents. It fails if something has
     /// that name.
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {

@@ -59,11 +59,31 @@ pub(super) fn find_own(
                 None => false,
             };
         }
-        let is_ours =
-            |usual: &PathBuf| foreign.is_empty() || own_stems.contains(&usual.with_extension(""));
+        let is_shared = !foreign.is_empty()
+            || (own_stems.is_empty()
+                && template.contains("{dashed")
+                && has_namesake(&host.project));
+        let is_ours = |usual: &PathBuf| !is_shared || own_stems.contains(&usual.with_extension(""));
         own.extend(found.iter().filter(|usual| is_ours(usual)).cloned());
     }
     own
+}
+
+/// Whether some other directory has the same dashed name as the project.
+fn has_namesake(project: &ProjectPaths) -> bool {
+    let own = &project.main_checkout;
+    let name = dashed(own);
+    let mut pending = vec![PathBuf::from("/")];
+    while let Some(directory) = pending.pop() {
+        for child in children(&directory) {
+            match name.strip_prefix(&dashed(&child)) {
+                Some("") if child.is_dir() && store::real_path(&child) != *own => return true,
+                Some(rest) if rest.starts_with('-') => pending.push(child),
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 /// Whether the conversation at `place` is this project's, if it says whose it is.

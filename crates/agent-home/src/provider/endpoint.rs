@@ -1,7 +1,6 @@
 //! A provider's server, and whether the sandbox may reach it and send it a key.
 
 use std::fmt;
-use std::path::Path;
 
 use config_layers::Backend;
 use records::{Host, HostMapping, HostPattern, Refusal, Unlisted};
@@ -26,8 +25,16 @@ const SHELL_FILES: &[&str] = &[
     ".zshrc",
 ];
 /// The files by which a project sets variables in the shell that enters it.
-const PROJECT_SHELL_FILES: &[&str] =
-    &[".env", ".envrc", ".mise.toml", ".vscode/settings.json", "mise.local.toml", "mise.toml"];
+const PROJECT_SHELL_FILES: &[&str] = &[
+    ".env",
+    ".env.local",
+    ".envrc",
+    ".envrc.local",
+    ".mise.toml",
+    ".vscode/settings.json",
+    "mise.local.toml",
+    "mise.toml",
+];
 
 /// A provider's server.
 #[derive(Debug, Clone)]
@@ -114,13 +121,18 @@ impl Planner<'_> {
             return Err(credential_in_url(url));
         }
         let mut endpoint = Endpoint::parse(&url.to_string(), &url.value, Chooser::Unknown)?;
-        endpoint.chooser = match url.source {
+        endpoint.chooser = self.chooser_of(url, &endpoint);
+        Ok(endpoint)
+    }
+
+    /// Who chose `endpoint`, which `variable` names.
+    pub(super) fn chooser_of(&self, variable: &Variable, endpoint: &Endpoint) -> Chooser {
+        match variable.source {
             Source::User => Chooser::User,
-            Source::Shell if self.is_users_export(url, &endpoint) => Chooser::User,
+            Source::Shell if self.is_users_export(variable, endpoint) => Chooser::User,
             Source::Shell => Chooser::Unknown,
             Source::Project | Source::ProjectSettings => Chooser::Project,
-        };
-        Ok(endpoint)
+        }
     }
 
     /// Lets the sandbox connect to `endpoint`, or refuses if only the config can do that.
@@ -157,6 +169,13 @@ impl Planner<'_> {
             self.plan.gateways.push(endpoint.pattern());
         }
         Ok(())
+    }
+
+    /// Has the proxy attach the agent's login for `endpoint`, unless the project chose that.
+    pub(super) fn send_login_to(&mut self, endpoint: &Endpoint) {
+        if endpoint.chooser != Chooser::Project {
+            self.plan.login_gateways.push(endpoint.pattern());
+        }
     }
 
     /// Refuses unless the proxy can attach `key` on the way to `endpoint`, and should.
@@ -208,7 +227,8 @@ impl Planner<'_> {
 
     fn is_allowed(&self, endpoint: &Endpoint) -> bool {
         let egress = self.config().egress();
-        egress.unlisted != Unlisted::Deny
+        // To allow every host does not choose one of them for a key.
+        (egress.unlisted != Unlisted::Deny && endpoint.chooser == Chooser::Project)
             || egress
                 .allow
                 .iter()
@@ -217,19 +237,26 @@ impl Planner<'_> {
     }
 
     /// Whether the user exported `url`, and not a project's `.envrc`. Their own start-up files show
-    /// that. A server on this machine needs only that the project does not mention the variable.
+    /// that. A server on this machine needs only that the project cannot have set the variable.
     fn is_users_export(&self, url: &Variable, endpoint: &Endpoint) -> bool {
         let host = self.host;
-        let mentions =
-            |file: &Path, text: &str| host.read_text(file).is_some_and(|it| it.contains(text));
         let is_in_users_file = SHELL_FILES.iter().any(|name| {
             let file = host.path.join(name);
-            mentions(&file, &url.value) && host.author_of(&file) == Author::User
+            let text = host.read_text(&file).unwrap_or_default();
+            text.lines().any(|line| sets(line, url)) && host.author_of(&file) == Author::User
         });
         let directories = [&host.project.root, &host.project.directory];
         let mut project_files =
             PROJECT_SHELL_FILES.iter().flat_map(|name| directories.map(|it| it.join(name)));
-        is_in_users_file
-            || (endpoint.is_local() && !project_files.any(|it| mentions(&it, &url.name)))
+        let may_be_projects = host.env.non_empty("DIRENV_DIR").is_some()
+            || project_files
+                .any(|it| host.read_text(&it).is_some_and(|text| text.contains(&url.name)));
+        is_in_users_file || (endpoint.is_local() && !may_be_projects)
     }
+}
+
+/// Whether a `line` of a shell's start-up file gives `variable` its value.
+fn sets(line: &str, variable: &Variable) -> bool {
+    let words: Vec<&str> = line.split([' ', '\t', '=', '"', '\'', ';']).collect();
+    words.contains(&variable.name.as_str()) && words.contains(&variable.value.as_str())
 }

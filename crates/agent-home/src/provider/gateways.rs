@@ -16,6 +16,7 @@ impl Planner<'_> {
     /// Routes each of the profile's keys to its gateway, or else to its vendor.
     pub(super) fn bring_vendors_keys(&mut self) -> Result<(), Refusal> {
         let mut has_key = false;
+        let mut gateways = Vec::new();
         for key in &self.profile.keys {
             if self.is_routed(&key.variable) {
                 has_key = true;
@@ -30,6 +31,7 @@ impl Planner<'_> {
                 Some(url) => self.open_gateway(url, key.hosts())?,
                 None => None,
             };
+            gateways.extend(gateway.clone());
             let to = match &gateway {
                 Some(gateway) => Destination::Servers(std::slice::from_ref(gateway)),
                 None if key.hosts().next().is_none() => continue,
@@ -41,14 +43,22 @@ impl Planner<'_> {
                     self.mark_setting_handled(setting);
                 } else {
                     self.bring_key_helper(key, setting, to)?;
+                    has_key = self.setting(setting).is_some();
                 }
             }
         }
 
+        // With a key for its gateway, the agent does not send its login there.
+        if has_key {
+            gateways.clear();
+        }
         for setting in &self.profile.provider.login_urls {
             if let Some(url) = self.setting(setting) {
-                self.open_gateway(&url, self.profile.hosts())?;
+                gateways.extend(self.open_gateway(&url, self.profile.hosts())?);
             }
+        }
+        for gateway in &gateways {
+            self.send_login_to(gateway);
         }
         Ok(())
     }

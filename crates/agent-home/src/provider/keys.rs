@@ -5,17 +5,15 @@ use std::time::Duration;
 use config_layers::{
     ApiKey, CommandLine, RoutedKey, SecretSource, SecretText, StoredKey, VarName, stand_in_for,
 };
-use host_context::find_on_path;
-use records::shell::{self, Role};
 use records::{HostPattern, Refusal};
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
+use super::helper::HelperCheck;
 use super::planner::Planner;
 use super::refusals::unsupported;
 use crate::document;
 use crate::expansion::{command_in, sole_variable};
-use crate::host::Author;
 use crate::settings::{KeyMatcher, get_at, split_key};
 use crate::variables::{Source, Variable};
 
@@ -39,10 +37,6 @@ const PLACEHOLDERS: &[&str] = &[
     "sk-no-key-required",
     "unused",
 ];
-
-/// The first words of a shell command that name no program.
-const SHELL_WORDS: &[&str] =
-    &[".", "cd", "command", "eval", "exec", "export", "if", "set", "source"];
 
 /// Where a key goes.
 #[derive(Debug, Clone, Copy)]
@@ -222,30 +216,8 @@ impl Planner<'_> {
         if named_by.source != Source::User {
             return Err("is in a file that a sandbox has been able to write");
         }
-        let command = command.replace("${HOME}", "~").replace("$HOME", "~");
-        let search_path: Vec<_> =
-            std::env::split_paths(&self.project.programs().search_path()).collect();
-        for (index, word) in shell::words(&command).iter().enumerate() {
-            let is_run = matches!(word.role, Role::Program | Role::Script);
-            match self.host.absolute(&word.text) {
-                _ if word.follows_expansion => {}
-                Some(path) if self.host.author_of(&path) != Author::User => {
-                    return Err("names a file that a sandbox has been able to write");
-                }
-                Some(path) if is_run && !path.exists() => {
-                    return Err("names no program of this machine");
-                }
-                None if index == 0 && is_run => {
-                    let is_known = SHELL_WORDS.contains(&word.text.as_str())
-                        || find_on_path(word.text.as_ref(), &search_path).is_some();
-                    if !is_known {
-                        return Err("names no program of this machine");
-                    }
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        let search_path = std::env::split_paths(&self.project.programs().search_path()).collect();
+        HelperCheck { host: self.host, search_path }.check(command)
     }
 
     /// An agent remembers which keys the user has approved or declined by their last characters. The

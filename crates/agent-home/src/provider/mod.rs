@@ -10,6 +10,7 @@
 mod endpoint;
 mod gateways;
 mod headers;
+mod helper;
 mod keys;
 mod own_variables;
 mod planner;

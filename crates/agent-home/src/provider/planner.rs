@@ -29,6 +29,8 @@ pub(crate) struct ProviderPlan {
     pub(crate) needs: AgentNeeds,
     /// The servers that the user has chosen in place of the vendor's.
     pub(crate) gateways: Vec<HostPattern>,
+    /// Those of them to which the agent sends its login.
+    pub(crate) login_gateways: Vec<HostPattern>,
     /// What stays outside, and is named once.
     pub(crate) notices: BTreeSet<String>,
     /// What the user is told at each launch.

@@ -143,11 +143,13 @@ impl Planner<'_> {
                     return Err(unsupported(cause, "Use letters, digits and dashes."));
                 }
                 let url = format!("{before}{}{after}", part.value);
-                endpoints.push(Endpoint::parse(
-                    &choice.to_string(),
-                    &url,
-                    chooser_of(&[choice, &part]),
-                )?);
+                let mut endpoint =
+                    Endpoint::parse(&choice.to_string(), &url, chooser_of(&[choice, &part]))?;
+                // A whole first label is a customer's name, and no region: anybody can have one.
+                if before.ends_with('/') && after.starts_with('.') {
+                    endpoint.chooser = self.chooser_of(&part, &endpoint);
+                }
+                endpoints.push(endpoint);
             }
         }
         Ok(endpoints)

@@ -35,6 +35,10 @@ impl Planner<'_> {
         command.argv = written.iter().map(|word| self.fill_in(word, &name, origin)).collect();
         if origin.plugin.is_some() && command.argv.iter().any(|word| word.contains("${")) {
             // Only the agent knows that variable, so it has to start this server itself.
+            if secrets::may_be_in(entry) {
+                let why = "only the agent can start it, and its entry may hold a secret.";
+                return Outcome::LeftOut(format!("{why} {}", how_to_declare(&name)));
+            }
             return Outcome::Unchanged;
         }
         command.directory = entry.text("cwd").map(|directory| {

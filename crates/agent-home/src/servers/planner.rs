@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use config_layers::{Expansion, Name, Profile, SecretText};
+use config_layers::{Expansion, McpServer, Name, Profile, SecretText};
 use mcp_guard::ServerCommand;
 use mcp_manage::WrapRecord;
 use project::ApprovedProject;
@@ -12,11 +12,15 @@ use records::{has_obvious_secret, wildcard_matches};
 use serde_json::{Value, json};
 
 use super::entry::Entry;
+use super::secrets;
 use crate::document::Table;
 use crate::expansion::{Reference, expand};
 use crate::host::{Author, HostHome};
 use crate::settings::{map_strings, strings_in};
 use crate::variables::Variables;
+
+/// In a plugin's files, these stand for the project.
+const PROJECT_VARIABLES: &[&str] = &["CLAUDE_PROJECT_DIR", "workspacePath"];
 
 /// One of the user's servers, which the session runs for the agent.
 pub struct BroughtServer {
@@ -231,18 +235,36 @@ impl Planner<'_> {
             if let Some((_, value)) = plugin.variables.iter().find(|(own, _)| own == name) {
                 return Some(value.clone());
             }
+            if PROJECT_VARIABLES.contains(&name) {
+                return Some(self.host.project.root.to_string_lossy().into_owned());
+            }
+            let table = self.table_of(server);
+            let is_passed =
+                table.is_some_and(|it| it.passthrough_env.iter().any(|v| v.as_str() == name));
+            if !is_passed && !secrets::is_plain(name, &self.variables.users(name)?) {
+                self.plan.notices.insert(format!(
+                    "the MCP server {server} is a plugin's, and does not get your {name}. To give it \
+                     that, add `passthrough_env = [\"{name}\"]` under `[mcp.{server}]` in the global \
+                     config."
+                ));
+                return Some(String::new());
+            }
         }
         if !self.project.is_secret_source(name) {
             return self.variables.users(name);
         }
-        let table = self.project.config().idle_servers.get(server);
-        if table.is_none_or(|table| table.value.env.is_empty()) {
+        if self.table_of(server).is_none_or(|table| table.env.is_empty()) {
             self.plan.notices.insert(format!(
                 "the MCP server {server} does not get {name}, which is the source of one of your \
                  secrets. To give it that, add `env.{name}.secret = \"LABEL\"` under `[mcp.{server}]`."
             ));
         }
         None
+    }
+
+    /// What the config grants to the server `name`.
+    pub(super) fn table_of(&self, name: &Name) -> Option<&McpServer> {
+        Some(&self.project.config().idle_servers.get(name)?.value)
     }
 
     /// The keys with which the agent starts `airlock mcp run NAME`.

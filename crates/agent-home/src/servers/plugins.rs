@@ -5,7 +5,9 @@ use std::path::Path;
 use records::may_hold_secret;
 use serde_json::Value;
 
+use super::entry::Entry;
 use super::planner::{Origin, Planner, Plugin};
+use super::secrets;
 use crate::document::{self, Table};
 use crate::notices;
 use crate::variables::parse_dotenv;
@@ -34,7 +36,12 @@ impl Planner<'_> {
                 continue;
             }
             if !self.project.config().chosen_backend().has_mounts() {
-                self.note_run_inside(servers, &file);
+                let mut entries = servers.values().filter_map(Value::as_object);
+                if entries.any(|entry| secrets::may_be_in(Entry(entry))) {
+                    self.leave_out(read.path());
+                } else {
+                    self.note_run_inside(servers, &file);
+                }
                 continue;
             }
 
@@ -59,6 +66,16 @@ impl Planner<'_> {
                 servers.insert(label, Value::Object(rewritten));
             }
         }
+    }
+
+    /// Hides the plugin's file at the real path, which cannot be rewritten.
+    fn leave_out(&mut self, real: &Path) {
+        self.plan.replaced_files.insert(real.to_owned(), Vec::new());
+        self.plan.notices.insert(format!(
+            "this backend cannot take the secrets out of {}, so it stays outside. To use one of its \
+             MCP servers, add that to the agent's settings.",
+            self.host.display(real)
+        ));
     }
 
     fn note_run_inside(&mut self, servers: &Table, file: &Path) {

@@ -8,6 +8,7 @@ use super::entry::{Entry, HeaderValue};
 use super::planner::{BroughtServer, Origin, Outcome, Planner, RemoteServer, ServerKind};
 use super::secrets;
 use crate::expansion::command_in;
+use crate::reach::{self, how_to_allow};
 use crate::settings::is_bare_address;
 
 impl Planner<'_> {
@@ -29,6 +30,16 @@ impl Planner<'_> {
                 "it runs on this machine with no sandbox, and so can do all that you can. To let \
                  the agent use it, {}.",
                 how_to_allow(&host)
+            ));
+        }
+
+        let table = self.table_of(&name);
+        let is_in_table =
+            table.is_some_and(|it| it.network.iter().any(|rule| rule.overlaps(&host)));
+        if origin.plugin.is_some() && !is_in_table && !self.is_allowed(&host) {
+            return Outcome::LeftOut(format!(
+                "a plugin cannot open a host. To let it reach its own, add `network = [\"{host}\"]` \
+                 under `[mcp.{name}]` in the global config."
             ));
         }
 
@@ -91,11 +102,7 @@ impl Planner<'_> {
     }
 
     fn is_allowed(&self, host: &HostPattern) -> bool {
-        let config = self.project.config();
-        if host.is_loopback() {
-            return config.network.host_ports.iter().any(|open| open.value == port_of(host));
-        }
-        config.egress().allow.iter().chain(self.profile.hosts()).any(|rule| rule.overlaps(host))
+        reach::is_allowed(self.project, self.profile, host)
     }
 
     /// Whether the agent has a token for `url` on the host, which only it can refresh.
@@ -106,17 +113,4 @@ impl Planner<'_> {
             text.is_some_and(|text| text.contains(url.trim_end_matches('/')))
         })
     }
-}
-
-fn how_to_allow(host: &HostPattern) -> String {
-    if host.is_loopback() {
-        format!("add `host_ports = [{}]` under `[network]`", port_of(host))
-    } else {
-        format!("run `airlock allow --global {host}`")
-    }
-}
-
-fn port_of(host: &HostPattern) -> u16 {
-    const HTTP_PORT: u16 = 80;
-    host.port().unwrap_or(HTTP_PORT)
 }

@@ -2,8 +2,23 @@
 
 use records::{is_made_of_words, is_secret_name, may_quote_secret};
 
+use super::entry::{Entry, HeaderValue};
+
 /// A shorter value is too likely to occur by chance, and is not masked.
 const MIN_MASKED_LENGTH: usize = 8;
+
+/// Whether `entry` may have a secret written in it. A reference to a variable is none.
+pub(super) fn may_be_in(entry: Entry<'_>) -> bool {
+    let mut values = entry.variables();
+    for (name, value) in entry.headers() {
+        if let HeaderValue::Text(text) = value {
+            values.push((name, text));
+        }
+    }
+    values.retain(|(_, value)| !value.contains('$'));
+    values.iter().any(|(name, value)| !is_plain(name, value) || is_secret_name(name))
+        || !in_words(&entry.argv().unwrap_or_default()).is_empty()
+}
 
 /// The secrets in the value of the variable, header or option `name`.
 pub(super) fn in_value<'a>(name: &str, value: &'a str) -> Vec<&'a str> {

@@ -6,6 +6,7 @@ mod hooks;
 mod keys;
 mod merge;
 mod permissions;
+mod restrictions;
 mod seed;
 mod state_file;
 
@@ -22,6 +23,7 @@ pub(crate) use self::hooks::command_of;
 pub(crate) use self::keys::{
     KeyMatcher, KeyPath, get_at, map_strings, set_at, split_key, strings_in,
 };
+pub(crate) use self::restrictions::{add_restrictions, check_may_write};
 pub(crate) use self::seed::SeedContext;
 use crate::arguments::option_values;
 use crate::document::{self, Table};
@@ -146,8 +148,11 @@ impl HostSettings {
     }
 
     /// Whether the key at `path` guards against the agent, in this launch.
-    pub(crate) fn is_guard(&self, path: &[String], host: &HostHome) -> bool {
-        self.is_in_use && KeyMatcher(&host.project).covers(&self.keys.guards, path)
+    pub(crate) fn is_guard(&self, path: &[String], profile: &Profile, host: &HostHome) -> bool {
+        let matcher = KeyMatcher(&host.project);
+        self.is_in_use
+            && matcher.covers(&self.keys.guards, path)
+            && !matcher.covers(&profile.optional_guards, path)
     }
 
     /// `path`, and the file that it is in, as they are shown to the user.
@@ -161,11 +166,13 @@ impl HostSettings {
         profile: &Profile,
         host: &HostHome,
     ) -> Result<Vec<String>, Refusal> {
+        self.check_is_readable(profile, host)?;
         let mut lost = Vec::new();
         for (path, problem) in &self.filtered.lost_hooks {
             lost.push((path, problem.describe()));
         }
-        for path in self.filtered.left_out.iter().filter(|path| self.is_guard(path, host)) {
+        for path in self.filtered.left_out.iter().filter(|path| self.is_guard(path, profile, host))
+        {
             lost.push((path, "is not understood"));
         }
 
@@ -178,12 +185,38 @@ impl HostSettings {
                 "To hand it to the agent as it is, {}.",
                 profile_line(profile, "bring", &key)
             );
-            if self.is_guard(path, host) {
-                return Err(notices::lost_guard(cause, &remedy, profile, &key));
+            if self.is_guard(path, profile, host) {
+                return Err(notices::lost_hook(cause, &remedy, profile, path));
             }
             notices.push(format!("{cause}. {remedy}"));
         }
         Ok(notices)
+    }
+
+    /// Refuses if the file may have guards or prohibitions, and they cannot be read.
+    fn check_is_readable(&self, profile: &Profile, host: &HostHome) -> Result<(), Refusal> {
+        let shown = format!("~/{}", self.path.display());
+        if !self.is_unreadable || !self.is_in_use || profile.skip.contains(&shown) {
+            return Ok(());
+        }
+        let keys = &self.keys;
+        let mut guarding = keys.guards.iter().chain(&keys.prohibitions).chain(&keys.rule_tables);
+        let (cause, remedy) = match &self.unparsed_text {
+            Some(text)
+                if guarding
+                    .any(|key| key.rsplit('.').next().is_some_and(|it| text.contains(it))) =>
+            {
+                (format!("{shown} does not parse"), "Correct the file's syntax.")
+            }
+            None if guarding.next().is_some() && host.locate(&self.path).is_file() => (
+                format!(
+                    "{shown} cannot be read, or a sandbox could have written a link on the way"
+                ),
+                "Make it an ordinary file that you can read, or link straight to one.",
+            ),
+            _ => return Ok(()),
+        };
+        Err(notices::lost_guard(cause, remedy, profile, &shown))
     }
 
     /// Names what stays outside or is widened, unless it is `reported` already, and updates that set.

@@ -13,7 +13,8 @@ const MAX_FILES: usize = 2000;
 
 impl View<'_, '_> {
     /// Shows what the instructions at `path` import, at any depth. `path` may be a directory of them.
-    pub(super) fn follow_imports(&mut self, path: &Path) {
+    /// An import from outside the real directory `within` is named instead.
+    pub(super) fn follow_imports(&mut self, path: &Path, within: &Path) {
         let mut pending = vec![path.to_owned()];
         while self.followed.len() < MAX_FILES
             && let Some(file) = pending.pop()
@@ -30,8 +31,8 @@ impl View<'_, '_> {
             for import in imports_in(&self.host.read_text(&real).unwrap_or_default()) {
                 // Where the file is a link, agents differ in which directory they start from.
                 for start in [&file, &real].into_iter().filter_map(|it| it.parent()) {
-                    let target = self.host.absolute(import).unwrap_or(start.join(import));
-                    if self.show_import(&target, &file) {
+                    let target = self.host.absolute(&import).unwrap_or(start.join(&import));
+                    if self.show_import(&target, &file, within) {
                         pending.push(target);
                     }
                 }
@@ -40,12 +41,14 @@ impl View<'_, '_> {
     }
 
     /// Shows `target`, which `file` imports, or names it. Returns whether it is shown.
-    fn show_import(&mut self, target: &Path, file: &Path) -> bool {
+    fn show_import(&mut self, target: &Path, file: &Path, within: &Path) -> bool {
         if !target.is_file() {
             return false;
         }
         let is_shown = self.host.resolve(target).is_some_and(|real| {
-            let is_safe = self.host.author_of(file).may_name(&real) && !may_hold_credentials(&real);
+            let is_safe = real.starts_with(within)
+                && self.host.author_of(file).may_name(&real)
+                && !may_hold_credentials(&real);
             (is_safe || self.is_visible(&real)) && self.show(target, Kind::Scripts).is_some()
         });
         if !is_shown {
@@ -61,7 +64,9 @@ impl View<'_, '_> {
 }
 
 /// The paths that Markdown `text` imports. What is set as code is no import.
-fn imports_in(text: &str) -> Vec<&str> {
+fn imports_in(text: &str) -> Vec<String> {
+    // A space that is escaped is part of its path.
+    let text = text.replace("\\ ", "\0");
     let mut imports = Vec::new();
     let mut is_in_block = false;
     for line in text.lines() {
@@ -76,7 +81,7 @@ fn imports_in(text: &str) -> Vec<&str> {
                 continue;
             };
             let path = path.split('#').next().unwrap_or(path);
-            imports.push(path.trim_end_matches(['.', ',', ';', ':', ')', '*']));
+            imports.push(path.trim_end_matches(['.', ',', ';', ':', ')', '*']).replace('\0', " "));
         }
     }
     imports.retain(|path| !path.is_empty());
@@ -85,6 +90,7 @@ fn imports_in(text: &str) -> Vec<&str> {
 
 #[test]
 fn imports_are_found_outside_code() {
-    let text = "See @~/a.md, and (@b/c.md#part).\r\n`@no.md` me@no.md\n```\n@no.md\n```\n- @../d";
-    assert_eq!(imports_in(text), ["~/a.md", "b/c.md", "../d"]);
+    let text =
+        "See @~/a.md, and (@b/c.md#part).\r\n`@no.md` me@no.md\n```\n@no.md\n```\n- @../d\\ e";
+    assert_eq!(imports_in(text), ["~/a.md", "b/c.md", "../d e"]);
 }

@@ -3,7 +3,6 @@
 
 mod hooks;
 mod imports;
-mod plugin_hooks;
 mod view;
 
 use std::collections::BTreeSet;
@@ -12,7 +11,6 @@ use std::path::{Path, PathBuf};
 use host_context::may_hold_credentials;
 use records::{Environment, Refusal};
 
-use self::hooks::{Hook, HookSearch, Wanted, variables_in};
 pub use self::view::SandboxFiles;
 pub(crate) use self::view::Shown;
 use self::view::{Kind, View};
@@ -21,9 +19,6 @@ use crate::host::expand_wildcards;
 use crate::notices::{self, read_line};
 use crate::settings::{HostSettings, Named, NamedKind};
 use crate::setup::AgentSetup;
-
-/// Variables that a shell sets for itself.
-const SHELL_VARIABLES: &[&str] = &["OLDPWD", "SHLVL", "TMPDIR", "_"];
 
 /// Adds the agent's files to `sandbox`, whose variables are `env`. Refuses if a guard would miss one.
 pub(crate) fn show_files<'a>(
@@ -43,7 +38,7 @@ pub(crate) fn show_files<'a>(
     for file in &setup.settings {
         for named in &file.filtered.named {
             match named.kind {
-                NamedKind::Hook => view.show_hook(setup, file, named, env)?,
+                NamedKind::Hook => view.show_hook(&setup.profile, file, named, env)?,
                 NamedKind::Path => view.show_named_path(file, named),
                 NamedKind::Directory if file.is_in_use => {
                     view.name_if_outside(&named.text, &file.describe_key(&named.key), "write");
@@ -52,7 +47,7 @@ pub(crate) fn show_files<'a>(
             }
         }
     }
-    view.show_plugin_hooks(setup)?;
+    view.show_others_hooks(setup)?;
     if setup.profile.refuses_links {
         view.copy_linked_instructions(&setup.profile.instructions);
     }
@@ -78,6 +73,9 @@ impl View<'_, '_> {
                 if !is_taken && (!is_safe || self.show_own(&usual, kind).is_none()) {
                     self.name_missing(&place, "the agent reads");
                 }
+                if usual.ends_with("hooks") {
+                    self.mask_scripts_with_secrets(&store::real_path(&place));
+                }
             }
         }
         for plugin in &setup.named_plugins {
@@ -86,7 +84,7 @@ impl View<'_, '_> {
             }
         }
         for usual in profile.instructions.iter().flat_map(|pattern| self.host.find(pattern)) {
-            self.follow_imports(&self.host.locate(&usual));
+            self.follow_imports(&self.host.locate(&usual), Path::new("/"));
         }
     }
 
@@ -107,48 +105,14 @@ impl View<'_, '_> {
                 if directory.starts_with(&host.project_root)
                     || (is_safe && self.show(&path, Kind::Skills).is_some())
                 {
-                    self.follow_imports(&path);
+                    // Such a directory may be an archive that somebody else has packed.
+                    let is_home = store::real_path(&host.path) == directory;
+                    self.follow_imports(&path, if is_home { Path::new("/") } else { directory });
                 } else {
                     self.name_missing(&path, "the agent reads");
                 }
             }
         }
-    }
-
-    fn show_hook(
-        &mut self,
-        setup: &AgentSetup,
-        file: &HostSettings,
-        named: &Named,
-        env: &Environment,
-    ) -> Result<(), Refusal> {
-        let described = file.describe_key(&named.key);
-        let hook = Hook {
-            key: named.key.clone(),
-            described: described.clone(),
-            is_guard: file.is_guard(&named.key, self.host),
-        };
-        let missing = HookSearch::show_needs(
-            self,
-            &setup.profile,
-            &named.text,
-            &file.author,
-            Wanted::AllFiles,
-        );
-        for path in missing {
-            self.name_missing_part(&setup.profile, &hook, &path)?;
-        }
-
-        for name in variables_in(&named.text) {
-            let is_lost = self.host.env.non_empty(&name).is_some() && env.get(&name).is_none();
-            if is_lost && !SHELL_VARIABLES.contains(&name.as_str()) {
-                self.shown.notices.insert(format!(
-                    "{name}, which the hook {described} uses, stays outside. To hand it to the \
-                     agent, use `--passthrough-env {name}`."
-                ));
-            }
-        }
-        Ok(())
     }
 
     /// Shows the instructions, skills or code that a setting names, if it names any.
@@ -198,6 +162,17 @@ impl View<'_, '_> {
                 |usual: &PathBuf| !self.is_visible(&store::real_path(&self.host.locate(usual)));
             if let Some(usual) = self.host.find(pattern).into_iter().find(is_outside) {
                 self.shown.notices.insert(format!("~/{} stays outside. {advice}", usual.display()));
+            }
+        }
+
+        for directory in self.host.project.root.ancestors().skip(1) {
+            for path in profile.servers.above.iter().map(|name| directory.join(name)) {
+                if path.is_file() && !self.is_visible(&store::real_path(&path)) {
+                    self.shown.notices.insert(format!(
+                        "the MCP servers in {} stay outside. To bring one, move it to your own settings.",
+                        self.host.display(&path)
+                    ));
+                }
             }
         }
 

@@ -30,6 +30,8 @@ pub(crate) struct Shown {
     pub(crate) places: BTreeMap<PathBuf, Option<PathBuf>>,
     /// The texts that are copied to their places, since an agent would not follow a link to them.
     pub(crate) copies: BTreeMap<PathBuf, String>,
+    /// The directories that hooks expect in the home, which need not have the host's files.
+    pub(crate) directories: BTreeSet<PathBuf>,
     /// The real paths of the files among scripts and plugins that are masked.
     pub(crate) masked: BTreeSet<PathBuf>,
     pub(crate) notices: BTreeSet<String>,
@@ -81,6 +83,16 @@ impl View<'_, '_> {
         Some(real)
     }
 
+    /// Has the private home get a directory in the place of the host's, unless that is shown.
+    pub(super) fn make_directory(&mut self, path: &Path) {
+        if let Ok(in_home) = without_dots(path).strip_prefix(&self.host.path)
+            && in_home.file_name().is_some()
+            && !self.is_visible(&real_path(path))
+        {
+            self.shown.directories.insert(in_home.to_owned());
+        }
+    }
+
     /// Turns each link that would stand for one of the agent's own `instructions`, or for an import
     /// beside them, into a copy.
     pub(super) fn copy_linked_instructions(&mut self, instructions: &[PathBuf]) {
@@ -111,7 +123,7 @@ impl View<'_, '_> {
         self.sandbox.toolchains.shows(real) || self.is_granted(real)
     }
 
-    fn is_granted(&self, real: &Path) -> bool {
+    pub(super) fn is_granted(&self, real: &Path) -> bool {
         self.sandbox.granted.iter().any(|grant| real.starts_with(grant))
     }
 

@@ -44,6 +44,17 @@ pub struct ChangedHosts {
 impl HostChange<'_> {
     /// Saves the decision if it is to last, and tells the sessions that it concerns.
     pub fn apply(self, host: &HostContext, selection: &Selection) -> Result<ChangedHosts, Refusal> {
+        if self.decision == HostDecision::Allow
+            && let Some(local) = self.hosts.iter().find(|host| host.is_loopback())
+        {
+            let port = local.port().map_or("PORT".to_owned(), |port| port.to_string());
+            return Err(Refusal::new(
+                Code::ConfigInvalid,
+                format!("{local} is the sandbox's own loopback"),
+                format!("To reach the host's, add `host_ports = [{port}]` under `[network]`."),
+            ));
+        }
+
         let mut changed = ChangedHosts::default();
         let mut sessions = Sessions::find(host)?.sessions;
         let mut root = None;

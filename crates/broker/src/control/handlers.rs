@@ -148,8 +148,7 @@ impl SocketHandlers {
             return briefing::for_daemon(&tools, guide);
         };
         let policy = agent.proxy.policy();
-        let mut hosts = policy.allow.clone();
-        hosts.retain(|host| !policy.deny.iter().any(|rule| project::denies_all_of(rule, host)));
+        let mut hosts = briefing::reachable(&policy);
         // The list is cut short, so what the user has just allowed comes first.
         let added = self.services.added_hosts();
         hosts.sort_by_key(|host| !added.contains(host));

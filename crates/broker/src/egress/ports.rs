@@ -7,6 +7,7 @@ use std::io;
 
 use config_layers::{Config, Origin, Sourced};
 use confine::Backend;
+use confine::Policy;
 use proxy_core::Proxy;
 use records::{Code, Host, HostMapping, Refusal};
 
@@ -68,12 +69,7 @@ pub(crate) fn open(
     let backend = config.chosen_backend().on_this_host();
     let forwarded = by_number(&config.network.host_ports);
 
-    // On Seatbelt, the sandbox's profile allows these ports instead.
-    if backend != Backend::Seatbelt {
-        for (&port, origin) in &forwarded {
-            proxy.forward(port).map_err(|error| cannot_open(port, origin, &error))?;
-        }
-    }
+    forward(services, proxy, backend, &config.network.host_ports)?;
 
     // Without a network namespace, the sandbox's ports are the host's already.
     if backend == Backend::Namespaces {
@@ -88,6 +84,32 @@ pub(crate) fn open(
                 tracing::debug!(port, %error, "did not publish a callback port");
             }
         }
+    }
+    Ok(())
+}
+
+/// Lets a Seatbelt sandbox connect to these ports of the host's. Any other needs [`forward`].
+pub(crate) fn add_to(policy: &mut Policy, host_ports: &[Sourced<u16>]) {
+    if policy.chosen_backend() == Backend::Seatbelt {
+        for port in host_ports {
+            policy.host_port(port.value);
+        }
+    }
+}
+
+/// Leads these ports of a sandbox to the same ports of the host's loopback.
+pub(crate) fn forward(
+    services: &SessionServices,
+    proxy: &mut Proxy,
+    backend: Backend,
+    host_ports: &[Sourced<u16>],
+) -> Result<(), Refusal> {
+    if backend.on_this_host() == Backend::Seatbelt {
+        return Ok(());
+    }
+    let _reactor = services.enter_reactor();
+    for (port, origin) in by_number(host_ports) {
+        proxy.forward(port).map_err(|error| cannot_open(port, origin, &error))?;
     }
     Ok(())
 }

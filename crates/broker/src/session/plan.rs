@@ -58,8 +58,14 @@ impl ApprovedRequest {
         let options =
             RunOptions { flags: &flags, profile: profile.as_deref(), program_name: &program_name };
         let (project, profile) = Project::read(host, &selection)?.approved_for_run(options)?;
-        let (program, args) =
-            if program.is_empty() { own_command(&profile)? } else { (program, args) };
+        let is_option = program.as_encoded_bytes().starts_with(b"-") && !profile.name.is_empty();
+        let (program, args) = if program.is_empty() {
+            own_command(&profile, Vec::new())?
+        } else if is_option {
+            own_command(&profile, [vec![program], args].concat())?
+        } else {
+            (program, args)
+        };
 
         let record = RecordPlan {
             command: [program.clone()].into_iter().chain(args.clone()).collect(),
@@ -193,13 +199,16 @@ impl SessionPlan {
     }
 }
 
-/// The program and the arguments that a profile starts when it is given no command.
-fn own_command(profile: &Profile) -> Result<(OsString, Vec<OsString>), Refusal> {
+/// The program and the arguments that a profile starts when it is given no command, with `more`.
+fn own_command(
+    profile: &Profile,
+    more: Vec<OsString>,
+) -> Result<(OsString, Vec<OsString>), Refusal> {
     let Some((program, args)) = profile.command.split_first() else {
         let remedy = "Give a command after `--`, or set `command` in the profile.";
         return Err(Refusal::new(Code::Usage, "that profile has no command of its own", remedy));
     };
-    Ok((program.into(), args.iter().map(OsString::from).collect()))
+    Ok((program.into(), args.iter().map(OsString::from).chain(more).collect()))
 }
 
 /// A profile's own arguments are for its agent, and not for another program that runs under it.

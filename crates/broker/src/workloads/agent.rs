@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use agent_home::{AgentSetup, Briefing, GitConfigLocation, GitIgnore, PrivateHome, SandboxFiles};
 use config_layers::{EnvValue, Layer};
-use confine::{Backend, Policy};
+use confine::Policy;
 use host_context::{DEFAULT_PATH, Toolchains};
 use project::ApprovedProject;
 use records::{Code, Environment, Refusal, Token};
@@ -112,11 +112,7 @@ impl Agent {
         let git_ignore = git_files.add_to(git_place, &home_path, &mut policy, &mut env);
         etc::add_files(&mut policy, &home_path);
         etc::keep_path_in_login_shells(&mut policy, &mut env);
-        if policy.chosen_backend() == Backend::Seatbelt {
-            for port in &config.network.host_ports {
-                policy.host_port(port.value);
-            }
-        }
+        egress::ports::add_to(&mut policy, &config.network.host_ports);
         egress::add_proxy_addresses(&mut policy, &config.egress());
         assembly.toolchains.add_variables(&mut env);
 
@@ -240,7 +236,7 @@ fn briefing_for(project: &ApprovedProject, tools: &Tools) -> Briefing {
     } else {
         None
     };
-    Briefing(briefing::for_sandbox(&tools, &egress.allow, egress.unlisted, guide))
+    Briefing(briefing::for_sandbox(&tools, &briefing::reachable(&egress), egress.unlisted, guide))
 }
 
 fn agent_grants(project: &ApprovedProject, base: Policy) -> Result<Grants<'_>, Refusal> {

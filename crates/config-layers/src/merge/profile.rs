@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use records::{Host, HostMapping, HostPattern, Refusal};
+use records::{Code, Host, HostMapping, HostPattern, Refusal};
 
 use crate::config::DEFAULT_MAX_BACKOFF;
+use crate::pattern::{self, Purpose};
 use crate::{
-    Config, EnvValue, Injection, Layer, Name, Profile, Route, Scope, Secret, SecretId, SecretRef,
-    SecretSource, SecretText, Sourced, VarName, stand_in_for,
+    Config, EnvValue, Injection, Layer, Name, PathBases, Profile, Route, Scope, Secret, SecretId,
+    SecretRef, SecretSource, SecretText, Sourced, VarName, stand_in_for,
 };
 
 const HTTPS_PORT: u16 = 443;
@@ -25,6 +26,12 @@ pub struct AgentNeeds {
     pub private_hosts: Vec<Host>,
     /// The ports of gateways on the host's loopback.
     pub host_ports: Vec<u16>,
+    /// The paths that its settings keep it from reading, as they are written there.
+    pub hide: Vec<String>,
+    /// The paths that they keep it from writing.
+    pub protect: Vec<String>,
+    /// The hosts that they keep it from reaching.
+    pub deny: Vec<String>,
     /// Variables to set, unless the config sets them.
     pub variables: BTreeMap<VarName, String>,
     /// Its keys.
@@ -113,6 +120,34 @@ impl Config {
             let id = SecretId { scope: Scope::Server, label };
             self.secrets.insert(id, from_profile(secret_from(SecretSource::Given(text), None)));
         }
+    }
+
+    /// Adds what the agent's own settings forbid. Refuses if one of those rules cannot be read.
+    pub fn add_agents_own_rules(
+        &mut self,
+        needs: &AgentNeeds,
+        bases: &PathBases,
+    ) -> Result<(), Refusal> {
+        let unreadable = |text: &str| {
+            let cause = format!("the rule {text:?} of the agent's own sandbox cannot be enforced");
+            Refusal::new(Code::ProhibitionUnsupported, cause, "Write it as a plain path or host.")
+        };
+        for (texts, purpose, patterns) in [
+            (&needs.hide, Purpose::Hide, &mut self.agent.hide),
+            (&needs.protect, Purpose::Protect, &mut self.agent.protect),
+        ] {
+            for text in texts {
+                // Claude Code also spells an absolute path with two slashes.
+                let plain = text.strip_prefix('/').filter(|it| it.starts_with('/')).unwrap_or(text);
+                let readings = pattern::read(plain, purpose, Layer::Local, bases);
+                patterns
+                    .extend(readings.map_err(|_| unreadable(text))?.into_iter().map(from_profile));
+            }
+        }
+        for text in &needs.deny {
+            self.network.deny.push(from_profile(text.parse().map_err(|_| unreadable(text))?));
+        }
+        Ok(())
     }
 
     /// Whether the files or the flags say what the agent gets for the variable `name`.

@@ -29,6 +29,7 @@ impl LayerReader<'_> {
                 read: values(self.paths(&table.read)?),
                 write: values(self.paths(&table.write)?),
                 network: values(self.hosts(&table.network)),
+                host_ports: items(&table.host_ports).map(|port| port.value.get()).collect(),
                 passthrough_env: items(&table.passthrough_env)
                     .map(|name| name.value.clone())
                     .collect(),

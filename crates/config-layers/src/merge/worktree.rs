@@ -240,7 +240,11 @@ impl<'a> Restrictions<'a> {
             let Some(Sourced { value: server, origin }) = config.mcp.get(name) else { continue };
             let is_no_wider = is_subset(&server.read, &values(self.worktree.paths(&in_main.read)?))
                 && is_subset(&server.write, &values(self.worktree.paths(&in_main.write)?))
-                && is_subset(&server.network, &values(self.worktree.hosts(&in_main.network)));
+                && is_subset(&server.network, &values(self.worktree.hosts(&in_main.network)))
+                && server
+                    .host_ports
+                    .iter()
+                    .all(|port| items(&in_main.host_ports).any(|it| it.value.get() == *port));
             if origin.layer() != Layer::Local && !is_no_wider {
                 config.mcp.remove(name);
                 config.notes.push(left_out_note("MCP server", name));

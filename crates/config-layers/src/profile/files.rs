@@ -32,13 +32,15 @@ pub struct Plugins {
     /// Each plugin's directory. A part of a path may have a `*`.
     #[serde(deserialize_with = "home_path::list")]
     pub paths: Vec<PathBuf>,
+    /// The key of the table in the settings that turns each plugin on or off, by its name.
+    pub enabled_by: Option<String>,
     /// The JSON files in a plugin that define MCP servers.
     #[serde(deserialize_with = "home_path::list")]
     pub server_files: Vec<PathBuf>,
     /// The JSON files in a plugin that define hooks, by event, under the key `hooks`.
     #[serde(deserialize_with = "home_path::list")]
     pub hook_files: Vec<PathBuf>,
-    /// The keys in those files whose hooks can stop the agent.
+    /// The keys, in those files and in the project's settings, whose hooks can stop the agent.
     pub guards: Vec<String>,
     /// In those files, the variables that stand for the plugin's directory.
     pub root_variables: Vec<String>,

@@ -106,6 +106,8 @@ pub struct Profile {
     pub bring: Vec<String>,
     /// Keys of those files to leave outside, with no notice.
     pub skip: Vec<String>,
+    /// Keys of hooks that guard against the agent, and that may fail inside. The launch goes on.
+    pub optional_guards: Vec<String>,
     /// The ways in which those files refer to a variable or a file.
     pub expansions: Vec<Expansion>,
     /// How the agent's MCP servers are written.

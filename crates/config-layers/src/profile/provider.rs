@@ -195,6 +195,8 @@ pub struct ProviderTable {
     pub secrets: Vec<String>,
     /// In a provider, the table with the `command` and `args` that print its key.
     pub helper: Option<String>,
+    /// In a provider, the switch that has the agent send its login there.
+    pub takes_login: Option<String>,
     /// In a provider, the keys that it cannot work without, if it has them.
     pub needed: Vec<String>,
     /// The keys whose values start with a provider's name. `{layer}` is the settings' layer.

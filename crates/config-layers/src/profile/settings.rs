@@ -68,12 +68,44 @@ pub struct SettingsFile {
     pub prohibitions: Vec<String>,
     /// Rules of both kinds in one table, in which the last that matches counts.
     pub rule_tables: Vec<String>,
+    /// The keys of the agent's own sandbox. What they forbid, Airlock's sandbox does.
+    pub sandbox: Option<OwnSandbox>,
+    /// A setting under which the agent may write nothing. With it, the launch is refused.
+    pub read_only_mode: Option<ReadOnlyMode>,
     /// Keys that are copied again at each start, as hooks, servers and prohibitions are.
     pub restored: Vec<String>,
     /// Keys that mean nothing in a sandbox, so that the user need not hear of them.
     pub ignored: Vec<String>,
     /// What is set in the copy, whatever the user has.
     pub set: Vec<FixedSetting>,
+}
+
+/// The keys of an agent's own sandbox.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OwnSandbox {
+    /// The switch that turns it on.
+    pub enabled_by: String,
+    /// The list of the paths that cannot be read in it.
+    pub unreadable: String,
+    /// The list of the paths that cannot be written in it.
+    pub read_only: String,
+    /// The list of the hosts that cannot be reached from it.
+    pub denied_hosts: String,
+}
+
+/// A setting under which an agent may write nothing.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReadOnlyMode {
+    /// Its key.
+    pub key: String,
+    /// The value that means so.
+    pub value: String,
+    /// The agent's arguments that outrank it.
+    pub lifted_by: Vec<String>,
 }
 
 /// A value that an agent needs in a sandbox.
@@ -124,6 +156,9 @@ pub enum Expansion {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerFormat {
+    /// The files of servers that the agent reads in each directory above the project. They are named.
+    #[serde(deserialize_with = "home_path::list")]
+    pub above: Vec<PathBuf>,
     /// The entry with which the agent reaches a server through the session. `{name}` stands for
     /// Airlock's name for it. The default has `command` and `args`.
     pub relay: Map<String, Value>,

@@ -286,6 +286,8 @@ tables! {
         write: List<PlainText>,
         /// Its hosts.
         network: HostList,
+        /// The ports of the host's loopback that it may reach.
+        host_ports: List<NonZeroU16>,
         /// Variables that it inherits.
         passthrough_env: List<VarName>,
         /// Variables to set.

@@ -337,6 +337,9 @@ impl Lister<'_> {
         self.grants("read", &with_origin(&server.read, origin), "read");
         self.grants("write", &with_origin(&server.write, origin), "write");
         self.each("network", &with_origin(&server.network, origin), Meaning::Permits, "connect to");
+        for port in &server.host_ports {
+            self.permits("host_ports", *port, origin, format!("reach port {port} of this machine"));
+        }
 
         let inherited = with_origin(&server.passthrough_env, origin);
         self.each("passthrough_env", &inherited, Meaning::Permits, "read your variable");

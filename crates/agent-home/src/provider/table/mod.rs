@@ -61,6 +61,13 @@ impl Planner<'_> {
             self.plan.needs.hosts.push(endpoint.pattern());
         }
 
+        if let Some(switch) = &table.takes_login {
+            let path = [table.key.clone(), name.to_owned(), switch.clone()];
+            if self.files().any(|file| get_at(&file.whole, &path).is_some_and(|it| it == true)) {
+                self.send_login_to(&endpoint);
+            }
+        }
+
         let defined = Defined { table, name, endpoint: &endpoint };
         self.bring_credentials(defined)?;
         // A built-in provider that has been given another address takes its usual keys there.

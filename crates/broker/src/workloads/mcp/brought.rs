@@ -15,7 +15,7 @@ use project::ApprovedProject;
 use records::{Code, Refusal};
 use store::real_path;
 
-use super::entry::{ExitNotices, FromEntry, RefusedHosts};
+use super::entry::{ExitNotices, FromEntry, ServerTroubles};
 use super::server::{Server, ServerSpec, refuse_if_writable};
 use crate::workloads::assembly::Assembly;
 
@@ -57,12 +57,12 @@ impl BroughtPlanner<'_> {
         }
 
         let declared = project.config().mcp.get(name);
-        let refusals = RefusedHosts { name: name.clone(), notices: self.exit_notices.clone() };
+        let troubles = ServerTroubles { name: name.clone(), notices: self.exit_notices.clone() };
         let mut entry = FromEntry {
             variables: command.values,
             holds_secrets,
             directory,
-            refusals: Some(refusals),
+            troubles: Some(troubles),
             ..FromEntry::default()
         };
         let id = if let Some(wrapping) = &command.wrapping {
@@ -72,10 +72,13 @@ impl BroughtPlanner<'_> {
             mcp_manage::check_hash(project, name, &target, hash, record.as_ref())?;
             mcp_manage::server_id(name.as_str(), record.as_ref(), root)
         } else {
-            // One with a secret is usually a service's client, and has no use for the project.
-            let names_project = needs.data.iter().any(|path| real_path(path).starts_with(root));
-            entry.has_project = names_project || !holds_secrets;
-            self.name_what_is_not_granted(name, &needs, plugin.as_deref());
+            // One with a secret could be made to run the project's code, which would then have it.
+            entry.has_project = !holds_secrets;
+            let mut granted = Vec::from_iter(plugin.as_deref());
+            if entry.has_project {
+                granted.push(root);
+            }
+            self.name_what_is_not_granted(name, &needs, &granted);
             entry.code = needs.code.into_iter().chain(plugin).collect();
             entry.registry = needs.registry;
             self.id_of(name)
@@ -95,17 +98,12 @@ impl BroughtPlanner<'_> {
         )
     }
 
-    /// Names the paths and hosts in the entry that the server's table does not grant.
-    fn name_what_is_not_granted(
-        &mut self,
-        name: &Name,
-        needs: &ServerNeeds,
-        plugin: Option<&Path>,
-    ) {
+    /// Names the paths and hosts in the entry that are not `granted`, also by the server's table.
+    fn name_what_is_not_granted(&mut self, name: &Name, needs: &ServerNeeds, granted: &[&Path]) {
         let project = self.assembly.project;
         let table = project.config().mcp.get(name).map(|table| &table.value);
-        let mut granted: Vec<&Path> = vec![&project.bases().root];
-        granted.extend(needs.code.iter().map(PathBuf::as_path).chain(plugin));
+        let mut granted = granted.to_vec();
+        granted.extend(needs.code.iter().map(PathBuf::as_path));
         granted.extend(
             table.iter().flat_map(|it| it.read.iter().chain(&it.write)).map(PathBuf::as_path),
         );
@@ -119,8 +117,16 @@ impl BroughtPlanner<'_> {
                 lines.push(format!("`write = [{:?}]`", project.bases().display_path(&path)));
             }
         }
-        for host in needs.hosts.iter().filter(|host| !host.is_loopback()) {
-            if table.is_none_or(|table| table.network.iter().all(|rule| !rule.overlaps(host))) {
+        for host in &needs.hosts {
+            if host.is_loopback() {
+                if let Some(port) = host.port()
+                    && table.is_none_or(|table| !table.host_ports.contains(&port))
+                {
+                    lines.push(format!("`host_ports = [{port}]`"));
+                }
+            } else if table
+                .is_none_or(|table| table.network.iter().all(|rule| !rule.overlaps(host)))
+            {
                 lines.push(format!("`network = [\"{host}\"]`"));
             }
         }

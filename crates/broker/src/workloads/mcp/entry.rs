@@ -19,16 +19,16 @@ pub(super) struct FromEntry {
     /// The working directory that the entry names.
     pub(super) directory: Option<PathBuf>,
     pub(super) registry: Option<RegistryQuery>,
-    pub(super) refusals: Option<RefusedHosts>,
+    pub(super) troubles: Option<ServerTroubles>,
 }
 
-/// Sentences on the hosts that brought servers were refused, for the end of the session.
+/// Sentences on what brought servers were refused and how they failed, for the end of the session.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ExitNotices(Arc<Mutex<BTreeSet<String>>>);
 
-/// Where one server's refused hosts are noted.
+/// Where one server's refusals and failures are noted.
 #[derive(Debug)]
-pub(super) struct RefusedHosts {
+pub(super) struct ServerTroubles {
     pub(super) name: Name,
     pub(super) notices: ExitNotices,
 }
@@ -39,7 +39,16 @@ impl ExitNotices {
     }
 }
 
-impl RefusedHosts {
+impl ServerTroubles {
+    /// Notes that the server ended by itself, with a `status` that is no success.
+    pub(super) fn note_failure(&self, status: u8) {
+        let Self { name, notices } = self;
+        notices.0.lock().unwrap_or_else(PoisonError::into_inner).insert(format!(
+            "the MCP server {name} ended with status {status}, and the agent's log has its errors. If \
+             its sandbox lacks a file, add that to `read` under `[mcp.{name}]` in the global config."
+        ));
+    }
+
     pub(super) fn note(&self, denials: &Denials) {
         const MAX_HOSTS: usize = 8;
         let Self { name, notices } = self;

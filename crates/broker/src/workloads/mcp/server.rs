@@ -20,7 +20,7 @@ use records::{Code, EgressPolicy, Environment, Refusal};
 use session_shim::{Launch, Sandbox, Shim, Stream};
 use store::{PrivateDir, real_path};
 
-use super::entry::{FromEntry, RefusedHosts};
+use super::entry::{FromEntry, ServerTroubles};
 use super::relay::{DuplexPipe, mask_for, pipe, relay_settings};
 use crate::egress::{self, HasRoutes, ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards, show_report};
@@ -38,13 +38,15 @@ pub(crate) struct Server {
     pub(super) policy: Policy,
     pins_directory: PathBuf,
     egress: EgressPolicy,
+    /// The ports of the host's loopback that it may reach.
+    host_ports: Vec<Sourced<u16>>,
     command: Vec<OsString>,
     env: Environment,
     directory: PathBuf,
     secrets: ServerSecrets,
     /// How to find the registry that it may also reach.
     registry: Option<RegistryQuery>,
-    refusals: Option<RefusedHosts>,
+    troubles: Option<ServerTroubles>,
 }
 
 /// The secrets in a server's environment.
@@ -150,6 +152,8 @@ impl Server {
             None => project.config().closed_egress(),
         };
         egress::add_proxy_addresses(&mut policy, &egress);
+        let host_ports = declared.map(host_ports_of).unwrap_or_default();
+        egress::ports::add_to(&mut policy, &host_ports);
         assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::No);
         env.set("PWD", &directory);
         env.set("AIRLOCK_SANDBOX", "1");
@@ -157,10 +161,11 @@ impl Server {
         Ok(Self {
             pins_directory: mcp_manage::pins_directory(&host.app_dirs),
             registry: entry.registry,
-            refusals: entry.refusals,
+            troubles: entry.troubles,
             id,
             policy,
             egress,
+            host_ports,
             command,
             env,
             directory,
@@ -194,7 +199,13 @@ impl Server {
         let transport = ProxyTransport::add_to(&mut launch)?;
         let streams = [stdio.peer_input, stdio.peer_output, stderr_writer].map(Stream::Pipe);
         let sandbox = shim.build(launch, streams)?;
-        let proxy = services.start_proxy(&sandbox, transport, egress, &[])?;
+        let mut proxy = services.start_proxy(&sandbox, transport, egress, &[])?;
+        egress::ports::forward(
+            services,
+            &mut proxy,
+            self.policy.chosen_backend(),
+            &self.host_ports,
+        )?;
 
         let mut vault = None;
         if self.secrets.are_in_vault() {
@@ -222,8 +233,11 @@ impl Server {
             // This kills what is left, so that nothing writes after the guard's check.
             drop(sandbox);
             show_report(&guard.finish(), &**reporter);
-            if let Some(refusals) = &self.refusals {
-                refusals.note(&proxy.denials());
+            if let Some(troubles) = &self.troubles {
+                troubles.note(&proxy.denials());
+                if let Some(status) = status.filter(|status| *status != 0) {
+                    troubles.note_failure(status);
+                }
             }
 
             let reason = match status {
@@ -259,6 +273,11 @@ pub(crate) fn nothing_to_run(name: &str) -> Refusal {
         "Give its command after `--`, or `--url`, or declare `command` under [mcp.{name}]."
     );
     Refusal::new(Code::Usage, format!("no command is declared for {name}"), remedy)
+}
+
+fn host_ports_of(server: &Sourced<McpServer>) -> Vec<Sourced<u16>> {
+    let ports = server.value.host_ports.iter();
+    ports.map(|port| Sourced { value: *port, origin: server.origin.clone() }).collect()
 }
 
 /// Returns the server's status if it exits by itself. Otherwise it asks the server to exit.
