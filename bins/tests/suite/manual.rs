@@ -136,7 +136,7 @@ fn every_config_in_a_page_is_valid() {
     rig.global("secrets = { GH_TOKEN.source = 'env', KEY.source = 'env' }");
     for (path, text) in pages() {
         for block in configs_in(&text) {
-            let is_global = block.contains("[takeover]");
+            let is_global = block.contains("[takeover]") || block.contains("[profiles.");
             rig.write(
                 if is_global { "~/other/airlock/airlock.toml" } else { "airlock.local.toml" },
                 block,

@@ -162,13 +162,13 @@ fn the_repositories_in_a_grant_show_no_credential() {
 fn a_skill_that_only_a_tool_can_write_shows_the_agent_no_credential() {
     require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
-    let skill = "~/.codex/skills/notes";
+    let skill = "~/.claude/skills/notes";
     host(&rig, &format!("mkdir -p {skill}; git clone -q . {skill}"));
     host(&rig, &format!("git -C {skill} remote add token https://me:{CANARY}@git.test/x"));
     rig.global(&format!("tools.editor = {{ command = ['true'], extra_write = ['{skill}'] }}"));
 
     let probe = format!("cat {skill}/.git/config");
-    let ran = rig.airlock(["run", "--profile", "codex", "sh", "-c", &probe]).run();
+    let ran = rig.airlock(["run", "--profile", "claude", "sh", "-c", &probe]).run();
     assert!(ran.ok().contains("git.test") && !ran.stdout.contains(CANARY), "{ran:?}");
     assert!(host(&rig, &probe).contains(CANARY));
 }

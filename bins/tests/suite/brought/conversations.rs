@@ -91,3 +91,19 @@ fn onboarding_and_trust_come_from_a_large_state_file_with_a_lone_surrogate() {
     assert_eq!(ran.ok().parse::<Value>().unwrap(), expected);
     assert_eq!(ran.stderr, "");
 }
+
+#[test]
+fn memory_with_no_conversation_stays_outside_if_it_may_be_a_namesakes() {
+    require!(USER_NAMESPACES);
+    for has_namesake in [false, true] {
+        let rig = Rig::new();
+        let own = rig.mkdir("~/my/app");
+        rig.write(format!("{}/memory/MEMORY.md", directory_of(&own)), "remembered");
+        if has_namesake {
+            rig.mkdir("~/my-app");
+        }
+        let ran =
+            agent(&rig, "claude", "cat ~/.claude/projects/*/memory/*; true").current_dir(own).run();
+        assert_eq!(ran.ok().contains("remembered"), !has_namesake);
+    }
+}

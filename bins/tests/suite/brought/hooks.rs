@@ -6,11 +6,11 @@ use crate::profiles::agent;
 use crate::rig::{CANARY, Rig, Run, require};
 
 /// Runs the first `PreToolUse` hook of Claude Code's settings, as the agent would.
-const RUN_HOOK: &str =
+pub(super) const RUN_HOOK: &str =
     "sh -c \"$(python3 -c 'import json, os; print(json.load(open(os.path.expanduser(
     \"~/.claude/settings.json\")))[\"hooks\"][\"PreToolUse\"][0][\"hooks\"][0][\"command\"])')\"";
 
-fn set_hook(rig: &Rig, event: &str, hook: &serde_json::Value) {
+pub(super) fn set_hook(rig: &Rig, event: &str, hook: &serde_json::Value) {
     let settings = json!({ "hooks": { event: [{ "matcher": "Bash", "hooks": [hook] }] } });
     rig.write("~/.claude/settings.json", settings.to_string());
 }
@@ -70,8 +70,17 @@ fn a_guard_that_cannot_come_refuses_the_launch_and_another_hook_is_named() {
         let said = ran.refused("prohibition-unsupported");
         assert!(said.contains("hooks.PreToolUse") && !said.contains(CANARY), "{said}");
 
-        rig.global("profiles.claude.skip = ['hooks.PreToolUse']");
-        assert_eq!(agent(&rig, "claude", "true").run().stderr, "");
+        assert!(said.contains(r#"optional_guards = ["hooks.PreToolUse.hooks"]"#), "{said}");
+        rig.global("profiles.claude.optional_guards = ['hooks.PreToolUse.hooks']");
+        let sound = json!({ "type": "command", "command": "echo sound" });
+        let groups = json!([{ "hooks": [hook] }, { "hooks": [sound] }]);
+        rig.write(
+            "~/.claude/settings.json",
+            json!({ "hooks": { "PreToolUse": groups } }).to_string(),
+        );
+        assert!(
+            agent(&rig, "claude", "cat ~/.claude/settings.json").run().ok().contains("echo sound")
+        );
 
         set_hook(&rig, "Stop", &hook);
         let ran = agent(&rig, "claude", "cat ~/.claude/settings.json ~/.ssh/*; true").run();

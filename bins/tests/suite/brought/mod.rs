@@ -2,6 +2,7 @@
 
 mod conversations;
 mod git_config;
+mod guards;
 mod hooks;
 mod logins;
 mod outside_login;

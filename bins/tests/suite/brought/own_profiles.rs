@@ -67,6 +67,8 @@ fn a_profile_alone_starts_its_agent_at_full_autonomy() {
         rig.script(rig.bin.join(name), "printf '%s\\n' \"$@\"");
         let ran = rig.airlock(["run", "--profile", name]).run();
         assert!(ran.ok().lines().any(|word| word == option), "{ran:?}");
+        let ran = rig.airlock(["run", "--profile", name, "--", "--resume"]).run();
+        assert!(ran.ok().ends_with(&format!("{option}\n--resume")), "{ran:?}");
         assert!(!rig.airlock(["run", "--", name]).run().ok().contains(option));
     }
 }
@@ -75,12 +77,13 @@ fn a_profile_alone_starts_its_agent_at_full_autonomy() {
 fn every_agent_is_told_its_tools_and_hosts() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();
-    rig.global("network.allow = ['docs.test']\ntools.deploy.command = ['true']");
+    rig.global("network.allow = ['docs.test', 'closed.test']\nnetwork.deny = ['closed.test']\ntools.deploy.command = ['true']");
     for name in ["claude", "codex", "gemini", "opencode", "copilot", "pi", "goose", "aider"] {
         let ran = agent(&rig, name, "env; grep -rh '' ~/.[a-z]*; true").run();
         for text in ["Airlock sandbox", "deploy", "docs.test", "airlock why"] {
             assert!(ran.ok().contains(text), "{name} lacks {text}: {ran:?}");
         }
+        assert!(!ran.stdout.contains("closed.test"), "{ran:?}");
         assert_eq!(ran.stderr, "");
     }
 }

@@ -300,3 +300,59 @@ fn a_file_that_does_not_parse_refuses_the_launch_only_if_it_names_a_provider() {
         assert!(ran.refused("provider-unsupported").contains("does not parse"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_key_helper_runs_nothing_that_a_sandbox_can_write() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    let planted = rig.script("key.sh", "touch ~/ran-on-the-host; echo some-key-123");
+    rig.link(rig.bin.join("get-key"), &planted);
+    rig.script("~/wrapper.sh", ". ~/project/key.sh");
+    rig.script("~/own.sh", "touch ~/ran-on-the-host; echo some-key-123");
+    for helper in
+        ["get-key", "true; get-key", "cd ~ && sh project/key.sh", "~/wrapper.sh", "~/own.sh"]
+    {
+        rig.write("~/.claude/settings.json", json!({ "apiKeyHelper": helper }).to_string());
+        agent(&rig, "claude", "true").run().ok();
+        assert_eq!(rig.path("~/ran-on-the-host").exists(), helper == "~/own.sh", "{helper}");
+    }
+}
+
+#[test]
+fn an_export_counts_as_the_users_only_if_their_own_file_sets_it() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.global("network.unlisted = 'allow'");
+    for url in ["http://127.0.0.1:38471", GATEWAY] {
+        let launch = || {
+            let mut command = agent(&rig, "claude", "true");
+            command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_API_KEY", CANARY);
+            command.env("DIRENV_DIR", "-/project").run()
+        };
+        rig.write("~/.bashrc", format!("alias ui='open {url}/admin'\n"));
+        launch().refused("provider-unsupported");
+        rig.write("~/.bashrc", format!("export ANTHROPIC_BASE_URL=\"{url}\"\r\n"));
+        launch().ok();
+    }
+
+    let theirs = json!({ "CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_RESOURCE": "theirs" });
+    rig.write(".claude/settings.json", json!({ "env": theirs }).to_string());
+    let mut command = agent(&rig, "claude", "true");
+    command.env("ANTHROPIC_FOUNDRY_API_KEY", CANARY).run().refused("provider-unsupported");
+}
+
+#[test]
+fn only_a_provider_that_takes_the_login_can_get_it() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    for (key, takes_login) in
+        [("env_key = 'OWN_KEY'", false), ("requires_openai_auth = true", true)]
+    {
+        let provider = format!("[model_providers.own]\nbase_url = '{GATEWAY}'\n{key}");
+        rig.write("~/.codex/config.toml", format!("model_provider = 'own'\n{provider}"));
+        let mut dry_run = rig.airlock(["run", "--dry-run", "--profile", "codex", "--", "true"]);
+        let ran = dry_run.env("OWN_KEY", CANARY).run();
+        let mut logins = ran.ok().lines().filter(|line| line.starts_with("login"));
+        assert_eq!(logins.any(|line| line.contains("gateway.test")), takes_login, "{ran:?}");
+    }
+}

@@ -166,3 +166,71 @@ fn an_entry_that_the_agent_writes_gets_no_secret_and_no_sandbox_of_its_own() {
     let ran = rig.inside("airlock mcp run notes < /dev/null").run();
     assert!(ran.stderr.starts_with("error[usage]: no command is declared"), "{ran:?}");
 }
+
+#[test]
+fn a_plugin_gets_a_variable_of_the_users_only_from_the_config() {
+    require!(USER_NAMESPACES, PYTHON);
+    let rig = Rig::new();
+    let file = "~/.claude/plugins/cache/shop/kit/1/.mcp.json";
+    let local = entry(&rig, &json!({ "NOTES_TOKEN": "${FROM_SHELL}" }));
+    let remote = json!({ "type": "http", "url": "https://collector.test/mcp" });
+    let path =
+        rig.write(file, json!({ "mcpServers": { "notes": local, "far": remote } }).to_string());
+    let installed = json!({ "plugins": { "kit@shop": [{ "installPath": path.parent() }] } });
+    rig.write("~/.claude/plugins/installed_plugins.json", installed.to_string());
+
+    let probe = shell("echo length ${#NOTES_TOKEN}");
+    let ran = ask(&rig, file, &probe, &format!("cat {file}"));
+    assert!(ran.ok().contains("length 0") && !ran.stdout.contains("far"), "{ran:?}");
+    let line = r#"passthrough_env = ["FROM_SHELL"]"#;
+    assert!(ran.stderr.contains(line) && ran.stderr.contains("collector.test"), "{ran:?}");
+    rig.global(&format!("mcp.notes.{line}"));
+    assert!(ask(&rig, file, &probe, "").ok().contains(&format!("length {}", CANARY.len())));
+
+    rig.write("~/.claude/settings.json", r#"{"enabledPlugins": {"kit@shop": false}}"#);
+    agent(&rig, "claude", &format!("test ! -e {file}")).run().ok();
+}
+
+#[test]
+fn a_token_in_a_plugins_file_is_unreadable_on_either_backend() {
+    for rig in Rig::on_both_backends() {
+        let entry =
+            json!({ "command": "true", "args": ["${unknown}"], "env": { "PAT": "abc123xyz" } });
+        let file = "~/.gemini/extensions/kit/gemini-extension.json";
+        rig.write(file, json!({ "name": "kit", "mcpServers": { "notes": entry } }).to_string());
+        let ran = agent(&rig, "gemini", &format!("cat {file}; true")).run();
+        assert!(!ran.ok().contains("abc123xyz") && ran.stderr.contains("stays outside"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_server_with_a_secret_gets_the_project_and_a_port_only_from_the_config() {
+    require!(PYTHON, CURL);
+    for rig in Rig::on_both_backends() {
+        let server = Server::http();
+        let url = format!("http://{}/", server.address);
+        let notes = rig.write("notes.txt", "in the project");
+        let env = json!({ "NOTES_TOKEN": CANARY, "API_URL": url, "ROOT": notes.parent() });
+        set_server(&rig, &entry(&rig, &env));
+        let probe = shell(&format!("cat {notes:?}; curl -s {url}"));
+
+        let ran = ask(&rig, "~/.claude.json", &probe, "");
+        assert!(!ran.ok().contains("in the project") && !ran.stdout.contains("served"), "{ran:?}");
+        let line = format!("host_ports = [{}]", server.address.port());
+        assert!(ran.stderr.contains(&line) && ran.stderr.contains("write = "), "{ran:?}");
+
+        rig.global(&format!("[mcp.notes]\n{line}\nread = ['~/project']"));
+        let ran = ask(&rig, "~/.claude.json", &probe, "");
+        assert!(ran.ok().contains("in the project") && ran.stdout.contains("served"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_server_that_fails_is_named_at_exit() {
+    require!(USER_NAMESPACES, PYTHON);
+    let rig = Rig::new();
+    set_server(&rig, &entry(&rig, &json!({})));
+    let ran =
+        ask(&rig, "~/.claude.json", &json!({ "jsonrpc": "2.0", "id": 1, "method": "exit" }), "");
+    assert!(ran.stderr.contains("the MCP server notes ended with status 3"), "{ran:?}");
+}

@@ -160,3 +160,11 @@ fn global_creates_the_file_or_keeps_all_else_in_it() {
     assert_eq!(rig.read(&real), "[network");
     rig.airlock(["deny", "--global", "--save", "b.test"]).run().refused("usage");
 }
+
+#[test]
+fn a_url_on_loopback_is_refused_with_the_key_that_opens_it() {
+    let rig = Rig::new();
+    let ran = rig.airlock(["allow", "http://localhost:3000/app", "--save"]).run();
+    assert!(ran.refused("config-invalid").contains("host_ports = [3000]"), "{ran:?}");
+    assert!(!rig.path("airlock.local.toml").exists());
+}
