@@ -5,37 +5,23 @@ use mcp_guard::ServerCommand;
 use mcp_manage::ServerNeeds;
 use project::{ApprovedProject, hosts_in};
 use records::shell::{self, Role};
-use records::{HostPattern, Refusal, Unlisted};
-
-use crate::host::HostHome;
-use crate::notices;
-use crate::settings::{HostSettings, NamedKind};
+use records::{HostPattern, Unlisted};
 
 /// These fetch the URLs among their arguments.
 const CLIENTS: &[&str] = &["curl", "wget"];
 
-/// Refuses if a guard in `file` needs a host that it would not reach.
-pub(crate) fn check_guards(
+/// The hosts that a shell `command` needs, and would not reach.
+pub(crate) fn closed_hosts(
     project: &ApprovedProject,
     profile: &Profile,
-    host: &HostHome,
-    file: &HostSettings,
-) -> Result<(), Refusal> {
-    for hook in file.filtered.named.iter().filter(|named| named.kind == NamedKind::Hook) {
-        if !file.is_guard(&hook.key, profile, host) {
-            continue;
-        }
-        for needed in hosts_needed_by(project, &hook.text) {
-            let is_open = project.config().egress().unlisted != Unlisted::Deny;
-            if !is_allowed(project, profile, &needed) && (needed.is_loopback() || !is_open) {
-                let described = file.describe_key(&hook.key);
-                let cause = format!("the hook {described} needs {needed}, which is not allowed");
-                let remedy = format!("To allow it, {}.", how_to_allow(&needed));
-                return Err(notices::lost_hook(cause, &remedy, profile, &hook.key));
-            }
-        }
-    }
-    Ok(())
+    command: &str,
+) -> Vec<HostPattern> {
+    let mut hosts = hosts_needed_by(project, command);
+    hosts.retain(|host| {
+        let is_open = project.config().egress().unlisted != Unlisted::Deny && !host.is_loopback();
+        !is_open && !is_allowed(project, profile, host)
+    });
+    hosts
 }
 
 /// The hosts that a shell `command` fetches from: a URL's, or the registry of `npx` and its like.

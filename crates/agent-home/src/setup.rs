@@ -11,7 +11,6 @@ use records::{HostPattern, Refusal, escape};
 use crate::host::HostHome;
 use crate::login::LoginPlan;
 use crate::provider::{self, ProviderPlan};
-use crate::reach;
 use crate::rules::{self, RuleFile};
 use crate::servers::{self, BroughtServer, ServerPlan};
 use crate::settings::{self, HostSettings, NamedKind};
@@ -62,7 +61,6 @@ impl AgentSetup {
         let mut notices = BTreeSet::new();
         for file in &settings {
             notices.extend(file.check_hooks(&profile, &host)?);
-            reach::check_guards(project, &profile, &host, file)?;
         }
         settings::check_may_write(&settings, &profile, &args)?;
         let rules = rules::read_all(&host, &profile, &mut notices)?;

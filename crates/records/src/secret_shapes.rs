@@ -40,7 +40,8 @@ pub fn has_obvious_secret(text: &str) -> bool {
 /// that is named like one. The patterns with which a script looks for secrets are none.
 pub fn has_written_secret(code: &str) -> bool {
     let mut words = code.split(|c: char| !(c.is_ascii_alphanumeric() || "-_".contains(c)));
-    words.any(is_known_token) || code.lines().any(assigns_a_secret)
+    words.any(|word| is_known_token(word) && !word.ends_with("EXAMPLE"))
+        || code.lines().any(assigns_a_secret)
 }
 
 fn assigns_a_secret(line: &str) -> bool {

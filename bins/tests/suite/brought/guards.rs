@@ -173,7 +173,7 @@ fn what_the_agents_own_sandbox_forbids_stays_forbidden() {
     for is_on in [false, true] {
         let sandbox = json!({
             "enabled": is_on,
-            "filesystem": { "denyRead": ["./secrets", "~/.ssh"], "denyWrite": ["./Makefile"] },
+            "filesystem": { "denyRead": ["./secrets", "~/.ssh", "~/"], "denyWrite": ["./Makefile"] },
             "network": { "deniedDomains": ["docs.test"] },
         });
         rig.write("~/.claude/settings.json", json!({ "sandbox": sandbox }).to_string());
@@ -201,4 +201,56 @@ fn instructions_above_the_project_import_only_what_lies_beside_them() {
     let project = rig.mkdir("~/archive/app");
     let ran = agent(&rig, "claude", "cat ../style.md ~/diary.md; true").current_dir(project).run();
     assert_eq!(ran.ok(), "style");
+}
+
+#[test]
+fn a_hook_does_not_show_what_it_protects_or_only_speaks_of() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    let private = ["~/taxes.csv", "~/.claude/notes.md", "~/bin/backup.sh", "~/work/src/main.js"];
+    for path in private {
+        rig.write(path, CANARY);
+    }
+    write_all(
+        &rig,
+        &[
+            (
+                "~/bin/guard.py",
+                "# Like backup.sh; see ~/taxes.csv\nbackup = 1\n\
+            PROTECTED = ['~/.claude/notes.md', '~/taxes.csv', 'AKIAIOSFODNN7EXAMPLE']\nopen(0).read() in PROTECTED",
+            ),
+            ("~/work/package.json", "{}"),
+            ("~/work/scripts/guard.js", "process.exit(0)"),
+        ],
+    );
+    for command in [
+        "grep -qF ~/taxes.csv && echo ~/taxes.csv",
+        "python3 ~/bin/guard.py",
+        "node ~/work/scripts/guard.js",
+    ] {
+        set_guard(&rig, command);
+        let ran =
+            agent(&rig, "claude", &format!("cat {} 2> /dev/null; true", private.join(" "))).run();
+        assert_eq!((ran.ok(), ran.stderr.as_str()), ("", ""), "{command}");
+    }
+}
+
+#[test]
+fn a_guards_script_that_fetches_or_starts_a_log_does_not_fail_in_silence() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    set_guard(&rig, "~/.claude/hooks/guard");
+    for (text, named) in [
+        ("#!/bin/sh\necho ran >> ~/.claude/hooks/new.log", "new.log"),
+        ("#!/bin/sh\ncurl -sf http://localhost:38472/check", "host_ports = [38472]"),
+        (
+            "#!/usr/bin/env -S uv run\n# /// script\n# dependencies = [\"dotenv\"]\n# ///",
+            "packages.test",
+        ),
+    ] {
+        write_all(&rig, &[("~/.claude/hooks/guard", text)]);
+        let ran =
+            agent(&rig, "claude", "true").env("UV_DEFAULT_INDEX", "https://packages.test").run();
+        assert!(ran.refused("prohibition-unsupported").contains(named), "{ran:?}");
+    }
 }

@@ -316,6 +316,11 @@ fn a_key_helper_runs_nothing_that_a_sandbox_can_write() {
         agent(&rig, "claude", "true").run().ok();
         assert_eq!(rig.path("~/ran-on-the-host").exists(), helper == "~/own.sh", "{helper}");
     }
+
+    rig.write("~/.profile", "alias app='cd ~/project'\nexport APP=~/project KEY=some-key-123");
+    let helper = "umask 077; . ~/.profile; echo $KEY";
+    rig.write("~/.claude/settings.json", json!({ "apiKeyHelper": helper }).to_string());
+    assert!(agent(&rig, "claude", "cat ~/.claude/settings.json").run().ok().contains("stand-in"));
 }
 
 #[test]

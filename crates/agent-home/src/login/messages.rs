@@ -72,6 +72,11 @@ pub(super) fn issued_in(mut answer: Table, names: SecretFields<'_>) -> Result<Is
     }
     let seconds = answer.get("expires_in").and_then(Value::as_u64);
     issued.expires_at = seconds.map(|seconds| now().saturating_add(seconds.saturating_mul(1000)));
+    // The rest is stored, and given to sessions whose masks no longer know these tokens.
+    answer.retain(|_, value| {
+        let text = value.to_string();
+        issued.secrets.values().all(|secret| !text.contains(secret.as_str()))
+    });
     issued.answer = answer;
     Ok(issued)
 }
@@ -104,4 +109,11 @@ pub(super) fn secrets_within<'a>(value: &'a Value, names: SecretFields<'_>) -> V
         secrets.extend(secrets_within(inner, names));
     }
     secrets
+}
+
+#[test]
+fn a_token_that_an_answer_repeats_is_not_kept_with_the_rest() {
+    let text = r#"{"access_token": "real-1", "session": {"token": "real-1"}, "scope": "all"}"#;
+    let issued = issued_in(serde_json::from_str(text).unwrap(), TOKEN_FIELDS).unwrap();
+    assert_eq!(Vec::from_iter(issued.answer.keys()), ["scope"]);
 }

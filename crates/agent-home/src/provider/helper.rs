@@ -14,8 +14,10 @@ const MAX_SCRIPTS: usize = 64;
 const MAX_SCRIPT_SIZE: u64 = 1 << 20;
 
 /// The first words of a shell command that name no program.
-const SHELL_WORDS: &[&str] =
-    &[".", "cd", "command", "eval", "exec", "export", "if", "set", "source"];
+const SHELL_WORDS: &[&str] = &[
+    ".", ":", "[[", "case", "cd", "declare", "export", "for", "read", "set", "source", "trap",
+    "umask", "unset",
+];
 
 const NO_PROGRAM: &str = "names no program of this machine";
 const WRITABLE: &str = "names a file that a sandbox has been able to write";
@@ -63,7 +65,9 @@ impl HelperCheck<'_> {
         text: &str,
         own_directory: Option<&Path>,
     ) -> Result<Vec<PathBuf>, &'static str> {
-        let words = shell::words(text);
+        // A script does not expand aliases.
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with("alias "));
+        let words = shell::words(&lines.collect::<Vec<_>>().join("\n"));
         // A relative path may start from the home, or from any directory that the text names.
         let mut starts = vec![self.host.path.clone()];
         starts.extend(own_directory.map(Path::to_owned));
@@ -89,8 +93,11 @@ impl HelperCheck<'_> {
                 _ => {}
             }
 
-            // Any command may use the shared temporary directory, and its files are not run.
-            paths.retain(|path| is_run || path != Path::new("/tmp"));
+            // To keep a directory's path in a variable runs nothing, unless code is searched there.
+            let only_assigns = word.text.contains('=')
+                && !word.text.contains("PATH=")
+                && !word.text.starts_with('-');
+            paths.retain(|path| !(only_assigns && path.is_dir()) && path != Path::new("/tmp"));
             if paths.iter().any(|path| self.host.author_of(path) != Author::User) {
                 return Err(WRITABLE);
             }

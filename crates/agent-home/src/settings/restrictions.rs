@@ -38,6 +38,12 @@ pub(crate) fn add_restrictions(
             file.filtered.left_out.remove(&path);
         }
     }
+    // Such a rule leaves only the project readable, and Airlock's sandbox does that already.
+    needs.hide.retain(|text| {
+        let path =
+            host.absolute(text.trim_end_matches('*')).or((text == "~").then(|| host.path.clone()));
+        !path.is_some_and(|path| host.project.root.starts_with(store::real_path(&path)))
+    });
 }
 
 /// Refuses if the settings forbid the agent to write, and its `args` do not lift that.

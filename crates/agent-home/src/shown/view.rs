@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use confine::Backend;
 use host_context::Toolchains;
+use project::ApprovedProject;
 use store::real_path;
 
 use crate::host::HostHome;
@@ -12,6 +13,8 @@ use crate::host::HostHome;
 /// The agent's sandbox, as far as it has been planned.
 #[derive(Debug)]
 pub struct SandboxFiles<'a, 't> {
+    /// The project, whose config says which hosts it reaches.
+    pub project: &'a ApprovedProject,
     /// What it may read without a grant. The agent's files are added to this.
     pub toolchains: &'a mut Toolchains<'t>,
     /// The real paths of its grants.

@@ -97,6 +97,7 @@ impl Agent {
         add_variables(&mut env, project, &home_path, &briefing)?;
         env.set("PWD", pwd);
         let sandbox = SandboxFiles {
+            project,
             toolchains: &mut toolchains,
             granted: &granted,
             home: &home_path,

@@ -16,6 +16,8 @@ use crate::shown::view::Kind;
 const BEFORE_A_DIRECTORY: &[&str] = &["cd", "-C", "--cwd", "--directory", "--prefix", "--project"];
 /// These read each file that they are given. A `done` is given one with `<`.
 const READERS: &[&str] = &["cat", "done", "head", "mapfile", "readarray", "sort", "tail"];
+/// These open none of their arguments.
+const PRINTERS: &[&str] = &["case", "echo", "for", "printf"];
 /// These take a pattern, and read the files after that, and the one after `-f`.
 const SEARCHERS: &[&str] = &["awk", "egrep", "fgrep", "grep", "jq", "rg", "sed", "yq"];
 
@@ -24,6 +26,8 @@ const SEARCHERS: &[&str] = &["awk", "egrep", "fgrep", "grep", "jq", "rg", "sed",
 enum Use {
     Runs,
     Reads,
+    /// It takes the path as text, as a guard does with the files that it protects.
+    OnlyNames,
     Unknown,
 }
 
@@ -62,7 +66,7 @@ impl HookSearch<'_, '_, '_> {
         match (usage, shell.wanted) {
             (Use::Runs, Wanted::Code) if !is_code => self.note_missing(path),
             (Use::Runs, _) => self.show_file(path, shell.author, Kind::Program),
-            _ if is_log(path) => {}
+            _ if is_log(path) || usage == Use::OnlyNames => {}
             (_, Wanted::AllFiles) => {
                 let kind = if is_script(path) { Kind::Program } else { Kind::Scripts };
                 self.show_file(path, shell.author, kind);
@@ -111,20 +115,25 @@ impl HookSearch<'_, '_, '_> {
     fn enter(&mut self, directory: &Path, author: &Author) {
         self.view.make_directory(directory);
         if is_package(directory) && !self.holds_more_than_scripts(directory) {
-            self.show_package(directory, author);
+            self.show_package(directory, None, author);
         }
     }
 }
 
 /// What `program` does with the file at `path`, which `word` names after the word `before`.
 fn use_of(word: &Word, before: Option<&Word>, program: &str, path: &Path) -> Use {
-    // What stands where a program would may be an item of a list, or a pattern of a `case`.
     if word.role == Role::Script || (word.role == Role::Program && is_executable(path)) {
         return Use::Runs;
     }
+    // What stands where a program would may be an item of a list, or a pattern of a `case`.
+    if word.role == Role::Program || PRINTERS.contains(&program) {
+        return Use::OnlyNames;
+    }
     let Some(before) = before else { return Use::Unknown };
-    let follows_pattern = before.role == Role::Argument && !before.text.starts_with('-');
-    let follows_file_option = before.text.starts_with('-') && before.text.ends_with('f');
-    let is_searched = SEARCHERS.contains(&program) && (follows_pattern || follows_file_option);
-    if READERS.contains(&program) || is_searched { Use::Reads } else { Use::Unknown }
+    if SEARCHERS.contains(&program) {
+        let follows_pattern = before.role == Role::Argument && !before.text.starts_with('-');
+        let follows_file_option = before.text.starts_with('-') && before.text.ends_with('f');
+        return if follows_pattern || follows_file_option { Use::Reads } else { Use::OnlyNames };
+    }
+    if READERS.contains(&program) { Use::Reads } else { Use::Unknown }
 }

@@ -9,6 +9,20 @@ const SCRIPT_EXTENSIONS: &[&str] =
 const DATA_EXTENSIONS: &[&str] =
     &["cfg", "conf", "csv", "ini", "json", "list", "md", "rules", "toml", "txt", "yaml", "yml"];
 
+/// A line with one of these reads a file.
+const READING: &[&str] = &[
+    "open(",
+    "readFile",
+    "read_text",
+    "load(",
+    "require(",
+    ".file(",
+    "cat ",
+    "< \"$",
+    "f \"$",
+    "jq ",
+];
+
 /// How scripts spell the home directory within a string.
 const HOME_SPELLINGS: &[&str] = &[
     "${process.env.HOME}",
@@ -43,14 +57,55 @@ pub(super) fn paths_in(text: &str) -> BTreeSet<String> {
     words.filter(|word| word.contains(['.', '/'])).map(String::from).collect()
 }
 
-/// The names in `text`, such as those of the files and modules beside it.
-pub(super) fn names_in(text: &str) -> BTreeSet<&str> {
+/// `text`, less the lines that are comments.
+pub(super) fn without_comments(text: &str) -> String {
+    let is_comment =
+        |line: &&str| ["#", "//", "/*", "* "].iter().any(|it| line.trim_start().starts_with(it));
+    text.lines().filter(|line| !is_comment(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// The lines of `code` that read a file, and those that give one of them a path in a variable.
+pub(super) fn reading_lines(code: &str) -> String {
+    let mut lines: Vec<&str> =
+        code.lines().filter(|line| READING.iter().any(|call| line.contains(call))).collect();
+    let is_in_variable = |c: char| c.is_alphanumeric() || c == '_';
+    let used: BTreeSet<&str> =
+        lines.iter().flat_map(|it| it.split(|c| !is_in_variable(c))).collect();
+    for line in code.lines() {
+        if let Some((before, value)) = line.split_once('=')
+            && before.split_whitespace().last().is_some_and(|name| used.contains(name))
+            && !value.trim_start().starts_with(['[', '(', '{'])
+        {
+            lines.push(line);
+        }
+    }
+    lines.join("\n")
+}
+
+/// The names of the files that `code` mentions, and of the modules that it imports.
+pub(super) fn names_in(code: &str) -> BTreeSet<&str> {
     let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-    let mut names: BTreeSet<&str> = text.split(|c| !is_in_name(c)).collect();
-    // As in Python's `from utils.rules import check`.
-    let modules: Vec<&str> = names.iter().flat_map(|name| name.split('.')).collect();
-    names.extend(modules);
+    let mut names = BTreeSet::new();
+    for line in code.lines() {
+        let imports = line.contains("import") || line.contains("require") || line.contains("from ");
+        for name in line.split(|c| !is_in_name(c)) {
+            if name.contains('.') || line.contains(&format!("{name}/")) {
+                names.insert(name);
+            }
+            if imports {
+                // As in Python's `from utils.rules import check`.
+                names.extend(name.split('.'));
+            }
+        }
+    }
     names
+}
+
+/// Whether a Python script lists packages for `uv run` to fetch, as PEP 723 has it.
+pub(super) fn lists_dependencies(text: &str) -> bool {
+    let Some((_, block)) = text.split_once("# /// script") else { return false };
+    let Some((_, list)) = block.split_once("dependencies") else { return false };
+    list.split(']').next().is_some_and(|items| items.contains(['"', '\'']))
 }
 
 pub(super) fn is_script(path: &Path) -> bool {

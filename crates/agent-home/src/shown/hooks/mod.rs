@@ -21,9 +21,10 @@ use super::view::View;
 use crate::expansion::{Reference, expand};
 use crate::host::children;
 use crate::notices::{self, read_line};
+use crate::reach;
 use crate::settings::{HostSettings, KeyPath, Named};
 
-/// Variables that a shell sets for itself.
+/// Variables that a shell sets for itself. An agent sets its own `*_PROJECT_DIR`.
 const SHELL_VARIABLES: &[&str] = &["OLDPWD", "SHLVL", "TMPDIR", "_"];
 
 /// One hook, as the user is told of it.
@@ -55,7 +56,10 @@ impl View<'_, '_> {
 
         for name in variables_in(command) {
             let is_lost = self.host.env.non_empty(&name).is_some() && env.get(&name).is_none();
-            if !is_lost || SHELL_VARIABLES.contains(&name.as_str()) {
+            if !is_lost
+                || SHELL_VARIABLES.contains(&name.as_str())
+                || name.ends_with("_PROJECT_DIR")
+            {
                 continue;
             }
             let cause = format!("{name}, which the hook {} uses, stays outside", hook.described);
@@ -96,7 +100,19 @@ impl View<'_, '_> {
             let path = self.host.display(real);
             let cause = format!("the hook {described} writes {path}, which is read-only inside");
             let line = format!("`write = [{path:?}]` under `[agent.filesystem]`");
-            problems.push((cause, format!("To let it and the agent write that, add {line}.")));
+            problems.push((
+                cause,
+                format!("To let it and the agent write that, create it and add {line}."),
+            ));
+        }
+
+        // Any other hook's refused hosts are named at exit.
+        let fetching = if hook.is_guard { lacking.fetching.as_slice() } else { &[] };
+        for command in fetching {
+            for host in reach::closed_hosts(self.sandbox.project, profile, command) {
+                let cause = format!("the hook {described} needs {host}, which is not allowed");
+                problems.push((cause, format!("To allow it, {}.", reach::how_to_allow(&host))));
+            }
         }
 
         for (cause, remedy) in problems {

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use host_context::may_hold_credentials;
 use store::real_path;
 
-use super::mentions::{is_data, is_log, is_script, names_in, paths_in};
+use super::mentions::{
+    is_data, is_log, is_script, lists_dependencies, names_in, paths_in, reading_lines,
+    without_comments,
+};
 use super::search::{HookSearch, ShellText, Wanted, is_package, text_of_script};
 use crate::host::{Author, children};
 use crate::shown::view::Kind;
@@ -35,8 +38,15 @@ impl HookSearch<'_, '_, '_> {
             let directory = Some(own_directory);
             self.show_named(ShellText { text: &text, author: &author, wanted, directory });
         } else if let Some(package) = self.package_around(&real) {
-            self.show_package(package, &author);
+            self.show_package(package, Some(&real), &author);
         }
+        if lists_dependencies(&text) {
+            self.lacking.fetching.push("uvx dependency".into());
+        }
+        // A script that calls another host most often only sends word of what it has decided.
+        let text = without_comments(&text);
+        let is_local = |line: &&str| line.contains("//localhost") || line.contains("//127.0.0.1");
+        self.lacking.fetching.extend(text.lines().filter(is_local).map(String::from));
 
         let directories: BTreeSet<&Path> =
             path.parent().into_iter().chain([own_directory]).collect();
@@ -46,9 +56,12 @@ impl HookSearch<'_, '_, '_> {
                 self.let_python_import_from(directory);
             }
         }
+        let read = paths_in(&reading_lines(&text));
         for word in paths_in(&text) {
             for mentioned in self.places_for(&word, own_directory, &text) {
-                self.show_mentioned(&mentioned, own_directory, &author);
+                if !is_data(&mentioned) || read.contains(&word) {
+                    self.show_mentioned(&mentioned, own_directory, &author);
+                }
             }
         }
     }
@@ -88,13 +101,22 @@ impl HookSearch<'_, '_, '_> {
     fn places_for(&self, word: &str, directory: &Path, text: &str) -> Vec<PathBuf> {
         let relative = word.trim_start_matches('/');
         let mut places = Vec::from_iter(self.host.absolute(word));
+        if relative.starts_with('.')
+            && !relative.starts_with("..")
+            && !relative.starts_with("./")
+            && relative.contains('/')
+        {
+            places.push(self.host.path.join(relative));
+        }
+        // A log may be still to come, if it is clear where.
+        if is_log(Path::new(word)) && word.starts_with('~') {
+            return places;
+        }
         places.push(directory.join(relative));
         if word.starts_with("../") {
             places.extend(
                 ["js", "ts"].map(|extension| directory.join(format!("{word}.{extension}"))),
             );
-        } else if relative.starts_with('.') && relative.contains('/') {
-            places.push(self.host.path.join(relative));
         } else {
             let own = self.profile.state.iter().filter(|it| text.contains(&*it.to_string_lossy()));
             places.extend(own.map(|state| self.host.locate(state).join(relative)));

@@ -19,9 +19,11 @@ const MAX_SCRIPT_SIZE: u64 = 1 << 20;
 
 /// One of these marks the top of a package.
 const MANIFESTS: &[&str] = &["deno.json", "package.json", "pyproject.toml"];
-/// The parts of a package that its scripts need, besides those.
-const PACKAGE_PARTS: &[&str] =
-    &["build", "dist", "lib", "node_modules", "src", "tsconfig.json", "uv.lock"];
+/// What a package's scripts need, besides those.
+const PACKAGE_PARTS: &[&str] = &["node_modules", "tsconfig.json", "uv.lock"];
+/// The directories of a package's own code.
+const CODE_PARTS: &[&str] = &["build", "dist", "lib", "src"];
+
 /// Which of the files that a command names are shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
@@ -33,13 +35,15 @@ pub(super) enum Wanted {
     Code,
 }
 
-/// The real paths that a hook needs, and does not get.
+/// What a hook needs, and may not get.
 #[derive(Debug, Default)]
 pub(super) struct Lacking {
-    /// Those that it runs or reads.
+    /// The real paths that it runs or reads.
     pub(super) files: BTreeSet<PathBuf>,
     /// Those that it writes.
     pub(super) logs: BTreeSet<PathBuf>,
+    /// Its commands that may fetch something.
+    pub(super) fetching: Vec<String>,
 }
 
 /// The search for what one hook needs.
@@ -53,7 +57,7 @@ pub(super) struct HookSearch<'v, 'a, 't> {
     pending: Vec<PathBuf>,
     /// The real paths of those that have been.
     pub(super) searched: BTreeSet<PathBuf>,
-    lacking: Lacking,
+    pub(super) lacking: Lacking,
 }
 
 /// A shell command or script.
@@ -82,7 +86,7 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
             wanted,
             pending: Vec::new(),
             searched: BTreeSet::new(),
-            lacking: Lacking::default(),
+            lacking: Lacking { fetching: vec![command.to_owned()], ..Lacking::default() },
         };
         search.show_named(ShellText { text: command, author, wanted, directory: None });
         for word in paths_in(command) {
@@ -144,11 +148,16 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
         }
     }
 
-    pub(super) fn show_package(&mut self, package: &Path, author: &Author) {
+    /// Shows what the `script` of a package needs. With none, any of its code may run.
+    pub(super) fn show_package(&mut self, package: &Path, script: Option<&Path>, author: &Author) {
         if self.view.is_visible(&real_path(package)) {
             return;
         }
-        for part in MANIFESTS.iter().chain(PACKAGE_PARTS).map(|name| package.join(name)) {
+        let code = CODE_PARTS
+            .iter()
+            .filter(|name| script.is_none_or(|it| it.starts_with(package.join(name))));
+        for part in MANIFESTS.iter().chain(PACKAGE_PARTS).chain(code).map(|name| package.join(name))
+        {
             if part.exists() {
                 self.show_file(&part, author, Kind::Scripts);
             }
