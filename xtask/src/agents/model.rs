@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::http::{self, Request, Response};
 
-/// It is short, because an agent may draw a longer text in pieces.
-pub(super) const DONE: &str = "Q%Z";
+/// It is one character, because an agent may draw a longer text in pieces.
+pub(super) const DONE: &str = "¤";
 
 /// One answer of the model's.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ The command's standard error stays this program's own. If the text never shows, 
 """
 import fcntl, os, pty, re, select, struct, sys, termios, time
 
-wanted, command = sys.argv[1].encode(), sys.argv[2:]
+wanted, command = os.fsencode(sys.argv[1]), sys.argv[2:]
 stderr = os.dup(2)
 pid, terminal = pty.fork()
 if pid == 0:
