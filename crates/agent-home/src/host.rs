@@ -147,6 +147,14 @@ impl HostHome {
         let file = self.read(path)?;
         Some(String::from_utf8_lossy(file.bytes()).trim_start_matches('\u{feff}').to_owned())
     }
+
+    /// The text of the program at the real path, unless it is a compiled one.
+    pub(crate) fn read_script(&self, real: &Path) -> Option<String> {
+        /// A larger program is taken to be compiled.
+        const MAX_SCRIPT_SIZE: u64 = 1 << 20;
+        let is_small = real.metadata().is_ok_and(|metadata| metadata.len() <= MAX_SCRIPT_SIZE);
+        if is_small { self.read_text(real).filter(|text| !text.contains('\0')) } else { None }
+    }
 }
 
 impl Author {

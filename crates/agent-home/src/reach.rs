@@ -1,8 +1,7 @@
 //! Whether the agent's sandbox reaches the hosts that its hooks and servers need.
 
 use config_layers::Profile;
-use mcp_guard::ServerCommand;
-use mcp_manage::ServerNeeds;
+use mcp_manage::RegistryQuery;
 use project::{ApprovedProject, hosts_in};
 use records::shell::{self, Role};
 use records::{HostPattern, Unlisted};
@@ -40,11 +39,8 @@ fn hosts_needed_by(project: &ApprovedProject, command: &str) -> Vec<HostPattern>
         let package = args.iter().find(|arg| !arg.starts_with('-'));
         let is_installed =
             package.is_some_and(|it| root.join("node_modules/.bin").join(it).exists());
-        if !is_installed
-            && let Ok(command) = ServerCommand::from_words(texts)
-            && let Ok(needs) = ServerNeeds::of(project, &command, root)
-        {
-            hosts.extend(needs.registry.and_then(|query| query.find()).map(|found| found.host));
+        if !is_installed && let Some(query) = RegistryQuery::for_command(project, &texts) {
+            hosts.extend(query.find().map(|registry| registry.host));
         }
     }
     hosts

@@ -10,8 +10,6 @@ use crate::host::{Author, HostHome};
 
 /// A helper that runs more scripts than this is not run.
 const MAX_SCRIPTS: usize = 64;
-/// A larger program is compiled, and is not read.
-const MAX_SCRIPT_SIZE: u64 = 1 << 20;
 
 /// The first words of a shell command that name no program.
 const SHELL_WORDS: &[&str] = &[
@@ -44,15 +42,13 @@ impl HelperCheck<'_> {
         let mut checked = BTreeSet::new();
         while let Some(script) = pending.pop() {
             let real = store::real_path(&script);
-            let is_small = real.metadata().is_ok_and(|it| it.len() <= MAX_SCRIPT_SIZE);
-            if real.starts_with("/usr") || !is_small || !checked.insert(real.clone()) {
+            if real.starts_with("/usr") || !checked.insert(real.clone()) {
                 continue;
             }
             if checked.len() > MAX_SCRIPTS {
                 return Err("runs too many scripts to check");
             }
-            let text = self.host.read_text(&real).unwrap_or_default();
-            if !text.contains('\0') {
+            if let Some(text) = self.host.read_script(&real) {
                 pending.extend(self.files_run_by(&text, real.parent())?);
             }
         }

@@ -122,7 +122,7 @@ pub struct RegistryQuery {
 
 impl RegistryQuery {
     /// It is `None` unless `words` start with a launcher.
-    pub(crate) fn for_command(project: &ApprovedProject, words: &[String]) -> Option<Self> {
+    pub fn for_command(project: &ApprovedProject, words: &[String]) -> Option<Self> {
         let (launcher, _) = Launcher::find(words)?;
         Some(Self {
             launcher,

@@ -88,8 +88,9 @@ pub(super) fn names_in(code: &str) -> BTreeSet<&str> {
     let mut names = BTreeSet::new();
     for line in code.lines() {
         let imports = line.contains("import") || line.contains("require") || line.contains("from ");
-        for name in line.split(|c| !is_in_name(c)) {
-            if name.contains('.') || line.contains(&format!("{name}/")) {
+        for part in line.split_inclusive(|c| !is_in_name(c)) {
+            let name = part.trim_end_matches(|c| !is_in_name(c));
+            if name.contains('.') || part.ends_with('/') {
                 names.insert(name);
             }
             if imports {

@@ -10,7 +10,7 @@ use super::mentions::{
     is_data, is_log, is_script, lists_dependencies, names_in, paths_in, reading_lines,
     without_comments,
 };
-use super::search::{HookSearch, ShellText, Wanted, is_package, text_of_script};
+use super::search::{HookSearch, ShellText, Wanted, is_package};
 use crate::host::{Author, children};
 use crate::shown::view::Kind;
 
@@ -28,7 +28,7 @@ impl HookSearch<'_, '_, '_> {
         if is_installed || !self.searched.insert(real.clone()) {
             return;
         }
-        let Some(text) = text_of_script(host, &real) else { return };
+        let Some(text) = host.read_script(&real) else { return };
         let Some(own_directory) = real.parent() else { return };
         let author = host.author_of(&real);
         let is_shell_script = text.lines().next().is_some_and(|first| first.ends_with("sh"))
@@ -56,9 +56,11 @@ impl HookSearch<'_, '_, '_> {
                 self.let_python_import_from(directory);
             }
         }
+        let named = self.profile.state.iter().filter(|it| text.contains(&*it.to_string_lossy()));
+        let agents_directories: Vec<PathBuf> = named.map(|state| host.locate(state)).collect();
         let read = paths_in(&reading_lines(&text));
         for word in paths_in(&text) {
-            for mentioned in self.places_for(&word, own_directory, &text) {
+            for mentioned in self.places_for(&word, own_directory, &agents_directories) {
                 if !is_data(&mentioned) || read.contains(&word) {
                     self.show_mentioned(&mentioned, own_directory, &author);
                 }
@@ -97,8 +99,14 @@ impl HookSearch<'_, '_, '_> {
         has_code
     }
 
-    /// The existing files that `word` may stand for, in the `text` of a script in `directory`.
-    fn places_for(&self, word: &str, directory: &Path, text: &str) -> Vec<PathBuf> {
+    /// The existing files that `word` may stand for, in a script in `directory` that also names
+    /// these directories of the agent's.
+    fn places_for(
+        &self,
+        word: &str,
+        directory: &Path,
+        agents_directories: &[PathBuf],
+    ) -> Vec<PathBuf> {
         let relative = word.trim_start_matches('/');
         let mut places = Vec::from_iter(self.host.absolute(word));
         if relative.starts_with('.')
@@ -118,8 +126,7 @@ impl HookSearch<'_, '_, '_> {
                 ["js", "ts"].map(|extension| directory.join(format!("{word}.{extension}"))),
             );
         } else {
-            let own = self.profile.state.iter().filter(|it| text.contains(&*it.to_string_lossy()));
-            places.extend(own.map(|state| self.host.locate(state).join(relative)));
+            places.extend(agents_directories.iter().map(|own| own.join(relative)));
         }
         places.retain(|place| place.is_file());
         places

@@ -14,8 +14,6 @@ use crate::shown::view::{Kind, View};
 
 /// No more scripts than this are searched for the files that they need.
 const MAX_SCRIPTS: usize = 256;
-/// A larger program is compiled, and is not searched.
-const MAX_SCRIPT_SIZE: u64 = 1 << 20;
 
 /// One of these marks the top of a package.
 const MANIFESTS: &[&str] = &["deno.json", "package.json", "pyproject.toml"];
@@ -191,13 +189,7 @@ impl<'v, 'a, 't> HookSearch<'v, 'a, 't> {
 
 /// Whether the file at the real path is a script with a secret written in it.
 pub(super) fn holds_a_secret(host: &HostHome, real: &Path) -> bool {
-    real.is_file() && text_of_script(host, real).is_some_and(|text| has_written_secret(&text))
-}
-
-/// The text of the file at the real path, unless it is a compiled program.
-pub(super) fn text_of_script(host: &HostHome, real: &Path) -> Option<String> {
-    let is_small = real.metadata().is_ok_and(|metadata| metadata.len() <= MAX_SCRIPT_SIZE);
-    if is_small { host.read_text(real).filter(|text| !text.contains('\0')) } else { None }
+    real.is_file() && host.read_script(real).is_some_and(|text| has_written_secret(&text))
 }
 
 pub(super) fn is_package(directory: &Path) -> bool {
