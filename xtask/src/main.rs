@@ -5,6 +5,7 @@
 mod agents;
 mod bench;
 mod consumer;
+mod cpython;
 mod demo;
 mod dist;
 mod dogfood;
@@ -61,6 +62,8 @@ enum Task {
         /// Only these agents
         names: Vec<String>,
     },
+    /// Run CPython's own test suite on the host and on each Linux backend, and compare
+    Cpython,
     /// Run the whole chain on this host's own backend
     Dogfood {
         /// This many times
@@ -135,6 +138,7 @@ fn run_task(task: Task) -> Result<()> {
         Task::Slow => test::run_slow(),
         Task::Agents { names } => agents::run(&names),
         Task::Dogfood { repeat, backend } => dogfood::run(repeat, backend.as_deref()),
+        Task::Cpython => cpython::run(),
         Task::Macos => macos::install_and_check(),
         Task::RootProof => root_proof::run_all(),
         #[cfg(target_os = "linux")]

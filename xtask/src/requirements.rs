@@ -125,6 +125,12 @@ pub const PYTHON_VENV: Requirement =
 pub const PYTHON_WEBSOCKETS: Requirement =
     system("websockets", "/usr/bin/python3 -c 'import websockets'", &["python3-websockets"]);
 
+pub const CPYTHON_SUITE: Requirement = system(
+    "CPython's test suite",
+    "/usr/bin/python3 -c 'import test.test_os'",
+    &["libpython3.11-testsuite"],
+);
+
 pub const OPENSSH: Requirement = system(
     "OpenSSH",
     "command -v ssh-agent && test -x /usr/sbin/sshd",

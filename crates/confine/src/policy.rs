@@ -18,6 +18,7 @@ pub struct Policy {
     pub(crate) rules: Vec<Rule>,
     pub(crate) local_addresses: Vec<LocalAddress>,
     pub(crate) host_ports: Vec<u16>,
+    pub(crate) allows_profiling: bool,
 }
 
 impl Policy {
@@ -193,6 +194,13 @@ impl Policy {
     /// the host's network; with namespaces, use [`Child::listen_tcp`](crate::Child::listen_tcp).
     pub fn host_port(&mut self, port: u16) -> &mut Self {
         self.host_ports.push(port);
+        self
+    }
+
+    /// Lets the sandbox measure its own processes with `perf_event_open`, as far as the host lets its
+    /// users. It has no effect on macOS.
+    pub fn allow_profiling(&mut self) -> &mut Self {
+        self.allows_profiling = true;
         self
     }
 

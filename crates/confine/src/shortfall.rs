@@ -22,7 +22,7 @@ pub enum Shortfall {
     ProcessesVisible,
     /// The ports that the sandbox listens on are the host's own, on loopback.
     SharedLoopback,
-    /// Shared memory, and other kinds of IPC that cannot be kept apart from the host's, are refused.
+    /// The kinds of shared memory and IPC that cannot be kept apart from the host's are refused.
     NoSharedMemory,
     /// The sandbox cannot listen on a TCP port, since its ports could not be told from the host's.
     NoListening,
@@ -58,7 +58,7 @@ impl fmt::Display for Shortfall {
             Self::MetadataVisible => "any path's existence, size, times and changes can be seen",
             Self::ProcessesVisible => "the host's processes can be listed, with their command lines",
             Self::SharedLoopback => "a port that the sandbox listens on is one of the host's loopback",
-            Self::NoSharedMemory => "/dev/shm, System V IPC, datagram sockets and setting extended attributes are refused",
+            Self::NoSharedMemory => "System V IPC and message queues are refused, and /dev/shm serves only shared memory and semaphores",
             Self::NoListening => "the sandbox cannot listen on a TCP port",
             Self::Survivors => "a process that starts a session of its own outlives the sandbox, still confined",
         })

@@ -188,6 +188,8 @@ fn complete_command(command: &mut Command, spec: &SandboxSpec, locate: &dyn Fn(&
     command.args(spec.args.iter().map(|argument| relocate::argument(argument, locate)));
     let tmp = locate(Path::new("/tmp"));
     if tmp != Path::new("/tmp") {
+        // zsh keeps its here-documents there, and ignores `TMPDIR`.
+        command.env("TMPPREFIX", tmp.join("zsh"));
         command.env("TMPDIR", tmp);
     }
     for (name, value) in &spec.env {

@@ -44,6 +44,8 @@ pub(crate) struct Notification {
 pub(crate) enum Response {
     /// It returns 0. The supervisor has done the work.
     Success,
+    /// It returns this number. The supervisor has done the work.
+    Count(usize),
     /// The kernel runs it. This is safe only if nothing that was checked can have changed.
     Continue,
     /// It returns a new descriptor.
@@ -74,7 +76,8 @@ impl Notification {
     pub(crate) fn respond(&self, response: Result<Response>) {
         let listener = self.listener.as_fd();
         let sent = match response {
-            Ok(Response::Success) => sys::complete_call(listener, self.id, Ok(())),
+            Ok(Response::Success) => sys::complete_call(listener, self.id, Ok(0)),
+            Ok(Response::Count(count)) => sys::complete_call(listener, self.id, Ok(count)),
             Ok(Response::Continue) => sys::continue_call(listener, self.id),
             Ok(Response::Descriptor(descriptor)) => {
                 match sys::add_descriptor(listener, self.id, &descriptor, AfterAdding::Return) {
@@ -135,7 +138,43 @@ impl Notification {
     /// A copy of the descriptor that the argument at `index` names. It stays the same open file,
     /// whatever the target does with that number afterwards.
     pub(crate) fn copy_descriptor(&self, index: usize) -> Result<OwnedFd> {
-        pidfd_getfd(self.pidfd()?, self.int_arg(index), PidfdGetfdFlags::empty())
+        self.copy_numbered_descriptor(self.int_arg(index))
+    }
+
+    pub(crate) fn copy_numbered_descriptor(&self, number: i32) -> Result<OwnedFd> {
+        pidfd_getfd(self.pidfd()?, number, PidfdGetfdFlags::empty())
+    }
+
+    /// Whether the target's process has no other thread.
+    pub(crate) fn is_only_thread(&self) -> Result<bool> {
+        // This directory has two links, and one more for each thread.
+        Ok(rustix::fs::stat(self.proc_path("task"))?.st_nlink == 3)
+    }
+
+    pub(crate) fn umask(&self) -> Result<Mode> {
+        let status = procfs::Status::read(&self.proc_path("status"))?;
+        Ok(Mode::from_raw_mode(status.number("Umask:", 8)? as u32))
+    }
+
+    /// Whether a signal waits that the target has a handler for, and has not blocked.
+    pub(crate) fn has_pending_signal(&self) -> Result<bool> {
+        let status = procfs::Status::read(&self.proc_path("status"))?;
+        let set = |label| status.number(label, 16);
+        let mut pending = set("SigPnd:")?;
+        // The kernel gives a signal for the whole process to its main thread, if it can.
+        if status.number("Tgid:", 10)? == u64::from(self.thread) {
+            pending |= set("ShdPnd:")?;
+        }
+        Ok(pending & set("SigCgt:")? & !set("SigBlk:")? != 0)
+    }
+
+    /// Copies `bytes` into the target's memory.
+    pub(crate) fn write_bytes(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // Once open, this stays the same process's memory, whoever is given its id.
+        let memory =
+            File::options().write(true).open(self.proc_path("mem")).or(Err(Errno::PERM))?;
+        self.check_still_waiting()?;
+        memory.write_all_at(bytes, address).or(Err(Errno::FAULT))
     }
 
     /// Copies `length` bytes out of the target's memory.
@@ -170,7 +209,7 @@ impl Notification {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// Copies the `struct sockaddr` of a call to `connect(socket, address, length)`.
+    /// Copies the `struct sockaddr` of a call to `connect(socket, address, length)`, or to `bind`.
     pub(crate) fn read_connect_address(&self) -> Result<Vec<u8>> {
         match usize::try_from(self.int_arg(2)) {
             Ok(length) if length <= MAX_ADDRESS_LENGTH => self.read_bytes(self.arg(1), length),
@@ -186,10 +225,8 @@ impl Notification {
     /// Gives the target these two sockets, as the result of its call to
     /// `socketpair(family, type, protocol, result)`.
     pub(crate) fn return_socket_pair(&self, pair: [OwnedFd; 2]) -> Result<Response> {
-        // Once open, this stays the same process's memory, whoever is given its id. Adding a
-        // descriptor then fails unless the target is still there.
-        let memory =
-            File::options().write(true).open(self.proc_path("mem")).or(Err(Errno::PERM))?;
+        // If the result cannot be written, no descriptor should be left with the target.
+        self.write_bytes(self.arg(3), [-1; 2].map(i32::to_ne_bytes).as_flattened())?;
         let closes_on_exec = self.socket_flags().contains(SocketFlags::CLOEXEC);
         let add = |source| {
             let socket = NewDescriptor { source, closes_on_exec };
@@ -198,7 +235,7 @@ impl Notification {
 
         let [first, second] = pair;
         let numbers = [add(first)?, add(second)?].map(i32::to_ne_bytes);
-        memory.write_all_at(numbers.as_flattened(), self.arg(3)).or(Err(Errno::FAULT))?;
+        self.write_bytes(self.arg(3), numbers.as_flattened())?;
         Ok(Response::Success)
     }
 

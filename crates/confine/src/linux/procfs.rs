@@ -12,12 +12,26 @@ pub(crate) fn sysctl(name: &str) -> Option<String> {
     Some(text.trim().into())
 }
 
-/// The number on the line that starts with `label`, in a file such as `/proc/1/status`. Any failure
-/// is `ESRCH`, since the usual cause is that the process has gone.
+/// A file of labelled lines, such as `/proc/1/status`. Any failure is `ESRCH`, since the usual cause
+/// is that the process has gone.
+pub(crate) struct Status(String);
+
+impl Status {
+    pub(crate) fn read(file: &Path) -> Result<Self> {
+        let bytes = std::fs::read(file).or(Err(Errno::SRCH))?;
+        Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// The number on the line that starts with `label`.
+    pub(crate) fn number(&self, label: &str, radix: u32) -> Result<u64> {
+        let text = self.0.lines().find_map(|line| line.strip_prefix(label)).ok_or(Errno::SRCH)?;
+        u64::from_str_radix(text.trim(), radix).or(Err(Errno::SRCH))
+    }
+}
+
+/// One decimal number of a [`Status`] file.
 pub(crate) fn numeric_field(file: &Path, label: &str) -> Result<i32> {
-    let bytes = std::fs::read(file).or(Err(Errno::SRCH))?;
-    let text = String::from_utf8_lossy(&bytes);
-    text.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok()).ok_or(Errno::SRCH)
+    Status::read(file)?.number(label, 10)?.try_into().or(Err(Errno::SRCH))
 }
 
 /// The id of every process on the host.

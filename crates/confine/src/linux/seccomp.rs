@@ -6,7 +6,7 @@ use seccompiler::{BpfProgram, sock_filter};
 
 use super::bpf::{self, Pattern, Verdict};
 use super::notification::SOCKET_TYPE_MASK;
-use crate::Error;
+use crate::{Error, Policy};
 
 /// The highest system call that these tables were written against (`file_setattr`, Linux 6.17).
 /// Later ones, and the whole x32 range, fail with `ENOSYS`.
@@ -35,7 +35,6 @@ const DENIED: &[c_long] = &[
     libc::SYS_syslog,
     // Open to unprivileged users on some hosts, and favourites of kernel exploits.
     libc::SYS_bpf,
-    libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
     // The rest need a capability that the sandbox lacks; denying them is defence in depth.
     libc::SYS_setns,
@@ -63,10 +62,25 @@ const SOCKET_FAMILIES: &[i32] = &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, 
 const DENIED_IOCTLS: &[i32] = &[libc::TIOCSTI as i32, libc::TIOCLINUX as i32];
 
 /// The filter that every sandbox has.
-pub(crate) fn base_filter() -> Result<BpfProgram, Error> {
+pub(crate) fn base_filter(policy: &Policy) -> Result<BpfProgram, Error> {
     let mut program = absent_calls_prelude();
-    bpf::append_table(&mut program, denied_calls(), Verdict::Fail(libc::EPERM))?;
+    let mut denied = denied_calls();
+    denied.extend(denied_profiling(policy));
+    bpf::append_table(&mut program, denied, Verdict::Fail(libc::EPERM))?;
     Ok(program)
+}
+
+/// `perf_event_open` is a favourite of kernel exploits too. Where it is allowed, the kernel checks
+/// that the process to be measured could be traced, which none outside the sandbox can.
+fn denied_profiling(policy: &Policy) -> Vec<Pattern> {
+    const EVERY_PROCESS: i32 = -1;
+    const PERF_FLAG_PID_CGROUP: i32 = 4;
+
+    let call = || Pattern::call(libc::SYS_perf_event_open);
+    if !policy.allows_profiling {
+        return vec![call()];
+    }
+    vec![call().arg_is(1, EVERY_PROCESS), call().arg_has(4, PERF_FLAG_PID_CGROUP)]
 }
 
 fn denied_calls() -> Vec<Pattern> {
@@ -115,13 +129,18 @@ fn absent_calls_prelude() -> BpfProgram {
 /// The calls that would get around a supervisor. Every filter that has one denies them.
 pub(crate) fn supervisor_bypasses() -> Vec<Pattern> {
     vec![
-        // A datagram names its peer in memory, in each message. A raw socket is the same thing.
-        unix_socket(libc::SYS_socket, libc::SOCK_DGRAM),
+        // These are datagram sockets by another name.
         unix_socket(libc::SYS_socket, libc::SOCK_RAW),
         unix_socket(libc::SYS_socketpair, libc::SOCK_RAW),
         // Once our supervisor had gone, one of the sandbox's own could answer in its place.
         Pattern::call(libc::SYS_seccomp).arg_has(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32),
     ]
+}
+
+/// A request for a Unix datagram socket. Each of its messages names a peer in memory, so a supervisor
+/// must either send them all, or have this denied.
+pub(crate) fn unix_datagram_socket() -> Pattern {
+    unix_socket(libc::SYS_socket, libc::SOCK_DGRAM)
 }
 
 /// A request for a pair of Unix datagram sockets. The supervisor answers it with a

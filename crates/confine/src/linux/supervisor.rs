@@ -4,7 +4,7 @@
 //! change that memory in between. The supervisor makes the call itself, with the copy that it checked.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use rustix::io::{Errno, Result, retry_on_intr};
 
 use super::notification::{Notification, Response};
-use super::privileges;
+use super::{privileges, sys};
 
 /// How many calls may be in threads of their own. Each holds two descriptors of this process too.
 const MAX_WORKERS: usize = 256;
@@ -37,6 +37,9 @@ pub(crate) fn spawn(
 fn serve(listener: &Arc<OwnedFd>, handle: impl Fn(Notification)) -> Result<()> {
     // This thread acts for the sandbox, so it must have no more rights than that.
     privileges::drop_capabilities()?;
+    if let Err(error) = sys::wake_up_synchronously(listener.as_fd()) {
+        tracing::debug!(%error, "supervised calls are slower on this kernel");
+    }
     loop {
         let mut polled = [PollFd::new(&**listener, PollFlags::IN)];
         retry_on_intr(|| rustix::event::poll(&mut polled, None))?;

@@ -8,6 +8,7 @@ use std::ptr;
 
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
+use rustix::net::SocketAddrAny;
 
 use crate::process::sys::errno::check;
 
@@ -15,6 +16,7 @@ use crate::process::sys::errno::check;
 /// call that the supervisor has received. Otherwise the call would be restarted, and made twice.
 const NOTIFYING_FILTER: libc::c_ulong =
     libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+const SYNC_WAKE_UP: libc::c_ulong = 1;
 const SIOCUNIXFILE: libc::Ioctl = 0x89e0;
 const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 
@@ -94,6 +96,15 @@ pub(super) fn has_notifying_filters() -> bool {
     check(result) == Err(Errno::FAULT)
 }
 
+/// Has the kernel switch straight from a suspended thread to its supervisor, and back, on one
+/// processor. It fails before Linux 6.6.
+pub(super) fn wake_up_synchronously(listener: BorrowedFd<'_>) -> Result<()> {
+    let request = libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS;
+    // SAFETY: this request takes an integer and touches no memory of ours.
+    check(unsafe { libc::ioctl(listener.as_raw_fd(), request, SYNC_WAKE_UP) })?;
+    Ok(())
+}
+
 /// Takes the next suspended call from a filter's listener.
 pub(super) fn receive_notification(listener: BorrowedFd<'_>) -> Result<libc::seccomp_notif> {
     let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
@@ -113,12 +124,16 @@ pub(super) fn check_notification(listener: BorrowedFd<'_>, id: u64) -> Result<()
 }
 
 /// Ends the suspended call `id` with `result`. The kernel does not run it.
-pub(super) fn complete_call(listener: BorrowedFd<'_>, id: u64, result: Result<()>) -> Result<()> {
-    let error = match result {
-        Ok(()) => 0,
-        Err(errno) => -errno.raw_os_error(),
+pub(super) fn complete_call(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    result: Result<usize>,
+) -> Result<()> {
+    let (val, error) = match result {
+        Ok(value) => (value as i64, 0),
+        Err(errno) => (0, -errno.raw_os_error()),
     };
-    send_response(listener, libc::seccomp_notif_resp { id, val: 0, error, flags: 0 })
+    send_response(listener, libc::seccomp_notif_resp { id, val, error, flags: 0 })
 }
 
 /// Has the kernel run the suspended call `id`.
@@ -178,6 +193,52 @@ pub(crate) fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel copies at most `address.len()` bytes, and needs no alignment of them.
     check(unsafe { libc::syscall(libc::SYS_connect, fd, address.as_ptr(), address.len()) })?;
     Ok(())
+}
+
+/// Binds to an address of any family, given as the bytes of a `struct sockaddr`.
+pub(crate) fn bind(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
+    let fd = socket.as_raw_fd();
+    // SAFETY: the kernel copies at most `address.len()` bytes, and needs no alignment of them.
+    check(unsafe { libc::syscall(libc::SYS_bind, fd, address.as_ptr(), address.len()) })?;
+    Ok(())
+}
+
+/// The bytes of a `struct sockaddr`.
+pub(crate) fn address_bytes(address: &SocketAddrAny) -> &[u8] {
+    // SAFETY: the first `addr_len` bytes of an address are initialised, and live as long as it does.
+    unsafe { std::slice::from_raw_parts(address.as_ptr().cast(), address.addr_len() as usize) }
+}
+
+/// The arguments of `sendmsg`, each as the kernel takes it.
+pub(crate) struct OutgoingMessage<'a> {
+    /// It is empty for the socket's own peer.
+    pub(crate) address: &'a [u8],
+    pub(crate) data: &'a [u8],
+    pub(crate) control: &'a [u8],
+}
+
+/// Returns how many bytes were sent. `flags` must not have `MSG_ZEROCOPY`.
+pub(crate) fn send_message(
+    socket: BorrowedFd<'_>,
+    message: &OutgoingMessage<'_>,
+    flags: c_int,
+) -> Result<usize> {
+    let part = [message.data.as_ptr() as usize, message.data.len()];
+    // These are the words of the kernel's `struct msghdr`, whose padding differs among C libraries.
+    let header = [
+        if message.address.is_empty() { 0 } else { message.address.as_ptr() as usize },
+        message.address.len(),
+        part.as_ptr() as usize,
+        1,
+        message.control.as_ptr() as usize,
+        message.control.len(),
+        0,
+    ];
+    // SAFETY: the kernel only reads the header and the slices that it names, which outlive the call.
+    let sent = check(unsafe {
+        libc::syscall(libc::SYS_sendmsg, socket.as_raw_fd(), header.as_ptr(), flags)
+    })?;
+    Ok(sent as usize)
 }
 
 /// The file that a Unix socket is bound to. It needs `CAP_NET_ADMIN` over the socket's network.

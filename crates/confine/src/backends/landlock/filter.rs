@@ -7,16 +7,19 @@ use seccompiler::BpfProgram;
 use super::metadata::SYS_FCHMODAT2;
 use super::network::SocketAccess;
 use super::processes::{SCHEDULING_CALLS, SIGNALLING_CALLS};
-use crate::Error;
+use super::shared_memory;
 use crate::landlock_abi::LandlockAbi;
 use crate::linux::bpf::{self, Pattern, Verdict};
+use crate::linux::notification::SOCKET_TYPE_MASK;
 use crate::linux::seccomp;
+use crate::{Error, Policy};
 
 // These calls have the same number on every architecture.
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
 const SYS_FILE_SETATTR: c_long = 469;
 
+const SO_ZEROCOPY: i32 = 60;
 const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
@@ -42,10 +45,31 @@ const ROUTING_OPTIONS: [(i32, i32); 6] = [
     (libc::SOL_SOCKET, libc::SO_BINDTOIFINDEX),
 ];
 
+/// The socket options that make a datagram socket send packets of its own accord, hold one back, or
+/// hand its packets to another part of the kernel.
+const DATAGRAM_OPTIONS: [(i32, i32); 11] = [
+    (libc::IPPROTO_IP, libc::IP_ADD_MEMBERSHIP),
+    (libc::IPPROTO_IP, libc::IP_ADD_SOURCE_MEMBERSHIP),
+    (libc::IPPROTO_IP, libc::MCAST_JOIN_GROUP),
+    (libc::IPPROTO_IP, libc::MCAST_JOIN_SOURCE_GROUP),
+    (libc::IPPROTO_IPV6, libc::IPV6_ADD_MEMBERSHIP),
+    (libc::IPPROTO_IPV6, libc::IPV6_JOIN_ANYCAST),
+    (libc::IPPROTO_IPV6, libc::MCAST_JOIN_GROUP),
+    (libc::IPPROTO_IPV6, libc::MCAST_JOIN_SOURCE_GROUP),
+    // It turns an IPv6 socket into an IPv4 one.
+    (libc::IPPROTO_IPV6, libc::IPV6_ADDRFORM),
+    (libc::IPPROTO_UDP, libc::UDP_CORK),
+    (libc::IPPROTO_UDP, libc::UDP_ENCAP),
+];
+
 /// The whole filter. The first table that matches a call decides.
-pub(super) fn compile(abi: LandlockAbi, socket_access: SocketAccess) -> Result<BpfProgram, Error> {
-    let mut program = seccomp::base_filter()?;
-    bpf::append_table(&mut program, denied(abi), Verdict::Fail(libc::EPERM))?;
+pub(super) fn compile(
+    policy: &Policy,
+    abi: LandlockAbi,
+    socket_access: SocketAccess,
+) -> Result<BpfProgram, Error> {
+    let mut program = seccomp::base_filter(policy)?;
+    bpf::append_table(&mut program, denied(abi, socket_access), Verdict::Fail(libc::EPERM))?;
     bpf::append_table(&mut program, absent(abi), Verdict::Fail(libc::ENOSYS))?;
     bpf::append_table(&mut program, unsupported(), Verdict::Fail(libc::EOPNOTSUPP))?;
     bpf::append_table(&mut program, ignored(), Verdict::Ignore)?;
@@ -54,9 +78,13 @@ pub(super) fn compile(abi: LandlockAbi, socket_access: SocketAccess) -> Result<B
 }
 
 /// These fail with `EPERM`.
-fn denied(abi: LandlockAbi) -> Vec<Pattern> {
+fn denied(abi: LandlockAbi, socket_access: SocketAccess) -> Vec<Pattern> {
     let mut patterns = seccomp::supervisor_bypasses();
     patterns.extend(denied_networking());
+    if socket_access == SocketAccess::Create {
+        patterns.push(seccomp::unix_datagram_socket());
+        patterns.extend(ip_datagram_sockets());
+    }
     for request in FILE_CHANGING_IOCTLS {
         patterns.push(ioctl(request.cast_signed()));
     }
@@ -85,19 +113,22 @@ fn denied(abi: LandlockAbi) -> Vec<Pattern> {
     patterns
 }
 
-/// The ways to reach a peer without a `connect` that the supervisor can check.
+/// The ways to reach a peer without a call that the supervisor can check.
 fn denied_networking() -> Vec<Pattern> {
     let socket = |family| Pattern::call(libc::SYS_socket).arg_is(0, family);
     let mut patterns = Vec::new();
 
-    // Only TCP is allowed, whose every peer is named in a `connect`. A datagram names its own.
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        // A stream's type is 1, so any other has one of the higher bits, or is 0, which is invalid.
-        for type_bit in [2, 4, 8] {
-            patterns.push(socket(family).arg_has(1, type_bit));
+    // Only TCP, UDP and the echo requests of `ping` are allowed.
+    for (family, icmp) in
+        [(libc::AF_INET, libc::IPPROTO_ICMP), (libc::AF_INET6, libc::IPPROTO_ICMPV6)]
+    {
+        // A stream's type is 1 and a datagram's 2. Any other has both bits or a higher one.
+        for type_bits in [3, 4, 8] {
+            patterns.push(socket(family).arg_has(1, type_bits));
         }
-        // Protocol 0 is the default, which for a stream is TCP.
-        patterns.push(socket(family).arg_is_not(2, 0).arg_is_not(2, libc::IPPROTO_TCP));
+        // Protocol 0 is the type's default.
+        let not_default = socket(family).arg_is_not(2, 0).arg_is_not(2, libc::IPPROTO_TCP);
+        patterns.push(not_default.arg_is_not(2, libc::IPPROTO_UDP).arg_is_not(2, icmp));
     }
 
     // Programs list the interfaces with NETLINK_ROUTE. Other protocols reach the host's daemons.
@@ -108,10 +139,17 @@ fn denied_networking() -> Vec<Pattern> {
     patterns.push(Pattern::call(libc::SYS_sendmsg).arg_has(2, libc::MSG_FASTOPEN));
     patterns.push(Pattern::call(libc::SYS_sendmmsg).arg_has(3, libc::MSG_FASTOPEN));
 
-    for (level, name) in ROUTING_OPTIONS {
+    for (level, name) in ROUTING_OPTIONS.into_iter().chain(DATAGRAM_OPTIONS) {
         patterns.push(set_socket_option(level, name));
     }
     patterns
+}
+
+fn ip_datagram_sockets() -> [Pattern; 2] {
+    [libc::AF_INET, libc::AF_INET6].map(|family| {
+        let socket = Pattern::call(libc::SYS_socket).arg_is(0, family);
+        socket.masked_arg_is(1, SOCKET_TYPE_MASK, libc::SOCK_DGRAM)
+    })
 }
 
 /// These fail with `ENOSYS`, so that programs do without, or fall back to calls that can be checked.
@@ -150,17 +188,10 @@ fn absent(abi: LandlockAbi) -> Vec<Pattern> {
     Pattern::calls(&calls)
 }
 
-/// These fail with `EOPNOTSUPP`. An extended attribute can hold an access control list, which is as
-/// good as a mode. Programs that copy attributes do without.
+/// These fail with `EOPNOTSUPP`, so that programs do without.
 fn unsupported() -> Vec<Pattern> {
-    Pattern::calls(&[
-        libc::SYS_setxattr,
-        libc::SYS_lsetxattr,
-        libc::SYS_fsetxattr,
-        libc::SYS_removexattr,
-        libc::SYS_lremovexattr,
-        libc::SYS_fremovexattr,
-    ])
+    // The supervisor sends from a copy, so the kernel would never say that a buffer is free again.
+    vec![set_socket_option(libc::SOL_SOCKET, SO_ZEROCOPY)]
 }
 
 /// These succeed, and do nothing.
@@ -176,10 +207,12 @@ fn ignored() -> Vec<Pattern> {
 /// These wait for the supervisor.
 fn supervised(abi: LandlockAbi, socket_access: SocketAccess) -> Vec<Pattern> {
     // `network` handles these.
-    let mut patterns = Pattern::calls(&[libc::SYS_connect, libc::SYS_listen]);
-    if socket_access == SocketAccess::Create {
-        patterns.extend(Pattern::calls(&[libc::SYS_socket, libc::SYS_bind]));
+    let mut patterns = Pattern::calls(&[libc::SYS_connect, libc::SYS_listen, libc::SYS_bind]);
+    match socket_access {
+        SocketAccess::Create => patterns.push(Pattern::call(libc::SYS_socket)),
+        SocketAccess::Copy => patterns.extend(datagram_calls()),
     }
+    patterns.extend(shared_memory::supervised_calls());
 
     // `supervisor` handles these itself.
     patterns.push(seccomp::datagram_socket_pair());
@@ -193,6 +226,13 @@ fn supervised(abi: LandlockAbi, socket_access: SocketAccess) -> Vec<Pattern> {
         SYS_FCHMODAT2,
         libc::SYS_fchown,
         libc::SYS_fchownat,
+        // An extended attribute can hold an access control list, which is as good as a mode.
+        libc::SYS_setxattr,
+        libc::SYS_lsetxattr,
+        libc::SYS_fsetxattr,
+        libc::SYS_removexattr,
+        libc::SYS_lremovexattr,
+        libc::SYS_fremovexattr,
     ]));
     #[cfg(target_arch = "x86_64")]
     patterns.extend(Pattern::calls(&[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown]));
@@ -211,6 +251,18 @@ fn supervised(abi: LandlockAbi, socket_access: SocketAccess) -> Vec<Pattern> {
         }
         patterns.push(Pattern::call(libc::SYS_fcntl).arg_is(1, libc::F_SETOWN));
     }
+    patterns
+}
+
+/// What the supervisor must see where the sandbox may have datagram sockets.
+fn datagram_calls() -> Vec<Pattern> {
+    let mut patterns = Pattern::calls(&[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
+    // `send` is `sendto` with an address of length 0.
+    patterns.push(Pattern::call(libc::SYS_sendto).arg_is_not(5, 0));
+    patterns.extend(ip_datagram_sockets());
+
+    let sharing = (libc::CLONE_FILES | libc::CLONE_THREAD).cast_unsigned();
+    patterns.push(Pattern::call(libc::SYS_clone).masked_arg_is(0, sharing, libc::CLONE_FILES));
     patterns
 }
 

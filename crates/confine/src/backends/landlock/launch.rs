@@ -31,10 +31,11 @@ impl LandlockPlan {
         let confinement =
             LandlockConfinement { seccomp_filter: &self.seccomp_filter, ruleset, terminal };
         let init = InitProcess::launch(&confinement, command)?;
-        drop(confinement);
+        let LandlockConfinement { ruleset, terminal, .. } = confinement;
+        drop(terminal);
 
         // The supervisor comes last, because it knows the sandbox's processes by init's id.
-        let supervisor = SeccompSupervisor::new(self, host_access, init.pid())
+        let supervisor = SeccompSupervisor::new(self, host_access, init.pid(), ruleset)
             .map_err(Error::step("start the seccomp supervisor"))?;
         Ok((init, supervisor))
     }

@@ -1,12 +1,14 @@
-//! Changes a file's mode, owner, times or length for the sandbox, if the file is in a write grant.
-//! Landlock restricts none of these, except the length from ABI 3.
+//! Changes a file's mode, owner, times, length or extended attributes for the sandbox, if the file is
+//! in a write grant. Landlock restricts none of these, except the length from ABI 3.
 //!
 //! The file is opened once. It is that open file which is both checked and changed.
 
 use std::ffi::c_long;
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{
+    self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
+};
 use rustix::io::{Errno, Result};
 
 use crate::linux::notification::{LastLink, Notification, Response};
@@ -18,6 +20,9 @@ pub(super) const SYS_FCHMODAT2: c_long = 452;
 /// The owner or group that `chown` takes to mean "leave it as it is".
 const UNCHANGED_ID: u32 = u32::MAX;
 
+/// The kernel's `XATTR_SIZE_MAX`.
+const MAX_EXTENDED_VALUE: u64 = 65536;
+
 /// What a call changes.
 #[derive(Clone, Copy)]
 enum Attribute {
@@ -25,6 +30,8 @@ enum Attribute {
     Owner,
     Times,
     Length,
+    SetExtended,
+    RemoveExtended,
 }
 
 /// How the first arguments of a call name its file. The new values come right after them.
@@ -82,6 +89,14 @@ pub(super) fn change(
             let flags = OFlags::WRONLY | OFlags::CLOEXEC;
             fs::ftruncate(fs::open(magic_link(&file), flags, Mode::empty())?, value)?;
         }
+        // These take a name, and to set it a value, its length and flags.
+        Attribute::SetExtended if call.arg(3) > MAX_EXTENDED_VALUE => return Err(Errno::TOOBIG),
+        Attribute::SetExtended => {
+            let contents = call.read_bytes(call.arg(2), call.arg(3) as usize)?;
+            let flags = XattrFlags::from_bits_retain(call.int_arg(4).cast_unsigned());
+            fs::setxattr(magic_link(&file), call.read_path(value)?, &contents, flags)?;
+        }
+        Attribute::RemoveExtended => fs::removexattr(magic_link(&file), call.read_path(value)?)?,
     }
     Ok(Response::Success)
 }
@@ -95,6 +110,14 @@ fn classify(syscall: c_long) -> Option<(Attribute, FileArguments)> {
         libc::SYS_fchown => (Attribute::Owner, FileArguments::Descriptor),
         libc::SYS_fchownat => (Attribute::Owner, at(Some(4))),
         libc::SYS_utimensat => (Attribute::Times, at(Some(3))),
+        libc::SYS_setxattr => (Attribute::SetExtended, FileArguments::Path(LastLink::Follow)),
+        libc::SYS_lsetxattr => (Attribute::SetExtended, FileArguments::Path(LastLink::NoFollow)),
+        libc::SYS_fsetxattr => (Attribute::SetExtended, FileArguments::Descriptor),
+        libc::SYS_removexattr => (Attribute::RemoveExtended, FileArguments::Path(LastLink::Follow)),
+        libc::SYS_lremovexattr => {
+            (Attribute::RemoveExtended, FileArguments::Path(LastLink::NoFollow))
+        }
+        libc::SYS_fremovexattr => (Attribute::RemoveExtended, FileArguments::Descriptor),
         libc::SYS_truncate => (Attribute::Length, FileArguments::Path(LastLink::Follow)),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_chmod => (Attribute::Mode, FileArguments::Path(LastLink::Follow)),

@@ -13,6 +13,7 @@ mod network;
 mod plan;
 mod processes;
 mod rules;
+mod shared_memory;
 mod supervisor;
 
 pub(super) use self::plan::LandlockPlan;

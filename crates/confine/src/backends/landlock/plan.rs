@@ -46,7 +46,7 @@ impl LandlockPlan {
             hidden,
             host_ports: policy.host_ports.clone(),
             socket_access,
-            seccomp_filter: filter::compile(abi, socket_access)?,
+            seccomp_filter: filter::compile(policy, abi, socket_access)?,
         })
     }
 }

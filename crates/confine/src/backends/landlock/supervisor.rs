@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -11,6 +11,7 @@ use rustix::process::Pid;
 
 use super::network::Network;
 use super::plan::LandlockPlan;
+use super::shared_memory::{self, SharedMemory};
 use super::{metadata, processes};
 use crate::linux::notification::{Notification, Response};
 use crate::linux::sys::NewDescriptor;
@@ -22,15 +23,25 @@ use crate::staging::HostAccess;
 pub(crate) struct SeccompSupervisor {
     init: Pid,
     write_grants: Vec<PathBuf>,
+    shared_memory: Mutex<SharedMemory>,
     pub(crate) network: Network,
 }
 
 impl SeccompSupervisor {
-    pub(super) fn new(plan: &LandlockPlan, host_access: HostAccess, init: Pid) -> Result<Self> {
+    pub(super) fn new(
+        plan: &LandlockPlan,
+        host_access: HostAccess,
+        init: Pid,
+        ruleset: OwnedFd,
+    ) -> Result<Self> {
         let write_grants = host_access.write_grants().map(Path::to_owned).collect();
-        let network =
-            Network::new(host_access.sockets, plan.host_ports.clone(), plan.socket_access)?;
-        Ok(Self { init, write_grants, network })
+        let network = Network::new(
+            host_access.sockets,
+            plan.host_ports.clone(),
+            plan.socket_access,
+            ruleset,
+        )?;
+        Ok(Self { init, write_grants, shared_memory: Mutex::default(), network })
     }
 
     /// Starts the thread that answers the calls which arrive at `listener`.
@@ -40,9 +51,30 @@ impl SeccompSupervisor {
     }
 
     fn handle(self: &Arc<Self>, call: Notification) {
-        if call.syscall != libc::SYS_connect {
-            return call.respond(self.response_to(&call));
+        self.network.release_unused_ports();
+        match call.syscall {
+            libc::SYS_connect => self.connect(call),
+            libc::SYS_sendto | libc::SYS_sendmsg | libc::SYS_sendmmsg => self.send(call),
+            _ => call.respond(self.response_to(&call)),
         }
+    }
+
+    fn send(self: &Arc<Self>, call: Notification) {
+        let mut sending = match self.network.begin_send(&call) {
+            Ok(Some(sending)) => sending,
+            Ok(None) => return call.respond(Ok(Response::Continue)),
+            Err(errno) => return call.respond(Err(errno)),
+        };
+        if let Some(response) = sending.start(&self.network, &call) {
+            // The socket must be closed when the target closes it, and so before the target runs.
+            drop(sending);
+            return call.respond(response);
+        }
+        let this = Arc::clone(self);
+        supervisor::respond_in_new_thread(call, move |call| sending.finish(&this.network, call));
+    }
+
+    fn connect(self: &Arc<Self>, call: Notification) {
         let socket = self.network.socket_of(&call);
         let this = Arc::clone(self);
         supervisor::respond_to_connect(call, socket, move |call, socket| {
@@ -50,14 +82,18 @@ impl SeccompSupervisor {
         });
     }
 
-    /// Handles any call but `connect`. None of these can block.
+    /// Handles the calls that cannot block.
     fn response_to(&self, call: &Notification) -> Result<Response> {
+        if let Some(request) = shared_memory::Request::of(call) {
+            return supervisor::lock(&self.shared_memory).handle(call, request);
+        }
         let is_writable = |file: &OwnedFd| self.is_writable(file);
         match call.syscall {
             libc::SYS_socketpair => call.return_socket_pair(unix_sockets::seqpacket_pair(call)?),
             libc::SYS_listen => self.network.listen(call, is_writable),
             libc::SYS_socket => self.network.create_socket(call),
-            libc::SYS_bind => self.network.prepare_for_bind(),
+            libc::SYS_bind => self.network.bind(call),
+            libc::SYS_clone => Ok(self.network.note_shared_descriptors()),
             libc::SYS_ioctl => open_terminal_peer(call),
             syscall => match processes::target_argument(syscall) {
                 Some(index) => processes::check_target(call, index, self.init),

@@ -59,7 +59,7 @@ impl Confinement for NamespacesPlan {
 
         // 2. Network. This needs capabilities, and a /proc that is still writable.
         loopback::configure(&self.loopback).map_err(LaunchStep::Loopback.failed())?;
-        allow_low_ports();
+        self.allow_low_ports_and_ping();
 
         // 3. Mounts. Their sources are paths of the host, so its root must still be ours.
         let root = NewRoot::create().map_err(LaunchStep::Root.failed())?;
@@ -155,15 +155,18 @@ impl NamespacesPlan {
         write_file(c"/proc/self/uid_map", self.uid_map.as_bytes())?;
         write_file(c"/proc/self/gid_map", self.gid_map.as_bytes())
     }
-}
 
-/// Lets the sandbox listen on ports below 1024, which is harmless in a network of its own.
-#[expect(
-    clippy::let_underscore_must_use,
-    reason = "a convenience that a container's read-only /proc/sys refuses, and init cannot log"
-)]
-fn allow_low_ports() {
-    let _ = write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", b"0");
+    /// Lets the sandbox listen on ports below 1024, and use `ping`. Both are harmless in a network
+    /// of its own.
+    #[expect(
+        clippy::let_underscore_must_use,
+        reason = "conveniences that a container's read-only /proc/sys refuses, and init cannot log"
+    )]
+    fn allow_low_ports_and_ping(&self) {
+        let _ = write_file(c"/proc/sys/net/ipv4/ip_unprivileged_port_start", b"0");
+        let _ =
+            write_file(c"/proc/sys/net/ipv4/ping_group_range", self.ping_group_range.as_bytes());
+    }
 }
 
 fn write_file(path: &CStr, bytes: &[u8]) -> SysResult<()> {

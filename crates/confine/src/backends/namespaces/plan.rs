@@ -19,6 +19,8 @@ pub(crate) struct NamespacesPlan {
     /// The contents of `/proc/self/uid_map`, which map the caller's id to itself and no other.
     pub(super) uid_map: String,
     pub(super) gid_map: String,
+    /// The groups that may send the echo requests of `ping`: the caller's own.
+    pub(super) ping_group_range: String,
     pub(super) loopback: Vec<loopback::Request>,
     pub(super) mounts: MountPlan,
     /// Root needs no capability to write much of `/proc`, or to change its modes for the host.
@@ -44,7 +46,7 @@ impl NamespacesPlan {
             Some(abi) => Some(LandlockRules::new(abi, layout)?),
             None => None,
         };
-        let seccomp_filter = seccomp::base_filter()?;
+        let seccomp_filter = seccomp::base_filter(policy)?;
         let socket_filter = match facts.socket_protection {
             SocketProtection::Supervisor => Some(SocketFilter::new(layout)?),
             SocketProtection::Landlock | SocketProtection::HideExisting => None,
@@ -53,6 +55,7 @@ impl NamespacesPlan {
         Ok(Self {
             uid_map: format!("{0} {0} 1", facts.uid),
             gid_map: format!("{0} {0} 1", facts.gid),
+            ping_group_range: format!("{0} {0}", facts.gid),
             loopback: loopback::requests(&policy.local_addresses),
             mounts,
             is_proc_read_only: facts.uid == 0,

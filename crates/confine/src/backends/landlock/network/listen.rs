@@ -1,6 +1,5 @@
 //! Makes one of the sandbox's sockets listen, and works out where it can then be reached.
 
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 
 use nix::sys::socket::sockopt::{BindToDevice, PeerCredentials};
@@ -9,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, sockopt};
 
+use super::addresses::local_address;
 use super::listeners::Listener;
 use crate::linux::notification::{LastLink, Notification};
 use crate::linux::unix_sockets::{FileId, connect_to_file};
@@ -19,15 +19,20 @@ const LOOPBACK_DEVICE: &str = "lo";
 /// Makes a TCP socket listen on the loopback device alone. Whatever address the sandbox has bound it
 /// to, no other machine can then reach it.
 pub(super) fn listen_tcp(socket: &OwnedFd, backlog: i32) -> Result<Listener> {
-    // Without a capability, a socket can be bound to a device only once.
-    if !getsockopt(socket, BindToDevice).is_ok_and(|device| device == LOOPBACK_DEVICE) {
-        setsockopt(socket, BindToDevice, &LOOPBACK_DEVICE.into()).map_err(from_nix)?;
-    }
+    bind_to_loopback_device(socket)?;
     net::listen(socket, backlog)?;
 
     let address = local_address(socket)?;
     let is_dual_stack = address.is_ipv6() && !sockopt::ipv6_v6only(socket)?;
     Ok(Listener::Tcp { address, is_dual_stack })
+}
+
+pub(super) fn bind_to_loopback_device(socket: &OwnedFd) -> Result<()> {
+    // Without a capability, a socket can be bound to a device only once.
+    if getsockopt(socket, BindToDevice).is_ok_and(|device| device == LOOPBACK_DEVICE) {
+        return Ok(());
+    }
+    setsockopt(socket, BindToDevice, &LOOPBACK_DEVICE.into()).map_err(from_nix)
 }
 
 /// Makes a Unix socket listen. Returns `None` if the sandbox is not to connect to it.
@@ -80,14 +85,4 @@ fn leads_to(file: &OwnedFd, listener: &OwnedFd) -> Result<bool> {
 
     // The probe is accepted here, so that the sandbox never sees it.
     Ok(is_peer_ours && has_connection && net::accept_with(listener, SocketFlags::CLOEXEC).is_ok())
-}
-
-/// The [`canonical`] address that an IP socket is bound to.
-pub(super) fn local_address(socket: &OwnedFd) -> Result<SocketAddr> {
-    Ok(canonical(SocketAddr::try_from(net::getsockname(socket)?)?))
-}
-
-/// Turns an IPv4 address that is mapped into IPv6 back into IPv4, so that addresses can be compared.
-pub(super) fn canonical(address: SocketAddr) -> SocketAddr {
-    SocketAddr::new(address.ip().to_canonical(), address.port())
 }

@@ -1,19 +1,17 @@
 //! The listeners that a sandbox may connect to, for as long as each listens.
 //!
 //! If we held a listener open, its port would stay taken after its owner had closed it. If we only
-//! remembered its address, a program of the host could take that over, and be let through. An epoll
-//! set has neither fault: it forgets a socket when its last descriptor closes, and it reports one that
-//! has stopped listening.
+//! remembered its address, a program of the host could take that over, and be let through.
+//! [`OpenSockets`] has neither fault. A bound Unix datagram socket counts as a listener here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 
-use rustix::event::Timespec;
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::Result;
 use rustix::net::SocketType;
 
+use super::open_sockets::OpenSockets;
 use crate::linux::unix_sockets::FileId;
 
 /// Where a listener can be reached. All but the first are the sandbox's own.
@@ -41,28 +39,20 @@ impl Listener {
 
 #[derive(Debug)]
 pub(super) struct Listeners {
-    epoll: OwnedFd,
-    /// Each listener, by the key that its socket has in the epoll set.
+    sockets: OpenSockets,
+    /// Each listener, by the key that its socket has in `sockets`.
     by_key: BTreeMap<u64, Listener>,
     last_key: u64,
 }
 
 impl Listeners {
     pub(super) fn new() -> Result<Self> {
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        Ok(Self { epoll, by_key: BTreeMap::new(), last_key: 0 })
+        Ok(Self { sockets: OpenSockets::new()?, by_key: BTreeMap::new(), last_key: 0 })
     }
 
     pub(super) fn add(&mut self, socket: BorrowedFd<'_>, listener: Listener) -> Result<()> {
         self.last_key += 1;
-        let key = EventData::new_u64(self.last_key);
-        // With no event asked for, only a hang-up is reported.
-        let flags = EventFlags::ONESHOT;
-        match epoll::add(&self.epoll, socket, key, flags) {
-            // The socket has listened before, and was shut down since.
-            Err(Errno::EXIST) => epoll::modify(&self.epoll, socket, key, flags)?,
-            result => result?,
-        }
+        self.sockets.add(socket, self.last_key)?;
         self.by_key.insert(self.last_key, listener);
         Ok(())
     }
@@ -100,34 +90,20 @@ impl Listeners {
 
     /// Forgets the listeners that are still open, but no longer listen.
     fn forget_shut_down(&mut self) {
-        let mut hang_ups = Vec::with_capacity(self.by_key.len().max(1));
-        let buffer = rustix::buffer::spare_capacity(&mut hang_ups);
-        if let Err(error) = epoll::wait(&self.epoll, buffer, Some(&Timespec::default())) {
-            tracing::debug!(%error, "could not check for listeners that were shut down");
-        }
-        for event in hang_ups {
-            self.by_key.remove(&event.data.u64());
+        match self.sockets.newly_shut_down(self.by_key.len()) {
+            Ok(keys) => self.by_key.retain(|key, _| !keys.contains(key)),
+            Err(error) => {
+                tracing::debug!(%error, "could not check for listeners that were shut down")
+            }
         }
     }
 
-    /// Forgets the listeners that the kernel has dropped from the epoll set.
     fn forget_closed(&mut self) {
-        let fdinfo = format!("/proc/self/fdinfo/{}", self.epoll.as_raw_fd());
-        let open_keys: BTreeSet<u64> = match std::fs::read_to_string(fdinfo) {
-            Ok(text) => text.lines().filter_map(key_on_line).collect(),
-            Err(error) => {
-                // No listener is known to be alive, so none may be connected to.
-                tracing::debug!(%error, "could not list the open listeners");
-                BTreeSet::new()
-            }
-        };
+        let open_keys = self.sockets.still_open().unwrap_or_else(|error| {
+            // No listener is known to be alive, so none may be connected to.
+            tracing::debug!(%error, "could not list the open listeners");
+            BTreeSet::new()
+        });
         self.by_key.retain(|key, _| open_keys.contains(key));
     }
-}
-
-/// The key on a line of an epoll set's `fdinfo`, such as `tfd: 5 events: 40000018 data: 1f pos:0`.
-fn key_on_line(line: &str) -> Option<u64> {
-    let (_, after_label) = line.split_once("data:")?;
-    let hexadecimal = after_label.split_whitespace().next()?;
-    u64::from_str_radix(hexadecimal, 16).ok()
 }

@@ -3,25 +3,40 @@
 //! The supervisor makes every `connect` and `listen` on the sandbox's behalf. The sandbox can connect
 //! only to what it listens on itself, to what the policy names, and to the caller's listeners. It
 //! finds those at whatever addresses the caller chose.
+//!
+//! A datagram names its own peer, so where datagram sockets are allowed, the supervisor also sees
+//! each `bind` and each send that can carry an address. `datagrams` has that part.
 
+mod addresses;
+mod bind;
+mod control_messages;
 mod created_sockets;
+mod datagrams;
 mod listen;
 mod listeners;
+mod messages;
+mod open_sockets;
+mod send;
+mod socket_kind;
+mod udp;
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, sockopt};
 
+use self::addresses::{canonical, destination_of, in_family_of, local_address, loopback_like};
 use self::created_sockets::CreatedSockets;
-use self::listen::{canonical, local_address};
 use self::listeners::{Listener, Listeners};
+use self::socket_kind::SocketKind;
+use self::udp::ReservedPorts;
 use crate::SocketAddress;
 use crate::linux::notification::{LastLink, Notification, Response};
 use crate::linux::procfs;
@@ -38,7 +53,8 @@ const DNS_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 
 pub(super) enum SocketAccess {
     /// It copies each one out of its process, with `pidfd_getfd`.
     Copy,
-    /// It creates each one and keeps a copy, because that call is forbidden, as under Docker.
+    /// It creates each one and keeps a copy, because that call is forbidden, as under Docker. It
+    /// cannot send for the sandbox then, so there are no datagram sockets.
     Create,
 }
 
@@ -54,6 +70,11 @@ pub(crate) struct Network {
     connections_to_caller: Mutex<HashMap<SocketAddr, Instant>>,
     /// It is present with [`SocketAccess::Create`].
     created_sockets: Option<Mutex<CreatedSockets>>,
+    udp_ports: Mutex<ReservedPorts>,
+    /// The sandbox's Landlock rules.
+    ruleset: OwnedFd,
+    /// Whether two processes of the sandbox have ever shared one table of descriptors.
+    has_shared_descriptors: AtomicBool,
 }
 
 impl Network {
@@ -61,6 +82,7 @@ impl Network {
         host_sockets: Vec<PathBuf>,
         host_ports: Vec<u16>,
         socket_access: SocketAccess,
+        ruleset: OwnedFd,
     ) -> Result<Self> {
         tracing::debug!(?host_sockets, ?host_ports, ?socket_access, "supervising the network");
         let created_sockets = match socket_access {
@@ -73,6 +95,9 @@ impl Network {
             listeners: Mutex::new(Listeners::new()?),
             connections_to_caller: Mutex::default(),
             created_sockets,
+            udp_ports: Mutex::new(ReservedPorts::new()?),
+            ruleset,
+            has_shared_descriptors: AtomicBool::new(false),
         })
     }
 
@@ -96,15 +121,15 @@ impl Network {
     pub(super) fn create_socket(&self, call: &Notification) -> Result<Response> {
         match &self.created_sockets {
             Some(created) => lock(created).create(call),
-            None => Ok(Response::Continue),
+            None => udp::create_socket(call),
         }
     }
 
-    /// Handles `bind`. Our copy of a socket that the sandbox has closed must not keep its port taken.
-    pub(super) fn prepare_for_bind(&self) -> Result<Response> {
-        if let Some(created) = &self.created_sockets {
-            lock(created).forget_closed();
-        }
+    /// Handles `bind`.
+    pub(super) fn bind(&self, call: &Notification) -> Result<Response> {
+        let Some(created) = &self.created_sockets else { return self.bind_any_socket(call) };
+        // Our copy of a socket that the sandbox has closed must not keep its port taken.
+        lock(created).forget_closed();
         Ok(Response::Continue)
     }
 
@@ -139,7 +164,7 @@ impl Network {
         } else {
             // The caller passes such a port on to the host's server, perhaps with a credential. Our
             // sockets are on the host's loopback, so one of them could stand in for that server.
-            let port = listen::local_address(&socket)?.port();
+            let port = local_address(&socket)?.port();
             let forwarded = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
             if lock(&self.listeners).callers_real_address(forwarded).is_some() {
                 return Err(Errno::ADDRINUSE);
@@ -155,12 +180,19 @@ impl Network {
 
     /// Handles `connect`.
     pub(super) fn connect(&self, call: &Notification, socket: &OwnedFd) -> Result<Response> {
-        let family = sockopt::socket_domain(socket)?;
-        let is_ip_socket = matches!(family, AddressFamily::INET | AddressFamily::INET6);
-        let result = match SocketAddress::parse(&call.read_connect_address()?)? {
-            SocketAddress::Ip(address) if is_ip_socket => self.connect_tcp(socket, address),
+        let kind = SocketKind::of(socket)?;
+        let address = call.read_connect_address()?;
+        if kind == SocketKind::IpDatagram {
+            return self.connect_datagram(socket, &address).map(|()| Response::Success);
+        }
+        let result = match SocketAddress::parse(&address)? {
+            SocketAddress::Ip(address) if kind == SocketKind::Tcp => {
+                self.connect_tcp(socket, address)
+            }
             SocketAddress::Ip(_) => Err(Errno::AFNOSUPPORT),
-            SocketAddress::Abstract(name) => self.connect_abstract(socket, name),
+            SocketAddress::Abstract(name) => {
+                net::connect(socket, &self.own_abstract_address(socket, name)?)
+            }
             SocketAddress::Path(path) => self.connect_path(call, socket, &path),
         };
         if matches!(result, Ok(()) | Err(Errno::INPROGRESS)) {
@@ -169,8 +201,8 @@ impl Network {
         result.map(|()| Response::Success)
     }
 
-    /// Connects to an abstract name, if the sandbox itself listens there.
-    fn connect_abstract(&self, socket: &OwnedFd, name: Vec<u8>) -> Result<()> {
+    /// The address of an abstract name, if the sandbox itself listens there with `socket`'s type.
+    fn own_abstract_address(&self, socket: &OwnedFd, name: Vec<u8>) -> Result<SocketAddrUnix> {
         let address = SocketAddrUnix::new_abstract_name(&name)?;
         let wanted = Listener::Abstract { socket_type: sockopt::socket_type(socket)?, name };
         let is_sandboxs_own = lock(&self.listeners).contains(&wanted);
@@ -178,17 +210,18 @@ impl Network {
             tracing::debug!("refused a connection to an abstract socket that is not the sandbox's");
             return Err(Errno::CONNREFUSED);
         }
-        net::connect(socket, &address)
+        Ok(address)
     }
 
-    /// Connects to a socket's file, if the sandbox itself listens there or the policy names it.
+    /// Whether the sandbox itself listens at a socket's file, or the policy names it.
+    fn may_reach(&self, file: &OwnedFd) -> Result<bool> {
+        let is_sandboxs_own = lock(&self.listeners).contains(&Listener::File(FileId::of(file)?));
+        Ok(is_sandboxs_own || self.host_sockets.contains(&procfs::current_path(file)?))
+    }
+
     fn connect_path(&self, call: &Notification, socket: &OwnedFd, path: &[u8]) -> Result<()> {
         let file = call.open_path(libc::AT_FDCWD, path, LastLink::Follow)?;
-        let is_allowed = || {
-            let wanted = Listener::File(FileId::of(&file)?);
-            let is_sandboxs_own = lock(&self.listeners).contains(&wanted);
-            Ok(is_sandboxs_own || self.host_sockets.contains(&procfs::current_path(&file)?))
-        };
+        let is_allowed = || self.may_reach(&file);
         unix_sockets::connect_if_allowed(
             call,
             socket,
@@ -199,11 +232,7 @@ impl Network {
 
     /// Connects to one of the caller's listeners, or to an allowed port of loopback.
     fn connect_tcp(&self, socket: &OwnedFd, requested: SocketAddr) -> Result<()> {
-        let mut destination = canonical(requested);
-        // The kernel takes `0.0.0.0` to mean this host.
-        if destination.ip().is_unspecified() {
-            destination.set_ip(loopback_like(destination.ip()));
-        }
+        let destination = destination_of(requested);
         let is_loopback = destination.ip().is_loopback();
 
         let mut listeners = lock(&self.listeners);
@@ -261,20 +290,4 @@ impl Network {
             lock(created).release(socket);
         }
     }
-}
-
-/// Spells `address` for a socket that was asked to connect to `requested`. An IPv6 socket needs an
-/// IPv4 address in its mapped form.
-fn in_family_of(requested: SocketAddr, address: SocketAddr) -> SocketAddr {
-    match address.ip() {
-        IpAddr::V4(ip) if requested.is_ipv6() => {
-            SocketAddr::new(ip.to_ipv6_mapped().into(), address.port())
-        }
-        _ => address,
-    }
-}
-
-/// The loopback address of the same family as `address`.
-fn loopback_like(address: IpAddr) -> IpAddr {
-    if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
 }

@@ -44,12 +44,11 @@ impl SocketFilter {
         let mut supervised = Pattern::calls(&[libc::SYS_connect, libc::SYS_listen]);
         supervised.push(seccomp::datagram_socket_pair());
 
+        let mut denied = seccomp::supervisor_bypasses();
+        denied.push(seccomp::unix_datagram_socket());
+
         let mut program = BpfProgram::new();
-        bpf::append_table(
-            &mut program,
-            seccomp::supervisor_bypasses(),
-            Verdict::Fail(libc::EPERM),
-        )?;
+        bpf::append_table(&mut program, denied, Verdict::Fail(libc::EPERM))?;
         bpf::append_table(&mut program, supervised, Verdict::Supervise)?;
 
         let mut allowed_paths = Vec::new();
