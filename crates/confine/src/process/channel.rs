@@ -56,15 +56,17 @@ impl Channel {
         flags: SendFlags,
     ) -> Result<()> {
         let bytes = message.encode().map(i32::to_ne_bytes);
-        let data = [IoSlice::new(bytes.as_flattened())];
-
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if fd.is_some() {
-            control.push(SendAncillaryMessage::ScmRights(fd.as_slice()));
+        let flags = flags | os::SEND_FLAGS;
+        // No filter suspends this call, so the command's process can always report a failure.
+        if fd.is_none() {
+            retry_on_intr(|| rustix::net::send(&self.0, bytes.as_flattened(), flags))?;
+            return Ok(());
         }
 
-        let flags = flags | os::SEND_FLAGS;
+        let data = [IoSlice::new(bytes.as_flattened())];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(fd.as_slice()));
         retry_on_intr(|| rustix::net::sendmsg(&self.0, &data, &mut control, flags))?;
         Ok(())
     }

@@ -36,6 +36,12 @@ pub(crate) trait Confinement {
         Ok(None)
     }
 
+    /// Whether that filter has `sendmsg` wait for the supervisor.
+    #[cfg(target_os = "linux")]
+    fn suspends_sendmsg(&self) -> bool {
+        false
+    }
+
     /// Kills and reaps every process in the sandbox but init. Runs in init.
     fn kill_other_processes(&self);
 

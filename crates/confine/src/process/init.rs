@@ -233,13 +233,23 @@ impl<C: Confinement> Init<'_, C> {
 
         // This comes last, because it may install a filter whose calls nobody answers until the
         // caller has the listener. Our copy is closed, so the command cannot answer them itself.
-        if let Some(listener) = self.confinement.confine_command()? {
-            to_init
-                .send(Message::Done, Some(listener.as_fd()))
-                .map_err(LaunchStep::Init.failed())?;
-        }
+        self.confine_command(to_init)?;
 
         Err(LaunchStep::Exec.failed()(self.exec.run()))
+    }
+
+    /// Adds the command's own limits, and sends any listener to init.
+    fn confine_command(&self, to_init: &Channel) -> Result<(), Failure> {
+        #[cfg(target_os = "linux")]
+        if self.confinement.suspends_sendmsg() {
+            let handover = super::handover::Handover::prepare(to_init);
+            let handover = handover.map_err(LaunchStep::Init.failed())?;
+            let listener = self.confinement.confine_command()?.ok_or(Errno::BADF);
+            let sent = listener.and_then(|listener| handover.send(&listener));
+            return sent.map_err(LaunchStep::Init.failed());
+        }
+        let Some(listener) = self.confinement.confine_command()? else { return Ok(()) };
+        to_init.send(Message::Done, Some(listener.as_fd())).map_err(LaunchStep::Init.failed())
     }
 
     /// Gives the command a process group of its own. The kernel stops a process for job control only

@@ -33,6 +33,8 @@ pub(crate) mod event;
 mod exec;
 mod failure;
 mod handle;
+#[cfg(target_os = "linux")]
+mod handover;
 mod init;
 pub(crate) mod message;
 mod streams;

@@ -4,8 +4,8 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::process::Signal;
-use seccompiler::BpfProgram;
 
+use super::network::SocketAccess;
 use super::plan::LandlockPlan;
 use super::supervisor::SeccompSupervisor;
 use super::{processes, rules};
@@ -28,8 +28,7 @@ impl LandlockPlan {
         // process enforces it.
         let ruleset = rules::build(self.abi, &host_access, &self.hidden, terminal.as_ref())?;
 
-        let confinement =
-            LandlockConfinement { seccomp_filter: &self.seccomp_filter, ruleset, terminal };
+        let confinement = LandlockConfinement { plan: self, ruleset, terminal };
         let init = InitProcess::launch(&confinement, command)?;
         let LandlockConfinement { ruleset, terminal, .. } = confinement;
         drop(terminal);
@@ -43,7 +42,7 @@ impl LandlockPlan {
 
 /// What init and the command's process need, for one launch.
 struct LandlockConfinement<'a> {
-    seccomp_filter: &'a BpfProgram,
+    plan: &'a LandlockPlan,
     ruleset: OwnedFd,
     terminal: Option<Terminal>,
 }
@@ -84,9 +83,13 @@ impl Confinement for LandlockConfinement<'_> {
 
         // 8. Seccomp. It is last because a supervised call would wait until the caller has this
         //    listener.
-        let listener = sys::install_notifying_filter(self.seccomp_filter)
+        let listener = sys::install_notifying_filter(&self.plan.seccomp_filter)
             .map_err(LaunchStep::Seccomp.failed())?;
         Ok(Some(listener))
+    }
+
+    fn suspends_sendmsg(&self) -> bool {
+        self.plan.socket_access == SocketAccess::Copy
     }
 
     fn kill_other_processes(&self) {

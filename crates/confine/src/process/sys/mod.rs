@@ -32,7 +32,7 @@ pub(crate) const NO_NAMESPACES: c_int = 0;
 /// The exit status of a forked process that panicked.
 const EXIT_PANICKED: c_int = 125;
 
-/// Runs `child` in a new process that has these `CLONE_NEW*` flags, and exits there with what it
+/// Runs `child` in a new process that has these `CLONE_NEW*` or `CLONE_FILES` flags, and exits there with what it
 /// returns.
 ///
 /// Only the calling thread is copied, so `child` must not allocate or take a lock. It starts with
