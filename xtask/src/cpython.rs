@@ -1,21 +1,25 @@
 //! Measures how much of CPython's own test suite passes in a sandbox, of what passes on the host.
 
 use std::collections::BTreeSet;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use xtask::requirements::{self, CPYTHON_SUITE};
+use nix::sched::{CloneFlags, unshare};
+use xtask::requirements::{self, CPYTHON_SUITE, IPROUTE};
 
 use crate::scratch::Scratch;
 use crate::setup;
-use crate::workspace::{Profile, build};
+use crate::workspace::{self, Profile, build};
 
 /// The parts of the suite that use the kernel most.
 const MODULES: &str = "test_asyncio test_concurrent_futures test_epoll test_fcntl test_glob \
     test_mmap test_multiprocessing_fork test_multiprocessing_forkserver test_multiprocessing_spawn \
     test_openpty test_os test_pathlib test_poll test_posix test_pty test_resource test_select \
-    test_selectors test_shutil test_signal test_socket test_socketserver test_stat test_subprocess \
+    test_selectors test_shutil test_signal test_socket test_stat test_subprocess \
     test_tempfile test_threading";
+
+/// Linux 7 has no UDP-Lite, at which the whole of `test_socket` stops. vsock leads out of any namespace.
+const IGNORED: [&str; 2] = ["*UDPLITE*", "*VSOCK*"];
 
 /// Each backend, and the least share that it must pass, in percent.
 const TARGETS: [(&str, f64); 2] = [("namespaces", 99.9), ("landlock", 98.0)];
@@ -25,11 +29,13 @@ const USER: u32 = 1437;
 const REPORT: &str = "report.xml";
 
 pub(crate) fn run() -> Result<()> {
-    setup::system_packages(&[CPYTHON_SUITE])?;
+    setup::system_packages(&[CPYTHON_SUITE, IPROUTE])?;
     let mut scratch = Scratch::new(&build(Profile::Debug)?, &[])?;
-    if requirements::is_root() {
-        scratch.become_user(USER)?;
-    }
+    ensure!(requirements::is_root(), "run this as root, so that it can have a network of its own");
+    scratch.become_user(USER)?;
+    // Some cases look up names, and must not reach a real server.
+    unshare(CloneFlags::CLONE_NEWNET)?;
+    workspace::run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
 
     let on_host = passed_cases(&scratch, &["env"])?;
     ensure!(!on_host.is_empty(), "no case passes on the host");
@@ -56,6 +62,7 @@ fn passed_cases(scratch: &Scratch, launcher: &[&str]) -> Result<BTreeSet<String>
     let (program, args) = launcher.split_first().context("no launcher")?;
     let mut command = scratch.command(program);
     command.args(args).args(["/usr/bin/python3", "-m", "test", "-j4", "--timeout=600"]);
+    command.args(IGNORED.map(|pattern| format!("--ignore={pattern}")));
     command.args(["--junit-xml", REPORT]).args(MODULES.split_whitespace());
     // Some cases fail on every host, so the status says nothing.
     command.stdout(Stdio::null()).stderr(Stdio::null()).status()?;

@@ -5,6 +5,7 @@
 mod agents;
 mod bench;
 mod consumer;
+#[cfg(target_os = "linux")]
 mod cpython;
 mod demo;
 mod dist;
@@ -63,6 +64,7 @@ enum Task {
         names: Vec<String>,
     },
     /// Run CPython's own test suite on the host and on each Linux backend, and compare
+    #[cfg(target_os = "linux")]
     Cpython,
     /// Run the whole chain on this host's own backend
     Dogfood {
@@ -138,6 +140,7 @@ fn run_task(task: Task) -> Result<()> {
         Task::Slow => test::run_slow(),
         Task::Agents { names } => agents::run(&names),
         Task::Dogfood { repeat, backend } => dogfood::run(repeat, backend.as_deref()),
+        #[cfg(target_os = "linux")]
         Task::Cpython => cpython::run(),
         Task::Macos => macos::install_and_check(),
         Task::RootProof => root_proof::run_all(),

@@ -34,7 +34,7 @@ pub enum Command {
     /// Run a command in a sandbox
     Run(RunArgs),
     /// Write a starter airlock.toml for this project
-    Init,
+    Init(InitArgs),
     /// Review the project's config files, and approve them
     Trust(TrustArgs),
     /// Show the merged config, and where each value came from
@@ -68,10 +68,10 @@ pub enum Command {
     /// Tell an agent where it is, or test what it can reach
     #[command(subcommand)]
     Agent(AgentCommand),
-    /// Say whether a path or host is allowed, and by which rule
+    /// Say whether a path, a host or a variable is allowed, and by which rule
     Why {
         /// With none, show the latest denials
-        #[arg(value_name = "PATH|HOST")]
+        #[arg(value_name = "PATH|HOST|env:NAME")]
         subject: Option<OsString>,
     },
     /// Show the files that sessions set aside, and settle them
@@ -125,6 +125,12 @@ pub enum AgentCommand {
         #[arg(long)]
         print_settings: bool,
     },
+    /// Stand in for one of the desktop's commands. The sandbox's scripts run this.
+    #[command(hide = true, disable_help_flag = true)]
+    Desktop {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, required = true)]
+        command: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -175,6 +181,9 @@ pub struct DoctorArgs {
     /// First end any takeover, and put the earlier proxy settings back
     #[arg(long)]
     pub reset_network: bool,
+    /// First install the AppArmor profile that lets Airlock use namespaces. It runs sudo
+    #[arg(long, conflicts_with_all = ["json", "reset_record"])]
+    pub install_apparmor: bool,
     /// Only rename this record of Airlock's, which cannot be read, and go on without it
     #[arg(long, value_name = "PATH", conflicts_with_all = ["json", "reset_network"])]
     pub reset_record: Option<PathBuf>,
@@ -247,6 +256,14 @@ pub struct ReviewArgs {
     /// Only these files, or those beneath them
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+}
+
+/// The arguments of `init`.
+#[derive(Debug, Args)]
+pub struct InitArgs {
+    /// Write no airlock.toml, and only offer your package registries, with routes for their tokens
+    #[arg(long)]
+    pub mirrors: bool,
 }
 
 #[derive(Debug, Args)]

@@ -1,9 +1,9 @@
 //! The private directory that stands in for `$HOME` in a sandbox, and what is brought into it from
 //! the host: an agent's settings, hooks, plugins, servers, conversations, provider and login, and the
-//! user's git identity.
+//! user's settings for git and for package managers.
 //!
-//! **Invariant:** a setting comes in only if an allowlist knows it to be safe, and each of an
-//! agent's that stays outside is named to the user once. One that decides where the agent's
+//! **Invariant:** a setting comes in only if an allowlist knows it to be safe, and each
+//! that stays outside is named to the user once. One that decides where the agent's
 //! requests go, or that guards against the agent, either works inside, or the launch is refused. A
 //! file that a sandbox could have written opens nothing. Nothing is written to the user's real
 //! home, and only a login passes from one project's private home to another's.
@@ -25,6 +25,7 @@
 //! | `placed`, `conversations`, `briefing` | The other files in the home. |
 //! | `login` | Shares a login between projects, and keeps its tokens outside the sandbox. |
 //! | `git` | Builds the sandbox's global git config. |
+//! | `tools` | Puts the package managers' settings in the home. |
 //! | `layout`, `directories`, `migration` | Where the homes are, and the caches that they share. |
 //! | `stored`, `home_record`, `notices` | The records that all this keeps, and what it tells the user. |
 
@@ -55,6 +56,7 @@ mod setup;
 mod shown;
 mod stored;
 mod surrogates;
+mod tools;
 mod variables;
 
 pub use self::briefing::Briefing;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use confine::Policy;
+use package_settings::UserSettings;
 use project::ApprovedProject;
 use records::{Code, Environment, HostPattern, Refusal, escape};
-use store::{Lock, ProjectState, real_path};
+use store::{HostileDir, Lock, ProjectState, real_path};
 
 use crate::briefing::Briefing;
 use crate::directories::Directories;
@@ -21,6 +22,7 @@ use crate::settings::SeedContext;
 use crate::setup::AgentSetup;
 use crate::shown::{self, SandboxFiles, Shown};
 use crate::stored::{RecordStore, Records};
+use crate::tools::{ToolRecord, ToolSetup};
 
 /// How many different notices from the end of a session are remembered as given.
 const MAX_REMEMBERED: usize = 256;
@@ -34,6 +36,7 @@ pub struct PrivateHome {
     records: RecordStore,
     login: SessionLogin,
     shown: Shown,
+    tools: ToolSetup,
     /// The value of `HOME` in the sandbox.
     path_inside: PathBuf,
     briefing: Briefing,
@@ -60,6 +63,7 @@ impl PrivateHome {
             records,
             path_inside: real_path(directories.home.path()),
             shown: Shown::default(),
+            tools: ToolSetup::default(),
             in_use: None,
             directories,
             setup,
@@ -107,10 +111,47 @@ impl PrivateHome {
         self.setup.notices.extend(notices);
     }
 
-    /// Read-only files that carry the user's git identity. `signing_keys` are the public SSH keys
+    /// Read-only files that carry the user's git settings. `signing_keys` are the public SSH keys
     /// that may sign, each with the path of its file.
-    pub fn git_files(&self, signing_keys: Vec<(&Path, &str)>) -> GitFiles {
-        git::files(&self.setup.host, &signing_keys)
+    pub fn git_files(
+        &mut self,
+        sandbox: &mut SandboxFiles<'_, '_>,
+        signing_keys: &[(&Path, &str)],
+    ) -> GitFiles {
+        let (files, notices) = git::files(&self.setup.host, sandbox, signing_keys);
+        self.add_tool_notices(notices);
+        files
+    }
+
+    /// Has [`seed`](Self::seed) write the package managers' files, and sets their variables in `env`.
+    pub fn add_packages(
+        &mut self,
+        settings: UserSettings,
+        sandbox: &SandboxFiles<'_, '_>,
+        env: &mut Environment,
+    ) {
+        self.tools.add_packages(settings, &self.setup.host, sandbox, env);
+    }
+
+    /// Like [`add_notices`](Self::add_notices), for what concerns any command, and not only an agent.
+    pub fn add_tool_notices(&mut self, notices: impl IntoIterator<Item = String>) {
+        self.tools.notices.extend(notices);
+    }
+
+    /// A directory that this project's sandboxes may use for a cache which lies outside the home.
+    pub fn cache_outside(&self, name: &str) -> Result<PathBuf, Refusal> {
+        Ok(self.directories.project_data.hostile_child(name)?.path().to_owned())
+    }
+
+    /// Lets `change` edit files in the home, while no other session of the project does.
+    pub fn edit_alone<T>(&self, change: impl FnOnce(&HostileDir) -> T) -> Result<T, Refusal> {
+        let _lock = self.directories.project_data.create_child("editing")?.lock()?;
+        Ok(change(&self.directories.home))
+    }
+
+    /// The value of `HOME` in the sandbox, once that runs.
+    pub fn path_inside(&self) -> &Path {
+        &self.path_inside
     }
 
     /// The hosts that the agent tries unasked, and does without.
@@ -131,6 +172,15 @@ impl PrivateHome {
         let _span = tracing::debug_span!("seed private home").entered();
         // Without this file, `git config --global` would try to write the read-only one instead.
         self.directories.home.create_empty(".gitconfig".as_ref());
+        let Directories { project_data, home, .. } = &self.directories;
+        let name = self.agent().unwrap_or(layout::PLAIN_HOME);
+        let of_tools = ToolRecord::update(project_data, name, home, &self.tools)?;
+        let mut warnings = self.seed_for_agent()?;
+        warnings.extend(of_tools);
+        Ok(warnings.iter().map(|warning| escape(warning)).collect())
+    }
+
+    fn seed_for_agent(&mut self) -> Result<Vec<String>, Refusal> {
         let Some(agent) = self.agent().map(str::to_owned) else { return Ok(Vec::new()) };
 
         let mut notices = self.setup.notices.clone();
@@ -145,7 +195,7 @@ impl PrivateHome {
             reported.clone_from(&notices);
             warnings
         })?);
-        Ok(warnings.iter().map(|warning| escape(warning)).collect())
+        Ok(warnings)
     }
 
     /// What holds the login's real tokens for the proxy, if that has anything to do with them.

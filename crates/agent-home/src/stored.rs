@@ -11,6 +11,7 @@ use store::{AppDirs, PrivateDir, Versioned};
 use crate::document::Table;
 use crate::home_record::HomeRecords;
 use crate::login::{LOGINS, LoginFiles, SharedLogins, TokenStore, logins_file_name};
+use crate::tools::ToolRecord;
 
 /// The name of a project's [`SeedRecord`], in the directory that holds its homes.
 const SEED_RECORD: &str = "seeded.json";
@@ -130,6 +131,7 @@ pub fn unreadable_records(app_dirs: &AppDirs) -> Result<Vec<Refusal>, Refusal> {
             refusals.extend(project_data.read_record::<SeedRecord>(file).err());
         }
         refusals.extend(HomeRecords::unreadable(&project_data)?);
+        refusals.extend(ToolRecord::unreadable(&project_data)?);
     }
     Ok(refusals)
 }

@@ -9,6 +9,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use package_settings::LoginId;
 use records::{EgressPolicy, Host, HostMapping, HostPattern};
 
 use crate::profile::UserProfiles;
@@ -24,6 +25,11 @@ pub(crate) const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(600);
 
 /// Values from every layer, the lowest first.
 pub(crate) type List<T> = Vec<Sourced<T>>;
+
+/// Whether a switch that is off by default has been turned on.
+pub fn is_enabled(switch: &Option<Sourced<bool>>) -> bool {
+    switch.as_ref().is_some_and(|switch| switch.value)
+}
 
 /// All layers, merged.
 #[derive(Debug, Default)]
@@ -61,6 +67,10 @@ pub struct Agent {
     pub timeout: Option<Sourced<Duration>>,
     pub checkpoint: Option<Sourced<Checkpoint>>,
     pub login: Option<Sourced<LoginPlace>>,
+    pub paste_images: Option<Sourced<bool>>,
+    pub open_browser: Option<Sourced<bool>>,
+    pub ide: Option<Sourced<bool>>,
+    pub perf: Option<Sourced<bool>>,
     pub passthrough_env: List<VarName>,
     pub env: BTreeMap<VarName, Sourced<EnvValue>>,
     pub read: List<PathBuf>,
@@ -258,6 +268,8 @@ pub enum SecretSource {
         service: String,
         account: String,
     },
+    /// A login in the user's settings for a package manager.
+    PackageManager(LoginId),
 }
 
 impl SecretSource {

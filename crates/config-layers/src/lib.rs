@@ -60,11 +60,12 @@ pub use change::PolicyChange;
 pub use config::{
     Agent, Config, EnvValue, Injection, LOGIN_STAND_IN, McpServer, Network, Route, Scope, Secret,
     SecretId, SecretRef, SecretSource, SecretText, Snapshot, Ssh, Terminal, Tool, ToolGrants,
-    stand_in_for,
+    is_enabled, stand_in_for,
 };
 pub use confine::Backend;
 pub use edit::{
-    HostDecision, ServerGrants, WEB_PORTS, takes_back, with_allowed_hosts, with_hosts, with_servers,
+    HostDecision, MirrorGrants, MirrorRoute, ServerGrants, WEB_PORTS, takes_back,
+    with_allowed_hosts, with_hosts, with_mirrors, with_servers,
 };
 pub use merge::{AgentNeeds, Flags, RoutedKey};
 pub use origin::{Layer, Origin, Sourced};

@@ -1,10 +1,10 @@
 //! The `airlock.toml` that `airlock init` writes.
 
+use confine::Backend;
 use toml_edit::Array;
 
-/// Files that usually hold secrets.
-const SECRET_FILES: &[&str] =
-    &[".env", ".env.local", ".env.production", ".envrc.local", ".pypirc", ".netrc"];
+/// Files that usually hold secrets. `.env` files are hidden without being named.
+const SECRET_FILES: &[&str] = &[".pypirc", ".netrc"];
 
 /// Places whose contents run later with more rights than the agent has.
 const PIPELINES: &[&str] =
@@ -23,13 +23,17 @@ const PACKAGE_MANAGERS: &[(&str, &str)] = &[
 
 /// A commented config that fits a project, and grants nothing. `exists` says whether the project
 /// has a given relative path.
-pub fn starter_config(exists: impl Fn(&str) -> bool) -> String {
+pub fn starter_config(exists: impl Fn(&str) -> bool, backend: Backend) -> String {
     let existing =
         |names: &[&str]| -> Array { names.iter().copied().filter(|name| exists(name)).collect() };
 
     let secret_files = existing(SECRET_FILES);
     let hide = if secret_files.is_empty() {
-        format!("# hide = {}", Array::from_iter([".env", "**/*.pem"]))
+        format!("# hide = {}", Array::from_iter(["secrets/", "**/*.pem"]))
+    } else if backend == Backend::Landlock {
+        format!(
+            "# The landlock backend cannot do this, and would refuse to start.\n# hide = {secret_files}"
+        )
     } else {
         format!("hide = {secret_files}")
     };
@@ -47,14 +51,14 @@ pub fn starter_config(exists: impl Fn(&str) -> bool) -> String {
 
 [agent]
 # Variables that the agent inherits. The rest of your environment stays outside.
-# passthrough_env = [\"EDITOR\"]
+# passthrough_env = [\"APP_MODE\"]
 
 [agent.filesystem]
 # The agent already reads the system and your toolchains, and writes this project.
 # read = [\"../docs\"]
 # write = [\"../sibling\"]
 
-# Unreadable, though inside the project.
+# Unreadable, though inside the project. Untracked .env files are hidden already.
 {hide}
 
 # Read-only, though inside the project.
@@ -85,11 +89,12 @@ fn comment_on_installs(exists: impl Fn(&str) -> bool) -> String {
 
 #[test]
 fn lists_name_what_the_project_has_or_give_an_example() {
-    let text = starter_config(|path| [".env", ".netrc", "Jenkinsfile"].contains(&path));
-    assert!(text.contains("\nhide = [\".env\", \".netrc\"]\n"), "{text}");
+    let text =
+        starter_config(|path| [".env", ".netrc", "Jenkinsfile"].contains(&path), Backend::Auto);
+    assert!(text.contains("\nhide = [\".netrc\"]\n"), "{text}");
     assert!(text.contains("\n# protect = [\"Jenkinsfile\"]\n"), "{text}");
 
-    let text = starter_config(|_| false);
-    assert!(text.contains("\n# hide = [\".env\", \"**/*.pem\"]\n"), "{text}");
+    let text = starter_config(|_| false, Backend::Auto);
+    assert!(text.contains("\n# hide = [\"secrets/\", \"**/*.pem\"]\n"), "{text}");
     assert!(text.contains("\n# protect = [\"./Makefile\"]\n"), "{text}");
 }

@@ -84,7 +84,7 @@ checked_strings! {
     |text| !text.trim().is_empty() && !text.contains('\0'),
     "a rule for arguments, such as \"pr *\"";
 
-    /// An `http://` or `https://` URL.
+    /// An `http://`, `https://` or `socks5://` URL.
     pub(crate) ProxyUrl,
     is_proxy_url,
     "a proxy's URL, such as \"http://proxy.example:3128\"";
@@ -100,7 +100,8 @@ impl From<&VarName> for Name {
 fn is_proxy_url(text: &str) -> bool {
     let Some((scheme, rest)) = text.split_once("://") else { return false };
     let host = rest.trim_end_matches('/').rsplit('@').next().unwrap_or_default();
-    matches!(scheme, "http" | "https") && records::Host::from_authority(host.as_bytes()).is_ok()
+    matches!(scheme, "http" | "https" | "socks" | "socks5" | "socks5h")
+        && records::Host::from_authority(host.as_bytes()).is_ok()
 }
 
 /// Whether `text` is of a usable length, and has only ASCII letters, digits and `symbols`.

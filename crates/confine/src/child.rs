@@ -192,6 +192,20 @@ impl Child {
         }
     }
 
+    /// Whether a connection from a [`tcp_socket`](Self::tcp_socket) to this loopback `address` can
+    /// reach nothing but the sandbox itself.
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
+    pub fn is_own_address(&self, address: SocketAddr) -> bool {
+        match &self.backend {
+            #[cfg(target_os = "linux")]
+            BackendState::Namespaces(_) => true,
+            #[cfg(target_os = "linux")]
+            BackendState::Landlock(supervisor) => supervisor.network.sandbox_listens_at(address),
+            #[cfg(target_os = "macos")]
+            BackendState::Seatbelt => false,
+        }
+    }
+
     /// A TCP socket of the sandbox's network, to connect to `address` there.
     pub fn tcp_socket(&mut self, address: SocketAddr) -> io::Result<TcpStream> {
         if self.has_network_namespace() {

@@ -32,6 +32,8 @@ pub(crate) enum SocketProtection {
 pub struct Facts {
     pub(crate) uid: u32,
     pub(crate) gid: u32,
+    /// The user's other groups, if a supervisor can give the sandbox's files to them.
+    pub(crate) other_groups: Vec<u32>,
     pub(crate) landlock: Option<LandlockAbi>,
     pub(crate) socket_protection: SocketProtection,
     /// Whether `pidfd_getfd` is allowed.
@@ -73,7 +75,7 @@ impl Facts {
     pub(crate) fn gather_for_kernel(
         policy: &Policy,
         landlock: Option<LandlockAbi>,
-        can_supervise: impl FnOnce() -> bool,
+        can_supervise: impl Fn() -> bool,
         scan: Option<Survey>,
     ) -> Result<Self, Error> {
         if policy.rules.len() > MAX_RULES {
@@ -94,7 +96,13 @@ impl Facts {
         }
 
         if policy.backend.has_mounts() {
-            facts.choose_socket_protection(can_supervise)?;
+            facts.choose_socket_protection(&can_supervise)?;
+            let groups = rustix::process::getgroups().map_err(Error::step("list your groups"))?;
+            let others = groups.iter().map(|group| group.as_raw()).filter(|gid| *gid != facts.gid);
+            let others: Vec<u32> = others.collect();
+            if !others.is_empty() && can_supervise() {
+                facts.other_groups = others;
+            }
         } else {
             facts.gather_for_staging(policy);
         }
@@ -105,6 +113,7 @@ impl Facts {
         Self {
             uid: rustix::process::geteuid().as_raw(),
             gid: rustix::process::getegid().as_raw(),
+            other_groups: Vec::new(),
             landlock,
             socket_protection: SocketProtection::HideExisting,
             can_copy_descriptors: true,

@@ -79,28 +79,8 @@ impl Config {
 
     fn from_file(file: &File) -> Self {
         let mut config = Self::default();
-        for section in file.sections() {
-            let header = section.header();
-            let mut seen = BTreeSet::new();
-            for name in section.value_names() {
-                let key = Key {
-                    section: header.name().to_string().to_lowercase(),
-                    subsection: header.subsection_name().map(ToString::to_string),
-                    name: name.to_lowercase(),
-                };
-                if !seen.insert(key.name.clone()) {
-                    continue;
-                }
-                let mut values: Vec<String> =
-                    section.values(&key.name).iter().map(ToString::to_string).collect();
-                if section.value_implicit(&key.name) == Some(None) {
-                    values.pop_if(|last| last.is_empty());
-                    values.push("true".into());
-                }
-                for value in values {
-                    config.add(key.clone(), value);
-                }
-            }
+        for (key, value) in settings_of(file) {
+            config.add(key, String::from_utf8_lossy(&value).into_owned());
         }
         config
     }
@@ -240,7 +220,35 @@ pub fn rename_remote(bytes: &[u8], old_name: &str, new_name: &str) -> Option<Vec
     Some(file.to_bstring().into())
 }
 
-fn open(bytes: &[u8]) -> Option<File> {
+/// Each key of a file with each of its values. A key with no value has the value `true`.
+pub(crate) fn settings_of(file: &File) -> Vec<(Key, Vec<u8>)> {
+    let mut settings = Vec::new();
+    for section in file.sections() {
+        let header = section.header();
+        let mut seen = Vec::new();
+        for name in section.value_names().map(|name| name.to_lowercase()) {
+            if seen.contains(&name) {
+                continue;
+            }
+            let mut values: Vec<Vec<u8>> =
+                section.values(&name).iter().map(|it| it.to_vec()).collect();
+            if section.value_implicit(&name) == Some(None) {
+                values.pop_if(|last| last.is_empty());
+                values.push(b"true".into());
+            }
+            let key = Key {
+                section: header.name().to_string().to_lowercase(),
+                subsection: header.subsection_name().map(ToString::to_string),
+                name: name.clone(),
+            };
+            settings.extend(values.into_iter().map(|value| (key.clone(), value)));
+            seen.push(name);
+        }
+    }
+    settings
+}
+
+pub(crate) fn open(bytes: &[u8]) -> Option<File> {
     File::from_bytes_no_includes(bytes, Metadata::api(), Default::default()).ok()
 }
 

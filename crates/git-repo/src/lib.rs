@@ -41,7 +41,7 @@ pub use config::{
 };
 pub use fetch_head::{Fetched, parse_fetch_head};
 pub use files::{children, read_file};
-pub use global_config::GlobalConfig;
+pub use global_config::{Checkout, ConfigItem, GlobalConfig, Setting};
 pub use ignore::ignore_line_for;
 pub use index::{Index, IndexEntry};
 pub use layout::{LinkedWorktree, Repository, main_checkouts, main_work_tree, work_trees_of};

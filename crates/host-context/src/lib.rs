@@ -13,16 +13,22 @@
 //! | `context` | [`HostContext`]: the environment and directories, read once |
 //! | `search` | Finding a program on `PATH`, and a script's interpreter |
 //! | `credentials` | The list of places where people keep credentials |
+//! | `loopback_names` | The names that `/etc/hosts` gives to this machine |
+//! | `packages` | The user's settings for their package managers |
 //! | `toolchains` | [`Toolchains`]: which installed programs a sandbox may read |
 
 #![forbid(unsafe_code)]
 
 mod context;
 mod credentials;
+mod loopback_names;
+mod packages;
 mod search;
 mod toolchains;
 
 pub use context::{DEFAULT_PATH, HostContext};
 pub use credentials::CredentialPaths;
+pub use loopback_names::loopback_names;
+pub use packages::read_package_settings;
 pub use search::{find_on_path, interpreter_in, interpreter_of, is_executable};
 pub use toolchains::{ToolchainSpec, Toolchains, may_hold_credentials};

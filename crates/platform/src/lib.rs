@@ -27,4 +27,6 @@ pub use macos::*;
 pub use path_watcher::{PathWatcher, Wakeup};
 pub use stat::{changed_at, identity, link_count, mode_of, permissions, times_of};
 pub use stream::has_lost_its_reader;
-pub use types::{Blocking, EventKind, FileEvent, Interest, ReceivedSignal, WatchId, WriteEvents};
+pub use types::{
+    Blocking, EventKind, FileEvent, Interest, ListeningPorts, ReceivedSignal, WatchId, WriteEvents,
+};

@@ -86,3 +86,12 @@ pub struct ReceivedSignal {
     /// Whether the terminal sent it, rather than a process.
     pub by_terminal: bool,
 }
+
+/// The TCP ports on which something listens.
+#[derive(Debug, Default)]
+pub struct ListeningPorts {
+    /// Those of the processes that descend from the given one.
+    pub of_descendants: std::collections::BTreeSet<u16>,
+    /// The others in this process's own network.
+    pub of_others: std::collections::BTreeSet<u16>,
+}

@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use config_layers::{Backend, Config, PathBases};
 use host_context::HostContext;
 use records::{Code, HostPattern, Refusal};
 use store::real_path;
 use trust_ledger::Ledger;
 
 use crate::layers::Project;
+use crate::mirrors::Suggestion;
 use crate::root::{self, HomeAsRoot, Location, REPO_FILE, Selection, exists};
 use crate::{gitignore, package_hosts};
 
@@ -18,9 +20,9 @@ use crate::{gitignore, package_hosts};
 pub struct StarterConfig {
     root: PathBuf,
     path: PathBuf,
-    /// The hosts that the project's dependencies come from, each with a phrase such as
-    /// "from uv.lock" that says where it was found.
-    pub suggested_hosts: Vec<(HostPattern, String)>,
+    backend: Backend,
+    /// The hosts that the project's dependencies come from.
+    pub suggested_hosts: Vec<Suggestion>,
 }
 
 impl StarterConfig {
@@ -36,25 +38,25 @@ impl StarterConfig {
         };
         if exists(&path) {
             let cause = format!("{path:?} already exists");
-            let remedy = "Edit it, or remove it first. It was left as it is.";
+            let remedy = "Edit it, or remove it first. It was left as it is. `airlock init --mirrors` sets up your registries.";
             return Err(Refusal::new(Code::ConfigInvalid, cause, remedy));
         }
-        let mut suggested_hosts = package_hosts::find(host, &root);
-        match Project::read(host.clone(), selection).and_then(|project| project.preview()) {
-            Ok(config) => {
-                let denied = config.egress().deny;
-                suggested_hosts.retain(|(host, _)| !denied.iter().any(|rule| rule.overlaps(host)));
-            }
+        let read = Project::read(host.clone(), selection).and_then(|project| project.preview());
+        let config = read.unwrap_or_else(|refusal| {
             // `trust` will say what is wrong with the other layers.
-            Err(refusal) => tracing::debug!(code = %refusal.code(), "could not read the denials"),
-        }
-        Ok(Self { root, path, suggested_hosts })
+            tracing::debug!(code = %refusal.code(), "could not read the other layers");
+            Config::default()
+        });
+        let bases = PathBases { home: host.app_dirs.home.clone(), root: root.clone() };
+        let suggested_hosts = package_hosts::find(host, &bases, &config)?;
+        Ok(Self { root, path, backend: config.chosen_backend(), suggested_hosts })
     }
 
     /// Has git ignore the local layer, writes the file with `hosts` allowed, and returns its path.
     pub fn write(self, hosts: &[HostPattern]) -> Result<PathBuf, Refusal> {
         gitignore::ignore_local_file(&self.root)?;
-        let text = config_layers::starter_config(|name| exists(&self.root.join(name)));
+        let text =
+            config_layers::starter_config(|name| exists(&self.root.join(name)), self.backend);
         let text = config_layers::with_allowed_hosts(&text, hosts).unwrap_or(text);
         write_new(&self.path, &text).map_err(Refusal::io(format!("write {:?}", self.path)))?;
         Ok(self.path)

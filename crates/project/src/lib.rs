@@ -27,7 +27,7 @@
 //! | `review`, `warnings` | Show the user a change, and record their approval. |
 //! | `approved` | Builds the [`ApprovedProject`]. |
 //! | `fingerprint` | Tells later whether the files have changed since they were read. |
-//! | `init`, `save`, `package_hosts` | Write a first config, and save hosts in the user's layers. |
+//! | `init`, `save`, `package_hosts`, `mirrors` | Write a first config, and save hosts and registries' routes in the user's layers. |
 //! | `host_argument`, `denials` | Read a host that the user types, and say which denials allowing it takes back. |
 
 #![forbid(unsafe_code)]
@@ -42,6 +42,7 @@ mod host_argument;
 mod init;
 mod layers;
 mod ledger_check;
+mod mirrors;
 mod moved;
 mod package_hosts;
 mod programs;
@@ -60,6 +61,7 @@ pub use self::fingerprint::Fingerprint;
 pub use self::host_argument::parse_host_arguments;
 pub use self::init::StarterConfig;
 pub use self::layers::Project;
+pub use self::mirrors::Suggestion;
 pub use self::programs::{
     Programs, VettedCommand, Word, code_paths_in, safe_search_path, words_of,
 };

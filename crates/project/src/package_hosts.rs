@@ -3,76 +3,93 @@
 
 use std::path::{Path, PathBuf};
 
-use host_context::{HostContext, find_on_path};
-use records::HostPattern;
+use config_layers::{Config, PathBases};
+use host_context::{HostContext, find_on_path, read_package_settings};
+use package_settings::{Manager, Registries};
+use records::{HostPattern, Refusal};
 use store::{Links, ReadOnce, real_path};
 
+use crate::anchors;
+use crate::mirrors::{MirrorPlanner, Suggestion};
 use crate::urls::hosts_in;
 
 const MAX_FILE_SIZE: usize = 64 << 20;
 /// No more hosts than this are offered to the user.
-const MAX_HOSTS: usize = 12;
+const MAX_HOSTS: usize = 20;
 
 /// Where one language's package managers write down the hosts that they use.
 struct Ecosystem {
+    /// One of the managers, which stands for them all.
+    manager: Option<Manager>,
     /// One of these in the root shows that the project uses it.
     manifests: &'static [&'static str],
-    /// Lock files and settings: in the root, or under `~/` or `/`.
+    /// The lock files, and others in the root that have addresses.
     files: &'static [&'static str],
-    /// Environment variables that name a registry.
-    variables: &'static [&'static str],
     /// A URL counts only on a line with one of these. Others are home pages and funding links.
     keywords: &'static [&'static str],
 }
 
 const ECOSYSTEMS: &[Ecosystem] = &[
     Ecosystem {
+        manager: Some(Manager::Npm),
         manifests: &["package.json", "package-lock.json", "yarn.lock", "pnpm-lock.yaml"],
         files: &[
             "package-lock.json",
+            "npm-shrinkwrap.json",
             "yarn.lock",
             "pnpm-lock.yaml",
-            ".npmrc",
-            ".yarnrc.yml",
-            "~/.npmrc",
-            "~/.yarnrc.yml",
+            "bun.lock",
         ],
-        variables: &["NPM_CONFIG_REGISTRY", "npm_config_registry"],
-        keywords: &["resolved", "tarball", "registry", "RegistryServer"],
+        keywords: &["resolved", "resolution", "tarball", ".tgz"],
     },
     Ecosystem {
-        manifests: &["pyproject.toml", "requirements.txt", "Pipfile", "uv.lock", "poetry.lock"],
-        files: &[
+        manager: Some(Manager::Pip),
+        manifests: &[
+            "pyproject.toml",
+            "requirements.txt",
+            "setup.py",
+            "Pipfile",
             "uv.lock",
             "poetry.lock",
-            "Pipfile.lock",
-            "requirements.txt",
-            "uv.toml",
-            "~/.config/uv/uv.toml",
-            "~/.config/pip/pip.conf",
-            "~/.pip/pip.conf",
-            "/etc/pip.conf",
         ],
-        variables: &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"],
-        keywords: &["url", "registry"],
+        files: &["uv.lock", "pylock.toml", "poetry.lock", "Pipfile.lock", "requirements.txt"],
+        keywords: &["url", "registry", "-i ", "find-links"],
     },
     Ecosystem {
+        manager: Some(Manager::Cargo),
         manifests: &["Cargo.toml", "Cargo.lock"],
-        files: &["Cargo.lock", ".cargo/config.toml", "~/.cargo/config.toml"],
-        variables: &[],
+        files: &["Cargo.lock"],
         // Not `registry+`: that is the index's name, and cargo fetches from elsewhere.
         keywords: &["sparse+", "git+", "\"dl\""],
     },
     Ecosystem {
-        manifests: &["go.mod"],
-        files: &["~/.config/go/env"],
-        variables: &["GOPROXY"],
+        manager: Some(Manager::Go),
+        manifests: &["go.mod", "go.work"],
+        files: &[],
         keywords: &["GOPROXY"],
     },
     Ecosystem {
+        manager: Some(Manager::Maven),
+        manifests: &["pom.xml"],
+        files: &[".mvn/wrapper/maven-wrapper.properties"],
+        keywords: &["Url"],
+    },
+    Ecosystem {
+        manager: Some(Manager::Gradle),
+        manifests: &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"],
+        files: &["gradle/wrapper/gradle-wrapper.properties"],
+        keywords: &["distributionUrl"],
+    },
+    Ecosystem {
+        manager: Some(Manager::Conda),
+        manifests: &["environment.yml", "environment.yaml", "conda-lock.yml", "pixi.lock"],
+        files: &["conda-lock.yml", "pixi.lock"],
+        keywords: &["url", "conda:"],
+    },
+    Ecosystem {
+        manager: None,
         manifests: &["Gemfile", "Gemfile.lock"],
         files: &["Gemfile.lock"],
-        variables: &[],
         keywords: &["remote:"],
     },
 ];
@@ -80,23 +97,41 @@ const ECOSYSTEMS: &[Ecosystem] = &[
 /// What the user is told of a host that was found in cargo's own directory.
 const CARGO_CACHE: &str = "cargo's cache";
 
-/// Each host once, with a phrase such as "from uv.lock" that says what names it.
-pub(crate) fn find(host_context: &HostContext, root: &Path) -> Vec<(HostPattern, String)> {
+/// Each host that `config` has not settled, once.
+pub(crate) fn find(
+    host_context: &HostContext,
+    bases: &PathBases,
+    config: &Config,
+) -> Result<Vec<Suggestion>, Refusal> {
+    let root = &bases.root;
+    let is_used = |it: &&Ecosystem| it.manifests.iter().any(|name| root.join(name).exists());
+    let mut in_use: Vec<_> = ECOSYSTEMS.iter().filter(is_used).collect();
+    // A project that has no manifest yet may come to use any of the user's registries.
+    if in_use.is_empty() {
+        in_use = ECOSYSTEMS.iter().collect();
+    }
+    let managers: Vec<_> = in_use.iter().filter_map(|ecosystem| ecosystem.manager).collect();
+
+    let writable = anchors::writable_places(host_context, bases, config)?;
+    let settings = read_package_settings(host_context, &writable);
+    let registries = Registries::new(&settings, &managers, |name| read_text(&root.join(name)));
+    let planner = MirrorPlanner { host_context, bases, config, registries: &registries };
+
     let mut found = FoundHosts::default();
-    for ecosystem in ECOSYSTEMS {
-        if !ecosystem.manifests.iter().any(|name| root.join(name).exists()) {
-            continue;
-        }
+    for (host, source) in registries.users_hosts().into_iter().chain(registries.projects_hosts()) {
+        found.add(host, &planner.name_of(source));
+    }
+    for ecosystem in ECOSYSTEMS.iter().filter(is_used) {
         for name in ecosystem.files {
-            found.add_from_file(&locate(name, host_context, root), name, ecosystem);
+            found.add_from_file(&root.join(name), name, ecosystem);
+        }
+        // A mirror takes the place of the manager's default.
+        let mut own = registries.users_hosts().into_iter().map(|(_, source)| source.manager());
+        if ecosystem.manager == Some(Manager::Go) && own.any(|manager| manager == Manager::Go) {
+            continue;
         }
         for (path, source) in files_with_defaults(host_context, ecosystem) {
             found.add_from_file(&path, source, ecosystem);
-        }
-        for name in ecosystem.variables {
-            if let Some(value) = host_context.env.non_empty(name) {
-                found.add_from_text(&value.to_string_lossy(), name);
-            }
         }
     }
     if root.join("Cargo.toml").exists() {
@@ -106,7 +141,19 @@ pub(crate) fn find(host_context: &HostContext, root: &Path) -> Vec<(HostPattern,
             }
         }
     }
-    found.hosts
+    let suggest = |(host, reason)| planner.suggestion_for(host, reason);
+    Ok(found.hosts.into_iter().filter_map(suggest).collect())
+}
+
+/// The text of a file. What it holds is only suggested, so one that cannot be read is skipped.
+fn read_text(path: &Path) -> Option<String> {
+    match ReadOnce::open(path, Links::Refuse, MAX_FILE_SIZE) {
+        Ok(file) => Some(String::from_utf8_lossy(file?.bytes()).into_owned()),
+        Err(error) => {
+            tracing::debug!(?path, %error, "could not look for registries in a file");
+            None
+        }
+    }
 }
 
 #[derive(Default)]
@@ -115,43 +162,27 @@ struct FoundHosts {
 }
 
 impl FoundHosts {
-    /// Adds the hosts in a file. They are only suggestions, so one that cannot be read is skipped.
     fn add_from_file(&mut self, path: &Path, source: &str, ecosystem: &Ecosystem) {
-        let file = match ReadOnce::open(path, Links::Refuse, MAX_FILE_SIZE) {
-            Ok(Some(file)) => file,
-            Ok(None) => return,
-            Err(error) => {
-                tracing::debug!(?path, %error, "could not look for registries in a file");
-                return;
-            }
-        };
-        for line in String::from_utf8_lossy(file.bytes()).lines().map(str::trim) {
+        for line in read_text(path).unwrap_or_default().lines().map(str::trim) {
             let is_comment = line.starts_with(['#', ';']);
             if !is_comment && ecosystem.keywords.iter().any(|keyword| line.contains(keyword)) {
-                self.add_from_text(line, source);
+                // Java's properties escape a colon.
+                self.add_from_text(&line.replace("\\:", ":"), source);
             }
         }
     }
 
     fn add_from_text(&mut self, text: &str, source: &str) {
         for host in hosts_in(text) {
-            let is_new = self.hosts.iter().all(|(known, _)| *known != host);
-            if is_new && self.hosts.len() < MAX_HOSTS {
-                self.hosts.push((host, format!("from {source}")));
-            }
+            self.add(host, source);
         }
     }
-}
 
-/// The path of one of [`Ecosystem::files`]. Links are followed only outside the project, where they
-/// are the user's own.
-fn locate(name: &str, host_context: &HostContext, root: &Path) -> PathBuf {
-    if let Some(in_home) = name.strip_prefix("~/") {
-        real_path(&host_context.app_dirs.home.join(in_home))
-    } else if name.starts_with('/') {
-        real_path(Path::new(name))
-    } else {
-        root.join(name)
+    fn add(&mut self, host: HostPattern, source: &str) {
+        let is_new = self.hosts.iter().all(|(known, _)| *known != host);
+        if is_new && self.hosts.len() < MAX_HOSTS {
+            self.hosts.push((host, format!("from {source}")));
+        }
     }
 }
 

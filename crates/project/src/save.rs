@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use config_layers::{Config, Document, HostDecision, Layer, MAX_CONFIG_SIZE, PathBases, WEB_PORTS};
+use config_layers::{
+    Config, Document, HostDecision, Layer, MAX_CONFIG_SIZE, MirrorGrants, PathBases, WEB_PORTS,
+};
 use host_context::HostContext;
 use records::{Code, HostPattern, Refusal};
 use store::{Contents, NoFollowPath, ProjectState, real_path};
@@ -11,6 +13,7 @@ use trust_ledger::Pending;
 use crate::denials::{DenyRule, rules_left_after_allowing};
 use crate::fingerprint::Fingerprint;
 use crate::layers::{Project, read_global};
+use crate::mirrors::Suggestion;
 use crate::root::{LOCAL_FILE, Selection};
 use crate::{anchors, gitignore, package_hosts};
 
@@ -19,6 +22,9 @@ const LOCAL_FILE_MODE: u32 = 0o100_600;
 
 /// This file in the project's state says that its dependencies' hosts have been offered.
 const HOSTS_OFFERED: &str = "hosts-offered";
+
+/// Gives the new text of a config file, or `None` if its keys have other types than it expects.
+type Edit<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// What came of saving hosts in one config file.
 #[derive(Debug)]
@@ -51,14 +57,8 @@ impl Project {
         decision: HostDecision,
         hosts: &[HostPattern],
     ) -> Result<Vec<SavedHosts>, Refusal> {
-        if !matches!(selection, Selection::Discover) {
-            let cause = format!("hosts are saved in {LOCAL_FILE}, which this flag leaves out");
-            let remedy = "Leave out `--config` and `--no-project-config`.";
-            return Err(Refusal::new(Code::Usage, cause, remedy));
-        }
-        let here = Self::read(host_context.clone(), selection)?;
+        let here = Self::read_for_saving(host_context, selection)?;
         let config = here.preview()?;
-        anchors::check_root(&here.host, &here.bases, Some(&config))?;
         let main = here.main_checkout_to_save_in()?;
 
         let own_file = here.local_path();
@@ -73,16 +73,41 @@ impl Project {
             takes_back_own_rule = count_own(&left) < count_own(&rules);
         }
 
-        let Some(main) = main else { return Ok(vec![here.save_in_own_file(decision, hosts)?]) };
+        let edit = |text: &str| config_layers::with_hosts(text, decision, hosts);
+        let Some(main) = main else { return Ok(vec![here.save_in_own_file(&edit)?]) };
         let mut saved = Vec::new();
         // A copy of the main checkout's file rests on that file's approval, which is about to change.
         // Saving in the copy first gives it an approval of its own.
         let is_copy = here.local_bytes().is_some() && here.local_bytes() == main.local_bytes();
         if takes_back_own_rule || is_copy {
-            saved.push(here.save_in_own_file(decision, hosts)?);
+            saved.push(here.save_in_own_file(&edit)?);
         }
-        saved.push(main.save_in_own_file(decision, hosts)?);
+        saved.push(main.save_in_own_file(&edit)?);
         Ok(saved)
+    }
+
+    /// Saves what the user's own registries need in the local layer, as `save_hosts` saves a host.
+    pub fn save_mirrors(
+        host_context: &HostContext,
+        selection: &Selection,
+        mirrors: &[MirrorGrants],
+    ) -> Result<SavedHosts, Refusal> {
+        let here = Self::read_for_saving(host_context, selection)?;
+        // A worktree that has a file of its own does not get routes from the main checkout's.
+        let main =
+            if here.local_bytes().is_some() { None } else { here.main_checkout_to_save_in()? };
+        main.unwrap_or(here).save_in_own_file(&|text| config_layers::with_mirrors(text, mirrors))
+    }
+
+    fn read_for_saving(host_context: &HostContext, selection: &Selection) -> Result<Self, Refusal> {
+        if !matches!(selection, Selection::Discover) {
+            let cause = format!("hosts are saved in {LOCAL_FILE}, which this flag leaves out");
+            let remedy = "Leave out `--config` and `--no-project-config`.";
+            return Err(Refusal::new(Code::Usage, cause, remedy));
+        }
+        let here = Self::read(host_context.clone(), selection)?;
+        anchors::check_root(&here.host, &here.bases, Some(&here.preview()?))?;
+        Ok(here)
     }
 
     /// Saves `decision` in the global config, which is created if there is none. It needs no project.
@@ -105,7 +130,8 @@ impl Project {
         std::fs::create_dir_all(real.parent().unwrap_or(&real))
             .map_err(Refusal::io(format!("create {real:?}")))?;
         store::rewrite(&real, MAX_CONFIG_SIZE, |old| {
-            edited(Layer::Global, path, old.unwrap_or_default(), decision, hosts)
+            let edit = |text: &str| config_layers::with_hosts(text, decision, hosts);
+            edited(Layer::Global, path, old.unwrap_or_default(), &edit)
         })?;
         let approval = LocalFileApproval::Approved;
         Ok(SavedHosts { path: path.clone(), approval, gitignore_failure: None })
@@ -127,9 +153,13 @@ impl Project {
         Ok(denials)
     }
 
-    /// The hosts that the project's dependencies come from and that no list names, each with a
-    /// phrase that says where it was found. Only the first call for a project returns any.
-    pub fn hosts_to_offer_once(self) -> Result<Vec<(HostPattern, String)>, Refusal> {
+    /// The hosts that the project's dependencies come from, and that the config has not settled.
+    pub fn hosts_to_offer(&self) -> Result<Vec<Suggestion>, Refusal> {
+        package_hosts::find(&self.host, &self.bases, &self.preview()?)
+    }
+
+    /// The same for an approved config. Only the first call for a project returns any.
+    pub fn hosts_to_offer_once(self) -> Result<Vec<Suggestion>, Refusal> {
         let project = self.approved()?;
         let root = &project.bases().root;
         let state = ProjectState::locate(&project.host().app_dirs, root)?.data_directory()?;
@@ -139,14 +169,7 @@ impl Project {
             tracing::trace!(cause = refusal.cause(), "not offering the dependencies' hosts");
             return Ok(Vec::new());
         }
-
-        let egress = project.config().egress();
-        let is_listed = |host: &HostPattern| {
-            egress.allow.iter().chain(&egress.deny).any(|rule| rule.overlaps(host))
-        };
-        let mut hosts = package_hosts::find(project.host(), root);
-        hosts.retain(|(host, _)| !is_listed(host));
-        Ok(hosts)
+        package_hosts::find(project.host(), project.bases(), project.config())
     }
 
     /// The main checkout's project, if this is a worktree that would share what is saved there.
@@ -162,18 +185,14 @@ impl Project {
     }
 
     /// Edits this project's local file. It approves the result only if nothing else in it is new.
-    fn save_in_own_file(
-        &self,
-        decision: HostDecision,
-        hosts: &[HostPattern],
-    ) -> Result<SavedHosts, Refusal> {
+    fn save_in_own_file(&self, edit: Edit<'_>) -> Result<SavedHosts, Refusal> {
         let config = self.preview()?;
         anchors::check_root(&self.host, &self.bases, Some(&config))?;
         let was_approved = self.check_ledger(Some(&config))?.approved.contains_key(&Layer::Local);
 
         let path = self.local_path();
         let old = self.local_bytes().unwrap_or_default();
-        let written = edited(Layer::Local, &path, old, decision, hosts)?;
+        let written = edited(Layer::Local, &path, old, edit)?;
         self.write_local_file(written.clone())?;
         let mut gitignore_failure = None;
         if self.local_bytes().is_none() && self.root_is_repository() {
@@ -227,16 +246,10 @@ impl Project {
     }
 }
 
-/// The `old` bytes of the config file at `path`, with the decision in them.
-fn edited(
-    layer: Layer,
-    path: &Path,
-    old: &[u8],
-    decision: HostDecision,
-    hosts: &[HostPattern],
-) -> Result<Vec<u8>, Refusal> {
+/// The `old` bytes of the config file at `path`, after `edit`.
+fn edited(layer: Layer, path: &Path, old: &[u8], edit: Edit<'_>) -> Result<Vec<u8>, Refusal> {
     let old = str::from_utf8(old).map_err(|_| cannot_edit(path))?;
-    let new = config_layers::with_hosts(old, decision, hosts).ok_or_else(|| cannot_edit(path))?;
+    let new = edit(old).ok_or_else(|| cannot_edit(path))?;
     // The edit must not leave a file that no session would accept, such as one that is too large.
     Document::parse(layer, path, new.as_bytes())?;
     Ok(new.into_bytes())

@@ -1,15 +1,17 @@
 //! The one checkpoint between a sandbox and the internet. It asks for each verdict, records it, and
 //! dials what is allowed.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 use std::{fmt, io};
 
-use records::{EgressPolicy, Event, HostPattern, StreamFilter, Unlisted};
+use records::{EgressPolicy, Event, Host, HostPattern, StreamFilter, Unlisted};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::debug;
 
+use crate::network::{SandboxNetwork, connect_in_sandbox};
 use crate::policy::{
     Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, find_deny_rule, verdict,
 };
@@ -41,6 +43,7 @@ pub(crate) struct Gate {
     pub(crate) login: OnceLock<Login>,
     pub(crate) connector: Arc<UpstreamConnector>,
     pub(crate) session: Arc<dyn SessionHooks>,
+    network: Arc<dyn SandboxNetwork>,
 }
 
 /// Changes which hosts a running proxy denies. It does not keep that proxy alive.
@@ -72,6 +75,7 @@ impl Gate {
         routes: Vec<Route>,
         connector: Arc<UpstreamConnector>,
         session: Arc<dyn SessionHooks>,
+        network: Arc<dyn SandboxNetwork>,
     ) -> Self {
         let policy = watch::Sender::new(Arc::new(policy));
         Self {
@@ -81,6 +85,7 @@ impl Gate {
             login: OnceLock::new(),
             connector,
             session,
+            network,
         }
     }
 
@@ -226,9 +231,29 @@ impl Gate {
         Ok(self.dial(target, Purpose::Tunnel).await?.stream)
     }
 
+    /// Connects to the sandbox's own server, if `target` is one. Many clients cannot read the range
+    /// of loopback addresses in `NO_PROXY`, and ask the proxy for all but `127.0.0.1`.
+    async fn connect_back(&self, target: &Target) -> Option<Upstream> {
+        let Host::Address(IpAddr::V4(ip)) = target.host else { return None };
+        let address = SocketAddr::from((ip, target.port));
+        let network = &self.network;
+        if !ip.is_loopback()
+            || ip == Ipv4Addr::LOCALHOST
+            || self.is_routed(target)
+            || !network.is_own_address(address)
+        {
+            return None;
+        }
+        // If nothing listens there, the target gets the usual verdict.
+        connect_in_sandbox(&**network, address).await.ok().map(Upstream::Tcp)
+    }
+
     /// Admits `target`, and connects. This is the only place from which a sandbox's name is looked
     /// up or its connection leaves the machine.
     pub(crate) async fn dial(&self, target: &Target, purpose: Purpose) -> Result<Dialled, Failure> {
+        if let Some(stream) = self.connect_back(target).await {
+            return Ok(Dialled { stream, proxy_headers: None });
+        }
         let allowed = self.admit(target).await?;
         let policy = self.policy();
 

@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 
 use records::{EgressPolicy, HostPattern, Token};
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::policy::host_prefix_length;
 
@@ -38,12 +39,26 @@ pub trait SandboxNetwork: Send + Sync + 'static {
     fn password(&self) -> Option<Token> {
         None
     }
+    /// Whether a connection from a [`tcp_socket`](Self::tcp_socket) to this loopback address can
+    /// reach nothing but the sandbox itself.
+    fn is_own_address(&self, _address: SocketAddr) -> bool {
+        false
+    }
     /// A listening TCP socket.
     fn listen_tcp(&self, address: SocketAddr) -> io::Result<std::net::TcpListener>;
     /// A bound UDP socket.
     fn bind_udp(&self, address: SocketAddr) -> io::Result<std::net::UdpSocket>;
     /// A TCP socket of the same family as `address`, neither bound nor connected.
     fn tcp_socket(&self, address: SocketAddr) -> io::Result<std::net::TcpStream>;
+}
+
+pub(crate) async fn connect_in_sandbox(
+    network: &dyn SandboxNetwork,
+    address: SocketAddr,
+) -> io::Result<TcpStream> {
+    let socket = network.tcp_socket(address)?;
+    socket.set_nonblocking(true)?;
+    TcpSocket::from_std_stream(socket).connect(address).await
 }
 
 /// The addresses, with prefix lengths, that a sandbox's loopback interface needs for `policy`.

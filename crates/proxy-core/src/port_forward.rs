@@ -5,12 +5,12 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use records::Event;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 use tracing::debug;
 
 use crate::client::Client;
 use crate::gate::Gate;
-use crate::network::SandboxNetwork;
+use crate::network::{SandboxNetwork, connect_in_sandbox};
 use crate::splice;
 use crate::upstream::Upstream;
 
@@ -46,15 +46,6 @@ pub(crate) async fn to_sandbox(
         }
     };
     join(client, server).await
-}
-
-async fn connect_in_sandbox(
-    network: &dyn SandboxNetwork,
-    address: SocketAddr,
-) -> io::Result<TcpStream> {
-    let socket = network.tcp_socket(address)?;
-    socket.set_nonblocking(true)?;
-    TcpSocket::from_std_stream(socket).connect(address).await
 }
 
 async fn join(client: Client, server: TcpStream) -> io::Result<()> {

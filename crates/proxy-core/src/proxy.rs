@@ -48,10 +48,16 @@ impl Proxy {
     /// Opens the listeners and serves them on the current tokio runtime.
     pub fn start(settings: ProxySettings, network: impl SandboxNetwork) -> io::Result<Self> {
         let _span = debug_span!("start the proxy").entered();
-        let gate =
-            Gate::new(settings.policy, settings.routes, settings.connector, settings.session);
+        let network: Arc<dyn SandboxNetwork> = Arc::new(network);
+        let gate = Gate::new(
+            settings.policy,
+            settings.routes,
+            settings.connector,
+            settings.session,
+            network.clone(),
+        );
         let gate = Arc::new(gate);
-        let listeners = Listeners::new(gate.clone(), Arc::new(network));
+        let listeners = Listeners::new(gate.clone(), network);
         let pools = Pools::new(gate.clone());
         let state = Arc::new(ProxyState { gate, authority: settings.authority, pools });
         let synthetic_hosts = Arc::new(SyntheticHosts::new(state.clone(), listeners.clone()));

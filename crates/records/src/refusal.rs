@@ -106,6 +106,8 @@ codes! {
     Timeout = "timeout",
     /// The system failed an operation, as on a full disk.
     IoFailed = "io-failed",
+    /// The sandbox may not use the clipboard, the browser or a profiler in that way.
+    DesktopDenied = "desktop-denied",
 }
 
 impl Code {

@@ -66,6 +66,11 @@ impl SandboxControl {
         self.request(&Request::CheckPeer(peer), &[]).is_ok()
     }
 
+    /// Whether nothing but the sandbox can answer at this loopback address.
+    pub fn is_own_address(&self, address: SocketAddr) -> bool {
+        self.request(&Request::CheckOwnAddress(address), &[]).is_ok()
+    }
+
     pub(crate) fn new(channel: Channel) -> Self {
         Self { channel: Arc::new(Mutex::new(channel)) }
     }

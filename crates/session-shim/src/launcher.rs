@@ -279,6 +279,15 @@ fn answer(
         Request::ListenTcp(address) => return with_socket(child.listen_tcp(address), address),
         Request::BindUdp(address) => return with_socket(child.bind_udp(address), address),
         Request::TcpSocket(address) => return with_socket(child.tcp_socket(address), address),
+        Request::CheckOwnAddress(address) => {
+            if !child.is_own_address(address) {
+                return Err(Refusal::new(
+                    Code::HostDenied,
+                    "the sandbox does not listen there",
+                    "",
+                ));
+            }
+        }
         Request::CheckPeer(peer) => {
             if !child.is_inside(peer) {
                 tracing::debug!(%peer, "a connection did not come from the sandbox");

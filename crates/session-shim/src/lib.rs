@@ -47,8 +47,8 @@ mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
 pub use agent_socket::{
-    AgentRequest, Client, Connection, HostFile, ListedTool, Probes, RelayedServer, ServerStdio,
-    ToolCall, ToolLaunch, ToolListing, WhyQuery,
+    AgentRequest, Client, Connection, DesktopRequest, HostFile, ListedTool, Probes, RelayedServer,
+    ServerStdio, ToolCall, ToolLaunch, ToolListing, WhyQuery,
 };
 pub use clipboard::TerminalFilter;
 pub use console::{Console, ScreenModes};

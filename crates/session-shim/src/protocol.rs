@@ -79,6 +79,8 @@ pub(crate) enum Request {
     TcpSocket(SocketAddr),
     /// Refused unless the connection from this address is the sandbox's.
     CheckPeer(SocketAddr),
+    /// Refused unless nothing but the sandbox can answer at this address.
+    CheckOwnAddress(SocketAddr),
     /// Comes with the user's terminal, to be put back as it is now if the session dies.
     GuardTerminal,
     ReleaseTerminal,

@@ -61,7 +61,7 @@ fn unavailable(error: &Error, obstacle: Obstacle) -> Refusal {
 
 fn remedy_for(obstacle: Obstacle) -> String {
     match obstacle {
-        Obstacle::AppArmor => "As root, load the AppArmor profile that `airlock doctor` prints.".into(),
+        Obstacle::AppArmor => "Run `airlock doctor --install-apparmor`, which uses sudo.".into(),
         Obstacle::NoLandlock => "Use Linux 5.19 or later, with `landlock` in its `lsm=` list.".into(),
         Obstacle::Yama => "As root, run `sysctl -w kernel.yama.ptrace_scope=1`.".into(),
         Obstacle::Container => "Run Airlock on the host, or start the container with `--security-opt \

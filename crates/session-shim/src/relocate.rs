@@ -25,10 +25,14 @@ pub(crate) fn value(text: &OsStr, locate: &dyn Fn(&Path) -> PathBuf) -> OsString
             [item @ .., separator @ (b':' | b'=')] => (item, Some(*separator)),
             item => (item, None),
         };
+        // Among Java's options, a path ends where the next option starts.
+        let end = item.windows(3).position(|bytes| bytes == b" -D").unwrap_or(item.len());
+        let (item, next_option) = item.split_at(end);
         match relocated(item, locate) {
             Some(path) => result.extend(path.as_os_str().as_bytes()),
             None => result.extend(item),
         }
+        result.extend(next_option);
         result.extend(separator);
     }
     OsString::from_vec(result)

@@ -64,14 +64,65 @@ pub fn parse(text: &str, listed: &[HostPattern]) -> Vec<KnownHost> {
     found
 }
 
-/// Those of `names`, which is a line's first field, that `pattern` covers.
+/// The names under which a line holds for `pattern`. `names` is the line's first field.
 fn covered_names(names: &str, pattern: &HostPattern) -> Vec<String> {
-    if let Some(hashed) = names.strip_prefix(HASHED_NAME_PREFIX)
-        && let Some((salt, digest)) = hashed.split_once('|')
-    {
-        return Vec::from_iter(name_if_hashed_as(pattern, salt, digest));
+    let Ok((host, port)) = Host::from_authority(pattern.to_string().as_bytes()) else {
+        // A wildcard cannot be compared with a hash. It holds for names that it covers, and for the
+        // same wildcard.
+        let is_same = |name: &str| pattern.to_string().strip_suffix(":22") == Some(name);
+        let covered = names.split(',').filter(|name| covers(pattern, name) || is_same(name));
+        let excluded = names.split(',').filter(|name| name.starts_with('!'));
+        let excluded: String = excluded.map(|name| format!(",{name}")).collect();
+        return covered.map(|name| format!("{name}{excluded}")).collect();
+    };
+    // With no entry for its port, ssh takes the one for the bare name.
+    let name = spell(&host, port);
+    let is_named =
+        [&name, &spell(&host, Some(DEFAULT_PORT))].iter().any(|it| names_host(names, it));
+    if is_named { vec![name] } else { Vec::new() }
+}
+
+/// Whether a line's first field holds for the host that ssh spells as `name`.
+fn names_host(names: &str, name: &str) -> bool {
+    if let Some(hashed) = names.strip_prefix(HASHED_NAME_PREFIX) {
+        return hashed.split_once('|').is_some_and(|(salt, digest)| has_hash(name, salt, digest));
     }
-    names.split(',').filter(|name| covers(pattern, name)).map(str::to_owned).collect()
+    matches_patterns(names.split(','), name)
+}
+
+/// Whether `name` matches one of ssh's `patterns`, and none that starts with `!`.
+pub fn matches_patterns<'a>(patterns: impl Iterator<Item = &'a str>, name: &str) -> bool {
+    let mut is_matched = false;
+    for pattern in patterns {
+        let plain = pattern.trim_start_matches('!').to_ascii_lowercase();
+        if matches_pattern(plain.as_bytes(), name.to_ascii_lowercase().as_bytes()) {
+            if pattern.starts_with('!') {
+                return false;
+            }
+            is_matched = true;
+        }
+    }
+    is_matched
+}
+
+/// In a pattern, `*` is any text and `?` any one character.
+fn matches_pattern(pattern: &[u8], name: &[u8]) -> bool {
+    // `can_match[n]` says whether the pattern so far can match exactly the first `n` bytes.
+    let mut can_match: Vec<bool> = (0..=name.len()).map(|length| length == 0).collect();
+    for &wanted in pattern {
+        if wanted == b'*' {
+            for longer in can_match.iter_mut().skip_while(|matched| !**matched) {
+                *longer = true;
+            }
+        } else {
+            let steps = can_match
+                .iter()
+                .zip(name)
+                .map(|(&so_far, &byte)| so_far && (wanted == byte || wanted == b'?'));
+            can_match = [false].into_iter().chain(steps).collect();
+        }
+    }
+    can_match.last() == Some(&true)
 }
 
 /// Whether `pattern` covers the host and the port of a name that is not hashed.
@@ -84,17 +135,13 @@ fn covers(pattern: &HostPattern, name: &str) -> bool {
     pattern.covers(&host) && spell(&host, pattern.port()).eq_ignore_ascii_case(name)
 }
 
-/// The name of the one host that `pattern` stands for, if it has this hash. A hash can only be
-/// compared, so a wildcard never matches one.
-fn name_if_hashed_as(pattern: &HostPattern, salt: &str, digest: &str) -> Option<String> {
-    let (host, port) = Host::from_authority(pattern.to_string().as_bytes()).ok()?;
-    let name = spell(&host, port);
-    let salt = STANDARD.decode(salt).ok()?;
-    let digest = STANDARD.decode(digest).ok()?;
-
-    let mut hmac = Hmac::<Sha1>::new_from_slice(&salt).ok()?;
+fn has_hash(name: &str, salt: &str, digest: &str) -> bool {
+    let (Ok(salt), Ok(digest)) = (STANDARD.decode(salt), STANDARD.decode(digest)) else {
+        return false;
+    };
+    let Ok(mut hmac) = Hmac::<Sha1>::new_from_slice(&salt) else { return false };
     hmac.update(name.as_bytes());
-    if hmac.verify_slice(&digest).is_ok() { Some(name) } else { None }
+    hmac.verify_slice(&digest).is_ok()
 }
 
 /// How `known_hosts` writes a host: bare on the default port, and otherwise as `[HOST]:PORT`.
@@ -113,7 +160,17 @@ fn a_hashed_name_matches_only_its_own_host() {
     let found_for = |pattern: &str| parse(line, &[pattern.parse().unwrap()]);
 
     assert_eq!(found_for("a.test:22")[0].line(), "a.test ssh-ed25519 a2V5\n");
-    for pattern in ["b.test:22", "a.test:2222", "*.a.test:22"] {
+    assert_eq!(found_for("a.test:2222")[0].line(), "[a.test]:2222 ssh-ed25519 a2V5\n");
+    for pattern in ["b.test:22", "*.a.test:22"] {
         assert!(found_for(pattern).is_empty(), "{pattern}");
     }
+}
+
+#[test]
+fn a_wildcard_entry_holds_for_the_hosts_that_it_does_not_exclude() {
+    let found_for =
+        |pattern: &str| parse("*.corp,!old.corp ssh-ed25519 a2V5", &[pattern.parse().unwrap()]);
+    assert_eq!(found_for("git.corp:22")[0].line(), "git.corp ssh-ed25519 a2V5\n");
+    assert_eq!(found_for("*.corp:22")[0].line(), "*.corp,!old.corp ssh-ed25519 a2V5\n");
+    assert!(found_for("old.corp:22").is_empty());
 }

@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod client_config;
 pub mod filter;
 pub mod known_hosts;
 pub mod signature;

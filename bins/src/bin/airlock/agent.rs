@@ -16,6 +16,7 @@ pub(crate) fn dispatch(
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
     match *command {
+        AgentCommand::Desktop { ref command } => desktop(env, command),
         AgentCommand::Check => check(env),
         AgentCommand::Hook { format, print_settings: true } => print_settings(format, reporter),
         AgentCommand::Hook { format, print_settings: false } => hook(env, selection, format),
@@ -37,6 +38,12 @@ fn check(env: &Environment) -> Result<u8, Refusal> {
     }
     airlock::print_escaped(&lines)?;
     Ok(status)
+}
+
+fn desktop(env: &Environment, command: &[String]) -> Result<u8, Refusal> {
+    let (name, args) = command.split_first().map_or(("", command), |(name, args)| (name, args));
+    let request = broker::desktop_request_for(name, args)?;
+    airlock::print_bytes(&session_shim::Client::connect(env)?.desktop(request)?)
 }
 
 fn hook(env: &Environment, selection: &Selection, format: HookFormat) -> Result<u8, Refusal> {

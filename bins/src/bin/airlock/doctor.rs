@@ -21,6 +21,10 @@ pub(crate) fn doctor(
         reporter.show(format!("The record is now {:?}.\n{}", reset.kept_at, reset.loss));
         return Ok(SUCCESS);
     }
+    if args.install_apparmor {
+        let file = broker::install_apparmor_profile(host)?;
+        reporter.notice(format!("Installed {file:?}. Run this again if you move Airlock."));
+    }
     if args.reset_network {
         let had_no_record = broker::open_takeover(host)?.reset()?;
         if had_no_record {

@@ -1,8 +1,9 @@
 //! `airlock init`.
 
+use airlock::cli::InitArgs;
 use airlock::{Reporter, SUCCESS};
 use host_context::HostContext;
-use project::{Selection, StarterConfig};
+use project::{Project, Selection, StarterConfig, Suggestion};
 use records::{Refusal, escape};
 
 use crate::offer::{self, Answers};
@@ -11,18 +12,43 @@ use crate::prompt;
 pub(crate) fn init(
     host: &HostContext,
     selection: &Selection,
+    args: &InitArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
+    if args.mirrors {
+        let suggestions = Project::read(host.clone(), selection)?.hosts_to_offer()?;
+        if suggestions.is_empty() {
+            reporter.notice("The config has every registry that was found.");
+        }
+        offer::save(host, selection, &ask(&suggestions, reporter), reporter)?;
+        return Ok(SUCCESS);
+    }
+
     let starter = StarterConfig::new(host, selection)?;
-    let Answers { allowed, denied } = offer::ask(&starter.suggested_hosts, reporter);
-    if !prompt::can_ask() {
-        for (pattern, reason) in &starter.suggested_hosts {
-            reporter.notice(escape(&format!("You may want to allow {pattern} ({reason}).")));
+    let mut answers = ask(&starter.suggested_hosts, reporter);
+    let path = starter.write(&std::mem::take(&mut answers.allowed))?;
+    reporter.notice(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
+    // A `never` and a route for a token are the user's own, so they stay out of the team's file.
+    offer::save(host, selection, &answers, reporter)?;
+    Ok(SUCCESS)
+}
+
+/// Asks about the hosts. With no terminal it shows what could be allowed, and allows nothing.
+fn ask(suggestions: &[Suggestion], reporter: Reporter) -> Answers {
+    if prompt::can_ask() {
+        return offer::ask(suggestions, reporter);
+    }
+    for Suggestion { host, reason, .. } in suggestions {
+        reporter.notice(escape(&format!("You may want to allow {host} ({reason}).")));
+    }
+    let mirrors: Vec<_> = suggestions.iter().filter_map(|it| it.mirror.clone()).collect();
+    if let Some(text) = config_layers::with_mirrors("", &mirrors).filter(|text| !text.is_empty()) {
+        reporter.notice(
+            "To have your registries, run `airlock init --mirrors` on a terminal, or put this in airlock.local.toml:",
+        );
+        for line in text.lines() {
+            reporter.show(escape(line));
         }
     }
-    let path = starter.write(&allowed)?;
-    reporter.notice(format!("Wrote {path:?}. Edit it, then approve it with `airlock trust`."));
-    // A `never` is the user's own, so it stays out of the file that the team shares.
-    offer::save(host, selection, &Answers { allowed: Vec::new(), denied }, reporter)?;
-    Ok(SUCCESS)
+    Answers::default()
 }

@@ -93,6 +93,7 @@ fn name_if_host_only(command: &Command) -> Option<&'static str> {
             "airlock mcp enable, disable or accept"
         }
         Command::Doctor(args) if args.reset_record.is_some() => "airlock doctor --reset-record",
+        Command::Doctor(args) if args.install_apparmor => "airlock doctor --install-apparmor",
         Command::Doctor(args) if args.reset_network => "airlock doctor --reset-network",
         _ => return None,
     };
@@ -114,7 +115,7 @@ fn dispatch(
     let host = || HostContext::current(env.clone());
     match command {
         Command::Run(args) => run::run(host()?, selection, args, reporter),
-        Command::Init => init::init(&host()?, &selection, reporter),
+        Command::Init(args) => init::init(&host()?, &selection, &args, reporter),
         Command::Trust(args) => trust::trust(host()?, &selection, &args, reporter),
         Command::Config(args) if args.schema => config::show_schema(),
         Command::Config(args) => config::show(host()?, &selection, &args),

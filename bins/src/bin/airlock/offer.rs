@@ -1,9 +1,9 @@
 //! Offers hosts to the user, in one question.
 
 use airlock::Reporter;
-use config_layers::HostDecision;
+use config_layers::{HostDecision, MirrorGrants};
 use host_context::HostContext;
-use project::{Project, Selection};
+use project::{Project, Selection, Suggestion};
 use records::{HostPattern, Refusal, escape};
 
 use crate::{hosts, prompt};
@@ -11,22 +11,24 @@ use crate::{hosts, prompt};
 /// How many hosts one question is about. Each is on the screen when the user answers.
 const MAX_OFFERED: usize = 20;
 
-/// A host to offer to the user, and the reason for offering it.
-pub(crate) type Suggestion = (HostPattern, String);
-
 /// What the user has said of the hosts that were offered. The others stay as they are.
 #[derive(Debug, Default)]
 pub(crate) struct Answers {
     pub(crate) allowed: Vec<HostPattern>,
+    /// The user's own registries that are allowed, with all that each needs.
+    pub(crate) mirrors: Vec<MirrorGrants>,
     /// The hosts never to ask about again.
     pub(crate) denied: Vec<HostPattern>,
 }
 
 impl Answers {
-    /// Notes what `answer` says of `host`. Anything that is not understood means no.
-    fn add(&mut self, host: &HostPattern, answer: &str) {
+    /// Notes what `answer` says of a host. Anything that is not understood means no.
+    fn add(&mut self, Suggestion { host, mirror, .. }: &Suggestion, answer: &str) {
         if prompt::is_yes(answer) || ["a", "all"].contains(&answer) {
-            self.allowed.push(host.clone());
+            match mirror {
+                Some(mirror) => self.mirrors.push(mirror.clone()),
+                None => self.allowed.push(host.clone()),
+            }
         } else if ["v", "ne", "nev", "never"].contains(&answer) {
             // A lone `n` is no, as in every other question.
             self.denied.push(host.clone());
@@ -42,7 +44,7 @@ pub(crate) fn ask(suggestions: &[Suggestion], reporter: Reporter) -> Answers {
     }
     let (offered, left_out) = suggestions.split_at(suggestions.len().min(MAX_OFFERED));
     reporter.show("An agent can send what it reads to any host that you allow.");
-    for (host, reason) in offered {
+    for Suggestion { host, reason, .. } in offered {
         reporter.show(escape(&format!("  {host} ({reason})")));
     }
     if !left_out.is_empty() {
@@ -51,20 +53,20 @@ pub(crate) fn ask(suggestions: &[Suggestion], reporter: Reporter) -> Answers {
     }
 
     let question = match offered {
-        [(host, _)] => format!("Allow {host}?"),
+        [only] => format!("Allow {}?", only.host),
         _ => format!("Allow these {} hosts?", offered.len()),
     };
     let question = format!("{question} [a]ll, [N]one, [c]hoose, ne[v]er:");
     let Some(answer) = prompt::read_answer(&question, None) else { return answers };
     let is_choosing = ["c", "choose"].contains(&answer.as_str());
-    for (host, _) in offered {
+    for suggestion in offered {
         if !is_choosing {
-            answers.add(host, &answer);
+            answers.add(suggestion, &answer);
             continue;
         }
-        let question = format!("Allow {host}? [y]es, [N]o, ne[v]er:");
+        let question = format!("Allow {}? [y]es, [N]o, ne[v]er:", suggestion.host);
         let Some(answer) = prompt::read_answer(&question, None) else { break };
-        answers.add(host, &answer);
+        answers.add(suggestion, &answer);
     }
     answers
 }
@@ -107,6 +109,11 @@ pub(crate) fn save(
     let mut saved = Vec::new();
     if !answers.allowed.is_empty() {
         saved = Project::save_hosts(host, selection, HostDecision::Allow, &answers.allowed)?;
+    }
+    if !answers.mirrors.is_empty() {
+        let file = Project::save_mirrors(host, selection, &answers.mirrors)?;
+        saved.retain(|earlier: &project::SavedHosts| earlier.path != file.path);
+        saved.push(file);
     }
     if !answers.denied.is_empty() {
         let denials = Project::read(host.clone(), selection)?.denials_for(&answers.denied)?;

@@ -88,8 +88,11 @@ fn report_ending(ending: &Ending, host: &HostContext, selection: &Selection, rep
         );
     }
     if !ending.was_interrupted() {
-        let denied: Vec<_> =
-            ending.denials.unlisted().map(|denied| (denied, "refused just now".into())).collect();
+        let denied: Vec<_> = ending
+            .denials
+            .unlisted()
+            .map(|denied| (denied, "refused just now".into()).into())
+            .collect();
         offer::ask_and_save(host, selection, &denied, reporter);
     }
 }

@@ -25,6 +25,13 @@ pub struct SandboxFiles<'a, 't> {
     pub backend: Backend,
 }
 
+impl SandboxFiles<'_, '_> {
+    /// Whether the sandbox gets the host's own file at the real path.
+    pub fn shows(&self, real: &Path) -> bool {
+        self.toolchains.shows(real) || self.granted.iter().any(|grant| real.starts_with(grant))
+    }
+}
+
 /// What showing the agent's files does to the private home, and what the user is told of it.
 #[derive(Debug, Default)]
 pub(crate) struct Shown {
@@ -123,7 +130,7 @@ impl View<'_, '_> {
 
     /// Whether the sandbox gets the host's own file at the real path.
     pub(super) fn is_visible(&self, real: &Path) -> bool {
-        self.sandbox.toolchains.shows(real) || self.is_granted(real)
+        self.sandbox.shows(real)
     }
 
     pub(super) fn is_granted(&self, real: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! `airlock why`, in the user's own terminal.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use config_layers::Flags;
@@ -11,7 +12,8 @@ use session_shim::WhyQuery;
 use store::real_path;
 
 use crate::control::{
-    ControlRequest, Kind, Sessions, explain, explain_latest_denials, request_of_session,
+    Asker, ControlRequest, Kind, Sandbox, Sessions, explain, explain_latest_denials,
+    request_of_session,
 };
 use crate::events::History;
 use crate::session::{Request, SessionPlan};
@@ -19,6 +21,12 @@ use crate::session::{Request, SessionPlan};
 /// Reads what the user typed. It is a path if it is spelled as one, or if there is such a file.
 pub fn question(host: &HostContext, subject: Option<&OsStr>) -> WhyQuery {
     let Some(subject) = subject else { return WhyQuery::Latest };
+    if let Some(name) = subject.to_str().and_then(|text| text.strip_prefix("env:")) {
+        return WhyQuery::Variable(name.trim_start_matches('$').into());
+    }
+    // This is how Docker and others write a socket's path.
+    let as_socket = subject.to_str().and_then(|text| text.strip_prefix("unix://"));
+    let subject = as_socket.map_or(subject, OsStr::new);
     let path = match Path::new(subject).strip_prefix("~") {
         Ok(rest) => host.app_dirs.home.join(rest),
         Err(_) => host.directory.join(subject),
@@ -30,7 +38,29 @@ pub fn question(host: &HostContext, subject: Option<&OsStr>) -> WhyQuery {
             return WhyQuery::Host(text.into());
         }
     }
-    WhyQuery::Path(real_path(&path).into())
+    let real = real_path(&path);
+    if as_socket.is_some() || is_socket(&real) {
+        WhyQuery::Socket(real.into())
+    } else {
+        WhyQuery::Path(real.into())
+    }
+}
+
+/// A sandbox does not see the host's sockets, so there their names must tell.
+fn is_socket(path: &Path) -> bool {
+    if let Ok(metadata) = path.metadata() {
+        return metadata.file_type().is_socket();
+    }
+    let text = path.to_string_lossy();
+    [".sock", ".socket", "/bus", "_bus_socket"].iter().any(|end| text.ends_with(end))
+        || ["/.s.PGSQL.", "/.X11-unix/", "/wayland-", "/agent.", "/S.gpg-agent"].iter().any(
+            |part| {
+                text.contains(part)
+                    && (path.starts_with("/tmp")
+                        || path.starts_with("/run")
+                        || path.starts_with("/var/run"))
+            },
+        )
 }
 
 /// The lines of the answer, not yet escaped.
@@ -60,5 +90,12 @@ pub fn why(
         args: Vec::new(),
     };
     let plan = SessionPlan::preview(host, request)?.plan;
-    explain(&question, &plan.project, &plan.agent.launch.policy, &plan.project.config().egress())
+    let sandbox = Sandbox {
+        project: &plan.project,
+        policy: &plan.agent.launch.policy,
+        egress: &plan.project.config().egress(),
+        variables: &plan.agent.variables,
+        shim_pid: None,
+    };
+    explain(&question, &sandbox, Asker::User)
 }

@@ -10,6 +10,7 @@ use config_layers::HostDecision;
 use records::{HostPattern, Refusal, Token};
 use serde_json::Value;
 
+use super::explain::Asker;
 use super::handlers::{SessionKind, SocketHandlers};
 use super::protocol::{ControlRequest, KeyedRequest, REQUEST_TIMEOUT, invalid_session};
 
@@ -66,7 +67,9 @@ impl ControlSocket {
                 }
                 Ok(Value::Null)
             }
-            (ControlRequest::Why(question), _) => handlers.why(&question).map(Value::from),
+            (ControlRequest::Why(question), _) => {
+                handlers.why(&question, Asker::User).map(Value::from)
+            }
             (ControlRequest::Token, SessionKind::Daemon { .. }) => {
                 Ok(self.agent_token.expose().into())
             }

@@ -9,17 +9,17 @@ use confine::Policy;
 use project::ApprovedProject;
 use proxy_core::Proxy;
 use records::{Code, Event, HostPattern, Refusal};
-use session_shim::{AgentRequest, Connection, ToolListing, WhyQuery};
+use session_shim::{AgentRequest, Connection, DesktopRequest, ToolListing, WhyQuery};
 
-use super::explain::{explain, explain_latest_denials};
+use super::explain::{Asker, Sandbox, explain, explain_latest_denials};
 use super::probes;
 use super::protocol::{Kind, SecretStatus, Status};
 use crate::briefing;
 use crate::egress::SessionServices;
 use crate::guard::WorkloadGuards;
 use crate::history::DraftPaths;
-use crate::workloads::Tools;
 use crate::workloads::mcp::{Servers, Undeclared};
+use crate::workloads::{AgentVariables, Desktop, Tools};
 
 /// Everything that a session serves.
 #[derive(Debug)]
@@ -49,6 +49,10 @@ pub(crate) struct RunningAgent {
     pub(crate) proxy: Proxy,
     pub(crate) policy: Policy,
     pub(crate) draft_paths: DraftPaths,
+    pub(crate) desktop: Desktop,
+    pub(crate) variables: AgentVariables,
+    /// The sandbox's processes descend from this one.
+    pub(crate) shim_pid: u32,
 }
 
 impl fmt::Debug for RunningAgent {
@@ -75,7 +79,10 @@ impl SocketHandlers {
                 };
                 self.servers.serve(name, client, &self.services, &self.guards, undeclared)?;
             }
-            AgentRequest::Why(question) => client.answer(&self.why(&question)),
+            AgentRequest::Why(question) => client.answer(&self.why(&question, Asker::Agent)),
+            AgentRequest::Desktop(request) => {
+                client.answer(&Ok(self.use_desktop(&request)?));
+            }
             AgentRequest::Briefing { guide } => client.answer(&Ok(self.briefing(guide.as_ref()))),
             AgentRequest::Probes => {
                 let policy = match &self.kind {
@@ -93,7 +100,20 @@ impl SocketHandlers {
         Ok(())
     }
 
-    pub(super) fn why(&self, question: &WhyQuery) -> Result<Vec<String>, Refusal> {
+    fn use_desktop(&self, request: &DesktopRequest) -> Result<Vec<u8>, Refusal> {
+        let SessionKind::Run(agent) = &self.kind else {
+            let cause = "a daemon has no way to the desktop";
+            return Err(Refusal::new(
+                Code::SessionInvalid,
+                cause,
+                "Use the desktop's own command.",
+            ));
+        };
+        let tell = |line: &str| self.services.tell_user(line);
+        agent.desktop.serve(request, &self.project, &agent.proxy.policy(), &tell)
+    }
+
+    pub(super) fn why(&self, question: &WhyQuery, asker: Asker) -> Result<Vec<String>, Refusal> {
         if let WhyQuery::Latest = question {
             return Ok(explain_latest_denials(&self.services.log.recent_denials()));
         }
@@ -110,7 +130,14 @@ impl SocketHandlers {
             }
             other => other,
         };
-        explain(question, &self.project, &agent.policy, &agent.proxy.policy())
+        let sandbox = Sandbox {
+            project: &self.project,
+            policy: &agent.policy,
+            egress: &agent.proxy.policy(),
+            variables: &agent.variables,
+            shim_pid: Some(agent.shim_pid),
+        };
+        explain(question, &sandbox, asker)
     }
 
     /// Refuses if a denial would keep one of `hosts` closed.

@@ -15,7 +15,7 @@ mod session_dir;
 mod sessions;
 
 pub(crate) use self::client::{ControlClient, request_of_session};
-pub(crate) use self::explain::{explain, explain_latest_denials};
+pub(crate) use self::explain::{Asker, Sandbox, explain, explain_latest_denials};
 pub(crate) use self::handlers::{RunningAgent, SessionKind, SocketHandlers};
 pub(crate) use self::protocol::{ControlRequest, REQUEST_TIMEOUT};
 pub use self::protocol::{Kind, SecretStatus, Status};

@@ -11,18 +11,22 @@ use std::sync::Arc;
 
 use confine::{Backend, Policy};
 use host_context::find_on_path;
+use package_settings::UserSettings;
 use project::ApprovedProject;
 use proxy_core::CertificateAuthority;
-use records::{Environment, Refusal};
+use records::{Code, Environment, Refusal};
 use rustls::pki_types::CertificateDer;
 use store::{PrivateDir, real_path};
 
 use super::certificate_formats::{to_java_store, to_pem};
-use super::roots::{Certificates, SYSTEM_BUNDLES, extra_roots, roots_named_by, upstream_roots};
+use super::roots::{Certificates, Roots, SYSTEM_BUNDLES, extra_roots, roots_in};
 use super::upstream_proxies::UpstreamProxies;
 
 /// Where every sandbox finds the bundle.
 const BUNDLE_PATH: &str = "/.airlock/ca-bundle.pem";
+
+/// Where a sandbox without mounts finds the same as a Java key store.
+const JAVA_STORE_PATH: &str = "/.airlock/cacerts";
 
 const SYSTEM_JAVA_STORES: &[&str] = &["/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"];
 
@@ -32,12 +36,14 @@ const BUNDLE_VARIABLES: &[&str] = &[
     "CARGO_HTTP_CAINFO",
     "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
     "CODEX_CA_CERTIFICATE",
+    "CONDA_SSL_VERIFY",
     "CURL_CA_BUNDLE",
     "DENO_CERT",
     "GIT_SSL_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "NIX_SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ];
@@ -45,7 +51,7 @@ const BUNDLE_VARIABLES: &[&str] = &[
 /// The certificate files of one session's sandboxes.
 #[derive(Debug)]
 pub(crate) struct CaBundles {
-    /// The certificates of `extra_ca`.
+    /// The certificates of `extra_ca`, and of the package managers' settings.
     extra_roots: Certificates,
     replacements: Vec<Replacement>,
     /// Files in the runtime directory, which are empty until [`fill`](Self::fill).
@@ -92,8 +98,8 @@ pub(super) struct SessionCertificates {
     pub(super) authority: Option<Arc<CertificateAuthority>>,
     /// What the proxy trusts upstream.
     pub(super) roots: Certificates,
-    /// What the user has given to Node alone.
-    node_roots: Certificates,
+    /// Those of the session's CA and of `roots` that no program has by itself.
+    pub(super) own_roots: Certificates,
     /// All of these, as PEM.
     bundle: Vec<u8>,
 }
@@ -104,14 +110,13 @@ impl CaBundles {
     pub(crate) fn plan(
         project: &ApprovedProject,
         proxies: &UpstreamProxies,
+        packages: &UserSettings,
         runtime: Option<&PrivateDir>,
     ) -> Result<Self, Refusal> {
-        let mut bundles = Self {
-            extra_roots: extra_roots(project)?,
-            replacements: Vec::new(),
-            empty_files: Vec::new(),
-            ready: None,
-        };
+        let mut extra_roots = extra_roots(project)?;
+        extra_roots.extend(packages.certificates.iter().flat_map(|path| roots_in(project, path)));
+        let mut bundles =
+            Self { extra_roots, replacements: Vec::new(), empty_files: Vec::new(), ready: None };
         let has_routes = project.config().all_routes().next().is_some();
         if !has_routes && bundles.extra_roots.is_empty() && !proxies.use_tls() {
             bundles.ready = Some(SessionCertificates::default());
@@ -128,6 +133,13 @@ impl CaBundles {
             }
             (Some(runtime), Backend::Landlock) => {
                 bundles.replace(BTreeSet::from([BUNDLE_PATH.into()]), Format::Bundle, runtime)?;
+                if find_on_path("java".as_ref(), &project.host().search_path()).is_some() {
+                    bundles.replace(
+                        BTreeSet::from([JAVA_STORE_PATH.into()]),
+                        Format::JavaStore,
+                        runtime,
+                    )?;
+                }
             }
             _ => bundles.ready = Some(SessionCertificates::new(project, &bundles.extra_roots)?),
         }
@@ -151,6 +163,14 @@ impl CaBundles {
         for name in BUNDLE_VARIABLES {
             env.set(*name, BUNDLE_PATH);
         }
+    }
+
+    /// The option that has Java trust the same, where its own store cannot be replaced.
+    pub(crate) fn java_option(&self, has_routes: HasRoutes) -> Option<String> {
+        let has_store =
+            self.replacements.iter().any(|it| it.seen_at.as_os_str() == JAVA_STORE_PATH);
+        let is_needed = has_routes == HasRoutes::Yes || !self.extra_roots.is_empty();
+        (has_store && is_needed).then(|| format!("-Djavax.net.ssl.trustStore={JAVA_STORE_PATH}"))
     }
 
     /// Makes the certificates if need be, and writes the files. Call it before any command starts.
@@ -213,11 +233,18 @@ impl SessionCertificates {
             authority = Some(Arc::new(new));
         }
 
-        let roots = upstream_roots(project, extra_roots);
-        let mut node_roots = roots_named_by(project, "NODE_EXTRA_CA_CERTS");
-        node_roots.retain(|certificate| !roots.contains(certificate));
+        let roots = Roots::read(project, extra_roots);
+        if roots.usual.is_empty() && roots.added.is_empty() {
+            let cause = "no root certificates were found, so no server could be verified";
+            let remedy =
+                "Install your system's `ca-certificates`, or name a bundle in SSL_CERT_FILE.";
+            return Err(Refusal::new(Code::ConfigInvalid, cause, remedy));
+        }
+        let mut own_roots = Vec::from_iter(authority.as_ref().map(|it| it.certificate().clone()));
+        own_roots.extend_from_slice(&roots.added);
 
-        let mut certificates = Self { authority, roots, node_roots, bundle: Vec::new() };
+        let mut certificates =
+            Self { authority, roots: roots.into_all(), own_roots, bundle: Vec::new() };
         certificates.bundle = to_pem(&certificates.all());
         Ok(certificates)
     }
@@ -227,7 +254,7 @@ impl SessionCertificates {
     }
 
     fn all(&self) -> Vec<&CertificateDer<'static>> {
-        self.own().into_iter().chain(&self.roots).chain(&self.node_roots).collect()
+        self.own().into_iter().chain(&self.roots).collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod ca_bundles;
 mod certificate_formats;
 mod decisions;
 mod login;
+mod nss;
 pub(crate) mod ports;
 mod reactor;
 mod roots;

@@ -88,6 +88,23 @@ pub(crate) fn open(
     Ok(())
 }
 
+/// Leads the IDE's ports of the agent's sandbox to the host's, unless `host_ports` has done that.
+pub(crate) fn forward_for_ide(
+    services: &SessionServices,
+    proxy: &mut Proxy,
+    config: &Config,
+    ports: &[u16],
+) -> Result<(), Refusal> {
+    let _reactor = services.enter_reactor();
+    let forwarded = by_number(&config.network.host_ports);
+    for port in ports.iter().filter(|port| !forwarded.contains_key(port)) {
+        if config.chosen_backend().on_this_host() != Backend::Seatbelt {
+            proxy.forward(*port).map_err(Refusal::io("open the IDE's port"))?;
+        }
+    }
+    Ok(())
+}
+
 /// Lets a Seatbelt sandbox connect to these ports of the host's. Any other needs [`forward`].
 pub(crate) fn add_to(policy: &mut Policy, host_ports: &[Sourced<u16>]) {
     if policy.chosen_backend() == Backend::Seatbelt {

@@ -1,5 +1,6 @@
 //! Reads the root certificates that the user trusts. None comes from a file that a sandbox can write.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use project::ApprovedProject;
@@ -15,22 +16,60 @@ pub(super) type Certificates = Vec<CertificateDer<'static>>;
 pub(super) const SYSTEM_BUNDLES: &[&str] = &[
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
 
+/// Each of these names roots that one of the user's programs trusts.
+const ROOT_VARIABLES: &[&str] = &[
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+];
+
 const MAX_FILE_SIZE: usize = 4 << 20;
 
-/// The roots that the proxy trusts upstream: `SSL_CERT_FILE`'s or else the system's, and `extra`.
-pub(super) fn upstream_roots(project: &ApprovedProject, extra: &Certificates) -> Certificates {
-    let mut roots = roots_named_by(project, "SSL_CERT_FILE");
-    for bundle in SYSTEM_BUNDLES {
-        if roots.is_empty() {
-            roots = read_undamaged(&real_path(Path::new(bundle)));
+/// The roots that the proxy trusts upstream, and that a sandbox's bundle has.
+#[derive(Debug, Default)]
+pub(super) struct Roots {
+    /// `SSL_CERT_FILE`'s, or else the system's.
+    pub(super) usual: Certificates,
+    /// Those that only `extra`, a variable or a package manager's settings have.
+    pub(super) added: Certificates,
+}
+
+impl Roots {
+    pub(super) fn read(project: &ApprovedProject, extra: &Certificates) -> Self {
+        let named_by = |variable| project.host().env.non_empty(variable).map(Path::new);
+        let mut usual =
+            named_by("SSL_CERT_FILE").map(|it| roots_in(project, it)).unwrap_or_default();
+        for bundle in SYSTEM_BUNDLES {
+            if usual.is_empty() {
+                usual = read_undamaged(&real_path(Path::new(bundle)));
+            }
         }
+
+        // The variables usually name one file between them.
+        let files: BTreeSet<_> = ROOT_VARIABLES.iter().filter_map(|it| named_by(it)).collect();
+        let mut added = Certificates::new();
+        for certificate in files.iter().flat_map(|it| roots_in(project, it)).chain(extra.clone()) {
+            if !added.contains(&certificate)
+                && (!usual.contains(&certificate) || extra.contains(&certificate))
+            {
+                added.push(certificate);
+            }
+        }
+        Self { usual, added }
     }
-    roots.extend_from_slice(extra);
-    roots
+
+    pub(super) fn into_all(self) -> Certificates {
+        [self.usual, self.added].concat()
+    }
 }
 
 /// The certificates of `[network] extra_ca`.
@@ -55,15 +94,14 @@ pub(super) fn extra_roots(project: &ApprovedProject) -> Result<Certificates, Ref
     Ok(roots)
 }
 
-/// The certificates in the file that one of the user's variables names.
-pub(super) fn roots_named_by(project: &ApprovedProject, variable: &str) -> Certificates {
-    let Some(path) = project.host().env.non_empty(variable) else { return Vec::new() };
-    match confine::resolve(Path::new(path)) {
+/// The certificates in a file that one of the user's variables or settings names.
+pub(super) fn roots_in(project: &ApprovedProject, path: &Path) -> Certificates {
+    match confine::resolve(path) {
         Ok(resolved) if project.writable().controlling_path(&resolved).is_none() => {
             read_undamaged(&resolved.real)
         }
         _ => {
-            tracing::debug!(variable, "ignored certificates that a sandbox could have chosen");
+            tracing::debug!(?path, "ignored certificates that a sandbox could have chosen");
             Vec::new()
         }
     }

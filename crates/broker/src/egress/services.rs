@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use agent_home::LoginKeeper;
+use agent_home::{LoginKeeper, PrivateHome};
 use project::ApprovedProject;
 use proxy_core::{CertificateAuthority, Proxy, ProxySettings, UpstreamConnector};
 use records::{Code, EgressPolicy, Event, HostPattern, Refusal, StreamFilter};
@@ -15,7 +15,9 @@ use tokio::runtime::EnterGuard;
 use super::ca_bundles::CaBundles;
 use super::decisions::HostDecisions;
 use super::login::login_for_proxy;
+use super::nss;
 use super::reactor::Reactor;
+use super::roots::Certificates;
 use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
 use super::upstream_proxies::UpstreamProxies;
@@ -53,6 +55,8 @@ pub(crate) struct SessionServices {
     log_mask: TextMask,
     reactor: Reactor,
     authority: Option<Arc<CertificateAuthority>>,
+    /// What a sandbox must trust beyond the usual roots.
+    own_roots: Certificates,
     connector: Arc<UpstreamConnector>,
     decisions: Mutex<HostDecisions>,
     announce: Announce,
@@ -84,6 +88,7 @@ impl SessionServices {
             log_mask,
             reactor: Reactor::start().map_err(Refusal::io("start the proxy"))?,
             authority: certificates.authority,
+            own_roots: certificates.own_roots,
             connector: Arc::new(spec.upstream_proxies.into_connector(certificates.roots)),
             decisions: Mutex::new(HostDecisions::new(project.config())),
             announce: spec.announce,
@@ -92,6 +97,30 @@ impl SessionServices {
             shim_path: project.host().binary(SHIM_NAME),
             kill_watch: spec.kill_watch,
         }))
+    }
+
+    /// Has Chromium in this home trust the session's CA and the user's own roots.
+    pub(crate) fn add_roots_for_browsers(&self, home: &PrivateHome) -> Result<(), Refusal> {
+        if self.own_roots.is_empty() || !cfg!(target_os = "linux") {
+            return Ok(());
+        }
+        let write = |directory: &_| {
+            nss::add_roots(
+                directory,
+                home.path_inside(),
+                &self.own_roots,
+                self.authority.as_ref().map(|it| it.certificate()),
+            )
+        };
+        if let Err(error) = home.edit_alone(write)? {
+            (self.warn)(&format!("Chromium will not trust this session's certificates: {error}"));
+        }
+        Ok(())
+    }
+
+    /// Shows the user a line, which is escaped, while the session runs.
+    pub(crate) fn tell_user(&self, line: &str) {
+        (self.warn)(line);
     }
 
     /// Starts a shim, for a tool, an MCP server or git.

@@ -30,7 +30,7 @@ impl ProxyTransport {
     pub(crate) fn add_to(launch: &mut Launch) -> Result<Self, Refusal> {
         match launch.policy.chosen_backend() {
             Backend::Landlock => {
-                // There is no UDP here, so glibc must ask for names over TCP.
+                // The name server has no UDP here, so glibc must ask for names over TCP.
                 launch.env.set("RES_OPTIONS", "use-vc");
                 Ok(Self::Redirected)
             }
@@ -74,6 +74,10 @@ impl SandboxNetwork for ShimNetwork {
             ProxyTransport::Redirected => self.shim.is_inside(peer),
             ProxyTransport::NetworkNamespace | ProxyTransport::LoopbackPort { .. } => true,
         }
+    }
+
+    fn is_own_address(&self, address: SocketAddr) -> bool {
+        self.shim.is_own_address(address)
     }
 
     fn password(&self) -> Option<Token> {

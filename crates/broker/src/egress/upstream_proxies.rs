@@ -6,7 +6,7 @@ use project::ApprovedProject;
 use proxy_core::{UpstreamConnector, UpstreamProxy};
 use records::{Code, Environment, Refusal};
 
-use super::roots::{Certificates, extra_roots, upstream_roots};
+use super::roots::{Certificates, Roots, extra_roots};
 
 const HTTP_VARIABLES: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
 const HTTPS_VARIABLES: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
@@ -38,14 +38,14 @@ impl UpstreamProxies {
 /// A connector for requests of Airlock's own, such as those to a remote MCP server.
 pub(crate) fn own_connector(project: &ApprovedProject) -> Result<Arc<UpstreamConnector>, Refusal> {
     let proxies = UpstreamProxies::of(project)?;
-    Ok(proxies.into_connector(upstream_roots(project, &extra_roots(project)?)).into())
+    Ok(proxies.into_connector(Roots::read(project, &extra_roots(project)?).into_all()).into())
 }
 
 fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<UpstreamProxy>, Refusal> {
     let env = &project.host().env;
     let url = match &project.config().network.upstream_proxy {
         Some(configured) => Some(configured.value.as_str()),
-        None => first_set(env, variables).or_else(|| fallback_url(env)),
+        None => first_set(env, variables).or(first_set(env, ["all_proxy", "ALL_PROXY"])),
     };
     let Some(url) = url else { return Ok(None) };
 
@@ -55,16 +55,6 @@ fn find(project: &ApprovedProject, variables: [&str; 2]) -> Result<Option<Upstre
         let remedy = "Correct the variable, or set `[network] upstream_proxy`.";
         Refusal::new(Code::ConfigInvalid, cause, remedy)
     })
-}
-
-/// The proxy for a scheme that has no variable of its own.
-fn fallback_url(env: &Environment) -> Option<&str> {
-    let url = first_set(env, ["all_proxy", "ALL_PROXY"])?;
-    if url.starts_with("socks") {
-        // We do not speak SOCKS. The other scheme's variable usually names the same proxy, with HTTP.
-        return first_set(env, HTTPS_VARIABLES).or(first_set(env, HTTP_VARIABLES)).or(Some(url));
-    }
-    Some(url)
 }
 
 fn first_set<'a>(env: &'a Environment, variables: [&str; 2]) -> Option<&'a str> {

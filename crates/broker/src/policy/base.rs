@@ -7,6 +7,7 @@ use confine::Policy;
 use project::ApprovedProject;
 use records::Refusal;
 
+use super::alternates::Alternates;
 use super::diagnostics::log_restrictions;
 use super::patterns;
 
@@ -18,6 +19,8 @@ pub(crate) struct BasePolicy {
     pub(crate) hidden: Vec<PathBuf>,
     /// The paths that `protect` names.
     pub(crate) protected: Vec<PathBuf>,
+    /// What each sandbox that has the project needs beside it.
+    pub(crate) alternates: Alternates,
 }
 
 impl BasePolicy {
@@ -53,7 +56,7 @@ impl BasePolicy {
             tracing::debug!(?path, "protect");
             policy.protect(path);
         }
-        Ok(Self { policy, hidden, protected })
+        Ok(Self { policy, hidden, protected, alternates: Alternates::of(project)? })
     }
 }
 

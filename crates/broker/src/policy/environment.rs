@@ -1,11 +1,15 @@
 //! The environment inside a sandbox. It is an allowlist.
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::Path;
 
 use proxy_core::PROXY_ADDRESS;
-use records::Environment;
+use records::{Environment, Host};
 use store::WritablePaths;
+
+/// The first directory on the agent's `PATH`. It has `airlock`, and a link to the shim for each tool.
+pub(crate) const BIN: &str = "/.airlock/bin";
 
 /// The user's language, terminal and name.
 const PERSONAL: &[&str] = &[
@@ -94,16 +98,18 @@ const INSTALLS: &[(&str, &str)] = &[
     ("UV_TOOL_DIR", ".installed/uv"),
 ];
 
+/// What clients reach without the proxy. Not all of them can read a range.
+const OWN_ADDRESSES: &str = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8";
+
 /// The variables by which a client finds an HTTP proxy.
 pub(crate) const PROXY_VARIABLES: [&str; 4] =
     ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 
 /// The environment that every sandbox starts from. `home` is the sandbox's own home directory.
 pub(crate) fn base(host_env: &Environment, home: &Path) -> Environment {
-    let allowlists = [PERSONAL, LOCALE_CATEGORIES, TOOLCHAIN, CERTIFICATES];
     let mut env = Environment::default();
     for (name, value) in host_env.iter() {
-        if allowlists.iter().copied().flatten().any(|allowed| name == *allowed) {
+        if name.to_str().is_some_and(is_inherited) {
             env.set(name, value);
         }
     }
@@ -113,9 +119,27 @@ pub(crate) fn base(host_env: &Environment, home: &Path) -> Environment {
         env.set(name, format!("http://{PROXY_ADDRESS}"));
     }
     for name in ["NO_PROXY", "no_proxy"] {
-        env.set(name, "localhost,127.0.0.1,::1,0.0.0.0");
+        env.set(name, OWN_ADDRESSES);
     }
     env
+}
+
+/// Has clients reach these names of the sandbox's own loopback without the proxy.
+pub(crate) fn bypass_proxy_for(env: &mut Environment, names: &[(Host, IpAddr)]) {
+    let mut entries = vec![OWN_ADDRESSES.to_owned()];
+    for name in names.iter().map(|(name, _)| name.to_string()) {
+        if name != "localhost" && !entries.contains(&name) {
+            entries.push(name);
+        }
+    }
+    for name in ["NO_PROXY", "no_proxy"] {
+        env.set(name, entries.join(","));
+    }
+}
+
+/// Whether every sandbox inherits `name`.
+pub(crate) fn is_inherited(name: &str) -> bool {
+    [PERSONAL, LOCALE_CATEGORIES, TOOLCHAIN, CERTIFICATES].iter().any(|list| list.contains(&name))
 }
 
 /// Lets `cargo install` and its like work, and puts what they install on `PATH`.

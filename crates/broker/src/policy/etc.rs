@@ -1,20 +1,39 @@
 //! The files under `/etc` that a sandbox has its own version of.
 
 use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 
 use confine::Policy;
 use nix::unistd::{User, getegid, geteuid};
 use proxy_core::DNS_ADDRESS;
-use records::Environment;
+use records::{EgressPolicy, Environment, Host};
+
+/// Where Debian puts the machine's name.
+const MACHINE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 
 /// The script that bash reads at its start, in a sandbox that has no mounts.
 const BASH_ENV: &str = "/.airlock/bash-env";
 
+/// The names that lead to a sandbox's own loopback: the machine's, and those that `/etc/hosts` has
+/// there. One that `egress` lists or maps is the host's, and goes through the proxy.
+pub(crate) fn own_names(egress: &EgressPolicy) -> Vec<(Host, IpAddr)> {
+    let mut names = host_context::loopback_names();
+    if let Ok(machine) = rustix::system::uname().nodename().to_string_lossy().parse::<Host>()
+        && names.iter().all(|(name, _)| *name != machine)
+    {
+        names.push((machine, MACHINE_ADDRESS.into()));
+    }
+    names.retain(|(name, _)| {
+        !egress.hosts.contains_key(name) && !egress.allow.iter().any(|rule| rule.covers(name))
+    });
+    names
+}
+
 /// Makes every name lookup go to the proxy, and gives the user a name without the host's services.
 ///
 /// A file that the host lacks is left out. Resolvers then default to the same behaviour.
-pub(crate) fn add_files(policy: &mut Policy, home: &Path) {
+pub(crate) fn add_files(policy: &mut Policy, home: &Path, own_names: &[(Host, IpAddr)]) {
     if !policy.chosen_backend().has_mounts() {
         return;
     }
@@ -24,9 +43,12 @@ pub(crate) fn add_files(policy: &mut Policy, home: &Path) {
         }
     };
 
-    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
     replace("/etc/resolv.conf", format!("nameserver {}\nsearch .\n", DNS_ADDRESS.ip()));
-    replace("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {hostname}\n"));
+    let mut hosts = String::from("127.0.0.1 localhost\n::1 localhost\n");
+    for (name, address) in own_names.iter().filter(|(name, _)| name.to_string() != "localhost") {
+        hosts += &format!("{address} {name}\n");
+    }
+    replace("/etc/hosts", hosts);
     if let Some(contents) = nsswitch_conf() {
         replace("/etc/nsswitch.conf", contents);
     }

@@ -9,6 +9,7 @@ use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Refusal};
 use store::real_path;
 
+use super::alternates::Alternates;
 use super::diagnostics::describe;
 use super::snapshots;
 
@@ -36,8 +37,13 @@ impl<'a> Grants<'a> {
         Self { project, workload, policy, granted: Vec::new() }
     }
 
-    /// Grants the project's root, and its repository if that lies elsewhere.
-    pub(crate) fn add_project(&mut self, access: Access) {
+    /// Grants the project's root, and its repository if that lies elsewhere. The objects that it
+    /// borrows can only be read.
+    pub(crate) fn add_project(&mut self, access: Access, alternates: &Alternates) {
+        for path in &alternates.shown {
+            tracing::debug!(to = self.workload, ?path, reason = "git's alternates", "grant");
+            self.policy.read_if_possible(path);
+        }
         let root = &self.project.bases().root;
         let mut paths = vec![root.clone()];
         paths.extend(git_repo::repository_outside(root));

@@ -3,14 +3,17 @@
 //! Every sandbox starts from a [`BasePolicy`], and adds its own [`Grants`]. `confine` enforces the
 //! result.
 
+mod alternates;
 mod base;
 mod diagnostics;
 pub(crate) mod environment;
 pub(crate) mod etc;
 mod git_ignore;
 mod grants;
+pub(crate) mod made_by_user;
 mod patterns;
 pub(crate) mod snapshots;
+pub(crate) mod tool_variables;
 mod unsupported;
 
 pub(crate) use self::base::BasePolicy;

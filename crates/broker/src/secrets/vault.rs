@@ -10,6 +10,7 @@ use std::sync::Arc;
 use config_layers::{
     Config, EnvValue, Origin, Scope, Secret, SecretId, SecretRef, SecretSource, Sourced,
 };
+use host_context::read_package_settings;
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Environment, Refusal};
 use rustix::termios::{self, OptionalActions, Termios};
@@ -95,6 +96,19 @@ fn source_of(
         SecretSource::Given(text) => {
             let value = SecretValue::new(text.expose().as_bytes().into());
             Source::Variable(String::new(), Some(value))
+        }
+        SecretSource::PackageManager(id) => {
+            let settings = read_package_settings(project.host(), project.writable());
+            let Some(login) = settings.login(id) else {
+                let cause =
+                    format!("your {} settings have no login for {:?}", id.manager, id.registry);
+                let remedy = "Log in to that registry again, or remove this secret and its route.";
+                return Err(origin.refuse(Code::SecretUnavailable, cause, remedy));
+            };
+            Source::Variable(
+                String::new(),
+                Some(SecretValue::new(login.expose().as_bytes().into())),
+            )
         }
         SecretSource::File(path) => {
             // A sandbox has a mount over the file. Renaming a new file into place removes that.

@@ -136,7 +136,7 @@ fn launch(
         SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &*user.alert)?;
     empty_env_files.extend_from_slice(guard.hidden_env_files());
     agent.add_git_ignore(&empty_env_files);
-    let Agent { mut launch, mut home, ssh, mut warnings, .. } = agent;
+    let Agent { mut launch, mut home, ssh, desktop, mut variables, mut warnings, .. } = agent;
     let git_sandbox =
         RemoteGitSandbox::plan(&project, &ca_bundles, ssh.as_ref(), session_dir.directory());
 
@@ -160,6 +160,8 @@ fn launch(
     let policy = launch.policy.clone();
     let callback_ports = home.callback_ports(&launch.args);
     let transport = ProxyTransport::add_to(&mut launch)?;
+    variables.note_final(&launch.env);
+    let shim_pid = shim.id();
     let building = shim.start_building(launch, streams, console.job_position())?;
 
     // 13. Make the certificates and start the services, in parallel with the shim's work.
@@ -175,6 +177,7 @@ fn launch(
             warn: user.alert.clone(),
         },
     )?;
+    services.add_roots_for_browsers(&home)?;
     if let Some(ssh) = ssh {
         ssh.serve(services.clone())?;
     }
@@ -185,7 +188,9 @@ fn launch(
     let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
     services.handle_login(&proxy, home.login_keeper())?;
     ports::open(&services, &mut proxy, config, callback_ports)?;
-    let running = Arc::new(RunningAgent { proxy, policy, draft_paths });
+    ports::forward_for_ide(&services, &mut proxy, config, desktop.ide_ports())?;
+    let running =
+        Arc::new(RunningAgent { proxy, policy, draft_paths, desktop, variables, shim_pid });
     let remote_git = RemoteGit {
         sandbox: git_sandbox,
         services: &services,
@@ -255,7 +260,9 @@ fn launch(
     // 19. Name the work that lies outside the project, verify the snapshots, and store what the
     //     session has changed. That is the last step that writes to the log.
     stray_work.report(&services.vault, &*user.alert);
-    for warning in login_warnings.iter().chain(&home.new_at_exit(server_notices.take())) {
+    let mut notices = server_notices.take();
+    notices.extend(running.desktop.take_wanted());
+    for warning in login_warnings.iter().chain(&home.new_at_exit(notices)) {
         (user.alert)(warning);
     }
     let drift = verify_snapshots(snapshots, &services.log, user);

@@ -153,7 +153,6 @@ impl SessionPlan {
             AgentSocket { path: session_dir.path_of(AGENT_SOCKET), token: session_dir.token() };
         agent.add_tools(&project, socket, &tools);
         agent.add_ssh(session_dir.directory())?;
-        agent.add_cargo_wrapper(&assembly.toolchains, &tools);
         agent.warnings.extend(warnings);
         agent.warnings.extend(guard_plan.warnings());
 
@@ -185,6 +184,7 @@ impl SessionPlan {
     pub(crate) fn preview(host: HostContext, request: Request) -> Result<Preview, Refusal> {
         let mut plan = Self::new(ApprovedRequest::read(host, request)?)?;
         plan.agent.add_git_ignore(&[]);
+        plan.agent.variables.note_final(&plan.agent.launch.env);
 
         let policy = &mut plan.agent.launch.policy;
         plan.guard_plan.add_copies_for_dry_run(policy);

@@ -1,15 +1,17 @@
 //! The one path by which `run`, the daemon and `mcp run` come to their sandboxes.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use host_context::{ToolchainSpec, Toolchains};
+use host_context::{ToolchainSpec, Toolchains, read_package_settings};
+use package_settings::UserSettings;
 use project::ApprovedProject;
-use records::Refusal;
+use records::{Host, Refusal};
 use store::{PrivateDir, real_path};
 
 use crate::egress::{CaBundles, UpstreamProxies};
 use crate::policy::environment::CERTIFICATES;
-use crate::policy::{BasePolicy, log_network_grants, refuse_unsupported_settings};
+use crate::policy::{BasePolicy, etc, log_network_grants, refuse_unsupported_settings};
 
 /// Where a sandbox finds the approved copies of the project files that its command names.
 pub(super) const APPROVED_PROGRAMS: &str = "/.airlock/programs";
@@ -22,6 +24,9 @@ pub(crate) struct Assembly<'a> {
     pub(crate) toolchains: Toolchains<'a>,
     pub(crate) ca_bundles: CaBundles,
     pub(crate) upstream_proxies: UpstreamProxies,
+    pub(crate) packages: UserSettings,
+    /// The names that lead to a sandbox's own loopback.
+    pub(crate) own_names: Vec<(Host, IpAddr)>,
 }
 
 impl<'a> Assembly<'a> {
@@ -35,8 +40,10 @@ impl<'a> Assembly<'a> {
         let base = BasePolicy::for_project(project)?;
         let toolchains = discover_toolchains(project, &base.hidden);
         let upstream_proxies = UpstreamProxies::of(project)?;
-        let ca_bundles = CaBundles::plan(project, &upstream_proxies, scratch)?;
-        Ok(Self { project, base, toolchains, ca_bundles, upstream_proxies })
+        let packages = read_package_settings(project.host(), project.writable());
+        let ca_bundles = CaBundles::plan(project, &upstream_proxies, &packages, scratch)?;
+        let own_names = etc::own_names(&project.config().egress());
+        Ok(Self { project, base, toolchains, ca_bundles, upstream_proxies, packages, own_names })
     }
 }
 

@@ -83,7 +83,7 @@ impl git_guard::Network for RemoteGit<'_> {
 
     fn requirements(&self) -> (Policy, Environment) {
         let mut policy = self.sandbox.policy.clone();
-        etc::add_files(&mut policy, Path::new(HOME));
+        etc::add_files(&mut policy, Path::new(HOME), &[]);
         egress::add_proxy_addresses(&mut policy, &self.agent_proxy.policy());
         (policy, self.sandbox.env.clone())
     }

@@ -18,6 +18,10 @@ impl LayerReader<'_> {
         }
         self.merge_scalar(&mut merged.checkpoint, &agent.checkpoint);
         self.merge_scalar(&mut merged.login, &agent.login);
+        self.merge_scalar(&mut merged.paste_images, &agent.paste_images);
+        self.merge_scalar(&mut merged.open_browser, &agent.open_browser);
+        self.merge_scalar(&mut merged.ide, &agent.ide);
+        self.merge_scalar(&mut merged.perf, &agent.perf);
         for name in items(&agent.passthrough_env) {
             merged.passthrough_env.push(self.document.sourced(name));
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use package_settings::LoginId;
 use records::Refusal;
 
 use super::labels::binds_to_global;
@@ -76,7 +77,12 @@ impl LayerReader<'_> {
             self.refuse_key("service", &table.service, needs)?;
             self.refuse_key("account", &table.account, needs)?;
         }
-        if matches!(kind, None | Some(SourceKind::Env)) {
+        if kind != Some(SourceKind::PackageManager) {
+            let needs = "`source = \"package-manager\"`";
+            self.refuse_key("manager", &table.manager, needs)?;
+            self.refuse_key("registry", &table.registry, needs)?;
+        }
+        if matches!(kind, None | Some(SourceKind::Env | SourceKind::PackageManager)) {
             self.refuse_key("refresh", &table.refresh, "a command, file or keyring source")?;
         }
         if table.refresh.is_none() {
@@ -115,6 +121,20 @@ impl LayerReader<'_> {
             SourceKind::File => {
                 let path = table.path.as_ref().ok_or_else(|| self.missing(label, "path"))?;
                 Ok(SecretSource::File(self.path(path)?.value))
+            }
+            SourceKind::PackageManager => {
+                let name = table.manager.as_ref().ok_or_else(|| self.missing(label, "manager"))?;
+                let registry =
+                    table.registry.as_ref().ok_or_else(|| self.missing(label, "registry"))?;
+                let manager = name.value.as_str().parse().map_err(|names: String| {
+                    self.invalid(
+                        name,
+                        format!("that is no package manager: {names}"),
+                        "Correct it.",
+                    )
+                })?;
+                let registry = registry.value.to_string();
+                Ok(SecretSource::PackageManager(LoginId { manager, registry }))
             }
             SourceKind::Keyring => {
                 let service =

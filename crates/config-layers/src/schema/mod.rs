@@ -95,9 +95,17 @@ tables! {
         checkpoint: Option<Located<Checkpoint>>,
         /// Where the agent's login is kept. The default is "outside" if its profile has `oauth`.
         login: Option<Located<LoginPlace>>,
+        /// Lets the agent read an image, and no text, from the clipboard. The default is false.
+        paste_images: Option<Located<bool>>,
+        /// Lets the agent open https pages of allowed hosts in your browser. The default is false.
+        open_browser: Option<Located<bool>>,
+        /// Lets the agent reach the IDE whose terminal it runs in. The default is false.
+        ide: Option<Located<bool>>,
+        /// Lets a profiler measure the session's own processes. The default is false.
+        perf: Option<Located<bool>>,
         /// Variables that the agent inherits, beyond the built-in list.
         passthrough_env: List<VarName>,
-        /// Variables to set. The agent can read a secret that is put here.
+        /// Variables to set. `$NAME` in NAME's own value extends it. The agent can read a secret that is put here.
         env: Table<VarName, EnvValue>,
         filesystem: Option<AgentFilesystem>,
         terminal: Option<AgentTerminal>,
@@ -217,6 +225,10 @@ tables! {
         service: Option<Located<PlainText>>,
         /// For "keyring": the account.
         account: Option<Located<PlainText>>,
+        /// For "package-manager": whose settings have the login, such as "npm", "maven" or "netrc".
+        manager: Option<Located<PlainText>>,
+        /// For "package-manager": the registry's name there, or else its address.
+        registry: Option<Located<PlainText>>,
         /// Seconds after which the value is fetched again.
         refresh: Option<Located<NonZeroU32>>,
         /// The longest wait, in seconds, between failed refreshes. The default is 600.
@@ -310,6 +322,8 @@ pub(crate) enum SourceKind {
     Command,
     File,
     Keyring,
+    #[serde(rename = "package-manager")]
+    PackageManager,
 }
 
 /// Text, or the value of a secret.

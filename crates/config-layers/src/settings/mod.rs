@@ -5,6 +5,7 @@ mod setting;
 
 use std::collections::BTreeMap;
 
+use package_settings::LoginId;
 use records::HostMapping;
 use serde_json::{Value, json};
 
@@ -91,6 +92,26 @@ impl Lister<'_> {
         if let Some(login) = &agent.login {
             self.login(login);
         }
+        self.switch(
+            "paste_images",
+            &agent.paste_images,
+            "read an image from your clipboard, at any time",
+        );
+        self.switch(
+            "open_browser",
+            &agent.open_browser,
+            "open https pages of allowed hosts in your browser, with your logins",
+        );
+        self.switch(
+            "ide",
+            &agent.ide,
+            "use the IDE that it runs in, which can show it any file and may run code",
+        );
+        self.switch(
+            "perf",
+            &agent.perf,
+            "profile its own processes, through a part of the kernel that is otherwise closed",
+        );
         self.each(
             "passthrough_env",
             &agent.passthrough_env,
@@ -98,7 +119,13 @@ impl Lister<'_> {
             "read your variable",
         );
         for (name, value) in &agent.env {
-            self.variable(name, &value.value, &value.origin);
+            match &value.value {
+                EnvValue::Text(text) if name.as_str() == "PATH" => {
+                    let action = format!("read and run the programs in {text:?}");
+                    self.permits("env.PATH", text.as_str(), &value.origin, action);
+                }
+                other => self.variable(name, other, &value.origin),
+            }
         }
 
         self.grants("filesystem.read", &agent.read, "read");
@@ -269,6 +296,11 @@ impl Lister<'_> {
                 self.implied("service", service.as_str(), origin);
                 self.implied("account", account.as_str(), origin);
                 ("keyring", format!("your keyring (service {service:?}, account {account:?})"))
+            }
+            SecretSource::PackageManager(LoginId { manager, registry }) => {
+                self.implied("manager", manager.to_string(), origin);
+                self.implied("registry", registry.as_str(), origin);
+                ("package-manager", format!("your {manager} login for {registry:?}"))
             }
             SecretSource::Command { command, timeout, env, env_clear } => {
                 self.implied("command", json!(command), origin);

@@ -153,7 +153,7 @@ impl BackendState {
     pub(crate) fn start_supervisor(&self, listener: Option<OwnedFd>) -> io::Result<()> {
         match self {
             #[cfg(target_os = "linux")]
-            Self::Namespaces(state) => match &state.socket_supervisor {
+            Self::Namespaces(state) => match &state.supervisor {
                 Some(supervisor) => supervisor.start(listener.ok_or(io::ErrorKind::NotFound)?),
                 None => Ok(()),
             },

@@ -6,6 +6,7 @@
 
 pub(crate) mod bpf;
 pub(crate) mod features;
+pub(crate) mod metadata_calls;
 pub(crate) mod notification;
 pub(crate) mod privileges;
 pub(crate) mod procfs;

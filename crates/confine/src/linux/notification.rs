@@ -142,6 +142,9 @@ impl Notification {
     }
 
     pub(crate) fn copy_numbered_descriptor(&self, number: i32) -> Result<OwnedFd> {
+        if number < 0 {
+            return Err(Errno::BADF);
+        }
         pidfd_getfd(self.pidfd()?, number, PidfdGetfdFlags::empty())
     }
 

@@ -13,6 +13,7 @@
 //! | `state` | What has been found so far, and the checks that every offered path passes |
 //! | `managers`, `programs` | Where to look: version managers, and `PATH` |
 //! | `skills`, `scripts` | An agent's skills, and its hooks and plugins |
+//! | `on_demand` | Test browsers, and the Python of a project's environment |
 //! | `trees`, `names` | Which entries of an install tree are offered |
 //! | `stray_credentials` | Masking credentials inside the parts that are offered |
 //! | `settings`, `workarounds` | Rebuilding settings files, and doing without them |
@@ -23,6 +24,7 @@
 mod listing;
 mod managers;
 mod names;
+mod on_demand;
 mod policy;
 mod programs;
 mod scripts;

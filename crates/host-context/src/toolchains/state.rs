@@ -156,7 +156,7 @@ impl<'a> Toolchains<'a> {
 
     /// Whether the real path holds more than a toolchain: the home directory, the project, or the
     /// files of many programs.
-    fn is_shared(&self, real: &Path) -> bool {
+    pub(super) fn is_shared(&self, real: &Path) -> bool {
         let in_home = real.strip_prefix(&self.home).ok();
         self.home.starts_with(real)
             || self.spec.root.starts_with(real)

@@ -39,7 +39,6 @@ impl Workarounds {
 
     pub(super) fn add_variables(&self, env: &mut Environment) {
         if self.maven.is_some() {
-            // The path comes last, where a sandbox without mounts can find and relocate it.
             let mut options = env.get("MAVEN_OPTS").unwrap_or_default().to_owned();
             options.push(format!(" -Dmaven.conf={MAVEN_CONF}"));
             env.set("MAVEN_OPTS", options);

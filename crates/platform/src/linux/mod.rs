@@ -4,12 +4,14 @@
 
 mod files;
 mod ipc;
+mod listeners;
 mod process;
 mod signals;
 mod watch;
 
 pub use self::files::*;
 pub use self::ipc::*;
+pub use self::listeners::*;
 pub use self::process::*;
 pub use self::signals::*;
 pub use self::watch::*;

@@ -52,3 +52,8 @@ pub fn runtime_directory() -> PathBuf {
         None => format!("/tmp/airlock-{}", rustix::process::geteuid().as_raw()).into(),
     }
 }
+
+/// macOS has no table of sockets that can be read without a private interface.
+pub fn listening_ports(_ancestor: Option<u32>) -> Option<crate::types::ListeningPorts> {
+    None
+}

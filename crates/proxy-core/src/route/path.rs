@@ -26,6 +26,19 @@ pub fn path_segments(path: &str) -> Option<Vec<Vec<u8>>> {
     rest.split('/').map(decode_segment).collect()
 }
 
+/// Each way in which a server may read `path`, or `None` if there are more than these. An encoded
+/// slash, as in npm's `@scope%2fname`, either ends its segment or is part of it.
+pub(super) fn path_readings(path: &str) -> Option<Vec<Vec<Vec<u8>>>> {
+    let with_slashes = |text: &str| text.replace("%2f", "/").replace("%2F", "/");
+    let split = path_segments(&with_slashes(path))?;
+    if with_slashes(path) == path {
+        return Some(vec![split]);
+    }
+    let segments = path.split('/').filter(|segment| !segment.is_empty());
+    let kept = segments.map(|segment| percent_decode_str(segment).collect()).collect();
+    Some(vec![split, kept])
+}
+
 fn decode_segment(segment: &str) -> Option<Vec<u8>> {
     let decoded: Vec<u8> = percent_decode_str(segment).collect();
     let has_ambiguous_byte =

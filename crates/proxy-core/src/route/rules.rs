@@ -4,7 +4,7 @@ use hyper::HeaderMap;
 use records::{HostPattern, Refusal};
 
 use super::credential::{AgentKey, Attachment, Credential};
-use super::path::{Case, path_matches, path_segments};
+use super::path::{Case, path_matches, path_readings};
 use super::request::RequestView;
 use crate::policy::{RouteRefusal, Target};
 
@@ -56,17 +56,23 @@ impl Route {
         if self.allow.is_empty() {
             return true;
         }
-        let Some(segments) = path_segments(request.path) else { return false };
-        request.check_unambiguous().is_ok() && self.permit(request.method, &segments).is_some()
+        let Some(readings) = path_readings(request.path) else { return false };
+        request.check_unambiguous().is_ok() && self.permit(request.method, &readings).is_some()
     }
 
-    /// The permission that this route's `allow` gives a request, if it gives one.
-    fn permit(&self, method: &str, segments: &[Vec<u8>]) -> Option<Permission<'_>> {
+    /// The permission that this route's `allow` gives a request, if it does under all `readings`
+    /// of its path.
+    fn permit(&self, method: &str, readings: &[Vec<Vec<u8>>]) -> Option<Permission<'_>> {
         if self.allow.is_empty() {
             return Some(Permission { route: Some(self), rule: None });
         }
-        let rule = self.allow.iter().find(|rule| allow_rule_matches(rule, method, segments))?;
-        Some(Permission { route: Some(self), rule: Some(rule) })
+        let mut rule = None;
+        for segments in readings {
+            rule = Some(
+                self.allow.iter().find(|it| allow_rule_matches(it, method, segments))?.as_str(),
+            );
+        }
+        Some(Permission { route: Some(self), rule })
     }
 }
 
@@ -143,15 +149,15 @@ fn check_rules<'a>(
     }
 
     request.check_unambiguous()?;
-    let segments = path_segments(request.path).ok_or(RouteRefusal::Ambiguous("path"))?;
+    let readings = path_readings(request.path).ok_or(RouteRefusal::Ambiguous("path"))?;
     for rule in covering.iter().flat_map(|route| &route.deny) {
-        if deny_rule_matches(rule, request.method, &segments) {
+        if readings.iter().any(|segments| deny_rule_matches(rule, request.method, segments)) {
             return Err(RouteRefusal::Denied(rule.clone()));
         }
     }
 
     // The closest routes must list the request, even if they only restrict.
-    let permit = |route: &'a Route| route.permit(request.method, &segments);
+    let permit = |route: &'a Route| route.permit(request.method, &readings);
     let closest = most_specific(covering.into_iter());
     let listed = closest.into_iter().find_map(permit).ok_or(RouteRefusal::Unlisted)?;
     if granting.is_empty() {

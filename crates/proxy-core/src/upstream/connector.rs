@@ -10,10 +10,10 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tracing::{debug, trace};
 
-use super::proxy::UpstreamProxy;
+use super::proxy::{Protocol, UpstreamProxy};
 use super::stream::Upstream;
 use super::tcp::{connect_checked, connect_unchecked};
-use crate::policy::{Allowed, Denial, Endpoint, Failure, HTTP_PORT, Reason, Scheme};
+use crate::policy::{Allowed, Denial, Endpoint, Failure, HTTP_PORT, Reason, Target};
 use crate::tls;
 
 /// Opens connections to the internet. The proxies of one session share it.
@@ -83,7 +83,7 @@ impl UpstreamConnector {
         // The proxy would resolve the name in a plain request by itself. So a host that the user
         // has mapped to an address needs a tunnel to that address.
         let is_remapped = allowed.endpoint() != Endpoint::from(&target.host);
-        if purpose == Purpose::PlainHttp && !is_remapped {
+        if purpose == Purpose::PlainHttp && !is_remapped && proxy.protocol() != Protocol::Socks5 {
             return Ok(Dialled { stream, proxy_headers: Some(proxy.request_headers()) });
         }
         proxy.open_tunnel(&mut stream, &destination).await.map_err(unreachable)?;
@@ -111,7 +111,7 @@ impl UpstreamConnector {
             }
         };
         let connector = TlsConnector::from(Arc::new(config));
-        let tls = connector.connect(server_name, stream.buffered()).await?;
+        let tls = connector.connect(server_name, stream.buffered()).await.map_err(with_remedy)?;
         Ok(Upstream::Tls(Box::new(tls)))
     }
 
@@ -139,22 +139,35 @@ impl UpstreamConnector {
     /// The user chose this proxy, so its address may be a private one.
     async fn connect_to_proxy(&self, proxy: &UpstreamProxy) -> io::Result<Upstream> {
         let stream = Upstream::Tcp(connect_unchecked(proxy.address()).await?);
-        match proxy.scheme() {
-            Scheme::Http => Ok(stream),
-            Scheme::Https => self.start_tls(stream, &proxy.address().host, &[]).await,
+        match proxy.protocol() {
+            Protocol::Http | Protocol::Socks5 => Ok(stream),
+            Protocol::Https => self.start_tls(stream, &proxy.address().host, &[]).await,
         }
     }
 }
 
-/// The `host:port` to ask an upstream proxy for. A name is left for the proxy to resolve.
-fn destination_for_proxy(policy: &EgressPolicy, allowed: &Allowed) -> Result<String, Denial> {
+/// Says what to do about a server whose certificate no known root has signed.
+fn with_remedy(error: io::Error) -> io::Error {
+    let cause = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>());
+    if cause != Some(&rustls::CertificateError::UnknownIssuer.into()) {
+        return error;
+    }
+    let remedy = "If your company has a root of its own, name its file in `[network] extra_ca`";
+    io::Error::new(error.kind(), format!("{error}. {remedy}."))
+}
+
+/// The host and port to ask an upstream proxy for. A name is left for the proxy to resolve.
+fn destination_for_proxy(policy: &EgressPolicy, allowed: &Allowed) -> Result<Target, Denial> {
     let target = allowed.target();
     match allowed.endpoint() {
         // An upstream proxy that runs on this machine would take such a name for this machine.
         Endpoint::Name(name) if name == "localhost" || name.ends_with(".localhost") => {
             Err(Denial::new(target, Reason::Private(target.host.to_string())))
         }
-        Endpoint::Name(name) => Ok(format!("{name}:{}", target.port)),
-        Endpoint::Address(address) => Ok(allowed.check_address(policy, address)?.to_string()),
+        Endpoint::Name(_) => Ok(target.clone()),
+        Endpoint::Address(address) => {
+            let checked = allowed.check_address(policy, address)?;
+            Ok(Target { host: Host::Address(checked.ip()), port: checked.port() })
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod client;
 mod connector;
 mod proxy;
+mod socks;
 mod stream;
 mod tcp;
 

@@ -9,19 +9,30 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use records::Host;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::socks::{self, Account};
 use super::stream::Upstream;
 use crate::policy::{Endpoint, Scheme, Target};
 
 /// How long the head of the reply to a `CONNECT` may be.
 const MAX_REPLY_HEAD: usize = 16 << 10;
 
-/// An upstream HTTP proxy. `Debug` does not show its password.
+const SOCKS_PORT: u16 = 1080;
+
+/// How a proxy is spoken to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http,
+    /// HTTP, over TLS.
+    Https,
+    Socks5,
+}
+
+/// An upstream proxy. `Debug` does not show its password.
 #[derive(Clone)]
 pub struct UpstreamProxy {
-    scheme: Scheme,
+    protocol: Protocol,
     address: Target,
-    /// The value of `Proxy-Authorization`.
-    authorization: Option<String>,
+    account: Option<Account>,
     /// The entries of `NO_PROXY`, in lower case.
     no_proxy: Vec<String>,
 }
@@ -30,32 +41,33 @@ impl UpstreamProxy {
     /// Parses the values of `HTTPS_PROXY` and `NO_PROXY`. The error never repeats the URL, which may
     /// hold a password.
     pub fn parse(url: &str, no_proxy: &str) -> Result<Self, &'static str> {
-        let (scheme, rest) = match url.split_once("://") {
-            None => (Scheme::Http, url),
-            Some(("http", rest)) => (Scheme::Http, rest),
-            Some(("https", rest)) => (Scheme::Https, rest),
-            Some(_) => return Err("only http:// and https:// proxies can be used"),
+        let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+        let (protocol, default_port) = match scheme.to_ascii_lowercase().as_str() {
+            "http" => (Protocol::Http, Scheme::Http.default_port()),
+            "https" => (Protocol::Https, Scheme::Https.default_port()),
+            "socks" | "socks5" | "socks5h" => (Protocol::Socks5, SOCKS_PORT),
+            _ => return Err("only http://, https:// and socks5:// proxies can be used"),
         };
-        let (authorization, authority) = match rest.rsplit_once('@') {
-            Some((userinfo, authority)) => (Some(basic_authorization(userinfo)), authority),
+        let (account, authority) = match rest.rsplit_once('@') {
+            Some((userinfo, authority)) => (Some(account_in(userinfo)), authority),
             None => (None, rest),
         };
         let (host, port) = Host::from_authority(authority.trim_end_matches('/').as_bytes())
             .map_err(|_| "it does not name a host and port")?;
-        let address = Target { host, port: port.unwrap_or(scheme.default_port()) };
+        let address = Target { host, port: port.unwrap_or(default_port) };
 
         let entries = no_proxy.split([',', ' ']).filter(|entry| !entry.is_empty());
         let no_proxy = entries.map(str::to_lowercase).collect();
-        Ok(Self { scheme, address, authorization, no_proxy })
+        Ok(Self { protocol, address, account, no_proxy })
     }
 
     /// Whether it speaks TLS, so that root certificates are needed to reach it.
     pub fn is_secure(&self) -> bool {
-        self.scheme == Scheme::Https
+        self.protocol == Protocol::Https
     }
 
-    pub(super) fn scheme(&self) -> Scheme {
-        self.scheme
+    pub(super) fn protocol(&self) -> Protocol {
+        self.protocol
     }
 
     pub(crate) fn address(&self) -> &Target {
@@ -71,8 +83,8 @@ impl UpstreamProxy {
     pub(super) fn request_headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         // It is made of base64, and so is always a valid value.
-        if let Some(authorization) = &self.authorization
-            && let Ok(value) = HeaderValue::from_str(authorization)
+        if let Some(authorization) = self.account.as_ref().map(basic_authorization)
+            && let Ok(value) = HeaderValue::from_str(&authorization)
         {
             headers.insert(header::PROXY_AUTHORIZATION, value);
         }
@@ -86,10 +98,14 @@ impl UpstreamProxy {
     pub(super) async fn open_tunnel(
         &self,
         stream: &mut Upstream,
-        destination: &str,
+        destination: &Target,
     ) -> io::Result<()> {
+        if self.protocol == Protocol::Socks5 {
+            return socks::open_tunnel(stream, self.account.as_ref(), destination).await;
+        }
+        let destination = format!("{}:{}", destination.host, destination.port);
         let mut request = format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n");
-        if let Some(authorization) = &self.authorization {
+        if let Some(authorization) = self.account.as_ref().map(basic_authorization) {
             request.push_str(&format!("Proxy-Authorization: {authorization}\r\n"));
         }
         request.push_str("\r\n");
@@ -107,13 +123,16 @@ impl UpstreamProxy {
     }
 }
 
-/// The value of `Proxy-Authorization` for the `user:password` of a URL.
-fn basic_authorization(userinfo: &str) -> String {
-    let mut credentials: Vec<u8> = percent_encoding::percent_decode_str(userinfo).collect();
-    if !userinfo.contains(':') {
-        credentials.push(b':');
-    }
-    format!("Basic {}", STANDARD.encode(credentials))
+/// The account in the `user:password` of a URL.
+fn account_in(userinfo: &str) -> Account {
+    let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, ""));
+    let decoded = |text| percent_encoding::percent_decode_str(text).collect();
+    Account { user: decoded(user), password: decoded(password) }
+}
+
+/// The value of `Proxy-Authorization`.
+fn basic_authorization(Account { user, password }: &Account) -> String {
+    format!("Basic {}", STANDARD.encode([user.as_slice(), password].join(&b':')))
 }
 
 /// Reads as far as the blank line, or the limit. It reads a byte at a time, because what follows the

@@ -16,7 +16,9 @@ use rustix::stdio::{stderr, stdin, stdout};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::messages::{AgentRequest, Answer, Hello, Probes, ToolCall, ToolListing, WhyQuery};
+use super::messages::{
+    AgentRequest, Answer, DesktopRequest, Hello, Probes, ToolCall, ToolListing, WhyQuery,
+};
 use crate::channel::Channel;
 use crate::clipboard::TerminalFilter;
 use crate::fd::{is_same_file, poll, readable};
@@ -86,6 +88,12 @@ impl Client {
     /// What the session expects to be out of the agent's reach.
     pub fn probes(self) -> Result<Probes, Refusal> {
         self.send(&AgentRequest::Probes);
+        self.receive()
+    }
+
+    /// Asks something of the user's desktop, and returns the answer.
+    pub fn desktop(self, request: DesktopRequest) -> Result<Vec<u8>, Refusal> {
+        self.send(&AgentRequest::Desktop(request));
         self.receive()
     }
 

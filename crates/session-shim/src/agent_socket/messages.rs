@@ -32,6 +32,21 @@ pub enum AgentRequest {
     },
     /// To be told what must be out of its reach, so that it can test that.
     Probes,
+    /// To have something done on the user's desktop.
+    Desktop(DesktopRequest),
+}
+
+/// What a sandbox may ask of the user's desktop.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DesktopRequest {
+    /// The media types of the image on the clipboard, each on a line.
+    ImageTypes,
+    /// The image on the clipboard, in this media type.
+    Image(String),
+    /// To open this address in the browser.
+    Open(String),
+    /// Nothing. A profiler has been started, so the user may want to know why it fails.
+    Profile,
 }
 
 /// The answer to [`AgentRequest::Probes`]. It has names, and no secret.
@@ -78,6 +93,10 @@ pub enum WhyQuery {
     Path(OsString),
     /// A host, with perhaps a port, or a URL.
     Host(String),
+    /// The path of a Unix socket.
+    Socket(OsString),
+    /// The name of an environment variable.
+    Variable(String),
 }
 
 /// A call of a tool.

@@ -11,6 +11,6 @@ mod server;
 pub use self::client::Client;
 pub use self::mcp::{RelayedServer, ServerStdio};
 pub use self::messages::{
-    AgentRequest, HostFile, ListedTool, Probes, ToolCall, ToolListing, WhyQuery,
+    AgentRequest, DesktopRequest, HostFile, ListedTool, Probes, ToolCall, ToolListing, WhyQuery,
 };
 pub use self::server::{Connection, ToolLaunch};

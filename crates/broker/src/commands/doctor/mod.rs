@@ -1,5 +1,6 @@
 //! `airlock doctor`. It looks at how things are, and repairs nothing.
 
+mod apparmor;
 mod checks;
 mod disk;
 mod findings;
@@ -10,6 +11,7 @@ mod unreadable;
 use host_context::HostContext;
 use project::Selection;
 
+pub use self::apparmor::install_apparmor_profile;
 pub use self::findings::Checkup;
 pub use self::reset::ResetRecord;
 

@@ -1,7 +1,5 @@
 //! Whether this host can build a sandbox. It builds one to find out.
 
-use std::path::Path;
-
 use confine::{Backend, Command, Error, Facts, Obstacle, Plan, Policy};
 use host_context::{HostContext, is_executable};
 use project::{Project, Selection};
@@ -9,9 +7,6 @@ use records::{Code, DAEMON_NAME, Refusal};
 use session_shim::{Launch, SHIM_NAME, Shim, Stream, refusal_for};
 
 use super::findings::Checkup;
-
-/// The characters that have a meaning in a path of an AppArmor profile.
-const APPARMOR_SPECIAL: &str = "\\\"*?[]{}^,@";
 
 pub(super) fn check(
     checkup: &mut Checkup,
@@ -34,15 +29,12 @@ pub(super) fn check(
         }
         Err(error) => error,
     };
-    let mut commands = Vec::new();
-    if matches!(error, Error::Unavailable { obstacle: Obstacle::AppArmor, .. }) {
-        // The AppArmor profile is for the shim, so only the shim can show whether it is loaded.
-        if shim_can_build(host, backend) {
-            return Ok(());
-        }
-        commands = commands_to_load_profile(&host.binary(SHIM_NAME));
+    // The AppArmor profile is for the shim, so only the shim can show whether it is loaded.
+    let is_apparmor = matches!(error, Error::Unavailable { obstacle: Obstacle::AppArmor, .. });
+    if is_apparmor && shim_can_build(host, backend) {
+        return Ok(());
     }
-    checkup.error(refusal_for(error).with_detail(commands));
+    checkup.error(refusal_for(error));
 
     // The user may choose Landlock instead, so they are told what that would lack.
     if let Ok(plan) = try_backend(Backend::Landlock) {
@@ -105,35 +97,4 @@ fn shim_can_build(host: &HostContext, backend: Backend) -> bool {
     let streams = [Stream::Null, Stream::Null, Stream::Null];
     let shim = Shim::spawn(&host.binary(SHIM_NAME));
     shim.and_then(|shim| shim.build(launch, streams)).is_ok()
-}
-
-/// Commands for root's shell, which let the shim at its real path use user namespaces.
-fn commands_to_load_profile(shim: &Path) -> Vec<String> {
-    let mut path = String::new();
-    for character in shim.to_string_lossy().chars() {
-        if APPARMOR_SPECIAL.contains(character) {
-            path.push('\\');
-        }
-        path.push(character);
-    }
-    let profile =
-        format!("abi <abi/4.0>, profile airlock-shim \"{path}\" flags=(unconfined) {{ userns, }}");
-    let quoted = String::from_utf8_lossy(&records::shell_quote(profile.as_bytes())).into_owned();
-    vec![
-        format!("  printf '%s\\n' {quoted} > /etc/apparmor.d/airlock-shim"),
-        "  apparmor_parser -r /etc/apparmor.d/airlock-shim".into(),
-    ]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_profile_names_one_path_whatever_is_in_it() {
-        assert_eq!(
-            commands_to_load_profile(Path::new("/o p/*'\"/airlock-shim"))[0],
-            r#"  printf '%s\n' 'abi <abi/4.0>, profile airlock-shim "/o p/\*'\''\"/airlock-shim" flags=(unconfined) { userns, }' > /etc/apparmor.d/airlock-shim"#
-        );
-    }
 }

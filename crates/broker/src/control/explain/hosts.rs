@@ -5,8 +5,11 @@ use project::ApprovedProject;
 use proxy_core::{Explanation, Route, Target};
 use records::{Code, EgressPolicy, Host, HostPattern, Refusal, Unlisted};
 
+use super::loopback;
 use super::rules::{REMOVE_THE_RULE, describe_rule};
+use super::sandbox::{Asker, Sandbox};
 use crate::egress::route_without_credential;
+use crate::policy::etc;
 
 /// The methods for which a route's verdict is shown.
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -14,12 +17,15 @@ const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 /// `text` is `HOST[:PORT]`, or a URL.
 pub(super) fn explain(
     text: &str,
-    project: &ApprovedProject,
-    egress: &EgressPolicy,
+    sandbox: &Sandbox<'_>,
+    asker: Asker,
 ) -> Result<Vec<String>, Refusal> {
+    let Sandbox { project, egress, .. } = *sandbox;
     let (target, path) = parse(text)?;
-    if is_loopback(&target.host) {
-        return Ok(explain_loopback(&target, project));
+    if is_loopback(&target.host)
+        || etc::own_names(egress).iter().any(|(name, _)| *name == target.host)
+    {
+        return Ok(loopback::explain(&target, sandbox, asker));
     }
 
     let reason = match proxy_core::explain(egress, &target) {
@@ -39,6 +45,13 @@ pub(super) fn explain(
 fn parse(text: &str) -> Result<(Target, &str), Refusal> {
     let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
     let (authority, path_and_query) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    // A port alone is one of `localhost`.
+    let is_port = authority.trim_start_matches(':').parse::<u16>().is_ok();
+    let authority = if is_port {
+        &format!("localhost:{}", authority.trim_start_matches(':'))
+    } else {
+        authority
+    };
     let (host, port) = Host::from_authority(authority.as_bytes()).map_err(|error| {
         let cause = format!("that is neither a file nor a host: {error}");
         Refusal::new(Code::Usage, cause, "Give HOST[:PORT], a URL, or a path with a slash in it.")
@@ -49,20 +62,8 @@ fn parse(text: &str) -> Result<(Target, &str), Refusal> {
 }
 
 fn is_loopback(host: &Host) -> bool {
-    matches!(host, Host::Address(address) if address.is_loopback())
+    matches!(host, Host::Address(address) if address.is_loopback() || address.is_unspecified())
         || host.to_string() == "localhost"
-}
-
-fn explain_loopback(target: &Target, project: &ApprovedProject) -> Vec<String> {
-    let host_ports = &project.config().network.host_ports;
-    if let Some(port) = host_ports.iter().find(|port| port.value == target.port) {
-        let rule = describe_rule(project.bases(), "host_ports", port.value, &port.origin);
-        return vec![format!("{target}: allowed, by {rule}")];
-    }
-    vec![
-        format!("{target}: the host's is denied; the sandbox has a loopback of its own"),
-        format!("  To allow it: under [network], host_ports = [{}]", target.port),
-    ]
 }
 
 fn explain_refusal(

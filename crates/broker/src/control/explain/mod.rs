@@ -3,32 +3,36 @@
 //! The lines that it returns are not yet escaped.
 
 mod hosts;
+mod loopback;
 mod paths;
 mod rules;
+mod sandbox;
+mod sockets;
+mod variables;
 
 use std::path::Path;
 
-use confine::Policy;
-use project::ApprovedProject;
-use records::{EgressPolicy, Refusal};
+use records::Refusal;
 use session_shim::WhyQuery;
 
+pub(crate) use self::sandbox::{Asker, Sandbox};
 use crate::events::Entry;
 
 const MAX_LATEST_DENIALS: usize = 10;
 
-/// Says whether an agent with `policy` and `egress` may use a path or a host, and why.
+/// Says whether the agent in `sandbox` may use a path, a host or a variable, and why.
 pub(crate) fn explain(
     question: &WhyQuery,
-    project: &ApprovedProject,
-    policy: &Policy,
-    egress: &EgressPolicy,
+    sandbox: &Sandbox<'_>,
+    asker: Asker,
 ) -> Result<Vec<String>, Refusal> {
     match question {
         // The caller lists the latest denials from the log, so there is nothing to explain.
         WhyQuery::Latest => Ok(Vec::new()),
-        WhyQuery::Path(path) => paths::explain(Path::new(path), project, policy),
-        WhyQuery::Host(text) => hosts::explain(text, project, egress),
+        WhyQuery::Path(path) => paths::explain(Path::new(path), sandbox.project, sandbox.policy),
+        WhyQuery::Socket(path) => Ok(sockets::explain(Path::new(path), sandbox.project)),
+        WhyQuery::Host(text) => hosts::explain(text, sandbox, asker),
+        WhyQuery::Variable(name) => variables::explain(name, sandbox),
     }
 }
 
@@ -45,7 +49,11 @@ pub(crate) fn explain_latest_denials(entries: &[Entry]) -> Vec<String> {
         }
     }
     if newest_first.is_empty() {
-        return vec!["Nothing has been denied.".into()];
+        return vec![
+            "Nothing has been denied.".into(),
+            "A refused connection to localhost is not recorded: ask `airlock why localhost:PORT`."
+                .into(),
+        ];
     }
 
     let mut lines: Vec<_> = newest_first.iter().rev().map(ToString::to_string).collect();

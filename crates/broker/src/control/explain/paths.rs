@@ -9,7 +9,7 @@ use confine::{Facts, Plan, Policy, Sight};
 use project::ApprovedProject;
 use records::Refusal;
 use session_shim::refusal_for;
-use store::real_path;
+use store::{WritablePaths, real_path};
 
 use super::rules::{REMOVE_THE_RULE, describe_rule};
 use crate::policy::snapshots::explain_source_path;
@@ -33,6 +33,7 @@ pub(super) fn explain(
         decided_at,
         agent: &project.config().agent,
         bases,
+        project,
     };
     Ok(match sight {
         Sight::Writable => subject.writable(),
@@ -52,6 +53,7 @@ struct Subject<'a> {
     decided_at: &'a Path,
     agent: &'a Agent,
     bases: &'a PathBases,
+    project: &'a ApprovedProject,
 }
 
 impl Subject<'_> {
@@ -133,7 +135,33 @@ impl Subject<'_> {
         ))
     }
 
+    /// Why a grant under `key` would be refused, or have no effect.
+    fn why_no_grant_works(&self, key: &str) -> Option<&'static str> {
+        let path = self.path;
+        let is_own =
+            ["/proc", "/dev/pts", "/dev/fd", "/dev/tty"].iter().any(|it| path.starts_with(it))
+                || ["/", "/dev", "/dev/shm", "/tmp"].iter().any(|it| path == Path::new(it));
+        if is_own {
+            return Some("every sandbox has its own there");
+        }
+        if key != "write" {
+            return None;
+        }
+        let anchors = WritablePaths::new([path])
+            .and_then(|it| it.check_anchors(&self.project.host().app_dirs));
+        if anchors.is_err() {
+            return Some("it holds Airlock's own files, which no sandbox may write");
+        }
+        // The sandbox can read this path, so to look at it tells the agent nothing new.
+        let existing = path.ancestors().find(|it| it.exists())?;
+        let is_writable = rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).is_ok();
+        (!is_writable).then_some("you cannot write there yourself")
+    }
+
     fn how_to_grant(&self, key: &str) -> String {
+        if let Some(reason) = self.why_no_grant_works(key) {
+            return format!("  No grant changes that: {reason}.");
+        }
         let shown = &self.shown;
         format!(
             "  To allow it: `--allow-{key} {shown}`, or under [agent.filesystem], {key} = [{shown:?}]"

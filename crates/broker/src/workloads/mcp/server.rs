@@ -114,7 +114,7 @@ impl Server {
 
         let mut grants = Grants::new(project, &spec.id.name, base.clone());
         if spec.entry.has_project {
-            grants.add_project(Access::Write);
+            grants.add_project(Access::Write, &assembly.base.alternates);
         }
         if let Some(Sourced { value: server, origin }) = spec.declared {
             grants.add_all(&server.read, Access::Read, origin)?;
@@ -145,7 +145,7 @@ impl Server {
         policy.substitute(&home, all_homes.hostile_child(format!("{}-{layer}", id.key()))?.path());
         policy.temporary("/tmp");
         log_private_directories(&id.name, &home);
-        etc::add_files(&mut policy, &home);
+        etc::add_files(&mut policy, &home, &assembly.own_names);
 
         let egress = match declared {
             Some(declared) => project.config().server_egress(declared),

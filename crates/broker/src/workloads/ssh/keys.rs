@@ -91,7 +91,7 @@ pub(super) fn known_host_keys(project: &ApprovedProject, listed: &[HostPattern])
 }
 
 /// Where `path` leads, unless a sandbox could have written or redirected it.
-fn safe_real_path(project: &ApprovedProject, path: &Path) -> Option<PathBuf> {
+pub(super) fn safe_real_path(project: &ApprovedProject, path: &Path) -> Option<PathBuf> {
     let resolved = confine::resolve(path).ok()?;
     if project.writable().controlling_path(&resolved).is_some() {
         None

@@ -65,8 +65,8 @@ impl Tool {
 
         let mut grants = Grants::new(project, name.as_str(), base.clone());
         match tool.project {
-            ProjectAccess::Write => grants.add_project(Access::Write),
-            ProjectAccess::Read => grants.add_project(Access::Read),
+            ProjectAccess::Write => grants.add_project(Access::Write, &assembly.base.alternates),
+            ProjectAccess::Read => grants.add_project(Access::Read, &assembly.base.alternates),
             ProjectAccess::None => {}
         }
         let paths = config.tool_grants(declared);
@@ -77,7 +77,7 @@ impl Tool {
         log_private_directories(name.as_str(), &home);
         policy.temporary(&home);
         policy.temporary(OWN_TMP);
-        etc::add_files(&mut policy, &home);
+        etc::add_files(&mut policy, &home, &assembly.own_names);
 
         let mut toolchains = assembly.toolchains.clone();
         for path in vetted.installed_code() {

@@ -4,12 +4,12 @@ use std::ffi::c_long;
 
 use seccompiler::BpfProgram;
 
-use super::metadata::SYS_FCHMODAT2;
 use super::network::SocketAccess;
 use super::processes::{SCHEDULING_CALLS, SIGNALLING_CALLS};
 use super::shared_memory;
 use crate::landlock_abi::LandlockAbi;
 use crate::linux::bpf::{self, Pattern, Verdict};
+use crate::linux::metadata_calls::SYS_FCHMODAT2;
 use crate::linux::notification::SOCKET_TYPE_MASK;
 use crate::linux::seccomp;
 use crate::{Error, Policy};

@@ -3,7 +3,6 @@
 
 use std::ffi::CStr;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result as SysResult};
@@ -14,7 +13,7 @@ use super::loopback;
 use super::new_root::{NewRoot, write_all};
 use super::overmounts::Overmounts;
 use super::plan::NamespacesPlan;
-use super::sockets::SocketSupervisor;
+use super::supervisor::NamespacesSupervisor;
 use crate::linux::{self, privileges};
 use crate::process::sys::errno::last_errno;
 use crate::process::{CommandSetup, Confinement, Failure, InitProcess, LaunchStep, Terminal, sys};
@@ -24,23 +23,20 @@ use crate::{Command, Error};
 #[derive(Debug)]
 pub(crate) struct NamespacesState {
     pub(crate) overmounts: Overmounts,
-    pub(crate) socket_supervisor: Option<Arc<SocketSupervisor>>,
+    pub(crate) supervisor: Option<NamespacesSupervisor>,
 }
 
 impl NamespacesPlan {
     /// Runs in the caller. Returns once init is confined, and is waiting to start the command.
     pub(crate) fn launch(&self, command: Command) -> Result<(InitProcess, NamespacesState), Error> {
         self.log();
-        let socket_supervisor = match &self.socket_filter {
-            Some(filter) => Some(Arc::new(SocketSupervisor::new(filter)?)),
-            None => None,
-        };
+        let supervisor = self.command_filter.as_ref().map(NamespacesSupervisor::new).transpose()?;
         // This notes what is at each path before it is mounted over, so that a file which the host
         // replaces during the launch is noticed.
         let overmounts = Overmounts::new(&self.mounts.restorable);
 
         let init = InitProcess::launch(self, command)?;
-        Ok((init, NamespacesState { overmounts, socket_supervisor }))
+        Ok((init, NamespacesState { overmounts, supervisor }))
     }
 }
 
@@ -111,7 +107,7 @@ impl Confinement for NamespacesPlan {
     /// Runs in the command's process. Init stays outside this filter, so its own calls never wait for
     /// the supervisor.
     fn confine_command(&self) -> Result<Option<OwnedFd>, Failure> {
-        let Some(filter) = &self.socket_filter else { return Ok(None) };
+        let Some(filter) = &self.command_filter else { return Ok(None) };
         let listener = linux::sys::install_notifying_filter(&filter.program)
             .map_err(LaunchStep::Seccomp.failed())?;
         Ok(Some(listener))

@@ -5,8 +5,10 @@
 //! is the file to read first.
 
 mod diagnose;
+mod groups;
 mod landlock_rules;
 mod launch;
+mod lookup;
 mod loopback;
 mod mount_plan;
 mod mount_step;
@@ -16,6 +18,7 @@ mod paths;
 mod plan;
 mod remounter;
 mod sockets;
+mod supervisor;
 
 pub(super) use self::launch::NamespacesState;
 pub(super) use self::plan::NamespacesPlan;

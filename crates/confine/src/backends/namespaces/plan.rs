@@ -7,8 +7,7 @@ use seccompiler::BpfProgram;
 use super::landlock_rules::LandlockRules;
 use super::loopback;
 use super::mount_plan::MountPlan;
-use super::sockets::SocketFilter;
-use crate::facts::SocketProtection;
+use super::supervisor::CommandFilter;
 use crate::layout::Layout;
 use crate::linux::seccomp;
 use crate::{Backend, Error, Facts, Policy};
@@ -28,8 +27,7 @@ pub(crate) struct NamespacesPlan {
     /// It is absent if the kernel has no usable Landlock.
     pub(super) landlock: Option<LandlockRules>,
     pub(super) seccomp_filter: BpfProgram,
-    /// It is present if a supervisor must keep the command from the host's Unix sockets.
-    pub(super) socket_filter: Option<SocketFilter>,
+    pub(super) command_filter: Option<CommandFilter>,
 }
 
 impl NamespacesPlan {
@@ -47,10 +45,6 @@ impl NamespacesPlan {
             None => None,
         };
         let seccomp_filter = seccomp::base_filter(policy)?;
-        let socket_filter = match facts.socket_protection {
-            SocketProtection::Supervisor => Some(SocketFilter::new(layout)?),
-            SocketProtection::Landlock | SocketProtection::HideExisting => None,
-        };
 
         Ok(Self {
             uid_map: format!("{0} {0} 1", facts.uid),
@@ -61,7 +55,7 @@ impl NamespacesPlan {
             is_proc_read_only: facts.uid == 0,
             landlock,
             seccomp_filter,
-            socket_filter,
+            command_filter: CommandFilter::new(layout, facts)?,
         })
     }
 

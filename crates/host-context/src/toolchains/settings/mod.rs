@@ -3,17 +3,12 @@
 
 mod activate;
 mod cargo;
-mod conda;
-mod lines;
-mod maven;
-mod rebuilt;
-mod url;
 
 use std::path::Path;
 
+use package_settings::{Manager, Rebuilt, rebuild};
 use store::{Links, ReadOnce};
 
-use self::rebuilt::Rebuilt;
 use super::state::{Mask, Toolchains, is_system};
 use super::workarounds::MavenConf;
 use crate::find_on_path;
@@ -31,6 +26,20 @@ enum Format {
     Maven,
     /// The file must exist, and nothing in it is needed.
     Empty,
+}
+
+impl Format {
+    fn of_manager(self) -> Option<(Manager, package_settings::Format)> {
+        use package_settings::Format as Written;
+        Some(match self {
+            Self::Conda => (Manager::Conda, Written::Yaml),
+            Self::Npm => (Manager::Npm, Written::Npmrc),
+            Self::Pip => (Manager::Pip, Written::PipConf),
+            Self::Go => (Manager::Go, Written::Properties),
+            Self::Maven => (Manager::Maven, Written::MavenXml),
+            Self::Empty => return None,
+        })
+    }
 }
 
 /// The settings files of an install tree, or of `/usr` or `/usr/local`.
@@ -104,14 +113,10 @@ impl Toolchains<'_> {
         }
         let Some(resolved) = self.resolve(path) else { return };
         let text = read_text(&resolved.real).unwrap_or_default();
-        let rebuilt = match format {
-            Format::Conda => conda::rebuild(&text),
-            Format::Npm => lines::rebuild(&text, lines::NPM),
-            Format::Pip => lines::rebuild(&text, lines::PIP),
-            Format::Go => lines::rebuild(&text, lines::GO),
-            Format::Maven => maven::rebuild(&text),
-            Format::Empty => {
-                Rebuilt { text: String::new(), had_credential: path.ends_with("credentials.toml") }
+        let rebuilt = match format.of_manager() {
+            Some((manager, format)) => rebuild(manager, format, &text),
+            None => {
+                Rebuilt { had_credential: path.ends_with("credentials.toml"), ..Rebuilt::default() }
             }
         };
 
@@ -122,7 +127,9 @@ impl Toolchains<'_> {
             return;
         }
         if !self.spec.backend.has_mounts() {
-            if [Format::Go, Format::Conda].contains(&format) && !rebuilt.had_credential {
+            if (format == Format::Go && !rebuilt.had_credential)
+                || (format == Format::Conda && rebuilt.is_whole)
+            {
                 // Without its file, Go has no proxy to fetch modules from, and conda does not
                 // start.
                 self.offer(path);
@@ -163,8 +170,9 @@ impl Toolchains<'_> {
                 if !config.is_file() {
                     continue;
                 }
-                let is_safe =
-                    read_text(&config).is_some_and(|text| cargo::has_only_safe_keys(&text));
+                let is_safe = read_text(&config).is_some_and(|text| {
+                    rebuild(Manager::Cargo, package_settings::Format::Toml, &text).is_whole
+                });
                 if !is_safe || self.offer(&config).is_none() {
                     tracing::debug!(
                         ?config,

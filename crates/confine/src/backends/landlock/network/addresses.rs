@@ -49,3 +49,12 @@ pub(super) fn in_family_of(requested: SocketAddr, address: SocketAddr) -> Socket
 pub(super) fn loopback_like(address: IpAddr) -> IpAddr {
     if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
 }
+
+/// Whether one of the host's interfaces has this address.
+pub(super) fn is_this_machines(address: IpAddr) -> bool {
+    let Ok(interfaces) = nix::ifaddrs::getifaddrs() else { return false };
+    interfaces.filter_map(|interface| interface.address).any(|own| {
+        own.as_sockaddr_in().is_some_and(|own| own.ip() == address)
+            || own.as_sockaddr_in6().is_some_and(|own| own.ip() == address)
+    })
+}

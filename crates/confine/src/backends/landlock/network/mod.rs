@@ -117,6 +117,10 @@ impl Network {
         connected_at.is_some_and(|time| time.elapsed() < ACCEPT_TIMEOUT)
     }
 
+    pub(crate) fn sandbox_listens_at(&self, address: SocketAddr) -> bool {
+        address.ip().is_loopback() && lock(&self.listeners).sandbox_listens_at(address)
+    }
+
     /// Handles `socket`.
     pub(super) fn create_socket(&self, call: &Notification) -> Result<Response> {
         match &self.created_sockets {
@@ -232,10 +236,19 @@ impl Network {
 
     /// Connects to one of the caller's listeners, or to an allowed port of loopback.
     fn connect_tcp(&self, socket: &OwnedFd, requested: SocketAddr) -> Result<()> {
-        let destination = destination_of(requested);
+        let mut destination = destination_of(requested);
+        let mut listeners = lock(&self.listeners);
+        // The machine's name may lead to its address on a real network. The sandbox's servers are
+        // on loopback alone, so they answer for it there.
+        let on_loopback = SocketAddr::new(loopback_like(destination.ip()), destination.port());
+        if !destination.ip().is_loopback()
+            && listeners.sandbox_listens_at(on_loopback)
+            && addresses::is_this_machines(destination.ip())
+        {
+            destination = on_loopback;
+        }
         let is_loopback = destination.ip().is_loopback();
 
-        let mut listeners = lock(&self.listeners);
         let mut callers_address = listeners.callers_real_address(destination);
         if callers_address.is_none() && destination.port() == DNS_SERVER.port() {
             callers_address = listeners.callers_real_address(DNS_SERVER);

@@ -2,13 +2,10 @@
 //!
 //! Mounts do not stop a connection, and a seccomp filter cannot see whose socket a path names. So a
 //! supervisor makes each connection itself. It connects to a file only if the policy names it, or a
-//! socket of the sandbox listens there. The caller owns the sandbox's user namespace, and so the
-//! supervisor can read any process in it.
+//! socket of the sandbox listens there.
 
 mod allowed;
-mod lookup;
 
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -17,12 +14,12 @@ use rustix::io::{Errno, Result as SysResult};
 use rustix::net::AddressFamily;
 use rustix::net::sockopt::socket_domain;
 use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
-use seccompiler::BpfProgram;
 
 use self::allowed::AllowedSockets;
+use super::lookup;
 use crate::layout::{Entry, Layout};
-use crate::linux::bpf::{self, Pattern, Verdict};
-use crate::linux::notification::{Notification, Response};
+use crate::linux::bpf::Pattern;
+use crate::linux::notification::{LastLink, Notification, Response};
 use crate::linux::supervisor::{self, lock};
 use crate::linux::unix_sockets::{self, SocketFile};
 use crate::linux::{seccomp, sys};
@@ -31,56 +28,37 @@ use crate::process::message::Message;
 use crate::process::sys::run_in_fork;
 use crate::{Error, SocketAddress};
 
-/// The seccomp filter that sends the command's socket calls to a [`SocketSupervisor`].
-#[derive(Debug, Clone)]
-pub(super) struct SocketFilter {
-    pub(super) program: BpfProgram,
-    /// The host's sockets that the policy allows.
-    allowed_paths: Vec<PathBuf>,
+pub(super) fn supervised_calls() -> Vec<Pattern> {
+    let mut patterns = Pattern::calls(&[libc::SYS_connect, libc::SYS_listen]);
+    patterns.push(seccomp::datagram_socket_pair());
+    patterns
 }
 
-impl SocketFilter {
-    pub(super) fn new(layout: &Layout) -> Result<Self, Error> {
-        let mut supervised = Pattern::calls(&[libc::SYS_connect, libc::SYS_listen]);
-        supervised.push(seccomp::datagram_socket_pair());
-
-        let mut denied = seccomp::supervisor_bypasses();
-        denied.push(seccomp::unix_datagram_socket());
-
-        let mut program = BpfProgram::new();
-        bpf::append_table(&mut program, denied, Verdict::Fail(libc::EPERM))?;
-        bpf::append_table(&mut program, supervised, Verdict::Supervise)?;
-
-        let mut allowed_paths = Vec::new();
-        for entry in layout.entries.values() {
-            if let Entry::Alias { source, is_socket: true } = entry {
-                allowed_paths.push(source.clone());
-            }
+/// The host's sockets that the policy allows.
+pub(super) fn allowed_by(layout: &Layout) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for entry in layout.entries.values() {
+        if let Entry::Alias { source, is_socket: true } = entry {
+            paths.push(source.clone());
         }
-        Ok(Self { program, allowed_paths })
     }
+    paths
 }
 
-/// Answers the calls that a [`SocketFilter`] suspends.
+/// Answers the [`supervised_calls`].
 #[derive(Debug)]
-pub(crate) struct SocketSupervisor {
+pub(super) struct SocketSupervisor {
     allowed: Mutex<AllowedSockets>,
 }
 
 impl SocketSupervisor {
-    pub(super) fn new(filter: &SocketFilter) -> Result<Self, Error> {
-        let allowed = AllowedSockets::open(&filter.allowed_paths)
-            .map_err(Error::step("open an allowed socket"))?;
+    pub(super) fn new(allowed_paths: &[PathBuf]) -> Result<Self, Error> {
+        let allowed =
+            AllowedSockets::open(allowed_paths).map_err(Error::step("open an allowed socket"))?;
         Ok(Self { allowed: Mutex::new(allowed) })
     }
 
-    /// Starts the thread that answers the calls which arrive at `listener`.
-    pub(crate) fn start(self: &Arc<Self>, listener: OwnedFd) -> io::Result<()> {
-        let this = Arc::clone(self);
-        supervisor::spawn(listener, move |call| this.handle(call))
-    }
-
-    fn handle(self: &Arc<Self>, call: Notification) {
+    pub(super) fn handle(self: &Arc<Self>, call: Notification) {
         match call.syscall {
             libc::SYS_connect => {
                 let socket = call.copy_descriptor(0);
@@ -101,7 +79,7 @@ impl SocketSupervisor {
         let address = call.read_connect_address()?;
         match (socket_domain(socket)?, SocketAddress::parse(&address)) {
             (AddressFamily::UNIX, Ok(SocketAddress::Path(path))) => {
-                let file = lookup::open_in_sandbox(call, &path)?;
+                let file = lookup::open_in_sandbox(call, libc::AT_FDCWD, &path, LastLink::Follow)?;
                 let destination = SocketFile { path: &path, file: &file };
                 let is_allowed = || lock(&self.allowed).contains(&file);
                 unix_sockets::connect_if_allowed(call, socket, &destination, is_allowed)?;

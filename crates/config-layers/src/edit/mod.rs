@@ -1,9 +1,12 @@
 //! Edits a config file, and keeps its comments and layout. `toml_edit` writes every key and value.
 
+mod mirrors;
+
 use records::HostPattern;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
 
+pub use self::mirrors::{MirrorGrants, MirrorRoute, with_mirrors};
 use crate::{Name, VarName};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";

@@ -1,47 +1,30 @@
 //! The user's git identity and habits, without the helpers, keys and tokens of their git config.
+//!
+//! The sandbox's config has the same `includeIf` conditions as the user's. Its own git judges them,
+//! so they still hold after a checkout, and in a worktree or a clone that is made inside.
+
+mod keys;
+mod rebuild;
+mod signing;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use confine::Policy;
-use git_repo::{GlobalConfig, Key};
+use git_repo::{Checkout, GlobalConfig, Setting};
 use records::Environment;
 
+use self::rebuild::Rebuilder;
 use crate::host::HostHome;
-
-/// The settings that are brought, by section and name. None can run a program or hold a credential.
-const SAFE_KEYS: &[(&str, &str)] = &[
-    ("user", "name"),
-    ("user", "email"),
-    ("author", "name"),
-    ("author", "email"),
-    ("committer", "name"),
-    ("committer", "email"),
-    ("core", "autocrlf"),
-    ("core", "eol"),
-    ("init", "defaultBranch"),
-    ("merge", "conflictStyle"),
-    ("pull", "ff"),
-    ("pull", "rebase"),
-    ("push", "autoSetupRemote"),
-    ("push", "default"),
-    ("rebase", "autoSquash"),
-    ("rebase", "autoStash"),
-];
-
-/// What `git lfs install` writes under `filter.lfs`.
-const LFS_FILTER: &[(&str, &str)] = &[
-    ("clean", "git-lfs clean -- %f"),
-    ("smudge", "git-lfs smudge -- %f"),
-    ("process", "git-lfs filter-process"),
-    ("required", "true"),
-];
+use crate::shown::SandboxFiles;
 
 /// What a sandbox gets of the user's git config, and their global ignore file.
 #[derive(Debug)]
 pub struct GitFiles {
     config: Vec<u8>,
+    /// The name and the text of each file that `config` includes.
+    included: Vec<(String, Vec<u8>)>,
     ignore: Vec<u8>,
 }
 
@@ -98,87 +81,64 @@ impl GitFiles {
         if !config.is_empty() {
             policy.file(directory.join("config"), config);
         }
+        for (name, text) in self.included {
+            policy.file(directory.join(name), text);
+        }
         GitIgnore { path: directory.join("ignore"), user_patterns: self.ignore }
     }
 }
 
-/// Builds the sandbox's files from the user's. `signing_keys` are the public SSH keys that may
-/// sign, each with the path of its file.
-pub(crate) fn files(host: &HostHome, signing_keys: &[(&Path, &str)]) -> GitFiles {
+/// Builds the sandbox's files from the user's, and shows it the hooks and files that they name.
+/// `signing_keys` are the public SSH keys that may sign, each with the path of its file. Returns the
+/// notices too.
+pub(crate) fn files(
+    host: &HostHome,
+    sandbox: &mut SandboxFiles<'_, '_>,
+    signing_keys: &[(&Path, &str)],
+) -> (GitFiles, Vec<String>) {
     let config_home = host.env.non_empty("XDG_CONFIG_HOME").map_or(".config".as_ref(), Path::new);
     let git_directory = config_home.join("git");
     let user = read_global_config(host, &git_directory);
+    let checkout = Checkout::of(&host.project_root);
+    let effective = user.settings_in(&checkout);
 
-    let mut brought = Vec::new();
-    for (section, name) in SAFE_KEYS {
-        brought.extend(setting(&user, section, name));
+    let mut rebuilder = Rebuilder::new(host, sandbox, &checkout);
+    let mut config = rebuilder.attributes_in(&git_directory);
+    config.extend(rebuilder.rebuild(&user.items));
+    let mut notices = rebuilder.notices(&effective);
+    let included = rebuilder.included;
+    for path in &user.unreadable {
+        notices
+            .push(format!("{} does not parse, so git has none of it inside", host.display(path)));
     }
-    if let Some(key) = choose_signing_key(&user, signing_keys) {
-        brought.push((Key::new("gpg", None, "format"), "ssh".into()));
-        brought.push((Key::new("user", None, "signingKey"), format!("key::{key}").into()));
-        brought.extend(setting(&user, "commit", "gpgSign"));
-        brought.extend(setting(&user, "tag", "gpgSign"));
-    }
-    // Without its filter, git would commit large files whole, and say nothing.
-    if user.value(&Key::new("filter", Some("lfs"), "clean")).is_some() {
-        for &(name, value) in LFS_FILTER {
-            brought.push((Key::new("filter", Some("lfs"), name), value.into()));
-        }
-    }
-    tracing::debug!(
-        keys = ?brought.iter().map(|(key, _)| key.to_string()).collect::<Vec<_>>(),
-        "brought git's settings"
-    );
 
-    let config = git_repo::render_settings(brought.iter().map(|(key, value)| (key, &value[..])));
-    GitFiles { config, ignore: read_ignore_file(host, &user, &git_directory) }
+    let (signing, notice) = signing::settings(&effective, &checkout, signing_keys);
+    config.extend(git_repo::render_settings(signing.iter().map(|(key, value)| (key, &value[..]))));
+    notices.extend(notice);
+    let ignore = read_ignore_file(host, &effective, &git_directory);
+    (GitFiles { config, included, ignore }, notices)
 }
 
-/// The user's global config files as one. Includes are followed, so that an identity for the
-/// directory that the project is in applies.
+/// The user's global config files as one.
 fn read_global_config(host: &HostHome, git_directory: &Path) -> GlobalConfig {
     let paths = match host.env.non_empty("GIT_CONFIG_GLOBAL") {
         Some(path) => vec![path.into()],
         None => vec![git_directory.join("config"), ".gitconfig".into()],
     };
-    let repository = host.project_root.join(".git");
-
     let mut config = GlobalConfig::default();
     for path in paths {
-        let path = host.path.join(path);
-        if let Some(file) = host.read(&path) {
-            config.add_file(file.into_bytes(), &path, &host.path, &repository);
-        }
+        config.add_file(&host.path.join(path), &host.path, &|path| {
+            Some(host.read(path)?.into_bytes())
+        });
     }
     config
 }
 
-/// A key with the user's value for it, if they have one.
-fn setting(user: &GlobalConfig, section: &str, name: &str) -> Option<(Key, Vec<u8>)> {
-    let key = Key::new(section, None, name);
-    let value = user.value(&key)?;
-    Some((key, value))
-}
-
-/// The key that `user.signingKey` gives or whose file it names, or else the first.
-fn choose_signing_key<'a>(
-    user: &GlobalConfig,
-    signing_keys: &[(&Path, &'a str)],
-) -> Option<&'a str> {
-    let configured = user.value(&Key::new("user", None, "signingKey")).unwrap_or_default();
-    let configured = String::from_utf8_lossy(&configured);
-    let is_configured = |(path, key): &&(&Path, &str)| {
-        configured.contains(key) || path.file_stem() == Path::new(&*configured).file_stem()
-    };
-    let (_, key) = signing_keys.iter().find(is_configured).or(signing_keys.first())?;
-    Some(key)
-}
-
 /// The contents of the user's global ignore file. They are empty if there is none.
-fn read_ignore_file(host: &HostHome, user: &GlobalConfig, git_directory: &Path) -> Vec<u8> {
-    let path = match user.value(&Key::new("core", None, "excludesFile")) {
+fn read_ignore_file(host: &HostHome, effective: &[&Setting], git_directory: &Path) -> Vec<u8> {
+    let path = match signing::last_value(effective, "core.excludesfile") {
         Some(value) => {
-            let path = Path::new(OsStr::from_bytes(&value));
+            let path = Path::new(OsStr::from_bytes(value));
             path.strip_prefix("~").unwrap_or(path).to_owned()
         }
         None => git_directory.join("ignore"),

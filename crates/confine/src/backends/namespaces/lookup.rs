@@ -1,7 +1,7 @@
 //! Finds, from outside a sandbox, the file that a path names inside it.
 //!
 //! Every lookup stays in the sandbox's root. Only the file that is found is judged, so a wrong
-//! answer here can make a connection fail, but cannot allow one.
+//! answer here can make a call fail, but cannot reach a file outside.
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use crate::linux::notification::Notification;
+use crate::linux::notification::{LastLink, Notification};
 
 const OPEN_FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// The kernel gives up a lookup with `..` in it if anything on the host is renamed meanwhile.
@@ -27,12 +27,29 @@ enum Start {
     OtherLink(PathBuf),
 }
 
-/// Opens, with `O_PATH`, the file that `path` names for the thread that made `call`.
-pub(super) fn open_in_sandbox(call: &Notification, path: &[u8]) -> Result<OwnedFd> {
+/// Opens, with `O_PATH`, the file that `path` names for the thread that made `call`, from its
+/// descriptor `directory`.
+pub(super) fn open_in_sandbox(
+    call: &Notification,
+    directory: i32,
+    path: &[u8],
+    last_link: LastLink,
+) -> Result<OwnedFd> {
+    if path.is_empty() {
+        return call.open_path(directory, path, last_link);
+    }
+    let flags = match last_link {
+        LastLink::Follow => OPEN_FLAGS,
+        LastLink::NoFollow => OPEN_FLAGS | OFlags::NOFOLLOW,
+    };
+    let mut path = PathBuf::from(OsStr::from_bytes(path));
+    if directory != libc::AT_FDCWD {
+        path = Path::new("/dev/fd").join(directory.to_string()).join(path);
+    }
     let root = rustix::fs::open(call.proc_path("root"), OPEN_FLAGS, Mode::empty())?;
 
     // A link in `/proc` is read as text, and never followed: it could lead out of the root.
-    let (start, rest) = split(Path::new(OsStr::from_bytes(path)));
+    let (start, rest) = split(&path);
     let start = match start {
         Start::Root => c"/".into(),
         Start::OwnLink(link) => rustix::fs::readlink(call.proc_path(link), Vec::new())?,
@@ -43,7 +60,7 @@ pub(super) fn open_in_sandbox(call: &Notification, path: &[u8]) -> Result<OwnedF
 
     let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
     for _ in 0..ATTEMPTS {
-        let file = match rustix::fs::openat2(&root, &path, OPEN_FLAGS, Mode::empty(), resolve) {
+        let file = match rustix::fs::openat2(&root, &path, flags, Mode::empty(), resolve) {
             Err(Errno::AGAIN) => continue,
             result => result?,
         };

@@ -1,33 +1,41 @@
 //! What the agent's own sandbox sees, and its environment.
 
+mod parts;
+mod pnpm;
+mod python;
+mod user_tools;
+mod variables;
+mod workspace;
+
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agent_home::{AgentSetup, Briefing, GitConfigLocation, GitIgnore, PrivateHome, SandboxFiles};
-use config_layers::{EnvValue, Layer};
+use config_layers::EnvValue;
 use confine::Policy;
-use host_context::{DEFAULT_PATH, Toolchains};
 use project::ApprovedProject;
-use records::{Code, Environment, Refusal, Token};
+use records::{Environment, Refusal, Token};
 use session_shim::{Launch, SHIM_NAME};
 use store::{PrivateDir, real_path};
 use stray_work::{AgentSandbox, StrayWork};
 
+pub(crate) use self::variables::AgentVariables;
+use self::variables::add_variables;
 use super::assembly::Assembly;
-use super::ssh::Ssh;
+use super::desktop::Desktop;
+use super::ssh::{self, Ssh};
 use super::tools::Tools;
 use crate::briefing;
 use crate::egress::{self, HasRoutes};
-use crate::policy::{Access, Grants, environment, etc, log_private_directories};
+use crate::policy::environment::BIN;
+use crate::policy::{Access, Grants, environment, etc, log_private_directories, made_by_user};
 use crate::secrets::{Vault, expose};
 
 /// The page that tells an agent how its sandbox works.
-pub(crate) const GUIDE: &str = include_str!("../../../../docs/agents.md");
+pub(crate) const GUIDE: &str = include_str!("../../../../../docs/agents.md");
 pub(crate) const GUIDE_PATH: &str = "/.airlock/guide.md";
 const SOCKET_PATH: &str = "/.airlock/agent.sock";
-/// The first directory on `PATH`. It has `airlock`, and a link to the shim for each tool.
-const BIN: &str = "/.airlock/bin";
 
 /// The agent's sandbox, as it is planned.
 #[derive(Debug)]
@@ -35,6 +43,8 @@ pub(crate) struct Agent {
     pub(crate) launch: Launch,
     pub(crate) home: PrivateHome,
     pub(crate) ssh: Option<Ssh>,
+    pub(crate) desktop: Desktop,
+    pub(crate) variables: AgentVariables,
     /// What the user should know before it starts, escaped.
     pub(crate) warnings: Vec<String>,
     /// Whether the session has to supply `/var/tmp`, as it always does `/tmp`.
@@ -72,15 +82,15 @@ impl Agent {
         let config = project.config();
         let AgentCommand { program, args, setup } = command;
 
-        let grants = agent_grants(project, base)?;
+        let grants = agent_grants(assembly, base)?;
         let mut toolchains = assembly.toolchains.clone();
         toolchains.add_command(&program);
+        let desktop = Desktop::plan(project, setup.profile());
 
         let briefing = briefing_for(project, tools);
         let mut home = PrivateHome::open(project, setup, briefing.clone())?;
         let home_path = grants.home_path();
         let ssh = Ssh::plan(project)?;
-        let git_files = home.git_files(ssh.as_ref().map(Ssh::signing_keys).unwrap_or_default());
         let git_place = GitConfigLocation::choose(|path| grants.covers(&home_path.join(path)));
 
         let mut directory = &project.host().directory;
@@ -93,16 +103,28 @@ impl Agent {
         let mut policy = grants.finish_without_var_tmp();
 
         let mut env = environment::base(&project.host().env, &home_path);
-        assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::of(&config.network.routes));
-        add_variables(&mut env, project, &home_path, &briefing)?;
-        env.set("PWD", pwd);
-        let sandbox = SandboxFiles {
+        environment::bypass_proxy_for(&mut env, &assembly.own_names);
+        let mut sandbox = SandboxFiles {
             project,
             toolchains: &mut toolchains,
             granted: &granted,
             home: &home_path,
             backend: policy.chosen_backend(),
         };
+        let git_files =
+            home.git_files(&mut sandbox, &ssh.as_ref().map(Ssh::signing_keys).unwrap_or_default());
+        let mut parts = parts::SandboxParts {
+            files: &mut sandbox,
+            home: &mut home,
+            policy: &mut policy,
+            env: &mut env,
+        };
+        let (withheld, mut commands) = user_tools::bring(assembly, &mut parts)?;
+        commands.extend(desktop.add_to(&home_path, &mut policy, &mut env));
+        home.add_tool_notices(desktop.notice());
+        assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::of(&config.network.routes));
+        add_variables(&mut env, project, &home_path, &briefing)?;
+        env.set("PWD", pwd);
         home.show_files(sandbox, &env)?;
 
         log_private_directories("agent", &home_path);
@@ -110,20 +132,24 @@ impl Agent {
         policy.read_if_possible(pwd);
         toolchains.add_to(&mut policy);
         home.add_caches(&mut policy, &home_path);
-        let git_ignore = git_files.add_to(git_place, &home_path, &mut policy, &mut env);
-        etc::add_files(&mut policy, &home_path);
+        let git_ignore = Some(git_files.add_to(git_place, &home_path, &mut policy, &mut env));
+        etc::add_files(&mut policy, &home_path, &assembly.own_names);
         etc::keep_path_in_login_shells(&mut policy, &mut env);
+        ssh::own_included_configs(&mut policy);
         egress::ports::add_to(&mut policy, &config.network.host_ports);
         egress::add_proxy_addresses(&mut policy, &config.egress());
         assembly.toolchains.add_variables(&mut env);
+        commands.extend(ssh.as_ref().map(|ssh| ("ssh", ssh.wrapper())));
+        commands.extend(assembly.toolchains.cargo_wrapper().map(|script| ("cargo", script)));
+        add_commands(&mut policy, commands, tools);
 
         let mut warnings = Vec::from_iter(foreign_owner_warning(&project.bases().root));
-        if let Some(ssh) = &ssh {
-            warnings.extend(ssh.warnings());
-        }
+        warnings.extend(ssh.iter().flat_map(Ssh::warnings));
+        made_by_user::note_first_session(project)?;
+        let variables = AgentVariables::new(withheld, assembly);
         let directory = directory.clone();
         let launch = Launch { policy, program, args, env, directory, holds_secrets: false };
-        Ok(Self { launch, home, ssh, warnings, needs_var_tmp, git_ignore: Some(git_ignore) })
+        Ok(Self { launch, home, ssh, desktop, variables, warnings, needs_var_tmp, git_ignore })
     }
 
     /// Gives the sandbox the session's socket, a command for each tool, and the guide.
@@ -155,15 +181,6 @@ impl Agent {
             ssh.add_to(runtime, &mut self.launch.policy, &mut self.launch.env);
         }
         Ok(())
-    }
-
-    /// Keeps cargo away from a config that it could not read, unless cargo is a brokered tool.
-    pub(crate) fn add_cargo_wrapper(&mut self, toolchains: &Toolchains<'_>, tools: &Tools) {
-        if let Some(script) = toolchains.cargo_wrapper()
-            && !tools.listed().any(|tool| tool.name == "cargo")
-        {
-            self.launch.policy.program(Path::new(BIN).join("cargo"), script);
-        }
     }
 
     /// Gives the agent and the tools their temporary directories. Call it once their policies have
@@ -240,10 +257,20 @@ fn briefing_for(project: &ApprovedProject, tools: &Tools) -> Briefing {
     Briefing(briefing::for_sandbox(&tools, &briefing::reachable(&egress), egress.unlisted, guide))
 }
 
-fn agent_grants(project: &ApprovedProject, base: Policy) -> Result<Grants<'_>, Refusal> {
+/// Puts each script first on `PATH`, unless a brokered tool has its name.
+fn add_commands(policy: &mut Policy, commands: Vec<(&str, Vec<u8>)>, tools: &Tools) {
+    for (name, script) in commands {
+        if !tools.listed().any(|tool| tool.name == name) {
+            policy.program(Path::new(BIN).join(name), script);
+        }
+    }
+}
+
+fn agent_grants<'a>(assembly: &Assembly<'a>, base: Policy) -> Result<Grants<'a>, Refusal> {
+    let project = assembly.project;
     let agent = &project.config().agent;
     let mut grants = Grants::new(project, "agent", base);
-    grants.add_project(Access::Write);
+    grants.add_project(Access::Write, &assembly.base.alternates);
     for grant in &agent.read {
         grants.add(&grant.value, Access::Read, &grant.origin)?;
     }
@@ -259,52 +286,6 @@ fn as_the_shell_spells_it<'a>(directory: &'a Path, host_env: &'a Environment) ->
         Some(pwd) if pwd.is_absolute() && real_path(pwd) == directory => pwd,
         _ => directory,
     }
-}
-
-/// Sets the agent's variables. The config outranks what is inherited, and Airlock's own outrank both.
-fn add_variables(
-    env: &mut Environment,
-    project: &ApprovedProject,
-    home: &Path,
-    briefing: &Briefing,
-) -> Result<(), Refusal> {
-    let host_env = &project.host().env;
-    let config = project.config();
-    env.set("PATH", host_env.non_empty("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
-    environment::redirect_installs(env, home);
-
-    for passed in &config.agent.passthrough_env {
-        let name = passed.value.as_str();
-        if project.is_secret_source(name) {
-            // A profile passes an agent's usual key, which the user may have given to a route.
-            if passed.origin.layer() == Layer::Profile {
-                continue;
-            }
-            let cause = format!("{name} is the source of a secret, so it cannot pass through");
-            let remedy =
-                "To give the agent the secret, use `[agent.env] NAME = { secret = \"LABEL\" }`.";
-            return Err(passed.origin.refuse(Code::ConfigInvalid, cause, remedy));
-        }
-        if let Some(value) = host_env.get(name) {
-            tracing::debug!(to = "agent", variable = name, reason = "passthrough_env", "grant");
-            env.set(name, value);
-        }
-    }
-
-    for (name, variable) in &config.agent.env {
-        match &variable.value {
-            EnvValue::Text(text) if variable.origin.layer() == Layer::Profile => {
-                env.set(name.as_str(), briefing.fill_in(text));
-            }
-            EnvValue::Text(text) => env.set(name.as_str(), text),
-            // `add_secrets` sets the value, once the vault is open.
-            EnvValue::Secret(_) => env.set(name.as_str(), ""),
-        }
-    }
-    egress::add_stand_ins(env, config.network.routes.iter().map(|route| &route.value));
-    environment::prepend_to_path(env, Path::new(BIN));
-    env.set("AIRLOCK_SANDBOX", "1");
-    Ok(())
 }
 
 /// Warns root about a project that another user owns. Outside a sandbox, root writes such a project
