@@ -85,6 +85,11 @@ pub const IPV6: Requirement = Requirement {
     probe: Probe::Function(|| std::net::TcpListener::bind("[::1]:0").is_ok()),
     remedy: Remedy::Command("sudo sysctl net.ipv6.conf.lo.disable_ipv6=0"),
 };
+pub const PERF_EVENTS: Requirement = Requirement {
+    name: "performance events",
+    probe: Probe::System("test $(cat /proc/sys/kernel/perf_event_paranoid) -le 2"),
+    remedy: Remedy::Command("sudo sysctl kernel.perf_event_paranoid=2"),
+};
 pub const MANY_OPEN_FILES: Requirement = Requirement {
     name: "a limit of 4096 open files",
     probe: Probe::System("test $(ulimit -Sn) -ge 1024 && test $(ulimit -Hn) -ge 4096"),
@@ -107,15 +112,30 @@ pub const MAVEN: Requirement = program("mvn", &["maven"]);
 pub const NGINX: Requirement = program("nginx", &["nginx-light"]);
 pub const NODE: Requirement = program("node", &["nodejs"]);
 pub const NPM: Requirement = program("npm", &["npm"]);
+pub const NSS_TOOLS: Requirement = program("vfychain", &["libnss3-tools"]);
 pub const OPENSSL: Requirement = program("openssl", &["openssl"]);
+pub const PING: Requirement = program("ping", &["iputils-ping"]);
 pub const PRE_COMMIT: Requirement = program("pre-commit", &["pre-commit"]);
 pub const PROCPS: Requirement = program("pgrep", &["procps"]);
 pub const PSQL: Requirement = program("psql", &["postgresql-client"]);
+pub const SOCKS_SERVER: Requirement = program("microsocks", &["microsocks"]);
 pub const STRACE: Requirement = program("strace", &["strace"]);
 pub const TINYPROXY: Requirement = program("tinyproxy", &["tinyproxy-bin"]);
+pub const ZSH: Requirement = program("zsh", &["zsh"]);
+pub const X11: Requirement =
+    system("Xvfb and xclip", "command -v Xvfb && command -v xclip", &["xvfb", "xclip"]);
+
+pub const CHROMIUM: Requirement = program("chromium", &["chromium"]);
+pub const GRADLE: Requirement = program("gradle", &["gradle"]);
+pub const WAYLAND: Requirement = system(
+    "sway and wl-clipboard",
+    "command -v sway && command -v wl-paste",
+    &["sway", "wl-clipboard"],
+);
 
 pub const PYTHON: Requirement =
     system("python3", "/usr/bin/python3 -Sc 'import json'", &["python3"]);
+pub const PIP: Requirement = system("pip", "/usr/bin/python3 -c 'import pip'", &["python3-pip"]);
 pub const PYTHON_BOTO3: Requirement =
     system("boto3", "/usr/bin/python3 -c 'import boto3'", &["python3-boto3"]);
 pub const PYTHON_GRPC: Requirement =
@@ -179,6 +199,13 @@ pub const UV: Requirement = downloaded("uv", "command -v uv", &[PYTHON_VENV]);
 pub const HUSKY: Requirement = downloaded("husky", "test -e tmp/husky/installed", &[NPM]);
 pub const MCP_PACKAGES: Requirement =
     downloaded("the official MCP packages", "test -e tmp/mcp/installed", &[NPM]);
+pub const PACKAGE_MANAGERS: Requirement =
+    downloaded("pnpm, Yarn, Bun and Playwright", "test -e tmp/managers/installed", &[NPM]);
+pub const CONDA: Requirement = Requirement {
+    name: "conda",
+    probe: Probe::Developer("test -x conda/bin/conda"),
+    remedy: Remedy::Command("cargo xtask slow  # with micromamba on PATH"),
+};
 pub const ZIG: Requirement =
     downloaded("zig", "test -x macos/zig/bin/cargo-zigbuild", &[PYTHON_VENV]);
 pub const MACOS_TARGET: Requirement = downloaded(
@@ -196,6 +223,7 @@ pub const ALL: &[Requirement] = &[
     USER_NAMESPACES,
     LANDLOCK,
     IPV6,
+    PERF_EVENTS,
     MANY_OPEN_FILES,
     CURL,
     CXX,
@@ -211,12 +239,18 @@ pub const ALL: &[Requirement] = &[
     NGINX,
     NODE,
     NPM,
+    NSS_TOOLS,
     OPENSSL,
+    PING,
     PRE_COMMIT,
     PROCPS,
     PSQL,
+    SOCKS_SERVER,
     STRACE,
     TINYPROXY,
+    ZSH,
+    X11,
+    PIP,
     PYTHON,
     PYTHON_BOTO3,
     PYTHON_GRPC,
@@ -233,6 +267,7 @@ pub const ALL: &[Requirement] = &[
     UV,
     HUSKY,
     MCP_PACKAGES,
+    PACKAGE_MANAGERS,
     ZIG,
     MACOS_TARGET,
 ];

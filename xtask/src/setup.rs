@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use xtask::requirements::{
-    self, CARGO_DENY, CLIPPY, MACOS_TARGET, NPM, PYTHON_VENV, RUSTFMT, Requirement, UV, ZIG,
-    downloads,
+    self, CARGO_DENY, CHROMIUM, CLIPPY, CONDA, GRADLE, MACOS_TARGET, NPM, PYTHON_VENV, RUSTFMT,
+    Requirement, UV, WAYLAND, ZIG, downloads,
 };
 use xtask::skips::Commands;
 
@@ -28,14 +28,25 @@ const MCP_PACKAGES: &[&str] = &[
     "@modelcontextprotocol/server-filesystem@2026.8.31",
 ];
 
+const PACKAGE_MANAGERS: &[&str] = &[
+    "berry@npm:@yarnpkg/cli-dist@4.19.0",
+    "bun@1.5.0",
+    "playwright-core@1.66.1",
+    "pnpm10@npm:pnpm@10.34.10",
+    "pnpm@12.31.0",
+    "yarn@1.22.22",
+];
+
 /// Installs all that it can of what `cargo xtask test` uses, and names the rest.
 pub(crate) fn install_all() -> Result<()> {
     if can_install_packages() {
         system_packages(requirements::ALL)?;
     }
 
-    let installers: [fn() -> Result<()>; 6] =
-        [rust_components, cargo_deny_and_uv, macos_target, zig, husky, || mcp_packages().map(drop)];
+    let installers: [fn() -> Result<()>; 7] =
+        [rust_components, cargo_deny_and_uv, macos_target, zig, husky, package_managers, || {
+            mcp_packages().map(drop)
+        }];
     let mut failures = 0;
     for install in installers {
         // One failure does not keep the others from being installed.
@@ -130,6 +141,22 @@ pub(crate) fn zig() -> Result<()> {
 
 fn husky() -> Result<()> {
     npm_install("tmp/husky", &[HUSKY_PACKAGE])?;
+    Ok(())
+}
+
+fn package_managers() -> Result<()> {
+    npm_install("tmp/managers", PACKAGE_MANAGERS)?;
+    Ok(())
+}
+
+/// Installs what only the slow tests use, as far as it can. They name what they still lack.
+pub(crate) fn for_slow_tests() -> Result<()> {
+    if can_install_packages() {
+        system_packages(&[CHROMIUM, GRADLE, WAYLAND])?;
+    }
+    if !CONDA.is_met() {
+        try_micromamba("conda", &["conda"]);
+    }
     Ok(())
 }
 

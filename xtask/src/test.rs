@@ -10,7 +10,7 @@ use xtask::requirements::{
 use xtask::skips::{self, Summary};
 
 use crate::workspace::{cargo, run};
-use crate::{consumer, dogfood, macos, tidy};
+use crate::{consumer, dogfood, macos, setup, tidy};
 
 /// Variables that would change what a test, or a program that it runs, does. Each is a prefix.
 const UNWANTED_VARIABLES: &[&str] = &[
@@ -39,6 +39,7 @@ pub(crate) fn run_all() -> Result<()> {
 
 /// Runs the tests that take minutes.
 pub(crate) fn run_slow() -> Result<()> {
+    setup::for_slow_tests()?;
     with_summary(|summary| run_tests(summary, &["--package=airlock", "--", "--ignored"]))
 }
 

@@ -175,13 +175,15 @@ fn the_schema_describes_every_table_and_allows_no_other_key() {
 fn init_fits_the_project_and_overwrites_nothing() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();
-    rig.outside("git init -q; touch .env Cargo.toml; printf target > .gitignore").run().ok();
+    rig.outside("git init -q; echo A=1 > .env; touch Cargo.toml; printf target > .gitignore")
+        .run()
+        .ok();
     rig.airlock(["init"]).current_dir(rig.mkdir("src")).run().ok();
     let written = rig.read("airlock.toml");
-    assert!(written.contains("\nhide = [\".env\"]") && written.contains("cargo"), "{written}");
+    assert!(written.contains("cargo"), "{written}");
     assert_eq!(rig.read(".gitignore"), "target\nairlock.local.toml\n");
     rig.airlock(["trust", "--yes"]).run().ok();
-    rig.assert_denied("cat .env", "Permission denied");
+    assert_eq!(rig.inside("cat .env").run().ok(), "");
 
     rig.airlock(["init"]).run().refused("config-invalid");
     assert_eq!(rig.read("airlock.toml"), written);

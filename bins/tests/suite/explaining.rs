@@ -214,18 +214,21 @@ fn init_and_the_first_interactive_run_offer_the_hosts_that_dependencies_come_fro
     rig.write("package-lock.json", "\"resolved\": \"https://packages.test/a.tgz\",\n\"url\": \"https://funding.test\"\n\"resolved\": \"https://*.test/\"");
     rig.write("~/.npmrc", format!("registry=https://user:{CANARY}@mirror.test:8443/"));
     rig.write("~/.config/pip/pip.conf", "index-url = https://unused.test");
-    assert_eq!(rig.inside("true").run().stderr, "", "nothing is asked without a terminal");
+    assert!(
+        !rig.inside("true").run().stderr.contains("Allow"),
+        "nothing is asked without a terminal"
+    );
     let mut pty = Pty::shell(&rig);
-    let mut answer = |command: &str, first, second| {
-        let shown = pty.ask(command, "Allow these 2 hosts?");
-        assert!(shown.contains("packages.test (from package-lock.json)"), "{shown}");
-        assert!(shown.contains("mirror.test:8443 (from ~/.npmrc)"), "{shown}");
-        pty.ask("c", "Allow packages.test?");
-        pty.ask(first, "Allow mirror.test:8443?");
-        assert!(!pty.ask(second, "host> ").contains("Allow"));
-    };
-    answer("airlock run true", "n", "y");
-    assert!(rig.read("airlock.local.toml").contains("[\"mirror.test:8443\"]"));
-    answer("airlock run true; airlock init", "y", "");
+    let shown = pty.ask("airlock run true", "Allow these 2 hosts?");
+    assert!(shown.contains("packages.test (from package-lock.json)"), "{shown}");
+    assert!(shown.contains("mirror.test:8443 (from ~/.npmrc; "), "{shown}");
+    pty.ask("c", "Allow mirror.test:8443?");
+    pty.ask("y", "Allow packages.test?");
+    assert!(!pty.ask("n", "host> ").contains("Allow"));
+    assert!(rig.read("airlock.local.toml").contains("host = \"mirror.test:8443\""));
+
+    // A second run asks nothing, and `init` asks about what is still open.
+    pty.ask("airlock run true; airlock init", "Allow packages.test?");
+    assert!(!pty.ask("a", "host> ").contains("Allow"));
     assert!(rig.read("airlock.toml").contains("allow = [\"packages.test\"]"));
 }

@@ -46,5 +46,6 @@ mod terminal;
 mod tools;
 mod undo;
 mod upstream;
+mod user_tools;
 mod watched;
 mod work;

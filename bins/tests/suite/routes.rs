@@ -318,6 +318,7 @@ fn each_request_gets_its_own_verdict_and_an_ambiguous_one_is_refused() {
         "/x/../admin",
         "//admin",
         "/x%2f..%2fadmin",
+        "/admin%2Fx",
         "/%61dmin",
         "/ADMIN/x",
         "/admin;x/y",
@@ -327,6 +328,9 @@ fn each_request_gets_its_own_verdict_and_an_ambiguous_one_is_refused() {
         statuses(&odd.map(|path| head(&format!("GET {path}"), "")).concat()).ok(),
         "403 ".repeat(odd.len()) + "200"
     );
+    // An encoded slash must be allowed whether the server takes it for a separator or not.
+    let slashes = ["GET /@scope%2fname", "POST /items/1%2f2"];
+    assert_eq!(statuses(&slashes.map(|line| head(line, "")).concat()).ok(), "200 403 200");
     assert_eq!(statuses(&head("GET /ok", "X-HTTP-Method-Override: DELETE|")).ok(), "403 200");
     assert_eq!(
         statuses(&(head("POST /items/1", "Transfer-Encoding: chunked|") + "1|a|0||")).ok(),

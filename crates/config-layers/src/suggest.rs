@@ -27,9 +27,11 @@ pub(crate) fn for_unknown_name(message: &str) -> Option<Suggestion> {
 
     let mut tables = Vec::new();
     find_tables(&json_schema(), "", &name, &mut tables);
-    let remedy = match nearest(&name, &known) {
+    let is_misplaced = kind == "key" && !tables.is_empty();
+    // A very short name, such as `ide`, is near to many that were not meant for it.
+    let remedy = match nearest(&name, &known).filter(|near| near.len() > 3 || !is_misplaced) {
         Some(near) => format!("Did you mean `{near}`?"),
-        None if kind == "key" && !tables.is_empty() => {
+        None if is_misplaced => {
             format!("It belongs {}.", tables.join(" or "))
         }
         None => format!("Use one of: {}.", known.join(", ")),

@@ -89,6 +89,10 @@ impl Address {
         if !self.is_cleartext() && !self.scheme.ends_with("https") {
             return None;
         }
+        // Maven's own settings block plain HTTP with a mirror at this address.
+        if self.authority == "0.0.0.0" {
+            return None;
+        }
         let (host, port) = Host::from_authority(self.authority.as_bytes()).ok()?;
         let pattern = HostPattern::from(host);
         let port = port.unwrap_or(if self.is_cleartext() { HTTP_PORT } else { HTTPS_PORT });

@@ -97,6 +97,11 @@ const ECOSYSTEMS: &[Ecosystem] = &[
 /// What the user is told of a host that was found in cargo's own directory.
 const CARGO_CACHE: &str = "cargo's cache";
 
+/// Whether `root` has a file that shows which package manager it uses.
+pub(crate) fn has_manifest(root: &Path) -> bool {
+    ECOSYSTEMS.iter().flat_map(|it| it.manifests).any(|name| root.join(name).exists())
+}
+
 /// Each host that `config` has not settled, once.
 pub(crate) fn find(
     host_context: &HostContext,

@@ -162,6 +162,9 @@ impl Project {
     pub fn hosts_to_offer_once(self) -> Result<Vec<Suggestion>, Refusal> {
         let project = self.approved()?;
         let root = &project.bases().root;
+        if !package_hosts::has_manifest(root) {
+            return Ok(Vec::new());
+        }
         let state = ProjectState::locate(&project.host().app_dirs, root)?.data_directory()?;
         // This usually fails because the file exists. If it fails for another reason, an offer
         // would be repeated at every start, so none is made then either.

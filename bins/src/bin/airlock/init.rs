@@ -47,7 +47,7 @@ fn ask(suggestions: &[Suggestion], reporter: Reporter) -> Answers {
             "To have your registries, run `airlock init --mirrors` on a terminal, or put this in airlock.local.toml:",
         );
         for line in text.lines() {
-            reporter.show(escape(line));
+            reporter.notice(escape(line));
         }
     }
     Answers::default()

@@ -130,7 +130,7 @@ fn dispatch(
             hosts::decide(&host()?, &selection, HostDecision::Deny, &args, reporter)
         }
         Command::Agent(command) => agent::dispatch(env, &selection, &command, reporter),
-        Command::Why { subject } => why::explain(host()?, selection, subject.as_deref()),
+        Command::Why { subject } => why::explain(host()?, selection, subject.as_deref(), reporter),
         Command::Review(args) => review::review(&host()?, &selection, &args, reporter),
         Command::Diff(args) => diff::show(host()?, selection, args, reporter),
         Command::Undo(args) => undo::undo(host()?, selection, args, reporter),

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use airlock::Reporter;
 use host_context::HostContext;
 use project::Selection;
 use records::Refusal;
@@ -11,6 +12,7 @@ pub(crate) fn explain(
     host: HostContext,
     selection: Selection,
     subject: Option<&OsStr>,
+    reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let query = broker::question(&host, subject);
     // A sandbox cannot read the config, so there its session answers.
@@ -18,5 +20,11 @@ pub(crate) fn explain(
         Some(_) => Client::connect(&host.env)?.why(query)?,
         None => broker::why(host, selection, query)?,
     };
-    airlock::print_escaped(&lines)
+    let status = airlock::print_escaped(&lines)?;
+    if subject.is_none() {
+        reporter.notice(
+            "A refused connection to localhost is not recorded: ask `airlock why localhost:PORT`.",
+        );
+    }
+    Ok(status)
 }

@@ -79,7 +79,7 @@ fn every_agent_is_told_its_tools_and_hosts() {
     let rig = Rig::new();
     rig.global("network.allow = ['docs.test', 'closed.test']\nnetwork.deny = ['closed.test']\ntools.deploy.command = ['true']");
     for name in ["claude", "codex", "gemini", "opencode", "copilot", "pi", "goose", "aider"] {
-        let ran = agent(&rig, name, "env; grep -rh '' ~/.[a-z]*; true").run();
+        let ran = agent(&rig, name, "env; grep -rhI '' ~/.[a-z]*; true").run();
         for text in ["Airlock sandbox", "deploy", "docs.test", "airlock why"] {
             assert!(ran.ok().contains(text), "{name} lacks {text}: {ran:?}");
         }

@@ -121,7 +121,7 @@ pub(super) fn render_pip_conf(table: &Table) -> String {
             text += &format!("[{section}]\n");
             current = section;
         }
-        text += &format!("{name} = {}\n", text_of(value));
+        text += &format!("{name}={}\n", text_of(value));
     }
     text
 }

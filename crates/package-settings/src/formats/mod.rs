@@ -63,7 +63,10 @@ impl Format {
             Self::Yarnrc => Some(lines::render_yarnrc(table)),
             Self::PipConf => Some(lines::render_pip_conf(table)),
             Self::Toml => toml::to_string(table).ok(),
-            Self::Yaml => serde_saphyr::to_string(table).ok(),
+            Self::Yaml => {
+                let options = serde_saphyr::ser_options! { compact_list_indent: false };
+                serde_saphyr::to_string_with_options(table, options).ok()
+            }
             Self::MavenXml => Some(xml::render(table)),
             Self::Script => Some(table.get(SCRIPT_KEY).map(text_of).unwrap_or_default()),
         }

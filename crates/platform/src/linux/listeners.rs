@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use rustix::process::Pid;
+
+use super::process::children_of;
 use crate::types::ListeningPorts;
 
 /// How `/proc/net/tcp` writes the state of a socket that listens.
@@ -13,14 +16,16 @@ const LISTENING: &str = "0A";
 pub fn listening_ports(ancestor: Option<u32>) -> Option<ListeningPorts> {
     let mut in_own_network = listeners_seen_by("self");
     let mut ports = ListeningPorts::default();
-    let mut pending = ancestor.map(|pid| children_of(&pid.to_string())).unwrap_or_default();
-    let mut in_their_network = BTreeMap::new();
+    let ancestor = ancestor.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+    let mut by_network = BTreeMap::new();
+    let mut pending = ancestor.map(children_of).unwrap_or_default();
     while let Some(process) = pending.pop() {
-        pending.extend(children_of(&process));
+        pending.extend(children_of(process));
+        let process = process.as_raw_pid().to_string();
         let Ok(descriptors) = fs::read_dir(format!("/proc/{process}/fd")) else { continue };
-        if in_their_network.is_empty() {
-            in_their_network = listeners_seen_by(&process);
-        }
+        let Ok(network) = fs::read_link(format!("/proc/{process}/ns/net")) else { continue };
+        let in_their_network =
+            by_network.entry(network).or_insert_with(|| listeners_seen_by(&process));
         for target in descriptors.flatten().filter_map(|entry| entry.path().read_link().ok()) {
             let name = target.to_string_lossy();
             ports.of_descendants.extend(in_their_network.get(&*name));
@@ -47,13 +52,4 @@ fn listeners_seen_by(process: &str) -> BTreeMap<String, u16> {
         }
     }
     listeners
-}
-
-fn children_of(process: &str) -> Vec<String> {
-    let mut children = Vec::new();
-    for thread in fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten() {
-        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children.extend(list.split_whitespace().map(str::to_owned));
-    }
-    children
 }

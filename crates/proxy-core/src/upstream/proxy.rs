@@ -195,7 +195,7 @@ mod tests {
         let proxy =
             UpstreamProxy::parse("u:p%40@p.test:3128", ".Corp.test, 10.0.0.0/8,::1,db.test:5432")
                 .unwrap();
-        assert_eq!(proxy.authorization.as_deref(), Some("Basic dTpwQA=="));
+        assert_eq!(proxy.request_headers()[header::PROXY_AUTHORIZATION], "Basic dTpwQA==");
         let bypassed =
             |host: &str, port| proxy.is_bypassed_for(&Target { host: host.parse().unwrap(), port });
         for (host, port) in [

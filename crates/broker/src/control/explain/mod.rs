@@ -49,11 +49,7 @@ pub(crate) fn explain_latest_denials(entries: &[Entry]) -> Vec<String> {
         }
     }
     if newest_first.is_empty() {
-        return vec![
-            "Nothing has been denied.".into(),
-            "A refused connection to localhost is not recorded: ask `airlock why localhost:PORT`."
-                .into(),
-        ];
+        return vec!["Nothing has been denied.".into()];
     }
 
     let mut lines: Vec<_> = newest_first.iter().rev().map(ToString::to_string).collect();

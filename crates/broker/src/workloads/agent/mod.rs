@@ -6,6 +6,7 @@ mod python;
 mod user_tools;
 mod variables;
 mod workspace;
+mod yarn;
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;

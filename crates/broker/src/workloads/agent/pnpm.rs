@@ -47,6 +47,10 @@ pub(super) fn share_store(
     let project = sandbox.files.project;
     let root = &project.bases().root;
     let pnpm = find_on_path("pnpm".as_ref(), &project.host().search_path());
+    if pnpm.is_some() && !sandbox.files.backend.has_mounts() {
+        // Its locks are there, or else in `/tmp` whatever `TMPDIR` says.
+        sandbox.env.set("XDG_RUNTIME_DIR", "/tmp");
+    }
     let uses_pnpm = root.join("pnpm-lock.yaml").exists()
         || (pnpm.is_some() && root.join("package.json").exists());
     if !uses_pnpm {

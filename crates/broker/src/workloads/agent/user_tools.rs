@@ -9,7 +9,7 @@ use records::Refusal;
 use store::real_path;
 
 use super::parts::SandboxParts;
-use super::{pnpm, python, variables, workspace};
+use super::{pnpm, python, variables, workspace, yarn};
 use crate::egress::HasRoutes;
 use crate::policy::tool_variables::{self, View, Withheld};
 use crate::workloads::assembly::Assembly;
@@ -61,8 +61,9 @@ pub(super) fn bring(
     }
 
     let mut packages = assembly.packages.clone();
-    let commands =
-        Vec::from_iter(pnpm::share_store(&mut packages, sandbox)?.map(|it| ("pnpm", it)));
+    let mut commands = Commands::new();
+    commands.extend(pnpm::share_store(&mut packages, sandbox)?.map(|script| ("pnpm", script)));
+    commands.extend(yarn::wrapper(sandbox.files).map(|script| ("yarn", script)));
     sandbox.home.add_packages(packages, sandbox.files, sandbox.env);
     if !sandbox.files.backend.has_mounts() {
         add_java_options(assembly, sandbox);
