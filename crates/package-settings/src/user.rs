@@ -263,7 +263,8 @@ impl UserSettings {
         let mut findings = Findings::new(manager);
         let mut table = Table::new();
         for (name, value) in host.env().iter() {
-            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
+            let Some(name) = name.to_str() else { continue };
+            let Some(value) = value.to_str() else { continue };
             let Some((start, key)) = name.split_at_checked(prefix.len()) else { continue };
             let could_be_gos = name.starts_with("GO") || name.starts_with("CGO");
             if !start.eq_ignore_ascii_case(prefix) || (manager == Manager::Go && !could_be_gos) {

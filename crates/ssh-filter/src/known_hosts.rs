@@ -136,9 +136,8 @@ fn covers(pattern: &HostPattern, name: &str) -> bool {
 }
 
 fn has_hash(name: &str, salt: &str, digest: &str) -> bool {
-    let (Ok(salt), Ok(digest)) = (STANDARD.decode(salt), STANDARD.decode(digest)) else {
-        return false;
-    };
+    let Ok(salt) = STANDARD.decode(salt) else { return false };
+    let Ok(digest) = STANDARD.decode(digest) else { return false };
     let Ok(mut hmac) = Hmac::<Sha1>::new_from_slice(&salt) else { return false };
     hmac.update(name.as_bytes());
     hmac.verify_slice(&digest).is_ok()

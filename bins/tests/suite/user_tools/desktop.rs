@@ -122,7 +122,8 @@ fn only_an_https_page_of_an_allowed_host_is_opened_and_another_is_shown() {
 fn the_agent_reaches_its_own_ides_port_and_token_and_no_other_windows() {
     require!(CURL);
     for rig in lived_in_on_both_backends() {
-        let [own, other] = [Server::http(), Server::http()].map(|server| server.address.port());
+        let own = Server::http().address.port();
+        let other = Server::http().address.port();
         rig.write(format!("~/.claude/ide/{own}.lock"), r#"{"pid": 4242, "authToken": "own"}"#);
         rig.write(format!("~/.claude/ide/{other}.lock"), format!(r#"{{"authToken": "{CANARY}"}}"#));
         let agent = format!(

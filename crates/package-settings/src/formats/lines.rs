@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Table, items_of, text_of};
+use super::table::{Table, items_of, text_of};
 
 /// The lines that are neither blank nor comments, with their indentation.
 fn content_lines(text: &str) -> impl Iterator<Item = &str> {

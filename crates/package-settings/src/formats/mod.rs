@@ -1,13 +1,13 @@
 //! Reads and writes each kind of settings file as one kind of table.
 
 mod lines;
+mod table;
 mod xml;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-/// The contents of a settings file, whichever its format.
-pub type Table = serde_json::Map<String, Value>;
+pub use table::Table;
+pub(crate) use table::{items_of, text_of};
 
 /// The one key of the table that a script is held as.
 pub(crate) const SCRIPT_KEY: &str = "text";
@@ -70,21 +70,5 @@ impl Format {
             Self::MavenXml => Some(xml::render(table)),
             Self::Script => Some(table.get(SCRIPT_KEY).map(text_of).unwrap_or_default()),
         }
-    }
-}
-
-/// A string as it is, and any other value as JSON writes it.
-pub(crate) fn text_of(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-/// The items of a list, or else the value itself.
-pub(crate) fn items_of(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        other => std::slice::from_ref(other),
     }
 }

@@ -3,7 +3,7 @@
 use roxmltree::{Document, Node, ParsingOptions};
 use serde_json::Value;
 
-use super::{Table, items_of, text_of};
+use super::table::{Table, items_of, text_of};
 
 /// Deeper than any setting of Maven's lies.
 const MAX_DEPTH: usize = 16;
