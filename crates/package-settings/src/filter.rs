@@ -215,8 +215,10 @@ fn is_few_words(text: &str) -> bool {
         let number = word.trim_end_matches(|c: char| c.is_ascii_lowercase());
         number.parse::<f32>().is_ok() && word.len() <= 10
     };
-    !has_obvious_secret(text)
-        && text.split([' ', ',']).all(|word| is_made_of_words(word) || is_quantity(word))
+    // A keyword may be typed in capitals, as `STRICT` is.
+    let is_keyword = |word: &str| word.len() <= 12 && word.bytes().all(|it| it.is_ascii_uppercase());
+    let is_plain = |word| is_made_of_words(word) || is_quantity(word) || is_keyword(word);
+    !has_obvious_secret(text) && text.split([' ', ',']).all(is_plain)
 }
 
 #[cfg(test)]
