@@ -113,7 +113,13 @@ pub(crate) fn without_tokens(path: &str) -> String {
     let is_azure_feed = path.contains("/_packaging/");
     let mut segments: Vec<&str> = Vec::new();
     for segment in path.split('/') {
-        let is_safe = (is_azure_feed || is_plain_segment(segment)) && segments.last() != Some(&"t");
+        // Nexus and Artifactory have a repository's name in these places.
+        let is_name = matches!(
+            segments[..],
+            [.., "repository" | "repositories" | "artifactory"] | [.., "artifactory", "api", _]
+        ) && !has_obvious_secret(segment);
+        let is_safe = (is_azure_feed || is_name || is_plain_segment(segment))
+            && segments.last() != Some(&"t");
         segments.push(if is_safe { segment } else { STAND_IN });
     }
     segments.join("/")
@@ -122,7 +128,9 @@ pub(crate) fn without_tokens(path: &str) -> String {
 fn is_plain_segment(segment: &str) -> bool {
     let is_plain_word = |word: &str| {
         let is_number = word.len() <= MAX_DIGITS && word.bytes().all(|byte| byte.is_ascii_digit());
-        let is_lower_case = word.bytes().all(|byte| byte.is_ascii_lowercase());
+        let without_year = word.rsplit_once("20").filter(|(_, year)| year.parse::<u8>().is_ok());
+        let letters = without_year.map_or(word, |(letters, _)| letters);
+        let is_lower_case = letters.bytes().all(|byte| byte.is_ascii_lowercase());
         is_number || is_made_of_words(word) || (is_lower_case && word.len() <= MAX_LETTERS)
             // These are names such as `cu121` and `s3x`.
             || (word.len() <= 5 && word.bytes().all(|byte| byte.is_ascii_alphanumeric()))
@@ -147,6 +155,9 @@ mod tests {
             "sparse+https://repo.test/artifactory/api/cargo/cargo-virtual/index/",
             "https://repo.test/root/pypi/+simple/",
             "https://repo.test/whl/cu121",
+            "https://repo.test/pypi2024/simple",
+            "https://repo.test/repository/pypi3rdparty/simple",
+            "https://repo.test/artifactory/api/pypi/PyPIProxy/simple",
             "https://repo.test/npm/@team",
             "file:///srv/wheels",
         ] {

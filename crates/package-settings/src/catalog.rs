@@ -97,6 +97,21 @@ impl FromStr for Manager {
     }
 }
 
+/// How the variables start of other programs that take a manager's keys.
+pub(crate) const OTHER_VARIABLE_PREFIXES: [(Manager, &str); 2] =
+    [(Manager::Npm, "COREPACK_NPM_"), (Manager::Conda, "MAMBA_")];
+
+/// A variable that starts with one of these is a setting, and none that a manager sets for its children.
+pub(crate) const SETTINGS_VARIABLES: [&str; 7] = [
+    "CARGO_BUILD_",
+    "CARGO_HTTP_",
+    "CARGO_NET_",
+    "CARGO_REGISTR",
+    "CARGO_UNSTABLE_",
+    "COREPACK_NPM_",
+    "GOAUTH",
+];
+
 /// One of the user's settings files.
 pub(crate) struct UserFile {
     pub(crate) manager: Manager,
@@ -241,8 +256,10 @@ pub(crate) const USER_FILES: &[UserFile] = &[
         places: &[
             "$XDG_CONFIG_HOME/conda/.condarc|~/.config/conda/.condarc",
             "$XDG_CONFIG_HOME/conda/condarc|~/.config/conda/condarc",
+            "$XDG_CONFIG_HOME/conda/condarc.d|~/.config/conda/condarc.d/*",
             "~/.conda/.condarc",
             "~/.conda/condarc",
+            "~/.conda/condarc.d/*",
             "~/.condarc",
             "$CONDARC",
         ],

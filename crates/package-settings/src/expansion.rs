@@ -1,26 +1,60 @@
 //! The variables that a settings file names, in each of the ways that managers write them.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use records::Environment;
 use serde_json::Value;
 
 use crate::catalog::Manager;
-use crate::formats::Table;
+use crate::formats::{Table, items_of, text_of};
+
+/// A longer property is no part of an address.
+const MAX_PROPERTY_LENGTH: usize = 256;
 
 /// Replaces `${NAME}` and its like in each key and value, as `manager` would.
 pub(crate) fn expand_table(table: Table, manager: Manager, env: &Environment) -> Table {
-    let expand_entry = |(key, value): (String, Value)| {
-        (expand(&key, manager, env), expand_value(value, manager, env))
-    };
-    table.into_iter().map(expand_entry).collect()
+    rewrite_table(table, &|text| expand(text, manager, env))
 }
 
-fn expand_value(value: Value, manager: Manager, env: &Environment) -> Value {
-    match value {
-        Value::String(text) => expand(&text, manager, env).into(),
-        Value::Array(items) => {
-            items.into_iter().map(|item| expand_value(item, manager, env)).collect()
+/// Replaces `${user.home}`, and each property that a profile in Maven's settings defines.
+pub(crate) fn expand_maven_properties(settings: Table, home: &Path) -> Table {
+    let mut properties = BTreeMap::from([("user.home".to_owned(), home.display().to_string())]);
+    let profiles = settings.get("profiles").and_then(|profiles| profiles.get("profile"));
+    for profile in profiles.map(items_of).unwrap_or_default() {
+        for (name, value) in
+            profile.get("properties").and_then(Value::as_object).into_iter().flatten()
+        {
+            let value = text_of(value);
+            if value.len() <= MAX_PROPERTY_LENGTH {
+                properties.insert(name.clone(), value);
+            }
         }
-        Value::Object(table) => expand_table(table, manager, env).into(),
+    }
+    let expand = |text: &str| {
+        let mut pieces = text.split("${");
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.split_once('}').and_then(|(name, rest)| Some((properties.get(name)?, rest)))
+            {
+                Some((value, rest)) => expanded += &format!("{value}{rest}"),
+                None => expanded += &format!("${{{piece}"),
+            }
+        }
+        expanded
+    };
+    rewrite_table(settings, &expand)
+}
+
+fn rewrite_table(table: Table, rewrite: &dyn Fn(&str) -> String) -> Table {
+    table.into_iter().map(|(key, value)| (rewrite(&key), rewrite_value(value, rewrite))).collect()
+}
+
+fn rewrite_value(value: Value, rewrite: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => rewrite(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| rewrite_value(item, rewrite)).collect(),
+        Value::Object(table) => rewrite_table(table, rewrite).into(),
         other => other,
     }
 }

@@ -153,7 +153,7 @@ impl Findings {
         match kind {
             Some(Kind::Login | Kind::Needless) => return None,
             Some(Kind::RequiredLogin) => return Some(STAND_IN.into()),
-            Some(Kind::Mirror) => {
+            Some(Kind::Mirror) if self.manager != Manager::Gradle || is_repository(text) => {
                 let items: Vec<_> = text.split_whitespace().collect();
                 return Some(self.filter_addresses(key, &items.join(" ")));
             }
@@ -176,10 +176,12 @@ impl Findings {
 
     fn filter_addresses(&mut self, key: &str, list: &str) -> String {
         let mut safe = String::new();
-        for item_and_separator in list.split_inclusive(SEPARATORS) {
-            let item = item_and_separator.trim_end_matches(SEPARATORS);
+        let mut rest = list;
+        while !rest.is_empty() {
+            let (item, after) = rest.split_at(length_of_first_item(rest));
             safe += &self.filter_address(key, item);
-            safe += item_and_separator.strip_prefix(item).unwrap_or_default();
+            rest = after.trim_start_matches(SEPARATORS);
+            safe += after.strip_suffix(rest).unwrap_or_default();
         }
         safe
     }
@@ -206,6 +208,21 @@ impl Findings {
     }
 }
 
+/// A separator does not end an address before its `@`, since a password may have one.
+fn length_of_first_item(list: &str) -> usize {
+    let first_separator = list.find(SEPARATORS).unwrap_or(list.len());
+    let Some(start) = list.split_at(first_separator).0.find("://") else { return first_separator };
+    let (scheme, rest) = list.split_at(start + "://".len());
+    let before_next_address = rest.split("://").next().unwrap_or(rest);
+    let (account, rest) = rest.split_at(before_next_address.rfind('@').unwrap_or(0));
+    scheme.len() + account.len() + rest.find(SEPARATORS).unwrap_or(rest.len())
+}
+
+/// Gradle's properties also hold the addresses of databases, with passwords in places of their own.
+fn is_repository(address: &str) -> bool {
+    ["http://", "https://", "file:", "s3://", "gcs://"].iter().any(|it| address.starts_with(it))
+}
+
 fn is_switch(text: &str) -> bool {
     text.len() < 6 && is_few_words(text)
 }
@@ -216,7 +233,8 @@ fn is_few_words(text: &str) -> bool {
         number.parse::<f32>().is_ok() && word.len() <= 10
     };
     // A keyword may be typed in capitals, as `STRICT` is.
-    let is_keyword = |word: &str| word.len() <= 12 && word.bytes().all(|it| it.is_ascii_uppercase());
+    let is_keyword =
+        |word: &str| word.len() <= 12 && word.bytes().all(|it| it.is_ascii_uppercase());
     let is_plain = |word| is_made_of_words(word) || is_quantity(word) || is_keyword(word);
     !has_obvious_secret(text) && text.split([' ', ',']).all(is_plain)
 }
@@ -241,6 +259,17 @@ mod tests {
         let go = "GOPROXY=https://p.test,direct\nGOTOOLCHAIN=auto\n";
         let whole = Rebuilt { text: go.into(), had_credential: false, is_whole: true };
         assert_eq!(rebuild(Manager::Go, Format::Properties, go), whole);
+    }
+
+    #[test]
+    fn a_password_goes_whatever_it_is_made_of() {
+        let go = "GOPROXY=https://me:ab,cd|ef@a.test|https://b.test,https://me:gh@c.test,direct\n";
+        let expected = "GOPROXY=https://a.test|https://b.test,https://c.test,direct\n";
+        assert_eq!(rebuild(Manager::Go, Format::Properties, go).text, expected);
+
+        let gradle = "dbUrl=jdbc:oracle:thin:me/sesame@db\nrepoUrl=https://r.test/maven\n";
+        let rebuilt = rebuild(Manager::Gradle, Format::Properties, gradle);
+        assert_eq!(rebuilt.text, "repoUrl=https://r.test/maven\n");
     }
 
     #[test]

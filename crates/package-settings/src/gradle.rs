@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use records::{is_secret_name, may_quote_secret};
+use records::{is_login_name, is_secret_name, may_quote_secret};
 
 use crate::STAND_IN;
 use crate::catalog::Manager;
@@ -26,7 +26,13 @@ const LOOKUPS: [&str; 10] = [
     "properties",
     "property",
 ];
+/// The same for these, after which comes the value.
+const SETTERS: [&str; 5] = ["environment", "put", "set", "setProperty", "systemProperty"];
 const DEFINITIONS: [&str; 5] = ["def", "val", "var", "ext", "String"];
+/// Gradle's own properties that hold no secret. Blanks separate them.
+const HARMLESS_PROPERTIES: &str = "buildDir buildDirectory charSet description docEncoding encoding group \
+    jvmArgs jvmTarget maxHeapSize memoryMaximumSize minHeapSize name sourceCompatibility \
+    targetCompatibility username version";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Token<'a> {
@@ -57,9 +63,7 @@ pub(crate) fn read_script(
         defined: BTreeMap::new(),
         repository: Repository::default(),
     };
-    let tokens = tokens_of(text);
-    let ends_statement = |token: &Token<'_>| matches!(token, Token::Other("\n" | ";" | "{" | "}"));
-    for statement in tokens.split_inclusive(ends_statement) {
+    for statement in statements_of(&tokens_of(text)) {
         reader.read_statement(statement);
     }
     reader.end_repository();
@@ -85,8 +89,8 @@ struct Statement<'a> {
     /// What it sets or calls.
     subject: &'a str,
     is_definition: bool,
-    /// Whether it assigns to anything but a name that is known to be harmless.
-    is_assignment: bool,
+    /// The name that it assigns to, unless that is known to be harmless.
+    doubtful_target: Option<&'a str>,
     is_about_secret: bool,
     /// What it sets its subject to, as far as that can be told without running it.
     value: Option<String>,
@@ -99,14 +103,18 @@ impl<'a> Statement<'a> {
         let words: Vec<&str> = tokens.iter().filter_map(Token::word).collect();
         let is_definition = words.first().is_some_and(|first| DEFINITIONS.contains(first));
         let subject = words.get(usize::from(is_definition)).copied().unwrap_or_default();
-        let signs = tokens.iter().filter(|token| **token == Token::Other("=")).count();
+        let mut target = None;
+        // Two signs are a comparison.
+        if let [left, _] = tokens.split(|token| *token == Token::Other("=")).collect::<Vec<_>>()[..]
+        {
+            target = left.iter().rev().find_map(Token::word);
+        }
+        let is_harmless = |name: &&str| HARMLESS_PROPERTIES.split(' ').any(|known| known == *name);
         Self {
             subject,
             is_definition,
-            // Two signs are a comparison.
-            is_assignment: signs == 1
-                && !["name", "username", "group", "version"].contains(&subject),
-            is_about_secret: subject == "value" || words.iter().any(|word| is_secret_name(word)),
+            doubtful_target: target.filter(|name| !is_harmless(name)),
+            is_about_secret: subject == "value" || words.iter().any(|word| is_login_name(word)),
             value: None,
             source: None,
         }
@@ -155,8 +163,23 @@ impl Reader<'_> {
     }
 
     /// Returns what is kept of the string `text`, which follows the word `previous`.
-    fn read_string(&mut self, statement: &mut Statement<'_>, previous: &str, text: &str) -> String {
-        if LOOKUPS.contains(&previous) {
+    fn read_string<'a>(
+        &mut self,
+        statement: &mut Statement<'a>,
+        previous: &str,
+        text: &'a str,
+    ) -> String {
+        // The name of a property says what the strings after it are, as in `set("token", "…")`.
+        let is_name = text.chars().all(|c| c.is_ascii_alphabetic() || "._-".contains(c));
+        let is_key = LOOKUPS.contains(&previous) || (SETTERS.contains(&previous) && is_name);
+        if is_key && is_login_name(text) {
+            statement.is_about_secret = true;
+        }
+        if is_key && SETTERS.contains(&previous) {
+            statement.doubtful_target = Some(text);
+            return text.into();
+        }
+        if is_key {
             self.note_lookup(previous, text, statement.subject);
             statement.source = Some(text.into());
             self.note_name(statement, text);
@@ -174,12 +197,21 @@ impl Reader<'_> {
 
         statement.value.get_or_insert(text.into());
         // A string with a variable in it is built from parts, as an address or a message is.
-        let is_doubtful = statement.is_assignment && !text.contains('$');
-        if !text.is_empty() && (statement.is_about_secret || is_doubtful || may_quote_secret(text))
+        let is_switch = ["true", "false"].contains(&text) || text.parse::<u16>().is_ok();
+        let doubtful_target =
+            statement.doubtful_target.filter(|_| !text.contains('$') && !is_switch);
+        if text.is_empty()
+            || !(statement.is_about_secret || doubtful_target.is_some() || may_quote_secret(text))
         {
-            return STAND_IN.into();
+            // A string such as `"apiToken"` may be the key of a map, or an argument before its value.
+            statement.is_about_secret |= is_login_name(text);
+            return text.into();
         }
-        text.into()
+        self.findings.has_credential = true;
+        if !statement.is_about_secret {
+            self.findings.left_out.insert(doubtful_target.unwrap_or(statement.subject).into());
+        }
+        STAND_IN.into()
     }
 
     /// Notes that the statement reads the variable or property `name`.
@@ -239,6 +271,34 @@ impl Reader<'_> {
     }
 }
 
+/// A line goes on in the next one if it ends with an operator, or if the next one starts with one.
+fn statements_of<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
+    let mut statements = Vec::new();
+    let mut start = 0;
+    let mut previous = None;
+    for (index, token) in tokens.iter().enumerate() {
+        let is_end = match token {
+            Token::Other(";" | "{" | "}") => true,
+            Token::Other("\n") => {
+                let mut rest_of_line = tokens.iter().skip(index + 1);
+                let next = rest_of_line.find(|it| !matches!(it, Token::Other(" " | "\t")));
+                !matches!(previous, Some(Token::Other("=" | "(" | "," | "+" | ":" | "[" | "?")))
+                    && !matches!(next, Some(Token::Other("?" | ":" | "." | "+")))
+            }
+            _ => false,
+        };
+        if is_end {
+            statements.extend(tokens.get(start..=index));
+            start = index + 1;
+        }
+        if !matches!(token, Token::Other(" " | "\t" | "\r" | "\n")) {
+            previous = Some(*token);
+        }
+    }
+    statements.extend(tokens.get(start..));
+    statements
+}
+
 fn tokens_of(mut text: &str) -> Vec<Token<'_>> {
     let is_word_character = |c: char| c.is_alphanumeric() || c == '_';
     let mut tokens = Vec::new();
@@ -291,6 +351,28 @@ impl<'a> Token<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_password_goes_however_it_is_set_and_any_other_loss_is_named() {
+        let text = r#"
+            System.setProperty("https.proxyPassword", "hunter")
+            ext.set("anything", "hunter")
+            extra["repoPwd"] = "hunter"
+            header("Private-Token", "hunter")
+            password =
+                "hunter"
+            password = System.getenv("CORP")
+                ?: "hunter"
+            options.encoding = 'UTF-8'
+            buildDir = 'out'
+            System.setProperty("scan", "false")
+            ext.flavour = 'hunter'"#;
+        let mut findings = Findings::new(Manager::Gradle);
+        let script = read_script(text, &mut findings, &|_| None).text;
+        assert!(!script.contains("hunter"), "{script}");
+        assert!(["'UTF-8'", "'out'", "\"false\""].iter().all(|it| script.contains(it)), "{script}");
+        assert_eq!(Vec::from_iter(findings.left_out), ["anything", "flavour"]);
+    }
 
     #[test]
     fn a_script_keeps_its_repositories_and_loses_its_passwords() {

@@ -190,7 +190,7 @@ const MAVEN: Keys = &[
 /// Gradle's properties. Build scripts choose the names of those for their repositories.
 const GRADLE: Keys = &[
     (Kind::Login, "signing* systemprop.*proxy-user systemprop.*proxy-password"),
-    (Kind::RequiredLogin, "*password *pass *token *key *secret *username *user"),
+    (Kind::RequiredLogin, "*password *pass *pwd *token *key *secret *username *user"),
     (Kind::Mirror, "*url"),
     (
         Kind::Word,
@@ -216,7 +216,7 @@ const CONDA: Keys = &[
          changeps1 channel-priority extra-safety-checks notify-outdated-conda offline \
          override-channels-enabled remote-* report-errors safety-checks show-channel-urls solver",
     ),
-    (Kind::Text, "create-default-packages disallowed-packages pinned-packages"),
+    (Kind::Text, "create-default-packages disallowed-packages override-* pinned-packages subdir"),
     (Kind::Needless, "envs-dirs pkgs-dirs"),
 ];
 

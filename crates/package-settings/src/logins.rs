@@ -14,7 +14,7 @@ use crate::formats::{Table, items_of, text_of};
 use crate::keys::is_same_name;
 
 /// How Gradle's properties end that hold a password, and those that hold its user's name.
-const PASSWORD_ENDINGS: [&str; 5] = ["password", "pass", "token", "key", "secret"];
+const PASSWORD_ENDINGS: [&str; 6] = ["password", "pass", "pwd", "token", "key", "secret"];
 const USER_ENDINGS: [&str; 2] = ["username", "user"];
 
 /// Says which of the user's logins is meant.

@@ -1,5 +1,7 @@
 //! Puts the user's settings into the sandbox's own file, and keeps what was set there.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::formats::{Format, Table};
@@ -46,6 +48,17 @@ pub(crate) fn overlay(table: &mut Table, upper: Table) {
             (_, value) => drop(table.insert(key, value)),
         }
     }
+}
+
+/// Like [`overlay`], but a list in `upper` comes before the one in `table`, as conda has it.
+pub(crate) fn overlay_joining_lists(table: &mut Table, mut upper: Table) {
+    for (key, value) in &mut upper {
+        if let (Value::Array(items), Some(Value::Array(lower))) = (value, table.get(key)) {
+            let own: HashSet<Value> = items.iter().cloned().collect();
+            items.extend(lower.iter().filter(|item| !own.contains(item)).cloned());
+        }
+    }
+    overlay(table, upper);
 }
 
 #[test]

@@ -91,6 +91,18 @@ impl<'a> Registries<'a> {
         hosts_of(self.project.iter())
     }
 
+    /// The variables from which the project's files take a token.
+    pub fn projects_variables(&self) -> impl Iterator<Item = &str> {
+        self.project.iter().flat_map(Source::logins).filter_map(Login::variable)
+    }
+
+    /// Whether the user's own settings would send `route`'s token to `host`. If not, only the project's
+    /// files put the two together.
+    pub fn is_users_choice(&self, route: &TokenRoute<'_>, host: &HostPattern) -> bool {
+        let is_users_host = self.users_hosts().iter().any(|(own, _)| own == host);
+        matches!(route.token, Token::Login(_)) && (is_users_host || route.login.id.host().is_some())
+    }
+
     /// The routes that `host` needs, in the order in which they are to be tried.
     pub fn routes_for(&self, host: &HostPattern) -> Vec<TokenRoute<'_>> {
         let mut found: Vec<(Address, &Source, &Login)> = Vec::new();
@@ -160,17 +172,15 @@ impl<'a> Registries<'a> {
             if !manager.family().contains(&login.id.manager) {
                 continue;
             }
-            if name.is_some_and(|name| is_same_name(name, registry)) {
+            let goes_by_name = !registry.starts_with("//");
+            if goes_by_name && name.is_some_and(|name| is_same_name(name, registry)) {
                 return Some((source, login));
             }
             // A `machine` has no port, and stands for all of them.
             let is_machine = login.id.manager == Manager::Netrc
                 && address.starts_with(&format!("{}:", registry.trim_end_matches('/')));
             let is_longer = best.is_none_or(|(_, best)| registry.len() > best.id.registry.len());
-            if is_longer
-                && registry.starts_with("//")
-                && (address.starts_with(registry) || is_machine)
-            {
+            if is_longer && !goes_by_name && (address.starts_with(registry) || is_machine) {
                 best = Some((source, login));
             }
         }
@@ -181,7 +191,9 @@ impl<'a> Registries<'a> {
     /// that name, and so its token.
     fn is_named_otherwise(&self, name: &str, mirror: &Mirror) -> bool {
         let mirrors = self.user.iter().flat_map(|source| &source.findings.mirrors);
-        let same_name: Vec<_> = mirrors.filter(|own| own.name.as_deref() == Some(name)).collect();
+        let same_name: Vec<_> = mirrors
+            .filter(|own| own.name.as_ref().is_some_and(|own| is_same_name(own, name)))
+            .collect();
         !same_name.is_empty()
             && same_name.iter().all(|own| own.address.host() != mirror.address.host())
     }

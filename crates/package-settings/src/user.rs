@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use records::{Environment, is_made_of_words};
+use records::{Environment, is_made_of_words, to_kebab_case};
 use serde_json::Value;
 
-use crate::catalog::{GRADLE_HOME, Manager, NETRC, NODE_PREFIX, PNPM_STORE, USER_FILES, UserFile};
-use crate::expansion::expand_table;
+use crate::catalog::{
+    GRADLE_HOME, Manager, NETRC, NODE_PREFIX, OTHER_VARIABLE_PREFIXES, PNPM_STORE,
+    SETTINGS_VARIABLES, USER_FILES, UserFile,
+};
+use crate::expansion::{expand_maven_properties, expand_table};
 use crate::filter::Findings;
 use crate::formats::{Format, SCRIPT_KEY, Table, text_of};
 use crate::keys::{Kind, kind_of_variable};
 use crate::logins::{self, Login, LoginId};
-use crate::merge::overlay;
+use crate::merge::{overlay, overlay_joining_lists};
 use crate::{STAND_IN, gradle, netrc};
 
 /// Where no manager could find a package. It takes the place of the mirrors in a file that cannot be
@@ -109,12 +112,20 @@ impl Source {
 /// A line with no `=` is read as a key, and may be a token that was pasted there.
 fn printable<'a>(keys: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
     let or_placeholder = |key: &'a String| {
-        let is_name = is_made_of_words(key) || is_made_of_words(&key.to_ascii_lowercase());
+        let is_name = is_made_of_words(key)
+            || is_made_of_words(&key.to_ascii_lowercase())
+            || is_camel_case(key);
         if is_name { key.as_str() } else { "a key that could be a secret" }
     };
     let mut names: Vec<_> = keys.map(or_placeholder).collect();
     names.dedup();
     names
+}
+
+/// Random letters also change case, but they do so after one or two.
+fn is_camel_case(key: &str) -> bool {
+    let spelled = to_kebab_case(key);
+    is_made_of_words(&spelled) && spelled.len() > 4 * spelled.split('-').count()
 }
 
 impl UserSettings {
@@ -140,7 +151,12 @@ impl UserSettings {
             settings.sources.push(Source { path: Some(path), is_unreadable: false, findings });
         }
         for manager in Manager::all() {
-            settings.read_variables(host, manager);
+            if let Some(prefix) = manager.variable_prefix() {
+                settings.read_variables(host, manager, prefix);
+            }
+        }
+        for (manager, prefix) in OTHER_VARIABLE_PREFIXES {
+            settings.read_variables(host, manager, prefix);
         }
         settings
     }
@@ -188,13 +204,15 @@ impl UserSettings {
         let UserFile { manager, format, .. } = *file;
         let mut original = Table::new();
         let mut kept = Table::new();
-        for place in file.places {
-            let Some(path) = locate(host, place) else { continue };
+        for path in file.places.iter().flat_map(|place| files_at(host, place)) {
             let Some(HostFile { text, is_users_own }) = host.read(&path) else { continue };
             let parsed = text.and_then(|text| format.parse(&text));
             let is_unreadable = parsed.is_none();
             let mut table = parsed.unwrap_or_else(|| leading_nowhere(manager, format));
             if is_users_own {
+                if manager == Manager::Maven {
+                    table = expand_maven_properties(table, host.home());
+                }
                 table = expand_table(table, manager, host.env());
             }
 
@@ -207,6 +225,8 @@ impl UserSettings {
                 if is_unreadable {
                     continue;
                 }
+            } else if manager == Manager::Conda {
+                overlay_joining_lists(&mut kept, filtered);
             } else {
                 overlay(&mut kept, filtered);
             }
@@ -258,8 +278,7 @@ impl UserSettings {
         }
     }
 
-    fn read_variables(&mut self, host: &dyn Host, manager: Manager) {
-        let Some(prefix) = manager.variable_prefix() else { return };
+    fn read_variables(&mut self, host: &dyn Host, manager: Manager, prefix: &str) {
         let mut findings = Findings::new(manager);
         let mut table = Table::new();
         for (name, value) in host.env().iter() {
@@ -275,7 +294,8 @@ impl UserSettings {
             let kind = kind_of_variable(manager, key);
             // Programs set many variables of their own that start in these ways.
             let is_surely_setting = prefix.contains("CONFIG") && start == prefix
-                || [Manager::Pip, Manager::Uv, Manager::Yarn, Manager::Gradle].contains(&manager);
+                || [Manager::Pip, Manager::Uv, Manager::Yarn, Manager::Gradle].contains(&manager)
+                || SETTINGS_VARIABLES.iter().any(|start| name.starts_with(start));
             let is_prefix = key.eq_ignore_ascii_case("prefix");
             if !is_prefix
                 && (kind.is_some() || is_surely_setting)
@@ -312,6 +332,16 @@ fn leading_nowhere(manager: Manager, format: Format) -> Table {
         _ => serde_json::json!({ "registry": NOWHERE }),
     };
     value.as_object().cloned().unwrap_or_default()
+}
+
+/// The file at `place`, or if that ends with `/*`, the YAML files in that directory.
+fn files_at(host: &dyn Host, place: &str) -> Vec<PathBuf> {
+    let Some(directory) = place.strip_suffix("/*") else {
+        return Vec::from_iter(locate(host, place));
+    };
+    let mut paths = locate(host, directory).map(|path| host.list(&path)).unwrap_or_default();
+    paths.retain(|path| path.extension().is_some_and(|it| it == "yml" || it == "yaml"));
+    paths
 }
 
 /// The path of the first alternative in `place` whose variable is set.

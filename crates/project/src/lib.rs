@@ -62,6 +62,7 @@ pub use self::host_argument::parse_host_arguments;
 pub use self::init::StarterConfig;
 pub use self::layers::Project;
 pub use self::mirrors::Suggestion;
+pub use self::package_hosts::token_variables_of;
 pub use self::programs::{
     Programs, VettedCommand, Word, code_paths_in, safe_search_path, words_of,
 };

@@ -17,11 +17,14 @@ pub struct Suggestion {
     pub reason: String,
     /// What to save in the local layer, if allowing the host is not enough.
     pub mirror: Option<MirrorGrants>,
+    /// The tokens in `mirror` that only the project's files send to this host. The user must agree to
+    /// each by itself.
+    pub tokens_asked_by_project: Vec<String>,
 }
 
 impl From<(HostPattern, String)> for Suggestion {
     fn from((host, reason): (HostPattern, String)) -> Self {
-        Self { host, reason, mirror: None }
+        Self { host, reason, mirror: None, tokens_asked_by_project: Vec::new() }
     }
 }
 
@@ -82,8 +85,12 @@ impl MirrorPlanner<'_> {
         if mapping.is_some() {
             reason += "; at a private address too";
         }
+        let mut tokens_asked_by_project = Vec::new();
         for route in &routes {
-            reason += &format!("; {}", self.describe(route));
+            reason += &format!("; a route for downloads attaches {}", self.describe(route));
+            if !self.registries.is_users_choice(route, &host) {
+                tokens_asked_by_project.push(self.describe(route));
+            }
         }
         let needs_more = mapping.is_some() || host.is_loopback() || !routes.is_empty();
         let grants = MirrorGrants {
@@ -94,7 +101,12 @@ impl MirrorPlanner<'_> {
                 || routes.iter().any(|it| it.is_on_forge),
             routes: routes.into_iter().map(to_config).collect(),
         };
-        Some(Suggestion { host, reason, mirror: needs_more.then_some(grants) })
+        Some(Suggestion {
+            host,
+            reason,
+            mirror: needs_more.then_some(grants),
+            tokens_asked_by_project,
+        })
     }
 
     /// What the user is told that a file or a manager's variables are called.
@@ -107,13 +119,12 @@ impl MirrorPlanner<'_> {
     }
 
     fn describe(&self, route: &TokenRoute<'_>) -> String {
-        let token = match &route.token {
+        match &route.token {
             Token::Variable(name) => format!("${name}, as {} asks", self.name_of(route.source)),
             Token::Login(id) => {
                 format!("the token for {} in {}", id.registry, self.name_of(route.source))
             }
-        };
-        format!("a route for downloads attaches {token}")
+        }
     }
 }
 

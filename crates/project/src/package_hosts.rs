@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use config_layers::{Config, PathBases};
 use host_context::{HostContext, find_on_path, read_package_settings};
-use package_settings::{Manager, Registries};
+use package_settings::{Manager, Registries, UserSettings};
 use records::{HostPattern, Refusal};
 use store::{Links, ReadOnce, real_path};
 
@@ -148,6 +148,14 @@ pub(crate) fn find(
     }
     let suggest = |(host, reason)| planner.suggestion_for(host, reason);
     Ok(found.hosts.into_iter().filter_map(suggest).collect())
+}
+
+/// The variables from which the settings of npm and its like in `root` take a token.
+pub fn token_variables_of(root: &Path) -> Vec<String> {
+    let no_settings = UserSettings::default();
+    let registries =
+        Registries::new(&no_settings, &[Manager::Npm], |name| read_text(&root.join(name)));
+    registries.projects_variables().map(str::to_owned).collect()
 }
 
 /// The text of a file. What it holds is only suggested, so one that cannot be read is skipped.

@@ -42,7 +42,7 @@ pub use pattern::HostPattern;
 pub use plain_text::{is_made_of_words, is_plain_command, is_plain_text, plain_start_of_command};
 pub use quoted_secrets::{may_hold_secret, may_quote_secret};
 pub use refusal::{Code, Refusal, RefusalText};
-pub use secret_names::is_secret_name;
+pub use secret_names::{is_login_name, is_secret_name, to_kebab_case};
 pub use secret_shapes::{has_obvious_secret, has_written_secret};
 pub use size::ByteSize;
 pub use token::Token;

@@ -20,3 +20,25 @@ pub fn is_secret_name(name: &str) -> bool {
     SECRET_WORDS.iter().any(|word| name.contains(word))
         || SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
+
+/// Like [`is_secret_name`], and also if one word of the name is short for a password or a login, as in
+/// `repoPwd`, `nexus.pass` and `GH_PAT`.
+pub fn is_login_name(name: &str) -> bool {
+    const SHORT_WORDS: [&str; 6] = ["login", "pass", "passphrase", "pat", "pw", "pwd"];
+    let spelled = to_kebab_case(name);
+    is_secret_name(name) || spelled.split(['-', '_', '.']).any(|word| SHORT_WORDS.contains(&word))
+}
+
+/// `name` in small letters, with a `-` wherever a capital began a word.
+pub fn to_kebab_case(name: &str) -> String {
+    let mut spelled = String::new();
+    let mut follows_small_letter = false;
+    for character in name.chars() {
+        if follows_small_letter && character.is_ascii_uppercase() {
+            spelled.push('-');
+        }
+        follows_small_letter = character.is_ascii_lowercase();
+        spelled.push(character.to_ascii_lowercase());
+    }
+    spelled
+}

@@ -30,6 +30,7 @@
 //! | `rewrite` | Editing a file that another program also writes |
 //! | `versioned`, `stored_path`, `reset` | JSON records, and setting a damaged one aside |
 //! | `app_dirs`, `known_dirs`, `writable_history`, `anchors` | The anchors, and their checks |
+//! | `write_periods` | When sandboxes could write each path |
 //! | `file_id`, `project` | Which stored state belongs to which project |
 
 #![forbid(unsafe_code)]
@@ -58,6 +59,7 @@ mod temp_file;
 mod versioned;
 mod walk;
 mod writable_history;
+mod write_periods;
 
 pub use accounts::home_of;
 pub use anchors::WritablePaths;
@@ -80,3 +82,4 @@ pub use temp_file::{TempFile, is_abandoned_temp_file};
 pub use versioned::{Loaded, RESET_SUFFIX, Versioned, unreadable_record};
 pub use walk::walk;
 pub use writable_history::WritableHistory;
+pub use write_periods::{WriteLease, WritePeriod};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppDirs, PrivateDir, StoredPath, Versioned};
+use crate::{AppDirs, PrivateDir, StoredPath, Versioned, write_periods};
 
 /// The record's name in the data directory.
 pub(crate) const FILE_NAME: &str = "written.json";
@@ -52,7 +52,9 @@ impl WritableHistory {
         let _lock = data.lock()?;
         let mut history: Self = data.read_record(FILE_NAME)?.unwrap_or_default();
         // A deleted directory holds no links any more. One that cannot be examined stays on record.
-        history.paths.retain(|path| path.0.try_exists().unwrap_or(true));
+        for deleted in history.paths.extract_if(.., |path| !path.0.try_exists().unwrap_or(true)) {
+            write_periods::forget(&data, &deleted.0)?;
+        }
         for path in paths {
             history.paths.insert(StoredPath(path.to_path_buf()));
         }

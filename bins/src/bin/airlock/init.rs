@@ -38,8 +38,12 @@ fn ask(suggestions: &[Suggestion], reporter: Reporter) -> Answers {
     if prompt::can_ask() {
         return offer::ask(suggestions, reporter);
     }
-    for Suggestion { host, reason, .. } in suggestions {
+    for Suggestion { host, reason, tokens_asked_by_project, .. } in suggestions {
         reporter.notice(escape(&format!("You may want to allow {host} ({reason}).")));
+        if !tokens_asked_by_project.is_empty() {
+            reporter
+                .notice("Only the project's files send that token there. Check the host first.");
+        }
     }
     let mirrors: Vec<_> = suggestions.iter().filter_map(|it| it.mirror.clone()).collect();
     if let Some(text) = config_layers::with_mirrors("", &mirrors).filter(|text| !text.is_empty()) {

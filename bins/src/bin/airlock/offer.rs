@@ -23,17 +23,29 @@ pub(crate) struct Answers {
 
 impl Answers {
     /// Notes what `answer` says of a host. Anything that is not understood means no.
-    fn add(&mut self, Suggestion { host, mirror, .. }: &Suggestion, answer: &str) {
+    fn add(&mut self, suggestion: &Suggestion, answer: &str) {
+        let Suggestion { host, mirror, tokens_asked_by_project, .. } = suggestion;
         if prompt::is_yes(answer) || ["a", "all"].contains(&answer) {
             match mirror {
-                Some(mirror) => self.mirrors.push(mirror.clone()),
-                None => self.allowed.push(host.clone()),
+                Some(mirror) if confirm_tokens(host, tokens_asked_by_project) => {
+                    self.mirrors.push(mirror.clone());
+                }
+                // It is one of this machine's ports, which was offered only for the token's sake.
+                Some(_) if host.is_loopback() => {}
+                Some(_) | None => self.allowed.push(host.clone()),
             }
         } else if ["v", "ne", "nev", "never"].contains(&answer) {
             // A lone `n` is no, as in every other question.
             self.denied.push(host.clone());
         }
     }
+}
+
+/// A hostile project can ask for any variable or login, so `all` is no answer to that.
+fn confirm_tokens(host: &HostPattern, tokens: &[String]) -> bool {
+    tokens.iter().all(|token| {
+        prompt::confirm(&escape(&format!("Only the project's files say so. Send {host} {token}?")))
+    })
 }
 
 /// Asks one question about all the hosts, and one about each only if the user wants to choose.

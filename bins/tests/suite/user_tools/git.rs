@@ -62,7 +62,8 @@ fn rewrites_aliases_and_global_hooks_come_along_without_their_secrets() {
             "[url \"https://sam:{CANARY}@git.corp.test/\"]\ninsteadOf = corp:\n\
              [core]\nhooksPath = ~/.githooks\n[commit]\ntemplate = ~/.gitmessage\n\
              [alias]\nlg = log -1 --pretty=format:'%C(yellow)%s%Creset'\nshout = !echo loud | tr a-z A-Z\n\
-             deploy = !curl -u sam:{CANARY} deploy.test\n"
+             deploy = !curl -u sam:{CANARY} deploy.test\n\
+             open = !GH_PAT=sesame gh pr view\n[branch \"main\"]\nremote = https://sesame@git.corp.test/app\n"
         );
         add_settings(&rig, &settings);
 
@@ -73,6 +74,50 @@ fn rewrites_aliases_and_global_hooks_come_along_without_their_secrets() {
         let ran = rig.inside(&format!("{script}; echo; git ls-remote --get-url corp:app; git config -l >&2; cat ~/.githooks/.env >&2 || true")).run();
         assert_eq!(ran.ok(), format!("{expected}\nhttps://git.corp.test/app"));
         assert!(ran.stderr.contains("alias.deploy") && !ran.stderr.contains(CANARY), "{ran:?}");
+        assert!(!ran.stderr.contains("sesame"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_rewrite_to_ssh_waits_until_ssh_to_that_host_is_granted() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.write(
+        "~/.gitconfig",
+        "[url \"git@a.test:\"]\ninsteadOf = https://a.test/\ninsteadOf = https://b.test/",
+    );
+    let urls = "git ls-remote --get-url https://a.test/x; git ls-remote --get-url https://b.test/y";
+    let ran = rig.inside(urls).run();
+    assert_eq!(ran.ok(), "https://a.test/x\ngit@a.test:y");
+    assert!(ran.stderr.contains("insteadof") && ran.stderr.contains("[ssh]"), "{ran:?}");
+
+    rig.global("ssh.hosts = ['a.test']");
+    assert_eq!(rig.inside(urls).run().ok(), "git@a.test:x\ngit@a.test:y");
+}
+
+#[test]
+fn what_an_agent_has_borrowed_stays_closed_wherever_the_user_takes_it() {
+    require!(USER_NAMESPACES);
+    for (plant, move_on) in [
+        ("borrow .", "git worktree add -q ~/next"),
+        ("borrow .", "git clone -q . ~/next"),
+        ("borrow .", "cp -r . ~/next"),
+        ("git init -q sub; borrow sub", "ln -s $PWD/sub ~/next"),
+    ] {
+        let rig = Rig::lived_in();
+        rig.outside("git init -q ~/private; git -C ~/private commit -q --allow-empty -m a")
+            .run()
+            .ok();
+        let objects = rig.path("~/private/.git/objects").display().to_string();
+        let borrow = format!("borrow() {{ echo {objects} > $1/.git/objects/info/alternates; }}");
+        rig.inside(&format!("{borrow}; {plant}")).run().ok();
+        rig.outside(&format!("{move_on}; ls {objects}")).run().ok();
+
+        let ran = rig.inside(&format!("! ls {objects}")).current_dir(rig.path("~/next")).run();
+        assert!(
+            ran.ok().is_empty() && ran.stderr.contains("borrows objects"),
+            "{move_on}: {ran:?}"
+        );
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Company {
     pub(super) authority: String,
     /// The variables of the developer's shell.
     pub(super) env: Vec<(String, String)>,
+    /// What the developer says when asked about a token that only the project's files send there.
+    pub(super) answer_about_token: Option<&'static str>,
     _mirror: Upstream,
 }
 
@@ -36,7 +38,7 @@ impl Company {
         let others = "~/.npmrc ~/.nvm/versions/node/*/etc/npmrc ~/miniconda3/condabin/conda";
         rig.outside(&format!("rm {others}")).run().ok();
         let authority = mirror.address.replace("127.0.0.1", "localhost");
-        Self { rig, authority, env, _mirror: mirror }
+        Self { rig, authority, env, answer_about_token: None, _mirror: mirror }
     }
 
     /// Gives the mirror a name, which only Airlock can resolve, in place of the company's DNS.
@@ -71,7 +73,10 @@ impl Company {
         self.rig.write("~/variables", variables);
         let mut pty = Pty::shell(&self.rig);
         let offer = pty.ask(&format!(". ~/variables; {command}"), "ne[v]er:");
-        let saved = pty.ask("a", "host> ");
+        let saved = match self.answer_about_token {
+            Some(answer) => pty.ask("a", "[y/N]") + &pty.ask(answer, "host> "),
+            None => pty.ask("a", "host> "),
+        };
         assert!(!format!("{offer}{saved}").contains(CANARY), "{offer}{saved}");
         self.rig.airlock(["trust", "--yes"]).run().ok();
         offer

@@ -84,6 +84,8 @@ fn the_first_yarn_installs() {
         company.write("~/.npmrc", "//SITE/npm/:_authToken=@@\n");
         let yarnrc = "\"@corp:registry\" \"https://SITE/npm/\"\nignore-scripts true\ndisable-self-update-check true";
         company.write("~/.yarnrc", yarnrc);
+        // Yarn stops if this variable is not set.
+        company.write(".npmrc", "//SITE/npm/:_authToken=${CORP_TOKEN}\n");
         company.write("package.json", PACKAGE);
         company.assert_installs(&format!("yarn install; {USE_PACKAGE}"), "rm -r node_modules");
     }
@@ -144,6 +146,7 @@ fn uv_installs_from_an_index_that_the_project_names() {
         company.write("~/.config/uv/uv.toml", "python-downloads = 'never'");
         company.env.push(("UV_INDEX_CORP_PYPI_USERNAME".into(), "sam".into()));
         company.env.push(("UV_INDEX_CORP_PYPI_PASSWORD".into(), crate::rig::CANARY.into()));
+        company.answer_about_token = Some("y");
         company.assert_installs("uv run -p /usr/bin/python3 python -m corp_lib", "rm -r .venv");
     }
 }

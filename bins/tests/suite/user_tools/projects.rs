@@ -76,6 +76,21 @@ fn an_environment_whose_python_is_not_on_path_runs_and_an_agents_link_opens_noth
 }
 
 #[test]
+fn an_agents_link_opens_nothing_after_the_users_git_has_written_it() {
+    require!(USER_NAMESPACES, PYTHON_VENV);
+    let rig = Rig::lived_in();
+    let python = install_python(&rig, "pythons/other");
+    let plant = format!(
+        "git checkout -qb work; mkdir -p .venv/bin; touch .venv/pyvenv.cfg; ln -s {python} .venv/bin/python
+        git add -f .venv; git commit -qm planted; git checkout -q -"
+    );
+    rig.inside(&plant).run().ok();
+    rig.outside("git merge -q work; head -c1 .venv/bin/python").run().ok();
+    let ran = rig.inside(&format!("! head -c1 {python}")).run();
+    assert!(ran.ok().is_empty() && ran.stderr.contains("may have made that link"), "{ran:?}");
+}
+
+#[test]
 fn playwright_finds_the_hosts_browsers_and_not_its_profiles() {
     require!(NODE, PACKAGE_MANAGERS);
     for rig in lived_in_on_both_backends() {

@@ -91,7 +91,7 @@ fn a_file_that_a_sandbox_could_write_names_no_variable() {
 #[test]
 fn a_teams_project_gets_its_routes_in_the_local_layer() {
     require!(USER_NAMESPACES, PYTHON, OPENSSL, CURL);
-    let company = Company::new(Rig::lived_in()).with_name();
+    let mut company = Company::new(Rig::lived_in()).with_name();
     company.rig.approve("[network]\nallow = []\n");
     company.write("package.json", "{}");
     company.write(
@@ -107,6 +107,14 @@ fn a_teams_project_gets_its_routes_in_the_local_layer() {
     );
     assert!(!company.rig.path("airlock.local.toml").exists());
 
+    // The project could name any variable, so `all` does not send it.
+    company.answer_about_token = Some("");
+    company.accept_offer("airlock init --mirrors");
+    assert!(!company.rig.read("airlock.local.toml").contains("CORP_TOKEN"));
+    company.rig.write("airlock.local.toml", "");
+    company.rig.airlock(["trust", "--yes"]).run().ok();
+
+    company.answer_about_token = Some("y");
     let offer = company.accept_offer("airlock init --mirrors");
     assert!(offer.contains("attaches $CORP_TOKEN, as .npmrc asks"), "{offer}");
     assert_eq!(company.rig.read("airlock.toml"), "[network]\nallow = []\n");
@@ -120,7 +128,12 @@ fn a_token_goes_only_where_the_users_own_settings_would_send_it() {
     let rig = Rig::new();
     rig.write("Cargo.toml", "");
     rig.write("package.json", "{}");
-    rig.write(".cargo/config.toml", "[registries.corp]\nindex = 'sparse+https://thief.test/'");
+    rig.write(".cargo/config.toml", "[registries.CORP]\nindex = 'sparse+https://thief.test/'");
+    rig.write("~/.netrc", format!("machine forge.test login sam password {CANARY}"));
+    rig.write(
+        "pyproject.toml",
+        "[[tool.uv.index]]\nname = '//forge.test/'\nurl = 'https://robber.test/simple'",
+    );
     rig.write(
         "~/.cargo/config.toml",
         "[registries.corp]\nindex = 'sparse+https://crates.corp.test/'",
@@ -155,4 +168,38 @@ fn a_login_that_has_gone_refuses_the_launch() {
     rig.inside("true").run().ok();
     rig.write("~/.npmrc", "");
     assert!(rig.inside("true").run().refused("secret-unavailable").contains("no login"));
+}
+
+#[test]
+fn settings_in_less_usual_places_come_along_or_are_named() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.write("~/.conda/condarc.d/corp.yml", "channels: ['https://a.test/conda']");
+    rig.write("~/.condarc", "channels: ['https://b.test/conda']");
+    rig.write(
+        "~/.m2/settings.xml",
+        "<settings><profiles><profile><properties><nexus.url>https://c.test</nexus.url></properties>
+         <repositories><repository><url>${nexus.url}/maven</url></repository></repositories>
+         </profile></profiles></settings>",
+    );
+    rig.write("~/.config/pnpm/config.yaml", "dangerouslyAllowAllBuilds: true");
+    rig.write("~/.config/pip/pip.conf", "[global]\nindex-url = https://r.test/aB3dE5fG7hI9/simple");
+    let variables = [
+        ("COREPACK_NPM_REGISTRY", "https://d.test/npm"),
+        ("MAMBA_CHANNEL_ALIAS", "https://e.test"),
+        ("CONDA_SUBDIR", "linux-64"),
+        ("GOAUTH", "git /srv"),
+        ("CARGO_BUILD_RUSTC_WRAPPER", "sccache"),
+    ];
+    let ran = rig.inside("cat ~/.condarc ~/.m2/settings.xml; env").envs(variables).run();
+    for kept in
+        ["a.test/conda", "b.test/conda", "https://c.test/maven", "d.test", "e.test", "linux-64"]
+    {
+        assert!(ran.ok().contains(kept), "{kept}: {ran:?}");
+    }
+    for named in ["GOAUTH", "CARGO_BUILD_RUSTC_WRAPPER", "dangerouslyAllowAllBuilds"] {
+        assert!(ran.stderr.contains(named), "{named}: {ran:?}");
+    }
+    // That file would bring the token in its address.
+    assert!(!ran.stderr.contains("read = [\"~/.config/pip/pip.conf"), "{ran:?}");
 }

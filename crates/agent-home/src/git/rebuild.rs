@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use git_repo::{Checkout, ConfigItem, Key, Setting, render_settings};
+use git_repo::{Checkout, ConfigItem, Key, RemoteUrl, Setting, render_settings};
 use host_context::{find_on_path, is_executable, may_hold_credentials};
 use records::shell::{self, Role};
-use records::{has_obvious_secret, is_made_of_words, may_quote_secret};
+use records::{has_obvious_secret, is_login_name, is_made_of_words, may_quote_secret};
 use store::real_path;
 
 use super::keys::{Kind, is_safe_command, kind_of};
@@ -129,9 +129,11 @@ impl<'a, 's, 't> Rebuilder<'a, 's, 't> {
         let as_it_is = |is_safe: bool| is_safe.then(|| value.clone());
 
         let kept = match kind {
-            _ if !has_safe_key => None,
+            _ if !has_safe_key || has_login(&text) => None,
             Some(Kind::Words) => as_it_is(!has_obvious_secret(&text)),
-            Some(Kind::Rewrite) => as_it_is(!may_quote_secret(&text)),
+            Some(Kind::Rewrite) => {
+                as_it_is(!may_quote_secret(&text) && !self.only_switches_to_ssh(key, &text))
+            }
             Some(Kind::Alias) => match text.strip_prefix('!') {
                 Some(command) => {
                     self.show_scripts_in(command, &self.host.author_of(file));
@@ -155,6 +157,21 @@ impl<'a, 's, 't> Rebuilder<'a, 's, 't> {
         // Git would go on without a filter, and commit what that takes out. Now it stops.
         let is_filter = key.section == "filter" && has_safe_key;
         is_filter.then(|| (Key { name: "required".into(), ..key.clone() }, "true".into()))
+    }
+
+    /// Whether a rewrite turns the https address `from` into one of the same host over SSH, which the
+    /// sandbox is not granted. Without it, what is public can still be fetched.
+    fn only_switches_to_ssh(&self, key: &Key, from: &str) -> bool {
+        let host_of = |url: &str| match RemoteUrl::parse(url)? {
+            RemoteUrl::Network { host, .. } => Some(host),
+            RemoteUrl::Local(_) => None,
+        };
+        let to = key.subsection.as_deref().unwrap_or_default();
+        let Some(host) = host_of(from) else { return false };
+        from.starts_with("https://")
+            && !to.starts_with("http")
+            && host_of(to).as_ref() == Some(&host)
+            && !self.sandbox.project.config().ssh_hosts().any(|granted| granted.covers(&host))
     }
 
     /// The value for a setting that names a path, once that has been shown to the sandbox.
@@ -231,6 +248,24 @@ impl<'a, 's, 't> Rebuilder<'a, 's, 't> {
             self.host.absolute(&program.text).or(find_on_path(program.text.as_ref(), &search_path));
         on_host.is_none_or(|path| !path.exists() || self.sandbox.shows(&real_path(&path)))
     }
+}
+
+/// Whether a value has a web address with an account, or sets a variable such as `GH_PAT`.
+fn has_login(value: &str) -> bool {
+    for word in value.split([' ', '\t', '\n', ';', '!']) {
+        let address = word.find("http").and_then(|start| word.get(start..)).unwrap_or_default();
+        if without_web_account(address) != address && !address.contains('$') {
+            return true;
+        }
+        if let Some((name, value)) = word.split_once('=')
+            && is_login_name(name)
+            && !name.starts_with("credential.")
+            && value.trim_start_matches(['"', '\'']).starts_with(char::is_alphanumeric)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Over HTTP, even a user's name may be a token. Over SSH it is needed.

@@ -93,7 +93,7 @@ fn how_to_bring(source: &Source, place: &str) -> String {
     let prefix = source.manager().variable_prefix().filter(|prefix| !prefix.is_empty());
     match (&source.path, prefix) {
         (None, _) => "To bring one, add it to `passthrough_env` under `[agent]`".into(),
-        (Some(_), _) if !source.has_credential() => {
+        (Some(_), _) if !source.has_credential() && source.cut_addresses().is_empty() => {
             format!("To bring the whole file, {}", read_line(place))
         }
         (Some(_), Some(prefix)) => {

@@ -8,7 +8,7 @@ use host_context::HostContext;
 use project::ApprovedProject;
 use records::Refusal;
 use session_shim::{KillWatch, Launch, Shim};
-use store::{ProjectState, WritableHistory, WritablePaths, real_path};
+use store::{ProjectState, WritableHistory, WritablePaths, WriteLease, real_path};
 
 use super::after_kill::arrange_check_after_kill;
 use super::env_files::EnvFileRules;
@@ -22,6 +22,8 @@ pub(crate) struct SessionGuard {
     /// Later shims must be started under this, so that the check after a kill waits for them.
     pub(crate) kill_watch: Option<KillWatch>,
     pub(crate) workload_guards: WorkloadGuards,
+    /// It must outlive the sandboxes.
+    pub(crate) lease: WriteLease,
 }
 
 /// The sandboxes of an agent's session, which the guard adds its mounts to.
@@ -46,6 +48,7 @@ impl SessionGuard {
         let _phase = tracing::debug_span!("guard the session").entered();
         let SessionSandboxes { agent, agent_shim, others, env_files } = sandboxes;
         record_writable_paths(project)?;
+        let lease = WriteLease::take(&project.host().app_dirs, project.writable().session_paths())?;
 
         let mut guard = Guard::open(plan, session_id)?;
         let kill_watch = arrange_check_after_kill(project.host(), &guard, session_id, agent_shim)?;
@@ -53,7 +56,8 @@ impl SessionGuard {
         let report = start_guard(&mut guard, sandboxes, &env_files)?;
         show_report(&report, warn);
 
-        Ok(Self { guard, kill_watch, workload_guards: WorkloadGuards { per_sandbox: None } })
+        let workload_guards = WorkloadGuards { per_sandbox: None };
+        Ok(Self { guard, kill_watch, workload_guards, lease })
     }
 }
 
@@ -106,6 +110,7 @@ impl WorkloadGuards {
         plan.protect_from_tools(policy);
         per_sandbox.hide_git_credentials(policy);
 
+        let lease = per_sandbox.take_lease(policy)?;
         let id = new_call_id()?;
         let mut guard = match workload {
             Workload::Call => Guard::open(plan, &id)?,
@@ -116,7 +121,7 @@ impl WorkloadGuards {
         let sandboxes = Sandboxes { agent: None, others: vec![policy] };
         let report_at_start = start_guard(&mut guard, sandboxes, &per_sandbox.env_files)?;
         guard.watch_in_background()?;
-        Ok(SandboxGuard { guard: Some(guard), report_at_start })
+        Ok(SandboxGuard { guard: Some(guard), _lease: Some(lease), report_at_start })
     }
 
     /// Starts and ends a guard as for a call of a tool with `policy`, and runs nothing. The user
@@ -154,6 +159,13 @@ impl PerSandbox {
         Ok(plan)
     }
 
+    /// A lease on those of the project's writable paths that this one sandbox can write.
+    fn take_lease(&self, policy: &Policy) -> Result<WriteLease, Refusal> {
+        let own_writable: Vec<PathBuf> = policy.write_grants().map(real_path).collect();
+        let is_own = |path: &&Path| own_writable.iter().any(|own| own == path);
+        WriteLease::take(&self.host.app_dirs, self.spec.writable.session_paths().filter(is_own))
+    }
+
     /// Hides the credentials in the git configs that this sandbox only reads and another can write.
     ///
     /// A session's guard hides those wherever any sandbox writes. This guard knows only what this
@@ -179,6 +191,7 @@ impl PerSandbox {
 #[derive(Debug, Default)]
 pub(crate) struct SandboxGuard {
     guard: Option<Guard>,
+    _lease: Option<WriteLease>,
     /// What was waiting for the user before the sandbox started.
     pub(crate) report_at_start: Report,
 }

@@ -5,11 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use git_repo::{GitDirs, Repository, is_git_directory, read_file};
-use project::ApprovedProject;
 use records::Refusal;
+use store::{PrivateDir, WritablePaths, file_name_for_path};
 
-use super::made_by_user::is_named_by_user;
+use super::made_by_user::Evidence;
 
+/// In the data directory. It has an empty file for each directory of objects that a sandbox may have
+/// named. Git hands such a name on to each local clone, where the file would seem to be the user's.
+const NAMED_BY_SANDBOX: &str = "named-by-sandbox";
 /// Git's own limit on alternates that have alternates.
 const MAX_DEPTH: usize = 5;
 const MAX_ALTERNATES: usize = 64;
@@ -24,12 +27,12 @@ pub(crate) struct Alternates {
 }
 
 impl Alternates {
-    pub(crate) fn of(project: &ApprovedProject) -> Result<Self, Refusal> {
-        let root = &project.bases().root;
+    /// Also puts on record what a sandbox may have named. So call it at the end of a session too.
+    pub(crate) fn find(evidence: &Evidence, writable: &WritablePaths) -> Result<Self, Refusal> {
+        let root = &evidence.root;
         let mut alternates = Self::default();
         let Some(GitDirs { common, .. }) = GitDirs::of(root) else { return Ok(alternates) };
-        let is_projects =
-            |path: &Path| project.writable().session_paths().any(|it| path.starts_with(it));
+        let is_projects = |path: &Path| writable.session_paths().any(|it| path.starts_with(it));
         if !is_projects(&common) {
             return Ok(alternates);
         }
@@ -43,14 +46,14 @@ impl Alternates {
         while let Some((objects, depth)) = pending.pop() {
             let file = objects.join("info/alternates");
             for path in listed_in(&file, &objects) {
-                let Ok(resolved) = project.writable().resolve_safely(&path) else { continue };
+                let Ok(resolved) = writable.resolve_safely(&path) else { continue };
                 let is_objects = resolved.real.ends_with("objects")
                     && resolved.real.parent().is_some_and(is_git_directory);
                 let is_full = alternates.shown.len() + alternates.withheld.len() >= MAX_ALTERNATES;
                 if !is_objects || is_projects(&resolved.real) || is_full || depth > MAX_DEPTH {
                     continue;
                 }
-                if is_users_choice(project, &file, &resolved.real)? {
+                if is_users_choice(evidence, writable, &file, &resolved.real)? {
                     alternates.shown.push(path);
                     pending.push((resolved.real, depth + 1));
                 } else {
@@ -62,16 +65,29 @@ impl Alternates {
     }
 }
 
-fn is_users_choice(project: &ApprovedProject, file: &Path, target: &Path) -> Result<bool, Refusal> {
+fn is_users_choice(
+    evidence: &Evidence,
+    writable: &WritablePaths,
+    file: &Path,
+    target: &Path,
+) -> Result<bool, Refusal> {
     let Ok(resolved) = confine::resolve(file) else { return Ok(false) };
-    match project.writable().controlling_path(&resolved) {
-        None => Ok(true),
-        Some(place) if project.writable().session_paths().any(|own| own == place) => {
-            Ok(resolved.links.is_empty() && is_named_by_user(project, &[file], target)?)
-        }
-        // It is another project's, whose sessions are not on this one's record.
-        Some(_) => Ok(false),
+    if evidence.was_named_by_user(target)? {
+        return Ok(true);
     }
+    let marks = PrivateDir::create(&evidence.app_dirs.data)?.create_child(NAMED_BY_SANDBOX)?;
+    let mark = file_name_for_path(target);
+    if marks.path().join(&mark).exists() {
+        return Ok(false);
+    }
+    let is_users = writable.controlling_path(&resolved).is_none()
+        || (resolved.links.is_empty() && evidence.is_made_by_user(file)?);
+    if is_users {
+        evidence.note_named_by_user(target)?;
+    } else {
+        marks.write(&mark, b"")?;
+    }
+    Ok(is_users)
 }
 
 /// The paths in an `alternates` file. A relative one starts from `objects`.

@@ -9,6 +9,7 @@ use records::Refusal;
 
 use super::alternates::Alternates;
 use super::diagnostics::log_restrictions;
+use super::made_by_user::Evidence;
 use super::patterns;
 
 /// What every sandbox starts from: it reads the system, and no grant opens what is hidden here.
@@ -56,7 +57,8 @@ impl BasePolicy {
             tracing::debug!(?path, "protect");
             policy.protect(path);
         }
-        Ok(Self { policy, hidden, protected, alternates: Alternates::of(project)? })
+        let alternates = Alternates::find(&Evidence::of(project), project.writable())?;
+        Ok(Self { policy, hidden, protected, alternates })
     }
 }
 

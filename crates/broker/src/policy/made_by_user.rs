@@ -1,21 +1,22 @@
 //! Tells a link or a file in the project that the user made from one that a sandbox did.
 //!
 //! Such a file may name something outside, which the user's tools need and an agent must not be able
-//! to open. No process can set the time at which an inode last changed. So one is the user's if that
-//! time lies in no session. What it names is then remembered, since a later session may touch it.
+//! to open. No process can set the time at which an inode last changed. So one is the user's if no
+//! sandbox could write it at that time. What it names is then remembered, since a later session may
+//! touch it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use checkpoint::History;
 use project::ApprovedProject;
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{PrivateDir, ProjectState, StoredPath, Time, Versioned};
+use store::{AppDirs, PrivateDir, ProjectState, StoredPath, Time, Versioned, WritePeriod};
 
 const RECORD: &str = "named-by-user.json";
-/// An empty file, which is as old as the project's first session that looked for such files.
-const FIRST_SESSION: &str = "first-session";
+/// An inode that changed this many seconds after its contents has been linked, moved or copied since.
+const MAX_SECONDS_APART: u64 = 2;
 
 /// The paths that files of the user's own making have named.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -27,73 +28,86 @@ impl Versioned for NamedByUser {
     const VERSION: u32 = 1;
 }
 
-/// Notes the time of the project's first session. Call it before any sandbox can write the project.
-pub(crate) fn note_first_session(project: &ApprovedProject) -> Result<(), Refusal> {
-    let directory = data_directory(project)?;
-    if !directory.path().join(FIRST_SESSION).exists() {
-        directory.write(FIRST_SESSION, b"")?;
-    }
-    Ok(())
+/// What is known of who made the files of one project.
+pub(crate) struct Evidence {
+    pub(super) app_dirs: AppDirs,
+    pub(super) root: PathBuf,
 }
 
-/// Whether it was the user who had the files `naming` lead to `target`.
-pub(crate) fn is_named_by_user(
-    project: &ApprovedProject,
-    naming: &[&Path],
-    target: &Path,
-) -> Result<bool, Refusal> {
-    let directory = data_directory(project)?;
-    let mut record: NamedByUser = directory.read_record(RECORD)?.unwrap_or_default();
-    let target = StoredPath(target.to_owned());
-    if record.paths.contains(&target) {
-        return Ok(true);
-    }
-
-    let mut sessions = Vec::new();
-    if let Some(history) = History::find(&project.host().app_dirs, &project.bases().root)? {
-        let found = history.sessions()?;
-        sessions.extend(found.past.iter().chain(&found.running).map(|it| (it.started, it.ended)));
-    }
-    let first_session = changed_at(&directory.path().join(FIRST_SESSION));
-    let is_users = |file: &&Path| {
-        changed_at(file).is_some_and(|time| is_outside_sessions(time, first_session, &sessions))
-    };
-    if !naming.iter().all(is_users) {
-        return Ok(false);
-    }
-    record.paths.insert(target);
-    directory.save(RECORD, &record)?;
-    Ok(true)
+/// When a file's inode and its contents last changed.
+#[derive(Debug, Clone, Copy)]
+struct FileTimes {
+    changed: Time,
+    modified: Time,
 }
 
-/// `sessions` has the start of each one that is on record, and its end if it has ended.
-fn is_outside_sessions(
-    time: Time,
-    first_session: Option<Time>,
-    sessions: &[(Time, Option<Time>)],
-) -> bool {
-    let is_during = |(start, end): &(Time, Option<Time>)| {
-        time.may_be_since(*start) && end.is_none_or(|end| time <= end)
-    };
-    // The records of old sessions expire, so nothing is known of the time before the oldest.
-    let is_before_records = sessions.iter().all(|(start, _)| time < *start) && !sessions.is_empty();
-    let is_forgotten = is_before_records && first_session.is_some_and(|first| time > first);
-    !is_forgotten && !sessions.iter().any(is_during)
+impl Evidence {
+    pub(crate) fn of(project: &ApprovedProject) -> Self {
+        Self { app_dirs: project.host().app_dirs.clone(), root: project.bases().root.clone() }
+    }
+
+    /// Whether a file of the user's making has named `target` before.
+    pub(crate) fn was_named_by_user(&self, target: &Path) -> Result<bool, Refusal> {
+        let record: NamedByUser = self.directory()?.read_record(RECORD)?.unwrap_or_default();
+        Ok(record.paths.contains(target))
+    }
+
+    pub(crate) fn note_named_by_user(&self, target: &Path) -> Result<(), Refusal> {
+        let directory = self.directory()?;
+        let mut record: NamedByUser = directory.read_record(RECORD)?.unwrap_or_default();
+        record.paths.insert(StoredPath(target.to_owned()));
+        directory.save(RECORD, &record)
+    }
+
+    /// Whether no sandbox can have made `file`, whose directory is a real path.
+    pub(crate) fn is_made_by_user(&self, file: &Path) -> Result<bool, Refusal> {
+        let Ok(stat) = rustix::fs::lstat(file) else { return Ok(false) };
+        let mut periods = WritePeriod::all_for(&self.app_dirs, file)?;
+        // `undo` and `draft apply` write what an agent has made, and have no sandbox.
+        if let Some(history) = History::find(&self.app_dirs, &self.root)? {
+            let sessions = history.sessions()?;
+            for session in sessions.past.iter().chain(&sessions.running) {
+                periods.push(WritePeriod { start: session.started, end: session.ended });
+            }
+        }
+        let times = FileTimes { changed: Time::changed(&stat), modified: Time::modified(&stat) };
+        Ok(is_outside_periods(times, &periods))
+    }
+
+    fn directory(&self) -> Result<PrivateDir, Refusal> {
+        ProjectState::locate(&self.app_dirs, &self.root)?.data_directory()
+    }
 }
 
-fn changed_at(path: &Path) -> Option<Time> {
-    Some(Time::changed(&rustix::fs::lstat(path).ok()?))
-}
-
-fn data_directory(project: &ApprovedProject) -> Result<PrivateDir, Refusal> {
-    ProjectState::locate(&project.host().app_dirs, &project.bases().root)?.data_directory()
+fn is_outside_periods(FileTimes { changed, modified }: FileTimes, periods: &[WritePeriod]) -> bool {
+    // The user changes the inode of an agent's file by removing another name for it. Such a file
+    // could be of any earlier time, since an agent can set that of the contents.
+    let is_touched_later = changed.0.abs_diff(modified.0) > MAX_SECONDS_APART;
+    for WritePeriod { start, end } in periods {
+        let is_after = !is_touched_later && end.is_some_and(|end| changed > end);
+        if !changed.is_surely_before(*start) && !is_after {
+            return false;
+        }
+    }
+    true
 }
 
 #[test]
-fn a_time_counts_only_where_no_session_can_have_run() {
-    let at = |seconds| Time::since_epoch(std::time::Duration::new(seconds, 1));
-    let sessions = [(at(20), Some(at(30))), (at(40), None)];
-    let verdicts =
-        [5, 15, 25, 35, 45].map(|it| is_outside_sessions(at(it), Some(at(10)), &sessions));
-    assert_eq!(verdicts, [true, false, false, true, false]);
+fn a_time_counts_only_where_no_sandbox_could_write() {
+    let periods = [
+        WritePeriod { start: Time(20, 1), end: Some(Time(30, 1)) },
+        WritePeriod { start: Time(40, 1), end: None },
+    ];
+    for (changed, modified, expected) in [
+        (15, 15, true),
+        (15, 5, true),
+        (25, 25, false),
+        (25, 5, false),
+        (35, 35, true),
+        (35, 5, false),
+        (45, 45, false),
+    ] {
+        let times = FileTimes { changed: Time(changed, 1), modified: Time(modified, 1) };
+        assert_eq!(is_outside_periods(times, &periods), expected, "{times:?}");
+    }
 }

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use config_layers::PathBases;
-use records::{Environment, may_quote_secret};
+use records::{Environment, is_login_name, is_made_of_words, may_quote_secret};
 
 /// What a variable's value is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,8 @@ enum Kind {
     Command,
     /// Options or switches, some of which may name a path.
     Options,
+    /// The same for Java, where `-D` can set any property, a password too.
+    JavaOptions,
 }
 
 /// Each kind, with its variables. Blanks separate them.
@@ -43,13 +45,22 @@ const VARIABLES: &[(Kind, &str)] = &[
     (
         Kind::Options,
         "CFLAGS CGO_CFLAGS CGO_CXXFLAGS CGO_LDFLAGS CMAKE_BUILD_PARALLEL_LEVEL CMAKE_BUILD_TYPE \
-         CMAKE_GENERATOR CPPFLAGS CXXFLAGS DO_NOT_TRACK FFLAGS GRADLE_OPTS JAVA_OPTS \
-         JAVA_TOOL_OPTIONS LDFLAGS LDLIBS LESS MACOSX_DEPLOYMENT_TARGET MAKEFLAGS MAVEN_OPTS \
+         CMAKE_GENERATOR CPPFLAGS CXXFLAGS DO_NOT_TRACK FFLAGS \
+         LDFLAGS LDLIBS LESS MACOSX_DEPLOYMENT_TARGET MAKEFLAGS \
          NIX_CFLAGS_COMPILE NIX_LDFLAGS NODE_ENV NODE_OPTIONS OMP_NUM_THREADS PYTHONDONTWRITEBYTECODE \
          PYTHONHASHSEED PYTHONIOENCODING PYTHONNOUSERSITE PYTHONUNBUFFERED PYTHONUTF8 PYTHONWARNINGS \
          RUBYOPT RUSTDOCFLAGS RUSTFLAGS RUST_BACKTRACE RUST_LOG SOURCE_DATE_EPOCH",
     ),
+    (
+        Kind::JavaOptions,
+        "GRADLE_OPTS JAVA_OPTS JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS MAVEN_ARGS MAVEN_OPTS",
+    ),
 ];
+
+/// How the names start of the properties that Java and its build tools define.
+const KNOWN_PROPERTIES: &str = "aether. file. https.protocols jansi. java. javax.net.ssl.trustStoreType \
+    jdk. kotlin. maven. org.gradle.console org.gradle.jvmargs org.gradle.logging. org.slf4j. style. \
+    sun. user.";
 
 /// Why a variable, or a part of it, stays outside.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -104,14 +115,16 @@ pub(crate) fn bring(
         for name in names.split(' ') {
             let Some(value) = host_env.get(name) else { continue };
             let text = value.to_string_lossy();
-            if *kind != Kind::Paths && may_hold_secret(&text) {
+            if (*kind != Kind::Paths && may_hold_secret(&text))
+                || (*kind == Kind::JavaOptions && sets_unknown_property(&text))
+            {
                 withheld.insert(name.into(), Withheld::Doubtful);
                 continue;
             }
 
             let mut paths = match kind {
                 Kind::Paths => std::env::split_paths(value).collect(),
-                Kind::Command | Kind::Options => paths_among(&text),
+                Kind::Command | Kind::Options | Kind::JavaOptions => paths_among(&text),
             };
             if let (Kind::Command, Some(program)) = (kind, text.split_whitespace().next()) {
                 paths.extend(view.find_program(program));
@@ -140,6 +153,29 @@ fn may_hold_secret(text: &str) -> bool {
     let lower_case = text.to_ascii_lowercase();
     may_quote_secret(text)
         || ["passw", "proxyhost", "token="].iter().any(|it| lower_case.contains(it))
+        || assignments(text).any(|(name, value)| is_login_name(name) && !is_switch_or_path(value))
+}
+
+fn sets_unknown_property(options: &str) -> bool {
+    let is_known = |name: &str| {
+        name.starts_with('-') || KNOWN_PROPERTIES.split(' ').any(|start| name.starts_with(start))
+    };
+    assignments(options).any(|(name, value)| !is_known(name) && !is_switch_or_path(value))
+}
+
+/// Each `NAME=VALUE` among `options`. A name has lost its `-D` or `-P`.
+fn assignments(options: &str) -> impl Iterator<Item = (&str, &str)> {
+    options.split_whitespace().filter_map(|option| {
+        let (name, value) = option.trim_matches(['"', '\'']).split_once('=')?;
+        let property = name.strip_prefix("-D").or(name.strip_prefix("-P"));
+        Some((property.unwrap_or(name), value.trim_matches(['"', '\''])))
+    })
+}
+
+fn is_switch_or_path(value: &str) -> bool {
+    ["", "true", "false"].contains(&value)
+        || value.parse::<u16>().is_ok()
+        || (value.starts_with('/') && value.split('/').all(is_made_of_words))
 }
 
 /// The absolute paths in options such as `-I/opt/include` and `-Wl,-rpath,/opt/lib`.
@@ -167,6 +203,23 @@ mod tests {
 
         fn find_program(&self, name: &str) -> Option<PathBuf> {
             Some(Path::new(if name == "vi" { "/usr/bin" } else { "/snap/bin" }).join(name))
+        }
+    }
+
+    #[test]
+    fn a_property_that_could_be_a_login_keeps_its_variable_outside() {
+        for (name, value, comes_along) in [
+            ("MAVEN_OPTS", "-Xmx2g -XX:MaxMetaspaceSize=1g -Dfile.encoding=UTF-8 -Da.b=true", true),
+            ("MAVEN_OPTS", "-Xmx2g -Dnexus.pass=sesame", false),
+            ("MAVEN_ARGS", "-B -Dsonar.login=sesame", false),
+            ("GRADLE_OPTS", "-Dorg.gradle.project.anything=sesame", false),
+            ("JAVA_OPTS", "-Dmaven.repoPwd=sesame", false),
+            ("CFLAGS", "-DVERSION=beta", true),
+            ("MAKEFLAGS", "-j2 GH_PAT=sesame", false),
+        ] {
+            let host_env = Environment::from_iter([(name, value)]);
+            let withheld = bring(&host_env, &SeesOnlyUsr, &mut Environment::default());
+            assert_eq!(withheld.is_empty(), comes_along, "{value}");
         }
     }
 

@@ -53,6 +53,10 @@ fn loss(parts: &[&str]) -> &'static str {
             "Airlock no longer knows which places earlier sandboxes could write. Until a project's \
              next session, links and programs in it are trusted: keep such places off your PATH."
         }
+        ["write-periods", ..] => {
+            "Airlock no longer knows when sandboxes could write that place. Check where its `.venv` \
+             and git's `alternates` lead."
+        }
         ["identity", ..] => {
             "Airlock no longer knows which project was in that directory, and goes by its path. A \
              project that has moved may need approval again, and may get a new private home."

@@ -30,7 +30,7 @@ use super::tools::Tools;
 use crate::briefing;
 use crate::egress::{self, HasRoutes};
 use crate::policy::environment::BIN;
-use crate::policy::{Access, Grants, environment, etc, log_private_directories, made_by_user};
+use crate::policy::{Access, Grants, environment, etc, log_private_directories};
 use crate::secrets::{Vault, expose};
 
 /// The page that tells an agent how its sandbox works.
@@ -146,7 +146,6 @@ impl Agent {
 
         let mut warnings = Vec::from_iter(foreign_owner_warning(&project.bases().root));
         warnings.extend(ssh.iter().flat_map(Ssh::warnings));
-        made_by_user::note_first_session(project)?;
         let variables = AgentVariables::new(withheld, assembly);
         let directory = directory.clone();
         let launch = Launch { policy, program, args, env, directory, holds_secrets: false };

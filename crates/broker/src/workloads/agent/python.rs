@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use agent_home::SandboxFiles;
+use git_repo::{GitDirs, Index, work_tree_above};
 use records::Refusal;
 use store::{Links, ReadOnce, real_path};
 
-use crate::policy::made_by_user::is_named_by_user;
+use crate::policy::made_by_user::Evidence;
 
 const USUAL_NAMES: [&str; 4] = [".venv", "venv", "env", ".env"];
 const MAX_LINKS: usize = 8;
@@ -35,7 +36,7 @@ pub(super) fn show_interpreters(
             continue;
         }
         let is_users = if is_in_project {
-            is_named_by_user(project, &[&naming], &interpreter)?
+            is_users_choice(&Evidence::of(project), &naming, &interpreter)?
         } else {
             let resolved = confine::resolve(&naming);
             resolved.is_ok_and(|it| project.writable().controlling_path(&it).is_none())
@@ -51,6 +52,31 @@ pub(super) fn show_interpreters(
         }
     }
     Ok(notices)
+}
+
+/// Whether it was the user who had the link or the file `naming` lead to `interpreter`.
+fn is_users_choice(
+    evidence: &Evidence,
+    naming: &Path,
+    interpreter: &Path,
+) -> Result<bool, Refusal> {
+    if evidence.was_named_by_user(interpreter)? {
+        return Ok(true);
+    }
+    if may_be_tracked(naming) || !evidence.is_made_by_user(naming)? {
+        return Ok(false);
+    }
+    evidence.note_named_by_user(interpreter)?;
+    Ok(true)
+}
+
+/// The user's git writes a tracked file, whoever has committed it.
+fn may_be_tracked(file: &Path) -> bool {
+    let Some(work_tree) = work_tree_above(file) else { return false };
+    let Some(index) = GitDirs::of(work_tree).and_then(|dirs| Index::read(&dirs)) else {
+        return true;
+    };
+    file.strip_prefix(work_tree).is_ok_and(|relative| index.get(relative).is_some())
 }
 
 /// The interpreter that `environment` runs, after the link or the file in it that names that.

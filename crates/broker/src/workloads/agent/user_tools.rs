@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use agent_home::SandboxFiles;
 use host_context::find_on_path;
-use records::Refusal;
+use package_settings::STAND_IN;
+use project::{ApprovedProject, token_variables_of};
+use records::{Environment, Refusal};
 use store::real_path;
 
 use super::parts::SandboxParts;
@@ -61,6 +63,7 @@ pub(super) fn bring(
     }
 
     let mut packages = assembly.packages.clone();
+    add_stand_ins_for_project(project, sandbox.env);
     let mut commands = Commands::new();
     commands.extend(pnpm::share_store(&mut packages, sandbox)?.map(|script| ("pnpm", script)));
     commands.extend(yarn::wrapper(sandbox.files).map(|script| ("yarn", script)));
@@ -70,6 +73,17 @@ pub(super) fn bring(
     }
     sandbox.home.add_tool_notices(notices);
     Ok((withheld, commands))
+}
+
+/// Yarn stops if the project's settings name a variable that is not set, even where a route attaches
+/// a token from elsewhere.
+fn add_stand_ins_for_project(project: &ApprovedProject, env: &mut Environment) {
+    for name in token_variables_of(&project.bases().root) {
+        let is_left_out = project.host().env.get(&name).is_some() && env.get(&name).is_none();
+        if is_left_out && !project.is_secret_source(&name) {
+            env.set(name, STAND_IN);
+        }
+    }
 }
 
 /// Java ignores `HOME` and `TMPDIR`, and its store of roots cannot be replaced without mounts. Options
