@@ -79,6 +79,8 @@ fn the_checkpoints_and_drafts_of_release_0_2_still_open() {
     require!(ROOT, USER_NAMESPACES);
     let script = r#". $FIXTURES/0.2/emptied.sh; data=~/.local/share/airlock; mkdir -p $data
         cp -r $FIXTURES/0.2/checkpoints $data; chmod -R u+w,go= $data
+        # The project was made just now. No session of an earlier boot could have written it.
+        sed -i "s/\(\"boot\": *\"\)[^\"]*/\1$(cat /proc/sys/kernel/random/boot_id)/" $data/checkpoints/*/running/*/*.json
         (cd $data/checkpoints/*/drafts/fix/files; mv dot-git .git; chmod -R go=u,go-w .)
         airlock status --all | grep -c -e ' run-' -e ' apply-'
         airlock undo --yes run-0e69; airlock undo --yes run-995b; airlock clean --yes > /dev/null
