@@ -107,6 +107,14 @@ impl fmt::Display for Address {
     }
 }
 
+/// Whether `text` has no account, and no part that could be a token.
+pub fn is_plain_address(text: &str) -> bool {
+    match Address::parse(text) {
+        Some((address, _)) => address.to_string() == text,
+        None => without_tokens(text) == text,
+    }
+}
+
 /// `path`, with a stand-in for each segment that is not made of words. Some registries put a token there.
 pub(crate) fn without_tokens(path: &str) -> String {
     // Azure's feeds name their project by a UUID, and take no token in the path.

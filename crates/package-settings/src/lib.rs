@@ -33,6 +33,7 @@ mod netrc;
 mod registries;
 mod user;
 
+pub use self::address::is_plain_address;
 pub use self::catalog::Manager;
 pub use self::filter::{Rebuilt, rebuild};
 pub use self::formats::{Format, Table};

@@ -215,13 +215,13 @@ fn chromium_trusts_extra_ca_and_routed_hosts() {
         let network = format!("[network]\nhosts.'mirror.corp.test' = '{address}'\n");
         let flags = "--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --no-first-run --disable-background-networking";
         let page = || {
-            let script = format!(
-                "chromium {flags} --dump-dom https://mirror.corp.test/npm/@corp/lib 2> /dev/null"
-            );
+            let script =
+                format!("chromium {flags} --dump-dom https://mirror.corp.test/npm/@corp/lib 2>&1");
             rig.inside(&script).env("KEY", CANARY).run().stdout
         };
         rig.global(&format!("{network}allow = ['mirror.corp.test']"));
-        assert!(page().contains("ERR_CERT_AUTHORITY_INVALID"));
+        let untrusted = page();
+        assert!(untrusted.contains("ERR_CERT_AUTHORITY_INVALID"), "{untrusted}");
 
         rig.global(&format!("{network}allow = ['mirror.corp.test']\nextra_ca = ['~/tls/ca.pem']"));
         assert!(!page().contains("ERR_CERT"));

@@ -3,12 +3,14 @@
 
 mod activate;
 mod cargo;
+mod conda_records;
 
 use std::path::Path;
 
 use package_settings::{Manager, Rebuilt, rebuild};
 use store::{Links, ReadOnce};
 
+use super::listing::entries;
 use super::state::{Mask, Toolchains, is_system};
 use super::workarounds::MavenConf;
 use crate::find_on_path;
@@ -89,6 +91,19 @@ impl Toolchains<'_> {
         if tree.join("pyvenv.cfg").is_file() {
             self.mask_activation_scripts(tree);
         }
+        if !self.spec.backend.has_mounts() && tree.join("bin/conda").is_file() {
+            self.offer_conda_records(tree);
+        }
+    }
+
+    /// conda stops at a record that it can list and cannot read. With mounts it sees none.
+    fn offer_conda_records(&mut self, tree: &Path) {
+        let directory = tree.join("conda-meta");
+        let mut masked = entries(&directory);
+        masked.retain(|entry| {
+            !(entry.name.ends_with(".json") && conda_records::has_plain_addresses(&entry.path))
+        });
+        self.offer_without(&directory, &masked);
     }
 
     /// Masks each activation script of a virtual environment that someone has edited.
