@@ -52,6 +52,7 @@ pub(crate) fn finish_tree(
         if resolved.is_ok() && check.has_journal() {
             // These come last, because only now are the work tree and the record of new commits
             // final.
+            messages.extend(check.note_new_alternates().err().map(with_remedy));
             messages.extend(check.report_ignore_files());
             messages.extend(messages_or_failure(check.report_concealment()));
             messages.extend(messages_or_failure(check.report_new_refs(&mut evidence, &in_review)));

@@ -96,6 +96,7 @@ mod watcher;
 mod withheld;
 
 pub use abandoned::{check_abandoned_trees, check_killed_session};
+pub use check::alternates::was_named_by_sandbox;
 pub use config::rules::{PathChecks, sanitize_config};
 pub use config::visible::without_credentials;
 pub use confined_git::{ConfinedGit, GitCommand, GitOutput};

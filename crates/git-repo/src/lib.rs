@@ -18,6 +18,7 @@
 
 #![forbid(unsafe_code)]
 
+mod alternates;
 mod config;
 mod fetch_head;
 mod files;
@@ -36,6 +37,7 @@ mod scripts;
 mod url;
 mod user;
 
+pub use alternates::{ALTERNATES_FILE, alternates_of};
 pub use config::{
     Changes, Config, Key, MAX_INCLUDE_DEPTH, edit_config, rename_remote, render_settings,
 };

@@ -64,7 +64,7 @@ pub use self::layers::Project;
 pub use self::mirrors::Suggestion;
 pub use self::package_hosts::token_variables_of;
 pub use self::programs::{
-    Programs, VettedCommand, Word, code_paths_in, safe_search_path, words_of,
+    Programs, VettedCommand, Word, code_paths_in, ever_writable, safe_search_path, words_of,
 };
 pub use self::review::Review;
 pub use self::root::{Selection, repositories};

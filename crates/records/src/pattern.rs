@@ -58,6 +58,11 @@ impl HostPattern {
         (fixed, labels.len(), Reverse(any_depth), self.port.is_some())
     }
 
+    /// Whether it stands for more than one host.
+    pub fn has_wildcard(&self) -> bool {
+        matches!(&self.hosts, Hosts::Labels(labels) if labels.iter().any(|label| is_wildcard(label)))
+    }
+
     /// The port, if the pattern names one.
     pub fn port(&self) -> Option<u16> {
         self.port

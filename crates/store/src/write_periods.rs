@@ -77,6 +77,20 @@ impl WriteLease {
         Ok(Self { all_paths, held })
     }
 
+    /// Ends each period that a killed process has left open.
+    pub fn release_abandoned(app_dirs: &AppDirs) -> Result<(), Refusal> {
+        let Some(all_paths) = PrivateDir::open(&app_dirs.data.join(ALL_PATHS))? else {
+            return Ok(());
+        };
+        let _lock = all_paths.lock()?;
+        for name in all_paths.names()? {
+            if let Some(directory) = all_paths.child(name)? {
+                change_if_unused(&directory, Periods::end)?;
+            }
+        }
+        Ok(())
+    }
+
     fn release(&mut self) -> Result<(), Refusal> {
         let _lock = self.all_paths.lock()?;
         for (directory, lock) in self.held.drain(..) {

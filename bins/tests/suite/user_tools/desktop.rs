@@ -115,6 +115,14 @@ fn only_an_https_page_of_an_allowed_host_is_opened_and_another_is_shown() {
         // The browser's first address is this one, so none of those reached it.
         rig.inside("xdg-open 'https://docs.test/a?b=1&c#d'").run().ok();
         assert_eq!(rig.outside("cat ~/browser").run().ok(), "https://docs.test/a?b=1&c#d");
+
+        // The desktop would run what the agent has left in such a place.
+        rig.script("~/bin/xdg-open", "echo \"$XDG_DATA_DIRS $BROWSER\" > ~/browser");
+        let project = rig.project.display();
+        let mut command = rig.inside("xdg-open https://docs.test/");
+        command.env("XDG_DATA_DIRS", format!("{project}/share:/usr/share"));
+        command.env("BROWSER", format!("sh {project}/browse:firefox")).run().ok();
+        assert_eq!(rig.outside("cat ~/browser").run().ok(), "/usr/share firefox");
     }
 }
 

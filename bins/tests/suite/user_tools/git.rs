@@ -103,6 +103,11 @@ fn what_an_agent_has_borrowed_stays_closed_wherever_the_user_takes_it() {
         ("borrow .", "git clone -q . ~/next"),
         ("borrow .", "cp -r . ~/next"),
         ("git init -q sub; borrow sub", "ln -s $PWD/sub ~/next"),
+        ("git init -q sub; borrow sub", "mv sub ~/next"),
+        (
+            "git init -q --bare sub.git; mkdir sub; ln -s ../sub.git sub/.git; borrow sub",
+            "git clone -q sub.git ~/next",
+        ),
     ] {
         let rig = Rig::lived_in();
         rig.outside("git init -q ~/private; git -C ~/private commit -q --allow-empty -m a")

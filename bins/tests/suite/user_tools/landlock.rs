@@ -119,3 +119,44 @@ fn the_supervisor_binds_and_labels_only_where_the_sandbox_may_write() {
         "PermissionError",
     );
 }
+
+#[test]
+fn no_socket_takes_another_machines_address_as_its_source() {
+    require!(LANDLOCK, PYTHON);
+    let rig = Rig::new().on("landlock");
+    // These are `IP_FREEBIND` and `IPV6_FREEBIND`.
+    for option in ["0, 15", "41, 78"] {
+        let script =
+            format!("from socket import *; socket(AF_INET6, SOCK_DGRAM).setsockopt({option}, 1)");
+        rig.assert_denied(&python(&script), "PermissionError");
+    }
+}
+
+#[test]
+fn a_process_with_threads_binds_beneath_one_of_its_descriptors() {
+    require!(LANDLOCK, PYTHON);
+    let rig = Rig::new().on("landlock");
+    let script = "import os, sys, threading; from socket import *
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+os.makedirs('sockets', exist_ok=True)
+path = f'/proc/self/fd/{os.open(DIRECTORY, os.O_PATH)}/{os.getpid()}'
+server = socket(AF_UNIX); server.bind(path); server.listen()
+socket(AF_UNIX).connect(path)";
+    rig.inside(&python(&script.replace("DIRECTORY", "\"sockets\""))).run().ok();
+
+    let outside = format!("{:?}", rig.mkdir("~/outside"));
+    rig.global("agent.filesystem.read = ['~/outside']");
+    rig.assert_denied(&python(&script.replace("DIRECTORY", &outside)), "PermissionError");
+}
+
+#[test]
+fn a_grant_of_the_hosts_shared_memory_opens_that_file() {
+    require!(LANDLOCK, PYTHON);
+    let rig = Rig::new().on("landlock");
+    let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    rig.own(file.path());
+    let path = file.path().display();
+    rig.global(&format!("agent.filesystem.write = ['{path}']"));
+    rig.inside(&python(&format!("open('{path}', 'r+').write('shared')"))).run().ok();
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "shared");
+}

@@ -76,6 +76,17 @@ fn an_environment_whose_python_is_not_on_path_runs_and_an_agents_link_opens_noth
 }
 
 #[test]
+fn an_environment_runs_under_any_name_and_in_a_package() {
+    require!(USER_NAMESPACES, PYTHON_VENV);
+    let rig = Rig::new();
+    for (index, path) in [".venv311", "backend/env", "services/api/.venv"].iter().enumerate() {
+        let python = install_python(&rig, &format!("pythons/own{index}"));
+        rig.outside(&format!("{python} -m venv --without-pip {path}")).run().ok();
+        assert_eq!(rig.inside(&format!("{path}/bin/python -c 'print(1)'")).run().ok(), "1");
+    }
+}
+
+#[test]
 fn an_agents_link_opens_nothing_after_the_users_git_has_written_it() {
     require!(USER_NAMESPACES, PYTHON_VENV);
     let rig = Rig::lived_in();

@@ -86,6 +86,7 @@ for host in ["laptop", "app.test", "api.test", "127.0.0.2", "127.9.9.9"]:
     for rig in lived_in_on_both_backends() {
         rig.write("fetch.py", fetch);
         rig.write("page", "ok");
+        rig.global("network.allow = ['*.test']");
         let ran = with_changed_etc(
             &rig,
             prepare,
@@ -299,6 +300,8 @@ fn why_tells_a_server_inside_from_a_service_outside() {
             why(service)
         );
         assert!(why(service).contains(&format!("host_ports = [{service}]")));
+        let elsewhere = rig.airlock(["why", &format!("127.0.1.1:{service}")]).run();
+        assert!(elsewhere.ok().contains(&format!("connect to localhost:{service}")));
         assert!(why(free_port()).contains("Nothing listens"));
 
         // The agent learns how to ask, and not what runs on the host.

@@ -51,7 +51,8 @@ pub fn settle_killed_session(
         history.as_ref().map_or(Ok(()), |history| history.wait_for_end(session))?;
         Ok(history)
     });
+    let released = store::WriteLease::release_abandoned(&host.app_dirs);
     let found = history.as_ref().ok().and_then(Option::as_ref);
     let (checked, finished) = finish_killed_sessions(host, found, check);
-    checked.and(finished).and(history.map(drop))
+    checked.and(finished).and(released).and(history.map(drop))
 }

@@ -1,18 +1,13 @@
 //! The objects that the project's repository borrows from others, as `git clone --reference` arranges.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git_repo::{GitDirs, Repository, is_git_directory, read_file};
+use git_repo::{ALTERNATES_FILE, GitDirs, Repository, alternates_of};
+use project::ApprovedProject;
 use records::Refusal;
-use store::{PrivateDir, WritablePaths, file_name_for_path};
 
-use super::made_by_user::Evidence;
+use super::made_by_user::{is_made_by_user, note_named_by_user, was_named_by_user};
 
-/// In the data directory. It has an empty file for each directory of objects that a sandbox may have
-/// named. Git hands such a name on to each local clone, where the file would seem to be the user's.
-const NAMED_BY_SANDBOX: &str = "named-by-sandbox";
 /// Git's own limit on alternates that have alternates.
 const MAX_DEPTH: usize = 5;
 const MAX_ALTERNATES: usize = 64;
@@ -27,12 +22,12 @@ pub(crate) struct Alternates {
 }
 
 impl Alternates {
-    /// Also puts on record what a sandbox may have named. So call it at the end of a session too.
-    pub(crate) fn find(evidence: &Evidence, writable: &WritablePaths) -> Result<Self, Refusal> {
-        let root = &evidence.root;
+    pub(crate) fn of(project: &ApprovedProject) -> Result<Self, Refusal> {
+        let root = &project.bases().root;
         let mut alternates = Self::default();
         let Some(GitDirs { common, .. }) = GitDirs::of(root) else { return Ok(alternates) };
-        let is_projects = |path: &Path| writable.session_paths().any(|it| path.starts_with(it));
+        let is_projects =
+            |path: &Path| project.writable().session_paths().any(|it| path.starts_with(it));
         if !is_projects(&common) {
             return Ok(alternates);
         }
@@ -44,16 +39,13 @@ impl Alternates {
         }
         let mut pending: Vec<_> = repositories.iter().map(|it| (it.join("objects"), 0)).collect();
         while let Some((objects, depth)) = pending.pop() {
-            let file = objects.join("info/alternates");
-            for path in listed_in(&file, &objects) {
-                let Ok(resolved) = writable.resolve_safely(&path) else { continue };
-                let is_objects = resolved.real.ends_with("objects")
-                    && resolved.real.parent().is_some_and(is_git_directory);
+            for path in alternates_of(&objects) {
+                let Ok(resolved) = project.writable().resolve_safely(&path) else { continue };
                 let is_full = alternates.shown.len() + alternates.withheld.len() >= MAX_ALTERNATES;
-                if !is_objects || is_projects(&resolved.real) || is_full || depth > MAX_DEPTH {
+                if is_projects(&resolved.real) || is_full || depth > MAX_DEPTH {
                     continue;
                 }
-                if is_users_choice(evidence, writable, &file, &resolved.real)? {
+                if is_users_choice(project, &objects.join(ALTERNATES_FILE), &resolved.real)? {
                     alternates.shown.push(path);
                     pending.push((resolved.real, depth + 1));
                 } else {
@@ -65,39 +57,16 @@ impl Alternates {
     }
 }
 
-fn is_users_choice(
-    evidence: &Evidence,
-    writable: &WritablePaths,
-    file: &Path,
-    target: &Path,
-) -> Result<bool, Refusal> {
-    let Ok(resolved) = confine::resolve(file) else { return Ok(false) };
-    if evidence.was_named_by_user(target)? {
+fn is_users_choice(project: &ApprovedProject, file: &Path, target: &Path) -> Result<bool, Refusal> {
+    if was_named_by_user(project, target)? {
         return Ok(true);
     }
-    let marks = PrivateDir::create(&evidence.app_dirs.data)?.create_child(NAMED_BY_SANDBOX)?;
-    let mark = file_name_for_path(target);
-    if marks.path().join(&mark).exists() {
+    let Ok(resolved) = confine::resolve(file) else { return Ok(false) };
+    let is_users = project.writable().controlling_path(&resolved).is_none()
+        || (resolved.links.is_empty() && is_made_by_user(project, file)?);
+    if !is_users || git_guard::was_named_by_sandbox(&project.host().app_dirs, target) {
         return Ok(false);
     }
-    let is_users = writable.controlling_path(&resolved).is_none()
-        || (resolved.links.is_empty() && evidence.is_made_by_user(file)?);
-    if is_users {
-        evidence.note_named_by_user(target)?;
-    } else {
-        marks.write(&mark, b"")?;
-    }
-    Ok(is_users)
-}
-
-/// The paths in an `alternates` file. A relative one starts from `objects`.
-fn listed_in(file: &Path, objects: &Path) -> Vec<PathBuf> {
-    let bytes = read_file(file).unwrap_or_default();
-    let lines = bytes.split(|byte| *byte == b'\n').take(MAX_ALTERNATES);
-    let paths = lines.filter(|line| !line.is_empty() && !line.starts_with(b"#"));
-    let absolute = |line: &[u8]| match Path::new(OsStr::from_bytes(line)) {
-        path if path.is_absolute() => path.to_owned(),
-        relative => store::real_path(&objects.join(relative)),
-    };
-    paths.map(absolute).collect()
+    note_named_by_user(project, target)?;
+    Ok(true)
 }

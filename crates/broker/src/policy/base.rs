@@ -9,7 +9,6 @@ use records::Refusal;
 
 use super::alternates::Alternates;
 use super::diagnostics::log_restrictions;
-use super::made_by_user::Evidence;
 use super::patterns;
 
 /// What every sandbox starts from: it reads the system, and no grant opens what is hidden here.
@@ -57,8 +56,7 @@ impl BasePolicy {
             tracing::debug!(?path, "protect");
             policy.protect(path);
         }
-        let alternates = Alternates::find(&Evidence::of(project), project.writable())?;
-        Ok(Self { policy, hidden, protected, alternates })
+        Ok(Self { policy, hidden, protected, alternates: Alternates::of(project)? })
     }
 }
 

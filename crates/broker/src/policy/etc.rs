@@ -16,7 +16,7 @@ const MACHINE_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
 const BASH_ENV: &str = "/.airlock/bash-env";
 
 /// The names that lead to a sandbox's own loopback: the machine's, and those that `/etc/hosts` has
-/// there. One that `egress` lists or maps is the host's, and goes through the proxy.
+/// there. One that `egress` maps, or lists without a wildcard, goes through the proxy.
 pub(crate) fn own_names(egress: &EgressPolicy) -> Vec<(Host, IpAddr)> {
     let mut names = host_context::loopback_names();
     if let Ok(machine) = rustix::system::uname().nodename().to_string_lossy().parse::<Host>()
@@ -25,7 +25,8 @@ pub(crate) fn own_names(egress: &EgressPolicy) -> Vec<(Host, IpAddr)> {
         names.push((machine, MACHINE_ADDRESS.into()));
     }
     names.retain(|(name, _)| {
-        !egress.hosts.contains_key(name) && !egress.allow.iter().any(|rule| rule.covers(name))
+        let is_listed = egress.allow.iter().any(|rule| rule.covers(name) && !rule.has_wildcard());
+        !egress.hosts.contains_key(name) && !is_listed
     });
     names
 }

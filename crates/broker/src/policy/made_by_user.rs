@@ -6,13 +6,13 @@
 //! touch it.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use checkpoint::History;
 use project::ApprovedProject;
 use records::Refusal;
 use serde::{Deserialize, Serialize};
-use store::{AppDirs, PrivateDir, ProjectState, StoredPath, Time, Versioned, WritePeriod};
+use store::{PrivateDir, ProjectState, StoredPath, Time, Versioned, WritePeriod};
 
 const RECORD: &str = "named-by-user.json";
 /// An inode that changed this many seconds after its contents has been linked, moved or copied since.
@@ -28,12 +28,6 @@ impl Versioned for NamedByUser {
     const VERSION: u32 = 1;
 }
 
-/// What is known of who made the files of one project.
-pub(crate) struct Evidence {
-    pub(super) app_dirs: AppDirs,
-    pub(super) root: PathBuf,
-}
-
 /// When a file's inode and its contents last changed.
 #[derive(Debug, Clone, Copy)]
 struct FileTimes {
@@ -41,42 +35,38 @@ struct FileTimes {
     modified: Time,
 }
 
-impl Evidence {
-    pub(crate) fn of(project: &ApprovedProject) -> Self {
-        Self { app_dirs: project.host().app_dirs.clone(), root: project.bases().root.clone() }
-    }
+/// Whether a file of the user's making has named `target` before, in this project.
+pub(crate) fn was_named_by_user(project: &ApprovedProject, target: &Path) -> Result<bool, Refusal> {
+    let record: NamedByUser = data_directory(project)?.read_record(RECORD)?.unwrap_or_default();
+    Ok(record.paths.contains(target))
+}
 
-    /// Whether a file of the user's making has named `target` before.
-    pub(crate) fn was_named_by_user(&self, target: &Path) -> Result<bool, Refusal> {
-        let record: NamedByUser = self.directory()?.read_record(RECORD)?.unwrap_or_default();
-        Ok(record.paths.contains(target))
-    }
+pub(crate) fn note_named_by_user(project: &ApprovedProject, target: &Path) -> Result<(), Refusal> {
+    let directory = data_directory(project)?;
+    let mut record: NamedByUser = directory.read_record(RECORD)?.unwrap_or_default();
+    record.paths.insert(StoredPath(target.to_owned()));
+    directory.save(RECORD, &record)
+}
 
-    pub(crate) fn note_named_by_user(&self, target: &Path) -> Result<(), Refusal> {
-        let directory = self.directory()?;
-        let mut record: NamedByUser = directory.read_record(RECORD)?.unwrap_or_default();
-        record.paths.insert(StoredPath(target.to_owned()));
-        directory.save(RECORD, &record)
-    }
-
-    /// Whether no sandbox can have made `file`, whose directory is a real path.
-    pub(crate) fn is_made_by_user(&self, file: &Path) -> Result<bool, Refusal> {
-        let Ok(stat) = rustix::fs::lstat(file) else { return Ok(false) };
-        let mut periods = WritePeriod::all_for(&self.app_dirs, file)?;
-        // `undo` and `draft apply` write what an agent has made, and have no sandbox.
-        if let Some(history) = History::find(&self.app_dirs, &self.root)? {
-            let sessions = history.sessions()?;
-            for session in sessions.past.iter().chain(&sessions.running) {
-                periods.push(WritePeriod { start: session.started, end: session.ended });
-            }
+/// Whether no sandbox can have made `file`, whose directory is a real path.
+pub(crate) fn is_made_by_user(project: &ApprovedProject, file: &Path) -> Result<bool, Refusal> {
+    let app_dirs = &project.host().app_dirs;
+    let Ok(stat) = rustix::fs::lstat(file) else { return Ok(false) };
+    let mut periods = WritePeriod::all_for(app_dirs, file)?;
+    // `undo` and `draft apply` write what an agent has made, and have no sandbox. And the project may
+    // have been moved since its sessions.
+    if let Some(history) = History::find(app_dirs, &project.bases().root)? {
+        let sessions = history.sessions()?;
+        for session in sessions.past.iter().chain(&sessions.running) {
+            periods.push(WritePeriod { start: session.started, end: session.ended });
         }
-        let times = FileTimes { changed: Time::changed(&stat), modified: Time::modified(&stat) };
-        Ok(is_outside_periods(times, &periods))
     }
+    let times = FileTimes { changed: Time::changed(&stat), modified: Time::modified(&stat) };
+    Ok(is_outside_periods(times, &periods))
+}
 
-    fn directory(&self) -> Result<PrivateDir, Refusal> {
-        ProjectState::locate(&self.app_dirs, &self.root)?.data_directory()
-    }
+fn data_directory(project: &ApprovedProject) -> Result<PrivateDir, Refusal> {
+    ProjectState::locate(&project.host().app_dirs, &project.bases().root)?.data_directory()
 }
 
 fn is_outside_periods(FileTimes { changed, modified }: FileTimes, periods: &[WritePeriod]) -> bool {

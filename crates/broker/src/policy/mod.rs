@@ -3,7 +3,7 @@
 //! Every sandbox starts from a [`BasePolicy`], and adds its own [`Grants`]. `confine` enforces the
 //! result.
 
-pub(crate) mod alternates;
+mod alternates;
 mod base;
 mod diagnostics;
 pub(crate) mod environment;

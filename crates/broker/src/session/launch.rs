@@ -26,8 +26,6 @@ use crate::guard::{
     AskAbout, EnvFileRules, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
 };
 use crate::history::{DraftPaths, SessionRecord, finish_killed_sessions};
-use crate::policy::alternates::Alternates;
-use crate::policy::made_by_user::Evidence;
 use crate::policy::snapshots::ConfiguredSnapshots;
 use crate::secrets::{TextMask, adjust_limits, open_vault, shield_process};
 use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
@@ -206,7 +204,6 @@ fn launch(
     let fingerprint = project.fingerprint().clone();
     let server_notices = servers.exit_notices.clone();
     let project_grants = project.writable().clone();
-    let evidence = Evidence::of(&project);
     let socket_server = SocketServer::start(
         session_dir,
         SocketHandlers {
@@ -253,9 +250,6 @@ fn launch(
     //     project is first compared with its checkpoint, since the user may edit it during a question.
     let exit_interrupts = Interrupts::hold()?;
     record.note_end();
-    if let Err(refusal) = Alternates::find(&evidence, &project_grants) {
-        (user.alert)(&format!("git's alternates were not checked: {}", refusal.cause()));
-    }
     drop(lease);
     let ask = match outcome {
         Ok(CommandOutcome::Exited(_) | CommandOutcome::TimedOut) => user.ask,

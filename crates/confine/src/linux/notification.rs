@@ -292,7 +292,7 @@ impl Notification {
 }
 
 /// Splits a path such as `/proc/self/fd/3/a` into the descriptor that it starts from, and the rest.
-fn split_descriptor_path(path: &Path) -> Option<(i32, &Path)> {
+pub(crate) fn split_descriptor_path(path: &Path) -> Option<(i32, &Path)> {
     let prefixes = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
     let mut names = prefixes.iter().find_map(|prefix| path.strip_prefix(prefix).ok())?.iter();
     let number: u32 = names.next()?.to_str()?.parse().ok()?;

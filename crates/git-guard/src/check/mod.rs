@@ -2,6 +2,7 @@
 //!
 //! The `inspect_*` methods here fill in [`Findings`]. The `resolve` module then acts on those.
 
+pub(crate) mod alternates;
 pub(crate) mod checkouts;
 mod classifier;
 pub(crate) mod concealment;

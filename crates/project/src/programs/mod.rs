@@ -10,7 +10,7 @@ mod vetted;
 mod words;
 
 pub(crate) use self::named_files::read_named_files;
-pub use self::vet::{Programs, safe_search_path};
+pub use self::vet::{Programs, ever_writable, safe_search_path};
 pub use self::vetted::VettedCommand;
 pub use self::words::{Word, code_paths_in, words_of};
 pub(crate) use self::words::{is_interpreter, runs_inline_code};

@@ -33,8 +33,12 @@ pub struct Programs<'a> {
 
 /// `PATH`, less each entry that any sandbox has been able to write. It needs no config.
 pub fn safe_search_path(host: &HostContext) -> Result<OsString, Refusal> {
-    let writable = WritablePaths::default().with_other_sessions(once_writable_places(host)?);
-    Ok(join_search_path(&safe_directories(host, &writable)))
+    Ok(join_search_path(&safe_directories(host, &ever_writable(host)?)))
+}
+
+/// What any sandbox has been able to write. It needs no config.
+pub fn ever_writable(host: &HostContext) -> Result<WritablePaths, Refusal> {
+    Ok(WritablePaths::default().with_other_sessions(once_writable_places(host)?))
 }
 
 impl<'a> Programs<'a> {

@@ -17,9 +17,19 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
         is_on_host = None;
     }
 
+    // A port of the host's is passed on at `localhost` alone.
+    let is_localhost =
+        ["localhost", "127.0.0.1", "::1", "[::1]"].contains(&&*target.host.to_string());
+    let advice =
+        if is_localhost { String::new() } else { format!(", and connect to localhost:{port}") };
+
     if let Some(open) = config.network.host_ports.iter().find(|open| open.value == port) {
         let rule = describe_rule(bases, "host_ports", port, &open.origin);
-        let mut lines = vec![format!("{target}: allowed, by {rule}")];
+        let mut lines = vec![if is_localhost {
+            format!("{target}: allowed, by {rule}")
+        } else {
+            format!("{target}: the host's service is only at localhost:{port}, by {rule}")
+        }];
         if is_on_host == Some(false) {
             lines.push("  Nothing listens on that port of the host, so a connection fails.".into());
         }
@@ -45,7 +55,7 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
             format!("  To reach it from the host: {to_publish}"),
         ];
     }
-    let to_open = format!("under [network], host_ports = [{port}]");
+    let to_open = format!("under [network], host_ports = [{port}]{advice}");
     if is_on_host == Some(true) {
         return vec![
             format!(

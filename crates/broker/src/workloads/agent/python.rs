@@ -1,15 +1,19 @@
 //! Shows the Python from which the project's virtual environment was made, wherever that is installed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use agent_home::SandboxFiles;
 use git_repo::{GitDirs, Index, work_tree_above};
+use project::ApprovedProject;
 use records::Refusal;
 use store::{Links, ReadOnce, real_path};
 
-use crate::policy::made_by_user::Evidence;
+use crate::policy::made_by_user::{is_made_by_user, note_named_by_user, was_named_by_user};
 
 const USUAL_NAMES: [&str; 4] = [".venv", "venv", "env", ".env"];
+/// The search for environments goes no further than this many directories at each level.
+const MAX_DIRECTORIES: usize = 256;
 const MAX_LINKS: usize = 8;
 const MAX_SETTINGS_SIZE: usize = 64 << 10;
 
@@ -18,55 +22,88 @@ pub(super) fn show_interpreters(
     sandbox: &mut SandboxFiles<'_, '_>,
 ) -> Result<Vec<String>, Refusal> {
     let project = sandbox.project;
-    let root = &project.bases().root;
-    let mut environments =
-        Vec::from_iter(project.host().env.non_empty("VIRTUAL_ENV").map(PathBuf::from));
-    for directory in project.host().directory.ancestors().take_while(|it| it.starts_with(root)) {
-        environments.extend(USUAL_NAMES.map(|name| directory.join(name)));
-    }
-
     let mut notices = Vec::new();
-    for environment in environments.iter().filter(|it| it.join("pyvenv.cfg").is_file()) {
-        let environment = real_path(environment);
+    for environment in find_environments(project) {
         let Some((naming, interpreter)) = base_interpreter(&environment) else { continue };
-        let is_in_project = environment.starts_with(root);
         if sandbox.shows(&real_path(&interpreter)) {
             // It may be reached through a link of the host's, such as uv's for a minor version.
             sandbox.toolchains.offer(&interpreter);
             continue;
         }
-        let is_users = if is_in_project {
-            is_users_choice(&Evidence::of(project), &naming, &interpreter)?
-        } else {
-            let resolved = confine::resolve(&naming);
-            resolved.is_ok_and(|it| project.writable().controlling_path(&it).is_none())
-        };
-        if !(is_users && sandbox.toolchains.add_python(&interpreter)) && interpreter.exists() {
-            let bases = project.bases();
-            notices.push(format!(
-                "the Python of {} is {}, which stays outside, since a session may have made that link. \
-                 If you did, put its directory on PATH, or make the environment again.",
-                bases.display_path(&environment),
-                bases.display_path(&interpreter)
-            ));
+        if !interpreter.exists() {
+            continue;
         }
+        let reason = if !is_users_choice(project, &naming, &interpreter)? {
+            "a session may have made that link. If you did, put its directory on PATH, or delete the \
+             environment and make it again while no session runs"
+        } else if sandbox.toolchains.add_python(&interpreter) {
+            continue;
+        } else {
+            "it has no library beside it. To bring it, put its directory on PATH"
+        };
+        notices.push(format!(
+            "the Python of {} is {}, which stays outside, since {reason}.",
+            project.bases().display_path(&environment),
+            project.bases().display_path(&interpreter)
+        ));
     }
     Ok(notices)
 }
 
+/// The real paths of the active environment, of any in the project's first two levels, and of those
+/// with a usual name in the third or on the way to the working directory.
+fn find_environments(project: &ApprovedProject) -> BTreeSet<PathBuf> {
+    let root = &project.bases().root;
+    let mut candidates =
+        Vec::from_iter(project.host().env.non_empty("VIRTUAL_ENV").map(PathBuf::from));
+    for directory in project.host().directory.ancestors().take_while(|it| it.starts_with(root)) {
+        candidates.extend(USUAL_NAMES.map(|name| directory.join(name)));
+    }
+    let first_level = subdirectories(std::slice::from_ref(root));
+    let second_level = subdirectories(&first_level);
+    for directory in &second_level {
+        candidates.extend([directory.join(".venv"), directory.join("venv")]);
+    }
+    candidates.extend(first_level.into_iter().chain(second_level));
+    candidates.retain(|candidate| candidate.join("pyvenv.cfg").is_file());
+    candidates.iter().map(|environment| real_path(environment)).collect()
+}
+
+fn subdirectories(parents: &[PathBuf]) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for parent in parents {
+        // The sandbox could not use an environment in a directory that cannot be listed.
+        let Ok(entries) = parent.read_dir() else { continue };
+        for entry in entries.flatten() {
+            let is_skipped = [".git", "node_modules"].iter().any(|name| entry.file_name() == *name);
+            if !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                found.push(entry.path());
+            }
+            if found.len() == MAX_DIRECTORIES {
+                return found;
+            }
+        }
+    }
+    found
+}
+
 /// Whether it was the user who had the link or the file `naming` lead to `interpreter`.
 fn is_users_choice(
-    evidence: &Evidence,
+    project: &ApprovedProject,
     naming: &Path,
     interpreter: &Path,
 ) -> Result<bool, Refusal> {
-    if evidence.was_named_by_user(interpreter)? {
+    if was_named_by_user(project, interpreter)? {
         return Ok(true);
     }
-    if may_be_tracked(naming) || !evidence.is_made_by_user(naming)? {
+    if !naming.starts_with(&project.bases().root) {
+        let resolved = confine::resolve(naming);
+        return Ok(resolved.is_ok_and(|it| project.writable().controlling_path(&it).is_none()));
+    }
+    if may_be_tracked(naming) || !is_made_by_user(project, naming)? {
         return Ok(false);
     }
-    evidence.note_named_by_user(interpreter)?;
+    note_named_by_user(project, interpreter)?;
     Ok(true)
 }
 

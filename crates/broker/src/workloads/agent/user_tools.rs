@@ -41,7 +41,8 @@ pub(super) fn bring(
         let shown = project.bases().display_path(objects);
         notices.push(format!(
             "the repository borrows objects from {shown}, and a session may have arranged that. If you \
-             did, add `read = [{shown:?}]` under `[agent.filesystem]`."
+             did, add `read = [{shown:?}]` under `[agent.filesystem]`, in the global config for \
+             every clone."
         ));
     }
 

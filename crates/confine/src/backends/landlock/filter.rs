@@ -36,7 +36,10 @@ const FILE_CHANGING_IOCTLS: [u32; 6] = [
 ];
 
 /// The level and name of each socket option that chooses a packet's route, whatever its destination.
-const ROUTING_OPTIONS: [(i32, i32); 6] = [
+const ROUTING_OPTIONS: [(i32, i32); 8] = [
+    // With a source on another machine, the kernel's answer goes there, and quotes the packet.
+    (libc::IPPROTO_IP, libc::IP_FREEBIND),
+    (libc::IPPROTO_IPV6, libc::IPV6_FREEBIND),
     (libc::IPPROTO_IP, libc::IP_OPTIONS),
     (libc::IPPROTO_IPV6, libc::IPV6_RTHDR),
     (libc::IPPROTO_IPV6, libc::IPV6_2292RTHDR),

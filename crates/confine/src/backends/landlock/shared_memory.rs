@@ -5,7 +5,10 @@
 //! Every other path goes back to the kernel, where Landlock still judges it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
@@ -16,6 +19,7 @@ use crate::linux::bpf::Pattern;
 use crate::linux::notification::{Notification, Response};
 use crate::linux::procfs::magic_link;
 use crate::linux::sys::NewDescriptor;
+use crate::staging::HostAccess;
 
 const DIRECTORY: &[u8] = b"/dev/shm/";
 
@@ -75,16 +79,29 @@ impl Request {
 }
 
 /// One sandbox's `/dev/shm`. It goes when the supervisor does.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct SharedMemory {
+    /// What the policy grants of the host's own `/dev/shm`. The kernel answers for those paths.
+    granted: Vec<PathBuf>,
     by_name: BTreeMap<Vec<u8>, Arc<OwnedFd>>,
 }
 
 impl SharedMemory {
+    pub(super) fn new(host_access: &HostAccess) -> Self {
+        let directory = Path::new(OsStr::from_bytes(DIRECTORY));
+        let mut granted: Vec<_> = host_access.grants.iter().map(|(path, _)| path.clone()).collect();
+        granted.retain(|path| path.starts_with(directory));
+        Self { granted, by_name: BTreeMap::new() }
+    }
+
     pub(super) fn handle(&mut self, call: &Notification, request: Request) -> Result<Response> {
         let (Request::Open { path } | Request::Link { old: path, .. } | Request::Unlink { path }) =
             request;
         let Some(name) = name_in(call, path) else { return Ok(Response::Continue) };
+        let path_on_host = Path::new(OsStr::from_bytes(DIRECTORY)).join(OsStr::from_bytes(&name));
+        if self.granted.iter().any(|grant| path_on_host.starts_with(grant)) {
+            return Ok(Response::Continue);
+        }
         match request {
             Request::Open { .. } => {
                 let flags = OFlags::from_bits_retain(call.int_arg(path + 1).cast_unsigned());

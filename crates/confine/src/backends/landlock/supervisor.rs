@@ -35,13 +35,14 @@ impl SeccompSupervisor {
         ruleset: OwnedFd,
     ) -> Result<Self> {
         let write_grants = host_access.write_grants().map(Path::to_owned).collect();
+        let shared_memory = Mutex::new(SharedMemory::new(&host_access));
         let network = Network::new(
             host_access.sockets,
             plan.host_ports.clone(),
             plan.socket_access,
             ruleset,
         )?;
-        Ok(Self { init, write_grants, shared_memory: Mutex::default(), network })
+        Ok(Self { init, write_grants, shared_memory, network })
     }
 
     /// Starts the thread that answers the calls which arrive at `listener`.

@@ -50,6 +50,16 @@ pub(super) fn loopback_like(address: IpAddr) -> IpAddr {
     if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() }
 }
 
+/// Refuses a source to which an answer would leave this machine. The kernel does that too, unless the
+/// host has set `ip_nonlocal_bind`.
+pub(super) fn check_source(address: IpAddr) -> Result<()> {
+    let address = address.to_canonical();
+    if address.is_unspecified() || address.is_loopback() || is_this_machines(address) {
+        return Ok(());
+    }
+    Err(Errno::ADDRNOTAVAIL)
+}
+
 /// Whether one of the host's interfaces has this address.
 pub(super) fn is_this_machines(address: IpAddr) -> bool {
     let Ok(interfaces) = nix::ifaddrs::getifaddrs() else { return false };

@@ -1,39 +1,72 @@
 //! Binds one of the sandbox's Unix sockets to a file, as the sandbox itself would have.
 
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use nix::sched::{CloneFlags, unshare};
-use rustix::io::{Errno, Result};
+use rustix::fs::Mode;
+use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use crate::linux::notification::{LastLink, Notification};
+use crate::linux::notification::{LastLink, Notification, split_descriptor_path};
 use crate::linux::sys;
 use crate::linux::unix_sockets::{FileId, connect_to_file};
-use crate::process::sys::from_nix;
+use crate::process::sys::{close_all_except, from_nix, run_in_fork};
 
-/// Binds `socket` from a new thread, which has the sandbox's Landlock `ruleset` and the target's
-/// working directory and umask. So the kernel decides where the file may be made.
-pub(super) fn bind_to_path(
-    call: &Notification,
-    socket: &OwnedFd,
-    address: &[u8],
-    ruleset: &OwnedFd,
-) -> Result<()> {
-    let working_directory = call.open_path(libc::AT_FDCWD, b"", LastLink::Follow)?;
-    let umask = call.umask()?;
-    let bind = || {
-        unshare(CloneFlags::CLONE_FS).map_err(from_nix)?;
-        rustix::process::fchdir(&working_directory)?;
+/// A bind that is made under the sandbox's Landlock rules, so that the kernel decides where the file
+/// may be made.
+pub(super) struct Binding<'a> {
+    pub(super) socket: &'a OwnedFd,
+    pub(super) address: &'a [u8],
+    pub(super) ruleset: &'a OwnedFd,
+}
+
+impl Binding<'_> {
+    /// `path` is the one in the address.
+    pub(super) fn bind_to_path(&self, call: &Notification, path: &[u8]) -> Result<()> {
+        let umask = call.umask()?;
+        if let Some((number, _)) = split_descriptor_path(Path::new(OsStr::from_bytes(path))) {
+            let directory = call.open_path(number, b"", LastLink::Follow)?;
+            return self.bind_beneath_descriptor(&directory, number, umask);
+        }
+
+        let working_directory = call.open_path(libc::AT_FDCWD, b"", LastLink::Follow)?;
+        let bind = || {
+            unshare(CloneFlags::CLONE_FS).map_err(from_nix)?;
+            rustix::process::fchdir(&working_directory)?;
+            self.restrict_self_and_bind(umask)
+        };
+        std::thread::scope(|scope| {
+            let thread =
+                std::thread::Builder::new().spawn_scoped(scope, bind).or(Err(Errno::NOBUFS))?;
+            thread.join().unwrap_or(Err(Errno::IO))
+        })
+    }
+
+    /// Programs shorten a long path as `/proc/self/fd/N/name`. That needs a process which has
+    /// `directory` at the same `number`.
+    fn bind_beneath_descriptor(&self, directory: &OwnedFd, number: i32, umask: Mode) -> Result<()> {
+        run_in_fork(|| {
+            let above = |descriptor| fcntl_dupfd_cloexec(descriptor, number.saturating_add(1));
+            let socket = above(self.socket)?;
+            let ruleset = above(self.ruleset)?;
+            let directory = above(directory)?;
+            close_all_except([&socket, &ruleset, &directory].map(|kept| Some(kept.as_fd())))?;
+            let _at_number = fcntl_dupfd_cloexec(&directory, number)?;
+            let binding = Binding { socket: &socket, address: self.address, ruleset: &ruleset };
+            binding.restrict_self_and_bind(umask)
+        })
+    }
+
+    /// Call it only in a thread or a process that does nothing else.
+    fn restrict_self_and_bind(&self, umask: Mode) -> Result<()> {
         rustix::process::umask(umask);
         rustix::thread::set_no_new_privs(true)?;
-        sys::landlock_restrict_self(ruleset.as_fd())?;
-        sys::bind(socket.as_fd(), address)
-    };
-    std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().spawn_scoped(scope, bind).or(Err(Errno::NOBUFS))?;
-        thread.join().unwrap_or(Err(Errno::IO))
-    })
+        sys::landlock_restrict_self(self.ruleset.as_fd())?;
+        sys::bind(self.socket.as_fd(), self.address)
+    }
 }
 
 /// The file that the datagram `socket` has just been bound to at `path`. The sandbox could have put

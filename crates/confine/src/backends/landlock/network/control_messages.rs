@@ -1,10 +1,12 @@
 //! The ancillary data of `sendmsg`. The sandbox's bytes are hostile, and descriptors in them are its
 //! own numbers, so the kernel is only ever given a buffer that was built here.
 
+use std::net::IpAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
 
+use super::addresses::check_source;
 use crate::linux::notification::Notification;
 
 /// The size of `struct cmsghdr`: a length of 8 bytes, a level and a type.
@@ -90,13 +92,24 @@ fn own_credentials(call: &Notification, data: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn keeps_to_loopback(message: &ControlMessage<'_>) -> bool {
-    let interface_offset = match (message.level, message.kind) {
-        (libc::IPPROTO_IP, libc::IP_PKTINFO) => 0,
-        (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => size_of::<libc::in6_addr>(),
+    let source_and_interface = match (message.level, message.kind) {
+        (libc::IPPROTO_IP, libc::IP_PKTINFO) => split_ipv4_packet_info(message.data),
+        (libc::IPPROTO_IPV6, libc::IPV6_PKTINFO) => split_ipv6_packet_info(message.data),
         other => return HARMLESS.contains(&other),
     };
-    let interface = message.data.get(interface_offset..).and_then(<[u8]>::first_chunk);
-    interface.is_some_and(|index| matches!(u32::from_ne_bytes(*index), 0 | LOOPBACK_INDEX))
+    source_and_interface.is_some_and(|(source, interface)| {
+        matches!(interface, 0 | LOOPBACK_INDEX) && check_source(source).is_ok()
+    })
+}
+
+fn split_ipv4_packet_info(data: &[u8]) -> Option<(IpAddr, u32)> {
+    let (interface, rest) = data.split_first_chunk()?;
+    Some((IpAddr::from(*rest.first_chunk::<4>()?), u32::from_ne_bytes(*interface)))
+}
+
+fn split_ipv6_packet_info(data: &[u8]) -> Option<(IpAddr, u32)> {
+    let (source, rest) = data.split_first_chunk::<16>()?;
+    Some((IpAddr::from(*source), u32::from_ne_bytes(*rest.first_chunk()?)))
 }
 
 /// Splits a buffer as the kernel does: a tail that is too short for a header is ignored.
@@ -138,8 +151,12 @@ mod tests {
 
     #[test]
     fn a_message_cannot_choose_another_interface_or_a_route() {
-        assert!(keeps_to_loopback(&packet_info(&1u32.to_ne_bytes())));
-        assert!(!keeps_to_loopback(&packet_info(&2u32.to_ne_bytes())));
+        let is_kept = |interface: u32, source| {
+            keeps_to_loopback(&packet_info(&[interface.to_ne_bytes(), source, [0; 4]].concat()))
+        };
+        assert!(is_kept(1, [127, 0, 0, 1]));
+        assert!(!is_kept(2, [127, 0, 0, 1]));
+        assert!(!is_kept(1, [192, 0, 2, 7]));
         assert!(!keeps_to_loopback(&ControlMessage { kind: libc::IP_RETOPTS, ..packet_info(b"") }));
     }
 }

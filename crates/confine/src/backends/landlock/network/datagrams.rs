@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, SocketAddrUnix, SocketType};
 
+use super::bind::Binding;
 use super::listeners::Listener;
 use super::send::Sending;
 use super::socket_kind::SocketKind;
@@ -55,14 +56,20 @@ impl Network {
         };
         let bytes = call.read_connect_address()?;
         let address = SocketAddress::parse(&bytes);
-        if kind == SocketKind::IpDatagram && udp::is_udp(&socket)? {
+        if kind == SocketKind::IpDatagram {
             let SocketAddress::Ip(address) = address? else { return Err(Errno::AFNOSUPPORT) };
-            lock(&self.udp_ports).bind(&socket, address)?;
+            addresses::check_source(address.ip())?;
+            if udp::is_udp(&socket)? {
+                lock(&self.udp_ports).bind(&socket, address)?;
+            } else {
+                net::bind(&socket, &address)?;
+            }
             return Ok(Response::Success);
         }
 
-        if let Ok(SocketAddress::Path(_)) = address {
-            bind::bind_to_path(call, &socket, &bytes, &self.ruleset)?;
+        if let Ok(SocketAddress::Path(path)) = address {
+            let binding = Binding { socket: &socket, address: &bytes, ruleset: &self.ruleset };
+            binding.bind_to_path(call, &path)?;
         } else {
             sys::bind(socket.as_fd(), &bytes)?;
         }

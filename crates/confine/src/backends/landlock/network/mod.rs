@@ -236,6 +236,7 @@ impl Network {
 
     /// Connects to one of the caller's listeners, or to an allowed port of loopback.
     fn connect_tcp(&self, socket: &OwnedFd, requested: SocketAddr) -> Result<()> {
+        addresses::check_source(local_address(socket)?.ip())?;
         let mut destination = destination_of(requested);
         let mut listeners = lock(&self.listeners);
         // The machine's name may lead to its address on a real network. The sandbox's servers are
