@@ -92,6 +92,8 @@ struct Statement<'a> {
     /// The name that it assigns to, unless that is known to be harmless.
     doubtful_target: Option<&'a str>,
     is_about_secret: bool,
+    /// Whether it passes several arguments. With one, `set` is given a value and no name.
+    has_comma: bool,
     /// What it sets its subject to, as far as that can be told without running it.
     value: Option<String>,
     /// The variable or property that the value comes from.
@@ -115,6 +117,7 @@ impl<'a> Statement<'a> {
             is_definition,
             doubtful_target: target.filter(|name| !is_harmless(name)),
             is_about_secret: subject == "value" || words.iter().any(|word| is_login_name(word)),
+            has_comma: tokens.contains(&Token::Other(",")),
             value: None,
             source: None,
         }
@@ -170,16 +173,13 @@ impl Reader<'_> {
         text: &'a str,
     ) -> String {
         // The name of a property says what the strings after it are, as in `set("token", "…")`.
-        let is_name = text.chars().all(|c| c.is_ascii_alphabetic() || "._-".contains(c));
-        let is_key = LOOKUPS.contains(&previous) || (SETTERS.contains(&previous) && is_name);
-        if is_key && is_login_name(text) {
-            statement.is_about_secret = true;
-        }
-        if is_key && SETTERS.contains(&previous) {
+        if SETTERS.contains(&previous) && statement.has_comma {
+            statement.is_about_secret |= is_login_name(text);
             statement.doubtful_target = Some(text);
             return text.into();
         }
-        if is_key {
+        if LOOKUPS.contains(&previous) {
+            statement.is_about_secret |= is_login_name(text);
             self.note_lookup(previous, text, statement.subject);
             statement.source = Some(text.into());
             self.note_name(statement, text);
@@ -196,12 +196,10 @@ impl Reader<'_> {
         }
 
         statement.value.get_or_insert(text.into());
-        // A string with a variable in it is built from parts, as an address or a message is.
         let is_switch = ["true", "false"].contains(&text) || text.parse::<u16>().is_ok();
-        let doubtful_target =
-            statement.doubtful_target.filter(|_| !text.contains('$') && !is_switch);
-        if text.is_empty()
-            || !(statement.is_about_secret || doubtful_target.is_some() || may_quote_secret(text))
+        // A string with a variable in it is built from parts, as an address or a message is.
+        let is_doubtful = statement.doubtful_target.is_some() && !text.contains('$') && !is_switch;
+        if text.is_empty() || !(statement.is_about_secret || is_doubtful || may_quote_secret(text))
         {
             // A string such as `"apiToken"` may be the key of a map, or an argument before its value.
             statement.is_about_secret |= is_login_name(text);
@@ -209,7 +207,8 @@ impl Reader<'_> {
         }
         self.findings.has_credential = true;
         if !statement.is_about_secret {
-            self.findings.left_out.insert(doubtful_target.unwrap_or(statement.subject).into());
+            let name = statement.doubtful_target.unwrap_or(statement.subject);
+            self.findings.left_out.insert(name.into());
         }
         STAND_IN.into()
     }
@@ -358,6 +357,7 @@ mod tests {
             System.setProperty("https.proxyPassword", "hunter")
             ext.set("anything", "hunter")
             extra["repoPwd"] = "hunter"
+            password.set("hunter")
             header("Private-Token", "hunter")
             password =
                 "hunter"
