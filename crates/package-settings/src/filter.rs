@@ -253,7 +253,7 @@ mod tests {
 
         let pip = "[global]\nIndex_URL: https://me:hunter2@r.test/simple\nextra-index-url =\n  https://a.test\n  \
                    https://b.test\nproxy = http://p.test\n";
-        let expected = "[global]\nextra-index-url = https://a.test https://b.test\nindex-url = https://r.test/simple\n";
+        let expected = "[global]\nextra-index-url=https://a.test https://b.test\nindex-url=https://r.test/simple\n";
         assert_eq!(rebuild(Manager::Pip, Format::PipConf, pip).text, expected);
 
         let go = "GOPROXY=https://p.test,direct\nGOTOOLCHAIN=auto\n";

@@ -67,6 +67,10 @@ impl<'a, 's, 't> Rebuilder<'a, 's, 't> {
                 }
             }
         }
+        // If this filter failed in the sandbox, git would commit large files whole, and say nothing.
+        if kept.iter().any(|(key, _)| *key == Key::new("filter", Some("lfs"), "clean")) {
+            kept.push((Key::new("filter", Some("lfs"), "required"), "true".into()));
+        }
         render_settings(kept.iter().map(|(key, value)| (key, &value[..])))
     }
 
