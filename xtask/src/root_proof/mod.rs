@@ -168,6 +168,10 @@ fn write_payload(payload: &Path) -> Result<()> {
     fs::create_dir(payload.join("etc"))?;
     let settings = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/profile"];
     run(Command::new("cp").arg("-a").args(settings).arg(payload.join("etc")))?;
+    // A route needs the system's roots.
+    fs::create_dir_all(payload.join("etc/ssl/certs"))?;
+    let roots = "etc/ssl/certs/ca-certificates.crt";
+    fs::copy(Path::new("/").join(roots), payload.join(roots))?;
     // The suite knows the binaries by the paths that they were built at.
     fs::write(payload.join("target"), target.as_os_str().as_encoded_bytes())?;
     fs::write(payload.join("guest.sh"), include_str!("guest.sh"))?;
