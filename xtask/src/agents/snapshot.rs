@@ -37,7 +37,8 @@ pub(super) fn check(scratch: &Scratch) -> Result<()> {
     for expected in [
         "skill-from-the-copy",
         "hook-from-the-copy",
-        "Read-only file system",
+        // Bash starts this message with a capital, and zsh does not.
+        "-only file system",
         "plugin': No such file",
     ] {
         ensure!(requests.contains(expected), "the model did not get {expected:?}");
