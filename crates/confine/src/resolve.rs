@@ -75,7 +75,14 @@ pub fn resolve(path: &Path) -> io::Result<Resolved> {
                 resolved.found = Found::Missing;
             }
             Ok(metadata) if metadata.is_symlink() => {
-                let target = fs::read_link(&resolved.real)?;
+                let target = match fs::read_link(&resolved.real) {
+                    // Another process has removed it since.
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        resolved.found = Found::Missing;
+                        continue;
+                    }
+                    result => result?,
+                };
                 let link = Link { at: resolved.real.clone(), target };
                 resolved.real.pop();
                 if link.target.is_absolute() {

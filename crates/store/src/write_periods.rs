@@ -127,6 +127,7 @@ fn change_if_unused(directory: &PrivateDir, change: fn(&mut Periods, Time)) -> R
         Loaded::Unreadable => return Ok(()),
     };
     change(&mut record, Time::now());
+    directory.remove_temp_files()?;
     directory.save_without_sync(RECORD, &record)
 }
 

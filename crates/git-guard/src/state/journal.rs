@@ -25,6 +25,8 @@ use crate::watch_list::WatchList;
 
 /// The name under which the last closed journal is kept.
 const CLOSED: &str = "last-journal.json";
+/// The journal that is about to become the open one.
+const NEXT: &str = "next-journal";
 
 const JOURNAL_LOST: &str = "a session's journal was lost, so check the project's hooks, its git \
     config and files such as .envrc yourself";
@@ -179,7 +181,12 @@ impl Journal {
     /// Saves the journal without waiting for the disk. The watcher calls [`sync`](Self::sync) soon
     /// after the session starts.
     pub(crate) fn save(&self, tree: &Tree) -> Result<(), Refusal> {
-        tree.open_journals.save_without_sync(&file_name(tree), self)
+        // It is written among the tree's own records, where what a killed process leaves is removed.
+        // All trees share the directory of open journals, and no lock covers that.
+        tree.records.save_without_sync(NEXT, self)?;
+        let open = tree.open_journals.path().join(file_name(tree));
+        std::fs::rename(tree.records.path().join(NEXT), &open)
+            .map_err(Refusal::io(format!("save {open:?}")))
     }
 
     /// Makes the open journal, and the blobs that were stored for it, survive a power cut.
