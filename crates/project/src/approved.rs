@@ -14,7 +14,7 @@ use trust_ledger::Approved;
 use crate::anchors::{self, is_session_tmp, once_writable_places};
 use crate::fingerprint::Fingerprint;
 use crate::layers::Project;
-use crate::programs::Programs;
+use crate::programs::{Programs, ever_writable};
 use crate::review::Review;
 use crate::worktree::MainLocalLayer;
 
@@ -134,8 +134,7 @@ impl Project {
             self.bases.root = self.host.app_dirs.data.join("no-project");
         }
         let config = self.merge(&[])?;
-        let writable =
-            WritablePaths::default().with_other_sessions(once_writable_places(&self.host)?);
+        let writable = ever_writable(&self.host)?;
         let Self { host, bases, fingerprint, .. } = self;
         let approved = BTreeMap::new();
         Ok(ApprovedProject { host, bases, config, writable, fingerprint, approved })

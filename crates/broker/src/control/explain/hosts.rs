@@ -22,7 +22,7 @@ pub(super) fn explain(
 ) -> Result<Vec<String>, Refusal> {
     let Sandbox { project, egress, .. } = *sandbox;
     let (target, path) = parse(text)?;
-    if is_loopback(&target.host)
+    if HostPattern::from(target.host.clone()).is_loopback()
         || etc::own_names(egress).iter().any(|(name, _)| *name == target.host)
     {
         return Ok(loopback::explain(&target, sandbox, asker));
@@ -59,11 +59,6 @@ fn parse(text: &str) -> Result<(Target, &str), Refusal> {
     let default_port = if scheme == "http" { 80 } else { 443 };
     let path = path_and_query.split('?').next().unwrap_or_default();
     Ok((Target { host, port: port.unwrap_or(default_port) }, path))
-}
-
-fn is_loopback(host: &Host) -> bool {
-    matches!(host, Host::Address(address) if address.is_loopback() || address.is_unspecified())
-        || host.to_string() == "localhost"
 }
 
 fn explain_refusal(
