@@ -295,6 +295,9 @@ pub struct RunArgs {
     /// Work on a copy of the project, or go on with the copy of this name
     #[arg(long, value_name = "NAME")]
     pub draft: Option<DraftName>,
+    /// Serve an editor that speaks the Agent Client Protocol on standard input and output
+    #[arg(long)]
+    pub acp: bool,
     /// Show the plan, and run nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod acp;
 mod anchors;
 mod approval;
 mod brought;

@@ -53,5 +53,7 @@ pub use commands::why::{question, why};
 pub use control::{Kind, SecretStatus, Sessions, Status};
 pub use events::{Entry, History};
 pub use guard::{AskAbout, show_report};
-pub use session::{Daemon, Ending, Request, ServerRequest, UserInterface, run_server, run_session};
+pub use session::{
+    Daemon, Ending, Request, ServerRequest, StdioProtocol, UserInterface, run_server, run_session,
+};
 pub use workloads::desktop_request_for;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use airlock::Reporter;
 use airlock::cli::RunArgs;
-use broker::{AskAbout, Ending, Request, UserInterface};
+use broker::{AskAbout, Ending, Request, StdioProtocol, UserInterface};
 use config_layers::{Checkpoint, Flags};
 use host_context::HostContext;
 use project::Selection;
@@ -67,6 +67,7 @@ fn request_from(args: RunArgs, selection: Selection) -> Request {
         draft: args.draft,
         program,
         args: words.collect(),
+        protocol: if args.acp { StdioProtocol::Acp } else { StdioProtocol::None },
     }
 }
 

@@ -82,6 +82,7 @@ pub fn why(
 
     // Otherwise the answer is for a session with no flags and no profile.
     let request = Request {
+        protocol: crate::session::StdioProtocol::None,
         draft: None,
         selection,
         flags: Flags::default(),

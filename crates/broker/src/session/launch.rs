@@ -16,8 +16,9 @@ use project::ApprovedProject;
 use records::Refusal;
 use session_shim::{CommandOutcome, Console, Interrupts, SHIM_NAME, Shim, TerminalFilter};
 
+use super::acp::AcpRelay;
 use super::ending::{Ending, describe_ended_jobs};
-use super::plan::{ApprovedRequest, Request, SessionPlan};
+use super::plan::{ApprovedRequest, Request, SessionPlan, StdioProtocol};
 use super::user_interface::UserInterface;
 use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
 use crate::egress::{Announce, ProxyTransport, ServicesSpec, SessionServices, ports};
@@ -66,6 +67,7 @@ fn launch(
 
     // 3. Read the config, and refuse it unless it is approved. Every later step uses this one reading.
     //    Then read the user's own set-up of the agent, which adds its provider and its MCP servers.
+    let protocol = request.protocol;
     let request = ApprovedRequest::read(host, request)?;
 
     // 4. Check what killed sessions have left. This comes before the plan, which would otherwise
@@ -156,7 +158,12 @@ fn launch(
     }
 
     // 12. Have the shim build the sandbox. The policy is final now. The command does not start yet.
-    let (console, streams) = Console::open(terminal_filter(config))?;
+    //     An editor is never joined to the agent's own streams, since it would do what the agent says.
+    let (console, mut streams) = Console::open(terminal_filter(config))?;
+    let acp_relay = match protocol {
+        StdioProtocol::Acp => Some(AcpRelay::insert(&mut streams)?),
+        StdioProtocol::None => None,
+    };
     let policy = launch.policy.clone();
     let callback_ports = home.callback_ports(&launch.args);
     let transport = ProxyTransport::add_to(&mut launch)?;
@@ -180,6 +187,9 @@ fn launch(
     services.add_roots_for_browsers(&home)?;
     if let Some(ssh) = ssh {
         ssh.serve(services.clone())?;
+    }
+    if let Some(relay) = acp_relay {
+        relay.start(&project, &servers, &services)?;
     }
 
     // 14. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.

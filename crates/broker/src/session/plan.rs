@@ -36,6 +36,17 @@ pub struct Request {
     pub program: OsString,
     /// Its arguments.
     pub args: Vec<OsString>,
+    /// What the program speaks on its standard input and output.
+    pub protocol: StdioProtocol,
+}
+
+/// What a command speaks on its standard input and output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StdioProtocol {
+    /// Nothing that Airlock looks into.
+    None,
+    /// The Agent Client Protocol, with an editor at the other end.
+    Acp,
 }
 
 /// A request whose config has been read and found approved.
@@ -53,7 +64,7 @@ pub(super) struct ApprovedRequest {
 impl ApprovedRequest {
     /// Reads the config, and how the user has set the agent up.
     pub(super) fn read(host: HostContext, request: Request) -> Result<Self, Refusal> {
-        let Request { selection, flags, profile, draft, program, args } = request;
+        let Request { selection, flags, profile, draft, program, args, protocol: _ } = request;
         let program_name = file_name_of(&program);
         let options =
             RunOptions { flags: &flags, profile: profile.as_deref(), program_name: &program_name };

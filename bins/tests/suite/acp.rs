@@ -1,0 +1,1 @@
+//! `run --acp`, with an editor at the other end.
