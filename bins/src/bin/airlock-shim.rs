@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use airlock::SUCCESS;
 use diagnostics::Verbosity;
 use records::{Environment, Refusal};
-use session_shim::{Client, EXEC_FLAG, SHIM_NAME};
+use session_shim::{Client, EXEC_FLAG, JOIN_FLAG, SHIM_NAME};
 
 fn main() -> ExitCode {
     airlock::main(|env, _| dispatch(&env))
@@ -31,6 +31,7 @@ fn dispatch(env: &Environment) -> Result<u8, Refusal> {
     match args.as_slice() {
         // Standard error is the command's here, so there are no diagnostics.
         [flag, program, args @ ..] if flag == EXEC_FLAG => Err(session_shim::exec(program, args)),
+        [flag] if flag == JOIN_FLAG => Err(session_shim::become_joined_command(env)),
         [flag] if flag == "--version" => {
             airlock::print(format!("{SHIM_NAME} {}\n", records::VERSION))
         }

@@ -3,17 +3,19 @@
 #![allow(missing_docs, reason = "clap turns each doc comment into help text")]
 
 mod history;
+mod steering;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use checkpoint::DraftName;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use config_layers::{Backend, Name, VarName};
+use config_layers::{Backend, Name, PortRange, PublishedPort, VarName};
 
 pub use self::history::{
     ApplyArgs, CleanArgs, DiffArgs, DiffFormatArgs, DiscardArgs, DraftCommand, StatusArgs, UndoArgs,
 };
+pub use self::steering::{AllowArgs, AskArgs, PendingArgs, RefuseArgs, SessionArgs, ShellArgs};
 pub use crate::flags::FormatArgs;
 use crate::flags::{SelectionFlags, VerbosityFlags};
 
@@ -61,10 +63,22 @@ pub enum Command {
     Draft(DraftCommand),
     /// Show what Airlock stores, and free what belongs to nothing any more
     Clean(CleanArgs),
-    /// Open hosts for this project's running sessions
-    Allow(HostArgs),
+    /// Open hosts, paths or ports for this project's running sessions, or say yes to a request
+    Allow(AllowArgs),
     /// Close hosts for this project's running sessions, and hear no more of them
     Deny(HostArgs),
+    /// From inside a sandbox, ask the user for a host or a path, and wait
+    Ask(AskArgs),
+    /// Show what is waiting for your answer
+    Pending(PendingArgs),
+    /// Say no to a request
+    Refuse(RefuseArgs),
+    /// Apply newly approved config to a running session
+    Reload(SessionArgs),
+    /// Run a shell or a command in a running session's sandbox
+    Shell(ShellArgs),
+    /// End a running session, as an exit of its command would
+    Stop(SessionArgs),
     /// Tell an agent where it is, or test what it can reach
     #[command(subcommand)]
     Agent(AgentCommand),
@@ -280,6 +294,12 @@ pub struct RunArgs {
     /// Let the command connect to this host too
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<String>,
+    /// Make the sandbox's PORT answer on this machine, at the same port or at HOST
+    #[arg(long, value_name = "[HOST:]PORT")]
+    pub publish: Vec<PublishedPort>,
+    /// Let the command reach this port of this machine, or a range such as 8000-8010
+    #[arg(long, value_name = "PORT")]
+    pub host_port: Vec<PortRange>,
     /// Let the command inherit this variable too
     #[arg(long, value_name = "NAME")]
     pub passthrough_env: Vec<String>,

@@ -50,7 +50,7 @@ fn hosts_needed_by(project: &ApprovedProject, command: &str) -> Vec<HostPattern>
 pub(crate) fn is_allowed(project: &ApprovedProject, profile: &Profile, host: &HostPattern) -> bool {
     let config = project.config();
     if host.is_loopback() {
-        return config.network.host_ports.iter().any(|open| open.value == port_of(host));
+        return config.network.has_host_port(port_of(host));
     }
     config.egress().allow.iter().chain(profile.hosts()).any(|rule| rule.overlaps(host))
 }

@@ -14,6 +14,10 @@ const MAX_DESCRIPTION: usize = 80;
 const ON_A_REFUSAL: &str = "If something is refused, do not work round it: run `airlock why` \
     (or `airlock why HOST`, `airlock why PATH`), and tell the user the line that would allow it.";
 
+const HOW_TO_ASK: &str = "If the task needs a host or a path that you lack, ask for it and wait: \
+    `airlock ask HOST --reason TEXT`, or `--read PATH` or `--write PATH` in place of HOST. Status 0 \
+    means that you have it.";
+
 /// What to tell an agent that runs in a sandbox. `hosts` are those that it may connect to.
 /// The text is escaped, and ends with a line break.
 pub(crate) fn for_sandbox(
@@ -32,6 +36,7 @@ pub(crate) fn for_sandbox(
         &describe_tools(tools, "Run them by name"),
         &describe_hosts(hosts, unlisted),
         ON_A_REFUSAL,
+        HOW_TO_ASK,
         &guide,
     ])
 }

@@ -20,8 +20,20 @@ pub struct PolicyChange {
 impl PolicyChange {
     /// Compares the effect of two configurations. Order, spelling and layer do not count.
     pub fn between(old: &Config, new: &Config, bases: &PathBases) -> Self {
-        let old_settings = old.settings(bases);
-        let new_settings = new.settings(bases);
+        Self::in_keys(old, new, bases, |_| true)
+    }
+
+    /// Like [`between`](Self::between), for only the settings whose dotted key `is_wanted`.
+    pub fn in_keys(
+        old: &Config,
+        new: &Config,
+        bases: &PathBases,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut old_settings = old.settings(bases);
+        let mut new_settings = new.settings(bases);
+        old_settings.retain(|setting| is_wanted(&setting.key));
+        new_settings.retain(|setting| is_wanted(&setting.key));
 
         let mut change = Self::default();
         change.describe_added(&old_settings, &new_settings);

@@ -14,8 +14,8 @@ use records::{EgressPolicy, Host, HostMapping, HostPattern};
 
 use crate::profile::UserProfiles;
 use crate::{
-    Backend, Checkpoint, CommandLine, Layer, LoginPlace, Name, PathPattern, ProjectAccess, Sourced,
-    Unlisted, VarName,
+    Backend, Checkpoint, CommandLine, Layer, LoginPlace, Name, PathPattern, PortRange,
+    ProjectAccess, PublishedPort, Sourced, Unlisted, VarName,
 };
 
 const SSH_PORT: u16 = 22;
@@ -32,7 +32,7 @@ pub fn is_enabled(switch: &Option<Sourced<bool>>) -> bool {
 }
 
 /// All layers, merged.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Config {
     /// Every layer's value is kept, because the repo's does not apply to a global tool.
@@ -60,7 +60,7 @@ pub struct Config {
 }
 
 /// `[agent]`: the agent's sandbox.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Agent {
     /// Zero is no limit.
@@ -85,7 +85,7 @@ pub struct Agent {
 }
 
 /// `[agent.terminal]`.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Terminal {
     pub filter: Option<Sourced<bool>>,
@@ -103,19 +103,26 @@ impl Terminal {
 }
 
 /// `[network]`: where the session may connect.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Network {
     pub allow: List<HostPattern>,
     pub deny: List<HostPattern>,
     pub unlisted: Option<Sourced<Unlisted>>,
-    pub host_ports: List<u16>,
-    pub publish: List<u16>,
+    pub host_ports: List<PortRange>,
+    pub publish: List<PublishedPort>,
     pub upstream_proxy: Option<Sourced<String>>,
     pub extra_ca: List<PathBuf>,
     /// The last entry for a host is the one that counts.
     pub hosts: List<(Host, HostMapping)>,
     pub routes: List<Route>,
+}
+
+impl Network {
+    /// Whether `host_ports` has this port.
+    pub fn has_host_port(&self, port: u16) -> bool {
+        self.host_ports.iter().any(|range| range.value.contains(port))
+    }
 }
 
 /// A host whose requests are checked against rules, and may get a credential.
@@ -128,6 +135,7 @@ pub struct Route {
     pub placeholder_env: Option<VarName>,
     pub allow: Vec<String>,
     pub deny: Vec<String>,
+    pub ask: Vec<String>,
     /// It comes from another checkout's local layer, so it opens no host and allows no request.
     pub only_restricts: bool,
     /// It only has the host intercepted, so that the proxy can handle the agent's login there.
@@ -143,6 +151,7 @@ impl Route {
             placeholder_env: None,
             allow: Vec::new(),
             deny: Vec::new(),
+            ask: Vec::new(),
             only_restricts: false,
             is_for_login: false,
         }
@@ -314,13 +323,14 @@ pub struct Tool {
     pub extra_write: Vec<PathBuf>,
     pub allow_args: Vec<String>,
     pub deny_args: Vec<String>,
+    pub ask_args: Vec<String>,
     pub(crate) timeout: Option<Duration>,
     /// Empty unless this is a proxy tool.
     pub routes: Vec<Route>,
 }
 
 /// `[ssh]`: use of the user's ssh-agent.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Ssh {
     pub keys: List<PathBuf>,
@@ -346,7 +356,7 @@ pub struct McpServer {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: Vec<HostPattern>,
-    pub host_ports: Vec<u16>,
+    pub host_ports: Vec<PortRange>,
     pub passthrough_env: Vec<VarName>,
     pub env: BTreeMap<VarName, EnvValue>,
 }
@@ -386,8 +396,7 @@ impl Config {
     /// The port of the host's loopback that `route` is for, if `host_ports` has it.
     pub fn routed_host_port(&self, route: &Route) -> Option<u16> {
         let port = route.host.port()?;
-        let is_open = self.network.host_ports.iter().any(|open| open.value == port);
-        if is_open && route.host.is_loopback() { Some(port) } else { None }
+        if self.network.has_host_port(port) && route.host.is_loopback() { Some(port) } else { None }
     }
 
     /// `[ssh] hosts`, each with its port.
@@ -402,6 +411,11 @@ impl Config {
     pub fn all_routes(&self) -> impl Iterator<Item = &Route> {
         let tools = self.tools.values().flat_map(|tool| &tool.value.routes);
         self.network.routes.iter().map(|route| &route.value).chain(tools)
+    }
+
+    /// Where a tool of this layer may connect, if it has no hosts of its own.
+    pub fn shared_egress(&self, layer: Layer) -> EgressPolicy {
+        self.egress_from(Layers::applying_in(layer))
     }
 
     /// Where a tool may connect.
@@ -483,7 +497,11 @@ impl Layers {
     /// The layers for a tool or a server. A global one may hold a global secret, so the repo layer
     /// must not widen or redirect it.
     fn applying_to<T>(program: &Sourced<T>) -> Self {
-        if program.origin.layer() == Layer::Global { Self::AllButRepo } else { Self::All }
+        Self::applying_in(program.origin.layer())
+    }
+
+    fn applying_in(layer: Layer) -> Self {
+        if layer == Layer::Global { Self::AllButRepo } else { Self::All }
     }
 
     /// The values in `list` that come from these layers.

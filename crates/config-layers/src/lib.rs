@@ -19,6 +19,7 @@
 //! | `config` | The merged [`Config`], which the rest of Airlock reads |
 //! | `merge` | From documents, flags and a profile to a [`Config`] |
 //! | `settings`, `change` | A [`Config`] as a list, and the difference between two in words |
+//! | `reload` | What a running session can take from a newer [`Config`] |
 //! | `edit`, `starter` | Writing config files |
 //!
 //! # Adding a built-in profile
@@ -50,6 +51,7 @@ mod parse;
 mod paths;
 mod pattern;
 mod profile;
+mod reload;
 mod schema;
 mod settings;
 mod starter;
@@ -64,10 +66,10 @@ pub use config::{
 };
 pub use confine::Backend;
 pub use edit::{
-    HostDecision, MirrorGrants, MirrorRoute, ServerGrants, WEB_PORTS, takes_back,
-    with_allowed_hosts, with_hosts, with_mirrors, with_servers,
+    GrantList, HostDecision, MirrorGrants, MirrorRoute, ServerGrants, WEB_PORTS, takes_back,
+    with_allowed_hosts, with_grants, with_hosts, with_mirrors, with_servers, without_grants,
 };
-pub use merge::{AgentNeeds, Flags, RoutedKey};
+pub use merge::{AgentNeeds, Flags, RoutedKey, path_of_flag};
 pub use origin::{Layer, Origin, Sourced};
 pub use parse::{Document, MAX_CONFIG_SIZE};
 pub use paths::PathBases;
@@ -80,4 +82,7 @@ pub use profile::{
 pub use schema::json_schema;
 pub use settings::Setting;
 pub use starter::starter_config;
-pub use values::{Checkpoint, CommandLine, LoginPlace, Name, ProjectAccess, Unlisted, VarName};
+pub use values::{
+    Checkpoint, CommandLine, LoginPlace, MAX_HOST_PORTS, Name, PortRange, ProjectAccess,
+    PublishedPort, Unlisted, VarName,
+};

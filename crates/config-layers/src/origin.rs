@@ -164,7 +164,7 @@ pub struct Sourced<T> {
 
 impl<T> Sourced<T> {
     /// A value from a layer that has no file: a flag, or a profile.
-    pub(crate) fn without_file(layer: Layer, value: T) -> Self {
+    pub fn without_file(layer: Layer, value: T) -> Self {
         Self { value, origin: Origin { layer, position: None } }
     }
 }

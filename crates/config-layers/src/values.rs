@@ -1,6 +1,7 @@
 //! Values that are checked as they are parsed.
 
 mod checkpoint;
+mod ports;
 mod request_rule;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
+pub use self::ports::{MAX_HOST_PORTS, PortRange, PublishedPort};
 pub(crate) use self::request_rule::RequestRule;
 
 /// The longest name of a variable, a header, a secret or a tool.

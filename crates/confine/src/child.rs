@@ -12,7 +12,7 @@ use crate::backends::BackendState;
 use crate::process::InitProcess;
 use crate::process::descriptors::duplicate;
 use crate::staging::StagedFiles;
-use crate::{Error, Event, Leftover, Recipient};
+use crate::{Error, Event, JoinId, Leftover, Policy, Recipient, Terminal};
 
 /// A sandbox and its command. Dropping it kills every process inside.
 ///
@@ -47,6 +47,71 @@ impl Child {
         Ok(())
     }
 
+    /// Adds a grant while the sandbox runs, if its policy [allows that](Policy::allow_widening).
+    ///
+    /// `rules` has one call of [`read`](Policy::read) or [`write`](Policy::write), and any rules that
+    /// are to hold inside that grant. What the sandbox's policy hides or protects stays so. Call
+    /// [`covered`](Self::covered) again afterwards.
+    pub fn widen(&mut self, rules: &Policy) -> Result<(), Error> {
+        #[cfg(target_os = "linux")]
+        if let BackendState::Namespaces(state) = &mut self.backend {
+            return state.widen(&self.init, rules);
+        }
+        self.check_widening(rules)
+    }
+
+    /// Fails as [`widen`](Self::widen) would for a grant that cannot be made, and changes nothing.
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
+    pub fn check_widening(&self, rules: &Policy) -> Result<(), Error> {
+        #[cfg(target_os = "linux")]
+        if let BackendState::Namespaces(state) = &self.backend {
+            return state.plan_widening(rules).map(drop);
+        }
+        Err(Error::Unchangeable { backend: self.backend.backend(), what: "add a path to" })
+    }
+
+    /// Starts the command's [joining program](crate::Command::allow_joining), under the same limits
+    /// as the command, and in a session of its own. Its output and errors lead nowhere.
+    /// [`Event::Left`] reports its exit. It is for Linux alone.
+    pub fn join(&mut self, stdin: OwnedFd) -> Result<JoinId, Error> {
+        self.check_joinable()?;
+        let (id, seccomp_listener) = self.init.join(stdin)?;
+        if let Err(cause) = self.backend.start_supervisor(seccomp_listener) {
+            self.signal_joined(id, libc::SIGKILL, Recipient::Group)?;
+            return Err(Error::step("start the seccomp supervisor")(cause));
+        }
+        Ok(id)
+    }
+
+    /// Opens a terminal for a process that is about to [join](Self::join).
+    pub fn open_terminal(&mut self) -> Result<Terminal, Error> {
+        self.check_joinable()?;
+        let terminal = self.init.open_terminal().map_err(Error::step("open a terminal"))?;
+        #[cfg(target_os = "linux")]
+        if let BackendState::Landlock(supervisor) = &self.backend {
+            supervisor.allow_terminal(&terminal).map_err(Error::step("allow a terminal"))?;
+        }
+        Ok(terminal)
+    }
+
+    /// Like [`signal`](Self::signal), for a process that has [joined](Self::join).
+    pub fn signal_joined(
+        &mut self,
+        id: JoinId,
+        signal: i32,
+        recipient: Recipient,
+    ) -> Result<(), Error> {
+        self.init.signal_joined(id, signal, recipient)
+    }
+
+    /// Seatbelt knows a sandbox's processes by their session, and names its one terminal.
+    fn check_joinable(&self) -> Result<(), Error> {
+        if cfg!(target_os = "linux") {
+            return Ok(());
+        }
+        Err(Error::Unchangeable { backend: self.backend.backend(), what: "add a process to" })
+    }
+
     /// Where the command finds what the policy puts at `path`. With mounts, that is `path` itself.
     /// Without, temporary directories, substitutes and generated files are elsewhere.
     pub fn locate(&self, path: &Path) -> PathBuf {
@@ -62,7 +127,7 @@ impl Child {
             match self.next_event()? {
                 Event::Exited(status) => return Ok(status),
                 Event::Outlived => self.end_leftovers()?,
-                Event::Stopped(_) => {}
+                Event::Stopped(_) | Event::Left(..) => {}
             }
         }
     }

@@ -15,6 +15,8 @@ pub struct Command {
     pub(crate) stdio: [Stdio; 3],
     pub(crate) starts_in_background: bool,
     pub(crate) reports_leftovers: bool,
+    /// The program that [`Child::join`](crate::Child::join) starts, and its arguments.
+    pub(crate) joiner: Vec<OsString>,
 }
 
 impl Command {
@@ -29,6 +31,7 @@ impl Command {
             stdio: [Stdio::Inherit, Stdio::Inherit, Stdio::Inherit],
             starts_in_background: false,
             reports_leftovers: false,
+            joiner: Vec::new(),
         }
     }
 
@@ -74,6 +77,19 @@ impl Command {
     pub fn report_leftovers(&mut self) -> &mut Self {
         self.reports_leftovers = cfg!(target_os = "linux");
         self
+    }
+
+    /// Names a second program, with its arguments, which [`Child::join`](crate::Child::join) can
+    /// start in the same sandbox. It gets the command's environment and working directory.
+    pub fn allow_joining(&mut self, words: impl IntoIterator<Item: Into<OsString>>) -> &mut Self {
+        self.joiner = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The command that joins this one, if there is one.
+    pub(crate) fn joining_command(&self) -> Option<Self> {
+        let (program, args) = self.joiner.split_first()?;
+        Some(Self { args: args.to_vec(), env: self.env.clone(), ..Self::new(program) })
     }
 }
 

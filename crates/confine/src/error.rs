@@ -39,6 +39,17 @@ pub enum Error {
         /// What it would have to do. This completes the sentence "the backend cannot ...".
         what: &'static str,
     },
+    /// A grant cannot be added to a running sandbox, which has something else at this path.
+    #[error("the running sandbox has something of its own at {0:?}, which the grant would replace")]
+    InUse(PathBuf),
+    /// The backend cannot do something to a sandbox that is running.
+    #[error("the {backend} backend cannot {what} a running sandbox")]
+    Unchangeable {
+        /// The backend.
+        backend: Backend,
+        /// What it would have to do, such as "add a path to".
+        what: &'static str,
+    },
     /// The backend is for another operating system.
     #[error("this system has no {0} backend")]
     NoSuchBackend(Backend),

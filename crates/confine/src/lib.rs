@@ -44,6 +44,8 @@
 //! Either all of that is in place or the command never starts. [`Plan::shortfalls`] names anything
 //! that this kernel enforces only in part, and where the other two backends differ.
 //!
+//! While it runs, [`Child::widen`] adds a grant, and [`Child::join`] starts another process inside.
+//!
 //! # What the caller must know
 //!
 //! - Namespaces need unprivileged user namespaces and Linux 5.19, or 5.12 with a [`Shortfall`].
@@ -97,7 +99,8 @@ pub use facts::Facts;
 pub use leftovers::Leftover;
 pub use plan::{Plan, Sight};
 pub use policy::{Backend, Policy};
-pub use process::event::{Event, Recipient};
+pub use process::Terminal;
+pub use process::event::{Event, JoinId, Recipient};
 pub use resolve::{Found, Link, Resolved, resolve};
 pub use shortfall::Shortfall;
 // It is public so that it can be fuzzed, and is no part of the API.

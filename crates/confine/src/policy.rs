@@ -19,6 +19,7 @@ pub struct Policy {
     pub(crate) local_addresses: Vec<LocalAddress>,
     pub(crate) host_ports: Vec<u16>,
     pub(crate) allows_profiling: bool,
+    pub(crate) allows_widening: bool,
 }
 
 impl Policy {
@@ -201,6 +202,16 @@ impl Policy {
     /// users. It has no effect on macOS.
     pub fn allow_profiling(&mut self) -> &mut Self {
         self.allows_profiling = true;
+        self
+    }
+
+    /// Lets the caller [add grants](crate::Child::widen) while the sandbox runs. It needs mounts, and
+    /// has no effect without them.
+    ///
+    /// Landlock's rules can never be widened, so they then allow whatever is mounted in the sandbox,
+    /// and leave it to each mount to be read-only. They still refuse all that is not mounted there.
+    pub fn allow_widening(&mut self) -> &mut Self {
+        self.allows_widening = true;
         self
     }
 

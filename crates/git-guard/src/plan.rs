@@ -26,6 +26,8 @@ pub struct GuardPlan {
     pub(crate) trees: Vec<ControlFiles>,
     /// The watched files that are granted by themselves, if there is no tree to check them with.
     files_without_a_tree: BTreeSet<PathBuf>,
+    /// The roots of the trees that the session's other guards have.
+    pub(crate) guarded_elsewhere: Vec<PathBuf>,
 }
 
 impl GuardPlan {
@@ -61,7 +63,56 @@ impl GuardPlan {
             first.scope.granted_files =
                 std::mem::take(&mut files).into_iter().map(StoredPath).collect();
         }
-        Self { spec, trees, files_without_a_tree: files }
+        Self { spec, trees, files_without_a_tree: files, guarded_elsewhere: Vec::new() }
+    }
+
+    /// A plan with no trees, whose guard only hides `.env` files.
+    pub fn for_reading(mut spec: GuardSpec) -> Self {
+        spec.host.backend = Some(spec.backend);
+        Self {
+            spec,
+            trees: Vec::new(),
+            files_without_a_tree: BTreeSet::new(),
+            guarded_elsewhere: Vec::new(),
+        }
+    }
+
+    /// Reduces the plan of a whole session to what its new write grant, the real path `grant`, adds.
+    /// It returns `None` if that cannot be guarded while the session runs.
+    ///
+    /// `guarded` are the roots of the trees that have a guard already, and `agents_own` are the places
+    /// that the agent could write before.
+    pub fn for_added_grant(
+        mut self,
+        grant: &Path,
+        guarded: &[PathBuf],
+        agents_own: &[PathBuf],
+    ) -> Option<Self> {
+        // A watched file is checked with the project, whose journal is open by now.
+        let mut granted_files = self.trees.iter().flat_map(|tree| &tree.scope.granted_files);
+        if granted_files.any(|file| file.0 == grant) || self.files_without_a_tree.contains(grant) {
+            return None;
+        }
+        for tree in self.trees.iter().filter(|tree| guarded.contains(&tree.root)) {
+            // Its guard has given the agent no private copies, since only a tool could write there.
+            let is_new_to_agent = !agents_own.iter().any(|own| tree.root.starts_with(own))
+                && (tree.root.starts_with(grant) || grant.starts_with(&tree.root));
+            if is_new_to_agent && !tree.repositories.is_empty() {
+                return None;
+            }
+        }
+
+        self.trees.retain(|tree| !guarded.contains(&tree.root));
+        for tree in &mut self.trees {
+            tree.scope.granted_files.clear();
+            for root in guarded {
+                let identity = FileId::at(root);
+                tree.scope.other_trees.extend(identity.map(|it| (it, StoredPath(root.clone()))));
+            }
+        }
+        self.files_without_a_tree.clear();
+        self.guarded_elsewhere = guarded.to_vec();
+        Some(self)
     }
 
     /// Spares the survey a second look at each file in these real `directories`. The caller has just

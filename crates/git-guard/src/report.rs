@@ -44,6 +44,12 @@ impl Report {
         Ok(())
     }
 
+    /// Adds the messages of another guard of the same session.
+    pub fn append(&mut self, mut other: Self) {
+        self.add(other.lines);
+        self.trees.append(&mut other.trees);
+    }
+
     pub(crate) fn add(&mut self, lines: impl IntoIterator<Item = String>) {
         for line in lines {
             if !self.lines.contains(&line) {

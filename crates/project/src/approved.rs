@@ -20,9 +20,9 @@ use crate::worktree::MainLocalLayer;
 
 /// A project whose every file the user has approved.
 ///
-/// Only this module can make one, and no method widens it. So whoever holds one knows that the
-/// user has approved every grant in it, and that none of them covers an anchor.
-#[derive(Debug)]
+/// Only this module can make one, and nothing but the user's own flags widens it. So whoever holds
+/// one knows that the user has approved every grant in it, and that none of them covers an anchor.
+#[derive(Debug, Clone)]
 pub struct ApprovedProject {
     host: HostContext,
     bases: PathBases,
@@ -89,14 +89,10 @@ impl Project {
         self,
         options: RunOptions<'_>,
     ) -> Result<(RunProject, Profile), Refusal> {
-        let mut project = self.approved()?;
+        let project = self.approved()?;
         let profile = choose_profile(&project.config, options)?;
 
-        project.config.add_flags(options.flags, &project.bases, &project.host.directory)?;
-        if !options.flags.write.is_empty() {
-            project.check_write_grants()?;
-        }
-        Ok((RunProject { project }, profile))
+        Ok((RunProject { project: project.with_flags(options.flags)? }, profile))
     }
 
     /// The approved config for the MCP server `name`, when it runs by itself with no agent.
@@ -233,6 +229,26 @@ impl ApprovedProject {
     pub fn is_secret_source(&self, variable: &str) -> bool {
         let mut sources = self.config.secrets.values().map(|secret| &secret.value.source);
         sources.any(|source| matches!(source, SecretSource::Env(name) if name.as_str() == variable))
+    }
+
+    /// Adds what the user has typed on a command line, and checks that as the config was checked.
+    pub fn with_flags(mut self, flags: &Flags) -> Result<Self, Refusal> {
+        self.config.add_flags(flags, &self.bases, &self.host.directory)?;
+        if !flags.write.is_empty() {
+            self.check_write_grants()?;
+        }
+        Ok(self)
+    }
+
+    /// Takes from `newer` what a running session can change about its network, and the rules by which
+    /// it hides, protects and watches within a grant that it adds.
+    ///
+    /// A host waits for the next session if `newer` has changed a route that could cover it. Otherwise
+    /// it would be open without that route's rules.
+    #[must_use]
+    pub fn with_live_settings_of(mut self, newer: &Self) -> Self {
+        self.config.take_live_settings(&newer.config, &self.bases);
+        self
     }
 
     /// Works out what sandboxes can write, after a grant was added, and refuses if that has an anchor.

@@ -29,7 +29,12 @@ impl Fingerprint {
 
     /// Whether a config file, or a project file that one names, is different now.
     pub fn has_changed(&self) -> bool {
-        self.configs_have_changed() || self.programs.iter().any(FileDigest::has_changed)
+        self.configs_have_changed() || self.programs_have_changed()
+    }
+
+    /// Whether a project file that a config file names is different now.
+    pub fn programs_have_changed(&self) -> bool {
+        self.programs.iter().any(FileDigest::has_changed)
     }
 
     /// Whether a config file is different now.

@@ -68,6 +68,6 @@ pub use self::programs::{
 };
 pub use self::review::Review;
 pub use self::root::{Selection, repositories};
-pub use self::save::{LocalFileApproval, SavedHosts};
+pub use self::save::{Edit, LocalFileApproval, SavedHosts};
 pub use self::urls::hosts_in;
 pub use self::warnings::STARTUP_FILES;

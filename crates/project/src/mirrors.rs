@@ -73,9 +73,7 @@ impl MirrorPlanner<'_> {
             routes.clear();
         }
         let is_open = match host.port() {
-            Some(port) if host.is_loopback() => {
-                self.config.network.host_ports.iter().any(|open| open.value == port)
-            }
+            Some(port) if host.is_loopback() => self.config.network.has_host_port(port),
             _ => egress.allow.iter().any(|rule| rule.overlaps(&host)),
         };
         if is_open && routes.is_empty() {

@@ -1,4 +1,4 @@
-//! Saves the user's decisions about hosts, in the local layer or the global one.
+//! Saves the user's decisions about hosts, paths and ports, in the local layer or the global one.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ const LOCAL_FILE_MODE: u32 = 0o100_600;
 const HOSTS_OFFERED: &str = "hosts-offered";
 
 /// Gives the new text of a config file, or `None` if its keys have other types than it expects.
-type Edit<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type Edit<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// What came of saving hosts in one config file.
 #[derive(Debug)]
@@ -92,16 +92,27 @@ impl Project {
         selection: &Selection,
         mirrors: &[MirrorGrants],
     ) -> Result<SavedHosts, Refusal> {
+        Self::edit_local(host_context, selection, &|text| {
+            config_layers::with_mirrors(text, mirrors)
+        })
+    }
+
+    /// Edits the local layer that this project takes its grants from, and keeps it approved.
+    pub fn edit_local(
+        host_context: &HostContext,
+        selection: &Selection,
+        edit: Edit<'_>,
+    ) -> Result<SavedHosts, Refusal> {
         let here = Self::read_for_saving(host_context, selection)?;
-        // A worktree that has a file of its own does not get routes from the main checkout's.
+        // A worktree that has a file of its own gets only hosts from the main checkout's.
         let main =
             if here.local_bytes().is_some() { None } else { here.main_checkout_to_save_in()? };
-        main.unwrap_or(here).save_in_own_file(&|text| config_layers::with_mirrors(text, mirrors))
+        main.unwrap_or(here).save_in_own_file(edit)
     }
 
     fn read_for_saving(host_context: &HostContext, selection: &Selection) -> Result<Self, Refusal> {
         if !matches!(selection, Selection::Discover) {
-            let cause = format!("hosts are saved in {LOCAL_FILE}, which this flag leaves out");
+            let cause = format!("grants are saved in {LOCAL_FILE}, which this flag leaves out");
             let remedy = "Leave out `--config` and `--no-project-config`.";
             return Err(Refusal::new(Code::Usage, cause, remedy));
         }
@@ -124,14 +135,18 @@ impl Project {
         if decision == HostDecision::Allow {
             rules_left_after_allowing(&rules, hosts, std::slice::from_ref(path))?;
         }
+        Self::edit_global(host_context, &|text| config_layers::with_hosts(text, decision, hosts))
+    }
 
+    /// Edits the global config, which is created if there is none.
+    pub fn edit_global(host_context: &HostContext, edit: Edit<'_>) -> Result<SavedHosts, Refusal> {
+        let path = &host_context.app_dirs.global_config;
         // The user's dotfiles may hold the file, with a link in its place. The link stays.
         let real = real_path(path);
         std::fs::create_dir_all(real.parent().unwrap_or(&real))
             .map_err(Refusal::io(format!("create {real:?}")))?;
         store::rewrite(&real, MAX_CONFIG_SIZE, |old| {
-            let edit = |text: &str| config_layers::with_hosts(text, decision, hosts);
-            edited(Layer::Global, path, old.unwrap_or_default(), &edit)
+            edited(Layer::Global, path, old.unwrap_or_default(), edit)
         })?;
         let approval = LocalFileApproval::Approved;
         Ok(SavedHosts { path: path.clone(), approval, gitignore_failure: None })
@@ -260,5 +275,5 @@ fn edited(layer: Layer, path: &Path, old: &[u8], edit: Edit<'_>) -> Result<Vec<u
 
 fn cannot_edit(path: &Path) -> Refusal {
     let cause = format!("{path:?} cannot be edited");
-    Refusal::new(Code::ConfigInvalid, cause, "Add the host to it yourself.")
+    Refusal::new(Code::ConfigInvalid, cause, "Edit it yourself.")
 }

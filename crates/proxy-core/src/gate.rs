@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::debug;
 
+use crate::held::{Held, HeldBytes, UserAnswer};
 use crate::network::{SandboxNetwork, connect_in_sandbox};
 use crate::policy::{
     Allowed, Denial, Denials, Failure, HTTP_PORT, Reason, Target, find_deny_rule, verdict,
@@ -31,6 +32,8 @@ pub trait SessionHooks: Send + Sync + 'static {
     fn new_redactor(&self) -> Box<dyn StreamFilter>;
     /// How many bytes such a filter must see on each side of a byte, to know whether to mask it.
     fn mask_margin(&self) -> u64;
+    /// Asks the user about something that is on hold. Dropping the result withdraws the question.
+    fn ask_user(&self, held: Held) -> UserAnswer;
 }
 
 /// One sandbox's network policy, and the connector that enforces it.
@@ -39,6 +42,7 @@ pub(crate) struct Gate {
     policy: watch::Sender<Arc<EgressPolicy>>,
     denials: Mutex<Denials>,
     pub(crate) routes: Vec<Route>,
+    pub(crate) held_bytes: HeldBytes,
     /// Only the agent's own proxy has one.
     pub(crate) login: OnceLock<Login>,
     pub(crate) connector: Arc<UpstreamConnector>,
@@ -46,7 +50,7 @@ pub(crate) struct Gate {
     network: Arc<dyn SandboxNetwork>,
 }
 
-/// Changes which hosts a running proxy denies. It does not keep that proxy alive.
+/// Changes which hosts a running proxy refuses. It does not keep that proxy alive.
 #[derive(Debug, Clone)]
 pub struct DenyList(pub(crate) Weak<Gate>);
 
@@ -67,6 +71,13 @@ impl DenyList {
         });
         gate.denials().forget_rules(lifted);
     }
+
+    /// Takes the patterns that `is_revoked` out of the allowlist. Connections that needed them end.
+    pub fn revoke(&self, is_revoked: impl Fn(&HostPattern) -> bool) {
+        if let Some(gate) = self.0.upgrade() {
+            gate.edit_policy(|policy| policy.allow.retain(|rule| !is_revoked(rule)));
+        }
+    }
 }
 
 impl Gate {
@@ -82,6 +93,7 @@ impl Gate {
             policy,
             denials: Mutex::default(),
             routes,
+            held_bytes: HeldBytes::default(),
             login: OnceLock::new(),
             connector,
             session,
@@ -95,8 +107,13 @@ impl Gate {
 
     /// Adds to the allowlist, which wakes the connections that are on hold.
     pub(crate) fn allow(&self, pattern: &HostPattern) {
-        self.policy.send_modify(|policy| Arc::make_mut(policy).allow.push(pattern.clone()));
+        self.edit_policy(|policy| policy.allow.push(pattern.clone()));
         self.denials().forget(pattern);
+    }
+
+    /// Changes the policy. Connections that are open or on hold are judged again.
+    pub(crate) fn edit_policy(&self, edit: impl FnOnce(&mut EgressPolicy)) {
+        self.policy.send_modify(|policy| edit(Arc::make_mut(policy)));
     }
 
     pub(crate) fn denials(&self) -> MutexGuard<'_, Denials> {
@@ -181,17 +198,29 @@ impl Gate {
         }
     }
 
-    /// Runs `relay`, which carries a connection to `target`, unless the user denies that meanwhile.
-    pub(crate) async fn until_denied(
+    /// Runs `relay`, which carries a connection to `target`, until the user denies or revokes that.
+    pub(crate) fn until_closed<R: Future<Output = io::Result<()>>>(
         &self,
         target: &Target,
-        relay: impl Future<Output = io::Result<()>>,
-    ) -> io::Result<()> {
+        relay: R,
+    ) -> impl Future<Output = io::Result<()>> + use<R> {
+        let target = target.clone();
+        self.until(move |policy| is_closed(policy, &target), relay)
+    }
+
+    /// Runs `relay`, until the policy is one under which it `must_end`.
+    pub(crate) fn until<C: FnMut(&EgressPolicy) -> bool, R: Future<Output = io::Result<()>>>(
+        &self,
+        mut must_end: C,
+        relay: R,
+    ) -> impl Future<Output = io::Result<()>> + use<C, R> {
         let mut changes = self.policy.subscribe();
-        let denial = changes.wait_for(|policy| find_deny_rule(&policy.deny, target).is_some());
-        tokio::select! {
-            result = relay => result,
-            _ = denial => Err(io::ErrorKind::ConnectionAborted.into()),
+        async move {
+            let ended = async { changes.wait_for(|policy| must_end(policy)).await.is_ok() };
+            tokio::select! {
+                result = relay => result,
+                true = ended => Err(io::ErrorKind::ConnectionAborted.into()),
+            }
         }
     }
 
@@ -202,7 +231,15 @@ impl Gate {
 
         let mut changes = self.policy.subscribe();
         let answer = changes.wait_for(|policy| !is_unlisted(&verdict(policy, target)));
-        let timed_out = timeout(APPROVAL_TIMEOUT, answer).await.is_err();
+        // A yes shows in the policy, so only a no is taken from the question itself.
+        let question = self.session.ask_user(Held::Connection(target.clone()));
+        let answered = async {
+            tokio::select! {
+                _ = answer => {}
+                Err(_) = question => {}
+            }
+        };
+        let timed_out = timeout(APPROVAL_TIMEOUT, answered).await.is_err();
         debug!(
             host = self.redact(&target.host),
             port = target.port,
@@ -234,14 +271,9 @@ impl Gate {
     /// Connects to the sandbox's own server, if `target` is one. Many clients cannot read the range
     /// of loopback addresses in `NO_PROXY`, and ask the proxy for all but `127.0.0.1`.
     async fn connect_back(&self, target: &Target) -> Option<Upstream> {
-        let Host::Address(IpAddr::V4(ip)) = target.host else { return None };
-        let address = SocketAddr::from((ip, target.port));
+        let address = own_server_address(target)?;
         let network = &self.network;
-        if !ip.is_loopback()
-            || ip == Ipv4Addr::LOCALHOST
-            || self.is_routed(target)
-            || !network.is_own_address(address)
-        {
+        if self.is_routed(target) || !network.is_own_address(address) {
             return None;
         }
         // If nothing listens there, the target gets the usual verdict.
@@ -275,6 +307,21 @@ impl Gate {
         });
         outcome.map_err(|error| self.unreachable(target, error))
     }
+}
+
+/// Whether `policy` ends a connection to `target` that was admitted earlier.
+pub(crate) fn is_closed(policy: &EgressPolicy, target: &Target) -> bool {
+    let Err(denial) = verdict(policy, target) else { return false };
+    // The sandbox's own servers need no entry in the allowlist.
+    let is_own_server = own_server_address(target).is_some();
+    denial.reason != Reason::Unlisted || !is_own_server
+}
+
+/// The address of `target`, if it is one at which only the sandbox's own servers can be.
+fn own_server_address(target: &Target) -> Option<SocketAddr> {
+    let Host::Address(IpAddr::V4(ip)) = target.host else { return None };
+    let is_own = ip.is_loopback() && ip != Ipv4Addr::LOCALHOST;
+    is_own.then(|| SocketAddr::from((ip, target.port)))
 }
 
 fn is_unlisted(decision: &Result<Allowed, Denial>) -> bool {

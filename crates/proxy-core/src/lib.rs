@@ -32,6 +32,7 @@
 mod client;
 mod dns;
 mod gate;
+mod held;
 mod http;
 mod inbound;
 mod intercept;
@@ -47,13 +48,15 @@ mod tls;
 mod upstream;
 
 pub use gate::{DenyList, SessionHooks};
+pub use held::{Held, HeldRequest, UserAnswer};
 pub use intercept::CertificateAuthority;
 pub use network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, local_addresses};
 pub use policy::{Denials, Explanation, Scheme, Target, explain};
+pub use port_forward::OpenPort;
 pub use proxy::{Proxy, ProxySettings};
 pub use route::{
-    Credential, Login, LoginAnswer, LoginCredential, LoginEndpoint, LoginFields, Place, Route,
-    SendFields, explain_request,
+    Credential, Login, LoginAnswer, LoginCredential, LoginEndpoint, LoginFields, Passage, Place,
+    Route, SendFields, explain_request,
 };
 pub use system::{SystemProxy, UpstreamPath};
 pub use upstream::{HttpClient, UpstreamConnector, UpstreamProxy};

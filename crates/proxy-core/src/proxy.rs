@@ -1,7 +1,6 @@
 //! Starts the proxy of one sandbox, and lets the session change it while it runs.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use records::{EgressPolicy, Host, HostPattern};
@@ -9,15 +8,14 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 use tracing::{debug, debug_span};
 
-use crate::client::Client;
 use crate::dns::{self, SyntheticHosts};
 use crate::gate::{DenyList, Gate, SessionHooks};
 use crate::inbound::{self, ProxyState};
 use crate::intercept::{CertificateAuthority, Pools};
-use crate::listener::{Listener, Listeners};
+use crate::listener::Listeners;
 use crate::network::{DNS_ADDRESS, PROXY_ADDRESS, SandboxNetwork, allowed_addresses};
 use crate::policy::{Denials, Target, listed_ports};
-use crate::port_forward;
+use crate::port_forward::{self, OpenPort};
 use crate::route::{Login, Route};
 use crate::upstream::UpstreamConnector;
 
@@ -71,22 +69,35 @@ impl Proxy {
 
     /// Makes `port` of the host's loopback answer on the sandbox's. If a route names that port, its
     /// requests are intercepted.
-    pub fn forward(&mut self, port: u16) -> io::Result<()> {
+    pub fn forward(&self, port: u16) -> io::Result<OpenPort> {
+        let listen = |address| self.listeners.in_sandbox(address);
         if let Some(target) = self.routed_host_port(port) {
             let state = self.state.clone();
             let handler = move |client| inbound::serve_transparent(state, client, target);
-            return self.serve_loopback(port, Listeners::in_sandbox, handler);
+            return OpenPort::serve(port, listen, handler);
         }
         let gate = self.state.gate.clone();
-        let handler = move |client| port_forward::to_host(gate, client, port);
-        self.serve_loopback(port, Listeners::in_sandbox, handler)
+        OpenPort::serve(port, listen, move |client| port_forward::to_host(gate, client, port))
     }
 
-    /// Makes `port` of the sandbox's loopback answer on the host's.
-    pub fn publish(&mut self, port: u16) -> io::Result<()> {
+    /// Lets the route for `port` of the host's loopback be used, if there is one.
+    pub fn open_route_to_host_port(&self, port: u16) {
+        if self.routed_host_port(port).is_some() && !self.policy().routed_host_ports.contains(&port)
+        {
+            self.edit_policy(|policy| policy.routed_host_ports.push(port));
+        }
+    }
+
+    /// Makes the port `inside` of the sandbox's loopback answer at `on_host` of the host's.
+    pub fn publish(&self, on_host: u16, inside: u16) -> io::Result<OpenPort> {
         let network = self.listeners.network.clone();
-        let handler = move |client| port_forward::to_sandbox(network, client, port);
-        self.serve_loopback(port, Listeners::on_host, handler)
+        let handler = move |client| port_forward::to_sandbox(network, client, inside);
+        OpenPort::serve(on_host, |address| self.listeners.on_host(address), handler)
+    }
+
+    /// Changes the policy. Connections that it no longer allows end.
+    pub fn edit_policy(&self, edit: impl FnOnce(&mut EgressPolicy)) {
+        self.state.gate.edit_policy(edit);
     }
 
     /// Has the proxy handle the agent's login, on those of its hosts that have a route. Call it
@@ -171,28 +182,6 @@ impl Proxy {
                 let handler = move |client| inbound::serve_transparent(state, client, target);
                 self.tasks.spawn(listener.serve(handler));
             }
-        }
-        Ok(())
-    }
-
-    /// Serves `port` on IPv4's loopback address, and on IPv6's if there is one.
-    fn serve_loopback<H, F>(
-        &mut self,
-        port: u16,
-        listen: fn(&Listeners, SocketAddr) -> io::Result<Listener>,
-        handler: H,
-    ) -> io::Result<()>
-    where
-        H: FnOnce(Client) -> F + Clone + Send + 'static,
-        F: Future<Output = io::Result<()>> + Send + 'static,
-    {
-        let [ipv4, ipv6] = port_forward::loopback_addresses(port);
-        self.tasks.spawn(listen(&self.listeners, ipv4)?.serve(handler.clone()));
-        match listen(&self.listeners, ipv6) {
-            Ok(listener) => {
-                self.tasks.spawn(listener.serve(handler));
-            }
-            Err(error) => debug!(port, %error, "not listening on IPv6's loopback"),
         }
         Ok(())
     }

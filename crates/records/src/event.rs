@@ -28,6 +28,14 @@ pub enum Event {
     Allow { host: String },
     /// The user denied a host.
     Deny { host: String },
+    /// The user gave a running session a path or a port, or said yes to one call.
+    Grant { what: String },
+    /// The user took back a host or a port.
+    Revoke { what: String },
+    /// The agent asked the user for something.
+    Ask { id: String, what: String },
+    /// The user ran a command in the session's sandbox.
+    Join,
     /// Any other refusal.
     Refusal { code: Code, cause: String },
 }
@@ -62,6 +70,10 @@ impl fmt::Display for Event {
             Self::Signature { purpose } => format!("signed {purpose}"),
             Self::Allow { host } => format!("the user allowed {host}"),
             Self::Deny { host } => format!("the user denied {host}"),
+            Self::Grant { what } => format!("the user let the agent {what}"),
+            Self::Revoke { what } => format!("the user took back {what}"),
+            Self::Ask { id, what } => format!("the agent asked to {what} ({id})"),
+            Self::Join => "the user joined the session".into(),
             Self::Refusal { code, cause } => format!("{code}: {cause}"),
         };
         f.write_str(&escape(&line))

@@ -108,6 +108,8 @@ codes! {
     IoFailed = "io-failed",
     /// The sandbox may not use the clipboard, the browser or a profiler in that way.
     DesktopDenied = "desktop-denied",
+    /// The user has said no to the agent's request, or nobody has answered it.
+    RequestRefused = "request-refused",
 }
 
 impl Code {

@@ -71,12 +71,35 @@ impl KillHandler {
         Ok(Self { command, pipe: pipe.into(), directory, time_of_death: time_of_death.into() })
     }
 
-    /// Returns if the session ends in order, and otherwise becomes the command. Call it once this
-    /// shim's own sandbox is dead.
-    pub(crate) fn wait(mut self) -> io::Result<()> {
+    /// Returns if the session ends in order. Otherwise it runs each handler's command, and becomes
+    /// the first handler's. Call it once this shim's own sandbox is dead.
+    pub(crate) fn wait_for_all(handlers: Vec<Self>) -> io::Result<()> {
+        // Every time of death is written before any command waits for one.
+        let mut commands = Vec::new();
+        for handler in handlers {
+            commands.extend(handler.wait()?);
+        }
+        let Some(((first, first_directory), others)) = commands.split_first_mut() else {
+            return Ok(());
+        };
+
+        tracing::debug!("the session was killed, so the project is checked now");
+        for (command, directory) in others {
+            let started = rustix::process::fchdir(directory).map_err(io::Error::from);
+            // Each goes on by itself. The next session makes up for one that did not start.
+            if let Err(error) = started.and_then(|()| command.spawn()) {
+                tracing::debug!(%error, "could not start the check of a write grant");
+            }
+        }
+        rustix::process::fchdir(first_directory)?;
+        Err(first.exec())
+    }
+
+    /// Returns the command, with its working directory, if the session was killed.
+    fn wait(mut self) -> io::Result<Option<(Command, OwnedFd)>> {
         match self.pipe.read_exact(&mut [0]) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-            result => return result,
+            result => return result.map(|()| None),
         }
 
         let now = UNIX_EPOCH.elapsed().map_err(io::Error::other)?;
@@ -86,13 +109,11 @@ impl KillHandler {
             tracing::debug!(%error, "could not record when the session died");
         }
 
-        tracing::debug!("the session was killed, so the project is checked now");
-        rustix::process::fchdir(&self.directory)?;
         let mut command = Command::new(self.command.program);
         command.args(self.command.args);
         command.env_clear().envs(self.command.env);
         command.stdin(Stdio::null());
         diagnostics::pass_to(&mut command);
-        Err(command.exec())
+        Ok(Some((command, self.directory)))
     }
 }

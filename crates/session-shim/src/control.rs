@@ -2,16 +2,17 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use confine::Recipient;
+use confine::{JoinId, Policy, Recipient, Terminal};
 use nix::sys::signal::Signal;
 use records::{Code, Refusal};
 use rustix::io::Errno;
 use serde::Serialize;
 
+use crate::after_kill::{AfterKill, KillWatch};
 use crate::channel::Channel;
 use crate::protocol::{Reply, Request, Setup};
 
@@ -19,6 +20,8 @@ use crate::protocol::{Reply, Request, Setup};
 #[derive(Debug, Clone)]
 pub struct SandboxControl {
     channel: Arc<Mutex<Channel>>,
+    /// The shim waits for each of these to be disarmed before it exits.
+    kill_watches: Arc<Mutex<Vec<KillWatch>>>,
 }
 
 impl SandboxControl {
@@ -32,6 +35,48 @@ impl SandboxControl {
     /// Asks the command to exit.
     pub fn terminate(&self) {
         self.signal(Signal::SIGTERM, Recipient::Group);
+    }
+
+    /// Asks the command to exit, even if it is stopped.
+    pub fn terminate_and_continue(&self) {
+        self.terminate();
+        self.signal(Signal::SIGCONT, Recipient::Group);
+    }
+
+    /// Tells the command that its terminal is gone, which ends a shell.
+    pub fn hang_up(&self) {
+        self.signal(Signal::SIGHUP, Recipient::Group);
+    }
+
+    /// Kills every process inside.
+    pub fn kill(&self) {
+        self.notify(&Request::Kill, &[]);
+    }
+
+    /// Adds the one grant that `rules` has. See [`confine::Child::widen`].
+    pub fn widen(&self, rules: Policy) -> Result<(), Refusal> {
+        self.request(&Request::Widen(Box::new(rules)), &[])?;
+        Ok(())
+    }
+
+    /// Refuses a grant that [`widen`](Self::widen) would, and changes nothing.
+    pub fn check_widening(&self, rules: Policy) -> Result<(), Refusal> {
+        self.request(&Request::CheckWidening(Box::new(rules)), &[])?;
+        Ok(())
+    }
+
+    /// Like [`Shim::run_if_killed`](crate::Shim::run_if_killed), for a sandbox that is running.
+    pub fn also_run_if_killed(
+        &self,
+        command: AfterKill,
+        directory: BorrowedFd<'_>,
+        time_of_death: OwnedFd,
+    ) -> Result<(), Refusal> {
+        self.watch_for_kill(|pipe| {
+            let fds = [pipe, directory, time_of_death.as_fd()];
+            self.request(&Request::RunIfKilled(command), &fds).map(drop)
+        })?;
+        Ok(())
     }
 
     /// Mounts again each file whose mount the host has undone by replacing it. Returns how often
@@ -72,7 +117,45 @@ impl SandboxControl {
     }
 
     pub(crate) fn new(channel: Channel) -> Self {
-        Self { channel: Arc::new(Mutex::new(channel)) }
+        Self { channel: Arc::new(Mutex::new(channel)), kill_watches: Arc::default() }
+    }
+
+    /// Opens the pipe for one command that runs after a kill, and has `send` give it to the shim.
+    pub(crate) fn watch_for_kill(
+        &self,
+        send: impl FnOnce(BorrowedFd<'_>) -> Result<(), Refusal>,
+    ) -> Result<KillWatch, Refusal> {
+        let (reader, writer) = io::pipe().map_err(Refusal::io("open a pipe"))?;
+        let mut watches = self.kill_watches.lock().unwrap_or_else(PoisonError::into_inner);
+        send(reader.as_fd())?;
+        let watch = KillWatch::new(writer);
+        watches.push(watch.clone());
+        Ok(watch)
+    }
+
+    /// Tells the shim that the session is ending in order.
+    pub(crate) fn disarm_kill_watches(&self) {
+        for watch in self.kill_watches.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            watch.disarm();
+        }
+    }
+
+    /// A new terminal of the sandbox's.
+    pub(crate) fn open_terminal(&self) -> Result<Terminal, Refusal> {
+        let channel = self.lock();
+        send(&channel, &Request::OpenTerminal, &[])?;
+        let [device, controller] = <[OwnedFd; 2]>::try_from(receive_all(&channel)?)
+            .map_err(|_| Refusal::io("open a terminal")(Errno::MFILE))?;
+        Ok(Terminal { controller, device })
+    }
+
+    /// Starts the joining process. Its exit is reported on `changes`.
+    pub(crate) fn join(&self, stdin: OwnedFd, changes: OwnedFd) -> Result<JoinId, Refusal> {
+        let channel = self.lock();
+        send(&channel, &Request::Join, &[stdin.as_fd(), changes.as_fd()])?;
+        receive_reply(&channel)?;
+        let (id, _) = channel.receive().map_err(no_answer)?;
+        Ok(id)
     }
 
     /// Sends a message from before the sandbox is built, and waits for no reply.
@@ -138,9 +221,14 @@ fn send(
 }
 
 fn receive_reply(channel: &Channel) -> Result<Option<OwnedFd>, Refusal> {
-    let (reply, mut fds) = channel.receive::<Reply>().map_err(no_answer)?;
+    Ok(receive_all(channel)?.pop())
+}
+
+/// Receives a reply, and returns the descriptors that came with it.
+fn receive_all(channel: &Channel) -> Result<Vec<OwnedFd>, Refusal> {
+    let (reply, fds) = channel.receive::<Reply>().map_err(no_answer)?;
     reply?;
-    Ok(fds.pop())
+    Ok(fds)
 }
 
 /// The refusal for a shim that cannot be reached.

@@ -1,7 +1,6 @@
 //! The shim's side: builds one sandbox, and serves the session until that hangs up.
 
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -17,20 +16,17 @@ use crate::after_kill::KillHandler;
 use crate::channel::{Channel, decode};
 use crate::fd::{is_readable_within, poll, readable};
 use crate::jobs::JobWatch;
+use crate::join::JOIN_FLAG;
 use crate::orphans::Orphans;
 use crate::protocol::{
-    Handshake, JobPosition, Reply, Request, SandboxSpec, Setup, StateChange, StateReport,
-    StreamKind,
+    Handshake, JobPosition, Request, SandboxSpec, Setup, StateChange, StateReport, StreamKind,
 };
 use crate::refusals::refusal_for;
 use crate::relocate;
-use crate::terminal_guard::TerminalGuard;
+use crate::requests::{RequestServer, reply};
 
 /// How soon a file is mounted over again, after the host has removed it and made it anew.
 const REMOUNT_DELAY: Duration = Duration::from_millis(100);
-
-/// The answer to a request, with the descriptor that goes with it.
-type Answer = Result<Option<OwnedFd>, Refusal>;
 
 /// Serves the session on standard input. When this returns, the sandbox is gone.
 pub fn serve() -> Result<(), Refusal> {
@@ -43,14 +39,15 @@ pub fn serve() -> Result<(), Refusal> {
     rustix::process::setsid().map_err(Refusal::io("leave the caller's session"))?;
     let socket = stdin.as_fd().try_clone_to_owned().map_err(Refusal::io("reach the session"))?;
 
-    let mut kill_handler = None;
-    let served = serve_session(&Channel::new(socket.into()), &mut kill_handler);
-    if let Some(kill_handler) = kill_handler {
+    let mut kill_handlers = Vec::new();
+    let served = serve_session(&Channel::new(socket.into()), &mut kill_handlers);
+    if !kill_handlers.is_empty() {
         // Standard input is the same socket. A session that awaits a reply must see it close.
         if let Err(error) = rustix::net::shutdown(&stdin, rustix::net::Shutdown::Both) {
             tracing::debug!(%error, "could not close the socket to the session");
         }
-        kill_handler.wait().map_err(Refusal::io("check the project after a kill"))?;
+        KillHandler::wait_for_all(kill_handlers)
+            .map_err(Refusal::io("check the project after a kill"))?;
     }
 
     let Err(error) = served else { return Ok(()) };
@@ -70,7 +67,7 @@ pub fn serve() -> Result<(), Refusal> {
 
 /// Takes the session's messages in the order that `protocol` describes. An error of `confine`'s is
 /// returned inside the `io::Error`.
-fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> io::Result<()> {
+fn serve_session(requests: &Channel, kill_handlers: &mut Vec<KillHandler>) -> io::Result<()> {
     let (handshake, _) = requests.receive_encoded()?;
     // Another release's handshake may have other fields, so the version is read by itself first.
     let version: String = decode(&handshake)?;
@@ -87,7 +84,7 @@ fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> 
     let (spec, fds) = loop {
         let (message, fds) = requests.receive()?;
         match message {
-            Setup::RunIfKilled(command) => *kill_handler = Some(KillHandler::new(command, fds)?),
+            Setup::RunIfKilled(command) => kill_handlers.push(KillHandler::new(command, fds)?),
             Setup::Build(spec) => break (*spec, fds),
         }
     };
@@ -102,12 +99,13 @@ fn serve_session(requests: &Channel, kill_handler: &mut Option<KillHandler>) -> 
         Ok(child) => child,
         Err(refusal) => return reply(requests, Err(refusal)),
     };
-    reply(requests, Ok(child.take_terminal()))?;
+    reply(requests, Ok(Vec::from_iter(child.take_terminal())))?;
     // The sandbox has inherited the user's own limit by now. We need more, because the seccomp
     // supervisor holds a descriptor for each listener.
     platform::raise_descriptor_limit();
 
-    supervise(&mut child, orphans.as_ref(), jobs, requests, &changes)
+    let mut server = RequestServer::new(requests, kill_handlers);
+    supervise(&mut child, orphans.as_ref(), jobs, &mut server, &changes)
 }
 
 /// The inode of the command's standard input, if that is the first of `pipes`.
@@ -186,6 +184,9 @@ fn stdio_for(
 fn complete_command(command: &mut Command, spec: &SandboxSpec, locate: &dyn Fn(&Path) -> PathBuf) {
     command.program(relocate::argument(&spec.program, locate));
     command.args(spec.args.iter().map(|argument| relocate::argument(argument, locate)));
+    if let Some(shim) = &spec.joiner {
+        command.allow_joining([relocate::argument(shim, locate), JOIN_FLAG.into()]);
+    }
     let tmp = locate(Path::new("/tmp"));
     if tmp != Path::new("/tmp") {
         // zsh keeps its here-documents there, and ignores `TMPDIR`.
@@ -203,11 +204,11 @@ fn supervise(
     child: &mut Child,
     orphans: Option<&Orphans>,
     mut jobs: JobWatch,
-    requests: &Channel,
+    server: &mut RequestServer<'_>,
     changes: &Channel,
 ) -> io::Result<()> {
+    let requests = server.requests;
     let mut is_running = true;
-    let mut terminal_guard = None;
     let mut mount_points = PathWatcher::new(child.covered(), REMOUNT_DELAY);
     let mount_table = child.mount_table().map_err(io::Error::other)?;
     loop {
@@ -242,8 +243,10 @@ fn supervise(
                     changes.send(&StateReport { change, ended_jobs: Vec::new() }, &[])?;
                 }
                 Event::Outlived => jobs.start(child).map_err(io::Error::other)?,
+                Event::Left(id, status) => server.report_exit_of(id, status),
                 Event::Exited(status) => {
                     is_running = false;
+                    server.forget_joined();
                     if let Some(orphans) = orphans {
                         orphans.kill_all();
                     }
@@ -253,70 +256,12 @@ fn supervise(
                 _ => {}
             }
         } else if !request.is_empty() {
-            let (request, mut fds) = requests.receive()?;
-            reply(requests, answer(&request, fds.pop(), child, &mut terminal_guard))?;
-            if let Request::RestoreMounts(path) = request {
-                requests.send(&child.times_restored(path.as_ref()), &[])?;
+            let (request, fds) = requests.receive()?;
+            let is_widening = matches!(request, Request::Widen(_));
+            server.serve(request, fds, child)?;
+            if is_widening {
+                mount_points = PathWatcher::new(child.covered(), REMOUNT_DELAY);
             }
         }
-    }
-}
-
-fn answer(
-    request: &Request,
-    fd: Option<OwnedFd>,
-    child: &mut Child,
-    terminal_guard: &mut Option<TerminalGuard>,
-) -> Answer {
-    match *request {
-        Request::Start => child.start().map_err(refusal_for)?,
-        Request::Signal(signal, recipient) => {
-            child.signal(signal, recipient).map_err(refusal_for)?
-        }
-        Request::Kill => child.kill().map_err(refusal_for)?,
-        Request::RestoreMounts(_) => child.restore_covers(true).map_err(refusal_for)?,
-        Request::BringToForeground => child.bring_to_foreground().map_err(refusal_for)?,
-        Request::ListenTcp(address) => return with_socket(child.listen_tcp(address), address),
-        Request::BindUdp(address) => return with_socket(child.bind_udp(address), address),
-        Request::TcpSocket(address) => return with_socket(child.tcp_socket(address), address),
-        Request::CheckOwnAddress(address) => {
-            if !child.is_own_address(address) {
-                return Err(Refusal::new(
-                    Code::HostDenied,
-                    "the sandbox does not listen there",
-                    "",
-                ));
-            }
-        }
-        Request::CheckPeer(peer) => {
-            if !child.is_inside(peer) {
-                tracing::debug!(%peer, "a connection did not come from the sandbox");
-                return Err(Refusal::new(
-                    Code::SessionInvalid,
-                    "the peer is not in the sandbox",
-                    "",
-                ));
-            }
-        }
-        Request::GuardTerminal | Request::ReleaseTerminal => {
-            if let Some(earlier) = terminal_guard.take() {
-                earlier.disarm();
-            }
-            *terminal_guard = fd.map(TerminalGuard::new);
-        }
-    }
-    Ok(None)
-}
-
-fn with_socket(opened: io::Result<impl Into<OwnedFd>>, address: SocketAddr) -> Answer {
-    let socket = opened.map_err(Refusal::io(format!("listen on {address}")))?;
-    Ok(Some(socket.into()))
-}
-
-fn reply(requests: &Channel, answer: Answer) -> io::Result<()> {
-    match answer {
-        Ok(Some(fd)) => requests.send(&Reply::Ok(()), &[fd.as_fd()]),
-        Ok(None) => requests.send(&Reply::Ok(()), &[]),
-        Err(refusal) => requests.send(&Reply::Err(refusal), &[]),
     }
 }

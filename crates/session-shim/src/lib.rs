@@ -11,9 +11,10 @@
 //!
 //! - `protocol` and `channel`: the messages between a session and its shim, and how they travel.
 //! - `sandbox` and `control`: the session's side. It starts a [`Shim`], and controls the [`Sandbox`].
-//! - `launcher`: the shim's side. [`serve`] builds the sandbox with `confine`.
+//! - `launcher` and `requests`: the shim's side. [`serve`] builds the sandbox with `confine`.
 //! - `jobs`: which of the processes that outlive a command are background jobs.
 //! - `console`: the session stands in for the command on the user's side ([`Console`]).
+//! - `join`: runs one more command in a sandbox that is running.
 //! - `relay`, `filtered_copy` and `clipboard`: carry the command's streams, and filter them.
 //! - `agent_socket`: inside a sandbox, the shim is a [`Client`] of the session, which runs tools for
 //!   it on a [`Connection`].
@@ -26,12 +27,14 @@ mod after_kill;
 mod agent_socket;
 mod channel;
 mod clipboard;
+mod command_handle;
 mod console;
 mod control;
 mod fd;
 mod filtered_copy;
 mod interrupts;
 mod jobs;
+mod join;
 mod launcher;
 mod orphans;
 mod outcome;
@@ -40,6 +43,7 @@ mod reaper;
 mod refusals;
 mod relay;
 mod relocate;
+mod requests;
 mod sandbox;
 mod signals;
 mod terminal_guard;
@@ -47,13 +51,14 @@ mod unconfined;
 
 pub use after_kill::{AfterKill, KillWatch};
 pub use agent_socket::{
-    AgentRequest, Client, Connection, DesktopRequest, HostFile, ListedTool, Probes, RelayedServer,
-    ServerStdio, ToolCall, ToolLaunch, ToolListing, WhyQuery,
+    AgentRequest, Ask, Client, Connection, DesktopRequest, HeldCall, HoldEnd, HostFile, ListedTool,
+    Probes, RelayedServer, ServerStdio, ToolCall, ToolLaunch, ToolListing, Wanted, WhyQuery,
 };
 pub use clipboard::TerminalFilter;
-pub use console::{Console, ScreenModes};
+pub use console::{Console, Notice, ScreenModes, TerminalNotifier};
 pub use control::SandboxControl;
 pub use interrupts::Interrupts;
+pub use join::{JOIN_FLAG, JoiningCommand, become_joined_command, join};
 pub use launcher::serve;
 pub use outcome::{CommandOutcome, Interrupt};
 pub use protocol::JobPosition;

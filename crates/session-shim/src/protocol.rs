@@ -7,7 +7,7 @@
 use std::ffi::OsString;
 use std::net::SocketAddr;
 
-use confine::{Policy, Recipient};
+use confine::{JoinId, Policy, Recipient};
 use records::Refusal;
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,8 @@ pub(crate) struct SandboxSpec {
     pub(crate) holds_secrets: bool,
     /// Whether to report the background jobs that the command's exit ends.
     pub(crate) reports_jobs: bool,
+    /// Where the sandbox finds `airlock-shim`, if other commands may join it.
+    pub(crate) joiner: Option<OsString>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -87,6 +89,18 @@ pub(crate) enum Request {
     /// Mounts again each file whose mount the host has undone by replacing it. A second message
     /// follows the reply: how often the mount on this path has been restored.
     RestoreMounts(OsString),
+    /// Adds the one grant that this policy has, with its other rules.
+    Widen(Box<Policy>),
+    /// Refused if `Widen` would be.
+    CheckWidening(Box<Policy>),
+    /// Like [`Setup::RunIfKilled`], for one more command.
+    RunIfKilled(AfterKill),
+    /// The reply comes with the device of a new terminal, and then its controlling side.
+    OpenTerminal,
+    /// Comes with the joining process's standard input, and the channel for its exit. If it has
+    /// started, its [`JoinId`] follows the reply.
+    Join,
+    SignalJoined(JoinId, i32, Recipient),
 }
 
 pub(crate) type Reply = Result<(), Refusal>;

@@ -1,28 +1,24 @@
 //! The session's side: starts a shim, and has it build a sandbox.
 
 use std::ffi::OsString;
-use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitStatus, Stdio};
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use confine::Policy;
-use nix::sys::signal::Signal;
 use records::{Code, Environment, Refusal};
 
 use crate::after_kill::{AfterKill, KillWatch};
 use crate::channel::Channel;
+use crate::command_handle::CommandHandle;
 use crate::control::{SandboxControl, no_answer};
-use crate::fd::{PollEntry, poll, readable};
+use crate::fd::poll;
 use crate::outcome::shell_status;
-use crate::protocol::{
-    Handshake, JobPosition, SandboxSpec, Setup, StateChange, StateReport, StreamKind,
-};
+use crate::protocol::{Handshake, JobPosition, SandboxSpec, Setup, StateChange, StreamKind};
 
 /// A command, and the sandbox to run it in.
 #[derive(Debug)]
@@ -53,7 +49,14 @@ pub enum Stream {
 }
 
 impl Stream {
-    fn kind(&self) -> StreamKind {
+    pub(crate) fn pipe(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Pipe(pipe) => Some(pipe.as_fd()),
+            Self::Null | Self::Terminal => None,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> StreamKind {
         match self {
             Self::Null => StreamKind::Null,
             Self::Terminal => StreamKind::Terminal,
@@ -69,8 +72,8 @@ pub struct Shim {
     /// The same socket as `control` has, to close without waiting for a request under way.
     socket: UnixStream,
     control: SandboxControl,
-    kill_watch: Option<KillWatch>,
     reports_jobs: bool,
+    joiner: Option<PathBuf>,
 }
 
 impl Shim {
@@ -108,8 +111,8 @@ impl Shim {
             process,
             socket,
             control: SandboxControl::new(requests),
-            kill_watch: None,
             reports_jobs: false,
+            joiner: None,
         })
     }
 
@@ -126,13 +129,16 @@ impl Shim {
         directory: BorrowedFd<'_>,
         time_of_death: OwnedFd,
     ) -> Result<KillWatch, Refusal> {
-        let (reader, writer) = io::pipe().map_err(Refusal::io("open a pipe"))?;
-        let fds = [reader.as_fd(), directory, time_of_death.as_fd()];
-        self.control.send_setup(&Setup::RunIfKilled(command), &fds)?;
+        self.control.watch_for_kill(|pipe| {
+            let fds = [pipe, directory, time_of_death.as_fd()];
+            self.control.send_setup(&Setup::RunIfKilled(command), &fds)
+        })
+    }
 
-        let watch = KillWatch::new(writer);
-        self.kill_watch = Some(watch.clone());
-        Ok(watch)
+    /// Lets other commands [join](SandboxControl::serve_joiner) the sandbox that is built next. That
+    /// sandbox must find `airlock-shim` at `shim_inside`.
+    pub fn allow_joining(&mut self, shim_inside: PathBuf) {
+        self.joiner = Some(shim_inside);
     }
 
     /// Has the sandbox that is built next [report](Sandbox::ended_jobs) the background jobs that its
@@ -156,11 +162,7 @@ impl Shim {
     ) -> Result<PendingSandbox, Refusal> {
         let (changes, shim_end) = UnixStream::pair().map_err(Refusal::io("open a socket"))?;
         let mut fds = vec![shim_end.as_fd()];
-        for stream in &streams {
-            if let Stream::Pipe(pipe) = stream {
-                fds.push(pipe.as_fd());
-            }
-        }
+        fds.extend(streams.iter().filter_map(Stream::pipe));
         let spec = SandboxSpec {
             policy: launch.policy,
             program: launch.program,
@@ -171,6 +173,7 @@ impl Shim {
             job_position,
             holds_secrets: launch.holds_secrets,
             reports_jobs: self.reports_jobs,
+            joiner: self.joiner.clone().map(Into::into),
         };
         self.control.send_setup(&Setup::Build(Box::new(spec)), &fds)?;
         Ok(PendingSandbox { changes: Channel::new(changes), shim: self })
@@ -187,9 +190,7 @@ impl Shim {
 impl Drop for Shim {
     fn drop(&mut self) {
         let _phase = tracing::debug_span!("wait for the shim to exit", pid = self.id()).entered();
-        if let Some(watch) = &self.kill_watch {
-            watch.disarm();
-        }
+        self.control.disarm_kill_watches();
         self.disconnect();
         if let Err(error) = self.process.wait() {
             tracing::debug!(%error, "could not wait for the shim");
@@ -208,22 +209,15 @@ impl PendingSandbox {
     /// Waits until it is built.
     pub fn wait(self) -> Result<Sandbox, Refusal> {
         let terminal = self.shim.control.wait_until_built()?;
-        Ok(Sandbox {
-            changes: self.changes,
-            terminal,
-            ended_jobs: OnceLock::new(),
-            shim: self.shim,
-        })
+        let command = CommandHandle::new(self.shim.control.clone(), self.changes, terminal);
+        Ok(Sandbox { command, shim: self.shim })
     }
 }
 
 /// A sandbox that a shim has built. Dropping it kills every process inside, and waits for that.
 #[derive(Debug)]
 pub struct Sandbox {
-    /// The channel on which the shim sends each [`StateChange`].
-    changes: Channel,
-    terminal: Option<OwnedFd>,
-    ended_jobs: OnceLock<Vec<String>>,
+    pub(crate) command: CommandHandle,
     shim: Shim,
 }
 
@@ -237,7 +231,7 @@ impl Sandbox {
     /// for `timeout`.
     pub fn wait(&self, timeout: Option<Duration>) -> Option<u8> {
         loop {
-            match poll([self.change_entry()], timeout) {
+            match poll([self.command.change_entry()], timeout) {
                 Ok([change]) if change.is_empty() => return None,
                 Ok(_) => {}
                 Err(error) => {
@@ -245,7 +239,7 @@ impl Sandbox {
                     return None;
                 }
             }
-            if let StateChange::Exited(status) = self.next_change() {
+            if let StateChange::Exited(status) = self.command.next_change() {
                 return Some(shell_status(ExitStatus::from_raw(status)));
             }
         }
@@ -254,37 +248,11 @@ impl Sandbox {
     /// The program of each background job that the command's exit has ended, as the process gave it.
     /// That may be a path, or a title with arguments and secrets in it. It is not escaped.
     pub fn ended_jobs(&self) -> &[String] {
-        self.ended_jobs.get().map_or(&[], Vec::as_slice)
+        self.command.ended_jobs()
     }
 
     /// Has the shim clear the sandbox away, and does not wait for that.
     pub fn start_teardown(&self) {
         self.shim.disconnect();
-    }
-
-    /// Takes the controlling side of the sandbox's terminal, if a stream asked for one.
-    pub(crate) fn take_terminal(&mut self) -> Option<OwnedFd> {
-        self.terminal.take()
-    }
-
-    /// What to poll, to know that [`next_change`](Self::next_change) will not wait.
-    pub(crate) fn change_entry(&self) -> PollEntry<'_> {
-        readable(&self.changes)
-    }
-
-    /// Waits for the command to stop or exit.
-    pub(crate) fn next_change(&self) -> StateChange {
-        match self.changes.receive() {
-            Ok((StateReport { change, ended_jobs }, _)) => {
-                if let StateChange::Exited(_) = change {
-                    self.ended_jobs.get_or_init(|| ended_jobs);
-                }
-                change
-            }
-            Err(error) => {
-                tracing::debug!(%error, "the shim is gone, and its sandbox has died with it");
-                StateChange::Exited(Signal::SIGKILL as i32)
-            }
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
-/// Restores a terminal's settings when it is dropped, unless it is [disarmed](Self::disarm).
+/// Restores a terminal's settings when it is dropped, unless it is [replaced](Self::replace).
 pub(crate) struct TerminalGuard {
     terminal: OwnedFd,
     saved: Option<Termios>,
@@ -12,7 +12,7 @@ pub(crate) struct TerminalGuard {
 
 impl TerminalGuard {
     /// Saves the settings that `terminal` has now.
-    pub(crate) fn new(terminal: OwnedFd) -> Self {
+    fn new(terminal: OwnedFd) -> Self {
         let saved = match termios::tcgetattr(&terminal) {
             Ok(settings) => Some(settings),
             Err(error) => {
@@ -23,9 +23,12 @@ impl TerminalGuard {
         Self { terminal, saved }
     }
 
-    /// Lets go of the terminal, and leaves it as it is.
-    pub(crate) fn disarm(mut self) {
-        self.saved = None;
+    /// Lets go of the terminal in `guard`, leaves that as it is, and guards `terminal` if there is one.
+    pub(crate) fn replace(guard: &mut Option<Self>, terminal: Option<OwnedFd>) {
+        if let Some(earlier) = guard {
+            earlier.saved = None;
+        }
+        *guard = terminal.map(Self::new);
     }
 
     /// The user's shell may have taken the terminal back already. Its line editor leaves the

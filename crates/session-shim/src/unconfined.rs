@@ -33,7 +33,11 @@ pub fn exec(program: &OsString, args: &[OsString]) -> Refusal {
         tracing::debug!(%error, "could not unblock signals");
     }
 
-    let error = Command::new(program).args(args).exec();
+    refusal_for_exec(program, &Command::new(program).args(args).exec())
+}
+
+/// The refusal for a program that could not be executed.
+pub(crate) fn refusal_for_exec(program: &OsString, error: &io::Error) -> Refusal {
     let cause = format!("{program:?}: {error}");
     if error.kind() == io::ErrorKind::NotFound {
         Refusal::new(Code::CommandNotFound, cause, "Install it, or correct its path.")

@@ -24,7 +24,7 @@ pub struct Bundle {
 }
 
 /// The bytes of a bundle.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Contents {
     /// The config file, or `None` if there is no such file.
     pub(crate) config: Option<Vec<u8>>,
@@ -66,7 +66,7 @@ impl Bundle {
 }
 
 /// Bytes that the user approved. Only a [`Ledger`](crate::Ledger) makes one.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Approved {
     contents: Contents,
     /// The programs in `contents` that were approved with another config file.

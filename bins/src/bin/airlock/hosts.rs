@@ -1,4 +1,4 @@
-//! `airlock allow` and `airlock deny`.
+//! `airlock allow` and `airlock deny`, for hosts.
 
 use airlock::cli::HostArgs;
 use airlock::{Reporter, SUCCESS};
@@ -8,14 +8,13 @@ use host_context::HostContext;
 use project::{LocalFileApproval, SavedHosts, Selection};
 use records::{HostPattern, Refusal, escape};
 
-pub(crate) fn decide(
+pub(crate) fn deny(
     host: &HostContext,
     selection: &Selection,
-    decision: HostDecision,
     args: &HostArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let hosts = project::parse_host_arguments(&args.hosts)?;
+    let hosts = &project::parse_host_arguments(&args.hosts)?;
     let reach = if args.global {
         Reach::Global
     } else if args.save {
@@ -23,15 +22,26 @@ pub(crate) fn decide(
     } else {
         Reach::Running
     };
-    let changed = HostChange { decision, hosts: &hosts, reach }.apply(host, selection)?;
+    let change = HostChange { decision: HostDecision::Deny, hosts, reach, session: None };
+    decide(host, selection, change, reporter)
+}
+
+pub(crate) fn decide(
+    host: &HostContext,
+    selection: &Selection,
+    change: HostChange<'_>,
+    reporter: Reporter,
+) -> Result<u8, Refusal> {
+    let HostChange { decision, hosts, .. } = change;
+    let changed = change.apply(host, selection)?;
 
     for saved in &changed.saved {
         report_saved(saved, host, reporter);
     }
     let verb = if hosts.len() == 1 { "is" } else { "are" };
     let state = match decision {
-        HostDecision::Allow => format!("{} {verb} allowed", listed(&hosts)),
-        HostDecision::Deny => format!("{} {verb} denied", listed(&hosts)),
+        HostDecision::Allow => format!("{} {verb} allowed", listed(hosts)),
+        HostDecision::Deny => format!("{} {verb} denied", listed(hosts)),
     };
     match changed.session_count {
         0 if changed.obstacles.is_empty() => reporter.notice(format!("{state} in later sessions.")),
@@ -40,10 +50,18 @@ pub(crate) fn decide(
         count => reporter.notice(format!("{state} in {count} running sessions.")),
     }
     for obstacle in &changed.obstacles {
-        let text = obstacle.clone().into_text();
-        reporter.alert(&escape(&format!("it is saved, but {}. {}", text.cause, text.remedy)));
+        let start =
+            if changed.saved.is_empty() { "not every session has it:" } else { "it is saved, but" };
+        report_obstacle(start, obstacle, reporter);
     }
     Ok(SUCCESS)
+}
+
+/// Warns that a decision does not hold somewhere. The cause follows `start`.
+pub(crate) fn report_obstacle(start: &str, obstacle: &Refusal, reporter: Reporter) {
+    let text = obstacle.clone().into_text();
+    let code = obstacle.code();
+    reporter.alert(&escape(&format!("{start} {} ({code}). {}", text.cause, text.remedy)));
 }
 
 /// `hosts`, with commas between them.

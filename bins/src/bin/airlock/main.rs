@@ -4,6 +4,8 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+mod allow;
+mod ask;
 mod clean;
 mod config;
 mod daemon;
@@ -15,13 +17,16 @@ mod init;
 mod log;
 mod mcp;
 mod offer;
+mod pending;
 mod progress;
 mod prompt;
+mod request_text;
 mod review;
 mod run;
 mod run_hint;
 mod snapshot;
 mod status;
+mod steer;
 mod takeover;
 mod tools;
 mod trust;
@@ -33,7 +38,6 @@ use std::process::ExitCode;
 use airlock::cli::{AgentCommand, Cli, Command, McpCommand};
 use airlock::{Reporter, SUCCESS};
 use clap::CommandFactory;
-use config_layers::HostDecision;
 use host_context::HostContext;
 use project::Selection;
 use records::{Environment, Refusal};
@@ -81,6 +85,11 @@ fn name_if_host_only(command: &Command) -> Option<&'static str> {
         Command::Daemon(_) => "airlock daemon",
         Command::Allow(_) => "airlock allow",
         Command::Deny(_) => "airlock deny",
+        Command::Pending(_) => "airlock pending",
+        Command::Refuse(_) => "airlock refuse",
+        Command::Reload(_) => "airlock reload",
+        Command::Shell(_) => "airlock shell",
+        Command::Stop(_) => "airlock stop",
         Command::Review(_) => "airlock review",
         Command::Diff(_) => "airlock diff",
         Command::Undo(_) => "airlock undo",
@@ -123,12 +132,14 @@ fn dispatch(
         Command::List(args) => tools::list(env, &args),
         Command::Daemon(command) => daemon::dispatch(host()?, selection, &command, reporter),
         Command::Status(args) => status::show(&host()?, &args, reporter),
-        Command::Allow(args) => {
-            hosts::decide(&host()?, &selection, HostDecision::Allow, &args, reporter)
-        }
-        Command::Deny(args) => {
-            hosts::decide(&host()?, &selection, HostDecision::Deny, &args, reporter)
-        }
+        Command::Allow(args) => allow::allow(&host()?, &selection, &args, reporter),
+        Command::Deny(args) => hosts::deny(&host()?, &selection, &args, reporter),
+        Command::Ask(args) => ask::ask(env, args, reporter),
+        Command::Pending(args) => pending::show(&host()?, &args, reporter),
+        Command::Refuse(args) => pending::refuse(&host()?, &args, reporter),
+        Command::Reload(args) => steer::reload(&host()?, &selection, &args, reporter),
+        Command::Shell(args) => steer::shell(&host()?, &selection, args),
+        Command::Stop(args) => steer::stop(&host()?, &selection, &args),
         Command::Agent(command) => agent::dispatch(env, &selection, &command, reporter),
         Command::Why { subject } => why::explain(host()?, selection, subject.as_deref(), reporter),
         Command::Review(args) => review::review(&host()?, &selection, &args, reporter),

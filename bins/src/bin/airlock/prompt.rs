@@ -4,6 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use records::{Code, Refusal};
+use rustix::termios::{
+    self, LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios,
+};
 use session_shim::Interrupts;
 
 /// Whether there is a terminal, on which a question could be asked now or later.
@@ -63,4 +66,48 @@ fn try_read_answer(prompt: &str, interrupts: Option<&Interrupts>) -> io::Result<
         return Ok(None);
     }
     Ok(Some(line.trim().to_lowercase()))
+}
+
+/// The terminal, set to pass on each key as it is pressed. Dropping this sets it back.
+pub(crate) struct Keyboard {
+    saved: Termios,
+}
+
+impl Keyboard {
+    pub(crate) fn take() -> Result<Self, Refusal> {
+        let failed = || Refusal::io("set up the terminal");
+        let saved = termios::tcgetattr(io::stdin()).map_err(failed())?;
+        let mut settings = saved.clone();
+        // Ctrl-C becomes a key too, so that the terminal is set back after it.
+        settings.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
+        settings.special_codes[SpecialCodeIndex::VMIN] = 1;
+        settings.special_codes[SpecialCodeIndex::VTIME] = 0;
+        termios::tcsetattr(io::stdin(), OptionalActions::Flush, &settings).map_err(failed())?;
+        Ok(Self { saved })
+    }
+
+    /// The next key. There is none once the terminal has closed. Several bytes at once are a paste
+    /// or a special key, and count as NUL.
+    pub(crate) fn read_key(&self) -> Option<u8> {
+        let mut bytes = [0; 64];
+        let length = rustix::io::read(io::stdin(), &mut bytes).ok()?;
+        match bytes.get(..length)? {
+            [] => None,
+            [key] | [key, b'\n' | b'\r'] => Some(*key),
+            _ => Some(0),
+        }
+    }
+
+    /// Drops what was typed before a question was shown.
+    pub(crate) fn discard_typed_keys(&self) -> Result<(), Refusal> {
+        termios::tcflush(io::stdin(), QueueSelector::IFlush).map_err(Refusal::io("read a key"))
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        if let Err(error) = termios::tcsetattr(io::stdin(), OptionalActions::Flush, &self.saved) {
+            tracing::debug!(%error, "could not restore the terminal's settings");
+        }
+    }
 }

@@ -49,6 +49,8 @@ fn request_from(args: RunArgs, selection: Selection) -> Request {
     flags.read = args.allow_read;
     flags.write = args.allow_write;
     flags.hosts = args.allow_host;
+    flags.publish = args.publish;
+    flags.host_ports = args.host_port;
     flags.passthrough_env = args.passthrough_env;
     flags.backend = args.backend;
     if args.checkpoint {

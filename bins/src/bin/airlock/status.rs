@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use airlock::cli::StatusArgs;
 use airlock::{Reporter, SUCCESS};
-use broker::{Kind, RecordedSession, Sessions, Status};
+use broker::{Kind, ListeningPort, RecordedSession, Sessions, Status};
 use host_context::HostContext;
 use records::Refusal;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ pub(crate) fn show(
     args: &StatusArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let found = Sessions::find(host)?;
+    let found = Sessions::with_ports(host)?;
     if args.all {
         let (recorded, unreadable) = RecordedSession::all(host)?;
         if args.json {
@@ -41,12 +41,30 @@ pub(crate) fn show(
 
 fn describe(session: &Status) -> Vec<String> {
     let kind = if session.kind == Kind::Daemon { "daemon" } else { "run" };
-    let mut lines = vec![format!("{}  {kind}, process {}", session.root, session.pid)];
+    let mut lines =
+        vec![format!("{}  {kind}, process {}, session {}", session.root, session.pid, session.id)];
     if session.config_changed {
         lines.push("    config changed since it started".into());
     }
     if !session.tools.is_empty() {
         lines.push(format!("    tools: {}", session.tools.join(", ")));
+    }
+    if session.pending > 0 {
+        lines.push(format!(
+            "    waiting for your answer: {}. See `airlock pending`.",
+            session.pending
+        ));
+    }
+    for ListeningPort { port, host_port, command, .. } in &session.listening {
+        lines.push(match (host_port, command) {
+            (Some(host_port), _) => format!("    port {port} is open at localhost:{host_port}"),
+            (None, command) => {
+                format!(
+                    "    port {port} is listened on. To open it: {}",
+                    command.as_deref().unwrap_or_default()
+                )
+            }
+        });
     }
     for secret in &session.secrets {
         if let Some(reason) = &secret.stale {

@@ -31,9 +31,12 @@ pub(crate) fn list(env: &Environment, args: &FormatArgs) -> Result<u8, Refusal> 
 fn describe(tool: &ListedTool) -> Vec<String> {
     let description = tool.description.as_deref().unwrap_or_default();
     let mut lines = vec![format!("{}  {description}", tool.name)];
-    for (verb, items) in
-        [("takes", &tool.allow_args), ("refuses", &tool.deny_args), ("reaches", &tool.network)]
-    {
+    for (verb, items) in [
+        ("takes", &tool.allow_args),
+        ("refuses", &tool.deny_args),
+        ("asks the user for", &tool.ask_args),
+        ("reaches", &tool.network),
+    ] {
         if !items.is_empty() {
             lines.push(format!("    {verb}: {}", items.join(", ")));
         }

@@ -145,7 +145,7 @@ impl Planner<'_> {
         if endpoint.is_local() {
             if may_open {
                 self.plan.needs.host_ports.push(*port);
-            } else if config.network.host_ports.iter().all(|open| open.value != *port) {
+            } else if !config.network.has_host_port(*port) {
                 return Err(unsupported(
                     format!("{named_by} names {endpoint}, and the project may have set that"),
                     format!("If it is your provider, add `host_ports = [{port}]` to `[network]`."),

@@ -7,7 +7,7 @@ use records::{Code, HostPattern, Refusal};
 
 use crate::control::{ControlRequest, Sessions, Status, request_of_session};
 
-/// How far a decision about a host reaches.
+/// How far a decision reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     /// The project's running sessions.
@@ -27,6 +27,8 @@ pub struct HostChange<'a> {
     pub hosts: &'a [HostPattern],
     /// Where the decision holds.
     pub reach: Reach,
+    /// The one running session that it is for, if not for all of the project's.
+    pub session: Option<&'a str>,
 }
 
 /// What came of a [`HostChange`].
@@ -37,7 +39,7 @@ pub struct ChangedHosts {
     pub saved: Vec<SavedHosts>,
     /// How many running sessions have taken it.
     pub session_count: usize,
-    /// Why it does not hold somewhere, though it was saved.
+    /// Why it does not hold somewhere.
     pub obstacles: Vec<Refusal>,
 }
 
@@ -51,12 +53,13 @@ impl HostChange<'_> {
             return Err(Refusal::new(
                 Code::ConfigInvalid,
                 format!("{local} is the sandbox's own loopback"),
-                format!("To reach the host's, add `host_ports = [{port}]` under `[network]`."),
+                format!(
+                    "To reach the host's, run `airlock allow --host-port {port}`, or add `host_ports = [{port}]` under `[network]`."
+                ),
             ));
         }
 
         let mut changed = ChangedHosts::default();
-        let mut sessions = Sessions::find(host)?.sessions;
         let mut root = None;
         match self.reach {
             Reach::Running => return self.apply_to_running(host, selection),
@@ -70,6 +73,10 @@ impl HostChange<'_> {
             }
         }
 
+        let mut sessions = Sessions::find(host)?.sessions;
+        if let Ok(own) = Sessions::chosen(host, selection, self.session) {
+            changed.obstacles.extend(own.failures());
+        }
         sessions.retain(|session| {
             Some(&session.root) == root.as_ref() || reads_any_of(session, &changed.saved)
         });
@@ -88,8 +95,9 @@ impl HostChange<'_> {
         host: &HostContext,
         selection: &Selection,
     ) -> Result<ChangedHosts, Refusal> {
-        let sessions = Sessions::of_project(host, &Project::root(host, selection)?)?;
-        if sessions.is_empty() {
+        let found = Sessions::chosen(host, selection, self.session)?;
+        let mut obstacles = found.failures();
+        if found.sessions.is_empty() && obstacles.is_empty() {
             let cause = "this project has no session running";
             let remedy = match self.decision {
                 HostDecision::Allow => "Add `--save` to allow it in the next one.",
@@ -97,17 +105,31 @@ impl HostChange<'_> {
             };
             return Err(Refusal::new(Code::SessionInvalid, cause, remedy));
         }
-        // No session may change unless all of them can.
-        if self.decision == HostDecision::Allow {
-            for session in &sessions {
+        // No session may change unless all of them can. One that does not answer has no say.
+        let mut sessions = Vec::new();
+        for session in &found.sessions {
+            let mut checked = Ok(());
+            if self.decision == HostDecision::Allow {
                 let request = ControlRequest::CheckHosts(self.patterns());
-                request_of_session::<()>(&host.app_dirs, &session.id, request)?;
+                checked = request_of_session(&host.app_dirs, &session.id, request);
+            }
+            match checked {
+                Ok(()) => sessions.push(session),
+                Err(refusal) if refusal.code() == Code::HostDenied => return Err(refusal),
+                Err(refusal) => obstacles.push(refusal),
             }
         }
-        for session in &sessions {
-            request_of_session::<()>(&host.app_dirs, &session.id, self.request(&[]))?;
+        let mut session_count = 0;
+        for session in sessions {
+            match request_of_session(&host.app_dirs, &session.id, self.request(&[])) {
+                Ok(()) => session_count += 1,
+                Err(refusal) => obstacles.push(refusal),
+            }
         }
-        Ok(ChangedHosts { session_count: sessions.len(), ..ChangedHosts::default() })
+        match obstacles.first() {
+            Some(refusal) if session_count == 0 => Err(refusal.clone()),
+            _ => Ok(ChangedHosts { saved: Vec::new(), session_count, obstacles }),
+        }
     }
 
     /// Why a host that is now allowed globally stays closed in this project, if it does.

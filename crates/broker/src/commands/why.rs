@@ -16,7 +16,7 @@ use crate::control::{
     request_of_session,
 };
 use crate::events::History;
-use crate::session::{Request, SessionPlan};
+use crate::session::{Request, SessionPlan, StdioProtocol};
 
 /// Reads what the user typed. It is a path if it is spelled as one, or if there is such a file.
 pub fn question(host: &HostContext, subject: Option<&OsStr>) -> WhyQuery {
@@ -75,14 +75,14 @@ pub fn why(
     }
 
     // A running session knows best, because it has its flags, its profile and what was allowed since.
-    let sessions = Sessions::of_project(&host, &Project::root(&host, &selection)?)?;
+    let sessions = Sessions::of_project(&host, &Project::root(&host, &selection)?)?.sessions;
     if let Some(session) = sessions.iter().rfind(|session| session.kind == Kind::Run) {
         return request_of_session(&host.app_dirs, &session.id, ControlRequest::Why(question));
     }
 
     // Otherwise the answer is for a session with no flags and no profile.
     let request = Request {
-        protocol: crate::session::StdioProtocol::None,
+        protocol: StdioProtocol::None,
         draft: None,
         selection,
         flags: Flags::default(),
@@ -93,6 +93,7 @@ pub fn why(
     let plan = SessionPlan::preview(host, request)?.plan;
     let sandbox = Sandbox {
         project: &plan.project,
+        ports: &plan.project.config().network,
         policy: &plan.agent.launch.policy,
         egress: &plan.project.config().egress(),
         variables: &plan.agent.variables,

@@ -1,14 +1,11 @@
 //! What a session does for each request on its sockets, once the sender is known.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use confine::Policy;
 use project::ApprovedProject;
-use proxy_core::Proxy;
-use records::{Code, Event, HostPattern, Refusal};
+use records::{Code, Refusal};
 use session_shim::{AgentRequest, Connection, DesktopRequest, ToolListing, WhyQuery};
 
 use super::explain::{Asker, Sandbox, explain, explain_latest_denials};
@@ -17,15 +14,15 @@ use super::protocol::{Kind, SecretStatus, Status};
 use crate::briefing;
 use crate::egress::SessionServices;
 use crate::guard::WorkloadGuards;
-use crate::history::DraftPaths;
+use crate::steering::{self, RunningAgent};
+use crate::workloads::Tools;
 use crate::workloads::mcp::{Servers, Undeclared};
-use crate::workloads::{AgentVariables, Desktop, Tools};
 
 /// Everything that a session serves.
 #[derive(Debug)]
 pub(crate) struct SocketHandlers {
     pub(crate) kind: SessionKind,
-    pub(crate) project: ApprovedProject,
+    pub(crate) project: Arc<ApprovedProject>,
     pub(crate) tools: Tools,
     pub(crate) servers: Servers,
     pub(crate) guards: WorkloadGuards,
@@ -44,24 +41,15 @@ pub(crate) enum SessionKind {
     },
 }
 
-/// The agent's sandbox, once it has been built.
-pub(crate) struct RunningAgent {
-    pub(crate) proxy: Proxy,
-    pub(crate) policy: Policy,
-    pub(crate) draft_paths: DraftPaths,
-    pub(crate) desktop: Desktop,
-    pub(crate) variables: AgentVariables,
-    /// The sandbox's processes descend from this one.
-    pub(crate) shim_pid: u32,
-}
-
-impl fmt::Debug for RunningAgent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RunningAgent").field("policy", &self.policy).finish_non_exhaustive()
-    }
-}
-
 impl SocketHandlers {
+    /// The agent's sandbox. A daemon has none.
+    pub(super) fn agent(&self) -> Option<&RunningAgent> {
+        match &self.kind {
+            SessionKind::Run(agent) => Some(agent),
+            SessionKind::Daemon { .. } => None,
+        }
+    }
+
     /// Serves a request of the agent's to its end. An error means that it has not been answered.
     pub(super) fn serve_agent(
         &self,
@@ -85,12 +73,10 @@ impl SocketHandlers {
             }
             AgentRequest::Briefing { guide } => client.answer(&Ok(self.briefing(guide.as_ref()))),
             AgentRequest::Probes => {
-                let policy = match &self.kind {
-                    SessionKind::Run(agent) => Some(&agent.policy),
-                    SessionKind::Daemon { .. } => None,
-                };
+                let policy = self.agent().map(|agent| &agent.parts.policy);
                 client.answer(&Ok(probes::list(&self.project, policy)));
             }
+            AgentRequest::Ask(ask) => steering::ask(&self.services, self.agent(), ask, client)?,
             AgentRequest::List => {
                 let tools = self.tools.listed().cloned().collect();
                 let guide = self.guide_path.to_string_lossy().into();
@@ -110,7 +96,7 @@ impl SocketHandlers {
             ));
         };
         let tell = |line: &str| self.services.tell_user(line);
-        agent.desktop.serve(request, &self.project, &agent.proxy.policy(), &tell)
+        agent.parts.desktop.serve(request, &self.project, &agent.parts.proxy.policy(), &tell)
     }
 
     pub(super) fn why(&self, question: &WhyQuery, asker: Asker) -> Result<Vec<String>, Refusal> {
@@ -126,46 +112,23 @@ impl SocketHandlers {
         };
         let question = match question {
             WhyQuery::Path(path) => {
-                &WhyQuery::Path(agent.draft_paths.in_project(path.as_ref()).into())
+                &WhyQuery::Path(agent.parts.draft_paths.in_project(path.as_ref()).into())
             }
             other => other,
         };
+        let policy = match question {
+            WhyQuery::Path(path) => &agent.policy_for(path.as_ref()),
+            _ => &agent.parts.policy,
+        };
         let sandbox = Sandbox {
-            project: &self.project,
-            policy: &agent.policy,
-            egress: &agent.proxy.policy(),
-            variables: &agent.variables,
-            shim_pid: Some(agent.shim_pid),
+            project: &agent.project(),
+            ports: &agent.config_with_open_ports().network,
+            policy,
+            egress: &agent.parts.proxy.policy(),
+            variables: &agent.parts.variables,
+            shim_pid: Some(agent.parts.shim_pid),
         };
         explain(question, &sandbox, asker)
-    }
-
-    /// Refuses if a denial would keep one of `hosts` closed.
-    pub(super) fn check_hosts(&self, hosts: &[HostPattern]) -> Result<(), Refusal> {
-        project::rules_left_after_allowing(self.services.decisions().denials(), hosts, &[])?;
-        Ok(())
-    }
-
-    /// Allows hosts for the agent, and for later calls of the tools that share its allowlist.
-    pub(super) fn allow(&self, hosts: &[HostPattern], saved_in: &[PathBuf]) -> Result<(), Refusal> {
-        self.services.decisions().allow(hosts, saved_in)?;
-        for host in hosts {
-            tracing::debug!(%host, reason = "airlock allow", "grant");
-            self.services.log.record(Event::Allow { host: host.to_string() });
-            if let SessionKind::Run(agent) = &self.kind {
-                let _reactor = self.services.enter_reactor();
-                agent.proxy.allow(host);
-            }
-        }
-        Ok(())
-    }
-
-    /// Denies hosts to every sandbox of the session.
-    pub(super) fn deny(&self, hosts: &[HostPattern]) {
-        for host in hosts {
-            self.services.log.record(Event::Deny { host: host.to_string() });
-        }
-        self.services.decisions().deny(hosts);
     }
 
     /// What the agent is told of this session. It finds the guide at `guide`.
@@ -174,7 +137,7 @@ impl SocketHandlers {
         let SessionKind::Run(agent) = &self.kind else {
             return briefing::for_daemon(&tools, guide);
         };
-        let policy = agent.proxy.policy();
+        let policy = agent.parts.proxy.policy();
         let mut hosts = briefing::reachable(&policy);
         // The list is cut short, so what the user has just allowed comes first.
         let added = self.services.added_hosts();
@@ -197,9 +160,13 @@ impl SocketHandlers {
             pid: std::process::id(),
             root: self.project.bases().root.to_string_lossy().into(),
             config_files: fingerprint.config_files(),
-            config_changed: fingerprint.has_changed(),
+            config_changed: self
+                .agent()
+                .map_or_else(|| fingerprint.has_changed(), RunningAgent::has_config_changed),
             tools: self.tools.listed().map(|tool| tool.name.clone()).collect(),
             secrets,
+            pending: self.services.requests.list().len(),
+            listening: Vec::new(),
         }
     }
 }

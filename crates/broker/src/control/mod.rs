@@ -14,9 +14,11 @@ mod server;
 mod session_dir;
 mod sessions;
 
-pub(crate) use self::client::{ControlClient, request_of_session};
+pub(crate) use self::client::{
+    ControlClient, open_stream_to_session, read_response, refusal_from, request_of_session,
+};
 pub(crate) use self::explain::{Asker, Sandbox, explain, explain_latest_denials};
-pub(crate) use self::handlers::{RunningAgent, SessionKind, SocketHandlers};
+pub(crate) use self::handlers::{SessionKind, SocketHandlers};
 pub(crate) use self::protocol::{ControlRequest, REQUEST_TIMEOUT};
 pub use self::protocol::{Kind, SecretStatus, Status};
 pub(crate) use self::server::SocketServer;
@@ -24,3 +26,4 @@ pub(crate) use self::session_dir::{
     AGENT_SOCKET, CONTROL_SOCKET, KEY_FILE, SessionDir, find_session_dir, live_session_dirs,
 };
 pub use self::sessions::Sessions;
+pub(crate) use self::sessions::id_of;

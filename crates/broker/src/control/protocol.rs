@@ -1,6 +1,6 @@
 //! The messages of the control socket.
 //!
-//! Each side sends one JSON value and closes. It is JSON, and no name in it may change, so that a
+//! Each side sends one JSON value and closes, unless its request says otherwise. It is JSON, and no name in it may change, so that a
 //! newer `airlock` can still stop an older daemon.
 
 use std::ffi::OsString;
@@ -11,8 +11,14 @@ use records::{Code, Refusal};
 use serde::{Deserialize, Serialize};
 use session_shim::WhyQuery;
 
+use crate::requests::{Attendance, RequestId};
+use crate::steering::{Grant, Lifetime, ListeningPort, Revocation};
+
 /// How long either side waits for the other's message.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a client waits for a grant or a reload, which may have to survey a large directory.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What the user's command asks of a session.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,7 +28,7 @@ pub(crate) enum ControlRequest {
     Status,
     /// Asks a daemon for the token of its agent socket.
     Token,
-    /// Asks a daemon to stop.
+    /// Asks it to stop. A session of `run` keeps the connection open until it has ended.
     Stop,
     /// Asks whether it would allow these host patterns, and changes nothing.
     CheckHosts(Vec<String>),
@@ -30,6 +36,36 @@ pub(crate) enum ControlRequest {
     Hosts { decision: HostDecision, patterns: Vec<String>, saved_in: Vec<OsString> },
     /// Asks whether its agent may use a path or a host.
     Why(WhyQuery),
+    /// Asks for the [`ListeningPort`]s of its sandbox.
+    Listening,
+    /// Gives the agent a path or a port. The response is what the user should know about that.
+    Grant { grant: Grant, lifetime: Lifetime },
+    /// Takes back a host or a port. The response says whether that was open.
+    Revoke(Revocation),
+    /// Applies the config as it is now.
+    Reload,
+    /// Asks to run a command in its sandbox, for a client of this release. The response says whether
+    /// its terminal is filtered. After that, the connection carries the messages of [`session_shim::join`].
+    Join { version: String },
+    /// Asks for the requests that wait for the user.
+    Pending,
+    /// Likewise, and for a new list after each change.
+    Follow(Attendance),
+    /// Asks for the whole body of a request. Its bytes follow the response.
+    Body(RequestId),
+    /// Says yes to a request.
+    Approve { id: RequestId, lifetime: Lifetime },
+    /// Says no to a request.
+    Refuse(RequestId),
+}
+
+impl ControlRequest {
+    pub(super) fn timeout(&self) -> Duration {
+        match self {
+            Self::Grant { .. } | Self::Reload | Self::Approve { .. } => CHANGE_TIMEOUT,
+            _ => REQUEST_TIMEOUT,
+        }
+    }
 }
 
 /// A request, with the key that proves that it is the user's.
@@ -60,6 +96,12 @@ pub struct Status {
     pub tools: Vec<String>,
     /// Its secrets.
     pub secrets: Vec<SecretStatus>,
+    /// How many of its requests wait for the user.
+    #[serde(default)]
+    pub pending: usize,
+    /// The ports on which its sandbox listens. Only [`Sessions::with_ports`](super::Sessions) asks.
+    #[serde(default)]
+    pub listening: Vec<ListeningPort>,
 }
 
 /// How a session was started.

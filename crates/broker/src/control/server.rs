@@ -14,6 +14,7 @@ use super::agent_socket::AgentSocket;
 use super::control_socket::ControlSocket;
 use super::handlers::SocketHandlers;
 use super::session_dir::SessionDir;
+use crate::requests::Requests;
 
 /// How long to wait after a failure to accept. That happens while descriptors have run out, and the
 /// client stays queued until some are free.
@@ -24,6 +25,7 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 #[derive(Debug)]
 pub(crate) struct SocketServer {
     agent_socket: Arc<AgentSocket>,
+    requests: Arc<Requests>,
     _claim: ClaimedDir,
 }
 
@@ -37,6 +39,7 @@ impl SocketServer {
         let SessionDir { id, claim, agent_listener, control_listener, key, token } = session_dir;
         handlers.services.vault.start_refreshing()?;
 
+        let requests = handlers.services.requests.clone();
         let handlers = Arc::new(handlers);
         let agent_socket = Arc::new(AgentSocket::new(token.clone(), handlers.clone()));
         let control_socket =
@@ -49,11 +52,12 @@ impl SocketServer {
         };
         let thread = thread::Builder::new().name("accept".into());
         thread.spawn(move || acceptor.run()).map_err(Refusal::io("start a thread"))?;
-        Ok(Self { agent_socket, _claim: claim })
+        Ok(Self { agent_socket, requests, _claim: claim })
     }
 
     /// Ends every call, and takes no more.
     pub(crate) fn end_calls(&self) {
+        self.requests.close();
         self.agent_socket.close();
     }
 

@@ -1,7 +1,7 @@
 //! A session's directory, within the user's runtime directory.
 
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use records::{Refusal, Token};
 use store::{AppDirs, ClaimedDir, PrivateDir};
@@ -9,7 +9,9 @@ use store::{AppDirs, ClaimedDir, PrivateDir};
 pub(crate) const AGENT_SOCKET: &str = "agent.sock";
 pub(crate) const CONTROL_SOCKET: &str = "control.sock";
 pub(crate) const KEY_FILE: &str = "key";
-const PID_FILE: &str = "pid";
+pub(super) const PID_FILE: &str = "pid";
+/// It has the project's path, so that a command need not wait for another project's session.
+pub(super) const ROOT_FILE: &str = "root";
 
 /// This session's directory, with both its sockets listening. Clients wait until they are served.
 /// The directory is removed when its claim is dropped.
@@ -27,12 +29,17 @@ pub(crate) struct SessionDir {
 
 impl SessionDir {
     /// Takes the directory called `id`. It is `None` if a living session has that.
-    pub(crate) fn claim(app_dirs: &AppDirs, id: &str) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn claim(
+        app_dirs: &AppDirs,
+        id: &str,
+        root: &Path,
+    ) -> Result<Option<Self>, Refusal> {
         let key = Token::new(store::random_bytes()?);
         let token = Token::new(store::random_bytes()?);
         let create_files = |directory: &PrivateDir| {
             directory.write_new(KEY_FILE, key.expose().as_bytes())?;
             directory.write_new(PID_FILE, format!("{}\n", std::process::id()).as_bytes())?;
+            directory.write_new(ROOT_FILE, root.as_os_str().as_encoded_bytes())?;
             Ok((directory.listen(AGENT_SOCKET)?, directory.listen(CONTROL_SOCKET)?))
         };
         let claimed = PrivateDir::create(&app_dirs.runtime)?.claim(id, create_files)?;

@@ -6,8 +6,10 @@
 mod ca_bundles;
 mod certificate_formats;
 mod decisions;
+mod held;
 mod login;
 mod nss;
+mod open_ports;
 pub(crate) mod ports;
 mod reactor;
 mod roots;
@@ -17,6 +19,7 @@ mod transport;
 mod upstream_proxies;
 
 pub(crate) use self::ca_bundles::{CaBundles, HasRoutes};
+pub(crate) use self::open_ports::{OpenPorts, PortProxy, command_to_publish};
 pub(crate) use self::routes::{add_stand_ins, route_without_credential};
 pub(crate) use self::services::{Announce, ServicesSpec, SessionServices};
 pub(crate) use self::transport::{ProxyTransport, add_proxy_addresses};

@@ -1,28 +1,26 @@
-//! Loopback ports that are opened between the host and the agent's sandbox.
+//! Checks the loopback ports that are to be opened between the host and the agent's sandbox.
 //!
 //! A callback port is one on which an agent waits for its browser during a sign-in.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::BTreeSet;
 
-use config_layers::{Config, Origin, Sourced};
-use confine::Backend;
-use confine::Policy;
-use proxy_core::Proxy;
+use config_layers::{Config, MAX_HOST_PORTS, PortRange, Sourced};
+use confine::{Backend, Policy};
 use records::{Code, Host, HostMapping, Refusal};
-
-use super::services::SessionServices;
 
 /// Refuses ports that contradict each other, or that could bring a credential to the agent.
 pub(crate) fn check(config: &Config, callback_ports: &[u16]) -> Result<(), Refusal> {
     let network = &config.network;
-    let forwarded = by_number(&network.host_ports);
-    if let Some(port) = network.publish.iter().find(|port| forwarded.contains_key(&port.value)) {
-        let cause = "this port is in `host_ports` too, so each side would lead to the other";
-        return Err(port.origin.refuse(Code::ConfigInvalid, cause, "Keep one of the two."));
+    check_count(&network.host_ports)?;
+    for Sourced { value: port, origin } in &network.publish {
+        if network.has_host_port(port.inside) || network.has_host_port(port.host) {
+            let cause = "this port is in `host_ports` too, so each side would lead to the other";
+            return Err(origin.refuse(Code::ConfigInvalid, cause, "Keep one of the two."));
+        }
     }
 
-    let mut served_by_agent: Vec<u16> = network.publish.iter().map(|port| port.value).collect();
+    let mut served_by_agent: Vec<u16> =
+        network.publish.iter().map(|port| port.value.host).collect();
     served_by_agent.extend(callback_ports);
     for Sourced { value: (host, mapping), origin } in &network.hosts {
         let HostMapping::Fixed(address, mapped_port) = *mapping else { continue };
@@ -58,85 +56,25 @@ pub(crate) fn loopback_warnings(config: &Config) -> Vec<String> {
     warnings
 }
 
-/// Opens the config's ports, and the callback ports, through the agent's proxy.
-pub(crate) fn open(
-    services: &SessionServices,
-    proxy: &mut Proxy,
-    config: &Config,
-    callback_ports: &[u16],
-) -> Result<(), Refusal> {
-    let _reactor = services.enter_reactor();
-    let backend = config.chosen_backend().on_this_host();
-    let forwarded = by_number(&config.network.host_ports);
-
-    forward(services, proxy, backend, &config.network.host_ports)?;
-
-    // Without a network namespace, the sandbox's ports are the host's already.
-    if backend == Backend::Namespaces {
-        for (port, origin) in by_number(&config.network.publish) {
-            proxy.publish(port).map_err(|error| cannot_open(port, origin, &error))?;
-        }
-        for &port in callback_ports {
-            // One that is taken is skipped, because another session may be signing in.
-            if !forwarded.contains_key(&port)
-                && let Err(error) = proxy.publish(port)
-            {
-                tracing::debug!(port, %error, "did not publish a callback port");
-            }
+/// Refuses more of the host's ports than one sandbox can be given.
+pub(crate) fn check_count(host_ports: &[Sourced<PortRange>]) -> Result<(), Refusal> {
+    let mut ports = BTreeSet::new();
+    for Sourced { value: range, origin } in host_ports {
+        ports.extend(range.ports());
+        if ports.len() > MAX_HOST_PORTS {
+            let cause = format!("a sandbox can be given {MAX_HOST_PORTS} ports of the host's");
+            return Err(origin.refuse(Code::LimitExceeded, cause, "Give a smaller range."));
         }
     }
     Ok(())
 }
 
-/// Leads the IDE's ports of the agent's sandbox to the host's, unless `host_ports` has done that.
-pub(crate) fn forward_for_ide(
-    services: &SessionServices,
-    proxy: &mut Proxy,
-    config: &Config,
-    ports: &[u16],
-) -> Result<(), Refusal> {
-    let _reactor = services.enter_reactor();
-    let forwarded = by_number(&config.network.host_ports);
-    for port in ports.iter().filter(|port| !forwarded.contains_key(port)) {
-        if config.chosen_backend().on_this_host() != Backend::Seatbelt {
-            proxy.forward(*port).map_err(Refusal::io("open the IDE's port"))?;
-        }
-    }
-    Ok(())
-}
-
-/// Lets a Seatbelt sandbox connect to these ports of the host's. Any other needs [`forward`].
-pub(crate) fn add_to(policy: &mut Policy, host_ports: &[Sourced<u16>]) {
+/// Lets a Seatbelt sandbox connect to these ports of the host's. Any other needs
+/// [`OpenPorts`](super::OpenPorts).
+pub(crate) fn add_to(policy: &mut Policy, host_ports: &[Sourced<PortRange>]) {
     if policy.chosen_backend() == Backend::Seatbelt {
-        for port in host_ports {
-            policy.host_port(port.value);
+        for port in host_ports.iter().flat_map(|range| range.value.ports()) {
+            policy.host_port(port);
         }
     }
-}
-
-/// Leads these ports of a sandbox to the same ports of the host's loopback.
-pub(crate) fn forward(
-    services: &SessionServices,
-    proxy: &mut Proxy,
-    backend: Backend,
-    host_ports: &[Sourced<u16>],
-) -> Result<(), Refusal> {
-    if backend.on_this_host() == Backend::Seatbelt {
-        return Ok(());
-    }
-    let _reactor = services.enter_reactor();
-    for (port, origin) in by_number(host_ports) {
-        proxy.forward(port).map_err(|error| cannot_open(port, origin, &error))?;
-    }
-    Ok(())
-}
-
-fn cannot_open(port: u16, origin: &Origin, error: &io::Error) -> Refusal {
-    let cause = format!("port {port} cannot be opened: {error}");
-    origin.refuse(Code::ConfigInvalid, cause, "Stop what is using it, or choose another.")
-}
-
-/// Each port once, with the last place that names it.
-fn by_number(ports: &[Sourced<u16>]) -> BTreeMap<u16, &Origin> {
-    ports.iter().map(|port| (port.value, &port.origin)).collect()
 }

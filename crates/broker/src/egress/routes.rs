@@ -27,6 +27,7 @@ pub(crate) fn route_without_credential(route: &config_layers::Route) -> Route {
         stand_in: route.agent_stand_in(),
         allow: route.allow.clone(),
         deny: route.deny.clone(),
+        ask: route.ask.clone(),
         only_restricts: route.only_restricts,
     }
 }

@@ -7,21 +7,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agent_home::{LoginKeeper, PrivateHome};
 use project::ApprovedProject;
-use proxy_core::{CertificateAuthority, Proxy, ProxySettings, UpstreamConnector};
+use proxy_core::{CertificateAuthority, Held, Proxy, ProxySettings, UpstreamConnector, UserAnswer};
 use records::{Code, EgressPolicy, Event, HostPattern, Refusal, StreamFilter};
-use session_shim::{KillWatch, SHIM_NAME, Sandbox, Shim};
+use session_shim::{KillWatch, Notice, SHIM_NAME, Sandbox, Shim};
 use tokio::runtime::EnterGuard;
 
 use super::ca_bundles::CaBundles;
 use super::decisions::HostDecisions;
 use super::login::login_for_proxy;
-use super::nss;
 use super::reactor::Reactor;
 use super::roots::Certificates;
 use super::routes::route_with_credential;
 use super::transport::{ProxyTransport, ShimNetwork};
 use super::upstream_proxies::UpstreamProxies;
+use super::{held, nss};
 use crate::events::EventLog;
+use crate::requests::Requests;
 use crate::secrets::{MaskingFilter, TextMask, Vault};
 
 /// How many different notices the user is shown while the session runs.
@@ -46,12 +47,16 @@ pub(crate) struct ServicesSpec {
     pub(crate) kill_watch: Option<KillWatch>,
     pub(crate) announce: Announce,
     pub(crate) warn: Arc<dyn Fn(&str) + Send + Sync>,
+    /// Tells the user that something waits for their answer.
+    pub(crate) notify: Arc<dyn Fn(Notice) + Send + Sync>,
 }
 
 /// Starts the shims and proxies of one session, and holds what they share.
 pub(crate) struct SessionServices {
     pub(crate) vault: Arc<Vault>,
     pub(crate) log: EventLog,
+    pub(crate) requests: Arc<Requests>,
+    notify: Arc<dyn Fn(Notice) + Send + Sync>,
     log_mask: TextMask,
     reactor: Reactor,
     authority: Option<Arc<CertificateAuthority>>,
@@ -85,6 +90,8 @@ impl SessionServices {
         Ok(Arc::new(Self {
             vault: spec.vault,
             log,
+            requests: Requests::new(log_mask.clone(), spec.notify.clone()),
+            notify: spec.notify,
             log_mask,
             reactor: Reactor::start().map_err(Refusal::io("start the proxy"))?,
             authority: certificates.authority,
@@ -209,7 +216,10 @@ impl proxy_core::SessionHooks for SessionServices {
             let notice = records::escape(&self.log_mask.mask(&notice));
             let mut announced = lock(&self.announced);
             if announced.len() < MAX_ANNOUNCED && announced.insert(notice.clone()) {
-                (self.warn)(&notice);
+                match event {
+                    Event::Held { .. } => (self.notify)(Notice { text: notice, is_printed: true }),
+                    _ => (self.warn)(&notice),
+                }
             }
         }
         self.log.record(event);
@@ -225,6 +235,10 @@ impl proxy_core::SessionHooks for SessionServices {
 
     fn mask_margin(&self) -> u64 {
         self.vault.masks_with_caught().max_span() as u64
+    }
+
+    fn ask_user(&self, held: Held) -> UserAnswer {
+        held::ask_about(held, &self.requests)
     }
 }
 

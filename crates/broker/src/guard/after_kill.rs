@@ -24,8 +24,14 @@ pub(super) fn arrange_check_after_kill(
     if !guard.has_trees() {
         return Ok(None);
     }
+    let (directory, death_note) = guard.prepare_for_kill()?;
+    shim.run_if_killed(check_command(host, guard, session_id), directory, death_note).map(Some)
+}
+
+/// The command that checks the trees of `guard`. It is run in the first of them.
+pub(super) fn check_command(host: &HostContext, guard: &Guard, session_id: &str) -> AfterKill {
     let mut args: Vec<OsString> = vec!["settle-killed".into(), session_id.into()];
-    args.extend(guard.other_roots().map(OsString::from));
+    args.extend(guard.roots().skip(1).map(OsString::from));
 
     let mut env = Vec::new();
     for name in VARIABLES {
@@ -34,7 +40,5 @@ pub(super) fn arrange_check_after_kill(
         }
     }
 
-    let command = AfterKill { program: host.main_program().into(), args, env };
-    let (directory, death_note) = guard.prepare_for_kill()?;
-    shim.run_if_killed(command, directory, death_note).map(Some)
+    AfterKill { program: host.main_program().into(), args, env }
 }

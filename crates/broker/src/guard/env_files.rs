@@ -6,6 +6,8 @@ use config_layers::PathPattern;
 use project::ApprovedProject;
 use store::real_path;
 
+use crate::policy::Access;
+
 /// Where to look for `.env` files, beside the trees that are guarded, and which to leave readable.
 #[derive(Debug, Clone)]
 pub(crate) struct EnvFileRules {
@@ -31,6 +33,16 @@ impl EnvFileRules {
     pub(crate) fn for_draft(project: &ApprovedProject) -> Self {
         let mut rules = Self::of(project);
         rules.checkouts.retain(|checkout| !checkout.starts_with(&project.bases().root));
+        rules
+    }
+
+    /// Like [`of`](Self::of), for only the real path `grant`, which is added to a running session.
+    pub(crate) fn for_added_grant(project: &ApprovedProject, grant: &Path, access: Access) -> Self {
+        let mut rules = Self::of(project);
+        rules.checkouts.clear();
+        if grant.is_dir() && (access == Access::Write || grant.join(".git").exists()) {
+            rules.checkouts.push(grant.to_owned());
+        }
         rules
     }
 

@@ -120,7 +120,7 @@ impl WorkloadGuards {
         arrange_check_after_kill(&per_sandbox.host, &guard, &id, shim)?;
         let sandboxes = Sandboxes { agent: None, others: vec![policy] };
         let report_at_start = start_guard(&mut guard, sandboxes, &per_sandbox.env_files)?;
-        guard.watch_in_background()?;
+        guard.watch_in_background(None)?;
         Ok(SandboxGuard { guard: Some(guard), _lease: Some(lease), report_at_start })
     }
 
@@ -219,7 +219,7 @@ impl SandboxGuard {
     }
 }
 
-fn start_guard(
+pub(super) fn start_guard(
     guard: &mut Guard,
     mut sandboxes: Sandboxes<'_>,
     env_files: &EnvFileRules,
@@ -232,7 +232,7 @@ fn start_guard(
 
 /// Records what the sandboxes can write, so that no later session trusts a link or a program there.
 /// Call it before any of them starts.
-fn record_writable_paths(project: &ApprovedProject) -> Result<(), Refusal> {
+pub(super) fn record_writable_paths(project: &ApprovedProject) -> Result<(), Refusal> {
     let app_dirs = &project.host().app_dirs;
     let writable: Vec<&Path> = project.writable().session_paths().collect();
     WritableHistory::add(app_dirs, &writable)?;

@@ -76,7 +76,11 @@ impl DraftPlan {
 
     /// The plan for guarding all else that the session may write.
     pub(crate) fn plan_guard_of_other_grants(&self) -> Result<GuardPlan, Refusal> {
-        let spec = &self.spec;
+        Self::plan_guard_beside_draft(&self.spec)
+    }
+
+    /// The same, from the guard that a session in the project itself would have.
+    pub(crate) fn plan_guard_beside_draft(spec: &GuardSpec) -> Result<GuardPlan, Refusal> {
         let mut copied = vec![spec.root.clone()];
         copied.extend(git_repo::repository_outside(&spec.root));
 

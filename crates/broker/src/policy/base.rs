@@ -25,6 +25,27 @@ pub(crate) struct BasePolicy {
 
 impl BasePolicy {
     pub(crate) fn for_project(project: &ApprovedProject) -> Result<Self, Refusal> {
+        let Restrictions { mut policy, hidden, protected } = Restrictions::of(project)?;
+        tracing::debug!(
+            to = "every sandbox",
+            reason = "the system's programs and settings",
+            "grant"
+        );
+        policy.read_system();
+        Ok(Self { policy, hidden, protected, alternates: Alternates::of(project)? })
+    }
+}
+
+/// The part of a [`BasePolicy`] that hides and protects. Its policy grants nothing.
+#[derive(Debug)]
+pub(crate) struct Restrictions {
+    pub(crate) policy: Policy,
+    pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) protected: Vec<PathBuf>,
+}
+
+impl Restrictions {
+    pub(crate) fn of(project: &ApprovedProject) -> Result<Self, Refusal> {
         let _phase = tracing::debug_span!("expand hide and protect").entered();
         let config = project.config();
         log_restrictions(config);
@@ -33,12 +54,6 @@ impl BasePolicy {
         hidden.extend(secret_files(config));
 
         let mut policy = Policy::new();
-        tracing::debug!(
-            to = "every sandbox",
-            reason = "the system's programs and settings",
-            "grant"
-        );
-        policy.read_system();
         policy.backend(config.chosen_backend());
         for directory in project.host().app_dirs.private_paths() {
             tracing::debug!(path = ?directory, reason = "Airlock's own files", "hide");
@@ -56,7 +71,7 @@ impl BasePolicy {
             tracing::debug!(?path, "protect");
             policy.protect(path);
         }
-        Ok(Self { policy, hidden, protected, alternates: Alternates::of(project)? })
+        Ok(Self { policy, hidden, protected })
     }
 }
 

@@ -22,10 +22,10 @@ pub(crate) fn log_network_grants(config: &Config) {
         tracing::debug!(route = %route.value.host, reason = describe(&route.origin), "grant");
     }
     for port in &network.host_ports {
-        tracing::debug!(host_port = port.value, reason = describe(&port.origin), "grant");
+        tracing::debug!(host_port = %port.value, reason = describe(&port.origin), "grant");
     }
     for port in &network.publish {
-        tracing::debug!(publish = port.value, reason = describe(&port.origin), "grant");
+        tracing::debug!(publish = %port.value, reason = describe(&port.origin), "grant");
     }
     for rule in &network.deny {
         tracing::debug!(host = %rule.value, reason = describe(&rule.origin), "deny");

@@ -7,7 +7,7 @@ use confine::{Found, Policy};
 use git_guard::GuardPlan;
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Refusal};
-use store::real_path;
+use store::{WritablePaths, real_path};
 
 use super::alternates::Alternates;
 use super::diagnostics::describe;
@@ -21,6 +21,20 @@ const MOVED_HOME: &str = "/.airlock/home";
 pub(crate) enum Access {
     Read,
     Write,
+}
+
+/// The real path of a grant, unless it does not exist or a sandbox could have redirected it.
+pub(crate) fn resolve_grant(
+    writable: &WritablePaths,
+    path: &Path,
+    origin: &Origin,
+) -> Result<PathBuf, Refusal> {
+    let resolved = writable.resolve_safely(path)?;
+    if resolved.found == Found::Missing {
+        let cause = format!("{path:?} is granted, and does not exist");
+        return Err(origin.refuse(Code::ConfigInvalid, cause, "Create it, or correct the grant."));
+    }
+    Ok(resolved.real)
 }
 
 /// A policy that grants are being added to, and the real paths that they cover.
@@ -67,13 +81,7 @@ impl<'a> Grants<'a> {
         if is_session_tmp(path) {
             return Ok(());
         }
-        let resolved = self.project.writable().resolve_safely(path)?;
-        if resolved.found == Found::Missing {
-            let cause = format!("{path:?} is granted, and does not exist");
-            let remedy = "Create it, or correct the grant.";
-            return Err(origin.refuse(Code::ConfigInvalid, cause, remedy));
-        }
-        self.granted.push(resolved.real);
+        self.granted.push(resolve_grant(self.project.writable(), path, origin)?);
         tracing::debug!(to = self.workload, ?path, ?access, reason = describe(origin), "grant");
 
         if access == Access::Write {

@@ -16,8 +16,8 @@ pub(crate) mod snapshots;
 pub(crate) mod tool_variables;
 mod unsupported;
 
-pub(crate) use self::base::BasePolicy;
+pub(crate) use self::base::{BasePolicy, Restrictions};
 pub(crate) use self::diagnostics::{log_network_grants, log_private_directories};
 pub(crate) use self::git_ignore::show_ignore_file;
-pub(crate) use self::grants::{Access, Grants};
+pub(crate) use self::grants::{Access, Grants, resolve_grant};
 pub(crate) use self::unsupported::refuse_unsupported_settings;

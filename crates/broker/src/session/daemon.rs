@@ -65,7 +65,7 @@ impl Daemon {
         let app_dirs = &project.host().app_dirs;
         let id = daemon_id(&project.bases().root);
         loop {
-            if let Some(session_dir) = SessionDir::claim(app_dirs, &id)? {
+            if let Some(session_dir) = SessionDir::claim(app_dirs, &id, &project.bases().root)? {
                 return Self::serve(project, session_dir).map(Ok);
             }
             if let Some(other) = find_session_dir(app_dirs, &id)?
@@ -119,13 +119,14 @@ impl Daemon {
                 announce: Announce::Held,
                 // A daemon has no terminal. Its events are in the log.
                 warn: Arc::new(|_| {}),
+                notify: crate::workloads::notifier(&project, None, Arc::new(|_| {})),
             },
         )?;
 
         let control_socket = session_dir.path_of(CONTROL_SOCKET);
         let handlers = SocketHandlers {
             kind: SessionKind::Daemon { stop: stop_sender.clone() },
-            project,
+            project: Arc::new(project),
             tools,
             servers,
             guards,

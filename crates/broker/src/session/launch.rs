@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use checkpoint::History;
 use config_layers::Config;
-use git_guard::{Guard, Report};
+use git_guard::Report;
 use host_context::HostContext;
 use project::ApprovedProject;
 use records::Refusal;
@@ -20,16 +20,20 @@ use super::acp::AcpRelay;
 use super::ending::{Ending, describe_ended_jobs};
 use super::plan::{ApprovedRequest, Request, SessionPlan, StdioProtocol};
 use super::user_interface::UserInterface;
-use crate::control::{RunningAgent, SessionKind, SocketHandlers, SocketServer};
-use crate::egress::{Announce, ProxyTransport, ServicesSpec, SessionServices, ports};
+use crate::control::{SessionKind, SocketHandlers, SocketServer};
+use crate::egress::{
+    Announce, OpenPorts, PortProxy, ProxyTransport, ServicesSpec, SessionServices,
+};
 use crate::events::EventLog;
 use crate::guard::{
-    AskAbout, EnvFileRules, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
+    EnvFileRules, SessionGuard, SessionSandboxes, check_abandoned_sessions, show_report,
 };
 use crate::history::{DraftPaths, SessionRecord, finish_killed_sessions};
+use crate::policy::environment::BIN;
 use crate::policy::snapshots::ConfiguredSnapshots;
 use crate::secrets::{TextMask, adjust_limits, open_vault, shield_process};
-use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox};
+use crate::steering::{AgentParts, RunningAgent, offered_paths};
+use crate::workloads::{Agent, GUIDE_PATH, RemoteGit, RemoteGitSandbox, notifier};
 
 /// Runs the command to its end. This process becomes the session, and stands in for the command.
 pub fn run_session(
@@ -63,6 +67,7 @@ fn launch(
     //    so it has never held one, and before our limits change, so the agent keeps the user's own.
     let mut shim = Shim::spawn(&host.binary(SHIM_NAME))?;
     shim.report_ended_jobs();
+    shim.allow_joining(Path::new(BIN).join(SHIM_NAME));
     adjust_limits();
 
     // 3. Read the config, and refuse it unless it is approved. Every later step uses this one reading.
@@ -77,6 +82,7 @@ fn launch(
     // 5. Plan every sandbox. A mistake in the config refuses here, before any secret is fetched.
     let SessionPlan {
         project,
+        config_source,
         mut agent,
         mut tools,
         mut servers,
@@ -89,7 +95,9 @@ fn launch(
         mut stray_work,
         session_dir,
     } = SessionPlan::new(request)?;
+    let project = Arc::new(project);
     let config = project.config();
+    let is_on_draft = draft_plan.is_some();
 
     // 6. Fetch the secrets while the terminal is still the user's, so that a password manager can
     //    prompt, and Ctrl-C still ends the wait.
@@ -159,7 +167,7 @@ fn launch(
 
     // 12. Have the shim build the sandbox. The policy is final now. The command does not start yet.
     //     An editor is never joined to the agent's own streams, since it would do what the agent says.
-    let (console, mut streams) = Console::open(terminal_filter(config))?;
+    let (mut console, mut streams) = Console::open(terminal_filter(config))?;
     let acp_relay = match protocol {
         StdioProtocol::Acp => Some(AcpRelay::insert(&mut streams)?),
         StdioProtocol::None => None,
@@ -182,6 +190,7 @@ fn launch(
             kill_watch,
             announce: Announce::Held,
             warn: user.alert.clone(),
+            notify: notifier(&project, console.notifier()?, user.alert.clone()),
         },
     )?;
     services.add_roots_for_browsers(&home)?;
@@ -195,30 +204,48 @@ fn launch(
     // 14. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.
     let mut sandbox = building.wait()?;
     let routes: Vec<_> = config.network.routes.iter().map(|route| route.value.clone()).collect();
-    let mut proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
+    let proxy = services.start_proxy(&sandbox, transport, config.egress(), &routes)?;
+    services.decisions().add_sharer(proxy.deny_list());
     services.handle_login(&proxy, home.login_keeper())?;
-    ports::open(&services, &mut proxy, config, callback_ports)?;
-    ports::forward_for_ide(&services, &mut proxy, config, desktop.ide_ports())?;
-    let running =
-        Arc::new(RunningAgent { proxy, policy, draft_paths, desktop, variables, shim_pid });
+    let on = PortProxy { services: &services, proxy: &proxy };
+    let (ports, taken) = OpenPorts::for_agent(on, config, callback_ports, desktop.ide_ports())?;
+    for warning in &taken {
+        (user.alert)(warning);
+    }
+    let parts = AgentParts {
+        project: project.clone(),
+        config_source,
+        services: services.clone(),
+        control: sandbox.control().clone(),
+        proxy,
+        policy,
+        is_on_draft,
+        draft_paths,
+        desktop,
+        variables,
+        shim_pid,
+        offered_to_others: offered_paths(tools.policies().chain(servers.policies())),
+    };
+    let guarded = guard.roots().map(Path::to_owned).collect();
+    let running = Arc::new(RunningAgent::new(parts, ports, guarded));
     let remote_git = RemoteGit {
         sandbox: git_sandbox,
         services: &services,
-        agent_proxy: &running.proxy,
+        agent_proxy: &running.parts.proxy,
         routes: &routes,
         has_tools_or_servers: !tools.is_empty() || !servers.is_empty(),
     };
 
-    // 15. Serve the sockets, so that the command's first call of a tool is answered.
+    // 15. Serve the sockets, so that the command's first call of a tool is answered. From here
+    //     on, the user can add grants, and join or stop the session.
     let timeout = agent_timeout(config);
     let fingerprint = project.fingerprint().clone();
     let server_notices = servers.exit_notices.clone();
-    let project_grants = project.writable().clone();
     let socket_server = SocketServer::start(
         session_dir,
         SocketHandlers {
             kind: SessionKind::Run(running.clone()),
-            project,
+            project: project.clone(),
             tools,
             servers,
             guards: workload_guards,
@@ -229,7 +256,7 @@ fn launch(
 
     // 16. Run the command. Meanwhile the guard follows the user's own changes, and the login is kept
     //     in step with other sessions. From now on, `/tmp` may hold work, and is kept.
-    record.mark_started(&project_grants, guard.hidden_env_files())?;
+    record.mark_started(project.writable(), guard.hidden_env_files())?;
     stray_work.mark_command_started();
     drop(start_up);
     let control = sandbox.control().clone();
@@ -242,11 +269,11 @@ fn launch(
         }
         // No tool may write after the guard's last look.
         socket_server.end_calls();
-        (outcome, sandbox)
+        (outcome, sandbox, running.note_exit())
     };
     let (watched, login_warnings) =
         home.while_syncing_login(|| guard.watch(Some(&control), Some(&remote_git), run_command));
-    let (outcome, sandbox) = watched?;
+    let (outcome, sandbox, added_guards) = watched?;
     let _exit = tracing::debug_span!("exit");
 
     // 17. Let the shim take the sandbox down. The shim itself stays until this function returns, so
@@ -265,14 +292,25 @@ fn launch(
         Ok(CommandOutcome::Exited(_) | CommandOutcome::TimedOut) => user.ask,
         _ => None,
     };
-    let report = check_project(guard, &remote_git, ask, &exit_interrupts);
+    let ask = ask.map(|ask| {
+        let stopping = &running.stopping;
+        let interrupts = &exit_interrupts;
+        move |groups| {
+            stopping.release_clients();
+            ask(groups, Some(interrupts));
+        }
+    });
+    let mut report = Report::default();
+    for guard in [guard].into_iter().chain(added_guards) {
+        report.append(guard.finish(Some(&remote_git), ask.as_ref().map(|ask| ask as _)));
+    }
     drop(socket_server);
 
     // 19. Name the work that lies outside the project, verify the snapshots, and store what the
     //     session has changed. That is the last step that writes to the log.
     stray_work.report(&services.vault, &*user.alert);
     let mut notices = server_notices.take();
-    notices.extend(running.desktop.take_wanted());
+    notices.extend(running.parts.desktop.take_wanted());
     for warning in login_warnings.iter().chain(&home.new_at_exit(notices)) {
         (user.alert)(warning);
     }
@@ -297,10 +335,13 @@ fn launch(
             return Err(refusal);
         }
     }
-    let mut denials = running.proxy.denials();
+    let mut denials = running.parts.proxy.denials();
     denials.forget_expected(&home.expected_hosts());
     denials.forget_denied(&services.decisions().denied_by_user());
     let ended_jobs = sandbox.as_ref().and_then(|sandbox| describe_ended_jobs(sandbox, &mask));
+    if user.ask.is_some() && !denials.is_empty() {
+        running.stopping.release_clients();
+    }
     Ok(Ending { outcome: outcome?, drift, report, damage, fingerprint, denials, ended_jobs })
 }
 
@@ -332,18 +373,6 @@ fn terminal_filter(config: &Config) -> TerminalFilter {
 fn agent_timeout(config: &Config) -> Option<Duration> {
     let timeout = config.agent.timeout.as_ref()?.value;
     if timeout.is_zero() { None } else { Some(timeout) }
-}
-
-fn check_project(
-    guard: Guard,
-    remote_git: &RemoteGit<'_>,
-    ask: Option<AskAbout<'_>>,
-    interrupts: &Interrupts,
-) -> Report {
-    match ask {
-        Some(ask) => guard.finish(Some(remote_git), Some(&|groups| ask(groups, Some(interrupts)))),
-        None => guard.finish(Some(remote_git), None),
-    }
 }
 
 /// Logs each snapshot that has changed. Returns the refusal for the last, and warns of the others.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 
 use config_layers::{EnvValue, Name};
 use host_context::HostContext;
@@ -154,6 +155,8 @@ fn relay_local(
             kill_watch: None,
             announce: Announce::HeldAndDenied,
             warn: reporter.clone(),
+            // It has no control socket, so it never holds anything for the user.
+            notify: Arc::new(|_| {}),
         },
     )?;
     let status = server.serve(ServerRun {

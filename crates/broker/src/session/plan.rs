@@ -18,6 +18,7 @@ use crate::egress::{CaBundles, UpstreamProxies, ports};
 use crate::guard::{EnvFileRules, guard_spec};
 use crate::history::{DraftPlan, RecordPlan};
 use crate::policy::snapshots::ConfiguredSnapshots;
+use crate::steering::ConfigSource;
 use crate::workloads::mcp::Servers;
 use crate::workloads::{Agent, AgentCommand, AgentSocket, Assembly, Tools};
 
@@ -53,6 +54,7 @@ pub enum StdioProtocol {
 #[derive(Debug)]
 pub(super) struct ApprovedRequest {
     pub(super) project: ApprovedProject,
+    config_source: ConfigSource,
     command: AgentCommand,
     /// The MCP servers in the agent's own settings.
     servers: Vec<BroughtServer>,
@@ -88,12 +90,14 @@ impl ApprovedRequest {
 
         let (setup, needs) = AgentSetup::read(project.project(), profile, args)?;
         let SessionNeeds { config, servers, mut warnings } = needs;
-        let project = project.with_profile(setup.profile(), config)?;
+        let project = project.with_profile(setup.profile(), config.clone())?;
+        let profile = setup.profile().clone();
+        let config_source = ConfigSource { selection, flags, profile, needs: config };
         ports::check(project.config(), &setup.profile().callback_ports)?;
         warnings.extend(ports::loopback_warnings(project.config()));
 
         let command = AgentCommand { program, args: all_args, setup };
-        Ok(Self { project, command, servers, record, warnings })
+        Ok(Self { project, config_source, command, servers, record, warnings })
     }
 }
 
@@ -101,6 +105,7 @@ impl ApprovedRequest {
 #[derive(Debug)]
 pub(crate) struct SessionPlan {
     pub(crate) project: ApprovedProject,
+    pub(super) config_source: ConfigSource,
     pub(crate) agent: Agent,
     pub(crate) tools: Tools,
     pub(crate) servers: Servers,
@@ -127,6 +132,7 @@ impl SessionPlan {
         let _phase = tracing::debug_span!("plan the session").entered();
         let ApprovedRequest {
             project,
+            config_source,
             command,
             servers: brought,
             record: mut record_plan,
@@ -135,7 +141,9 @@ impl SessionPlan {
 
         // The directory comes first, because the policies name its sockets and certificates.
         let id = format!("run-{}", store::random_name()?);
-        let Some(session_dir) = SessionDir::claim(&project.host().app_dirs, &id)? else {
+        let Some(session_dir) =
+            SessionDir::claim(&project.host().app_dirs, &id, &project.bases().root)?
+        else {
             return Err(Refusal::io("create the runtime directory")(Errno::EXIST));
         };
         let assembly = Assembly::plan(&project, Some(session_dir.directory()))?;
@@ -176,6 +184,7 @@ impl SessionPlan {
         let Assembly { ca_bundles, upstream_proxies, .. } = assembly;
         Ok(Self {
             project,
+            config_source,
             agent,
             tools,
             servers,

@@ -14,8 +14,8 @@ mod tools;
 
 pub(crate) use self::agent::{Agent, AgentCommand, AgentSocket, AgentVariables, GUIDE, GUIDE_PATH};
 pub(crate) use self::assembly::Assembly;
-pub(crate) use self::desktop::Desktop;
 pub use self::desktop::request_for as desktop_request_for;
+pub(crate) use self::desktop::{Desktop, notifier};
 pub(crate) use self::remote_git::{RemoteGit, RemoteGitSandbox};
 pub(crate) use self::scratch::claim_scratch_directory;
 pub(crate) use self::tools::{SharedTmp, Tools};

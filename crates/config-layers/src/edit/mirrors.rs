@@ -2,9 +2,9 @@
 
 use package_settings::Token;
 use records::{HostMapping, HostPattern};
-use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
+use toml_edit::{ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
 
-use super::{EditedFile, append, insert_list, lists_host};
+use super::{EditedFile, append, insert_list, list_in, lists_host, table_in};
 
 /// What to write for one host.
 #[derive(Debug, Clone)]
@@ -108,18 +108,4 @@ fn route_table(host: &HostPattern, route: &MirrorRoute, label: &str) -> Table {
     }
     insert_list(&mut table, "allow", &route.allow);
     table
-}
-
-/// The table at `key`. A new one gets no header until it has a key of its own.
-fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
-    if !parent.contains_key(key) {
-        let mut table = Table::new();
-        table.set_implicit(true);
-        parent.insert(key, table.into());
-    }
-    parent.get_mut(key)?.as_table_like_mut()
-}
-
-fn list_in<'a>(table: &'a mut dyn TableLike, key: &str) -> Option<&'a mut Array> {
-    table.entry(key).or_insert(Array::new().into()).as_array_mut()
 }

@@ -1,11 +1,13 @@
 //! Edits a config file, and keeps its comments and layout. `toml_edit` writes every key and value.
 
+mod grants;
 mod mirrors;
 
 use records::HostPattern;
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value};
 
+pub use self::grants::{GrantList, with_grants, without_grants};
 pub use self::mirrors::{MirrorGrants, MirrorRoute, with_mirrors};
 use crate::{Name, VarName};
 
@@ -69,11 +71,7 @@ pub fn with_hosts(text: &str, decision: HostDecision, hosts: &[HostPattern]) -> 
             let earlier = item.as_str().and_then(|text| text.parse().ok());
             earlier.is_some_and(|earlier| hosts.iter().any(|host| takes_back(host, &earlier)))
         };
-        for index in (0..opposite.len()).rev() {
-            if opposite.get(index).is_some_and(is_taken_back) {
-                remove(opposite, index);
-            }
-        }
+        remove_all(opposite, is_taken_back);
     }
 
     let list = network.entry(key).or_insert(Array::new().into()).as_array_mut()?;
@@ -156,6 +154,20 @@ impl EditedFile {
     }
 }
 
+/// The table at `key`. A new one gets no header until it has a key of its own.
+fn table_in<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent.insert(key, table.into());
+    }
+    parent.get_mut(key)?.as_table_like_mut()
+}
+
+fn list_in<'a>(table: &'a mut dyn TableLike, key: &str) -> Option<&'a mut Array> {
+    table.entry(key).or_insert(Array::new().into()).as_array_mut()
+}
+
 /// Whether `list` has `host`, however it is written there.
 fn lists_host(list: &Array, host: &HostPattern) -> bool {
     let mut texts = list.iter().filter_map(Value::as_str);
@@ -181,6 +193,14 @@ fn append(list: &mut Array, value: Value) {
         list.set_trailing("\n");
     } else {
         list.push(value);
+    }
+}
+
+fn remove_all(list: &mut Array, mut is_unwanted: impl FnMut(&Value) -> bool) {
+    for index in (0..list.len()).rev() {
+        if list.get(index).is_some_and(&mut is_unwanted) {
+            remove(list, index);
+        }
     }
 }
 

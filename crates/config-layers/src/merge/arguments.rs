@@ -1,4 +1,4 @@
-//! Reads a tool's `allow_args` and `deny_args`.
+//! Reads a tool's `allow_args`, `deny_args` and `ask_args`.
 //!
 //! A rule matches only the arguments that the caller passes, but people often write the program
 //! too, or use another tool's syntax. Such a rule would match nothing. So each rule either applies
@@ -25,15 +25,15 @@ impl LayerReader<'_> {
         Ok(rules)
     }
 
-    /// Each deny rule as it is written, and then as it may have been meant.
-    pub(super) fn deny_args(
+    /// Each rule of `deny_args` or `ask_args` as it is written, and then as it may have been meant.
+    pub(super) fn wide_rules(
         &self,
-        tool: &schema::Tool,
+        list: &schema::List<ArgumentRule>,
         name: &Name,
         command: &CommandLine,
     ) -> Result<Vec<String>, Refusal> {
         let mut rules = Vec::new();
-        for rule in items(&tool.deny_args) {
+        for rule in items(list) {
             rules.push(rule.value.to_string());
             rules.extend(other_readings(&self.words(rule)?, name, command));
         }

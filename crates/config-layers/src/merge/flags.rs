@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, HostPattern, Refusal};
 
-use crate::{Backend, Checkpoint, Config, Layer, PathBases, Sourced, VarName};
+use crate::{
+    Backend, Checkpoint, Config, Layer, PathBases, PortRange, PublishedPort, Sourced, VarName,
+};
 
 /// The grants that `airlock run` takes as flags, as they were typed.
 #[derive(Debug, Clone, Default)]
@@ -16,6 +18,10 @@ pub struct Flags {
     pub write: Vec<PathBuf>,
     /// `--allow-host`.
     pub hosts: Vec<String>,
+    /// `--publish`.
+    pub publish: Vec<PublishedPort>,
+    /// `--host-port`.
+    pub host_ports: Vec<PortRange>,
     /// `--passthrough-env`.
     pub passthrough_env: Vec<String>,
     /// `--backend`.
@@ -32,13 +38,11 @@ impl Config {
         bases: &PathBases,
         directory: &Path,
     ) -> Result<(), Refusal> {
-        // The shell does not expand the tilde in `--allow-read=~/notes`.
-        let absolute = |path: &PathBuf| match path.strip_prefix("~") {
-            Ok(rest) => from_flag(bases.home.join(rest)),
-            Err(_) => from_flag(directory.join(path)),
-        };
+        let absolute = |path: &PathBuf| from_flag(path_of_flag(path, &bases.home, directory));
         self.agent.read.extend(flags.read.iter().map(absolute));
         self.agent.write.extend(flags.write.iter().map(absolute));
+        self.network.publish.extend(flags.publish.iter().copied().map(from_flag));
+        self.network.host_ports.extend(flags.host_ports.iter().copied().map(from_flag));
 
         for host in &flags.hosts {
             self.network.allow.push(from_flag(parse_host(host)?));
@@ -53,6 +57,15 @@ impl Config {
             self.agent.checkpoint = Some(from_flag(checkpoint));
         }
         Ok(())
+    }
+}
+
+/// The absolute path that a flag means, when it is typed in `directory`.
+pub fn path_of_flag(path: &Path, home: &Path, directory: &Path) -> PathBuf {
+    // The shell does not expand the tilde in `--allow-read=~/notes`.
+    match path.strip_prefix("~") {
+        Ok(rest) => home.join(rest),
+        Err(_) => directory.join(path),
     }
 }
 

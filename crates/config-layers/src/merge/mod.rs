@@ -17,7 +17,7 @@ mod worktree;
 
 use records::Refusal;
 
-pub use self::flags::Flags;
+pub use self::flags::{Flags, path_of_flag};
 use self::labels::Labels;
 pub use self::profile::{AgentNeeds, RoutedKey};
 use self::reader::{LayerReader, items, seconds, texts};

@@ -21,10 +21,10 @@ impl LayerReader<'_> {
         merged.deny.extend(self.hosts(&network.deny));
         self.merge_scalar(&mut merged.unlisted, &network.unlisted);
         for port in items(&network.host_ports) {
-            merged.host_ports.push(self.sourced(port, port.value.get()));
+            merged.host_ports.push(self.sourced(port, port.value));
         }
         for port in items(&network.publish) {
-            merged.publish.push(self.sourced(port, port.value.get()));
+            merged.publish.push(self.sourced(port, port.value));
         }
         if let Some(proxy) = &network.upstream_proxy {
             merged.upstream_proxy = Some(self.sourced(proxy, proxy.value.as_str().to_owned()));
@@ -49,6 +49,7 @@ impl LayerReader<'_> {
             placeholder_env: table.placeholder_env.clone(),
             allow: texts(&table.allow),
             deny: texts(&table.deny),
+            ask: texts(&table.ask),
             ..Route::new(table.host.0.clone(), injection)
         })
     }

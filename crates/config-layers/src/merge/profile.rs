@@ -18,7 +18,7 @@ use crate::{
 const HTTPS_PORT: u16 = 443;
 
 /// What an agent needs from its session, given how the user has set it up on the host.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct AgentNeeds {
     /// Its provider's hosts.
     pub hosts: Vec<HostPattern>,
@@ -96,7 +96,9 @@ impl Config {
             // The last entry for a host counts, so the user's own still does.
             self.network.hosts.insert(0, from_profile((host, HostMapping::Private)));
         }
-        self.network.host_ports.extend(needs.host_ports.into_iter().map(from_profile));
+        self.network
+            .host_ports
+            .extend(needs.host_ports.into_iter().map(|port| from_profile(port.into())));
         for key in needs.keys {
             self.add_key(key);
         }

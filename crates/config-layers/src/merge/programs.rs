@@ -29,7 +29,7 @@ impl LayerReader<'_> {
                 read: values(self.paths(&table.read)?),
                 write: values(self.paths(&table.write)?),
                 network: values(self.hosts(&table.network)),
-                host_ports: items(&table.host_ports).map(|port| port.value.get()).collect(),
+                host_ports: items(&table.host_ports).map(|port| port.value).collect(),
                 passthrough_env: items(&table.passthrough_env)
                     .map(|name| name.value.clone())
                     .collect(),
@@ -116,7 +116,8 @@ impl LayerReader<'_> {
             extra_read: values(self.paths(&table.extra_read)?),
             extra_write: values(self.paths(&table.extra_write)?),
             allow_args: self.allow_args(table, &command)?,
-            deny_args: self.deny_args(table, &name.value, &command)?,
+            deny_args: self.wide_rules(&table.deny_args, &name.value, &command)?,
+            ask_args: self.wide_rules(&table.ask_args, &name.value, &command)?,
             command,
             timeout: table.timeout.map(seconds),
             routes: routes.collect::<Result<_, _>>()?,

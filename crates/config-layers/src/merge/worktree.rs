@@ -159,7 +159,8 @@ impl<'a> Restrictions<'a> {
 
         let mut hosts_with_rules = Vec::new();
         for table in items(&network.routes) {
-            if items(&table.value.allow).chain(items(&table.value.deny)).next().is_some() {
+            let lists = [&table.value.allow, &table.value.deny, &table.value.ask];
+            if lists.into_iter().flat_map(items).next().is_some() {
                 hosts_with_rules.push(&table.value.host.0);
             }
         }
@@ -172,6 +173,7 @@ impl<'a> Restrictions<'a> {
             let route = Route {
                 allow: texts(&table.value.allow),
                 deny: texts(&table.value.deny),
+                ask: texts(&table.value.ask),
                 only_restricts: true,
                 ..Route::new(host.clone(), None)
             };
@@ -191,7 +193,9 @@ impl<'a> Restrictions<'a> {
                 continue;
             }
 
-            tool.deny_args.extend(self.worktree.deny_args(in_main, name, &tool.command)?);
+            let command = &tool.command;
+            tool.deny_args.extend(self.worktree.wide_rules(&in_main.deny_args, name, command)?);
+            tool.ask_args.extend(self.worktree.wide_rules(&in_main.ask_args, name, command)?);
             if tool.allow_args.is_empty() {
                 tool.allow_args = texts(&in_main.allow_args);
             }
@@ -244,7 +248,8 @@ impl<'a> Restrictions<'a> {
                 && server
                     .host_ports
                     .iter()
-                    .all(|port| items(&in_main.host_ports).any(|it| it.value.get() == *port));
+                    .flat_map(|range| range.ports())
+                    .all(|port| items(&in_main.host_ports).any(|it| it.value.contains(port)));
             if origin.layer() != Layer::Local && !is_no_wider {
                 config.mcp.remove(name);
                 config.notes.push(left_out_note("MCP server", name));

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::home_path;
 
 /// Files of rules that allow and forbid commands. They are copied at each start.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RuleFiles {
@@ -25,7 +25,7 @@ pub struct RuleFiles {
 }
 
 /// The agent's plugins, which are shown read-only.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Plugins {
@@ -47,7 +47,7 @@ pub struct Plugins {
 }
 
 /// One kind of conversation or memory. Those of this project are copied into the private home.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Conversations {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::home_path;
 
 /// A JSON file with a login in it. Values are named by JSON pointers.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LoginFile {

@@ -29,7 +29,7 @@ use crate::values::RequestRule;
 use crate::{Name, VarName};
 
 /// One agent's profile. Its paths are relative to the home directory.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Profile {

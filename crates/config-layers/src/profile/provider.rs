@@ -13,7 +13,7 @@ use crate::values::{HeaderName, HeaderTemplate, RequestRule};
 use crate::{CommandLine, VarName};
 
 /// The variables that configure an agent. Names may have a `*`.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct OwnVariables {
@@ -26,7 +26,7 @@ pub struct OwnVariables {
 }
 
 /// The key to a model's API: where the user has it, and how it is sent.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ApiKey {
@@ -92,7 +92,7 @@ impl ApiKey {
 }
 
 /// Where an agent stores an API key on the host.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StoredKey {
@@ -104,7 +104,7 @@ pub struct StoredKey {
 }
 
 /// The variables and settings that choose where an agent's requests go.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Provider {
@@ -131,7 +131,7 @@ pub struct Provider {
 }
 
 /// A variable with a list of headers, each with its value after a colon or an equals sign.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HeaderVariable {
@@ -142,7 +142,7 @@ pub struct HeaderVariable {
 }
 
 /// Another provider, such as a cloud, and what chooses it.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Switch {
@@ -168,7 +168,7 @@ pub struct Switch {
 }
 
 /// A command on the host that prints a short-lived token.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TokenCommand {
@@ -181,7 +181,7 @@ pub struct TokenCommand {
 }
 
 /// A table of providers in a settings file. Keys are written with dots, and may have a `*`.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ProviderTable {

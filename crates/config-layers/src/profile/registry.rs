@@ -27,7 +27,7 @@ const NONE: &str = "none";
 const WHOLE_LISTS: &[&str] = &["command"];
 
 /// The tables under `[profiles]`, as they are written. Each has been checked to be a [`Profile`].
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct UserProfiles(pub(crate) BTreeMap<Name, Sourced<Table>>);
 
 impl Profile {

@@ -152,7 +152,7 @@ pub enum Expansion {
 }
 
 /// How an agent's MCP servers are written.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerFormat {

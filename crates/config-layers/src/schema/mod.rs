@@ -6,7 +6,7 @@ mod wrappers;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::NonZeroU32;
 
 use confine::Backend;
 use records::{Host, HostMapping, HostPattern};
@@ -19,7 +19,8 @@ pub(crate) use self::wrappers::{Located, Parsed};
 use crate::Profile;
 use crate::values::{
     ArgumentRule, Checkpoint, CommandLine, HeaderName, HeaderTemplate, JsonPointer, LoginPlace,
-    Name, PlainText, ProjectAccess, ProxyUrl, RequestRule, Unlisted, VarName,
+    Name, PlainText, PortRange, ProjectAccess, ProxyUrl, PublishedPort, RequestRule, Unlisted,
+    VarName,
 };
 
 /// Declares a struct for each table. It refuses unknown keys, and anything that is not a table.
@@ -155,10 +156,10 @@ tables! {
         deny: HostList,
         /// What happens to other hosts.
         unlisted: Option<Located<Unlisted>>,
-        /// Ports of the host's loopback that are reachable inside.
-        host_ports: List<NonZeroU16>,
-        /// Ports inside that are reachable on the host's loopback.
-        publish: List<NonZeroU16>,
+        /// Ports of the host's loopback that are reachable inside. "8000-8010" is a range.
+        host_ports: List<PortRange>,
+        /// Ports inside that are reachable on the host's loopback. "4100:5173" is 5173 at 4100.
+        publish: List<PublishedPort>,
         /// A proxy to chain through. Global or local layer only.
         upstream_proxy: Option<Located<ProxyUrl>>,
         /// Certificates to trust for upstream TLS. Global or local layer only.
@@ -180,6 +181,8 @@ tables! {
         allow: List<RequestRule>,
         /// Requests to deny.
         deny: List<RequestRule>,
+        /// Requests that are held until you answer, and sent if you say yes.
+        ask: List<RequestRule>,
     }
 
     /// The header that a route sets.
@@ -255,6 +258,8 @@ tables! {
         allow_args: List<ArgumentRule>,
         /// Arguments to deny, whatever follows them.
         deny_args: List<ArgumentRule>,
+        /// Arguments with which a call is held until you answer, whatever follows them.
+        ask_args: List<ArgumentRule>,
         /// Seconds that one call may take.
         timeout: Option<NonZeroU32>,
         /// The tool holds no secret, and reaches only its routes.
@@ -299,7 +304,7 @@ tables! {
         /// Its hosts.
         network: HostList,
         /// The ports of the host's loopback that it may reach.
-        host_ports: List<NonZeroU16>,
+        host_ports: List<PortRange>,
         /// Variables that it inherits.
         passthrough_env: List<VarName>,
         /// Variables to set.

@@ -165,6 +165,24 @@ impl<'a> Lister<'a> {
         }
     }
 
+    /// Lists rules that hold something for the user. Without one, that may go ahead unasked.
+    pub(super) fn ask_rules(
+        &mut self,
+        key: &str,
+        rules: &[String],
+        origin: &Origin,
+        action: impl Fn(&str) -> String,
+    ) {
+        for rule in rules {
+            self.forbids(
+                key,
+                rule.as_str(),
+                origin,
+                action(rule) + " without asking you each time",
+            );
+        }
+    }
+
     fn capability(&self, action: impl Into<String>) -> Capability {
         Capability { subject: self.subject.clone(), action: action.into() }
     }

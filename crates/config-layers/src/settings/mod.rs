@@ -205,11 +205,15 @@ impl Lister<'_> {
         }
 
         for Sourced { value, origin } in &network.host_ports {
-            let action = format!("reach port {value} of this machine");
-            self.permits("host_ports", *value, origin, action);
+            let action = format!("reach {} of this machine", value.in_words());
+            self.permits("host_ports", json!(value), origin, action);
         }
         for Sourced { value, origin } in &network.publish {
-            self.permits("publish", *value, origin, format!("serve port {value} on this machine"));
+            let mut action = format!("serve port {} on this machine", value.host);
+            if value.inside != value.host {
+                action += &format!(", from its own port {}", value.inside);
+            }
+            self.permits("publish", json!(value), origin, action);
         }
         if let Some(Sourced { value, origin }) = &network.upstream_proxy {
             let url = without_account(value);
@@ -245,6 +249,7 @@ impl Lister<'_> {
             }
             let request = |rule: &str| format!("send \"{rule}\" to {host}");
             self.deny_rules(&key("deny"), &route.deny, origin, request);
+            self.ask_rules(&key("ask"), &route.ask, origin, request);
             return;
         }
 
@@ -274,6 +279,7 @@ impl Lister<'_> {
         let request = |rule: &str| format!("send \"{rule}\" to {host}{with_secret}");
         self.allow_rules(&key("allow"), &route.allow, origin, request);
         self.deny_rules(&key("deny"), &route.deny, origin, request);
+        self.ask_rules(&key("ask"), &route.ask, origin, request);
     }
 
     fn secret(&mut self, id: &SecretId, secret: &Secret, origin: &Origin) {
@@ -357,6 +363,7 @@ impl Lister<'_> {
         let arguments = |rule: &str| format!("take the arguments \"{rule}\"");
         self.allow_rules("allow_args", &tool.allow_args, origin, arguments);
         self.deny_rules("deny_args", &tool.deny_args, origin, arguments);
+        self.ask_rules("ask_args", &tool.ask_args, origin, arguments);
         if let Some(timeout) = tool.timeout {
             self.sets("timeout", timeout.as_secs(), origin);
         }
@@ -370,7 +377,8 @@ impl Lister<'_> {
         self.grants("write", &with_origin(&server.write, origin), "write");
         self.each("network", &with_origin(&server.network, origin), Meaning::Permits, "connect to");
         for port in &server.host_ports {
-            self.permits("host_ports", *port, origin, format!("reach port {port} of this machine"));
+            let action = format!("reach {} of this machine", port.in_words());
+            self.permits("host_ports", json!(port), origin, action);
         }
 
         let inherited = with_origin(&server.passthrough_env, origin);

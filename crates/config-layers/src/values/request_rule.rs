@@ -24,7 +24,7 @@ const NEVER_SENT: &str = "can never match: a route with rules refuses every path
     `/`, `%`, `?` or `#`, or a segment that ends in a dot";
 
 /// A method, or `*`, and a path pattern.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
 pub(crate) struct RequestRule(String);

@@ -106,7 +106,7 @@ impl BackendPlan {
             #[cfg(target_os = "linux")]
             (Self::Namespaces(plan), None) => {
                 let (init, state) = plan.launch(command)?;
-                Ok((init, BackendState::Namespaces(state)))
+                Ok((init, BackendState::Namespaces(Box::new(state))))
             }
             #[cfg(target_os = "linux")]
             (Self::Landlock(_, plan), Some(staged)) => {
@@ -139,7 +139,7 @@ impl fmt::Display for BackendPlan {
 #[derive(Debug)]
 pub(crate) enum BackendState {
     #[cfg(target_os = "linux")]
-    Namespaces(NamespacesState),
+    Namespaces(Box<NamespacesState>),
     #[cfg(target_os = "linux")]
     Landlock(Arc<SeccompSupervisor>),
     #[cfg(target_os = "macos")]
@@ -147,6 +147,17 @@ pub(crate) enum BackendState {
 }
 
 impl BackendState {
+    pub(crate) fn backend(&self) -> Backend {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Namespaces(_) => Backend::Namespaces,
+            #[cfg(target_os = "linux")]
+            Self::Landlock(_) => Backend::Landlock,
+            #[cfg(target_os = "macos")]
+            Self::Seatbelt => Backend::Seatbelt,
+        }
+    }
+
     /// Starts the thread that answers the command's supervised calls, if the backend has one.
     /// `listener` is where the command's seccomp filter sends those calls.
     #[cfg_attr(target_os = "macos", expect(unused_variables))]

@@ -7,10 +7,14 @@ mod checks;
 mod rules;
 #[cfg(test)]
 mod tests;
+#[cfg(target_os = "linux")]
+mod widening;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+#[cfg(target_os = "linux")]
+pub(crate) use self::widening::{Widening, kind_of};
 use crate::policy::Access;
 use crate::resolve::Found;
 

@@ -22,18 +22,30 @@ const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
 
 /// Sets `attributes` on one mount.
 pub(crate) fn restrict_mount(mount: BorrowedFd<'_>, attributes: MountAttrFlags) -> Result<()> {
-    mount_setattr(mount, attributes, libc::AT_EMPTY_PATH)
+    mount_setattr(mount, attributes, MountAttrFlags::empty(), libc::AT_EMPTY_PATH)
 }
 
 /// Sets `attributes` on a mount, and on every mount beneath it.
 pub(crate) fn restrict_mount_tree(mount: BorrowedFd<'_>, attributes: MountAttrFlags) -> Result<()> {
-    mount_setattr(mount, attributes, libc::AT_EMPTY_PATH | libc::AT_RECURSIVE)
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    mount_setattr(mount, attributes, MountAttrFlags::empty(), flags)
 }
 
-fn mount_setattr(mount: BorrowedFd<'_>, attributes: MountAttrFlags, flags: c_int) -> Result<()> {
+/// Lets one mount be written again.
+pub(crate) fn make_mount_writable(mount: BorrowedFd<'_>) -> Result<()> {
+    let read_only = MountAttrFlags::MOUNT_ATTR_RDONLY;
+    mount_setattr(mount, MountAttrFlags::empty(), read_only, libc::AT_EMPTY_PATH)
+}
+
+fn mount_setattr(
+    mount: BorrowedFd<'_>,
+    set: MountAttrFlags,
+    clear: MountAttrFlags,
+    flags: c_int,
+) -> Result<()> {
     let change = libc::mount_attr {
-        attr_set: attributes.bits().into(),
-        attr_clr: 0,
+        attr_set: set.bits().into(),
+        attr_clr: clear.bits().into(),
         propagation: 0,
         userns_fd: 0,
     };
@@ -62,6 +74,29 @@ pub(crate) fn landlock_version() -> u32 {
     let version =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, no_attributes, 0usize, flags) };
     version.try_into().unwrap_or(0)
+}
+
+/// Adds a rule to a Landlock ruleset, for the threads that are put under it later.
+pub(crate) fn landlock_allow(
+    ruleset: BorrowedFd<'_>,
+    file: BorrowedFd<'_>,
+    rights: u64,
+) -> Result<()> {
+    /// The kernel's `struct landlock_path_beneath_attr`.
+    #[repr(C, packed)]
+    struct PathBeneath {
+        allowed_access: u64,
+        parent_fd: c_int,
+    }
+    const RULE_PATH_BENEATH: c_int = 1;
+
+    let rule = PathBeneath { allowed_access: rights, parent_fd: file.as_raw_fd() };
+    let ruleset = ruleset.as_raw_fd();
+    // SAFETY: the kernel reads one `PathBeneath`, which outlives the call.
+    check(unsafe {
+        libc::syscall(libc::SYS_landlock_add_rule, ruleset, RULE_PATH_BENEATH, &raw const rule, 0)
+    })?;
+    Ok(())
 }
 
 /// Puts this thread under a Landlock ruleset, for good.

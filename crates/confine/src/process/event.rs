@@ -14,7 +14,14 @@ pub enum Event {
     Outlived,
     /// The command has exited, and no process is left inside.
     Exited(ExitStatus),
+    /// A process that had [joined](crate::Child::join) the sandbox has exited.
+    Left(JoinId, ExitStatus),
 }
+
+/// Stands for one process that has [joined](crate::Child::join) a sandbox.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct JoinId(pub(crate) i32);
 
 /// Who receives a signal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,11 +12,13 @@ use rustix::net::SocketType;
 
 use super::channel::Channel;
 use super::confinement::{CommandSetup, Confinement};
-use super::event::{Event, Recipient};
+use super::event::{Event, JoinId, Recipient};
 use super::exec::{CommandStrings, Exec};
 use super::failure::{Failure, LaunchStep};
 use super::init::Init;
+use super::joined::Joined;
 use super::message::Message;
+use super::terminal::Terminal;
 use super::{streams, sys};
 use crate::{Command, Error};
 
@@ -35,6 +37,7 @@ pub(crate) struct InitProcess {
     /// The command's program, for error messages.
     program: OsString,
     exit_status: Option<ExitStatus>,
+    times_joined: i32,
 }
 
 impl InitProcess {
@@ -42,6 +45,8 @@ impl InitProcess {
     pub(crate) fn launch<C: Confinement>(confinement: &C, command: Command) -> Result<Self, Error> {
         // Init cannot allocate, so all that it needs is built first.
         let strings = CommandStrings::new(&command, &confinement.wrapper())?;
+        let joiner = command.joining_command().map(|joiner| CommandStrings::new(&joiner, &[]));
+        let joiner = joiner.transpose()?;
         let Command { program, directory, stdio, starts_in_background, reports_leftovers, .. } =
             command;
         let stdio = streams::check(stdio)?;
@@ -53,6 +58,8 @@ impl InitProcess {
             requests: &init_requests,
             events: &init_events,
             exec: Exec::new(&strings),
+            joiner: joiner.as_ref().map(Exec::new),
+            joined: Joined::default(),
             starts_in_background,
             reports_leftovers,
             terminal: None,
@@ -82,6 +89,7 @@ impl InitProcess {
             terminal: None,
             program,
             exit_status: None,
+            times_joined: 0,
         };
 
         // Init's first message says whether it has confined itself.
@@ -108,6 +116,31 @@ impl InitProcess {
         })
     }
 
+    /// Like [`start_command`](Self::start_command), for the joining program.
+    pub(crate) fn join(&mut self, stdin: OwnedFd) -> Result<(JoinId, Option<OwnedFd>), Error> {
+        streams::check_descriptor(stdin.as_fd())?;
+        self.times_joined = self.times_joined.wrapping_add(1);
+        let id = JoinId(self.times_joined);
+        let sent = self.requests.send(Message::Join(id), Some(stdin.as_fd()));
+        let started = sent.and_then(|()| self.receive_reply().map_err(|failure| failure.errno));
+        Ok((id, started.map_err(Error::step("join the sandbox"))?))
+    }
+
+    pub(crate) fn signal_joined(
+        &self,
+        id: JoinId,
+        signal: i32,
+        recipient: Recipient,
+    ) -> Result<(), Error> {
+        self.request_unless_exited(Message::SignalJoined { id, signal, recipient })
+            .map_err(Error::step("signal a process that has joined"))
+    }
+
+    /// A new terminal, among those that the sandbox sees.
+    pub(crate) fn open_terminal(&self) -> Result<Terminal, Errno> {
+        Terminal::with_controller(self.request_descriptor(Message::OpenTerminal)?)
+    }
+
     #[cfg(target_os = "linux")]
     pub(crate) fn pid(&self) -> rustix::process::Pid {
         self.process.pid
@@ -129,6 +162,9 @@ impl InitProcess {
         let status = match self.events.receive() {
             Ok((Message::Stopped(signal), _)) => return Ok(Event::Stopped(signal)),
             Ok((Message::Outlived, _)) => return Ok(Event::Outlived),
+            Ok((Message::Left(id, status), _)) => {
+                return Ok(Event::Left(id, ExitStatus::from_raw(status)));
+            }
             Ok((Message::Exited(status), _)) => ExitStatus::from_raw(status),
             // Init was killed, or told to end. It can be reaped only after every other process
             // inside, so once it has been, the sandbox is empty.

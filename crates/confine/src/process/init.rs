@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sys::signal::SigSet;
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result as SysResult, retry_on_intr};
 use rustix::net::{AddressFamily, SocketType};
@@ -18,9 +18,10 @@ use rustix::process::{Pid, WaitOptions};
 
 use super::channel::Channel;
 use super::confinement::{CommandSetup, Confinement};
-use super::event::Recipient;
+use super::event::{JoinId, Recipient};
 use super::exec::Exec;
 use super::failure::{Failure, LaunchStep};
+use super::joined::Joined;
 use super::message::Message;
 use super::terminal::Terminal;
 use super::{streams, sys};
@@ -28,12 +29,19 @@ use super::{streams, sys};
 /// The exit status of a command's process that could not execute its program, as in a shell.
 const EXIT_NOT_EXECUTED: c_int = 127;
 
+/// How long a joining process has to execute its program. The sandbox could stop it before that,
+/// and init would then never notice the caller's death.
+const JOIN_TIMEOUT: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
 /// Init's state. The caller builds it before the fork.
 pub(super) struct Init<'a, C> {
     pub(super) confinement: &'a C,
     pub(super) requests: &'a Channel,
     pub(super) events: &'a Channel,
     pub(super) exec: Exec<'a>,
+    /// The program that may join the command.
+    pub(super) joiner: Option<Exec<'a>>,
+    pub(super) joined: Joined,
     pub(super) starts_in_background: bool,
     pub(super) reports_leftovers: bool,
     /// The command's side of the terminal, once it is attached.
@@ -136,7 +144,7 @@ impl<C: Confinement> Init<'_, C> {
                 }
             }
             if has_request {
-                let request = self.requests.receive()?.0;
+                let (request, descriptor) = self.requests.receive()?;
                 if let Some(status) = outlived {
                     match request {
                         Message::EndLeftovers => {
@@ -151,7 +159,7 @@ impl<C: Confinement> Init<'_, C> {
                         _ => {}
                     }
                 }
-                match self.handle_request(request) {
+                match self.handle_request(request, descriptor) {
                     Ok(fd) => self.requests.send(Message::Done, fd.as_ref().map(AsFd::as_fd))?,
                     Err(failure) => self.requests.send(Message::Failed(failure), None)?,
                 }
@@ -160,7 +168,7 @@ impl<C: Confinement> Init<'_, C> {
     }
 
     /// Collects every child that has changed state.
-    fn reap_children(&self) -> Reaped {
+    fn reap_children(&mut self) -> Reaped {
         let mut command_status = None;
         loop {
             match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
@@ -170,7 +178,13 @@ impl<C: Confinement> Init<'_, C> {
                         None => command_status = Some(status.as_raw()),
                     }
                 }
-                Ok(Some(_)) => {}
+                Ok(Some((pid, status))) => {
+                    if !status.stopped()
+                        && let Some(id) = self.joined.remove(pid)
+                    {
+                        self.events.send_best_effort(Message::Left(id, status.as_raw()));
+                    }
+                }
                 Ok(None) => return Reaped { command_status, has_children: true },
                 Err(_) => return Reaped { command_status, has_children: false },
             }
@@ -178,9 +192,19 @@ impl<C: Confinement> Init<'_, C> {
     }
 
     /// Returns the descriptor to send with the reply, if there is one.
-    fn handle_request(&mut self, request: Message) -> Result<Option<OwnedFd>, Failure> {
+    fn handle_request(
+        &mut self,
+        request: Message,
+        descriptor: Option<OwnedFd>,
+    ) -> Result<Option<OwnedFd>, Failure> {
         let result = match (request, self.command) {
             (Message::Start, None) => return self.start_command(),
+            (Message::Join(id), Some(_)) => return self.join(id, descriptor),
+            (Message::SignalJoined { id, signal, recipient }, _) => {
+                let process = self.joined.pid_of(id);
+                process.and_then(|pid| send_signal(pid, signal, recipient)).map(|()| None)
+            }
+            (Message::OpenTerminal, _) => Terminal::open_controller().map(Some),
             (Message::CreateSocket { is_ipv6, is_stream }, _) => {
                 let family = if is_ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
                 let kind = if is_stream { SocketType::STREAM } else { SocketType::DGRAM };
@@ -213,16 +237,45 @@ impl<C: Confinement> Init<'_, C> {
 
         // The streams are the command's alone from now on, so that its peers see it close them.
         streams::detach().map_err(LaunchStep::Streams.failed())?;
+        wait_for_exec(&from_command, None)
+    }
 
-        let mut seccomp_listener = None;
-        loop {
-            match from_command.receive() {
-                Ok((Message::Failed(failure), _)) => return Err(failure),
-                Ok((_, fd)) => seccomp_listener = fd,
-                // A successful exec closes the channel without a message.
-                Err(_) => return Ok(seccomp_listener),
-            }
+    /// Like [`start_command`](Self::start_command), for the joining program.
+    fn join(&mut self, id: JoinId, stdin: Option<OwnedFd>) -> Result<Option<OwnedFd>, Failure> {
+        let failed = LaunchStep::Init.failed();
+        let stdin = stdin.ok_or(Errno::MFILE).map_err(&failed)?;
+        self.joined.check_room().map_err(&failed)?;
+        let (from_process, to_init) = Channel::pair().map_err(&failed)?;
+        let forked = sys::fork(sys::NO_NAMESPACES, || {
+            let Err(failure) = self.become_joiner(&stdin, &to_init);
+            to_init.send_best_effort(Message::Failed(failure));
+            EXIT_NOT_EXECUTED
+        });
+        let pid = forked.map_err(&failed)?.pid;
+        drop(to_init);
+
+        let started = wait_for_exec(&from_process, Some(&JOIN_TIMEOUT));
+        match started {
+            Ok(_) => self.joined.add(id, pid),
+            Err(_) => sys::kill(pid.as_raw_pid(), libc::SIGKILL).map_err(&failed)?,
         }
+        started
+    }
+
+    /// Runs in the joining process, which gets the command's own limits and a session of its own.
+    fn become_joiner(&mut self, stdin: &OwnedFd, to_init: &Channel) -> Result<Infallible, Failure> {
+        let failed = LaunchStep::Init.failed();
+        rustix::stdio::dup2_stdin(stdin).map_err(&failed)?;
+        rustix::process::setsid().map_err(&failed)?;
+        // What the command was started to ignore is no concern of another terminal's.
+        for signal in 1..=sys::LAST_SIGNAL {
+            sys::reset_signal(signal);
+        }
+        SigSet::empty().thread_set_mask().map_err(sys::from_nix).map_err(&failed)?;
+        self.confine_command(to_init)?;
+
+        let joiner = self.joiner.as_mut().ok_or(Errno::INVAL).map_err(&failed)?;
+        Err(LaunchStep::Exec.failed()(joiner.run()))
     }
 
     /// Runs in the command's process, and returns only if the program could not be executed.
@@ -283,6 +336,27 @@ impl<C: Confinement> Init<'_, C> {
         match &self.terminal {
             Some(device) => rustix::termios::tcsetpgrp(device, group),
             None => Ok(()),
+        }
+    }
+}
+
+/// Waits until a forked process has executed its program. Returns its seccomp listener, if it has one.
+fn wait_for_exec(
+    from_process: &Channel,
+    timeout: Option<&Timespec>,
+) -> Result<Option<OwnedFd>, Failure> {
+    let mut seccomp_listener = None;
+    loop {
+        let mut polled = [PollFd::new(from_process, PollFlags::IN)];
+        let ready = retry_on_intr(|| rustix::event::poll(&mut polled, timeout));
+        if ready.map_err(LaunchStep::Init.failed())? == 0 {
+            return Err(LaunchStep::Init.failed()(Errno::TIMEDOUT));
+        }
+        match from_process.receive() {
+            Ok((Message::Failed(failure), _)) => return Err(failure),
+            Ok((_, fd)) => seccomp_listener = fd,
+            // A successful exec closes the channel without a message.
+            Err(_) => return Ok(seccomp_listener),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 
 use rustix::io::Errno;
 
-use super::event::Recipient;
+use super::event::{JoinId, Recipient};
 use super::failure::{Failure, LaunchStep};
 
 /// A message as it is sent: a tag, and up to three values.
@@ -31,6 +31,14 @@ pub(crate) enum Message {
     CheckMounts,
     /// Asks init to end the processes that have outlived the command.
     EndLeftovers,
+    /// Asks init to start the joining program. Its standard input comes with this.
+    Join(JoinId),
+    /// Asks init to signal a process that has joined.
+    SignalJoined { id: JoinId, signal: i32, recipient: Recipient },
+    /// Asks init for the controlling side of a new terminal.
+    OpenTerminal,
+    /// A process that had joined has exited, with this status from `wait`.
+    Left(JoinId, i32),
     /// The request succeeded. A descriptor may come with this.
     Done,
     /// The request, or the sandbox's set-up, failed.
@@ -79,6 +87,10 @@ const EXITED: i32 = 10;
 const REMOUNTED: i32 = 11;
 const END_LEFTOVERS: i32 = 12;
 const OUTLIVED: i32 = 13;
+const JOIN: i32 = 14;
+const SIGNAL_JOINED: i32 = 15;
+const OPEN_TERMINAL: i32 = 16;
+const LEFT: i32 = 17;
 
 impl Message {
     pub(super) fn encode(self) -> Words {
@@ -95,6 +107,12 @@ impl Message {
             Self::CheckMounts => [CHECK_MOUNTS, 0, 0, 0],
             Self::EndLeftovers => [END_LEFTOVERS, 0, 0, 0],
             Self::Outlived => [OUTLIVED, 0, 0, 0],
+            Self::Join(id) => [JOIN, id.0, 0, 0],
+            Self::SignalJoined { id, signal, recipient } => {
+                [SIGNAL_JOINED, id.0, signal, (recipient == Recipient::Group).into()]
+            }
+            Self::OpenTerminal => [OPEN_TERMINAL, 0, 0, 0],
+            Self::Left(id, status) => [LEFT, id.0, status, 0],
             Self::Done => [DONE, 0, 0, 0],
             Self::Failed(Failure { step, index, errno }) => {
                 [FAILED, step as i32, index as i32, errno.raw_os_error()]
@@ -118,6 +136,13 @@ impl Message {
             [CHECK_MOUNTS, ..] => Self::CheckMounts,
             [END_LEFTOVERS, ..] => Self::EndLeftovers,
             [OUTLIVED, ..] => Self::Outlived,
+            [JOIN, id, ..] => Self::Join(JoinId(id)),
+            [SIGNAL_JOINED, id, signal, is_group] => {
+                let recipient = if is_group == 0 { Recipient::Command } else { Recipient::Group };
+                Self::SignalJoined { id: JoinId(id), signal, recipient }
+            }
+            [OPEN_TERMINAL, ..] => Self::OpenTerminal,
+            [LEFT, id, status, _] => Self::Left(JoinId(id), status),
             [DONE, ..] => Self::Done,
             [FAILED, step, index, errno @ 1..=MAX_ERRNO] => Self::Failed(Failure {
                 step: *LaunchStep::ALL.get(usize::try_from(step).ok()?)?,
@@ -147,6 +172,10 @@ mod tests {
             Message::CheckMounts,
             Message::EndLeftovers,
             Message::Outlived,
+            Message::Join(JoinId(2)),
+            Message::SignalJoined { id: JoinId(2), signal: 1, recipient: Recipient::Group },
+            Message::OpenTerminal,
+            Message::Left(JoinId(2), 256),
             Message::Done,
             Message::Stopped(19),
             Message::Exited(256),

@@ -36,6 +36,7 @@ mod handle;
 #[cfg(target_os = "linux")]
 mod handover;
 mod init;
+mod joined;
 pub(crate) mod message;
 mod streams;
 pub(crate) mod sys;
@@ -46,4 +47,4 @@ pub(crate) use self::failure::Failure;
 #[cfg(target_os = "linux")]
 pub(crate) use self::failure::LaunchStep;
 pub(crate) use self::handle::InitProcess;
-pub(crate) use self::terminal::Terminal;
+pub use self::terminal::Terminal;

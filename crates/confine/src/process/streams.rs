@@ -32,7 +32,7 @@ pub(super) fn check(mut stdio: [Stdio; 3]) -> Result<[Stdio; 3], Error> {
 }
 
 /// A directory would be a way out of the new root, and most sockets a way into the host's network.
-fn check_descriptor(fd: BorrowedFd<'_>) -> Result<(), Error> {
+pub(super) fn check_descriptor(fd: BorrowedFd<'_>) -> Result<(), Error> {
     // This fails for a stream that the caller has closed, which leads nowhere.
     let Ok(stat) = rustix::fs::fstat(fd) else { return Ok(()) };
     match FileType::from_raw_mode(stat.st_mode) {

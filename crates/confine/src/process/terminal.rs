@@ -12,11 +12,11 @@ const OPEN_FLAGS: OFlags = OFlags::RDWR.union(OFlags::NOCTTY).union(OFlags::CLOE
 
 /// Both sides of a pseudo-terminal.
 #[derive(Debug)]
-pub(crate) struct Terminal {
+pub struct Terminal {
     /// The master side, which goes to the caller.
-    pub(crate) controller: OwnedFd,
+    pub controller: OwnedFd,
     /// The side that the command reads and writes.
-    pub(crate) device: OwnedFd,
+    pub device: OwnedFd,
 }
 
 impl Terminal {
@@ -31,11 +31,20 @@ impl Terminal {
         if !stdio.iter().any(|stream| matches!(stream, Stdio::Terminal)) {
             return Ok(None);
         }
+        Self::with_controller(Self::open_controller()?).map(Some)
+    }
+
+    /// The controlling side of a new terminal. It does not allocate.
+    pub(super) fn open_controller() -> SysResult<OwnedFd> {
         let controller = above_stdio(rustix::fs::open(c"/dev/ptmx", OPEN_FLAGS, Mode::empty())?)?;
         rustix::pty::grantpt(&controller)?;
         rustix::pty::unlockpt(&controller)?;
+        Ok(controller)
+    }
+
+    pub(super) fn with_controller(controller: OwnedFd) -> SysResult<Self> {
         let device = above_stdio(open_device(&controller)?)?;
-        Ok(Some(Self { controller, device }))
+        Ok(Self { controller, device })
     }
 
     pub(super) fn duplicate(&self) -> SysResult<Self> {

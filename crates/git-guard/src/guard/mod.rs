@@ -36,6 +36,8 @@ use crate::{AskUser, GuardPlan, GuardSpec, Network, Report, Sandboxes};
 pub struct Guard {
     spec: GuardSpec,
     trees: Vec<GuardedTree>,
+    /// The roots of the trees that the session's other guards have.
+    guarded_elsewhere: Vec<PathBuf>,
     /// It is `None` before the start, and while the background thread has it.
     watcher: Option<Watcher>,
     background: Option<BackgroundWatcher>,
@@ -79,6 +81,7 @@ impl Guard {
         let mut guard = Self {
             spec: plan.spec,
             trees: Vec::new(),
+            guarded_elsewhere: plan.guarded_elsewhere,
             watcher: None,
             background: None,
             env_files: BTreeMap::new(),
@@ -104,9 +107,9 @@ impl Guard {
         !self.trees.is_empty()
     }
 
-    /// The roots of all trees but the first, which is the project.
-    pub fn other_roots(&self) -> impl Iterator<Item = &Path> {
-        self.trees.iter().skip(1).map(|guarded| &*guarded.control.root)
+    /// The root of each tree. The project's is first.
+    pub fn roots(&self) -> impl Iterator<Item = &Path> {
+        self.trees.iter().map(|guarded| &*guarded.control.root)
     }
 
     /// The project's directory, for [`check_killed_session`](crate::check_killed_session) to be run in, and the
@@ -124,7 +127,7 @@ impl Guard {
     pub fn start(&mut self, sandboxes: &mut Sandboxes<'_>) -> Result<Report, Refusal> {
         let _span = debug_span!("start the guard").entered();
         let mut report = Report::default();
-        for (number, guarded) in self.trees.iter().enumerate() {
+        for (number, guarded) in (self.guarded_elsewhere.len()..).zip(&self.trees) {
             let watcher = self.watcher.get_or_insert_with(Watcher::new);
             let started = if self.server.is_some() {
                 guarded.start_for_server(number, &self.spec, sandboxes, &mut report)?
@@ -184,13 +187,13 @@ impl Guard {
         &self.hidden_env_files
     }
 
-    /// Follows what the host changes, from now until [`finish`](Self::finish). It is for a sandbox
-    /// that has no private copy of git's config.
-    pub fn watch_in_background(&mut self) -> Result<(), Refusal> {
+    /// Follows what the host changes, from now until [`finish`](Self::finish). A `sandbox` is
+    /// needed if that has a private copy of git's config.
+    pub fn watch_in_background(&mut self, sandbox: Option<SandboxControl>) -> Result<(), Refusal> {
         let Some(mut watcher) = self.watcher.take() else { return Ok(()) };
         let (done, working) = std::io::pipe().map_err(Refusal::io("open a pipe"))?;
         let follow = move || {
-            watcher.run(done.as_fd(), SessionHandles { sandbox: None, network: None });
+            watcher.run(done.as_fd(), SessionHandles { sandbox: sandbox.as_ref(), network: None });
             watcher
         };
         let thread = std::thread::Builder::new().name("watcher".into()).spawn(follow);
@@ -221,6 +224,23 @@ impl Guard {
         })
     }
 
+    /// Ends [`watch_in_background`](Self::watch_in_background). Every sandbox must be dead, and the
+    /// one that it was given must still answer.
+    pub fn note_sandboxes_dead(&mut self) {
+        self.ended = Some(Time::now());
+        self.join_background_watcher();
+    }
+
+    fn join_background_watcher(&mut self) {
+        let Some(BackgroundWatcher { stop, thread }) = self.background.take() else { return };
+        drop(stop);
+        self.watcher = Some(thread.join().unwrap_or_else(|_| {
+            let mut watcher = Watcher::new();
+            watcher.messages.push("the project was not watched for the whole session".into());
+            watcher
+        }));
+    }
+
     /// Checks each tree. With `ask`, the user is asked before anything is set aside.
     pub fn finish(mut self, network: Option<&dyn Network>, ask: Option<AskUser<'_>>) -> Report {
         self.check_trees(network, ask)
@@ -229,13 +249,7 @@ impl Guard {
     fn check_trees(&mut self, network: Option<&dyn Network>, ask: Option<AskUser<'_>>) -> Report {
         let mut report = Report::default();
         let at = self.ended.unwrap_or_else(Time::now);
-        if let Some(BackgroundWatcher { stop, thread }) = self.background.take() {
-            drop(stop);
-            match thread.join() {
-                Ok(watcher) => self.watcher = Some(watcher),
-                Err(_) => report.add(["the project was not watched for the whole session".into()]),
-            }
-        }
+        self.join_background_watcher();
         if let Some(watcher) = &mut self.watcher {
             report.add(std::mem::take(&mut watcher.messages));
         }
@@ -275,6 +289,7 @@ impl Guard {
     fn separate_links_in_other_grants(&self) -> Result<(), Refusal> {
         let Some(GuardedTree { tree, .. }) = self.trees.first() else { return Ok(()) };
         let mut surveyed: Vec<&Path> = Vec::new();
+        surveyed.extend(self.guarded_elsewhere.iter().map(PathBuf::as_path));
         for guarded in &self.trees {
             surveyed.push(&guarded.control.root);
             surveyed

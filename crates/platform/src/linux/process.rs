@@ -123,3 +123,9 @@ pub fn die_with_parent() {
 pub fn forbid_debuggers() -> Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
 }
+
+/// Whether a signal such as Ctrl-Z's has stopped the process.
+pub fn is_suspended(process: Pid) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.as_raw_pid()));
+    status.is_ok_and(|text| text.lines().any(|line| line.starts_with("State:\tT")))
+}

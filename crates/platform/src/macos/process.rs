@@ -54,3 +54,8 @@ pub fn adopt_orphans() -> Result<()> {
 
 /// This does nothing: macOS has no signal for a parent's death.
 pub fn die_with_parent() {}
+
+/// It is not known here, so the caller must wait to see whether the process answers.
+pub fn is_suspended(_process: Pid) -> bool {
+    false
+}

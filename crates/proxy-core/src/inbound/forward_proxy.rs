@@ -3,14 +3,14 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, StatusCode};
-use records::Token;
+use records::{EgressPolicy, Token};
 use tokio::time::timeout;
 use tracing::debug;
 
@@ -18,6 +18,7 @@ use super::forwarder::{Forwarder, RESPONSE_TIMEOUT, into_response};
 use super::state::ProxyState;
 use super::tunnel;
 use crate::client::Client;
+use crate::gate::is_closed;
 use crate::http::framing::ScannedStream;
 use crate::http::{self, Response};
 use crate::policy::{Failure, Scheme, Target};
@@ -30,18 +31,43 @@ pub(crate) async fn serve_forward_proxy(
     password: Option<Token>,
 ) -> io::Result<()> {
     let forwarder = Forwarder::new(state, Scheme::Http);
-    let connection = Arc::new(ProxyConnection { forwarder, password });
+    let connection = Arc::new(ProxyConnection { forwarder, password, target: Mutex::default() });
 
     let service = service_fn(|request| connection.clone().answer(request));
-    connection.forwarder.serve_http1(client, service).await
+    let must_end = |policy: &EgressPolicy| match &*connection.target() {
+        Some(target) => is_closed(policy, target),
+        None => false,
+    };
+    let forwarder = &connection.forwarder;
+    forwarder.state.gate.until(must_end, forwarder.serve_http1(client, service)).await
 }
 
 struct ProxyConnection {
     forwarder: Forwarder,
     password: Option<Token>,
+    /// Where the latest plain request went, if that was allowed.
+    target: Mutex<Option<Target>>,
 }
 
 impl ProxyConnection {
+    fn target(&self) -> MutexGuard<'_, Option<Target>> {
+        self.target.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Forwards a plain request, and notes its target so that the connection ends with that grant.
+    async fn forward(
+        &self,
+        request: Request<Incoming>,
+        target: Target,
+    ) -> Result<Response, Failure> {
+        // A target that is not allowed yet may be on hold, which other changes must not end.
+        let is_allowed = !is_closed(&self.forwarder.state.gate.policy(), &target);
+        *self.target() = is_allowed.then(|| target.clone());
+        let response = self.forwarder.forward(request, target.clone()).await?;
+        *self.target() = Some(target);
+        Ok(response)
+    }
+
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
         Ok(into_response(timeout(RESPONSE_TIMEOUT, self.handle(request)).await))
     }
@@ -58,7 +84,7 @@ impl ProxyConnection {
         let state = &self.forwarder.state;
         let target = http::target_of(&request, None).map_err(|denial| state.gate.deny(denial))?;
         if request.method() != Method::CONNECT {
-            return self.forwarder.forward(request, target).await;
+            return self.forward(request, target).await;
         }
 
         // The tunnel begins once hyper has sent the response below.

@@ -118,7 +118,8 @@ impl Forwarder {
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let upstream_upgrade = hyper::upgrade::on(&mut response);
-            spawn_relay(http::join_upgrades(client_upgrade, upstream_upgrade));
+            let relay = http::join_upgrades(client_upgrade, upstream_upgrade);
+            spawn_relay(gate.until_closed(&target, relay));
         }
         Ok(http::pass_through(response))
     }

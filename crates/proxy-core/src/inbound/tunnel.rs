@@ -72,6 +72,15 @@ pub(crate) async fn serve_transparent(
 /// With no `upstream` yet, the client must speak first, and what it says decides how to connect.
 pub(super) async fn run(
     state: Arc<ProxyState>,
+    client: Client,
+    upstream: Option<Upstream>,
+    target: Target,
+) -> io::Result<()> {
+    state.gate.until_closed(&target, carry(state.clone(), client, upstream, target.clone())).await
+}
+
+async fn carry(
+    state: Arc<ProxyState>,
     mut client: Client,
     mut upstream: Option<Upstream>,
     target: Target,
@@ -126,7 +135,7 @@ pub(super) async fn run(
             client.put_back(preamble.unforwarded().to_vec());
             // A tunnel can last for hours, and need not keep this buffer.
             drop(preamble);
-            gate.until_denied(&target, splice::join(client, upstream)).await
+            splice::join(client, upstream).await
         }
         Err(failure) => refuse(&mut client, preamble.bytes, &failure).await,
     }

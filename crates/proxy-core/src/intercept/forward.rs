@@ -11,16 +11,16 @@ use records::Event;
 use tokio::time::timeout;
 use tracing::debug;
 
-use super::login;
 use super::masked_request::MaskedRequest;
 use super::pools::{Pools, Protocol};
 use super::websocket;
+use super::{hold, login};
 use crate::client::spawn_relay;
 use crate::gate::Gate;
 use crate::http::framing::FramingConflict;
 use crate::http::{self, Response};
 use crate::policy::{Allowed, Failure, RouteRefusal, Scheme, Target};
-use crate::route::{self, LoginUse, RequestView};
+use crate::route::{self, Attachment, Decision, LoginUse, RequestView};
 
 /// Headers that are about one connection, and so are not passed on to the next.
 const HOP_BY_HOP: &[&str] = &[
@@ -35,8 +35,12 @@ const HOP_BY_HOP: &[&str] = &[
 
 /// What a request that its route allows is sent with.
 struct Authorized<'a> {
+    attachment: Attachment<'a>,
     /// The headers that hold the secrets.
     credentials: Vec<(HeaderName, HeaderValue)>,
+    needs_yes: bool,
+    /// What to record once it goes.
+    event: Event,
     path_and_query: String,
     login: LoginUse<'a>,
 }
@@ -61,12 +65,7 @@ pub(crate) async fn forward(
         }
     };
 
-    let protocol = match (request.version(), scheme) {
-        (Version::HTTP_2, Scheme::Https) => Protocol::PreferHttp2,
-        (Version::HTTP_2, Scheme::Http) => Protocol::CleartextHttp2,
-        _ => Protocol::Http1,
-    };
-    let destination = pools.destination(&target, protocol);
+    let destination = pools.destination(&target, upstream_protocol(request.version(), scheme));
 
     // WebSocket is the only upgrade that is passed on, because no other protocol could be masked.
     let client_upgrade = if asks_for_websocket(request.headers()) {
@@ -76,16 +75,31 @@ pub(crate) async fn forward(
     };
     rewrite(&mut request, &target, scheme, &authorized.path_and_query)
         .map_err(|error| destination.failure(&error))?;
-    let headers = request.headers_mut();
     if client_upgrade.is_some() {
+        let headers = request.headers_mut();
         headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
+
+    let mut credentials = authorized.credentials;
+    let mut request = if authorized.needs_yes {
+        let names = credentials.iter().map(|(name, _)| name.clone()).collect();
+        // It is boxed so that other requests' futures do not need room for it.
+        let approved = Box::pin(hold::until_approved(gate, &target, request, names)).await?;
+        // The user may have taken minutes, in which a secret can expire.
+        credentials = authorized.attachment.headers().map_err(|it| destination.deny(it))?;
+        approved
+    } else {
+        request.map(Either::Left)
+    };
+    gate.session.observe(authorized.event);
+
+    let headers = request.headers_mut();
     if let Some(stand_in) = authorized.login.stand_in {
         login::attach(stand_in, headers).await.map_err(|refusal| destination.deny(refusal))?;
     }
     // These go in last, so that nothing that the client sent can change or remove them.
-    for (name, value) in authorized.credentials {
+    for (name, value) in credentials {
         headers.insert(name, value);
     }
 
@@ -97,7 +111,7 @@ pub(crate) async fn forward(
         let (masked_request, response) = MaskedRequest::send(&destination, request).await?;
         (Some(masked_request), response)
     } else {
-        (None, destination.send(request.map(Either::Left)).await?)
+        (None, destination.send(request).await?)
     };
 
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
@@ -105,7 +119,8 @@ pub(crate) async fn forward(
             return Err(destination.failure(&io::Error::other("it switched protocols unasked")));
         };
         let server_upgrade = hyper::upgrade::on(&mut response);
-        spawn_relay(websocket::relay(client_upgrade, server_upgrade, gate.session.new_redactor()));
+        let relay = websocket::relay(client_upgrade, server_upgrade, gate.session.new_redactor());
+        spawn_relay(gate.until_closed(&target, relay));
     } else {
         remove_hop_by_hop(response.headers_mut());
     }
@@ -119,6 +134,14 @@ pub(crate) async fn forward(
             masked_request.respond(&destination, response, gate.session.new_redactor())
         }
         None => Ok(http::pass_through(response)),
+    }
+}
+
+fn upstream_protocol(clients_version: Version, scheme: Scheme) -> Protocol {
+    match (clients_version, scheme) {
+        (Version::HTTP_2, Scheme::Https) => Protocol::PreferHttp2,
+        (Version::HTTP_2, Scheme::Http) => Protocol::CleartextHttp2,
+        _ => Protocol::Http1,
     }
 }
 
@@ -140,7 +163,7 @@ fn needs_masking(gate: &Gate, target: &Target) -> bool {
         || gate.login.get().is_some_and(|login| login.covers(target))
 }
 
-/// Gets the routes' verdict on a request and records it. If it is allowed, this fetches its secrets.
+/// Gets the routes' verdict on a request, and records a denial. If it is allowed, this fetches its secrets.
 fn authorize<'a>(
     gate: &'a Gate,
     request: &Request<Incoming>,
@@ -183,18 +206,19 @@ fn authorize<'a>(
         credentials = credentials.len(),
         "the route allows a request",
     );
-    gate.session.observe(Event::Request {
+    let event = Event::Request {
         host: target.host.to_string(),
         port: target.port,
         method: view.shown_method(),
         path: view.shown_path(),
-    });
+    };
     let path_and_query = match login.endpoint {
         // The fields are all that the server reads, so that nothing in a query can contradict them.
         Some(endpoint) => endpoint.place.path.clone(),
         None => decision.attachment.path_and_query(request.uri()),
     };
-    Ok(Authorized { credentials, path_and_query, login })
+    let Decision { attachment, needs_yes, .. } = decision;
+    Ok(Authorized { attachment, credentials, needs_yes, event, path_and_query, login })
 }
 
 /// A credential travels only over TLS, or within this machine.

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::io;
 use std::time::Duration;
 
+use super::pools::RequestBody;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Either, Full, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, StatusCode};
@@ -70,7 +71,7 @@ pub(super) async fn exchange(
     pools: &Pools,
     target: &Target,
     endpoint: &LoginEndpoint,
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
 ) -> Result<Response, Failure> {
     let destination = pools.destination(target, Protocol::Http1);
     let (mut head, body) = request.into_parts();
@@ -199,7 +200,9 @@ async fn read_answer(response: hyper::Response<Incoming>) -> io::Result<LoginAns
     Ok(LoginAnswer { status: head.status.as_u16(), fields: serde_json::from_slice(json).ok() })
 }
 
-async fn read_whole(body: Incoming) -> io::Result<Bytes> {
+async fn read_whole(
+    body: impl Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
+) -> io::Result<Bytes> {
     let collected = Limited::new(body, MAX_BODY_SIZE).collect().await;
     Ok(collected.map_err(io::Error::other)?.to_bytes())
 }

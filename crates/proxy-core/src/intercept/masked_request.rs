@@ -8,7 +8,7 @@ use records::StreamFilter;
 
 use super::masked_body::mask_headers;
 use super::masked_response;
-use super::pools::Destination;
+use super::pools::{Destination, RequestBody};
 use super::range::{self, RangePlan, Treatment};
 use crate::http::Response;
 use crate::policy::{Failure, RangeRefusal, RouteRefusal};
@@ -26,7 +26,7 @@ impl MaskedRequest {
     /// Sends `request`, changed so that its response can be masked.
     pub(super) async fn send(
         destination: &Destination<'_>,
-        request: Request<Incoming>,
+        request: Request<RequestBody>,
     ) -> Result<(Self, hyper::Response<Incoming>), Failure> {
         let (mut head, body) = request.into_parts();
         let client_decompresses = accepts_compression(&head.headers);
@@ -38,7 +38,7 @@ impl MaskedRequest {
         let can_repeat = has_range && body.is_end_stream();
         let spare_head = if can_repeat { Some(head.clone()) } else { None };
 
-        let response = destination.send(Request::from_parts(head, Either::Left(body))).await?;
+        let response = destination.send(Request::from_parts(head, body)).await?;
         if !plan.may_be_unlabelled_part(response.status(), response.headers()) {
             return Ok((Self { plan, has_range, client_decompresses }, response));
         }

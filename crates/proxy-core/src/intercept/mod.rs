@@ -14,6 +14,7 @@
 mod authority;
 mod forward;
 mod framed_filter;
+mod hold;
 mod login;
 mod masked_body;
 mod masked_request;

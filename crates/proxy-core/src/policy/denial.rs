@@ -75,9 +75,11 @@ impl Denial {
 
     pub(crate) fn code(&self) -> Code {
         match &self.reason {
-            Reason::Route(RouteRefusal::NoCredential(refusal) | RouteRefusal::Login(refusal)) => {
-                refusal.code()
-            }
+            Reason::Route(
+                RouteRefusal::NoCredential(refusal)
+                | RouteRefusal::Login(refusal)
+                | RouteRefusal::NoYes(refusal),
+            ) => refusal.code(),
             Reason::Route(_) => Code::RouteDenied,
             _ => Code::HostDenied,
         }

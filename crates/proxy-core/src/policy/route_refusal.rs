@@ -25,6 +25,8 @@ pub(crate) enum RouteRefusal {
     NoCredential(Box<Refusal>),
     /// The agent's login may not be used so, or cannot be for now.
     Login(Box<Refusal>),
+    /// An `ask` rule matches it, and the user has not said yes.
+    NoYes(Box<Refusal>),
 }
 
 /// Why a request for a range, or a response that is one, is refused.
@@ -47,7 +49,9 @@ pub(crate) enum RangeRefusal {
 impl RouteRefusal {
     pub(super) fn remedy(&self) -> String {
         let remedy = match self {
-            Self::Login(refusal) => return refusal.clone().into_text().remedy,
+            Self::Login(refusal) | Self::NoYes(refusal) => {
+                return refusal.clone().into_text().remedy;
+            }
             Self::Denied(_) | Self::Unlisted => {
                 "The user can change the route's `allow` and `deny`."
             }
@@ -86,7 +90,9 @@ impl fmt::Display for RouteRefusal {
                 f.write_str("the file is stored compressed, and can be masked only if decompressed")
             }
             Self::Range(refusal) => refusal.fmt(f),
-            Self::NoCredential(refusal) | Self::Login(refusal) => f.write_str(&refusal.cause()),
+            Self::NoCredential(refusal) | Self::Login(refusal) | Self::NoYes(refusal) => {
+                f.write_str(&refusal.cause())
+            }
         }
     }
 }

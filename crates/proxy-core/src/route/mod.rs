@@ -6,11 +6,12 @@ pub(crate) mod path;
 mod request;
 mod rules;
 
+pub(crate) use self::credential::Attachment;
 pub use self::credential::Credential;
 pub use self::login::{
     Login, LoginAnswer, LoginCredential, LoginEndpoint, LoginFields, Place, SendFields,
 };
 pub(crate) use self::login::{LoginUse, StandInHeader};
 pub(crate) use self::request::RequestView;
-pub(crate) use self::rules::decide;
-pub use self::rules::{Route, explain_request};
+pub(crate) use self::rules::{Decision, decide};
+pub use self::rules::{Passage, Route, explain_request};

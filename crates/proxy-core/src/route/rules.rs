@@ -23,6 +23,9 @@ pub struct Route {
     pub allow: Vec<String>,
     /// Rules that refuse a request. They beat the `allow` of every route that covers the host.
     pub deny: Vec<String>,
+    /// Rules for requests that wait for the user's yes. They are read as widely as `deny` is, and
+    /// need no `allow` of this route's.
+    pub ask: Vec<String>,
     /// If set, the route refuses what it would refuse as a full route, but is never the one that
     /// allows a request: that is left to the host's other routes.
     pub only_restricts: bool,
@@ -33,6 +36,8 @@ pub(crate) struct Decision<'a> {
     /// The `allow` rule that matched. It is `None` if the request needed none.
     pub(crate) rule: Option<&'a str>,
     pub(crate) attachment: Attachment<'a>,
+    /// Whether an `ask` rule matches it.
+    pub(crate) needs_yes: bool,
 }
 
 /// Which route allows a request, and by which rule.
@@ -40,6 +45,7 @@ struct Permission<'a> {
     /// It is `None` if the host has only routes that restrict, or that are for the agent's keys.
     route: Option<&'a Route>,
     rule: Option<&'a str>,
+    needs_yes: bool,
 }
 
 impl Route {
@@ -48,7 +54,7 @@ impl Route {
     }
 
     pub(crate) fn has_rules(&self) -> bool {
-        !(self.allow.is_empty() && self.deny.is_empty())
+        !(self.allow.is_empty() && self.deny.is_empty() && self.ask.is_empty())
     }
 
     /// Whether `allow` is empty, or has a rule that matches `request` however a server reads it.
@@ -60,11 +66,12 @@ impl Route {
         request.check_unambiguous().is_ok() && self.permit(request.method, &readings).is_some()
     }
 
-    /// The permission that this route's `allow` gives a request, if it does under all `readings`
+    /// The permission that this route's `allow` or `ask` gives a request, if it does under all `readings`
     /// of its path.
     fn permit(&self, method: &str, readings: &[Vec<Vec<u8>>]) -> Option<Permission<'_>> {
-        if self.allow.is_empty() {
-            return Some(Permission { route: Some(self), rule: None });
+        let asking = self.asking_rule(method, readings);
+        if self.allow.is_empty() || asking.is_some() {
+            return Some(Permission { route: Some(self), rule: asking, needs_yes: false });
         }
         let mut rule = None;
         for segments in readings {
@@ -72,8 +79,23 @@ impl Route {
                 self.allow.iter().find(|it| allow_rule_matches(it, method, segments))?.as_str(),
             );
         }
-        Some(Permission { route: Some(self), rule })
+        Some(Permission { route: Some(self), rule, needs_yes: false })
     }
+
+    /// The `ask` rule that matches a request under any of the `readings` of its path.
+    fn asking_rule(&self, method: &str, readings: &[Vec<Vec<u8>>]) -> Option<&str> {
+        let mut rules = self.ask.iter().map(String::as_str);
+        rules.find(|rule| readings.iter().any(|it| deny_rule_matches(rule, method, it)))
+    }
+}
+
+/// What the routes do with a request that they do not refuse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Passage {
+    /// They send it.
+    Free,
+    /// They hold it until the user answers.
+    Asked,
 }
 
 /// What the routes would do with a request. `None` means that its host has no route.
@@ -82,7 +104,7 @@ pub fn explain_request(
     target: &Target,
     method: &str,
     path: &str,
-) -> Option<Result<(), Refusal>> {
+) -> Option<Result<Passage, Refusal>> {
     if !routes.iter().any(|route| route.covers(target)) {
         return None;
     }
@@ -90,7 +112,8 @@ pub fn explain_request(
     let request =
         RequestView { method, path, query: "", headers: &headers, has_ambiguous_framing: false };
     match check_rules(routes, target, &request) {
-        Ok(_) => Some(Ok(())),
+        Ok(permission) if permission.needs_yes => Some(Ok(Passage::Asked)),
+        Ok(_) => Some(Ok(Passage::Free)),
         Err(refusal) => Some(Err(request.denial(target, refusal).refusal())),
     }
 }
@@ -101,12 +124,12 @@ pub(crate) fn decide<'a>(
     target: &Target,
     request: &RequestView<'_>,
 ) -> Result<Decision<'a>, RouteRefusal> {
-    let Permission { route, rule } = check_rules(routes, target, request)?;
+    let Permission { route, rule, needs_yes } = check_rules(routes, target, request)?;
     let attachment = match route.and_then(|route| route.credential.as_ref()) {
         Some(credential) => Attachment::for_route(credential),
         None => Attachment::for_agent_keys(&agent_keys(routes, target, request), request),
     };
-    Ok(Decision { rule, attachment })
+    Ok(Decision { rule, attachment, needs_yes })
 }
 
 /// Those of the agent's own keys that may be sent to `target` with `request`.
@@ -145,7 +168,7 @@ fn check_rules<'a>(
         routes.iter().filter(|route| route.stand_in.is_none() && route.covers(target)).collect();
     let granting = most_specific(covering.iter().copied().filter(|route| !route.only_restricts));
     if !covering.iter().any(|route| route.has_rules()) {
-        return Ok(Permission { route: granting.first().copied(), rule: None });
+        return Ok(Permission { route: granting.first().copied(), rule: None, needs_yes: false });
     }
 
     request.check_unambiguous()?;
@@ -156,14 +179,18 @@ fn check_rules<'a>(
         }
     }
 
+    // As with `deny`, any route that covers the host can have the user asked.
+    let needs_yes = covering.iter().any(|it| it.asking_rule(request.method, &readings).is_some());
+
     // The closest routes must list the request, even if they only restrict.
     let permit = |route: &'a Route| route.permit(request.method, &readings);
     let closest = most_specific(covering.into_iter());
     let listed = closest.into_iter().find_map(permit).ok_or(RouteRefusal::Unlisted)?;
     if granting.is_empty() {
-        return Ok(Permission { route: None, rule: listed.rule });
+        return Ok(Permission { route: None, rule: listed.rule, needs_yes });
     }
-    granting.into_iter().find_map(permit).ok_or(RouteRefusal::Unlisted)
+    let granted = granting.into_iter().find_map(permit).ok_or(RouteRefusal::Unlisted)?;
+    Ok(Permission { needs_yes, ..granted })
 }
 
 /// Those of `routes` whose host is the most specific, in their order.

@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::messages::{
-    AgentRequest, Answer, DesktopRequest, Hello, Probes, ToolCall, ToolListing, WhyQuery,
+    AgentRequest, Answer, Ask, DesktopRequest, Hello, Probes, ToolCall, ToolListing, WhyQuery,
 };
 use crate::channel::Channel;
 use crate::clipboard::TerminalFilter;
@@ -94,6 +94,15 @@ impl Client {
     /// Asks something of the user's desktop, and returns the answer.
     pub fn desktop(self, request: DesktopRequest) -> Result<Vec<u8>, Refusal> {
         self.send(&AgentRequest::Desktop(request));
+        self.receive()
+    }
+
+    /// Has the user asked for a grant, and returns once they have given it. `on_waiting` is told the
+    /// request's id, unless the session can answer by itself.
+    pub fn ask(self, ask: Ask, on_waiting: impl FnOnce(&str)) -> Result<(), Refusal> {
+        self.send(&AgentRequest::Ask(ask));
+        let Some(id) = self.receive::<Option<String>>()? else { return Ok(()) };
+        on_waiting(&id);
         self.receive()
     }
 

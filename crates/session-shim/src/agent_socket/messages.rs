@@ -34,6 +34,30 @@ pub enum AgentRequest {
     Probes,
     /// To have something done on the user's desktop.
     Desktop(DesktopRequest),
+    /// To have the user asked for a grant.
+    Ask(Ask),
+}
+
+/// What `airlock ask` asks for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ask {
+    /// The grant.
+    pub wanted: Wanted,
+    /// Why, in the agent's words.
+    pub reason: String,
+    /// How many seconds to wait at most, if the agent has a limit of its own.
+    pub timeout: Option<u64>,
+}
+
+/// A grant that the agent wants.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Wanted {
+    /// A host, with perhaps a port.
+    Host(String),
+    /// To read this absolute path.
+    Read(OsString),
+    /// To write this absolute path.
+    Write(OsString),
 }
 
 /// What a sandbox may ask of the user's desktop.
@@ -133,6 +157,8 @@ pub struct ListedTool {
     pub allow_args: Vec<String>,
     /// The arguments that it refuses.
     pub deny_args: Vec<String>,
+    /// The arguments with which a call waits for the user's yes.
+    pub ask_args: Vec<String>,
     /// The hosts that it reaches.
     pub network: Vec<String>,
     /// How many seconds a call may take. Zero is no limit.

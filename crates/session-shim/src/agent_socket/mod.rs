@@ -4,13 +4,17 @@
 //! signals, and last gets the exit status. None of its own descriptors is ever used.
 
 mod client;
+mod held;
 mod mcp;
 mod messages;
+mod pipes;
 mod server;
 
 pub use self::client::Client;
+pub use self::held::{HeldCall, HoldEnd};
 pub use self::mcp::{RelayedServer, ServerStdio};
 pub use self::messages::{
-    AgentRequest, DesktopRequest, HostFile, ListedTool, Probes, ToolCall, ToolListing, WhyQuery,
+    AgentRequest, Ask, DesktopRequest, HostFile, ListedTool, Probes, ToolCall, ToolListing, Wanted,
+    WhyQuery,
 };
 pub use self::server::{Connection, ToolLaunch};

@@ -12,14 +12,15 @@ use records::{Code, Refusal, StreamFilter, Token, VERSION};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::held::HeldCall;
 use super::messages::{AgentRequest, Answer, Hello, ToolCall};
+use super::pipes::ToolPipes;
 use crate::channel::Channel;
-use crate::fd::{pipe, poll, readable, write_all};
+use crate::fd::{poll, readable, write_all};
 use crate::filtered_copy::copy_filtered;
 use crate::outcome::shell_status;
-use crate::protocol::{Request, StateChange};
-use crate::relay::{Relay, input_pipe};
-use crate::sandbox::{Launch, Sandbox, Shim, Stream};
+use crate::protocol::StateChange;
+use crate::sandbox::{Launch, Sandbox, Shim};
 use crate::signals::{FORWARDED, recipient_of};
 
 /// How long a client has to finish a message, or to take one.
@@ -44,6 +45,8 @@ pub struct ToolLaunch {
     pub launch: Launch,
     /// How long the tool may run.
     pub timeout: Option<Duration>,
+    /// The call's streams, if it has waited for the user.
+    pub held: Option<HeldCall>,
 }
 
 impl Connection {
@@ -87,6 +90,13 @@ impl Connection {
         self.channel.send(&Answer::Ok(()), &fds).map_err(Refusal::io("answer the caller"))
     }
 
+    /// Gives the client its pipes before the tool starts, so that the call's input can be read first.
+    pub fn hold(&self, call: &ToolCall) -> Result<HeldCall, Refusal> {
+        let (held, client_pipes) = HeldCall::open(call).map_err(Refusal::io("open pipes"))?;
+        self.send_pipes(client_pipes)?;
+        Ok(held)
+    }
+
     /// Runs a tool for the client, and returns the last answer that the client was given. By then
     /// the tool's sandbox is dead.
     ///
@@ -118,7 +128,11 @@ impl Connection {
         new_filter: impl Fn() -> F,
         attach: impl FnOnce(&Sandbox) -> Result<Epilogue, Refusal>,
     ) -> Result<Answer<u8>, Refusal> {
-        let pipes = ToolPipes::open(call).map_err(Refusal::io("open pipes"))?;
+        let pipes = match tool.held {
+            Some(held) => held.into_pipes(),
+            None => ToolPipes::open(call),
+        };
+        let pipes = pipes.map_err(Refusal::io("open pipes"))?;
         for output in pipes.outputs {
             let filter = new_filter();
             thread::Builder::new()
@@ -129,7 +143,10 @@ impl Connection {
         let sandbox = tool.shim.build(tool.launch, pipes.tool)?;
         let epilogue = attach(&sandbox)?;
         sandbox.control().start()?;
-        self.send_pipes(pipes.client)?;
+        // The client of a call that was held has its pipes already.
+        if !pipes.client.is_empty() {
+            self.send_pipes(pipes.client)?;
+        }
 
         let status = self.wait_for_tool(&sandbox, tool.timeout);
         if let Err(error) = write_all(pipes.epilogue.as_fd(), epilogue().as_bytes()) {
@@ -148,14 +165,15 @@ impl Connection {
         let refusal = loop {
             let time_left =
                 deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let [change, message] = poll([sandbox.change_entry(), readable(self)], time_left)
-                .map_err(Refusal::io("follow the tool"))?;
+            let [change, message] =
+                poll([sandbox.command.change_entry(), readable(self)], time_left)
+                    .map_err(Refusal::io("follow the tool"))?;
 
             if time_left == Some(Duration::ZERO) {
                 let cause = format!("the tool was ended after {:?}", timeout.unwrap_or_default());
                 break Refusal::new(Code::Timeout, cause, "Ask the user to raise its `timeout`.");
             } else if !change.is_empty() {
-                if let StateChange::Exited(status) = sandbox.next_change() {
+                if let StateChange::Exited(status) = sandbox.command.next_change() {
                     return Ok(shell_status(ExitStatus::from_raw(status)));
                 }
             } else if !message.is_empty()
@@ -166,8 +184,8 @@ impl Connection {
         };
 
         tracing::debug!(code = ?refusal.code(), "killing a tool");
-        sandbox.control().notify(&Request::Kill, &[]);
-        while !matches!(sandbox.next_change(), StateChange::Exited(_)) {}
+        sandbox.control().kill();
+        while !matches!(sandbox.command.next_change(), StateChange::Exited(_)) {}
         Err(refusal)
     }
 
@@ -199,45 +217,5 @@ impl AsFd for Connection {
     /// After the client's request, this is readable when it sends a signal or has gone.
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.channel.as_fd()
-    }
-}
-
-/// The pipes of one call. The tool and the client share none, or either could reopen it the other
-/// way, past the filter.
-struct ToolPipes {
-    /// The tool's standard input, output and error.
-    tool: [Stream; 3],
-    /// The client's ends: the input, the output, and the errors unless they are merged with that.
-    client: Vec<OwnedFd>,
-    outputs: Vec<FilteredOutput>,
-    /// Our own way into the tool's standard error.
-    epilogue: OwnedFd,
-}
-
-/// The session's ends of the two pipes that one of the tool's outputs passes through.
-struct FilteredOutput {
-    from_tool: OwnedFd,
-    to_client: OwnedFd,
-}
-
-impl ToolPipes {
-    fn open(call: &ToolCall) -> io::Result<Self> {
-        let (from_client, client_input) = input_pipe()?;
-        // Nothing waits for this relay. It ends by itself when either end closes.
-        let (_, stdin) = Relay::input(from_client)?;
-
-        let mut client = vec![client_input];
-        let mut outputs = Vec::new();
-        let mut open_output = || -> io::Result<OwnedFd> {
-            let (from_tool, tool_end) = pipe()?;
-            let (client_end, to_client) = pipe()?;
-            client.push(client_end);
-            outputs.push(FilteredOutput { from_tool, to_client });
-            Ok(tool_end)
-        };
-        let stdout = open_output()?;
-        let stderr = if call.merge_output { stdout.try_clone()? } else { open_output()? };
-        let epilogue = stderr.try_clone()?;
-        Ok(Self { tool: [stdin, stdout, stderr].map(Stream::Pipe), client, outputs, epilogue })
     }
 }

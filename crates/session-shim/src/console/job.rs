@@ -11,10 +11,10 @@ use platform::{ReceivedSignal, Signals};
 use records::Refusal;
 
 use super::terminal::TerminalBridge;
+use crate::command_handle::CommandHandle;
 use crate::fd::{poll, readable};
 use crate::outcome::{CommandOutcome, Interrupt, shell_status};
-use crate::protocol::{Request, StateChange};
-use crate::sandbox::Sandbox;
+use crate::protocol::StateChange;
 use crate::signals::{Scope, recipient_of, take_default_action};
 
 /// How long a command that is out of time has between SIGTERM and SIGKILL.
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Makes a sandboxed command behave as one job of the user's shell.
 pub(super) struct Job<'a> {
-    sandbox: &'a Sandbox,
+    command: &'a CommandHandle,
     terminal: Option<TerminalBridge>,
     deadline: Option<Instant>,
     has_timed_out: bool,
@@ -34,12 +34,12 @@ pub(super) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(super) fn new(
-        sandbox: &'a Sandbox,
+        command: &'a CommandHandle,
         terminal: Option<TerminalBridge>,
         timeout: Option<Duration>,
     ) -> Self {
         Self {
-            sandbox,
+            command,
             terminal,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             has_timed_out: false,
@@ -52,7 +52,7 @@ impl<'a> Job<'a> {
         if let Some(terminal) = &mut self.terminal {
             terminal.acquire_keyboard();
         }
-        self.sandbox.control().start()?;
+        self.command.control.start()?;
         let status = self.wait_for_exit(signals).map_err(Refusal::io("follow the command"))?;
 
         let mut was_interrupt_relayed = false;
@@ -83,11 +83,12 @@ impl<'a> Job<'a> {
             let terminal = self.terminal.as_ref();
             let entries = [
                 readable(signals),
-                self.sandbox.change_entry(),
+                self.command.change_entry(),
                 terminal.and_then(TerminalBridge::keyboard_entry),
                 terminal.and_then(TerminalBridge::inner_entry),
+                terminal.and_then(TerminalBridge::notice_entry),
             ];
-            let [signal, change, keyboard, inner] = poll(entries, self.poll_timeout())?;
+            let [signal, change, keyboard, inner, notice] = poll(entries, self.poll_timeout())?;
 
             if !signal.is_empty() {
                 while let Some(received) = signals.take()? {
@@ -96,9 +97,10 @@ impl<'a> Job<'a> {
             }
             if let Some(terminal) = &mut self.terminal {
                 terminal.relay(keyboard, inner);
+                terminal.show_notices(notice);
             }
             if !change.is_empty() {
-                match self.sandbox.next_change() {
+                match self.command.next_change() {
                     StateChange::Exited(status) => return Ok(ExitStatus::from_raw(status)),
                     StateChange::Stopped(signal) => self.stop_too(Signal::try_from(signal)?)?,
                 }
@@ -136,7 +138,7 @@ impl<'a> Job<'a> {
             }
             _ => {}
         }
-        self.sandbox.control().signal(signal, recipient_of(signal));
+        self.command.control.signal(signal, recipient_of(signal));
     }
 
     /// Stops this process as `signal` has stopped the command, so that the user's shell takes over.
@@ -163,16 +165,16 @@ impl<'a> Job<'a> {
                 terminal.resume();
             }
         }
-        self.sandbox.control().signal(Signal::SIGCONT, Recipient::Group);
+        self.command.control.signal(Signal::SIGCONT, Recipient::Group);
         Ok(())
     }
 
     /// Sends SIGTERM the first time, and kills the sandbox once the grace is over too.
     fn enforce_deadline(&mut self) {
-        let control = self.sandbox.control();
+        let control = &self.command.control;
         if self.has_timed_out {
             tracing::debug!("the command has outlasted its grace, and is killed");
-            control.notify(&Request::Kill, &[]);
+            control.kill();
             self.deadline = None;
         } else {
             tracing::debug!("the command is out of time");

@@ -2,6 +2,7 @@
 
 mod job;
 mod modes;
+mod notices;
 mod terminal;
 
 use std::io;
@@ -16,8 +17,11 @@ use rustix::stdio::{stderr, stdin, stdout};
 
 use self::job::Job;
 pub use self::modes::ScreenModes;
+use self::notices::Notices;
+pub use self::notices::{Notice, TerminalNotifier};
 use self::terminal::{TerminalBridge, UserTerminal};
 use crate::clipboard::TerminalFilter;
+use crate::command_handle::CommandHandle;
 use crate::fd::is_same_file;
 use crate::outcome::CommandOutcome;
 use crate::protocol::JobPosition;
@@ -35,6 +39,7 @@ pub struct Console {
     terminal: Option<UserTerminal>,
     relays: Vec<Relay>,
     filter: TerminalFilter,
+    notices: Option<Notices>,
 }
 
 impl Console {
@@ -54,6 +59,23 @@ impl Console {
         }
     }
 
+    /// A way to notify the user through the command's terminal, if it has one.
+    pub fn notifier(&mut self) -> Result<Option<TerminalNotifier>, Refusal> {
+        if self.terminal.is_none() {
+            return Ok(None);
+        }
+        let (notices, notifier) = Notices::new().map_err(Refusal::io("open a pipe"))?;
+        self.notices = Some(notices);
+        Ok(Some(notifier))
+    }
+
+    /// Gives the keyboard to a command that cannot ask for it later, if that is its input.
+    pub(crate) fn insist_on_keyboard(&mut self) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.is_interactive = terminal.is_behind(stdin());
+        }
+    }
+
     /// Starts the command and follows it to its end. By then every process inside is dead, the
     /// output has been delivered, and the terminal is as it was.
     pub fn run(
@@ -61,14 +83,24 @@ impl Console {
         sandbox: &mut Sandbox,
         timeout: Option<Duration>,
     ) -> Result<CommandOutcome, Refusal> {
+        self.follow(&mut sandbox.command, timeout)
+    }
+
+    pub(crate) fn follow(
+        self,
+        command: &mut CommandHandle,
+        timeout: Option<Duration>,
+    ) -> Result<CommandOutcome, Refusal> {
         let mut bridge = None;
-        if let Some(inner) = sandbox.take_terminal()
+        if let Some(inner) = command.take_terminal()
             && let Some(user) = self.terminal
         {
-            let opened = TerminalBridge::new(user, inner, sandbox.control().clone(), self.filter);
-            bridge = Some(opened.map_err(Refusal::io("set up the terminal"))?);
+            let mut opened = TerminalBridge::new(user, inner, command.control.clone(), self.filter)
+                .map_err(Refusal::io("set up the terminal"))?;
+            opened.notices = self.notices;
+            bridge = Some(opened);
         }
-        let outcome = Job::new(sandbox, bridge, timeout).run(&self.signals)?;
+        let outcome = Job::new(command, bridge, timeout).run(&self.signals)?;
 
         // Signals that were meant for the command must not kill us now. Later ones may, because a
         // reader that has stalled could otherwise keep us here.
@@ -85,7 +117,7 @@ impl Console {
         held.thread_block()?;
         let signals = Signals::new(&held)?;
         let terminal = UserTerminal::find();
-        let mut console = Self { signals, terminal, relays: Vec::new(), filter };
+        let mut console = Self { signals, terminal, relays: Vec::new(), filter, notices: None };
 
         let relay_output = |sink| Relay::output(sink, filter);
         let input = console.stream_for(stdin(), Relay::input)?;

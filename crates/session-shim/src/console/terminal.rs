@@ -16,6 +16,7 @@ use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
 
 use super::modes::ScreenModes;
+use super::notices::{Notices, Screen};
 use crate::clipboard::{OutputFilter, ReplyFilter, TerminalFilter};
 use crate::control::SandboxControl;
 use crate::fd::{PollEntry, file_type, is_same_file, poll, readable, write_all};
@@ -107,6 +108,7 @@ pub(super) struct TerminalBridge {
     modes: ScreenModes,
     output_filter: Option<OutputFilter>,
     reply_filter: Option<ReplyFilter>,
+    pub(super) notices: Option<Notices>,
 }
 
 impl TerminalBridge {
@@ -131,6 +133,7 @@ impl TerminalBridge {
             modes: ScreenModes::default(),
             output_filter: is_filtered.then(OutputFilter::default),
             reply_filter: is_filtered.then(ReplyFilter::default),
+            notices: None,
         };
         // Unless the keyboard is ours, its settings may be those of a line editor or a pager.
         if bridge.wants_keyboard && bridge.is_in_foreground() {
@@ -253,6 +256,26 @@ impl TerminalBridge {
         Some((self.inner.as_fd(), events))
     }
 
+    /// What to wait for, to know that the session has a notice for the user.
+    pub(super) fn notice_entry(&self) -> PollEntry<'_> {
+        self.notices.as_ref().and_then(Notices::entry)
+    }
+
+    /// Shows the notices that wait, if the command's output is at a point where they can go.
+    pub(super) fn show_notices(&mut self, notice_events: PollFlags) {
+        let Some(notices) = &mut self.notices else { return };
+        if !notice_events.is_empty() {
+            notices.receive();
+        }
+        if !notices.is_ready() {
+            return;
+        }
+        let settings = termios::tcgetattr(&self.inner);
+        let reads_lines = settings.is_ok_and(|it| it.local_modes.contains(LocalModes::ICANON));
+        let is_drawn = !reads_lines || !self.modes.undo_sequence().is_empty();
+        self.user.write(&notices.take(if is_drawn { Screen::Drawn } else { Screen::Lines }));
+    }
+
     /// Moves bytes in both directions, given what `poll` has reported for those two entries.
     pub(super) fn relay(&mut self, keyboard_events: PollFlags, inner_events: PollFlags) {
         if !keyboard_events.is_empty() && self.saved_settings.is_some() {
@@ -372,6 +395,9 @@ impl TerminalBridge {
 
     fn show(&mut self, output: &[u8]) {
         self.modes.observe(output);
+        if let Some(notices) = &mut self.notices {
+            notices.observe(output);
+        }
         if self.user.adds_carriage_returns() {
             // The sandbox's terminal has added its own already.
             self.user.write(&without_returns_before_line_feeds(output));

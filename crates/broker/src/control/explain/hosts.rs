@@ -132,9 +132,10 @@ fn explain_routes(target: &Target, path: &str, project: &ApprovedProject) -> Vec
         return lines;
     }
     if path.is_empty() {
-        for Route { host, allow, deny, .. } in &routes {
+        for Route { host, allow, deny, ask, .. } in &routes {
             if host.covers(&target.host) {
-                lines.push(format!("  It has a route: allow = {allow:?}, deny = {deny:?}"));
+                let ask = if ask.is_empty() { String::new() } else { format!(", ask = {ask:?}") };
+                lines.push(format!("  It has a route: allow = {allow:?}, deny = {deny:?}{ask}"));
             }
         }
         return lines;
@@ -142,6 +143,9 @@ fn explain_routes(target: &Target, path: &str, project: &ApprovedProject) -> Vec
     for method in METHODS {
         match verdict(method) {
             Some(Err(refusal)) => lines.push(format!("  {}", refusal.cause())),
+            Some(Ok(proxy_core::Passage::Asked)) => {
+                lines.push(format!("  Its route holds {method} {path} until the user answers"));
+            }
             _ => lines.push(format!("  Its route allows {method} {path}")),
         }
     }

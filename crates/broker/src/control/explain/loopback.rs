@@ -23,7 +23,7 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
     let advice =
         if is_localhost { String::new() } else { format!(", and connect to localhost:{port}") };
 
-    if let Some(open) = config.network.host_ports.iter().find(|open| open.value == port) {
+    if let Some(open) = sandbox.ports.host_ports.iter().find(|open| open.value.contains(port)) {
         let rule = describe_rule(bases, "host_ports", port, &open.origin);
         let mut lines = vec![if is_localhost {
             format!("{target}: allowed, by {rule}")
@@ -35,8 +35,8 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
         }
         return lines;
     }
-    if let Some(open) = config.network.publish.iter().find(|open| open.value == port) {
-        let rule = describe_rule(bases, "publish", port, &open.origin);
+    if let Some(open) = sandbox.ports.publish.iter().find(|open| open.value.inside == port) {
+        let rule = describe_rule(bases, "publish", open.value, &open.origin);
         let state =
             if is_inside { "listens there" } else { "would answer there, and none listens yet" };
         return vec![format!(
@@ -45,7 +45,7 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
     }
 
     let to_publish = if config.chosen_backend().has_mounts() {
-        format!("under [network], publish = [{port}]")
+        format!("`airlock allow --publish {port}`, or under [network], publish = [{port}]")
     } else {
         "nothing is needed with this backend".into()
     };
@@ -55,7 +55,9 @@ pub(super) fn explain(target: &Target, sandbox: &Sandbox<'_>, asker: Asker) -> V
             format!("  To reach it from the host: {to_publish}"),
         ];
     }
-    let to_open = format!("under [network], host_ports = [{port}]{advice}");
+    let to_open = format!(
+        "`airlock allow --host-port {port}`, or under [network], host_ports = [{port}]{advice}"
+    );
     if is_on_host == Some(true) {
         return vec![
             format!(

@@ -164,7 +164,7 @@ impl Subject<'_> {
         }
         let shown = &self.shown;
         format!(
-            "  To allow it: `--allow-{key} {shown}`, or under [agent.filesystem], {key} = [{shown:?}]"
+            "  To allow it: `airlock allow --{key} {shown}`, `--allow-{key} {shown}` at a launch, or under [agent.filesystem], {key} = [{shown:?}]"
         )
     }
 }

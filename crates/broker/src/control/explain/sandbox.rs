@@ -1,5 +1,6 @@
 //! What a question is about, and who asks it.
 
+use config_layers::Network;
 use confine::Policy;
 use project::ApprovedProject;
 use records::EgressPolicy;
@@ -9,6 +10,8 @@ use crate::workloads::AgentVariables;
 /// The agent's sandbox, as it runs or as it would.
 pub(crate) struct Sandbox<'a> {
     pub(crate) project: &'a ApprovedProject,
+    /// Its `host_ports` and `publish` are the ports that are open.
+    pub(crate) ports: &'a Network,
     pub(crate) policy: &'a Policy,
     pub(crate) egress: &'a EgressPolicy,
     pub(crate) variables: &'a AgentVariables,

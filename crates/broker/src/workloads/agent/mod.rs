@@ -102,6 +102,7 @@ impl Agent {
         let needs_var_tmp = grants.needs_var_tmp();
         let granted = grants.real_paths();
         let mut policy = grants.finish_without_var_tmp();
+        policy.allow_widening();
 
         let mut env = environment::base(&project.host().env, &home_path);
         environment::bypass_proxy_for(&mut env, &assembly.own_names);

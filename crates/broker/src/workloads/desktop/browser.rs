@@ -3,7 +3,7 @@
 use config_layers::is_enabled;
 use host_context::HostContext;
 use project::ApprovedProject;
-use proxy_core::{Explanation, Target};
+use proxy_core::{Explanation, Passage, Target};
 use records::{Code, EgressPolicy, Host, HostPattern, Refusal};
 
 use super::programs::host_command;
@@ -49,7 +49,14 @@ pub(super) fn check(
     }
     let routes = project.config().network.routes.iter();
     let routes: Vec<_> = routes.map(|route| route_without_credential(&route.value)).collect();
-    proxy_core::explain_request(&routes, &target, "GET", path).unwrap_or(Ok(()))
+    let passage = proxy_core::explain_request(&routes, &target, "GET", path).transpose()?;
+    if passage == Some(Passage::Asked) {
+        let cause =
+            "a route holds this request for your answer, which a browser would not wait for";
+        let remedy = "Look at the address before you open it.";
+        return Err(Refusal::new(Code::DesktopDenied, cause, remedy));
+    }
+    Ok(())
 }
 
 /// The host and the path of an https address that every browser reads in the same way.

@@ -7,6 +7,7 @@ mod browser;
 mod clipboard;
 mod commands;
 mod ide;
+mod notification;
 mod programs;
 
 use std::collections::BTreeSet;
@@ -22,6 +23,7 @@ use session_shim::DesktopRequest;
 
 pub use self::commands::request_for;
 use self::ide::Ide;
+pub(crate) use self::notification::notifier;
 use crate::policy::environment::BIN;
 
 /// How many addresses one session may open or show.

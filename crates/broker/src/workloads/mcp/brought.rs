@@ -120,7 +120,8 @@ impl BroughtPlanner<'_> {
         for host in &needs.hosts {
             if host.is_loopback() {
                 if let Some(port) = host.port()
-                    && table.is_none_or(|table| !table.host_ports.contains(&port))
+                    && table
+                        .is_none_or(|table| !table.host_ports.iter().any(|it| it.contains(port)))
                 {
                     lines.push(format!("`host_ports = [{port}]`"));
                 }

@@ -39,7 +39,7 @@ pub(crate) struct Server {
     pins_directory: PathBuf,
     egress: EgressPolicy,
     /// The ports of the host's loopback that it may reach.
-    host_ports: Vec<Sourced<u16>>,
+    host_ports: Vec<Sourced<config_layers::PortRange>>,
     command: Vec<OsString>,
     env: Environment,
     directory: PathBuf,
@@ -153,6 +153,7 @@ impl Server {
         };
         egress::add_proxy_addresses(&mut policy, &egress);
         let host_ports = declared.map(host_ports_of).unwrap_or_default();
+        egress::ports::check_count(&host_ports)?;
         egress::ports::add_to(&mut policy, &host_ports);
         assembly.ca_bundles.add_to(&mut policy, &mut env, HasRoutes::No);
         env.set("PWD", &directory);
@@ -199,13 +200,10 @@ impl Server {
         let transport = ProxyTransport::add_to(&mut launch)?;
         let streams = [stdio.peer_input, stdio.peer_output, stderr_writer].map(Stream::Pipe);
         let sandbox = shim.build(launch, streams)?;
-        let mut proxy = services.start_proxy(&sandbox, transport, egress, &[])?;
-        egress::ports::forward(
-            services,
-            &mut proxy,
-            self.policy.chosen_backend(),
-            &self.host_ports,
-        )?;
+        let proxy = services.start_proxy(&sandbox, transport, egress, &[])?;
+        let on = egress::PortProxy { services, proxy: &proxy };
+        let backend = self.policy.chosen_backend();
+        let _ports = egress::OpenPorts::forwarding(on, backend, &self.host_ports)?;
 
         let mut vault = None;
         if self.secrets.are_in_vault() {
@@ -275,7 +273,7 @@ pub(crate) fn nothing_to_run(name: &str) -> Refusal {
     Refusal::new(Code::Usage, format!("no command is declared for {name}"), remedy)
 }
 
-fn host_ports_of(server: &Sourced<McpServer>) -> Vec<Sourced<u16>> {
+fn host_ports_of(server: &Sourced<McpServer>) -> Vec<Sourced<config_layers::PortRange>> {
     let ports = server.value.host_ports.iter();
     ports.map(|port| Sourced { value: *port, origin: server.origin.clone() }).collect()
 }

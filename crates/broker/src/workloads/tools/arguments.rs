@@ -25,6 +25,11 @@ pub(super) fn verdict<'a>(allow: &[String], deny: &'a [String], args: &[OsString
     }
 }
 
+/// Whether one of `rules` matches, if each is read as widely as a deny rule is.
+pub(super) fn matches_any(rules: &[String], args: &[OsString]) -> bool {
+    matches!(verdict(&[], rules, args), Verdict::DeniedBy(_))
+}
+
 /// Whether `args` match the rule word by word. A last `*` matches all that remain.
 fn allows(rule: &str, args: &[&[u8]]) -> bool {
     let mut words: Vec<&str> = rule.split_whitespace().collect();

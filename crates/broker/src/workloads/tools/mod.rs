@@ -1,6 +1,7 @@
 //! Runs each call of a tool in a sandbox of its own, with that tool's secrets alone.
 
 mod arguments;
+mod hold;
 mod shared_tmp;
 mod tool;
 mod tool_set;

@@ -28,6 +28,13 @@ const OWN_TMP: &str = "/.airlock/tmp";
 const GIT_OVERRIDES: [(&str, &str); 2] =
     [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
 
+/// Whether a call waits for the user's yes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Consent {
+    Needed,
+    NotNeeded,
+}
+
 #[derive(Debug)]
 pub(super) struct Tool {
     pub(super) listed: ListedTool,
@@ -36,8 +43,10 @@ pub(super) struct Tool {
     pub(super) writes_tmp: bool,
     pub(super) egress: EgressPolicy,
     pub(super) routes: Vec<Route>,
-    /// Whether it has the session's allowlist, and so what the user adds to that.
+    /// Whether it has the session's allowlist, and so follows the user's changes to that.
     pub(super) shares_allowlist: bool,
+    /// The layer that declares it.
+    pub(super) layer: Layer,
     /// The variables that are set from the vault at each call.
     pub(super) secrets: BTreeMap<VarName, SecretRef>,
     /// Its program, and the arguments that come before the caller's.
@@ -107,6 +116,7 @@ impl Tool {
                 description: tool.description.clone(),
                 allow_args: tool.allow_args.clone(),
                 deny_args: tool.deny_args.clone(),
+                ask_args: tool.ask_args.clone(),
                 network: egress.allow.iter().map(ToString::to_string).collect(),
                 timeout: config.tool_timeout(declared).as_secs(),
             },
@@ -115,6 +125,7 @@ impl Tool {
             egress,
             routes: tool.routes.clone(),
             shares_allowlist: tool.network.is_none() && tool.routes.is_empty(),
+            layer: origin.layer(),
             secrets,
             command: vetted.words(Path::new(APPROVED_PROGRAMS)),
             env,
@@ -132,20 +143,38 @@ impl Tool {
         }
     }
 
-    /// What to start for `call`, if it is allowed.
-    pub(super) fn launch(&self, call: &ToolCall, vault: &Vault) -> Result<Launch, Refusal> {
-        self.check_arguments(&call.args)?;
-        let callers_directory = &self.draft_paths.in_project(Path::new(&call.directory));
-        self.check_directory(callers_directory)?;
+    /// Refuses a call that is not allowed, and otherwise says whether the user must be asked.
+    pub(super) fn check(&self, call: &ToolCall) -> Result<Consent, Refusal> {
+        let consent = self.check_arguments(&call.args)?;
+        self.directory_for(call)?;
+        Ok(consent)
+    }
 
-        let directory = self.fixed_directory.as_deref().unwrap_or(callers_directory).to_owned();
+    /// The program and all the arguments that `call` would run.
+    pub(super) fn words_for<'a>(
+        &'a self,
+        call: &'a ToolCall,
+    ) -> impl Iterator<Item = &'a OsString> {
+        self.command.iter().chain(&call.args)
+    }
+
+    /// Where the tool starts for `call`.
+    pub(super) fn directory_for(&self, call: &ToolCall) -> Result<PathBuf, Refusal> {
+        let callers_directory = self.draft_paths.in_project(Path::new(&call.directory));
+        self.check_directory(&callers_directory)?;
+        Ok(self.fixed_directory.clone().unwrap_or(callers_directory))
+    }
+
+    /// What to start for a call that has passed [`check`](Self::check).
+    pub(super) fn launch(&self, call: &ToolCall, vault: &Vault) -> Result<Launch, Refusal> {
+        let directory = self.directory_for(call)?;
         let mut env = self.env.clone();
         env.set("PWD", &directory);
         for (variable, secret) in &self.secrets {
             env.set(variable.as_str(), expose(vault, secret)?);
         }
 
-        let mut words = self.command.iter().chain(&call.args).cloned();
+        let mut words = self.words_for(call).cloned();
         Ok(Launch {
             policy: self.policy.clone(),
             program: words.next().unwrap_or_default(),
@@ -156,13 +185,14 @@ impl Tool {
         })
     }
 
-    fn check_arguments(&self, args: &[OsString]) -> Result<(), Refusal> {
-        let ListedTool { name, allow_args, deny_args, .. } = &self.listed;
+    fn check_arguments(&self, args: &[OsString]) -> Result<Consent, Refusal> {
+        let ListedTool { name, allow_args, deny_args, ask_args, .. } = &self.listed;
         let verdict = arguments::verdict(allow_args, deny_args, args);
         tracing::debug!(tool = name, ?verdict, "judged a call's arguments");
         let cause = match verdict {
-            Verdict::Allowed => return Ok(()),
             Verdict::DeniedBy(rule) => format!("`{name} {rule}` is denied"),
+            _ if arguments::matches_any(ask_args, args) => return Ok(Consent::Needed),
+            Verdict::Allowed => return Ok(Consent::NotNeeded),
             Verdict::Unlisted => format!("`{name}` does not take these arguments"),
         };
         let remedy = "`airlock list` shows what it takes. Only the user can change that.";

@@ -9,7 +9,8 @@ use records::{Code, Event, Refusal};
 use secrets::Redactor;
 use session_shim::{Connection, ListedTool, Sandbox, ToolCall, ToolLaunch};
 
-use super::tool::Tool;
+use super::hold::hold_until_approved;
+use super::tool::{Consent, Tool};
 use crate::egress::{ProxyTransport, SessionServices};
 use crate::guard::{Workload, WorkloadGuards};
 use crate::history::DraftPaths;
@@ -70,6 +71,10 @@ impl Tools {
         let name = &tool.listed.name;
         let _phase = tracing::debug_span!("call a tool", tool = name).entered();
 
+        let held = match tool.check(call)? {
+            Consent::Needed => Some(hold_until_approved(tool, call, client, &services.requests)?),
+            Consent::NotNeeded => None,
+        };
         let mut launch = tool.launch(call, &services.vault)?;
         // The shim is freshly executed, so the sandbox's parent has never held another secret.
         let mut shim = services.spawn_shim()?;
@@ -79,9 +84,12 @@ impl Tools {
         let before_start = |sandbox: &Sandbox| {
             let mut egress = tool.egress.clone();
             if tool.shares_allowlist {
-                egress.allow.extend(services.added_hosts());
+                egress = services.decisions().shared_egress(tool.layer);
             }
             let proxy = services.start_proxy(sandbox, transport, egress, &tool.routes)?;
+            if tool.shares_allowlist {
+                services.decisions().add_sharer(proxy.deny_list());
+            }
             let after_exit =
                 move || guard.finish_for_caller() + &describe_denials(&proxy.denials(), tool);
             Ok(after_exit)
@@ -91,7 +99,7 @@ impl Tools {
             let own_secrets = tool.secrets.values().filter_map(|secret| vault.index_of(&secret.id));
             MaskingFilter::new(vault, Redactor::for_holder_of(own_secrets))
         };
-        let tool_launch = ToolLaunch { shim, launch, timeout: tool.timeout() };
+        let tool_launch = ToolLaunch { shim, launch, timeout: tool.timeout(), held };
         let served = client.run_tool(call, tool_launch, output_filter, before_start);
 
         let status = match served {

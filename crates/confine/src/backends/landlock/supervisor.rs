@@ -1,7 +1,7 @@
 //! Answers the calls that this backend's seccomp filter cannot judge.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -13,15 +13,18 @@ use super::network::Network;
 use super::plan::LandlockPlan;
 use super::shared_memory::{self, SharedMemory};
 use super::{metadata, processes};
+use crate::landlock_abi::LandlockAbi;
 use crate::linux::notification::{Notification, Response};
 use crate::linux::sys::NewDescriptor;
-use crate::linux::{procfs, supervisor, unix_sockets};
+use crate::linux::{procfs, supervisor, sys, unix_sockets};
+use crate::process::Terminal;
 use crate::staging::HostAccess;
 
 /// What the supervisor's thread knows of one sandbox.
 #[derive(Debug)]
 pub(crate) struct SeccompSupervisor {
     init: Pid,
+    abi: LandlockAbi,
     write_grants: Vec<PathBuf>,
     shared_memory: Mutex<SharedMemory>,
     pub(crate) network: Network,
@@ -42,13 +45,19 @@ impl SeccompSupervisor {
             plan.socket_access,
             ruleset,
         )?;
-        Ok(Self { init, write_grants, shared_memory, network })
+        Ok(Self { init, abi: plan.abi, write_grants, shared_memory, network })
     }
 
     /// Starts the thread that answers the calls which arrive at `listener`.
     pub(crate) fn start(self: &Arc<Self>, listener: OwnedFd) -> io::Result<()> {
         let this = Arc::clone(self);
         supervisor::spawn(listener, move |call| this.handle(call))
+    }
+
+    /// Lets the processes that join from now on open `terminal` by its name.
+    pub(crate) fn allow_terminal(&self, terminal: &Terminal) -> Result<()> {
+        let rights = self.abi.write_rights() & self.abi.file_rights();
+        sys::landlock_allow(self.network.ruleset.as_fd(), terminal.device.as_fd(), rights.bits())
     }
 
     fn handle(self: &Arc<Self>, call: Notification) {

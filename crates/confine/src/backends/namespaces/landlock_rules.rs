@@ -12,11 +12,11 @@ use landlock::{
 use rustix::io::{Errno, Result as SysResult};
 
 use super::paths::{c_path, open_no_links};
-use crate::Error;
 use crate::landlock_abi::{LandlockAbi, summarize_rights};
 use crate::layout::{Entry, FileKind, Layout};
 use crate::policy::Access;
 use crate::process::sys::errno::last_errno;
+use crate::{Error, Policy};
 
 #[derive(Debug, Clone)]
 pub(super) struct LandlockRules {
@@ -32,9 +32,12 @@ struct Rule {
 }
 
 impl LandlockRules {
-    pub(super) fn new(abi: LandlockAbi, layout: &Layout) -> Result<Self, Error> {
+    pub(super) fn new(abi: LandlockAbi, layout: &Layout, policy: &Policy) -> Result<Self, Error> {
+        // A rule on a directory holds for whatever is mounted beneath it later.
+        let root_rights =
+            if policy.allows_widening { abi.write_rights() } else { AccessFs::ReadDir.into() };
         let mut rules = vec![
-            Rule { path: c"/".into(), rights: AccessFs::ReadDir.into() },
+            Rule { path: c"/".into(), rights: root_rights },
             Rule { path: c"/dev".into(), rights: abi.write_rights() },
             Rule { path: c"/proc".into(), rights: abi.write_rights() },
         ];

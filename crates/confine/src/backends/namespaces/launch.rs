@@ -14,6 +14,7 @@ use super::new_root::{NewRoot, write_all};
 use super::overmounts::Overmounts;
 use super::plan::NamespacesPlan;
 use super::supervisor::NamespacesSupervisor;
+use crate::layout::Layout;
 use crate::linux::{self, privileges};
 use crate::process::sys::errno::last_errno;
 use crate::process::{CommandSetup, Confinement, Failure, InitProcess, LaunchStep, Terminal, sys};
@@ -24,6 +25,9 @@ use crate::{Command, Error};
 pub(crate) struct NamespacesState {
     pub(crate) overmounts: Overmounts,
     pub(crate) supervisor: Option<NamespacesSupervisor>,
+    /// What the sandbox sees now, if it can be widened.
+    pub(super) layout: Option<Layout>,
+    pub(super) times_widened: usize,
 }
 
 impl NamespacesPlan {
@@ -36,7 +40,8 @@ impl NamespacesPlan {
         let overmounts = Overmounts::new(&self.mounts.restorable);
 
         let init = InitProcess::launch(self, command)?;
-        Ok((init, NamespacesState { overmounts, supervisor }))
+        let layout = self.layout.clone();
+        Ok((init, NamespacesState { overmounts, supervisor, layout, times_widened: 0 }))
     }
 }
 

@@ -2,7 +2,7 @@
 //! network namespaces, under Landlock and seccomp.
 //!
 //! `plan` compiles a layout in the caller. `launch` applies it in the sandbox's init, in order, and
-//! is the file to read first.
+//! is the file to read first. `widen_plan` and `widen` do the same for a grant that is added later.
 
 mod diagnose;
 mod groups;
@@ -19,6 +19,8 @@ mod plan;
 mod remounter;
 mod sockets;
 mod supervisor;
+mod widen;
+mod widen_plan;
 
 pub(super) use self::launch::NamespacesState;
 pub(super) use self::plan::NamespacesPlan;

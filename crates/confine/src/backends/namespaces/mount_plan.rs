@@ -15,7 +15,7 @@ use crate::policy::Access;
 
 /// The sources of masks, generated files and private copies are kept here, closed to the sandbox, so
 /// that they can be mounted again later.
-const SOURCES_DIRECTORY: &str = "/dev/.staged";
+pub(super) const SOURCES_DIRECTORY: &str = "/dev/.staged";
 /// The mounts that pin paths are made here, where the sandbox's own `/proc` then hides them.
 const PINS_DIRECTORY: &str = "/proc";
 
@@ -32,12 +32,12 @@ const DEVICE_LINKS: &[(&str, &str)] = &[
 ];
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
-const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub(super) const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 /// A device works on a read-only mount, but its owner and mode cannot be changed there.
 const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
-const TMPFS: MountSource =
+pub(super) const TMPFS: MountSource =
     MountSource::FileSystem(FileSystem { kind: c"tmpfs", options: &[(c"mode", c"1777")] });
 const DEVPTS: MountSource = MountSource::FileSystem(FileSystem {
     kind: c"devpts",
@@ -64,19 +64,14 @@ pub(super) struct RestorableMount {
 
 impl MountPlan {
     pub(super) fn new(layout: &Layout) -> Result<Self, Error> {
-        let mut builder =
-            Builder { layout, plan: Self::default(), created: BTreeSet::new(), numbered_nodes: 0 };
-        builder.create(Path::new(PINS_DIRECTORY), Node::Directory(0o555))?;
-        builder.create(Path::new(SOURCES_DIRECTORY), Node::Directory(NO_ACCESS))?;
+        let mut builder = Builder::new(layout)?;
         builder.add_devices()?;
-        // A parent sorts before its children, so it is mounted before they are.
-        for (path, entry) in &layout.entries {
-            builder.add_entry(path, entry)?;
-        }
-        for (path, kind) in &layout.pinned {
-            builder.pin(path, *kind)?;
-        }
-        Ok(builder.plan)
+        builder.finish()
+    }
+
+    /// Like [`new`](Self::new), for a tree whose mounts will be moved into a root that is in use.
+    pub(super) fn without_devices(layout: &Layout) -> Result<Self, Error> {
+        Builder::new(layout)?.finish()
     }
 }
 
@@ -89,7 +84,27 @@ struct Builder<'a> {
     numbered_nodes: usize,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    fn new(layout: &'a Layout) -> Result<Self, Error> {
+        let plan = MountPlan::default();
+        let mut builder = Self { layout, plan, created: BTreeSet::new(), numbered_nodes: 0 };
+        builder.create(Path::new(PINS_DIRECTORY), Node::Directory(0o555))?;
+        builder.create(Path::new(SOURCES_DIRECTORY), Node::Directory(NO_ACCESS))?;
+        Ok(builder)
+    }
+
+    /// Adds the layout's entries and pins.
+    fn finish(mut self) -> Result<MountPlan, Error> {
+        // A parent sorts before its children, so it is mounted before they are.
+        for (path, entry) in &self.layout.entries {
+            self.add_entry(path, entry)?;
+        }
+        for (path, kind) in &self.layout.pinned {
+            self.pin(path, *kind)?;
+        }
+        Ok(self.plan)
+    }
+
     fn add_devices(&mut self) -> Result<(), Error> {
         for device in DEVICES {
             self.mount(Path::new(device), FileKind::File, host(device)?, DEVICE)?;
@@ -185,11 +200,7 @@ impl Builder<'_> {
         if self.layout.is_inside_grant(path) {
             self.record_if_restorable(path, &source, attributes)?;
         } else {
-            let mount_point = match kind {
-                FileKind::Directory => Node::Directory(0o755),
-                FileKind::File => Node::File { mode: 0o600, contents: Vec::new() },
-            };
-            self.create(path, mount_point)?;
+            self.create(path, mount_point(kind))?;
         }
         self.push_mount(source, c_path(path)?, attributes);
         Ok(())
@@ -248,6 +259,13 @@ impl Builder<'_> {
 
 fn host(path: impl AsRef<Path>) -> Result<MountSource, Error> {
     c_path(path).map(MountSource::Host)
+}
+
+pub(super) fn mount_point(kind: FileKind) -> Node {
+    match kind {
+        FileKind::Directory => Node::Directory(0o755),
+        FileKind::File => Node::File { mode: 0o600, contents: Vec::new() },
+    }
 }
 
 /// An empty file or directory that the sandbox cannot open.

@@ -23,6 +23,10 @@ const ROOT_ATTRIBUTES: MountAttrFlags =
 const PROC: FileSystem = FileSystem { kind: c"proc", options: &[] };
 const PROC_ATTRIBUTES: MountAttrFlags = ROOT_ATTRIBUTES.union(MountAttrFlags::MOUNT_ATTR_NOEXEC);
 
+const CLONE_FLAGS: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
+    .union(OpenTreeFlags::OPEN_TREE_CLOEXEC)
+    .union(OpenTreeFlags::AT_EMPTY_PATH);
+
 /// How often to try to create a node whose name something else keeps taking.
 const CREATE_ATTEMPTS: usize = 8;
 /// Room for `.displaced-`, the digits of any inode number, and a NUL.
@@ -46,6 +50,18 @@ impl NewRoot {
         open_no_links(c"/").map(Self)
     }
 
+    /// A root at this open directory.
+    pub(super) fn at(directory: OwnedFd) -> Self {
+        Self(directory)
+    }
+
+    /// The root's own file system, writable, on a mount that is attached nowhere.
+    pub(super) fn writable_view(&self) -> Result<Self> {
+        let view = mount::open_tree(&self.0, c"", CLONE_FLAGS)?;
+        sys::make_mount_writable(view.as_fd())?;
+        Ok(Self(view))
+    }
+
     pub(super) fn apply(&self, step: &MountStep) -> Result<()> {
         match step {
             MountStep::Create { parent, name, node } => {
@@ -56,8 +72,8 @@ impl NewRoot {
     }
 
     /// Makes a mount, unless its target is a mount point already. Returns whether it did. Fails with
-    /// `ENOENT` if the target is gone.
-    pub(super) fn mount_if_missing(&self, mount: &Mount) -> Result<bool> {
+    /// `ENOENT` if the target is gone. The mount's source is in `sources`.
+    pub(super) fn mount_if_missing(&self, mount: &Mount, sources: &Self) -> Result<bool> {
         let target = match self.open(&mount.target) {
             Err(Errno::NOTDIR) => return Err(Errno::NOENT),
             result => result?,
@@ -71,7 +87,7 @@ impl NewRoot {
         if !mount.is_read_only() && !is_directory {
             return Ok(false);
         }
-        self.mount(mount)?;
+        self.attach(&sources.detached_mount(mount)?, &mount.target)?;
         Ok(true)
     }
 
@@ -95,34 +111,44 @@ impl NewRoot {
         rustix::process::chdir(c"/")
     }
 
-    fn mount(&self, mount: &Mount) -> Result<()> {
-        let detached = match &mount.source {
-            MountSource::Host(path) => clone_tree(&open_no_links(path)?, mount.attributes)?,
-            MountSource::NewRoot(path) => clone_tree(&self.open(path)?, mount.attributes)?,
-            MountSource::FileSystem(new) => create_file_system(*new, mount.attributes)?,
-        };
-        self.attach(&detached, &mount.target)
+    pub(super) fn mount(&self, mount: &Mount) -> Result<()> {
+        self.attach(&self.detached_mount(mount)?, &mount.target)
     }
 
-    fn attach(&self, detached: &OwnedFd, target: &CStr) -> Result<()> {
+    fn detached_mount(&self, mount: &Mount) -> Result<OwnedFd> {
+        match &mount.source {
+            MountSource::Host(path) => clone_tree(&open_no_links(path)?, mount.attributes),
+            MountSource::NewRoot(path) => clone_tree(&self.open(path)?, mount.attributes),
+            MountSource::FileSystem(new) => create_file_system(*new, mount.attributes),
+        }
+    }
+
+    /// Opens the mount at `path`. Fails with `ESTALE` if the sandbox has moved it away.
+    pub(super) fn open_mount(&self, path: &CStr) -> Result<OwnedFd> {
+        let mount = self.open(path)?;
+        let stat = fs::statx(&mount, c"", AtFlags::EMPTY_PATH, fs::StatxFlags::TYPE)?;
+        if !stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) {
+            return Err(Errno::STALE);
+        }
+        Ok(mount)
+    }
+
+    /// Moves a mount to `target`.
+    pub(super) fn attach(&self, detached: &OwnedFd, target: &CStr) -> Result<()> {
         let flags =
             MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
         mount::move_mount(detached, c"", self.open(target)?, c"", flags)
     }
 
-    fn open(&self, path: &CStr) -> Result<OwnedFd> {
+    pub(super) fn open(&self, path: &CStr) -> Result<OwnedFd> {
         open_no_links_in(self.0.as_fd(), path)
     }
 }
 
 /// A detached bind mount of `source` and all the mounts beneath it. It has its `attributes` before
 /// it is attached, so it is never visible without them.
-fn clone_tree(source: &OwnedFd, attributes: MountAttrFlags) -> Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE
-        | OpenTreeFlags::AT_EMPTY_PATH;
-    let tree = mount::open_tree(source, c"", flags)?;
+pub(super) fn clone_tree(source: &OwnedFd, attributes: MountAttrFlags) -> Result<OwnedFd> {
+    let tree = mount::open_tree(source, c"", CLONE_FLAGS | OpenTreeFlags::AT_RECURSIVE)?;
     sys::restrict_mount_tree(tree.as_fd(), attributes)?;
     Ok(tree)
 }

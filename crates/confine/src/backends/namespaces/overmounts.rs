@@ -12,15 +12,30 @@ use std::time::SystemTime;
 use rustix::io::{Errno, Result as SysResult};
 
 use super::mount_plan::RestorableMount;
+use super::paths::c_path;
 use super::remounter::Remounter;
 use crate::Error;
+use crate::layout::Widening;
 use crate::process::InitProcess;
 use crate::process::message::{Message, ProcFile};
+
+const RESTORE_STEP: &str = "cover a hidden or protected path that the host has replaced";
 
 /// One sandbox's overmounts.
 #[derive(Debug)]
 pub(crate) struct Overmounts {
+    /// Those that the sandbox finds by their paths.
+    visible: Group,
+    /// Those that a later grant has covered. A process may still have their directories open.
+    covered: Vec<Group>,
+}
+
+/// The overmounts that one remounter keeps in place.
+#[derive(Debug, Default)]
+struct Group {
     overmounts: Vec<Overmount>,
+    /// The directory at which their targets start, if that is not the root.
+    base: Option<OwnedFd>,
     /// It is started when it is first needed.
     remounter: Option<Remounter>,
 }
@@ -66,26 +81,25 @@ impl FileVersion {
 
 impl Overmounts {
     pub(super) fn new(mounts: &[RestorableMount]) -> Self {
-        let overmounts = mounts.iter().map(|mount| Overmount {
-            mount: mount.clone(),
-            last_seen: FileVersion::at(&mount.path),
-            times_restored: 0,
-        });
-        Self { overmounts: overmounts.collect(), remounter: None }
+        let overmounts = mounts.iter().map(Overmount::new).collect();
+        Self { visible: Group { overmounts, ..Group::default() }, covered: Vec::new() }
     }
 
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        self.overmounts.iter().map(|overmount| overmount.mount.path.clone()).collect()
+        let groups = self.covered.iter().chain([&self.visible]);
+        let overmounts = groups.flat_map(|group| &group.overmounts);
+        overmounts.map(|overmount| overmount.mount.path.clone()).collect()
     }
 
     pub(crate) fn times_restored(&self, path: &Path) -> u64 {
-        let found = self.overmounts.iter().find(|overmount| overmount.mount.path == path);
+        let found = self.visible.overmounts.iter().find(|overmount| overmount.mount.path == path);
         found.map_or(0, |overmount| overmount.times_restored)
     }
 
     /// Starts the remounter, and returns the sandbox's table of mounts for the caller to poll.
     pub(crate) fn watch(&mut self, init: &InitProcess) -> Result<OwnedFd, Error> {
-        self.ensure_remounter(init)
+        self.visible
+            .ensure_remounter(init)
             .and_then(|()| init.request_descriptor(Message::Open(ProcFile::MountTable)))
             .map_err(Error::step("watch the sandbox's mounts"))
     }
@@ -93,7 +107,7 @@ impl Overmounts {
     /// Whether the host has put something new at any of the paths since the last call.
     pub(crate) fn check_for_replacements(&mut self) -> bool {
         let mut is_any_replaced = false;
-        for overmount in &mut self.overmounts {
+        for overmount in self.groups().flat_map(|group| &mut group.overmounts) {
             let current = FileVersion::at(&overmount.mount.path);
             is_any_replaced |= current != overmount.last_seen;
             overmount.last_seen = current;
@@ -103,21 +117,63 @@ impl Overmounts {
 
     /// Returns once every overmount is in place.
     pub(crate) fn restore(&mut self, init: &InitProcess) -> Result<(), Error> {
-        match self.ensure_remounter(init).and_then(|()| self.wait_for_remounter()) {
-            // If init has exited, there is nobody left to hide anything from.
-            Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
-            Err(errno) => {
-                let step = "cover a hidden or protected path that the host has replaced";
-                Err(Error::step(step)(errno))
+        for group in self.groups() {
+            match group.ensure_remounter(init).and_then(|()| group.wait_for_remounter()) {
+                // If init has exited, there is nobody left to hide anything from.
+                Ok(()) | Err(Errno::PIPE | Errno::CONNRESET) => {}
+                Err(errno) => return Err(Error::step(RESTORE_STEP)(errno)),
             }
         }
+        Ok(())
     }
 
+    /// Takes on the overmounts of a grant that has just been mounted over the directory `covered`.
+    pub(super) fn follow_widening(
+        &mut self,
+        init: &InitProcess,
+        widening: &Widening,
+        covered: Option<OwnedFd>,
+        added: &[RestorableMount],
+    ) -> Result<(), Error> {
+        // The remounter reports by index, so all its reports are read before the list changes.
+        self.visible.wait_for_remounter().map_err(Error::step(RESTORE_STEP))?;
+
+        let is_covered = |overmount: &mut Overmount| widening.replaces(&overmount.mount.path);
+        let mut overmounts: Vec<_> = self.visible.overmounts.extract_if(.., is_covered).collect();
+        if overmounts.is_empty() && added.is_empty() {
+            return Ok(());
+        }
+        self.visible.remounter = None;
+        self.visible.overmounts.extend(added.iter().map(Overmount::new));
+
+        for Overmount { mount, .. } in &mut overmounts {
+            let within = mount.path.strip_prefix(&widening.path).unwrap_or(&mount.path);
+            mount.remount.target = c_path(within)?;
+        }
+        if !overmounts.is_empty() {
+            let base = covered.ok_or(Errno::MFILE).map_err(Error::step(RESTORE_STEP))?;
+            self.covered.push(Group { overmounts, base: Some(base), remounter: None });
+        }
+        self.restore(init)
+    }
+
+    fn groups(&mut self) -> impl Iterator<Item = &mut Group> {
+        [&mut self.visible].into_iter().chain(&mut self.covered)
+    }
+}
+
+impl Overmount {
+    fn new(mount: &RestorableMount) -> Self {
+        Self { mount: mount.clone(), last_seen: FileVersion::at(&mount.path), times_restored: 0 }
+    }
+}
+
+impl Group {
     fn ensure_remounter(&mut self, init: &InitProcess) -> SysResult<()> {
         if self.remounter.is_none() && !self.overmounts.is_empty() {
             let mounts: Vec<_> =
                 self.overmounts.iter().map(|overmount| &overmount.mount.remount).collect();
-            self.remounter = Some(Remounter::spawn(init, &mounts)?);
+            self.remounter = Some(Remounter::spawn(init, &mounts, self.base.as_ref())?);
         }
         Ok(())
     }

@@ -28,6 +28,8 @@ pub(crate) struct NamespacesPlan {
     pub(super) landlock: Option<LandlockRules>,
     pub(super) seccomp_filter: BpfProgram,
     pub(super) command_filter: Option<CommandFilter>,
+    /// It is kept only if the policy allows widening.
+    pub(super) layout: Option<Layout>,
 }
 
 impl NamespacesPlan {
@@ -41,7 +43,7 @@ impl NamespacesPlan {
         }
         let mounts = MountPlan::new(layout)?;
         let landlock = match facts.landlock {
-            Some(abi) => Some(LandlockRules::new(abi, layout)?),
+            Some(abi) => Some(LandlockRules::new(abi, layout, policy)?),
             None => None,
         };
         let seccomp_filter = seccomp::base_filter(policy)?;
@@ -56,6 +58,7 @@ impl NamespacesPlan {
             landlock,
             seccomp_filter,
             command_filter: CommandFilter::new(layout, facts)?,
+            layout: policy.allows_widening.then(|| layout.clone()),
         })
     }
 

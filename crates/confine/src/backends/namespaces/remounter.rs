@@ -15,6 +15,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::mount_step::Mount;
 use super::new_root::NewRoot;
 use crate::process::channel::Channel;
+use crate::process::descriptors::duplicate;
 use crate::process::message::{Message, ProcFile};
 use crate::process::{InitProcess, LaunchStep, sys};
 
@@ -30,12 +31,20 @@ struct SandboxDescriptors {
     mount_table: OwnedFd,
     user_namespace: OwnedFd,
     mount_namespace: OwnedFd,
+    /// The directory at which the mounts' targets start, if that is not the root.
+    base: Option<OwnedFd>,
 }
 
 impl Remounter {
-    /// Forks a remounter that keeps `mounts` in place in the sandbox of `init`.
-    pub(super) fn spawn(init: &InitProcess, mounts: &[&Mount]) -> Result<Self> {
+    /// Forks a remounter that keeps `mounts` in place in the sandbox of `init`. Their targets start
+    /// at the directory `base`, or else at the root.
+    pub(super) fn spawn(
+        init: &InitProcess,
+        mounts: &[&Mount],
+        base: Option<&OwnedFd>,
+    ) -> Result<Self> {
         let sandbox = SandboxDescriptors {
+            base: base.map(duplicate).transpose()?,
             mount_table: init.request_descriptor(Message::Open(ProcFile::MountTable))?,
             user_namespace: init.request_descriptor(Message::Open(ProcFile::UserNamespace))?,
             mount_namespace: init.request_descriptor(Message::Open(ProcFile::MountNamespace))?,
@@ -88,8 +97,13 @@ fn serve(mounts: &[&Mount], sandbox: &SandboxDescriptors, caller: &Channel) -> R
     move_into_link_name_space(sandbox.user_namespace.as_fd(), Some(LinkNameSpaceType::User))?;
     move_into_link_name_space(sandbox.mount_namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
     let mount_table = sandbox.mount_table.as_fd();
-    sys::close_all_except([Some(mount_table), Some(caller.as_fd())])?;
+    let base = sandbox.base.as_ref().map(AsFd::as_fd);
+    sys::close_all_except([Some(mount_table), Some(caller.as_fd()), base])?;
     let root = NewRoot::current()?;
+    let base = match base {
+        Some(directory) => NewRoot::at(duplicate(directory)?),
+        None => NewRoot::current()?,
+    };
 
     loop {
         let mut polled =
@@ -101,7 +115,7 @@ fn serve(mounts: &[&Mount], sandbox: &SandboxDescriptors, caller: &Channel) -> R
         }
 
         for (index, mount) in mounts.iter().enumerate() {
-            if restore(&root, mount)? {
+            if restore(&base, mount, &root)? {
                 caller.send(Message::Remounted(index), None)?;
             }
         }
@@ -112,11 +126,11 @@ fn serve(mounts: &[&Mount], sandbox: &SandboxDescriptors, caller: &Channel) -> R
 }
 
 /// Returns whether the mount was missing, and has been put back.
-fn restore(root: &NewRoot, mount: &Mount) -> Result<bool> {
-    let mut result = root.mount_if_missing(mount);
+fn restore(base: &NewRoot, mount: &Mount, sources: &NewRoot) -> Result<bool> {
+    let mut result = base.mount_if_missing(mount, sources);
     if result == Err(Errno::NOENT) {
         // The host may have replaced the file again, just as it was being mounted over.
-        result = root.mount_if_missing(mount);
+        result = base.mount_if_missing(mount, sources);
     }
     match result {
         // A path that is gone has nothing to mount over.

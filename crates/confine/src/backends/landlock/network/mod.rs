@@ -72,7 +72,7 @@ pub(crate) struct Network {
     created_sockets: Option<Mutex<CreatedSockets>>,
     udp_ports: Mutex<ReservedPorts>,
     /// The sandbox's Landlock rules.
-    ruleset: OwnedFd,
+    pub(super) ruleset: OwnedFd,
     /// Whether two processes of the sandbox have ever shared one table of descriptors.
     has_shared_descriptors: AtomicBool,
 }

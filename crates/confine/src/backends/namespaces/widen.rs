@@ -1,0 +1,154 @@
+//! Adds a grant to a sandbox that is running.
+//!
+//! Init has given up the right to mount, and the sandbox has let go of the host's root. So the caller
+//! forks a process that joins the sandbox's user namespace, and goes back and forth between a copy
+//! of the host's mounts and the sandbox's own. Nothing inside can see that process.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::SigSet;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Result as SysResult;
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use super::launch::NamespacesState;
+use super::mount_step::{Mount, MountSource, MountStep};
+use super::new_root::{NewRoot, clone_tree};
+use super::paths::open_no_links;
+use super::widen_plan::WidenPlan;
+use crate::layout::{Layout, Widening};
+use crate::policy::Effect;
+use crate::process::channel::Channel;
+use crate::process::message::{Message, ProcFile};
+use crate::process::{InitProcess, sys};
+use crate::{Error, Facts, Policy};
+
+const STEP: &str = "add a grant to the running sandbox";
+const NOT_ALLOWED: Error = Error::InvalidCommand("the sandbox's policy does not allow widening");
+
+impl NamespacesState {
+    /// Works out what `rules` would add, and changes nothing.
+    pub(crate) fn plan_widening(&self, rules: &Policy) -> Result<(Widening, Layout), Error> {
+        let layout = self.layout.as_ref().ok_or(NOT_ALLOWED)?;
+        let grants = rules.rules.iter().filter_map(|rule| match rule.effect {
+            Effect::Grant(access) => Some((rule.path.as_ref(), access)),
+            _ => None,
+        });
+        let grants: Vec<_> = grants.collect();
+        let [(path, access)] = grants[..] else {
+            return Err(Error::InvalidCommand("a sandbox is widened by one grant at a time"));
+        };
+        let grant = crate::resolve(path).map_err(Error::unusable_path(path))?;
+
+        let widening = Widening::new(layout, rules, &grant, access)?;
+        let added = widening.added_layout(layout, &Facts::gather(&widening.policy)?)?;
+        Ok((widening, added))
+    }
+
+    /// Runs in the caller. See [`Child::widen`](crate::Child::widen).
+    pub(crate) fn widen(&mut self, init: &InitProcess, rules: &Policy) -> Result<(), Error> {
+        let (widening, added) = self.plan_widening(rules)?;
+        let layout = self.layout.as_mut().ok_or(NOT_ALLOWED)?;
+        self.times_widened += 1;
+        let plan = WidenPlan::new(layout, &widening, &added, self.times_widened)?;
+        for step in &plan.in_stage {
+            step.log();
+        }
+
+        let covered = mount_in_fork(init, &plan).map_err(Error::step(STEP))?;
+        widening.record_in(layout, added);
+        let followed = self.overmounts.follow_widening(init, &widening, covered, &plan.restorable);
+        if followed.is_err() {
+            // The sandbox must not go on with overmounts that nothing would put back.
+            init.kill()?;
+        }
+        followed
+    }
+}
+
+/// Returns the directory that the grant has covered, if it was mounted.
+fn mount_in_fork(init: &InitProcess, plan: &WidenPlan) -> SysResult<Option<OwnedFd>> {
+    let user_namespace = init.request_descriptor(Message::Open(ProcFile::UserNamespace))?;
+    let sandbox = init.request_descriptor(Message::Open(ProcFile::MountNamespace))?;
+    let (from_fork, to_caller) = Channel::pair()?;
+    // The forked process cannot allocate.
+    let mut kept = Vec::with_capacity(plan.kept.len());
+
+    sys::run_in_fork(|| {
+        SigSet::all().thread_block().map_err(sys::from_nix)?;
+        move_into_link_name_space(user_namespace.as_fd(), Some(LinkNameSpaceType::User))?;
+        let namespaces = MountNamespaces { host: copy_host_mounts()?, sandbox: &sandbox };
+        let covered = apply(plan, &namespaces, &mut kept)?;
+        to_caller.send(Message::Done, covered.as_ref().map(AsFd::as_fd))
+    })?;
+    Ok(from_fork.receive()?.1)
+}
+
+/// The two mount namespaces between which the forked process moves.
+struct MountNamespaces<'a> {
+    host: OwnedFd,
+    sandbox: &'a OwnedFd,
+}
+
+/// Enters a new mount namespace with the host's mounts, over which this process has capabilities.
+fn copy_host_mounts() -> SysResult<OwnedFd> {
+    unshare(CloneFlags::CLONE_NEWNS).map_err(sys::from_nix)?;
+    // A mount that the host makes later must not appear, writable, inside a read-only grant.
+    mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    rustix::fs::open(c"/proc/self/ns/mnt", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+}
+
+fn enter(mount_namespace: &OwnedFd) -> SysResult<()> {
+    move_into_link_name_space(mount_namespace.as_fd(), Some(LinkNameSpaceType::Mount))
+}
+
+/// Runs after the fork, so it must not allocate, lock or log. `kept` has room for the plan's.
+fn apply(
+    plan: &WidenPlan,
+    namespaces: &MountNamespaces<'_>,
+    kept: &mut Vec<OwnedFd>,
+) -> SysResult<Option<OwnedFd>> {
+    // 1. Mount points.
+    enter(namespaces.sandbox)?;
+    let root = NewRoot::current()?;
+    let writable_root = root.writable_view()?;
+    for step in &plan.in_root {
+        writable_root.apply(step)?;
+    }
+    for step in &plan.in_private_directories {
+        root.apply(step)?;
+    }
+
+    // 2. The stage. If anything fails up to the end of step 3, the sandbox sees no new mount.
+    root.mount(&plan.stage)?;
+    let stage = NewRoot::at(root.open(&plan.stage.target)?);
+    for step in &plan.in_stage {
+        let MountStep::Mount(Mount { source: MountSource::Host(path), target, attributes }) = step
+        else {
+            stage.apply(step)?;
+            continue;
+        };
+        enter(&namespaces.host)?;
+        let tree = clone_tree(&open_no_links(path)?, *attributes)?;
+        enter(namespaces.sandbox)?;
+        stage.attach(&tree, target)?;
+    }
+
+    // 3. What the grant will cover. No path leads there afterwards.
+    let covered = plan.grant.as_deref().map(|path| root.open(path)).transpose()?;
+    for path in &plan.kept {
+        kept.push(root.open_mount(path)?);
+    }
+
+    // 4. The grant. The mounts that are kept are moved, and not copied, so that a process which works
+    //    in one stays in the same mount as its path. Otherwise its renames would fail.
+    for path in &plan.finished {
+        root.attach(&stage.open(path)?, path)?;
+    }
+    for (mount, path) in kept.iter().zip(&plan.kept) {
+        root.attach(mount, path)?;
+    }
+    Ok(covered)
+}
