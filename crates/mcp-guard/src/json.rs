@@ -13,26 +13,29 @@ const MAX_DEPTH: usize = 512;
 
 /// An object's members in their order, each with the JSON text of its value.
 #[derive(Debug, Default)]
-pub(crate) struct Object<'a> {
-    pub(crate) members: Vec<(String, &'a str)>,
+pub struct Object<'a> {
+    /// Each member's key, decoded, and its value.
+    pub members: Vec<(String, &'a str)>,
 }
 
 impl<'a> Object<'a> {
-    pub(crate) fn parse(json: &'a str) -> Option<Self> {
+    /// Returns `None` unless `json` is an object.
+    pub fn parse(json: &'a str) -> Option<Self> {
         serde_json::from_str(json).ok()
     }
 
     /// The JSON text of a member's value.
-    pub(crate) fn get(&self, key: &str) -> Option<&'a str> {
+    pub fn get(&self, key: &str) -> Option<&'a str> {
         self.members.iter().find(|(name, _)| name == key).map(|(_, value)| *value)
     }
 
-    pub(crate) fn has(&self, key: &str) -> bool {
+    /// Whether it has a member of this name.
+    pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
     /// Like [`get`](Self::get), but `null` counts as absent.
-    pub(crate) fn non_null(&self, key: &str) -> Option<&'a str> {
+    pub fn non_null(&self, key: &str) -> Option<&'a str> {
         self.get(key).filter(|value| *value != "null")
     }
 
@@ -42,7 +45,7 @@ impl<'a> Object<'a> {
     }
 
     /// A member that is a string, decoded.
-    pub(crate) fn string(&self, key: &str) -> Option<String> {
+    pub fn string(&self, key: &str) -> Option<String> {
         serde_json::from_str(self.get(key)?).ok()
     }
 
@@ -93,13 +96,13 @@ impl<'de> Deserialize<'de> for Object<'de> {
 }
 
 /// The JSON text of each item of an array.
-pub(crate) fn array_items(json: &str) -> Option<Vec<&str>> {
+pub fn array_items(json: &str) -> Option<Vec<&str>> {
     let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     Some(items.into_iter().map(RawValue::get).collect())
 }
 
 /// `text` as a JSON string.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 

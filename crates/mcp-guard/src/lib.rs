@@ -35,19 +35,20 @@ mod stderr;
 pub use self::clients::{
     Client, ConfigFile, EmptyArgs, KeyPath, ServerCommand, ServerEntry, Wrapping,
 };
-pub use self::pipes::PeerStreams;
+pub use self::pipes::{PeerStreams, wait_for_events};
 pub use self::relay::{Ended, Relay};
 pub use self::remote::RemoteServer;
 pub use self::settings::{Mask, RelaySettings, Reporter};
 pub use self::stderr::relay_stderr;
 
 /// The parsers and the relay's decisions, without threads or pipes. They are public for the fuzz
-/// targets.
+/// targets, and for `acp-guard`, which reads the same kind of lines.
 pub mod protocol {
-    pub use crate::json::{ambiguity, mask_values};
+    pub use crate::json::{Object, ambiguity, array_items, mask_values, quote};
     pub use crate::lines::{LineReader, ReadLine};
     pub use crate::message::{
-        Line, Message, RequestId, Side, id_at_either_end, id_of_broken_response, too_large,
+        Line, MAX_MESSAGE, Message, RequestId, Side, error_response, id_at_either_end,
+        id_of_broken_response, too_large,
     };
     pub use crate::relay::gate::{Gate, Output};
     pub use crate::remote::events::EventParser;

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::json::{self, Object};
 
 /// The largest message, in bytes.
-pub(crate) const MAX_MESSAGE: usize = 64 << 20;
+pub const MAX_MESSAGE: usize = 64 << 20;
 /// The problem with a message in which a parser that ignores case would find other keys than we do.
 pub(crate) const LOOKALIKE_KEY: &str = "a key differs from another only in case";
 
@@ -66,8 +66,10 @@ impl RequestId {
 pub struct Message<'a> {
     /// The message as it was written.
     pub text: &'a str,
-    pub(crate) members: Object<'a>,
-    pub(crate) method: Option<String>,
+    /// Its outermost members.
+    pub members: Object<'a>,
+    /// Its method, if it has one that is a string.
+    pub method: Option<String>,
 }
 
 impl<'a> Message<'a> {
@@ -116,7 +118,8 @@ impl<'a> Message<'a> {
 pub struct Line<'a> {
     /// Its messages. There is at least one.
     pub messages: Vec<Message<'a>>,
-    is_batch: bool,
+    /// Whether the messages are in an array.
+    pub is_batch: bool,
 }
 
 impl<'a> Line<'a> {
@@ -154,7 +157,7 @@ pub(crate) fn messages_in(line: &[u8]) -> Vec<Message<'_>> {
 }
 
 /// The error response to the request whose id has the JSON text `id`.
-pub(crate) fn error_response(id: Option<&str>, refusal: &Refusal) -> String {
+pub fn error_response(id: Option<&str>, refusal: &Refusal) -> String {
     let code = match refusal.code() {
         Code::MessageInvalid if id.is_none() => PARSE_ERROR,
         Code::MessageInvalid => INVALID_REQUEST,

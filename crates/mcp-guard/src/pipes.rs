@@ -59,7 +59,7 @@ impl Write for BlockingStream {
 }
 
 /// Polls `fds`. If that fails, as when a signal arrives, it returns early with no events set.
-pub(crate) fn wait_for_events(fds: &mut [PollFd<'_>], timeout: Option<std::time::Duration>) {
+pub fn wait_for_events(fds: &mut [PollFd<'_>], timeout: Option<std::time::Duration>) {
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     if let Err(error) = rustix::event::poll(fds, timeout.as_ref()) {
         tracing::trace!(%error, "poll returned early");
