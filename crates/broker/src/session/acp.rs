@@ -14,7 +14,11 @@ pub(super) struct AcpRelay;
 
 impl AcpRelay {
     /// Takes the standard input and output out of `streams`, and puts its own pipes in their place.
-    pub(super) fn insert(_streams: &mut [Stream; 3]) -> Result<Self, Refusal> {
+    pub(super) fn insert(
+        _streams: &mut [Stream; 3],
+        _launch: &session_shim::Launch,
+        _session_dir: &crate::control::SessionDir,
+    ) -> Result<Self, Refusal> {
         Err(Refusal::new(Code::Usage, "this build cannot serve an editor", "Leave out `--acp`."))
     }
 

@@ -169,7 +169,7 @@ fn launch(
     //     An editor is never joined to the agent's own streams, since it would do what the agent says.
     let (mut console, mut streams) = Console::open(terminal_filter(config))?;
     let acp_relay = match protocol {
-        StdioProtocol::Acp => Some(AcpRelay::insert(&mut streams)?),
+        StdioProtocol::Acp => Some(AcpRelay::insert(&mut streams, &launch, &session_dir)?),
         StdioProtocol::None => None,
     };
     let policy = launch.policy.clone();
