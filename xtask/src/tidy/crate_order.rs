@@ -20,6 +20,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("git-repo", &["records", "store"]),
     ("host-context", &["confine", "package-settings", "records", "store"]),
     ("mcp-guard", &["platform", "pins-tofu", "proxy-core", "records", "tokio"]),
+    ("acp-guard", &["config-layers", "mcp-guard", "records"]),
     ("pins-tofu", &["records", "store"]),
     ("proxy-core", &["platform", "records", "tokio"]),
     ("secrets", &["platform", "records", "store", "tokio"]),
