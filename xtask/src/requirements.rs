@@ -197,6 +197,8 @@ pub const CLIPPY: Requirement = downloaded("clippy", "cargo clippy --version", &
 pub const CARGO_DENY: Requirement = downloaded("cargo-deny", "command -v cargo-deny", &[]);
 pub const UV: Requirement = downloaded("uv", "command -v uv", &[PYTHON_VENV]);
 pub const HUSKY: Requirement = downloaded("husky", "test -e tmp/husky/installed", &[NPM]);
+pub const ACP_SDK: Requirement =
+    downloaded("the official ACP SDK", "test -e tmp/acp/installed", &[NPM]);
 pub const MCP_PACKAGES: Requirement =
     downloaded("the official MCP packages", "test -e tmp/mcp/installed", &[NPM]);
 pub const PACKAGE_MANAGERS: Requirement =
@@ -266,6 +268,7 @@ pub const ALL: &[Requirement] = &[
     CARGO_DENY,
     UV,
     HUSKY,
+    ACP_SDK,
     MCP_PACKAGES,
     PACKAGE_MANAGERS,
     ZIG,

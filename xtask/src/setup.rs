@@ -28,6 +28,9 @@ const MCP_PACKAGES: &[&str] = &[
     "@modelcontextprotocol/server-filesystem@2026.8.31",
 ];
 
+/// The official SDK of the Agent Client Protocol, and the library that it validates messages with.
+const ACP_PACKAGES: &[&str] = &["@agentclientprotocol/sdk@2.14.0", "zod@4.6.7"];
+
 const PACKAGE_MANAGERS: &[&str] = &[
     "berry@npm:@yarnpkg/cli-dist@4.19.0",
     "bun@1.5.0",
@@ -43,10 +46,16 @@ pub(crate) fn install_all() -> Result<()> {
         system_packages(requirements::ALL)?;
     }
 
-    let installers: [fn() -> Result<()>; 7] =
-        [rust_components, cargo_deny_and_uv, macos_target, zig, husky, package_managers, || {
-            mcp_packages().map(drop)
-        }];
+    let installers: [fn() -> Result<()>; 8] = [
+        rust_components,
+        cargo_deny_and_uv,
+        macos_target,
+        zig,
+        husky,
+        package_managers,
+        acp_sdk,
+        || mcp_packages().map(drop),
+    ];
     let mut failures = 0;
     for install in installers {
         // One failure does not keep the others from being installed.
@@ -141,6 +150,11 @@ pub(crate) fn zig() -> Result<()> {
 
 fn husky() -> Result<()> {
     npm_install("tmp/husky", &[HUSKY_PACKAGE])?;
+    Ok(())
+}
+
+fn acp_sdk() -> Result<()> {
+    npm_install("tmp/acp", ACP_PACKAGES)?;
     Ok(())
 }
 
