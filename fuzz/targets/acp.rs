@@ -2,6 +2,8 @@
 
 #![no_main]
 
+use std::collections::BTreeSet;
+
 use acp_guard::{Gate, Report, SessionServers, Side};
 use mcp_guard::protocol::Line;
 
@@ -15,7 +17,11 @@ const HARMLESS: &[&str] = &[
 ];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut gate = Gate::new(SessionServers::default());
+    let mut gate = Gate::new(SessionServers {
+        names: BTreeSet::new(),
+        variables: Vec::new(),
+        reaches_host_port: Box::new(|_| false),
+    });
     for line in bytes.split(|byte| *byte == b'\n') {
         let (sender, line) = match line {
             [b'<', line @ ..] => (Side::Agent, line),

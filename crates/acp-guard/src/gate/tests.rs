@@ -8,7 +8,7 @@ fn gate() -> Gate {
     Gate::new(SessionServers {
         names: ["notes".to_owned().try_into().unwrap()].into(),
         variables: vec![("AIRLOCK_SANDBOX".into(), "1".into())],
-        host_ports: vec![3000],
+        reaches_host_port: Box::new(|port| port == 3000),
     })
 }
 

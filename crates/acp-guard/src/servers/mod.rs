@@ -18,15 +18,14 @@ use crate::message::shorten;
 const MAX_LIST: usize = 1 << 20;
 
 /// What a session can do for the editor's MCP servers.
-#[derive(Default)]
 pub struct SessionServers {
     /// The servers that the session runs itself.
     pub names: BTreeSet<Name>,
     /// The variables with which `airlock mcp run` finds the session. The agent has them already,
     /// but many agents give a server only the variables that its entry names.
     pub variables: Vec<(String, String)>,
-    /// The ports of the host's loopback that the sandbox can reach.
-    pub host_ports: Vec<u16>,
+    /// Whether the sandbox can reach this port of the host's loopback now.
+    pub reaches_host_port: Box<dyn Fn(u16) -> bool + Send>,
 }
 
 // This leaves out the variables, because one is the session's token.
@@ -145,10 +144,10 @@ impl SessionServers {
             )));
         }
         let port = server.port().unwrap_or(if url.starts_with("https") { 443 } else { 80 });
-        if server.is_loopback() && !self.host_ports.contains(&port) {
+        if server.is_loopback() && !(self.reaches_host_port)(port) {
             return Err(Withheld(format!(
                 "it runs on this machine with no sandbox, and so can do all that you can. To let \
-                 the agent use it, add `host_ports = [{port}]` under `[network]`."
+                 the agent use it, run `airlock allow --host-port {port} --save`."
             )));
         }
         Ok(json!({ "type": transport, "name": label, "url": url, "headers": [] }))

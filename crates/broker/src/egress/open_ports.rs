@@ -164,6 +164,11 @@ impl OpenPorts {
         self.backend != Backend::Namespaces
     }
 
+    /// Whether the sandbox reaches this port of the host.
+    pub(crate) fn forwards(&self, port: u16) -> bool {
+        self.forwarded.contains_key(&port)
+    }
+
     /// Each of the host's ports that the sandbox reaches.
     pub(crate) fn host_ports(&self) -> Vec<Sourced<PortRange>> {
         let ports = self.forwarded.iter();

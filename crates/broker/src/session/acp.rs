@@ -11,12 +11,12 @@ use std::thread;
 
 use acp_guard::{Gate, Report, SessionServers};
 use mcp_guard::{PeerStreams, Reporter};
-use project::ApprovedProject;
 use records::{Code, Refusal};
 use session_shim::{Launch, Stream};
 
 use crate::control::{AGENT_SOCKET, SessionDir};
 use crate::egress::SessionServices;
+use crate::steering::RunningAgent;
 use crate::workloads::mcp::{DuplexPipe, Servers};
 
 /// The variables with which `airlock mcp run` finds its session.
@@ -62,19 +62,23 @@ impl AcpRelay {
     /// Starts to relay. The threads end when the streams do.
     pub(super) fn start(
         self,
-        project: &ApprovedProject,
+        running: &Arc<RunningAgent>,
         servers: &Servers,
-        services: &Arc<SessionServices>,
     ) -> Result<(), Refusal> {
+        let services = &running.parts.services;
         if let Some(log) = self.agent_log {
             show_agent_log(log, &self.editor, services.clone())
                 .map_err(Refusal::io("relay the agent's standard error"))?;
         }
 
+        // The relay's threads must not keep the session's ports open.
+        let running = Arc::downgrade(running);
+        let reaches_host_port =
+            move |port| running.upgrade().is_some_and(|running| running.reaches_host_port(port));
         let gate = Gate::new(SessionServers {
             names: servers.names().cloned().collect(),
             variables: self.session_variables,
-            host_ports: project.config().network.host_ports.iter().map(|port| port.value).collect(),
+            reaches_host_port: Box::new(reaches_host_port),
         });
         let services = services.clone();
         let reporter = Box::new(move |report| match report {

@@ -197,9 +197,6 @@ fn launch(
     if let Some(ssh) = ssh {
         ssh.serve(services.clone())?;
     }
-    if let Some(relay) = acp_relay {
-        relay.start(&project, &servers, &services)?;
-    }
 
     // 14. Start the proxy. It listens inside the sandbox's network, so it must wait for the sandbox.
     let mut sandbox = building.wait()?;
@@ -228,6 +225,9 @@ fn launch(
     };
     let guarded = guard.roots().map(Path::to_owned).collect();
     let running = Arc::new(RunningAgent::new(parts, ports, guarded));
+    if let Some(relay) = acp_relay {
+        relay.start(&running, &servers)?;
+    }
     let remote_git = RemoteGit {
         sandbox: git_sandbox,
         services: &services,

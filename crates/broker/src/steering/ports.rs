@@ -113,6 +113,10 @@ impl RunningAgent {
         }
     }
 
+    pub(crate) fn reaches_host_port(&self, port: u16) -> bool {
+        self.ports().open.forwards(port)
+    }
+
     /// The ports on which something in the sandbox listens now.
     pub(crate) fn listening_ports(&self) -> Vec<ListeningPort> {
         let listening = self.listening();
