@@ -40,6 +40,7 @@ mod snapshot_sessions;
 mod snapshots;
 mod socket;
 mod ssh;
+mod steering;
 mod storage;
 mod stray;
 mod takeover;

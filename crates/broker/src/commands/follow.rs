@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use store::AppDirs;
 
 use crate::control::{
-    ControlRequest, id_of, live_session_dirs, open_stream_to_session, read_response,
+    ControlRequest, has_home, id_of, live_session_dirs, open_stream_to_session, read_response,
 };
 use crate::requests::{Attendance, PendingRequest};
 
@@ -88,7 +88,7 @@ impl RequestFeed {
         for directory in live_session_dirs(&self.shared.app_dirs)? {
             let id = id_of(&directory);
             let mut lists = self.shared.lists();
-            if lists.contains_key(&id) {
+            if lists.contains_key(&id) || !has_home(&directory, &self.shared.app_dirs) {
                 continue;
             }
             lists.insert(id.clone(), Vec::new());

@@ -40,7 +40,7 @@ pub struct Approved {
 impl Pending {
     /// Asks each session.
     pub fn find(host: &HostContext) -> Result<Self, Refusal> {
-        let Sessions { sessions, unresponsive } = Sessions::find(host)?;
+        let Sessions { sessions, unresponsive } = Sessions::of_home(host)?;
         let mut pending = Self { requests: Vec::new(), unresponsive };
         for session in sessions.into_iter().filter(|session| session.pending > 0) {
             match request_of_session::<Vec<_>>(&host.app_dirs, &session.id, ControlRequest::Pending)

@@ -12,6 +12,8 @@ pub(crate) const KEY_FILE: &str = "key";
 pub(super) const PID_FILE: &str = "pid";
 /// It has the project's path, so that a command need not wait for another project's session.
 pub(super) const ROOT_FILE: &str = "root";
+/// It has the real path of the home directory that the session was started with.
+pub(super) const HOME_FILE: &str = "home";
 
 /// This session's directory, with both its sockets listening. Clients wait until they are served.
 /// The directory is removed when its claim is dropped.
@@ -36,10 +38,12 @@ impl SessionDir {
     ) -> Result<Option<Self>, Refusal> {
         let key = Token::new(store::random_bytes()?);
         let token = Token::new(store::random_bytes()?);
+        let home = store::real_path(&app_dirs.home);
         let create_files = |directory: &PrivateDir| {
             directory.write_new(KEY_FILE, key.expose().as_bytes())?;
             directory.write_new(PID_FILE, format!("{}\n", std::process::id()).as_bytes())?;
             directory.write_new(ROOT_FILE, root.as_os_str().as_encoded_bytes())?;
+            directory.write_new(HOME_FILE, home.as_os_str().as_encoded_bytes())?;
             Ok((directory.listen(AGENT_SOCKET)?, directory.listen(CONTROL_SOCKET)?))
         };
         let claimed = PrivateDir::create(&app_dirs.runtime)?.claim(id, create_files)?;

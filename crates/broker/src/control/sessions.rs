@@ -9,11 +9,11 @@ use host_context::HostContext;
 use project::{Project, Selection};
 use records::{Code, Refusal};
 use rustix::process::Pid;
-use store::PrivateDir;
+use store::{AppDirs, PrivateDir};
 
 use super::client::{ControlClient, no_answer, request_of_session};
 use super::protocol::{ControlRequest, Kind, Status, invalid_session};
-use super::session_dir::{PID_FILE, ROOT_FILE, live_session_dirs};
+use super::session_dir::{HOME_FILE, PID_FILE, ROOT_FILE, live_session_dirs};
 
 /// How long a session has to say that it is running.
 const STATUS_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -58,13 +58,14 @@ impl Sessions {
         Ok(found)
     }
 
+    /// The sessions that were started with this home directory.
+    pub(crate) fn of_home(host: &HostContext) -> Result<Self, Refusal> {
+        Self::find_among(host, |directory| has_home(directory, &host.app_dirs))
+    }
+
     /// The sessions of the project at `root`. No other is waited for.
     pub(crate) fn of_project(host: &HostContext, root: &Path) -> Result<Self, Refusal> {
-        let is_its_own = |directory: &PrivateDir| {
-            read_file(directory, ROOT_FILE)
-                .is_none_or(|it| it == root.as_os_str().as_encoded_bytes())
-        };
-        let mut found = Self::find_among(host, is_its_own)?;
+        let mut found = Self::find_among(host, |directory| may_name(directory, ROOT_FILE, root))?;
         found.sessions.retain(|session| session.root == root.to_string_lossy());
         Ok(found)
     }
@@ -144,6 +145,17 @@ impl Sessions {
 
 pub(crate) fn id_of(directory: &PrivateDir) -> String {
     directory.path().file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Whether the session has this home directory. One with another has other config and approvals, so
+/// a yes to its requests could not be saved from here.
+pub(crate) fn has_home(directory: &PrivateDir, app_dirs: &AppDirs) -> bool {
+    may_name(directory, HOME_FILE, &store::real_path(&app_dirs.home))
+}
+
+/// Whether the session's file `name` has `path`, or cannot be read.
+fn may_name(directory: &PrivateDir, name: &str, path: &Path) -> bool {
+    read_file(directory, name).is_none_or(|it| it == path.as_os_str().as_encoded_bytes())
 }
 
 /// Whether `name` is the start of the session's id, with or without its kind, or is its process's id.

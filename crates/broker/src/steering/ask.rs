@@ -137,10 +137,15 @@ fn question_about_path(
         Refusal::new(refusal.code(), cause, "Ask for the place by its own path.")
     })?;
     let real = resolved.real;
-    match agent.sight(&real)? {
-        sight if gives(sight, access) => return Ok(None),
-        Sight::Hidden => return Err(refused("that path is hidden, and no grant opens it")),
-        _ => {}
+    let sight = agent.sight(&real)?;
+    if gives(sight, access) {
+        return Ok(None);
+    }
+    let mut hides = project.config().agent.hide.iter();
+    if sight == Sight::Hidden
+        || hides.any(|rule| rule.value.resolved(real_path).matches_path_or_ancestor(&real))
+    {
+        return Err(refused("that path is hidden, and no grant opens it"));
     }
     if access == Access::Write {
         WritablePaths::new([&real])?.check_anchors(&project.host().app_dirs)?;

@@ -60,13 +60,19 @@ impl Config {
     }
 }
 
-/// The absolute path that a flag means, when it is typed in `directory`.
+/// The absolute path that a flag means, when it is typed in `directory`, which is a real path.
 pub fn path_of_flag(path: &Path, home: &Path, directory: &Path) -> PathBuf {
     // The shell does not expand the tilde in `--allow-read=~/notes`.
-    match path.strip_prefix("~") {
-        Ok(rest) => home.join(rest),
-        Err(_) => directory.join(path),
+    if let Ok(rest) = path.strip_prefix("~") {
+        return home.join(rest);
     }
+    let mut base = directory;
+    let mut rest = path;
+    while let Ok(shorter) = rest.strip_prefix("..") {
+        base = base.parent().unwrap_or(base);
+        rest = shorter;
+    }
+    base.join(rest).components().collect()
 }
 
 fn parse_host(argument: &str) -> Result<HostPattern, Refusal> {

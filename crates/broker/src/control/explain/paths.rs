@@ -95,7 +95,10 @@ impl Subject<'_> {
 
     fn private(&self) -> Vec<String> {
         let shown = &self.shown;
-        if is_env_file(self.decided_at) && self.decided_at.starts_with(&self.bases.root) {
+        let mut grants = self.agent.write.iter().chain(&self.agent.read);
+        let is_in_grant = self.decided_at.starts_with(&self.bases.root)
+            || grants.any(|grant| self.decided_at.starts_with(real_path(&grant.value)));
+        if is_env_file(self.decided_at) && is_in_grant {
             return vec![
                 format!("{shown}: reads as empty: it is a `.env` file that git does not track"),
                 format!("  To allow it: under [agent.filesystem], reveal = [{shown:?}]"),

@@ -1,0 +1,93 @@
+//! A route's `ask` and a tool's `ask_args`.
+
+use serde_json::json;
+
+use super::{Agent, Feed, id_of};
+use crate::rig::{CANARY, Rig, Run, Upstream, require};
+
+/// Answers each request with its method, its path, whether it had the key, and its body.
+const ECHO: &str = r#"const fs = require("fs");
+const options = { key: fs.readFileSync("key.pem"), cert: fs.readFileSync("cert.pem"), allowHTTP1: true };
+const server = require("http2").createSecureServer(options, async (request, response) => {
+  let body = "";
+  for await (const chunk of request) body += chunk;
+  const line = `${request.method} ${request.url} key=${request.headers.authorization == process.env.KEY} ${body}`;
+  fs.appendFileSync("log", `${line}\n`);
+  response.end(line);
+});
+server.listen(0, "127.0.0.1", () => console.log(server.address().port));"#;
+
+#[test]
+fn a_route_holds_one_request_and_sends_what_was_shown() {
+    require!(USER_NAMESPACES, CURL, NODE, OPENSSL);
+    let rig = Rig::new();
+    Upstream::certify(&rig, &["api.test"]);
+    rig.write("~/tls/echo.js", ECHO);
+    let server = Upstream::script(&rig, "exec node echo.js");
+    rig.global(&format!(
+        "secrets.KEY = {{ source = 'env', from = 'HOST_KEY' }}
+        network.extra_ca = ['~/tls/ca.pem']\nnetwork.hosts.'api.test' = '{}'
+        [[network.routes]]\nhost = 'api.test'\nallow = ['GET /**', 'DELETE /drafts/**']
+        ask = ['DELETE /**']\ndeny = ['* /admin/**']
+        inject = {{ header = 'Authorization', value = '{{secret}}', secret = 'KEY' }}",
+        server.address
+    ));
+    let mut agent = Agent::of(Agent::command(&rig, &[]).env("HOST_KEY", CANARY));
+    let mut feed = Feed::open(&rig);
+    assert_eq!(agent.run("curl -s https://api.test/a"), "GET /a key=true");
+    assert!(agent.run("curl -sX DELETE https://api.test/admin/a").contains("route-denied"));
+
+    for version in ["--http1.1", "--http2"] {
+        let delete = format!("curl -s {version} -X DELETE -H 'X-Force: 1' -T body");
+        agent.begin(&format!("printf first > body; {delete} 'https://api.test/drafts/1?all'"));
+        let request = feed.until(1).remove(0);
+        assert_eq!(request["subject"], "DELETE https://api.test/drafts/1?all");
+        assert_eq!(request["body"]["lines"], json!(["first"]));
+        assert!(request["details"].as_array().unwrap().contains(&json!("x-force: 1")), "{request}");
+        assert!(!request.to_string().contains(CANARY));
+        assert_eq!(rig.airlock(["pending", "--body", id_of(&request)]).run().ok(), "first");
+        rig.write("body", "other");
+        rig.airlock(["allow", id_of(&request)]).run().ok();
+        feed.until(0);
+        assert_eq!(agent.output(), "DELETE /drafts/1?all key=true first");
+
+        // The yes was for that one request.
+        agent.begin(&format!("{delete} 'https://api.test/drafts/1?all'"));
+        feed.answer(&rig, "refuse");
+        assert!(agent.output().contains("request-refused"));
+    }
+    assert_eq!(rig.read("~/tls/log").matches("DELETE").count(), 2);
+
+    // A request whose client has gone is withdrawn.
+    agent.run("curl -sX DELETE https://api.test/b > /dev/null & echo $! > pid");
+    feed.until(1);
+    agent.run("kill $(cat pid)");
+    feed.until(0);
+}
+
+#[test]
+fn a_tool_holds_one_call_and_runs_what_was_shown() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.approve(
+        r#"[tools.vcs]
+        command = ['sh', '-c', 'echo "ran $*"; cat', 'vcs']
+        ask_args = ['push **']
+        deny_args = ['push --force **']"#,
+    );
+    let mut agent = Agent::start(&rig);
+    let mut feed = Feed::open(&rig);
+    assert_eq!(agent.run("vcs status"), "ran status");
+    assert!(agent.run("vcs push --force origin").contains("error[tool-denied]"));
+
+    agent.begin("echo input | vcs push origin 'a b'");
+    let request = feed.answer(&rig, "allow");
+    assert!(request["subject"].as_str().unwrap().ends_with("push origin 'a b'"), "{request}");
+    assert_eq!(request["body"]["lines"], json!(["input"]));
+    assert!(agent.output().ends_with("ran push origin a b\ninput"));
+
+    agent.begin("vcs push origin; echo $?");
+    feed.answer(&rig, "refuse");
+    let output = agent.output();
+    assert!(output.contains("error[request-refused]") && !output.contains("ran push"), "{output}");
+}
