@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod git;
+mod grants;
 mod inputs;
 mod mcp;
 mod network;
@@ -43,6 +44,7 @@ const PEERS: [&str; 2] = ["srt", "codex"];
 pub(crate) enum Part {
     StartUp,
     Session,
+    Grants,
     Work,
     Tools,
     Git,
@@ -60,8 +62,9 @@ const FOR_EACH_USER: [(Part, Measure); 2] =
     [(Part::StartUp, measure_start_up), (Part::Tools, tools::measure)];
 
 /// The parts that are measured as the current user, each in a home of its own.
-const FOR_THIS_USER: [(Part, Measure); 8] = [
+const FOR_THIS_USER: [(Part, Measure); 9] = [
     (Part::Session, session::measure),
+    (Part::Grants, grants::measure),
     (Part::Work, work::measure),
     (Part::Takeover, takeover::measure),
     (Part::Mcp, mcp::measure),
