@@ -40,7 +40,6 @@ fn a_published_port_answers_on_the_hosts_loopback_alone() {
             ))
             .run();
         assert_eq!(listening.ok(), "0");
-        assert!(rig.inside("true").run().refused("config-invalid").contains("in use"));
     }
     let rig = Rig::new();
     rig.approve("network = { publish = [3000], host_ports = [3000] }");

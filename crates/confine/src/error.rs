@@ -42,6 +42,11 @@ pub enum Error {
     /// A grant cannot be added to a running sandbox, which has something else at this path.
     #[error("the running sandbox has something of its own at {0:?}, which the grant would replace")]
     InUse(PathBuf),
+    /// A grant cannot be made again, since the sandbox has what the host used to have at this path.
+    #[error(
+        "{0:?} has been replaced since it was granted, and the running sandbox has the old one"
+    )]
+    Replaced(PathBuf),
     /// The backend cannot do something to a sandbox that is running.
     #[error("the {backend} backend cannot {what} a running sandbox")]
     Unchangeable {

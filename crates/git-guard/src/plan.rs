@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use confine::Policy;
 use records::{Code, Refusal};
-use store::{FileId, StoredPath, links_and_real_path};
+use store::{AppDirs, FileId, StoredPath, links_and_real_path};
 use tracing::{debug, debug_span};
 
 use crate::config::redaction;
 use crate::control_files::{ControlFiles, protect};
+use crate::survey::hard_links::separate_granted_file;
 use crate::survey::programs::ProgramDirectory;
 use crate::survey::repositories::{Nesting, RepositoryPaths};
 use crate::tools::tool_directory;
@@ -113,6 +114,11 @@ impl GuardPlan {
         self.files_without_a_tree.clear();
         self.guarded_elsewhere = guarded.to_vec();
         Some(self)
+    }
+
+    /// Gives a file that is granted by itself an inode of its own, as the start of a guard does.
+    pub fn separate_links_of(file: &Path, app_dirs: &AppDirs) -> Result<(), Refusal> {
+        separate_granted_file(file, app_dirs)
     }
 
     /// Spares the survey a second look at each file in these real `directories`. The caller has just

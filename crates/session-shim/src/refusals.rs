@@ -28,7 +28,7 @@ pub fn refusal_for(error: Error) -> Refusal {
             Code::ConfineUnavailable,
             "Take that rule out, move the file out of the grant, or use another backend.",
         ),
-        Error::InUse(_) | Error::Unchangeable { .. } => {
+        Error::InUse(_) | Error::Replaced(_) | Error::Unchangeable { .. } => {
             (Code::ConfineUnavailable, "That needs a new session.")
         }
         Error::NoSuchBackend(_) => (Code::ConfineUnavailable, "Use `auto`."),

@@ -1,7 +1,9 @@
 //! A session's temporary directories, and the record that it makes of them before it starts.
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use project::ApprovedProject;
 use records::Refusal;
@@ -80,6 +82,17 @@ impl StrayWork {
     /// Creates the directory that holds the session's `/tmp` and `/var/tmp`. Call it once.
     pub fn create_temporary_dirs(&self) -> Result<TemporaryDirs, Refusal> {
         self.files.create_live_directory().map(TemporaryDirs)
+    }
+
+    /// Copies `contents` into the session's `/tmp`, so that it is kept and named as work is. Call it
+    /// once the sandbox is dead. It returns the copy's path inside.
+    pub fn keep_file(&self, name: &OsStr, mut contents: File) -> Result<PathBuf, Refusal> {
+        let directory = format!("replaced-{}", store::random_name()?);
+        let on_host = self.files.live_directory().join(storage::TMP).join(&directory);
+        fs::create_dir(&on_host)
+            .and_then(|()| io::copy(&mut contents, &mut File::create_new(on_host.join(name))?))
+            .map_err(Refusal::io("keep a copy of it"))?;
+        Ok(Path::new("/tmp").join(directory).join(name))
     }
 
     /// Call it just before the command starts. Until then, dropping this removes its directories.

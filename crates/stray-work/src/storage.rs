@@ -210,7 +210,7 @@ impl SessionFiles {
         Ok(())
     }
 
-    fn live_directory(&self) -> PathBuf {
+    pub(crate) fn live_directory(&self) -> PathBuf {
         self.live.join(&self.id)
     }
 

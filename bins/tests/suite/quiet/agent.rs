@@ -33,10 +33,12 @@ fn the_hook_names_the_tools_and_the_hosts_as_they_are_now() {
         let json: Value = serde_json::from_str(session.finish().ok()).unwrap();
         assert_eq!(json["hookSpecificOutput"]["hookEventName"], "SessionStart");
         let text = json["hookSpecificOutput"]["additionalContext"].as_str().unwrap();
-        for part in ["sandbox", "say", "live.test", "h1.test", "76 more", "`airlock why`"] {
+        for part in
+            ["sandbox", "say", "live.test", "h1.test", "76 more", "`airlock why`", "airlock ask"]
+        {
             assert!(text.contains(part), "{part}: {text}");
         }
-        assert!(!text.contains("h0.test") && text.lines().count() == 5, "{text}");
+        assert!(!text.contains("h0.test") && text.lines().count() == 6, "{text}");
     }
 }
 

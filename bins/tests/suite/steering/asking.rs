@@ -132,6 +132,22 @@ fn what_no_yes_may_give_is_not_put_to_the_user() {
 }
 
 #[test]
+fn a_yes_that_the_session_cannot_carry_out_can_be_saved() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.write("~/.gitconfig", "[user]\nname = Sam");
+    rig.write("~/.config/tool/settings", "a");
+    let mut agent = Agent::start(&rig);
+    agent.begin("airlock ask --read ~/.config --reason x");
+    let request = Feed::open(&rig).until(1).remove(0);
+    let ran = rig.airlock(["allow", id_of(&request)]).run();
+    assert!(ran.refused("confine-unavailable").contains("--save"));
+    rig.airlock(["allow", "--save", id_of(&request)]).run().ok();
+    assert!(agent.output().contains("error[confine-unavailable]"));
+    assert_eq!(rig.inside("cat ~/.config/tool/settings").run().ok(), "a");
+}
+
+#[test]
 fn follow_answers_each_request_with_one_key() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();

@@ -150,6 +150,93 @@ fn a_second_name_of_a_protected_file_is_treated_as_at_a_launch() {
 }
 
 #[test]
+fn a_granted_file_is_no_way_to_its_other_name() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.global("");
+    let link = "ln -f ~/.config/airlock/airlock.toml ~/notes";
+    let write = "echo '# mine' >> ~/notes";
+    rig.outside(link).run().ok();
+    rig.airlock(["run", "--allow-write", "~/notes", "--", "sh", "-c", write]).run().ok();
+    let mut agent = Agent::start(&rig);
+    for _ in 0..2 {
+        rig.outside(link).run().ok();
+        rig.airlock(["allow", "--write", "~/notes"]).run().ok();
+        assert_eq!(agent.run(write), "");
+        assert_eq!(rig.read("~/notes"), "# mine\n");
+    }
+    assert_eq!(rig.read("~/.config/airlock/airlock.toml"), "");
+}
+
+#[test]
+fn a_grant_that_the_host_has_replaced_is_made_again_or_refused_and_no_work_is_lost() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    for path in ["~/todo.md", "~/deleted/a", "~/renamed/a", "~/written/a"] {
+        rig.write(path, "old\n");
+    }
+    let mut agent = Agent::start(&rig);
+    let allow = "airlock allow --write ~/todo.md --read ~/deleted --read ~/renamed";
+    rig.outside(&format!("{allow} --write ~/written")).run().ok();
+    let replace = "cd; sed -i s/old/new/ todo.md; rm -r deleted; mv renamed r; mv written w
+        for name in deleted renamed written; do mkdir $name; echo new > $name/a; done";
+    rig.outside(replace).run().ok();
+    assert_eq!(agent.run("echo unseen >> ~/todo.md"), "");
+    let asked = agent.run("airlock ask --read ~/deleted --reason x --timeout 0");
+    assert!(asked.contains("error[request-refused]"), "{asked}");
+
+    rig.outside(allow).run().ok();
+    let probe = "cd; echo seen >> todo.md; cat deleted/a renamed/a";
+    assert_eq!(agent.run(probe), "new\nnew");
+    assert_eq!(rig.read("~/todo.md"), "new\nseen\n");
+    rig.airlock(["allow", "--write", "~/written"]).run().refused("confine-unavailable");
+
+    let ran = agent.0.finish();
+    assert!(ran.stderr.contains("was replaced on the host"), "{ran:?}");
+    let kept = rig.outside("find ~/.local -path '*/tmp/*' -name todo.md | xargs cat").run();
+    assert_eq!(kept.ok(), "old\nunseen");
+}
+
+#[test]
+fn grants_within_each_other_come_in_any_order() {
+    require!(USER_NAMESPACES);
+    let mut rig = Rig::new();
+    for place in ["~/work/app", "~/work/library/part"] {
+        make_checkout(&rig, place);
+    }
+    rig.project = rig.path("~/work/app");
+    for flags in [&[][..], &["--allow-read", ".."]] {
+        let mut agent = Agent::of(&mut Agent::command(&rig, flags));
+        for grant in ["--read ..", "--write ../library/part", "--write ../library", "--write .."] {
+            rig.outside(&format!("airlock allow {grant}")).run().ok();
+        }
+        // The agent's own directory is still the one that it had before the grants.
+        for directory in [".", "~/work/app", "../library/part", "~/work/library/part"] {
+            let probe = format!("cd {directory}; cat .env; grep -c sam: .git/config; touch made");
+            assert_eq!(agent.run(&probe), "0", "{flags:?} {directory}");
+        }
+        assert_eq!(agent.run("touch ~/work/made ~/work/library/made"), "");
+
+        let new = rig.write("new", format!("KEY={CANARY}2\n"));
+        fs::rename(new, rig.path(".env")).unwrap();
+        agent.run("while test -s .env -o -s ~/work/app/.env; do :; done");
+        agent.0.finish().ok();
+    }
+}
+
+#[test]
+fn nothing_is_saved_that_a_later_session_could_not_have() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.global("agent.filesystem.hide = ['~/private']");
+    rig.mkdir("~/private/keys");
+    for path in ["/proc", "/", "~/private/keys"] {
+        rig.airlock(["allow", "--save", "--read", path]).run().refused("config-invalid");
+    }
+    assert!(!rig.path("airlock.local.toml").exists());
+}
+
+#[test]
 fn what_the_host_replaces_in_a_live_grant_stays_hidden() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();
@@ -192,8 +279,9 @@ fn a_backend_without_mounts_says_so_and_offers_to_save() {
     let ran = rig.airlock(["allow", "--read", "~/data"]).run();
     assert!(ran.refused("confine-unavailable").contains("--save"));
     let read = format!("cat {}", rig.path("~/data/a").display());
-    let asked = agent.run(&format!("airlock ask --read {} --reason x", rig.home.display()));
-    assert!(asked.contains("error[confine-unavailable]"), "{asked}");
+    let asked = agent.run("airlock ask --read ~/data --reason x");
+    let remedy = format!("--save --read {:?}", rig.path("~/data"));
+    assert!(asked.contains("error[confine-unavailable]") && asked.contains(&remedy), "{asked}");
 
     let mut terminal = Pty::shell(&rig);
     terminal.ask("airlock allow --read ~/data", "Save it for the next session?");

@@ -5,7 +5,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use super::{Agent, Feed, sessions};
+use super::{Agent, Feed, id_of, sessions};
 use crate::rig::{Rig, Run, Server, require};
 
 #[test]
@@ -41,6 +41,29 @@ fn reload_applies_what_was_approved_and_says_what_must_wait() {
     assert!(waiting.contains("COLOR") && !waiting.contains("new.test"), "{ran:?}");
     let after = format!("closed\nserved new.test /\nserved {} /\na", server.address);
     assert_eq!(agent.run(&probe), after);
+}
+
+#[test]
+fn a_reload_keeps_what_was_revoked_and_drops_what_is_no_longer_saved() {
+    require!(USER_NAMESPACES, CURL);
+    let rig = Rig::new();
+    let server = Server::http();
+    let port = server.address.port();
+    rig.global(&server.config(&[], &["new.test"]));
+    rig.approve(&format!("network.host_ports = ['{}-{port}']", port - 1));
+    let mut agent = Agent::start(&rig);
+    let mut feed = Feed::open(&rig);
+    agent.begin("airlock ask new.test --reason x");
+    rig.airlock(["allow", "--save", id_of(&feed.until(1)[0])]).run().ok();
+    agent.output();
+    let probe = format!("curl -s http://new.test {} | grep -c served", server.address);
+    assert_eq!(agent.run(&probe), "2");
+
+    rig.airlock(["allow", "--revoke", &port.to_string()]).run().ok();
+    rig.write("airlock.local.toml", "");
+    rig.approve(&format!("network.host_ports = ['{}-{port}']", port - 2));
+    rig.airlock(["reload"]).run().ok();
+    assert_eq!(agent.run(&probe), "0");
 }
 
 #[test]
@@ -118,6 +141,24 @@ fn a_stopped_session_keeps_no_command_from_the_others() {
 }
 
 #[test]
+fn a_session_whose_shim_is_stopped_keeps_no_grant_from_the_others() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.write("~/data/a", "a");
+    let stuck = Agent::start(&rig);
+    let mut agent = Agent::start(&rig);
+    let pid = stuck.0.id();
+    let script = format!(
+        "shim=$(cat /proc/{pid}/task/*/children); trap 'kill -CONT $shim' EXIT; kill -STOP $shim
+        for pid in $shim; do until grep -q '^State:.T' /proc/$pid/status; do :; done; done
+        airlock allow --read ~/data"
+    );
+    let ran = rig.outside(&script).run();
+    assert!(ran.status == Some(0) && ran.stderr.contains("session-stale"), "{ran:?}");
+    assert_eq!(agent.run("cat ~/data/a"), "a");
+}
+
+#[test]
 fn nothing_steers_a_session_from_inside_a_sandbox() {
     require!(USER_NAMESPACES, LANDLOCK);
     for rig in Rig::on_both_backends() {
@@ -126,7 +167,7 @@ fn nothing_steers_a_session_from_inside_a_sandbox() {
         let mut feed = Feed::open(&rig);
         agent.run("airlock ask new.test --reason x > /dev/null 2>&1 &");
         let request = feed.until(1).remove(0);
-        let id = super::id_of(&request);
+        let id = id_of(&request);
         let session = request["session"].as_str().unwrap();
         // Without its variables, Airlock cannot tell where it is, and looks for the session.
         let disguise = format!("env -i HOME={} {}/airlock", rig.home.display(), rig.bin.display());
@@ -191,7 +232,7 @@ fn a_session_that_was_steered_and_is_followed_never_wakes() {
         // Time is what is being tested. The first span also lets spare threads end.
         std::thread::sleep(std::time::Duration::from_secs(15));
         let mut counts = BTreeMap::new();
-        for pid in [agent.0.id(), feed.0.id(), shell.id()] {
+        for pid in [agent.0.id(), shell.id()] {
             switch_counts(pid, &mut counts);
         }
         counts

@@ -86,8 +86,58 @@ fn a_tool_holds_one_call_and_runs_what_was_shown() {
     assert_eq!(request["body"]["lines"], json!(["input"]));
     assert!(agent.output().ends_with("ran push origin a b\ninput"));
 
+    agent.run("mkdir shown other; (cd shown; vcs push > ../out 2>&1; echo ended >> ../out) &");
+    let request = feed.until(1).remove(0);
+    agent.run("mv shown moved; ln -s other shown");
+    rig.airlock(["allow", id_of(&request)]).run().ok();
+    feed.until(0);
+    let output = agent.run("until grep -q ended out; do :; done; cat out");
+    assert!(output.starts_with("error[request-refused]: the directory has changed"), "{output}");
+
     agent.begin("vcs push origin; echo $?");
     feed.answer(&rig, "refuse");
     let output = agent.output();
     assert!(output.contains("error[request-refused]") && !output.contains("ran push"), "{output}");
+}
+
+/// Serves the repositories in `~/tls` over plain HTTP, through git's own CGI program.
+const GIT_SERVER: &str = r#"import http.server, os, subprocess
+class Git(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, _, query = self.path.partition("?")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        env = dict(os.environ, GIT_PROJECT_ROOT=os.getcwd(), GIT_HTTP_EXPORT_ALL="1", REMOTE_USER="sam", PATH_INFO=path,
+            QUERY_STRING=query, REQUEST_METHOD=self.command, CONTENT_TYPE=self.headers.get("Content-Type", ""))
+        answer = subprocess.run(["git", "http-backend"], input=body, env=env, stdout=subprocess.PIPE).stdout
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n" + answer)
+    do_POST = do_GET
+server = http.server.HTTPServer(("127.0.0.1", 0), Git)
+print(server.server_port, flush=True)
+server.serve_forever()"#;
+
+#[test]
+fn a_push_needs_a_yes_and_shows_each_ref_while_a_fetch_runs_free() {
+    require!(USER_NAMESPACES, PYTHON);
+    let rig = Rig::new();
+    rig.write("~/tls/git.py", GIT_SERVER);
+    let set_up = "git init -q --bare ~/tls/app.git; git init -q
+        git -c user.name=Sam -c user.email=sam@example.com commit -qm start --allow-empty
+        git remote add origin http://git.test/app.git";
+    rig.outside(set_up).run().ok();
+    let server = Upstream::script(&rig, "exec python3 git.py");
+    rig.global(&format!(
+        "network.hosts.'git.test' = '{}'
+        [[network.routes]]\nhost = 'git.test'\nask = ['POST /**/git-receive-pack']",
+        server.address
+    ));
+    let mut agent = Agent::start(&rig);
+    let mut feed = Feed::open(&rig);
+    let push = "git push -q origin $(seq -f HEAD:refs/heads/b%g 9)";
+    for (answer, expected) in [("refuse", "0"), ("allow", "9")] {
+        agent.begin(push);
+        let request = feed.answer(&rig, answer);
+        agent.output();
+        assert_eq!(request["body"]["lines"].to_string().matches("refs/heads/b").count(), 9);
+        assert_eq!(agent.run("git fetch -q && git ls-remote --heads origin | wc -l"), expected);
+    }
 }

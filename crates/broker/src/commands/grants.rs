@@ -3,15 +3,17 @@
 use std::path::{Component, Path, PathBuf};
 
 use config_layers::{Flags, GrantList, Layer, Sourced};
+use confine::{Facts, Plan, Policy};
 use host_context::HostContext;
 use project::{Edit, Project, SavedHosts, Selection, ever_writable, is_session_tmp};
 use records::{Code, Refusal};
+use session_shim::refusal_for;
 use store::WritablePaths;
 
 use super::allow::Reach;
-use crate::control::{ControlRequest, Sessions, request_of_session};
+use crate::control::{ControlRequest, Sessions, on_own_threads, request_of_session};
 use crate::egress::ports;
-use crate::policy::resolve_grant;
+use crate::policy::{is_hidden_by, resolve_grant};
 use crate::steering::{Grant, Lifetime, ListeningPort, Revocation, parse_host};
 
 /// Which sessions and files a grant is for.
@@ -52,16 +54,11 @@ impl GrantScope<'_> {
         let mut changed = Changed { obstacles: found.failures(), ..Changed::default() };
         let lifetime = if is_saved { Lifetime::Saved } else { Lifetime::Session };
 
-        for id in self.order_for(grant, &found) {
-            let request = ControlRequest::Grant { grant: grant.clone(), lifetime };
-            match request_of_session::<Vec<String>>(&self.host.app_dirs, id, request) {
+        for answer in self.send(grant, lifetime, &found) {
+            match answer {
                 Ok(notes) => {
                     changed.session_count += 1;
                     changed.notes.extend(notes);
-                    // A port of the host's can lead to one sandbox only.
-                    if let Grant::Publish(_) = grant {
-                        break;
-                    }
                 }
                 Err(refusal) if changed.obstacles.contains(&refusal) => {}
                 Err(refusal) => changed.obstacles.push(refusal),
@@ -115,6 +112,38 @@ impl GrantScope<'_> {
         Ok(changed)
     }
 
+    /// Each session's answer to `grant`: what the user should know about it, or why it was refused.
+    fn send(
+        self,
+        grant: &Grant,
+        lifetime: Lifetime,
+        found: &Sessions,
+    ) -> Vec<Result<Vec<String>, Refusal>> {
+        let app_dirs = &self.host.app_dirs;
+        let send_to = |id: &&str| {
+            request_of_session(
+                app_dirs,
+                id,
+                ControlRequest::Grant { grant: grant.clone(), lifetime },
+            )
+        };
+        let ids = self.order_for(grant, found);
+        if !matches!(grant, Grant::Publish(_)) {
+            let answers = on_own_threads(&ids, send_to).into_iter();
+            return answers.map(|it| it.map_err(Refusal::io("start a thread"))?).collect();
+        }
+
+        // A port of the host's can lead to one sandbox only.
+        let mut answers = Vec::new();
+        for id in &ids {
+            answers.push(send_to(id));
+            if answers.last().is_some_and(Result::is_ok) {
+                break;
+            }
+        }
+        answers
+    }
+
     /// The ids of the sessions to ask. For a port to publish, those that listen on it come first.
     fn order_for<'s>(self, grant: &Grant, found: &'s Sessions) -> Vec<&'s str> {
         let mut ids: Vec<&str> = found.agents().map(|session| session.id.as_str()).collect();
@@ -142,9 +171,9 @@ impl GrantScope<'_> {
                 let origin = Sourced::without_file(Layer::Flag, ()).origin;
                 let real = resolve_grant(&ever_writable(self.host)?, path.as_ref(), &origin)?;
                 if let Grant::Write(_) = grant {
-                    WritablePaths::new([real])?.check_anchors(&self.host.app_dirs)?;
+                    WritablePaths::new([&real])?.check_anchors(&self.host.app_dirs)?;
                 }
-                return Ok(());
+                return self.check_place(&real);
             }
             Grant::Publish(port) => flags.publish.push(*port),
             Grant::HostPorts(range) => flags.host_ports.push(*range),
@@ -153,6 +182,27 @@ impl GrantScope<'_> {
         let mut config = project.preview()?;
         config.add_flags(&flags, project.bases(), &self.host.directory)?;
         ports::check(&config, &[])
+    }
+
+    /// Refuses a real path at which every sandbox has its own, or that the config hides.
+    fn check_place(self, path: &Path) -> Result<(), Refusal> {
+        let mut policy = Policy::new();
+        policy.read(path);
+        if let Err(error @ confine::Error::Conflict { .. }) =
+            Facts::gather(&policy).and_then(|facts| Plan::new(&policy, &facts))
+        {
+            return Err(refusal_for(error));
+        }
+        let config = Project::read(self.host.clone(), self.selection)?.preview()?;
+        if is_hidden_by(&config, path) {
+            let remedy = "Take that rule out first. `airlock config` shows where it is.";
+            return Err(Refusal::new(
+                Code::ConfigInvalid,
+                format!("`hide` covers {path:?}"),
+                remedy,
+            ));
+        }
+        Ok(())
     }
 
     fn write_grant(self, grant: &Grant) -> Result<SavedHosts, Refusal> {

@@ -26,4 +26,4 @@ pub(crate) use self::session_dir::{
     AGENT_SOCKET, CONTROL_SOCKET, KEY_FILE, SessionDir, find_session_dir, live_session_dirs,
 };
 pub use self::sessions::Sessions;
-pub(crate) use self::sessions::{has_home, id_of};
+pub(crate) use self::sessions::{has_home, id_of, on_own_threads};

@@ -181,19 +181,27 @@ fn read_file(directory: &PrivateDir, name: &str) -> Option<Vec<u8>> {
     Some(directory.read(name, MAX_FILE_SIZE).ok()??.into_bytes())
 }
 
-/// Each session is asked on a thread of its own, so that their timeouts do not add up.
 fn ask_all_at_once(directories: &[PrivateDir]) -> Vec<io::Result<Status>> {
+    let ask = |directory: &PrivateDir| {
+        let is_suspended = process_of(directory).is_some_and(platform::is_suspended);
+        let timeout = if is_suspended { SUSPENDED_TIMEOUT } else { STATUS_TIMEOUT };
+        ControlClient::connect(directory)?.request(ControlRequest::Status, Some(timeout))
+    };
+    on_own_threads(directories, ask).into_iter().map(|answer| answer?).collect()
+}
+
+/// Calls `ask` for all the `sessions` at once, so that none which hangs can hold up another.
+pub(crate) fn on_own_threads<S: Sync, T: Send>(
+    sessions: &[S],
+    ask: impl Fn(&S) -> T + Sync,
+) -> Vec<io::Result<T>> {
     thread::scope(|scope| {
         let mut threads = Vec::new();
-        for directory in directories {
-            threads.push(thread::Builder::new().spawn_scoped(scope, move || {
-                let is_suspended = process_of(directory).is_some_and(platform::is_suspended);
-                let timeout = if is_suspended { SUSPENDED_TIMEOUT } else { STATUS_TIMEOUT };
-                ControlClient::connect(directory)?.request(ControlRequest::Status, Some(timeout))
-            }));
+        for session in sessions {
+            threads.push(thread::Builder::new().spawn_scoped(scope, || ask(session)));
         }
         let join = |thread: io::Result<thread::ScopedJoinHandle<'_, _>>| {
-            thread?.join().map_err(|_| io::Error::other("the thread panicked"))?
+            thread?.join().map_err(|_| io::Error::other("the thread panicked"))
         };
         threads.into_iter().map(join).collect()
     })

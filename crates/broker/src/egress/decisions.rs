@@ -149,6 +149,11 @@ impl HostDecisions {
         self.update_proxies();
     }
 
+    /// Takes note that a host which was just allowed is being saved too.
+    pub(crate) fn note_saved(&mut self, host: &HostPattern) {
+        self.saved.push(host.clone());
+    }
+
     fn note_where_saved(&mut self, hosts: &[HostPattern], saved_in: &[PathBuf]) {
         self.saved.retain(|host| !hosts.contains(host));
         if !saved_in.is_empty() {

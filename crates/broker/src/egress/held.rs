@@ -6,7 +6,7 @@ use std::sync::Arc;
 use proxy_core::{Held, HeldRequest, Target, UserAnswer};
 use records::HostPattern;
 
-use crate::requests::{Question, RequestKind, Requests};
+use crate::requests::{Question, RequestKind, Requests, git_push};
 
 pub(super) fn ask_about(held: Held, requests: &Arc<Requests>) -> UserAnswer {
     match held {
@@ -43,6 +43,11 @@ fn question_about(request: HeldRequest) -> Question {
     }
     for name in request.credentials {
         question.warnings.push(format!("It will be sent with your credential, in `{name}`."));
+    }
+    if request.url.ends_with("/git-receive-pack") && request.body == git_push::FLUSH {
+        let note =
+            "It changes no ref. Git sends it before a large push, which you are asked about next.";
+        question.warnings.push(note.into());
     }
     question.body = Box::new(request.body);
     question

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use config_layers::Origin;
+use config_layers::{Config, Origin};
 use confine::{Found, Policy};
 use git_guard::GuardPlan;
 use project::{ApprovedProject, is_session_tmp};
@@ -35,6 +35,12 @@ pub(crate) fn resolve_grant(
         return Err(origin.refuse(Code::ConfigInvalid, cause, "Create it, or correct the grant."));
     }
     Ok(resolved.real)
+}
+
+/// Whether one of the config's `hide` rules covers the real path `path`.
+pub(crate) fn is_hidden_by(config: &Config, path: &Path) -> bool {
+    let mut rules = config.agent.hide.iter();
+    rules.any(|rule| rule.value.resolved(real_path).matches_path_or_ancestor(path))
 }
 
 /// A policy that grants are being added to, and the real paths that they cover.

@@ -19,5 +19,5 @@ mod unsupported;
 pub(crate) use self::base::{BasePolicy, Restrictions};
 pub(crate) use self::diagnostics::{log_network_grants, log_private_directories};
 pub(crate) use self::git_ignore::show_ignore_file;
-pub(crate) use self::grants::{Access, Grants, resolve_grant};
+pub(crate) use self::grants::{Access, Grants, is_hidden_by, resolve_grant};
 pub(crate) use self::unsupported::refuse_unsupported_settings;

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use records::{Digest, HostPattern, Refusal, escape, escape_bytes};
 use serde::{Deserialize, Serialize};
 
+use super::git_push;
 use crate::policy::Access;
 
 const ID_PREFIX: &str = "req-";
@@ -125,16 +126,19 @@ pub struct BodyPreview {
 impl BodyPreview {
     /// `shown` is `body` with its secrets masked.
     fn new(body: &[u8], shown: &[u8]) -> Self {
+        if let Some((commands, pack)) = git_push::split(shown) {
+            return Self::with_lines(body, commands.into_iter().map(show_exactly).collect(), pack);
+        }
         let is_text = str::from_utf8(shown).is_ok() && !shown.contains(&0);
         let limit = if is_text { MAX_TEXT_SHOWN } else { MAX_BINARY_SHOWN };
         let (start, rest) = shown.split_at(shown.len().min(limit));
         let start = start.strip_suffix(b"\n").unwrap_or(start);
-        Self {
-            size: body.len(),
-            sha256: Digest::of(body).to_string(),
-            lines: start.split(|byte| *byte == b'\n').map(escape_bytes).collect(),
-            bytes_not_shown: rest.len(),
-        }
+        Self::with_lines(body, start.split(|byte| *byte == b'\n').map(show_exactly).collect(), rest)
+    }
+
+    fn with_lines(body: &[u8], lines: Vec<String>, not_shown: &[u8]) -> Self {
+        let sha256 = Digest::of(body).to_string();
+        Self { size: body.len(), sha256, lines, bytes_not_shown: not_shown.len() }
     }
 }
 
@@ -184,7 +188,7 @@ impl Question {
 
     /// Its listing, which still lacks the session. `mask` hides the session's secrets.
     pub(super) fn listing(&self, id: RequestId, mask: impl Fn(&[u8]) -> Vec<u8>) -> PendingRequest {
-        let show = |text: &[u8]| escape_bytes(&mask(text));
+        let show = |text: &[u8]| show_exactly(&mask(text));
         let body = (*self.body).as_ref();
         // Masking comes first, because it would not know a part of a secret.
         let reason = self.reason.as_ref().map(|reason| mask(reason.as_bytes()));
@@ -200,6 +204,12 @@ impl Question {
             warnings: self.warnings.iter().map(|warning| escape(warning)).collect(),
         }
     }
+}
+
+/// Escapes `text`, and doubles each backslash, so that no two texts look the same.
+fn show_exactly(text: &[u8]) -> String {
+    let parts: Vec<String> = text.split(|byte| *byte == b'\\').map(escape_bytes).collect();
+    parts.join(r"\\")
 }
 
 /// One line, escaped, with no run of spaces by which it could push words to the start of the next.
@@ -221,4 +231,9 @@ fn a_reason_is_one_short_line_that_does_nothing() {
     for long in ["é".repeat(9000), "\x1b".repeat(9000), "a ".repeat(9000)] {
         assert!(bounded_reason(&long).chars().count() < MAX_REASON + 20);
     }
+}
+
+#[test]
+fn an_escape_cannot_be_mistaken_for_what_it_stands_for() {
+    assert_eq!([show_exactly(b"a\nb"), show_exactly(br"a\nb")], [r"a\nb", r"a\\nb"]);
 }

@@ -4,6 +4,7 @@
 //! A request never changes once it has an id, so what the user was shown is what they answer. All its
 //! text is the sandbox's choice, and is escaped and bounded in `listing`.
 
+pub(crate) mod git_push;
 mod limits;
 mod listing;
 mod queue;

@@ -218,6 +218,7 @@ fn launch(
         policy,
         is_on_draft,
         draft_paths,
+        private_home: agent_home::home_location(home.project_data_dir(), home.agent()),
         desktop,
         variables,
         shim_pid,
@@ -308,6 +309,9 @@ fn launch(
 
     // 19. Name the work that lies outside the project, verify the snapshots, and store what the
     //     session has changed. That is the last step that writes to the log.
+    for warning in running.take_granted_files().rescue(&stray_work) {
+        (user.alert)(&warning);
+    }
     stray_work.report(&services.vault, &*user.alert);
     let mut notices = server_notices.take();
     notices.extend(running.parts.desktop.take_wanted());

@@ -1,6 +1,6 @@
 //! The agent's sandbox while it runs, and what has been added to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,11 +10,13 @@ use git_guard::Guard;
 use project::ApprovedProject;
 use proxy_core::Proxy;
 use records::{Code, Event, Refusal};
+use rustix::process::Pid;
 use session_shim::SandboxControl;
-use store::real_path;
+use store::{FileId, real_path};
 
 use super::config_source::ConfigSource;
 use super::grant::Lifetime;
+use super::granted_files::GrantedFiles;
 use super::stop::Stopping;
 use crate::egress::{OpenPorts, SessionServices};
 use crate::guard::AddedGuard;
@@ -33,6 +35,8 @@ pub(crate) struct AgentParts {
     pub(crate) policy: Policy,
     pub(crate) is_on_draft: bool,
     pub(crate) draft_paths: DraftPaths,
+    /// Where the sandbox's own home is on the host.
+    pub(crate) private_home: PathBuf,
     pub(crate) desktop: Desktop,
     pub(crate) variables: AgentVariables,
     /// The sandbox's processes descend from this one.
@@ -58,6 +62,7 @@ pub(super) struct Guards {
     /// The root of each tree that the session's own guard, or one of the `added`, has.
     pub(super) roots: Vec<PathBuf>,
     pub(super) added: Vec<AddedGuard>,
+    pub(super) files: GrantedFiles,
     has_sandbox_ended: bool,
 }
 
@@ -71,6 +76,8 @@ pub(super) struct Current {
     /// Whether some of that waits for a restart.
     pub(super) needs_restart: bool,
     pub(super) paths: Vec<AddedPath>,
+    /// By real path, what each of the user's grants was when it was made.
+    pub(super) mounted: BTreeMap<PathBuf, Option<FileId>>,
 }
 
 #[derive(Debug)]
@@ -94,9 +101,19 @@ impl RunningAgent {
     /// `guarded` are the roots of the trees that the session's guard has.
     pub(crate) fn new(parts: AgentParts, ports: OpenPorts, guarded: Vec<PathBuf>) -> Self {
         let project = parts.project.clone();
-        let current =
-            Current { loaded: project.clone(), project, needs_restart: false, paths: Vec::new() };
-        let guards = Guards { roots: guarded, added: Vec::new(), has_sandbox_ended: false };
+        let agent = &project.config().agent;
+        let mut mounted = BTreeMap::new();
+        for grant in agent.read.iter().chain(&agent.write) {
+            let real = real_path(&grant.value);
+            mounted.insert(real.clone(), FileId::at(&real));
+        }
+        let loaded = project.clone();
+        let current = Current { loaded, project, needs_restart: false, paths: Vec::new(), mounted };
+        let mut files = GrantedFiles::default();
+        for grant in parts.policy.write_grants() {
+            files.add(&real_path(grant));
+        }
+        let guards = Guards { roots: guarded, added: Vec::new(), files, has_sandbox_ended: false };
         Self {
             parts,
             guards: Mutex::new(guards),
@@ -140,8 +157,18 @@ impl RunningAgent {
         guards.added.drain(..).map(AddedGuard::after_exit).collect()
     }
 
+    /// Call it after [`note_exit`](Self::note_exit).
+    pub(crate) fn take_granted_files(&self) -> GrantedFiles {
+        std::mem::take(&mut lock(&self.guards).files)
+    }
+
     /// Waits until no other change is under way.
     pub(super) fn begin_change(&self) -> Result<MutexGuard<'_, Guards>, Refusal> {
+        let shim = i32::try_from(self.parts.shim_pid).ok().and_then(Pid::from_raw);
+        if shim.is_some_and(platform::is_suspended) {
+            let cause = format!("a session's process {} is stopped", self.parts.shim_pid);
+            return Err(Refusal::new(Code::SessionStale, cause, "Continue it with `kill -CONT`."));
+        }
         let guards = lock(&self.guards);
         if guards.has_sandbox_ended {
             let remedy = "Add `--save` to have it in the next one.";

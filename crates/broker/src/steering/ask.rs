@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use confine::{Found, Sight};
 use host_context::CredentialPaths;
+use project::is_session_tmp;
 use records::{Code, Event, Refusal};
 use session_shim::{Ask, Connection, Wanted, refusal_for};
 use store::{WritablePaths, real_path};
 
 use super::agent::RunningAgent;
 use super::apply::parse_host;
-use super::grant::{Granted, Lifetime};
+use super::grant::{Grant, Granted, Lifetime};
 use super::hosts;
 use super::paths::{gives, grant_of};
 use crate::egress::SessionServices;
-use crate::policy::Access;
+use crate::policy::{Access, is_hidden_by};
 use crate::requests::{Question, RequestId, RequestKind, WantedGrant, refused};
 
 /// The system's own limit on a path.
@@ -68,6 +69,9 @@ pub(crate) fn approve(
     let (wanted, granted) = match (&question.grant, agent) {
         (Some(wanted @ WantedGrant::Host(host)), _) => {
             hosts::allow(services, agent, std::slice::from_ref(host), &[])?;
+            if lifetime == Lifetime::Saved {
+                services.decisions().note_saved(host);
+            }
             (wanted, Granted::Host(host.to_string()))
         }
         (Some(wanted @ WantedGrant::Path { path, real, access }), Some(agent)) => {
@@ -77,8 +81,12 @@ pub(crate) fn approve(
                 return Err(Refusal::new(Code::AnchorUnsafe, cause, remedy));
             }
             let grant = grant_of(path, *access);
-            let notes = agent.grant(&grant, lifetime)?;
-            (wanted, Granted::Path { grant, notes })
+            match agent.grant(&grant, lifetime) {
+                Err(refusal) if refusal.code() == Code::ConfineUnavailable => {
+                    return only_save(services, wanted, grant, lifetime, &refusal);
+                }
+                notes => (wanted, Granted::Path { grant, notes: notes? }),
+            }
         }
         _ => {
             services.requests.approve(id)?;
@@ -89,6 +97,25 @@ pub(crate) fn approve(
     };
     services.requests.settle(|grant| grant == wanted, &Ok(()));
     Ok(granted)
+}
+
+/// Carries out a yes to a grant that the session cannot take, for the reason in `refusal`.
+fn only_save(
+    services: &SessionServices,
+    wanted: &WantedGrant,
+    grant: Grant,
+    lifetime: Lifetime,
+    refusal: &Refusal,
+) -> Result<Granted, Refusal> {
+    if lifetime == Lifetime::Session {
+        let remedy = "Save it for the next session, with `--save` or the key `s`. Or refuse it.";
+        return Err(Refusal::new(refusal.code(), refusal.cause(), remedy));
+    }
+    let cause = "the user has said yes, but only a new session can have that path";
+    let answer = Refusal::new(refusal.code(), cause, "Ask the user to start you again.");
+    services.requests.settle(|grant| grant == wanted, &Err(answer));
+    let note = format!("this session does not have it: {}", refusal.cause());
+    Ok(Granted::Path { grant, notes: vec![note] })
 }
 
 /// It is `None` if the host is open already.
@@ -128,8 +155,16 @@ fn question_about_path(
         let remedy = "Give an absolute path of at most 4096 bytes.";
         return Err(Refusal::new(Code::Usage, "that is not a path", remedy));
     }
-    let path = agent.parts.draft_paths.in_project(&path);
+    if is_session_tmp(&path) {
+        let remedy = "For something in the user's, ask for it by its own path.";
+        return Err(Refusal::new(Code::ConfigInvalid, "`/tmp` is the sandbox's own", remedy));
+    }
     let project = agent.project();
+    let mut path = agent.parts.draft_paths.in_project(&path);
+    // Without mounts, `HOME` names the private home, and the agent's shell turns `~` into that.
+    if let Ok(rest) = path.strip_prefix(real_path(&agent.parts.private_home)) {
+        path = project.bases().home.join(rest);
+    }
     // The refusal would say where the link leads.
     let resolved = project.writable().resolve_safely(&path).map_err(|refusal| {
         let cause =
@@ -138,13 +173,10 @@ fn question_about_path(
     })?;
     let real = resolved.real;
     let sight = agent.sight(&real)?;
-    if gives(sight, access) {
+    if gives(sight, access) && !agent.is_replaced(&real) {
         return Ok(None);
     }
-    let mut hides = project.config().agent.hide.iter();
-    if sight == Sight::Hidden
-        || hides.any(|rule| rule.value.resolved(real_path).matches_path_or_ancestor(&real))
-    {
+    if sight == Sight::Hidden || is_hidden_by(project.config(), &real) {
         return Err(refused("that path is hidden, and no grant opens it"));
     }
     if access == Access::Write {

@@ -8,6 +8,7 @@ mod apply;
 mod ask;
 mod config_source;
 mod grant;
+mod granted_files;
 pub(crate) mod hosts;
 mod paths;
 mod ports;

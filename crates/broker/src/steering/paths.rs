@@ -13,7 +13,7 @@ use git_guard::{GuardPlan, Report};
 use project::{ApprovedProject, is_session_tmp};
 use records::{Code, Event, Refusal};
 use session_shim::refusal_for;
-use store::real_path;
+use store::{FileId, real_path};
 
 use super::agent::{AddedPath, Guards, RunningAgent};
 use super::grant::{Grant, Lifetime};
@@ -33,7 +33,7 @@ impl RunningAgent {
     ) -> Result<Vec<String>, Refusal> {
         let _phase = tracing::debug_span!("add a path", ?path, ?access).entered();
         if is_session_tmp(path) {
-            return Ok(Vec::new());
+            return Ok(vec!["`/tmp` means the session's own. Name a path in the host's.".into()]);
         }
 
         // 1. The anchors, the links, and the programs that are given secrets.
@@ -80,6 +80,12 @@ impl RunningAgent {
             guard = Some(started);
         }
 
+        let is_single_file = access == Access::Write && real.is_file();
+        if is_single_file && agents_own.contains(&real) {
+            // The host may have replaced it, with a file that has another name.
+            GuardPlan::separate_links_of(&real, &project.host().app_dirs)?;
+        }
+
         // 4. The mount. The guard stays even if that fails, since it may have failed half way.
         let widened = self.parts.control.widen(rules.clone());
         if let Some(guard) = guard {
@@ -87,9 +93,13 @@ impl RunningAgent {
             guards.added.push(guard);
         }
         widened?;
+        if is_single_file && (is_new || agents_own.contains(&real)) {
+            guards.files.add(&real);
+        }
 
         let mut current = self.current();
         current.project = Arc::new(project);
+        current.mounted.insert(real.clone(), FileId::at(&real));
         if is_new {
             current.paths.push(AddedPath { real, access, lifetime, rules });
         }
@@ -107,10 +117,18 @@ impl RunningAgent {
         Ok(Plan::new(&policy, &facts).map_err(refusal_for)?.sight(path).0)
     }
 
+    /// Whether the real path `path` lies in a grant that the host has since replaced with another
+    /// file or directory.
+    pub(super) fn is_replaced(&self, path: &Path) -> bool {
+        let current = self.current();
+        let mut grants = path.ancestors().filter_map(|above| current.mounted.get_key_value(above));
+        grants.next().is_some_and(|(grant, mounted)| FileId::at(grant) != *mounted)
+    }
+
     fn settle_requests_for_paths(&self) {
         let is_granted = |wanted: &WantedGrant| match wanted {
             WantedGrant::Path { real, access, .. } => {
-                self.sight(real).is_ok_and(|sight| gives(sight, *access))
+                self.sight(real).is_ok_and(|sight| gives(sight, *access)) && !self.is_replaced(real)
             }
             WantedGrant::Host(_) => false,
         };

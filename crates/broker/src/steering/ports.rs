@@ -97,9 +97,15 @@ impl RunningAgent {
 
         let revoked = self.ports().revoked.clone();
         for range in &network.host_ports {
-            let is_new = |port| !before.has_host_port(port) && !revoked.contains(&port);
-            if range.value.ports().any(is_new) {
-                reloaded.note_grant(&Grant::HostPorts(range.value), self.forward(range));
+            let mut parts = vec![range.value];
+            for &port in &revoked {
+                parts = parts.into_iter().flat_map(|part| part.without(port.into())).collect();
+            }
+            for value in parts {
+                if !value.ports().all(|port| before.has_host_port(port)) {
+                    let part = Sourced { value, origin: range.origin.clone() };
+                    reloaded.note_grant(&Grant::HostPorts(value), self.forward(&part));
+                }
             }
         }
         for (index, port) in network.publish.iter().enumerate() {

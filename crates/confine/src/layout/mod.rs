@@ -43,6 +43,8 @@ pub(crate) struct Layout {
     pub(crate) private_copies: BTreeMap<PathBuf, PathBuf>,
     /// Those of the `private_copies` that a backend without mounts may leave at their own paths.
     pub(crate) redirected: BTreeSet<PathBuf>,
+    /// The entries that were moved on top of a later grant. Beneath each, the host's files are hidden.
+    pub(crate) moved: BTreeSet<PathBuf>,
 }
 
 /// What the sandbox finds at one path.

@@ -17,8 +17,11 @@ pub(crate) struct Widening {
     pub(crate) path: PathBuf,
     /// Whether the sandbox has that access already. It may still lack a link that leads there.
     pub(crate) is_redundant: bool,
-    /// The sandbox's mounts beneath the grant that must be moved on top of it.
+    /// The sandbox's mounts beneath the grant that must be put on top of it.
     pub(crate) kept: Vec<PathBuf>,
+    /// Those of them that are copied there, and not moved. Each lies in an older grant, and a process
+    /// that holds that open would see what the mount has covered.
+    pub(crate) copied: Vec<PathBuf>,
     /// The new rules, with those of the sandbox's own that hold beneath the grant.
     pub(crate) policy: Policy,
 }
@@ -41,7 +44,8 @@ impl Widening {
 
         let is_redundant = layout.access(path) >= Some(access);
         let policy = rules.clone();
-        let mut widening = Self { path: path.clone(), is_redundant, kept: Vec::new(), policy };
+        let mut widening =
+            Self { path: path.clone(), is_redundant, kept: Vec::new(), copied: Vec::new(), policy };
         if is_redundant {
             return Ok(widening);
         }
@@ -51,14 +55,18 @@ impl Widening {
             }
         }
         check_place_is_free(layout, path)?;
-        widening.sort_entries_beneath(layout, access)?;
+        widening.sort_entries_beneath(layout, access);
         widening.carry_over_rules(layout);
         Ok(widening)
     }
 
     /// The layout to mount. `facts` are those of [`policy`](Self::policy).
     pub(crate) fn added_layout(&self, layout: &Layout, facts: &Facts) -> Result<Layout, Error> {
-        let mut added = Layout::new(&self.policy, facts)?;
+        let mut added = Layout::new(&self.policy, facts).map_err(|error| match error {
+            // The host has nothing on which to mount one of the sandbox's own files.
+            Error::Path { path, .. } if layout.entries.contains_key(&path) => Error::InUse(path),
+            other => other,
+        })?;
         if self.is_redundant {
             let mut links = Layout::default();
             for (path, entry) in &added.entries {
@@ -97,6 +105,10 @@ impl Widening {
         self.kept.iter().any(|kept| path.starts_with(kept))
     }
 
+    pub(crate) fn is_in_copied(&self, path: &Path) -> bool {
+        self.copied.iter().any(|copied| path.starts_with(copied))
+    }
+
     /// Brings `layout` up to date, once `added` has been mounted.
     pub(crate) fn record_in(&self, layout: &mut Layout, mut added: Layout) {
         layout.entries.retain(|path, _| !self.replaces(path));
@@ -108,10 +120,11 @@ impl Widening {
         layout.hidden.append(&mut added.hidden);
         layout.protected.append(&mut added.protected);
         layout.private_copies.append(&mut added.private_copies);
+        layout.moved.extend(self.kept.iter().cloned());
     }
 
     /// Decides, for all that the sandbox has beneath the grant, whether it is kept or covered.
-    fn sort_entries_beneath(&mut self, layout: &Layout, access: Access) -> Result<(), Error> {
+    fn sort_entries_beneath(&mut self, layout: &Layout, access: Access) {
         for (path, entry) in layout.entries_under(&self.path) {
             if self.is_in_kept(path) {
                 continue;
@@ -127,12 +140,14 @@ impl Widening {
                 Entry::File { contents, is_executable: true } => {
                     self.policy.program(path, contents.clone());
                 }
-                // A process that holds the old grant open would see what this mount has covered.
-                _ if layout.is_inside_grant(path) => return Err(needs_a_restart(path)),
-                _ => self.kept.push(path.clone()),
+                _ => {
+                    if layout.is_inside_grant(path) && !layout.moved.contains(path) {
+                        self.copied.push(path.clone());
+                    }
+                    self.kept.push(path.clone());
+                }
             }
         }
-        Ok(())
     }
 
     fn carry_over_rules(&mut self, layout: &Layout) {

@@ -23,7 +23,7 @@ use crate::report::with_remedy;
 use crate::server::{IdleWatch, ServerDir};
 use crate::state::sessions::SessionDir;
 use crate::state::tree::Tree;
-use crate::survey::hard_links::HardLinks;
+use crate::survey::hard_links::{HardLinks, separate_granted_file};
 use crate::watcher::{SessionHandles, Watcher};
 use crate::{AskUser, GuardPlan, GuardSpec, Network, Report, Sandboxes};
 
@@ -283,11 +283,10 @@ impl Guard {
     /// Separates the hard links in each write grant that no survey has walked, because through such
     /// a link a sandbox could write a file elsewhere.
     ///
-    /// Nearly every grant is in a tree. The exception is a grant of a submodule's git directory
+    /// Nearly every grant is in a tree. The exceptions are a single file, and a submodule's git directory
     /// that lies outside the tree which guards it, as when only `a/.git` and `a/sub/.git` are
     /// granted.
     fn separate_links_in_other_grants(&self) -> Result<(), Refusal> {
-        let Some(GuardedTree { tree, .. }) = self.trees.first() else { return Ok(()) };
         let mut surveyed: Vec<&Path> = Vec::new();
         surveyed.extend(self.guarded_elsewhere.iter().map(PathBuf::as_path));
         for guarded in &self.trees {
@@ -297,9 +296,13 @@ impl Guard {
         }
         for grant in self.spec.writable.session_paths() {
             let is_surveyed = surveyed.iter().any(|place| grant.starts_with(place));
+            if !is_surveyed && grant.is_file() {
+                separate_granted_file(grant, &self.spec.host.app_dirs)?;
+            }
             if is_surveyed || !grant.is_dir() || grant.starts_with("/dev") {
                 continue;
             }
+            let Some(GuardedTree { tree, .. }) = self.trees.first() else { continue };
             let _lock = tree.lock()?;
             let taken = tree.file_clock()?;
             let links = HardLinks::of(tree, vec![grant.to_owned()]);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use records::{Code, Refusal};
 use rustix::fs::{Gid, Mode, Stat, Uid, XattrFlags};
-use store::{FileStamp, Loaded, NoFollowPath, PrivateDir, TempFile, Time};
+use store::{AppDirs, FileStamp, Loaded, NoFollowPath, PrivateDir, TempFile, Time};
 use tracing::{debug, debug_span};
 
 use super::link_scan::LinkedFile;
@@ -97,6 +97,16 @@ impl<'a> HardLinks<'a> {
         }
         Ok(())
     }
+}
+
+/// Separates a file that is granted by itself, if it has another name.
+pub(crate) fn separate_granted_file(path: &Path, app_dirs: &AppDirs) -> Result<(), Refusal> {
+    let stat = rustix::fs::lstat(path).map_err(|errno| refusal(path, &errno.into()))?;
+    let file = LinkedFile { stat, names: [path.to_owned()].into() };
+    if has_other_names(&file) && sandbox_could_write(&stat) {
+        separate_batch(&[file], &PrivateDir::create(&app_dirs.state)?)?;
+    }
+    Ok(())
 }
 
 fn scan_links(places: &[PathBuf], cache: &LinkScanCache) -> LinkScan {

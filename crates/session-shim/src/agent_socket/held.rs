@@ -69,6 +69,11 @@ impl HeldCall {
         Ok(&self.input)
     }
 
+    /// Whether the caller has yet to close its input.
+    pub fn is_input_open(&self) -> bool {
+        self.from_client.is_some()
+    }
+
     /// Waits until `answer` is readable, or something has changed about the call of `client`.
     pub fn wait(
         &mut self,

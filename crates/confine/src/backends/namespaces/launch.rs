@@ -9,6 +9,7 @@ use rustix::io::{Errno, Result as SysResult};
 use rustix::process::WaitOptions;
 
 use super::diagnose::{self, HostSettings};
+use super::granted::GrantedInodes;
 use super::loopback;
 use super::new_root::{NewRoot, write_all};
 use super::overmounts::Overmounts;
@@ -27,6 +28,7 @@ pub(crate) struct NamespacesState {
     pub(crate) supervisor: Option<NamespacesSupervisor>,
     /// What the sandbox sees now, if it can be widened.
     pub(super) layout: Option<Layout>,
+    pub(super) granted: GrantedInodes,
     pub(super) times_widened: usize,
 }
 
@@ -39,9 +41,14 @@ impl NamespacesPlan {
         // replaces during the launch is noticed.
         let overmounts = Overmounts::new(&self.mounts.restorable);
 
-        let init = InitProcess::launch(self, command)?;
         let layout = self.layout.clone();
-        Ok((init, NamespacesState { overmounts, supervisor, layout, times_widened: 0 }))
+        let mut granted = GrantedInodes::default();
+        if let Some(layout) = &layout {
+            granted.note(layout);
+        }
+
+        let init = InitProcess::launch(self, command)?;
+        Ok((init, NamespacesState { overmounts, supervisor, layout, granted, times_widened: 0 }))
     }
 }
 

@@ -5,6 +5,7 @@
 //! is the file to read first. `widen_plan` and `widen` do the same for a grant that is added later.
 
 mod diagnose;
+mod granted;
 mod groups;
 mod landlock_rules;
 mod launch;

@@ -140,6 +140,12 @@ impl Overmounts {
 
         let is_covered = |overmount: &mut Overmount| widening.replaces(&overmount.mount.path);
         let mut overmounts: Vec<_> = self.visible.overmounts.extract_if(.., is_covered).collect();
+        // A mount that was copied is in both places now, and so are the overmounts within it.
+        for Overmount { mount, .. } in &self.visible.overmounts {
+            if widening.is_in_copied(&mount.path) {
+                overmounts.push(Overmount::new(mount));
+            }
+        }
         if overmounts.is_empty() && added.is_empty() {
             return Ok(());
         }

@@ -8,16 +8,17 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::SigSet;
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Result as SysResult;
-use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result as SysResult};
+use rustix::mount::{MountAttrFlags, MountPropagationFlags, UnmountFlags, mount_change, unmount};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
+use super::granted::Inode;
 use super::launch::NamespacesState;
 use super::mount_step::{Mount, MountSource, MountStep};
 use super::new_root::{NewRoot, clone_tree};
 use super::paths::open_no_links;
-use super::widen_plan::WidenPlan;
+use super::widen_plan::{KeptMount, OutdatedMount, WidenPlan};
 use crate::layout::{Layout, Widening};
 use crate::policy::Effect;
 use crate::process::channel::Channel;
@@ -28,10 +29,21 @@ use crate::{Error, Facts, Policy};
 const STEP: &str = "add a grant to the running sandbox";
 const NOT_ALLOWED: Error = Error::InvalidCommand("the sandbox's policy does not allow widening");
 
+/// One grant that is ready to be mounted.
+#[derive(Debug)]
+pub(crate) struct PlannedWidening {
+    /// What the sandbox has before it.
+    layout: Layout,
+    widening: Widening,
+    added: Layout,
+    /// What the sandbox has at the path, if the host has since replaced that.
+    outdated: Option<Inode>,
+}
+
 impl NamespacesState {
     /// Works out what `rules` would add, and changes nothing.
-    pub(crate) fn plan_widening(&self, rules: &Policy) -> Result<(Widening, Layout), Error> {
-        let layout = self.layout.as_ref().ok_or(NOT_ALLOWED)?;
+    pub(crate) fn plan_widening(&self, rules: &Policy) -> Result<PlannedWidening, Error> {
+        let mut layout = self.layout.clone().ok_or(NOT_ALLOWED)?;
         let grants = rules.rules.iter().filter_map(|rule| match rule.effect {
             Effect::Grant(access) => Some((rule.path.as_ref(), access)),
             _ => None,
@@ -42,23 +54,29 @@ impl NamespacesState {
         };
         let grant = crate::resolve(path).map_err(Error::unusable_path(path))?;
 
-        let widening = Widening::new(layout, rules, &grant, access)?;
-        let added = widening.added_layout(layout, &Facts::gather(&widening.policy)?)?;
-        Ok((widening, added))
+        let outdated = self.granted.forget_if_replaced(&mut layout, &grant.real, access)?;
+        let widening = Widening::new(&layout, rules, &grant, access)?;
+        let added = widening.added_layout(&layout, &Facts::gather(&widening.policy)?)?;
+        Ok(PlannedWidening { layout, widening, added, outdated })
     }
 
     /// Runs in the caller. See [`Child::widen`](crate::Child::widen).
     pub(crate) fn widen(&mut self, init: &InitProcess, rules: &Policy) -> Result<(), Error> {
-        let (widening, added) = self.plan_widening(rules)?;
-        let layout = self.layout.as_mut().ok_or(NOT_ALLOWED)?;
+        let PlannedWidening { mut layout, widening, added, outdated } =
+            self.plan_widening(rules)?;
         self.times_widened += 1;
-        let plan = WidenPlan::new(layout, &widening, &added, self.times_widened)?;
+        let mut plan = WidenPlan::new(&layout, &widening, &added, self.times_widened)?;
+        if let Some(inode) = outdated {
+            plan.outdated = Some(OutdatedMount::new(&widening.path, inode)?);
+        }
         for step in &plan.in_stage {
             step.log();
         }
 
         let covered = mount_in_fork(init, &plan).map_err(Error::step(STEP))?;
-        widening.record_in(layout, added);
+        self.granted.note(&added);
+        widening.record_in(&mut layout, added);
+        self.layout = Some(layout);
         let followed = self.overmounts.follow_widening(init, &widening, covered, &plan.restorable);
         if followed.is_err() {
             // The sandbox must not go on with overmounts that nothing would put back.
@@ -137,18 +155,38 @@ fn apply(
     }
 
     // 3. What the grant will cover. No path leads there afterwards.
+    if let Some(outdated) = &plan.outdated {
+        unmount_if_deleted(&root, outdated)?;
+    }
     let covered = plan.grant.as_deref().map(|path| root.open(path)).transpose()?;
-    for path in &plan.kept {
-        kept.push(root.open_mount(path)?);
+    for KeptMount { path, is_copied } in &plan.kept {
+        let mount = root.open_mount(path)?;
+        kept.push(if *is_copied { clone_tree(&mount, MountAttrFlags::empty())? } else { mount });
     }
 
-    // 4. The grant. The mounts that are kept are moved, and not copied, so that a process which works
+    // 4. The grant. The mounts that are kept are moved where that is safe, so that a process which works
     //    in one stays in the same mount as its path. Otherwise its renames would fail.
     for path in &plan.finished {
         root.attach(&stage.open(path)?, path)?;
     }
-    for (mount, path) in kept.iter().zip(&plan.kept) {
+    for (mount, KeptMount { path, .. }) in kept.iter().zip(&plan.kept) {
         root.attach(mount, path)?;
     }
     Ok(covered)
+}
+
+/// Nothing can be mounted on what has lost its name. A directory that was only renamed stays mounted,
+/// with all that is hidden in it.
+fn unmount_if_deleted(root: &NewRoot, outdated: &OutdatedMount) -> SysResult<()> {
+    // The sandbox cannot rename a mount point, so this name goes on meaning what is checked here.
+    let parent = root.open(&outdated.parent)?;
+    let stat = rustix::fs::statat(&parent, &*outdated.name, AtFlags::SYMLINK_NOFOLLOW)?;
+    if (Inode { device: stat.st_dev, number: stat.st_ino }) != outdated.inode {
+        return Err(Errno::STALE);
+    }
+    if FileType::from_raw_mode(stat.st_mode).is_dir() && stat.st_nlink > 0 {
+        return Ok(());
+    }
+    rustix::process::fchdir(&parent)?;
+    unmount(&*outdated.name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)
 }

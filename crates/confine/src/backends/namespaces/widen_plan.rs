@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
+use super::granted::Inode;
 use super::mount_plan::{
     MountPlan, RestorableMount, SOURCES_DIRECTORY, TMPFS, WRITABLE, mount_point,
 };
@@ -29,9 +30,32 @@ pub(super) struct WidenPlan {
     pub(super) finished: Vec<CString>,
     /// The grant's path, unless the sandbox has that already.
     pub(super) grant: Option<CString>,
-    /// The sandbox's mounts to move on top of the grant.
-    pub(super) kept: Vec<CString>,
+    pub(super) outdated: Option<OutdatedMount>,
+    pub(super) kept: Vec<KeptMount>,
     pub(super) restorable: Vec<RestorableMount>,
+}
+
+/// One of the sandbox's mounts, to be put on top of the grant.
+#[derive(Debug)]
+pub(super) struct KeptMount {
+    pub(super) path: CString,
+    /// Whether it also stays where it is.
+    pub(super) is_copied: bool,
+}
+
+/// An earlier grant of the same path, whose file or directory the host has since replaced.
+#[derive(Debug)]
+pub(super) struct OutdatedMount {
+    pub(super) parent: CString,
+    pub(super) name: CString,
+    pub(super) inode: Inode,
+}
+
+impl OutdatedMount {
+    pub(super) fn new(path: &Path, inode: Inode) -> Result<Self, Error> {
+        let (parent, name) = parent_and_name(path)?;
+        Ok(Self { parent, name, inode })
+    }
 }
 
 impl WidenPlan {
@@ -51,9 +75,14 @@ impl WidenPlan {
             in_stage: steps,
             finished: Vec::new(),
             grant: None,
-            kept: widening.kept.iter().map(c_path).collect::<Result<_, _>>()?,
+            outdated: None,
+            kept: Vec::new(),
             restorable: Vec::new(),
         };
+        for path in &widening.kept {
+            plan.kept
+                .push(KeptMount { path: c_path(path)?, is_copied: widening.is_in_copied(path) });
+        }
 
         for (path, entry) in &added.entries {
             if added.entry_above(path).is_some() {
@@ -108,8 +137,13 @@ impl WidenPlan {
 }
 
 fn create(path: &Path, node: Node) -> Result<MountStep, Error> {
+    let (parent, name) = parent_and_name(path)?;
+    Ok(MountStep::Create { parent, name, node })
+}
+
+fn parent_and_name(path: &Path) -> Result<(CString, CString), Error> {
     let Some((parent, name)) = path.parent().zip(path.file_name()) else {
         return Err(Error::InUse(path.to_owned()));
     };
-    Ok(MountStep::Create { parent: c_path(parent)?, name: c_path(name)?, node })
+    Ok((c_path(parent)?, c_path(name)?))
 }
