@@ -15,7 +15,9 @@ use config_layers::{Backend, Name, PortRange, PublishedPort, VarName};
 pub use self::history::{
     ApplyArgs, CleanArgs, DiffArgs, DiffFormatArgs, DiscardArgs, DraftCommand, StatusArgs, UndoArgs,
 };
-pub use self::steering::{AllowArgs, AskArgs, PendingArgs, RefuseArgs, SessionArgs, ShellArgs};
+pub use self::steering::{
+    AllowArgs, AskArgs, PendingArgs, RefuseArgs, SaveArgs, SessionArgs, ShellArgs,
+};
 pub use crate::flags::FormatArgs;
 use crate::flags::{SelectionFlags, VerbosityFlags};
 
@@ -118,12 +120,8 @@ pub struct HostArgs {
     /// Hosts, patterns, URLs or git addresses
     #[arg(required = true, value_name = "HOST[:PORT]|URL")]
     pub hosts: Vec<String>,
-    /// Also save it in airlock.local.toml
-    #[arg(long)]
-    pub save: bool,
-    /// Also save it in the global config, for every project
-    #[arg(long, conflicts_with = "save")]
-    pub global: bool,
+    #[command(flatten)]
+    pub save: SaveArgs,
 }
 
 #[derive(Debug, Subcommand)]

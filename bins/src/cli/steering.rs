@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use broker::RequestId;
+use broker::{Reach, RequestId};
 use clap::{ArgGroup, Args};
 use config_layers::{PortRange, PublishedPort};
 
@@ -31,12 +31,30 @@ pub struct AllowArgs {
     /// Only for this session [default: all of the project's]
     #[arg(long, value_name = "SESSION", conflicts_with_all = ["save", "global"])]
     pub session: Option<String>,
+    #[command(flatten)]
+    pub save: SaveArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct SaveArgs {
     /// Also save it in airlock.local.toml
     #[arg(long)]
-    pub save: bool,
+    save: bool,
     /// Also save it in the global config, for every project
     #[arg(long, conflicts_with = "save")]
-    pub global: bool,
+    global: bool,
+}
+
+impl SaveArgs {
+    pub fn reach(&self) -> Reach {
+        if self.global {
+            Reach::Global
+        } else if self.save {
+            Reach::Project
+        } else {
+            Reach::Running
+        }
+    }
 }
 
 #[derive(Debug, Args)]

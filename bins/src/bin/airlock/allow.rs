@@ -4,7 +4,7 @@ use std::path::Path;
 
 use airlock::cli::AllowArgs;
 use airlock::{Reporter, SUCCESS};
-use broker::{Changed, Grant, GrantScope, HostChange, Pending, Reach, RequestId, Revocation};
+use broker::{Changed, Grant, GrantScope, HostChange, Pending, RequestId, Revocation};
 use config_layers::{HostDecision, path_of_flag};
 use host_context::HostContext;
 use project::Selection;
@@ -19,13 +19,7 @@ pub(crate) fn allow(
     args: &AllowArgs,
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
-    let reach = if args.global {
-        Reach::Global
-    } else if args.save {
-        Reach::Project
-    } else {
-        Reach::Running
-    };
+    let reach = args.save.reach();
     let scope = GrantScope { host, selection, session: args.session.as_deref(), reach };
     if args.revoke {
         return revoke(scope, args, reporter);

@@ -2,7 +2,7 @@
 
 use airlock::cli::HostArgs;
 use airlock::{Reporter, SUCCESS};
-use broker::{HostChange, Reach};
+use broker::HostChange;
 use config_layers::HostDecision;
 use host_context::HostContext;
 use project::{LocalFileApproval, SavedHosts, Selection};
@@ -15,13 +15,7 @@ pub(crate) fn deny(
     reporter: Reporter,
 ) -> Result<u8, Refusal> {
     let hosts = &project::parse_host_arguments(&args.hosts)?;
-    let reach = if args.global {
-        Reach::Global
-    } else if args.save {
-        Reach::Project
-    } else {
-        Reach::Running
-    };
+    let reach = args.save.reach();
     let change = HostChange { decision: HostDecision::Deny, hosts, reach, session: None };
     decide(host, selection, change, reporter)
 }

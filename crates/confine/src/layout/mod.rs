@@ -44,6 +44,7 @@ pub(crate) struct Layout {
     /// Those of the `private_copies` that a backend without mounts may leave at their own paths.
     pub(crate) redirected: BTreeSet<PathBuf>,
     /// The entries that were moved on top of a later grant. Beneath each, the host's files are hidden.
+    #[cfg(target_os = "linux")]
     pub(crate) moved: BTreeSet<PathBuf>,
 }
 
