@@ -33,6 +33,8 @@ earlier='gsettings get org.gnome.system.proxy.http host | grep -q company.test'
 case $AIRLOCK_PROOF in
 suite)
   for subject in user:auto root:auto user:landlock root:landlock; do promises $subject; done
+  check steering live-grants-and-shell env CI=1 suite --test-threads 2 steering::paths::a_path_is_there \
+    steering::paths::grants_within steering::paths::a_grant_that_the_host steering::joining::a_command
   echo 0 > /proc/sys/user/max_user_namespaces
   promises off:user:landlock
   install -d -o 65534 /home/user /home/user/project

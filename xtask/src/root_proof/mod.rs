@@ -32,11 +32,12 @@ const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-amd64/bookworm"), ("6.12", "linux-image-amd64/bookworm-backports")];
 
 /// The subjects that `guest.sh` must report on. One that runs the suite ends with a backend.
-const SUBJECTS: [&str; 7] = [
+const SUBJECTS: [&str; 8] = [
     "user:auto",
     "root:auto",
     "user:landlock",
     "root:landlock",
+    "steering",
     "off:user:landlock",
     "off",
     "power",
