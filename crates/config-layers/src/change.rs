@@ -112,13 +112,17 @@ fn is_gone(subject: &Subject, settings: &[Setting]) -> bool {
 /// The meanings of `settings` that `others` neither has nor includes in a wider one. Each comes
 /// once, in order.
 fn only_in<'a>(settings: &'a [Setting], others: &[Setting]) -> Vec<&'a Meaning> {
-    let in_others: BTreeSet<_> = others.iter().map(|setting| &setting.meaning).collect();
+    let in_others: BTreeSet<_> = others.iter().flat_map(Setting::meanings).collect();
     let mut seen = BTreeSet::new();
     let mut meanings = Vec::new();
-    for Setting { meaning, included_in, .. } in settings {
-        let is_included = included_in.as_ref().is_some_and(|wider| in_others.contains(wider));
-        if !is_included && !in_others.contains(meaning) && seen.insert(meaning) {
-            meanings.push(meaning);
+    for setting in settings {
+        if setting.included_in.as_ref().is_some_and(|wider| in_others.contains(wider)) {
+            continue;
+        }
+        for meaning in setting.meanings() {
+            if !in_others.contains(meaning) && seen.insert(meaning) {
+                meanings.push(meaning);
+            }
         }
     }
     meanings

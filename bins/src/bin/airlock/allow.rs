@@ -4,7 +4,7 @@ use std::path::Path;
 
 use airlock::cli::AllowArgs;
 use airlock::{Reporter, SUCCESS};
-use broker::{Changed, Grant, GrantScope, HostChange, Pending, RequestId, Revocation};
+use broker::{Changed, Grant, GrantScope, HostChange, Pending, Reach, RequestId, Revocation};
 use config_layers::{HostDecision, path_of_flag};
 use host_context::HostContext;
 use project::Selection;
@@ -87,8 +87,8 @@ fn revoke(scope: GrantScope<'_>, args: &AllowArgs, reporter: Reporter) -> Result
     }
     let mut revocations = Vec::new();
     for word in &args.hosts {
-        if let Ok(port) = word.parse() {
-            revocations.push(Revocation::Port(port));
+        if let Some(ports) = Revocation::of_ports(word) {
+            revocations.push(ports);
             continue;
         }
         for host in project::parse_host_arguments(std::slice::from_ref(word))? {
@@ -105,7 +105,12 @@ fn revoke(scope: GrantScope<'_>, args: &AllowArgs, reporter: Reporter) -> Result
     for revocation in &revocations {
         match scope.revoke(revocation) {
             Ok(changed) if changed.session_count == 0 && changed.saved.is_none() => {
-                reporter.notice(escape(&format!("No running session had {revocation}.")));
+                let file =
+                    if scope.reach == Reach::Running { "" } else { ", and it was not saved" };
+                reporter.notice(escape(&format!("No running session had {revocation}{file}.")));
+                for note in &changed.notes {
+                    reporter.alert(note);
+                }
                 failures.extend(changed.obstacles);
             }
             Ok(changed) => report(&format!("Closed {revocation}"), &changed, scope.host, reporter),

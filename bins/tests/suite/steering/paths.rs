@@ -225,6 +225,21 @@ fn grants_within_each_other_come_in_any_order() {
 }
 
 #[test]
+fn what_a_write_grant_hides_is_hidden_from_a_process_that_was_there_to_read() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.write("~/data/.env", format!("KEY={CANARY}\n"));
+    let _agent = Agent::start(&rig);
+    rig.airlock(["allow", "--read", "~/data"]).run().ok();
+    let script = "cd ~/data; cat .env; read _; cat .env";
+    let mut reader = rig.airlock(["shell", "--", "sh", "-c", script]).start();
+    assert!(reader.line().contains(CANARY));
+    rig.airlock(["allow", "--write", "~/data"]).run().ok();
+    reader.send("");
+    assert_eq!(reader.finish().ok(), "");
+}
+
+#[test]
 fn nothing_is_saved_that_a_later_session_could_not_have() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();

@@ -119,6 +119,21 @@ fn host_ports_open_by_range_and_a_revoke_ends_their_connections() {
 }
 
 #[test]
+fn ports_are_revoked_as_they_were_spelled_and_leave_the_file() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    let _agent = Agent::start(&rig);
+    let published = format!("{}:5173", free_port());
+    rig.airlock(["allow", "--save", "--host-port", "80-90", "--publish", &published]).run().ok();
+    let revoke = || rig.airlock(["allow", "--revoke", "--save", "80-90", &published]).run();
+    assert_eq!(revoke().stderr.matches("in the running session").count(), 2);
+    let saved = rig.read("airlock.local.toml");
+    assert!(!saved.contains("80-90") && !saved.contains("5173"), "{saved}");
+    let again = revoke();
+    assert!(again.status == Some(0) && !again.stderr.contains("Closed"), "{again:?}");
+}
+
+#[test]
 fn a_revoked_host_loses_its_connections() {
     require!(USER_NAMESPACES, LANDLOCK, CURL);
     for rig in Rig::on_both_backends() {

@@ -98,6 +98,21 @@ fn stop_ends_an_agent_that_ignores_it() {
 }
 
 #[test]
+fn a_daemon_is_stopped_and_says_what_it_cannot_do() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    rig.approve("[tools.echo]");
+    rig.airlock(["daemon", "start"]).run().ok();
+    let refused = ["reload", "shell", "allow --host-port 80"]
+        .map(|command| rig.outside(&format!("airlock {command}")).run());
+    rig.airlock(["stop"]).run().ok();
+    for ran in refused {
+        assert!(ran.refused("session-invalid").contains("airlock daemon restart"));
+    }
+    assert!(sessions(&rig).is_empty());
+}
+
+#[test]
 fn of_several_sessions_one_is_named() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();

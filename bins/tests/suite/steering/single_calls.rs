@@ -141,3 +141,29 @@ fn a_push_needs_a_yes_and_shows_each_ref_while_a_fetch_runs_free() {
         assert_eq!(agent.run("git fetch -q && git ls-remote --heads origin | wc -l"), expected);
     }
 }
+
+#[test]
+fn an_ask_rule_that_opens_something_is_shown_as_wider() {
+    let rig = Rig::new();
+    let tool = "[tools.echo]\nallow_args = ['status']";
+    rig.approve(tool);
+    let ran = rig.approve(&format!("{tool}\nask_args = ['*']"));
+    let shown = ran.stdout + &ran.stderr;
+    assert!(shown.contains("may now take the arguments \"*\" if you say yes"), "{shown}");
+}
+
+#[test]
+fn a_worktrees_ask_args_open_nothing_that_the_main_checkout_has_closed() {
+    require!(USER_NAMESPACES);
+    let mut rig = Rig::new();
+    rig.write("airlock.local.toml", "[tools.echo]\noverride = true\nallow_args = ['status']");
+    rig.approve("[tools.echo]");
+    let add_worktree = "git init -q; git add airlock.toml
+        git -c user.name=Sam -c user.email=sam@example.com commit -qm start; git worktree add -q inner";
+    rig.outside(add_worktree).run().ok();
+    rig.project = rig.path("inner");
+    rig.approve("[tools.echo]");
+    assert_eq!(rig.inside("airlock exec -- echo status").run().ok(), "status");
+    rig.approve("[tools.echo]\nask_args = ['*']");
+    rig.inside("airlock exec -- echo push").run().refused("tool-unknown");
+}

@@ -1,5 +1,6 @@
 //! `airlock allow` for paths and ports, and `airlock allow --revoke`.
 
+use std::cell::Cell;
 use std::path::{Component, Path, PathBuf};
 
 use config_layers::{Flags, GrantList, Layer, Sourced};
@@ -11,7 +12,7 @@ use session_shim::refusal_for;
 use store::WritablePaths;
 
 use super::allow::Reach;
-use crate::control::{ControlRequest, Sessions, on_own_threads, request_of_session};
+use crate::control::{ControlRequest, Sessions, on_own_threads, only_a_daemon, request_of_session};
 use crate::egress::ports;
 use crate::policy::{is_hidden_by, resolve_grant};
 use crate::steering::{Grant, Lifetime, ListeningPort, Revocation, parse_host};
@@ -71,6 +72,9 @@ impl GrantScope<'_> {
             let is_final = |it: &&Refusal| !is_saved || !may_be_saved.contains(&it.code());
             if let Some(refusal) = changed.obstacles.iter().rfind(is_final) {
                 return Err(refusal.clone());
+            }
+            if !is_saved && !found.sessions.is_empty() {
+                return Err(only_a_daemon());
             }
             if !is_saved {
                 return Err(no_session("Add `--save` to have it in the next one."));
@@ -232,8 +236,15 @@ impl GrantScope<'_> {
                 list.host_ports.push((*port).into());
             }
         }
-        changed.saved =
-            Some(self.edit(&|text| config_layers::without_grants(text, &hosts, &list))?);
+        let has_none = Cell::new(false);
+        let edited = self.edit(&|text| {
+            let new = config_layers::without_grants(text, &hosts, &list)?;
+            has_none.set(new == text);
+            (new != text).then_some(new)
+        });
+        if !has_none.get() {
+            changed.saved = Some(edited?);
+        }
 
         let network = Project::read(self.host.clone(), self.selection)?.preview()?.network;
         let names_host = |rule| hosts.iter().any(|host| host.overlaps(rule));

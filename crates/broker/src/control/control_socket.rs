@@ -15,7 +15,9 @@ use session_shim::JoiningCommand;
 
 use super::explain::Asker;
 use super::handlers::{SessionKind, SocketHandlers};
-use super::protocol::{ControlRequest, KeyedRequest, REQUEST_TIMEOUT, invalid_session};
+use super::protocol::{
+    ControlRequest, KeyedRequest, REQUEST_TIMEOUT, invalid_session, only_a_daemon,
+};
 use crate::requests::{Attendance, PendingRequest};
 use crate::steering::{self, RunningAgent, hosts};
 
@@ -83,7 +85,7 @@ impl ControlSocket {
         let handlers = &self.handlers;
         let services = &handlers.services;
         let agent = handlers.agent();
-        let sandbox = || agent.ok_or_else(|| invalid_session("a daemon has no agent's sandbox"));
+        let sandbox = || agent.ok_or_else(only_a_daemon);
         match request {
             ControlRequest::Status => json(handlers.status(&self.session_id)),
             ControlRequest::Listening => {

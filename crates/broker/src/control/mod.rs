@@ -19,7 +19,7 @@ pub(crate) use self::client::{
 };
 pub(crate) use self::explain::{Asker, Sandbox, explain, explain_latest_denials};
 pub(crate) use self::handlers::{SessionKind, SocketHandlers};
-pub(crate) use self::protocol::{ControlRequest, REQUEST_TIMEOUT};
+pub(crate) use self::protocol::{ControlRequest, REQUEST_TIMEOUT, only_a_daemon};
 pub use self::protocol::{Kind, SecretStatus, Status};
 pub(crate) use self::server::SocketServer;
 pub(crate) use self::session_dir::{

@@ -128,3 +128,9 @@ pub struct SecretStatus {
 pub(super) fn invalid_session(cause: &str) -> Refusal {
     Refusal::new(Code::SessionInvalid, cause, "`airlock status` lists the running sessions.")
 }
+
+/// The refusal of what needs an agent's sandbox.
+pub(crate) fn only_a_daemon() -> Refusal {
+    let remedy = "`airlock daemon restart` applies its config. `airlock run` starts a sandbox.";
+    Refusal::new(Code::SessionInvalid, "that session is a daemon, which confines no agent", remedy)
+}

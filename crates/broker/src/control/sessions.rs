@@ -87,18 +87,18 @@ impl Sessions {
         }
     }
 
-    /// Like [`chosen`](Self::chosen), where there must be just one. A daemon counts only by its name.
+    /// Like [`chosen`](Self::chosen), where there must be just one. A daemon counts only if it is alone.
     pub(crate) fn one(
         host: &HostContext,
         selection: &Selection,
         name: Option<&str>,
     ) -> Result<Status, Refusal> {
         let mut found = Self::chosen(host, selection, name)?;
-        if name.is_none() {
+        if found.ids().len() > 1 {
             found.sessions.retain(|session| session.kind == Kind::Run);
         }
         match found.ids().as_slice() {
-            [] => Err(invalid_session("this project has no session of `airlock run`")),
+            [] => Err(invalid_session("this project has no session running")),
             [id] => found.sessions.first().cloned().ok_or_else(|| no_answer(id)),
             ids => Err(name_one_of(ids)),
         }

@@ -58,7 +58,7 @@ impl OpenPorts {
     }
 
     /// Opens the agent's ports: the config's, its callback ports, and the IDE's. It returns a warning
-    /// for each published port that is taken.
+    /// for each port that is not published after all.
     pub(crate) fn for_agent(
         on: PortProxy<'_>,
         config: &Config,
@@ -71,8 +71,18 @@ impl OpenPorts {
 
         let mut warnings = Vec::new();
         // For each port of the host's, the last layer counts.
-        let by_host_port: BTreeMap<_, _> =
-            config.network.publish.iter().map(|port| (port.value.host, port)).collect();
+        let mut by_host_port = BTreeMap::new();
+        for port in &config.network.publish {
+            let PublishedPort { host, inside } = port.value;
+            if let Some(earlier) = by_host_port.insert(host, port)
+                && earlier.value.inside != inside
+            {
+                let lost = earlier.value.inside;
+                warnings.push(format!(
+                    "port {host} is published twice: it leads to {inside}, and not to {lost}."
+                ));
+            }
+        }
         for port in by_host_port.into_values() {
             match ports.try_publish(on, port) {
                 Ok(()) => {}
@@ -258,5 +268,9 @@ fn of_profile<T>(value: T) -> Sourced<T> {
 
 fn cannot_open(port: u16, origin: &Origin, error: &io::Error) -> Refusal {
     let cause = format!("port {port} cannot be opened: {error}");
-    origin.refuse(Code::ConfigInvalid, cause, "Stop what is using it, or choose another.")
+    let remedy = match error.kind() {
+        io::ErrorKind::PermissionDenied => "Choose one above 1023, as in `8080:80`.",
+        _ => "Stop what is using it, or choose another.",
+    };
+    origin.refuse(Code::ConfigInvalid, cause, remedy)
 }

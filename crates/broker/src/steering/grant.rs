@@ -49,6 +49,16 @@ pub enum Revocation {
     Port(u16),
 }
 
+impl Revocation {
+    /// What `text` takes back, if it is a port, a range of ports or `HOST:PORT` in numbers.
+    pub fn of_ports(text: &str) -> Option<Self> {
+        if let Ok(port) = text.parse() {
+            return Some(Self::Port(port));
+        }
+        text.parse().map(Self::HostPorts).or_else(|_| text.parse().map(Self::Publish)).ok()
+    }
+}
+
 impl fmt::Display for Revocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -195,7 +195,11 @@ impl<'a> Restrictions<'a> {
 
             let command = &tool.command;
             tool.deny_args.extend(self.worktree.wide_rules(&in_main.deny_args, name, command)?);
-            tool.ask_args.extend(self.worktree.wide_rules(&in_main.ask_args, name, command)?);
+            let asked_in_main = self.worktree.wide_rules(&in_main.ask_args, name, command)?;
+            // What `ask_args` matches needs no allow rule.
+            let asks_for_more = !texts(&in_main.allow_args).is_empty()
+                && !is_subset(&tool.ask_args, &asked_in_main);
+            tool.ask_args.extend(asked_in_main);
             if tool.allow_args.is_empty() {
                 tool.allow_args = texts(&in_main.allow_args);
             }
@@ -205,7 +209,7 @@ impl<'a> Restrictions<'a> {
                 tool.project = access;
             }
 
-            if !self.is_no_wider(tool, in_main)? {
+            if asks_for_more || !self.is_no_wider(tool, in_main)? {
                 config.tools.remove(name);
                 config.notes.push(left_out_note("tool", name));
             }

@@ -165,21 +165,30 @@ impl<'a> Lister<'a> {
         }
     }
 
-    /// Lists rules that hold something for the user. Without one, that may go ahead unasked.
+    /// Lists rules that hold something for the user. What they match needs none of the `allowed` rules,
+    /// so beside those they widen too.
     pub(super) fn ask_rules(
         &mut self,
         key: &str,
         rules: &[String],
+        allowed: &[String],
         origin: &Origin,
         action: impl Fn(&str) -> String,
     ) {
+        let scope = if allowed.is_empty() { "" } else { ", where an allow rule has that" };
         for rule in rules {
-            self.forbids(
-                key,
-                rule.as_str(),
-                origin,
-                action(rule) + " without asking you each time",
-            );
+            let unasked = format!("{} without asking you each time{scope}", action(rule));
+            self.forbids(key, rule.as_str(), origin, unasked);
+            if !allowed.is_empty() && !allowed.contains(rule) {
+                let asked = self.capability(format!("{} if you say yes", action(rule)));
+                self.last_also_means(Meaning::Permits(asked));
+            }
+        }
+    }
+
+    fn last_also_means(&mut self, meaning: Meaning) {
+        if let Some(setting) = self.settings.last_mut() {
+            setting.second_meaning = Some(meaning);
         }
     }
 
@@ -195,6 +204,7 @@ impl<'a> Lister<'a> {
             value: value.into(),
             origin: origin.clone(),
             meaning,
+            second_meaning: None,
             included_in: None,
         });
     }

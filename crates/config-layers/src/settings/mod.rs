@@ -249,7 +249,7 @@ impl Lister<'_> {
             }
             let request = |rule: &str| format!("send \"{rule}\" to {host}");
             self.deny_rules(&key("deny"), &route.deny, origin, request);
-            self.ask_rules(&key("ask"), &route.ask, origin, request);
+            self.ask_rules(&key("ask"), &route.ask, &[], origin, request);
             return;
         }
 
@@ -279,7 +279,7 @@ impl Lister<'_> {
         let request = |rule: &str| format!("send \"{rule}\" to {host}{with_secret}");
         self.allow_rules(&key("allow"), &route.allow, origin, request);
         self.deny_rules(&key("deny"), &route.deny, origin, request);
-        self.ask_rules(&key("ask"), &route.ask, origin, request);
+        self.ask_rules(&key("ask"), &route.ask, &route.allow, origin, request);
     }
 
     fn secret(&mut self, id: &SecretId, secret: &Secret, origin: &Origin) {
@@ -363,7 +363,7 @@ impl Lister<'_> {
         let arguments = |rule: &str| format!("take the arguments \"{rule}\"");
         self.allow_rules("allow_args", &tool.allow_args, origin, arguments);
         self.deny_rules("deny_args", &tool.deny_args, origin, arguments);
-        self.ask_rules("ask_args", &tool.ask_args, origin, arguments);
+        self.ask_rules("ask_args", &tool.ask_args, &tool.allow_args, origin, arguments);
         if let Some(timeout) = tool.timeout {
             self.sets("timeout", timeout.as_secs(), origin);
         }

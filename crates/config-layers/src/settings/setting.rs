@@ -17,8 +17,16 @@ pub struct Setting {
     /// Where it was set.
     pub origin: Origin,
     pub(crate) meaning: Meaning,
+    /// A rule that asks the user may both forbid and permit.
+    pub(crate) second_meaning: Option<Meaning>,
     /// A wider permission that includes this one, as writing a path includes reading it.
     pub(crate) included_in: Option<Meaning>,
+}
+
+impl Setting {
+    pub(crate) fn meanings(&self) -> impl Iterator<Item = &Meaning> {
+        [&self.meaning].into_iter().chain(&self.second_meaning)
+    }
 }
 
 /// The effect of a setting.

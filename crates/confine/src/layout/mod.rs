@@ -116,7 +116,7 @@ impl Layout {
     }
 
     /// The access that the sandbox has to the host's own `path`, if it sees it at all.
-    fn access(&self, path: &Path) -> Option<Access> {
+    pub(crate) fn access(&self, path: &Path) -> Option<Access> {
         match self.deciding_entry(path) {
             Some((_, Entry::Host { access, .. })) => Some(*access),
             _ => None,

@@ -128,12 +128,14 @@ impl Overmounts {
     }
 
     /// Takes on the overmounts of a grant that has just been mounted over the directory `covered`.
+    /// Those in `also_beneath` are made in that directory too.
     pub(super) fn follow_widening(
         &mut self,
         init: &InitProcess,
         widening: &Widening,
         covered: Option<OwnedFd>,
         added: &[RestorableMount],
+        also_beneath: &[RestorableMount],
     ) -> Result<(), Error> {
         // The remounter reports by index, so all its reports are read before the list changes.
         self.visible.wait_for_remounter().map_err(Error::step(RESTORE_STEP))?;
@@ -143,6 +145,11 @@ impl Overmounts {
         // A mount that was copied is in both places now, and so are the overmounts within it.
         for Overmount { mount, .. } in &self.visible.overmounts {
             if widening.is_in_copied(&mount.path) {
+                overmounts.push(Overmount::new(mount));
+            }
+        }
+        for mount in also_beneath {
+            if overmounts.iter().all(|known| known.mount.path != mount.path) {
                 overmounts.push(Overmount::new(mount));
             }
         }

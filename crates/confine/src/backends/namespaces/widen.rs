@@ -74,10 +74,14 @@ impl NamespacesState {
         }
 
         let covered = mount_in_fork(init, &plan).map_err(Error::step(STEP))?;
+        // A process that holds an older grant open must not see there what is hidden from now on.
+        let mut beneath = plan.restorable.clone();
+        beneath.retain(|it| it.remount.is_read_only() && layout.access(&it.path).is_some());
         self.granted.note(&added);
         widening.record_in(&mut layout, added);
         self.layout = Some(layout);
-        let followed = self.overmounts.follow_widening(init, &widening, covered, &plan.restorable);
+        let followed =
+            self.overmounts.follow_widening(init, &widening, covered, &plan.restorable, &beneath);
         if followed.is_err() {
             // The sandbox must not go on with overmounts that nothing would put back.
             init.kill()?;
