@@ -240,6 +240,21 @@ fn what_a_write_grant_hides_is_hidden_from_a_process_that_was_there_to_read() {
 }
 
 #[test]
+fn git_adds_no_empty_stand_in_for_an_env_file_in_a_live_grant() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    for name in ["one", "two"] {
+        rig.write(format!("~/{name}/notes"), "notes");
+        rig.write(format!("~/{name}/.env.{name}"), format!("KEY={CANARY}\n"));
+        rig.outside(&format!("git init -q ~/{name}")).run().ok();
+    }
+    let mut agent = Agent::start(&rig);
+    rig.airlock(["allow", "--write", "~/one", "--write", "~/two"]).run().ok();
+    let added = agent.run("for name in one two; do cd ~/$name; git add -A; git ls-files; done");
+    assert_eq!(added, "notes\nnotes");
+}
+
+#[test]
 fn nothing_is_saved_that_a_later_session_could_not_have() {
     require!(USER_NAMESPACES);
     let rig = Rig::new();

@@ -33,8 +33,21 @@ pub struct GitFiles {
 pub struct GitIgnore {
     /// Where the file goes, in the sandbox.
     pub path: PathBuf,
-    /// The contents of the user's own ignore file, with which it starts.
-    pub user_patterns: Vec<u8>,
+    /// It starts as the user's own ignore file.
+    contents: Vec<u8>,
+}
+
+impl GitIgnore {
+    /// Has git ignore the `hidden` files too, and puts the file in `policy`. Otherwise `git add -A`
+    /// would commit their empty stand-ins, and `git stash -u` would fail.
+    pub fn add_to(&mut self, policy: &mut Policy, hidden: &[PathBuf]) {
+        for file in hidden {
+            self.contents.extend(git_repo::ignore_line_for(file));
+        }
+        if !self.contents.is_empty() {
+            policy.file(&self.path, self.contents.clone());
+        }
+    }
 }
 
 /// Where those files go. In either place `~/.gitconfig` outranks them, and that stays the
@@ -84,7 +97,7 @@ impl GitFiles {
         for (name, text) in self.included {
             policy.file(directory.join(name), text);
         }
-        GitIgnore { path: directory.join("ignore"), user_patterns: self.ignore }
+        GitIgnore { path: directory.join("ignore"), contents: self.ignore }
     }
 }
 

@@ -84,6 +84,10 @@ impl AddedGuard {
         self.guard.roots().map(Path::to_owned)
     }
 
+    pub(crate) fn hidden_env_files(&self) -> &[PathBuf] {
+        self.guard.hidden_env_files()
+    }
+
     /// Call it once the sandbox is dead, and before its shim is let go. The result is to be finished.
     pub(crate) fn after_exit(mut self) -> Guard {
         self.guard.note_sandboxes_dead();

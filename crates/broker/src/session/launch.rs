@@ -145,8 +145,10 @@ fn launch(
     let SessionGuard { mut guard, kill_watch, workload_guards, lease } =
         SessionGuard::start(&project, guard_plan, session_dir.id(), sandboxes, &*user.alert)?;
     empty_env_files.extend_from_slice(guard.hidden_env_files());
-    agent.add_git_ignore(&empty_env_files);
-    let Agent { mut launch, mut home, ssh, desktop, mut variables, mut warnings, .. } = agent;
+    agent.git_ignore.add_to(&mut agent.launch.policy, &empty_env_files);
+    let Agent {
+        mut launch, mut home, ssh, desktop, mut variables, mut warnings, git_ignore, ..
+    } = agent;
     let git_sandbox =
         RemoteGitSandbox::plan(&project, &ca_bundles, ssh.as_ref(), session_dir.directory());
 
@@ -225,7 +227,7 @@ fn launch(
         offered_to_others: offered_paths(tools.policies().chain(servers.policies())),
     };
     let guarded = guard.roots().map(Path::to_owned).collect();
-    let running = Arc::new(RunningAgent::new(parts, ports, guarded));
+    let running = Arc::new(RunningAgent::new(parts, ports, guarded, git_ignore));
     if let Some(relay) = acp_relay {
         relay.start(&running, &servers)?;
     }

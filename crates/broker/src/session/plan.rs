@@ -203,7 +203,7 @@ impl SessionPlan {
     /// gets stand-ins for what the guard would add.
     pub(crate) fn preview(host: HostContext, request: Request) -> Result<Preview, Refusal> {
         let mut plan = Self::new(ApprovedRequest::read(host, request)?)?;
-        plan.agent.add_git_ignore(&[]);
+        plan.agent.git_ignore.add_to(&mut plan.agent.launch.policy, &[]);
         plan.agent.variables.note_final(&plan.agent.launch.env);
 
         let policy = &mut plan.agent.launch.policy;

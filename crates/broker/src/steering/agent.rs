@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agent_home::GitIgnore;
 use confine::Policy;
 use git_guard::Guard;
 use project::ApprovedProject;
@@ -63,6 +64,8 @@ pub(super) struct Guards {
     pub(super) roots: Vec<PathBuf>,
     pub(super) added: Vec<AddedGuard>,
     pub(super) files: GrantedFiles,
+    /// It names the `.env` files that the guards have hidden.
+    pub(super) git_ignore: GitIgnore,
     has_sandbox_ended: bool,
 }
 
@@ -99,7 +102,12 @@ pub(super) struct AddedPath {
 
 impl RunningAgent {
     /// `guarded` are the roots of the trees that the session's guard has.
-    pub(crate) fn new(parts: AgentParts, ports: OpenPorts, guarded: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(
+        parts: AgentParts,
+        ports: OpenPorts,
+        guarded: Vec<PathBuf>,
+        git_ignore: GitIgnore,
+    ) -> Self {
         let project = parts.project.clone();
         let agent = &project.config().agent;
         let mut mounted = BTreeMap::new();
@@ -113,7 +121,13 @@ impl RunningAgent {
         for grant in parts.policy.write_grants() {
             files.add(&real_path(grant));
         }
-        let guards = Guards { roots: guarded, added: Vec::new(), files, has_sandbox_ended: false };
+        let guards = Guards {
+            roots: guarded,
+            added: Vec::new(),
+            files,
+            git_ignore,
+            has_sandbox_ended: false,
+        };
         Self {
             parts,
             guards: Mutex::new(guards),

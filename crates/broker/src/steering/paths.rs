@@ -17,7 +17,7 @@ use store::{FileId, real_path};
 
 use super::agent::{AddedPath, Guards, RunningAgent};
 use super::grant::{Grant, Lifetime};
-use crate::guard::{AddedGrant, check_abandoned_in, guard_spec};
+use crate::guard::{AddedGrant, AddedGuard, check_abandoned_in, guard_spec};
 use crate::history::DraftPlan;
 use crate::policy::{Access, Restrictions, resolve_grant};
 use crate::requests::WantedGrant;
@@ -65,19 +65,8 @@ impl RunningAgent {
             let grant = AddedGrant { project: &project, path: &real, rules: &mut rules };
             report = grant.hide_env_files(&hidden)?;
         } else if is_new {
-            report = check_abandoned_in(&project, &real)?;
-            let plan = self.plan_guard(&project, &hidden)?;
-            let plan =
-                plan.for_added_grant(&real, &guards.roots, &agents_own).ok_or_else(|| {
-                    needs_restart(
-                        &real,
-                        "it could run code later, and can be guarded only from a launch",
-                    )
-                })?;
             let grant = AddedGrant { project: &project, path: &real, rules: &mut rules };
-            let (started, at_start) = grant.start_guard(plan, &self.parts.control)?;
-            report.append(at_start);
-            guard = Some(started);
+            guard = Some(self.guard_write_grant(guards, grant, &hidden, &mut report)?);
         }
 
         let is_single_file = access == Access::Write && real.is_file();
@@ -108,6 +97,32 @@ impl RunningAgent {
         self.settle_requests_for_paths();
         report.mark_as_shown()?;
         Ok(report.lines())
+    }
+
+    /// Starts the guard of a write grant that is new to the agent, and adds its rules to the grant's.
+    fn guard_write_grant(
+        &self,
+        guards: &mut Guards,
+        grant: AddedGrant<'_>,
+        hidden: &[PathBuf],
+        report: &mut Report,
+    ) -> Result<AddedGuard, Refusal> {
+        let AddedGrant { project, path, rules } = grant;
+        report.append(check_abandoned_in(project, path)?);
+        let plan = self.plan_guard(project, hidden)?;
+        let Some(plan) = plan.for_added_grant(path, &guards.roots, &self.write_grants()) else {
+            let why = "it could run code later, and can be guarded only from a launch";
+            return Err(needs_restart(path, why));
+        };
+        let is_ignore_file_covered = gives(self.sight(&guards.git_ignore.path)?, Access::Read);
+
+        let grant = AddedGrant { project, path, rules };
+        let (guard, at_start) = grant.start_guard(plan, &self.parts.control)?;
+        report.append(at_start);
+        if !guard.hidden_env_files().is_empty() && !is_ignore_file_covered {
+            guards.git_ignore.add_to(rules, guard.hidden_env_files());
+        }
+        Ok(guard)
     }
 
     /// What the agent finds at the real path `path`.

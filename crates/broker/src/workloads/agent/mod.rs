@@ -50,8 +50,8 @@ pub(crate) struct Agent {
     pub(crate) warnings: Vec<String>,
     /// Whether the session has to supply `/var/tmp`, as it always does `/tmp`.
     needs_var_tmp: bool,
-    /// Git's ignore file, until [`add_git_ignore`](Self::add_git_ignore) has put it in the policy.
-    git_ignore: Option<GitIgnore>,
+    /// Git's ignore file, which is not yet in the policy.
+    pub(crate) git_ignore: GitIgnore,
 }
 
 /// What runs in the agent's sandbox.
@@ -134,7 +134,7 @@ impl Agent {
         policy.read_if_possible(pwd);
         toolchains.add_to(&mut policy);
         home.add_caches(&mut policy, &home_path);
-        let git_ignore = Some(git_files.add_to(git_place, &home_path, &mut policy, &mut env));
+        let git_ignore = git_files.add_to(git_place, &home_path, &mut policy, &mut env);
         etc::add_files(&mut policy, &home_path, &assembly.own_names);
         etc::keep_path_in_login_shells(&mut policy, &mut env);
         ssh::own_included_configs(&mut policy);
@@ -194,9 +194,7 @@ impl Agent {
         let mut variables = project.config().agent.env.values();
         let has_secret = variables.any(|variable| matches!(variable.value, EnvValue::Secret(_)));
         let mut shown_paths: Vec<&Path> = self.launch.policy.places().collect();
-        if let Some(git_ignore) = &self.git_ignore {
-            shown_paths.push(&git_ignore.path);
-        }
+        shown_paths.push(&self.git_ignore.path);
         let sandbox = AgentSandbox {
             home: &self.home,
             home_inside: Path::new(self.launch.env.get("HOME").unwrap_or_default()),
@@ -212,21 +210,6 @@ impl Agent {
             self.launch.policy.substitute("/var/tmp", directories.create_var_tmp()?.path());
         }
         Ok(stray_work)
-    }
-
-    /// Gives git the user's own ignore file, and has it ignore the `hidden` files too. Otherwise
-    /// `git add -A` would commit their empty stand-ins, and `git stash -u` would fail.
-    pub(crate) fn add_git_ignore(&mut self, hidden: &[PathBuf]) {
-        let Some(GitIgnore { path, user_patterns }) = self.git_ignore.take() else {
-            return;
-        };
-        let mut contents = user_patterns;
-        for file in hidden {
-            contents.extend(git_repo::ignore_line_for(file));
-        }
-        if !contents.is_empty() {
-            self.launch.policy.file(path, contents);
-        }
     }
 
     /// Sets the secrets that `[agent.env]` gives to the agent itself.

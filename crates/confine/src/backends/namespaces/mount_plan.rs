@@ -71,7 +71,9 @@ impl MountPlan {
 
     /// Like [`new`](Self::new), for a tree whose mounts will be moved into a root that is in use.
     pub(super) fn without_devices(layout: &Layout) -> Result<Self, Error> {
-        Builder::new(layout)?.finish()
+        let mut builder = Builder::new(layout)?;
+        builder.mounts_each_file = true;
+        builder.finish()
     }
 }
 
@@ -82,12 +84,20 @@ struct Builder<'a> {
     created: BTreeSet<PathBuf>,
     /// How often [`create_numbered`](Self::create_numbered) has been called.
     numbered_nodes: usize,
+    /// Whether a generated file gets a mount even where the root could hold it.
+    mounts_each_file: bool,
 }
 
 impl<'a> Builder<'a> {
     fn new(layout: &'a Layout) -> Result<Self, Error> {
         let plan = MountPlan::default();
-        let mut builder = Self { layout, plan, created: BTreeSet::new(), numbered_nodes: 0 };
+        let mut builder = Self {
+            layout,
+            plan,
+            created: BTreeSet::new(),
+            numbered_nodes: 0,
+            mounts_each_file: false,
+        };
         builder.create(Path::new(PINS_DIRECTORY), Node::Directory(0o555))?;
         builder.create(Path::new(SOURCES_DIRECTORY), Node::Directory(NO_ACCESS))?;
         Ok(builder)
@@ -138,7 +148,7 @@ impl<'a> Builder<'a> {
             Entry::File { contents, is_executable } => {
                 let mode = if *is_executable { 0o555 } else { 0o444 };
                 let file = Node::File { mode, contents: contents.clone() };
-                if self.layout.entry_above(path).is_some() {
+                if self.mounts_each_file || self.layout.entry_above(path).is_some() {
                     self.mount_new_node(path, FileKind::File, file)
                 } else {
                     // The root itself ends up read-only, so a file there needs no mount.

@@ -121,6 +121,8 @@ impl WidenPlan {
     fn create_in(&mut self, layout: &Layout, path: &Path, node: Node) -> Result<(), Error> {
         let (top, steps) = match layout.deciding_entry(path) {
             Some((_, Entry::Host { .. })) => return Ok(()),
+            // A new version of a generated file is mounted on the old one.
+            Some((at, Entry::File { .. })) if at == path => return Ok(()),
             Some((top, _)) => (top, &mut self.in_private_directories),
             None => (Path::new("/"), &mut self.in_root),
         };
