@@ -16,6 +16,7 @@ pub(crate) const VARIABLE: &str = "AIRLOCK_LOG";
 
 /// The crates whose events can be enabled. A test checks this list against the workspace.
 const OWN_CRATES: &[&str] = &[
+    "acp_guard",
     "agent_home",
     "airlock",
     "airlock_shim",
