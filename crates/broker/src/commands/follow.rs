@@ -21,7 +21,7 @@ use crate::control::{
 use crate::requests::{Attendance, PendingRequest};
 
 /// How often the runtime directory is looked at, for sessions that have started.
-const RESCAN: Duration = Duration::from_millis(250);
+const RESCAN: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// Follows the requests of every session, those that start later too.
@@ -66,12 +66,11 @@ impl RequestFeed {
 
     /// Waits until the requests change, or `input` is readable. A change is reported first.
     pub fn wait(&mut self, input: Option<BorrowedFd<'_>>) -> Result<FeedEvent, Refusal> {
-        let timeout = Timespec::try_from(RESCAN).ok();
         loop {
             self.follow_new_sessions()?;
             let mut polled = vec![PollFd::new(&self.changes, PollFlags::IN)];
             polled.extend(input.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
-            rustix::io::retry_on_intr(|| poll(&mut polled, timeout.as_ref()))
+            rustix::io::retry_on_intr(|| poll(&mut polled, Some(&RESCAN)))
                 .map_err(Refusal::io("wait for requests"))?;
             match polled.iter().position(|fd| !fd.revents().is_empty()) {
                 Some(0) => break,

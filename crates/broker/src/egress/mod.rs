@@ -21,6 +21,6 @@ mod upstream_proxies;
 pub(crate) use self::ca_bundles::{CaBundles, HasRoutes};
 pub(crate) use self::open_ports::{OpenPorts, PortProxy, command_to_publish};
 pub(crate) use self::routes::{add_stand_ins, route_without_credential};
-pub(crate) use self::services::{Announce, ServicesSpec, SessionServices};
+pub(crate) use self::services::{Announce, ServicesSpec, SessionServices, lock};
 pub(crate) use self::transport::{ProxyTransport, add_proxy_addresses};
 pub(crate) use self::upstream_proxies::{UpstreamProxies, own_connector};

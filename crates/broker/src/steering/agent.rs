@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use agent_home::GitIgnore;
 use confine::Policy;
@@ -19,7 +19,7 @@ use super::config_source::ConfigSource;
 use super::grant::Lifetime;
 use super::granted_files::GrantedFiles;
 use super::stop::Stopping;
-use crate::egress::{OpenPorts, SessionServices};
+use crate::egress::{OpenPorts, SessionServices, lock};
 use crate::guard::AddedGuard;
 use crate::history::DraftPaths;
 use crate::policy::Access;
@@ -208,8 +208,4 @@ impl fmt::Debug for RunningAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunningAgent").field("policy", &self.parts.policy).finish_non_exhaustive()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

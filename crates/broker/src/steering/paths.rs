@@ -70,7 +70,8 @@ impl RunningAgent {
         }
 
         let is_single_file = access == Access::Write && real.is_file();
-        if is_single_file && agents_own.contains(&real) {
+        let is_granted_again = agents_own.contains(&real);
+        if is_single_file && is_granted_again {
             // The host may have replaced it, with a file that has another name.
             GuardPlan::separate_links_of(&real, &project.host().app_dirs)?;
         }
@@ -82,7 +83,7 @@ impl RunningAgent {
             guards.added.push(guard);
         }
         widened?;
-        if is_single_file && (is_new || agents_own.contains(&real)) {
+        if is_single_file && (is_new || is_granted_again) {
             guards.files.add(&real);
         }
 
