@@ -345,3 +345,25 @@ fn a_cover_comes_back_when_the_host_replaces_the_file() {
         }
     }
 }
+
+#[test]
+fn a_session_outlives_a_burst_of_saves_on_the_host() {
+    require!(USER_NAMESPACES, PYTHON);
+    let rig = Rig::new();
+    rig.write(".env", CANARY);
+    rig.write("Makefile", "");
+    rig.approve("[agent.filesystem]\nhide = ['.env']\nprotect = ['Makefile']");
+    let script = "echo up; read _; while test -r .env -o -w Makefile; do :; done; cat Makefile";
+    let mut session = rig.inside(script).start();
+    session.line();
+    // Some of these renames come just as the mount that the last one removed is being put back.
+    let saves = "
+import os, pathlib
+for number in range(1, 5001):
+    for name in ['.env', 'Makefile']:
+        pathlib.Path('saved').write_text(str(number))
+        os.rename('saved', name)";
+    rig.command("python3").args(["-c", saves]).run().ok();
+    session.send("");
+    assert_eq!(session.finish().ok(), "5000");
+}

@@ -4,18 +4,17 @@
 //! answer here can make a call fail, but cannot reach a file outside.
 
 use std::ffi::OsStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::Result;
 
+use super::paths::open_in_root;
 use crate::linux::notification::{LastLink, Notification};
 
 const OPEN_FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-/// The kernel gives up a lookup with `..` in it if anything on the host is renamed meanwhile.
-const ATTEMPTS: usize = 16;
 
 /// Where a path starts.
 #[derive(Debug, PartialEq, Eq)]
@@ -58,16 +57,9 @@ pub(super) fn open_in_sandbox(
     let start = Path::new(OsStr::from_bytes(start.as_bytes()));
     let path: PathBuf = start.iter().chain(rest).collect();
 
-    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-    for _ in 0..ATTEMPTS {
-        let file = match rustix::fs::openat2(&root, &path, flags, Mode::empty(), resolve) {
-            Err(Errno::AGAIN) => continue,
-            result => result?,
-        };
-        call.check_still_waiting()?;
-        return Ok(file);
-    }
-    Err(Errno::AGAIN)
+    let file = open_in_root(root.as_fd(), &path, flags, ResolveFlags::NO_MAGICLINKS)?;
+    call.check_still_waiting()?;
+    Ok(file)
 }
 
 /// Splits `path` into where it starts, and the names after that.

@@ -14,7 +14,7 @@ use rustix::mount::{
 };
 
 use super::mount_step::{FileSystem, Mount, MountSource, MountStep, Node};
-use super::paths::{open_no_links, open_no_links_in};
+use super::paths::{ATTEMPTS, open_no_links, open_no_links_in};
 use crate::linux::sys;
 
 const ROOT: FileSystem = FileSystem { kind: c"tmpfs", options: &[(c"mode", c"755")] };
@@ -71,24 +71,31 @@ impl NewRoot {
         }
     }
 
-    /// Makes a mount, unless its target is a mount point already. Returns whether it did. Fails with
-    /// `ENOENT` if the target is gone. The mount's source is in `sources`.
+    /// Makes a mount, unless its target is a mount point already, or is gone. Returns whether it did.
+    /// The mount's source is in `sources`.
     pub(super) fn mount_if_missing(&self, mount: &Mount, sources: &Self) -> Result<bool> {
-        let target = match self.open(&mount.target) {
-            Err(Errno::NOTDIR) => return Err(Errno::NOENT),
-            result => result?,
-        };
-        let stat = fs::statx(target, c"", AtFlags::EMPTY_PATH, fs::StatxFlags::TYPE)?;
-        if stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) {
-            return Ok(false);
+        let result = retry_if_replaced(|| {
+            let target = match self.open(&mount.target) {
+                Err(Errno::NOENT | Errno::NOTDIR) => return Ok(false),
+                result => result?,
+            };
+            let stat = fs::statx(&target, c"", AtFlags::EMPTY_PATH, fs::StatxFlags::TYPE)?;
+            if stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT) {
+                return Ok(false);
+            }
+            // Only a private copy is writable, and it stands in for nothing but a directory.
+            let is_directory = FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
+            if !mount.is_read_only() && !is_directory {
+                return Ok(false);
+            }
+            move_onto(&sources.detached_mount(mount)?, &target)?;
+            Ok(true)
+        });
+        match result {
+            // The host is still replacing it, and each replacement brings another check.
+            Err(Errno::NOENT) => Ok(false),
+            result => result,
         }
-        // Only a private copy is writable, and it stands in for nothing but a directory.
-        let is_directory = FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
-        if !mount.is_read_only() && !is_directory {
-            return Ok(false);
-        }
-        self.attach(&sources.detached_mount(mount)?, &mount.target)?;
-        Ok(true)
     }
 
     pub(super) fn mount_writable_proc(&self) -> Result<()> {
@@ -112,7 +119,10 @@ impl NewRoot {
     }
 
     pub(super) fn mount(&self, mount: &Mount) -> Result<()> {
-        self.attach(&self.detached_mount(mount)?, &mount.target)
+        retry_if_replaced(|| {
+            let target = self.open(&mount.target)?;
+            move_onto(&self.detached_mount(mount)?, &target)
+        })
     }
 
     fn detached_mount(&self, mount: &Mount) -> Result<OwnedFd> {
@@ -135,14 +145,33 @@ impl NewRoot {
 
     /// Moves a mount to `target`.
     pub(super) fn attach(&self, detached: &OwnedFd, target: &CStr) -> Result<()> {
-        let flags =
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        mount::move_mount(detached, c"", self.open(target)?, c"", flags)
+        move_onto(detached, &self.open(target)?)
     }
 
     pub(super) fn open(&self, path: &CStr) -> Result<OwnedFd> {
         open_no_links_in(self.0.as_fd(), path)
     }
+}
+
+/// Repeats `mount` while it fails with `ENOENT`, as it does if the host replaces the source or the
+/// target once that has been opened.
+///
+/// `mount` must open its target before its source. Otherwise a file that is mounted on itself could
+/// have its old version mounted over its new one.
+pub(super) fn retry_if_replaced<T>(mut mount: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..ATTEMPTS {
+        match mount() {
+            Err(Errno::NOENT) => {}
+            result => return result,
+        }
+    }
+    Err(Errno::NOENT)
+}
+
+/// Moves a mount onto an open file or directory.
+pub(super) fn move_onto(mount: &OwnedFd, target: &OwnedFd) -> Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    mount::move_mount(mount, c"", target, c"", flags)
 }
 
 /// A detached bind mount of `source` and all the mounts beneath it. It has its `attributes` before

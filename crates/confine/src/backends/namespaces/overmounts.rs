@@ -192,7 +192,7 @@ impl Group {
     }
 
     fn wait_for_remounter(&mut self) -> SysResult<()> {
-        let Some(remounter) = &self.remounter else { return Ok(()) };
+        let Some(remounter) = &mut self.remounter else { return Ok(()) };
         remounter.request_check();
         while let Some(index) = remounter.next_remounted()? {
             let overmount = self.overmounts.get_mut(index).ok_or(Errno::INVAL)?;

@@ -6,9 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
-use rustix::io::Result as SysResult;
+use rustix::io::{Errno, Result as SysResult};
 
 use crate::Error;
+
+const OPEN_FLAGS: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+/// How often to try a step that the host can spoil by renaming something at the same moment.
+pub(super) const ATTEMPTS: usize = 16;
 
 /// Converts a path beforehand, so that init need not allocate to use it.
 pub(super) fn c_path(path: impl AsRef<Path>) -> Result<CString, Error> {
@@ -22,15 +26,31 @@ pub(super) fn c_path(path: impl AsRef<Path>) -> Result<CString, Error> {
 /// A planned path has no link in it, so one that is there now was put there since. A link as the
 /// last name is opened itself, and one anywhere else is an error.
 pub(super) fn open_no_links(path: &CStr) -> SysResult<OwnedFd> {
-    open(CWD, path, ResolveFlags::NO_SYMLINKS)
+    rustix::fs::openat2(CWD, path, OPEN_FLAGS, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 /// Like [`open_no_links`], but takes the directory `root` as the root.
 pub(super) fn open_no_links_in(root: BorrowedFd<'_>, path: &CStr) -> SysResult<OwnedFd> {
-    open(root, path, ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT)
+    open_in_root(root, path, OPEN_FLAGS, ResolveFlags::NO_SYMLINKS)
 }
 
-fn open(start: BorrowedFd<'_>, path: &CStr, resolve: ResolveFlags) -> SysResult<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::openat2(start, path, flags, Mode::empty(), resolve)
+/// Opens `path` with the directory `root` as the root.
+///
+/// The kernel gives such a lookup up if it cannot be sure that it stayed inside. That is `EAGAIN`
+/// if the path has `..` and anything on the host is renamed meanwhile. It is `EXDEV` if the path
+/// leads into a mount that is removed meanwhile, because the host has replaced the file under it.
+pub(super) fn open_in_root<P: rustix::path::Arg + Copy>(
+    root: BorrowedFd<'_>,
+    path: P,
+    flags: OFlags,
+    resolve: ResolveFlags,
+) -> SysResult<OwnedFd> {
+    let resolve = resolve | ResolveFlags::IN_ROOT;
+    for _ in 0..ATTEMPTS {
+        match rustix::fs::openat2(root, path, flags, Mode::empty(), resolve) {
+            Err(Errno::AGAIN | Errno::XDEV) => {}
+            result => return result,
+        }
+    }
+    Err(Errno::AGAIN)
 }

@@ -24,6 +24,8 @@ use crate::process::{InitProcess, LaunchStep, sys};
 pub(super) struct Remounter {
     process: sys::ForkedProcess,
     channel: Channel,
+    /// Why it has exited. It says that once, and every later check fails for the same reason.
+    failure: Option<Errno>,
 }
 
 /// The descriptors through which the remounter joins a sandbox.
@@ -60,7 +62,7 @@ impl Remounter {
             mounts = mounts.len(),
             "forked a remounter"
         );
-        Ok(Self { process, channel })
+        Ok(Self { process, channel, failure: None })
     }
 
     /// Asks the remounter to check every mount now. If it has exited, the request is lost, and
@@ -70,13 +72,16 @@ impl Remounter {
     }
 
     /// The index of the next mount that has been put back, or `None` once the check is complete.
-    pub(super) fn next_remounted(&self) -> Result<Option<usize>> {
+    pub(super) fn next_remounted(&mut self) -> Result<Option<usize>> {
         match self.channel.receive() {
             Ok((Message::Remounted(index), _)) => Ok(Some(index)),
             Ok((Message::Done, _)) => Ok(None),
-            Ok((Message::Failed(failure), _)) => Err(failure.errno),
+            Ok((Message::Failed(failure), _)) => {
+                self.failure = Some(failure.errno);
+                Err(failure.errno)
+            }
             // This must not be `EPIPE`, which would be taken to mean that the sandbox has ended.
-            Ok(_) | Err(_) => Err(Errno::SRCH),
+            Ok(_) | Err(_) => Err(self.failure.unwrap_or(Errno::SRCH)),
         }
     }
 }
@@ -115,26 +120,12 @@ fn serve(mounts: &[&Mount], sandbox: &SandboxDescriptors, caller: &Channel) -> R
         }
 
         for (index, mount) in mounts.iter().enumerate() {
-            if restore(&base, mount, &root)? {
+            if base.mount_if_missing(mount, &root)? {
                 caller.send(Message::Remounted(index), None)?;
             }
         }
         if has_request {
             caller.send(Message::Done, None)?;
         }
-    }
-}
-
-/// Returns whether the mount was missing, and has been put back.
-fn restore(base: &NewRoot, mount: &Mount, sources: &NewRoot) -> Result<bool> {
-    let mut result = base.mount_if_missing(mount, sources);
-    if result == Err(Errno::NOENT) {
-        // The host may have replaced the file again, just as it was being mounted over.
-        result = base.mount_if_missing(mount, sources);
-    }
-    match result {
-        // A path that is gone has nothing to mount over.
-        Err(Errno::NOENT) => Ok(false),
-        result => result,
     }
 }

@@ -16,7 +16,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::granted::Inode;
 use super::launch::NamespacesState;
 use super::mount_step::{Mount, MountSource, MountStep};
-use super::new_root::{NewRoot, clone_tree};
+use super::new_root::{NewRoot, clone_tree, move_onto, retry_if_replaced};
 use super::paths::open_no_links;
 use super::widen_plan::{KeptMount, OutdatedMount, WidenPlan};
 use crate::layout::{Layout, Widening};
@@ -152,10 +152,13 @@ fn apply(
             stage.apply(step)?;
             continue;
         };
-        enter(&namespaces.host)?;
-        let tree = clone_tree(&open_no_links(path)?, *attributes)?;
-        enter(namespaces.sandbox)?;
-        stage.attach(&tree, target)?;
+        retry_if_replaced(|| {
+            let target = stage.open(target)?;
+            enter(&namespaces.host)?;
+            let tree = open_no_links(path).and_then(|source| clone_tree(&source, *attributes));
+            enter(namespaces.sandbox)?;
+            move_onto(&tree?, &target)
+        })?;
     }
 
     // 3. What the grant will cover. No path leads there afterwards.
