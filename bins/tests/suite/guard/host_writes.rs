@@ -86,14 +86,54 @@ fn what_a_tool_does_not_run_reaches_the_host_unasked() {
 fn git_config_on_the_host_stays_shows_inside_and_draws_no_remark() {
     require!(USER_NAMESPACES);
     let rig = repository(Rig::new());
-    let session = paused(&rig, "", "await 'git config alias.st'; git config core.editor");
-    host(
-        &rig,
-        "git config core.editor nano; git config alias.st '!git status'; git config core.pager less",
+    // Each change shows only once the link is back, and until then the next would count as unknown.
+    let show_each =
+        r#"while read key && test "$key"; do await "test -L .git/config && git config $key"; done"#;
+    let mut session = paused(&rig, "", show_each);
+    session.send("");
+    let settings = [("core.editor", "nano"), ("alias.st", "!git status"), ("core.pager", "less")];
+    for (key, value) in settings {
+        host(&rig, &format!("git config {key} '{value}'"));
+        session.send(key);
+        assert_eq!(session.line(), value);
+    }
+    assert_eq!(resume(session).stderr, "");
+    for (key, value) in settings {
+        assert_eq!(host(&rig, &format!("git config {key}")), value);
+    }
+}
+
+/// The process that puts mounts back: the shim's only child outside the sandbox's PID namespace.
+fn remounter_of(rig: &Rig, session: &Running) -> String {
+    let script = format!(
+        "for pid in $(pgrep -P $(pgrep -d, -P {})); do
+            if grep -qE '^NSpid:\\s+'$pid'$' /proc/$pid/status; then echo $pid; fi
+        done",
+        session.id()
     );
-    let ran = resume(session);
-    assert_eq!((ran.ok(), &*ran.stderr), ("!git status\nnano", ""));
-    assert_eq!(host(&rig, "git config core.editor; git config core.pager"), "nano\nless");
+    host(rig, &script)
+}
+
+#[test]
+fn git_config_that_comes_before_the_mount_is_back_waits_for_review_whoever_ran_it() {
+    require!(USER_NAMESPACES);
+    let second_write = "git config core.pager planted";
+    for (by_host, by_agent) in [(second_write, ""), ("", second_write)] {
+        let rig = repository(Rig::new());
+        let mut session = paused(&rig, "", &format!("{by_agent}\necho done; read _"));
+        let remounter = remounter_of(&rig, &session);
+        host(&rig, &format!("kill -STOP {remounter}"));
+        host(&rig, &format!("await 'grep -q stopped /proc/{remounter}/status'"));
+        host(&rig, &format!("git config core.editor nano\n{by_host}"));
+        session.send("");
+        assert_eq!(session.line(), "done");
+        host(&rig, &format!("kill -CONT {remounter}"));
+
+        assert!(resume(session).stderr.contains(".git/config could run code later"));
+        assert_is_held(&rig, ".git/config", by_agent);
+        host(&rig, "airlock review --keep");
+        assert_eq!(host(&rig, "git config core.editor; git config core.pager"), "nano\nplanted");
+    }
 }
 
 #[test]
