@@ -60,7 +60,7 @@ fn a_shell_has_a_terminal_of_its_own_with_job_control() {
         let mut agent = Agent::start(&rig);
         let mut terminal = Pty::shell(&rig);
         let settings = terminal.settings();
-        terminal.ask("SHELL=/bin/bash airlock shell; echo status=$?", "$ ");
+        terminal.ask("airlock shell; echo status=$?", "$ ");
         terminal.ask("echo sandbox=$AIRLOCK_SANDBOX", "sandbox=1");
         terminal.resize(30, 100);
         terminal
@@ -69,7 +69,10 @@ fn a_shell_has_a_terminal_of_its_own_with_job_control() {
         terminal.ask("sh -c 'echo sl''eeps; exec sleep 999'", "sleeps");
         terminal.keys("\x1a");
         terminal.expect("Stopped");
-        terminal.ask("kill -KILL %1; wait; sh -c 'echo sl''eeps; exec sleep 999'", "sleeps");
+        // `wait` skips a job that is stopped, and the shell will not exit until it has seen that end.
+        terminal
+            .ask("kill -KILL %1; while jobs %1 > /dev/null 2>&1; do :; done; echo go''ne", "gone");
+        terminal.ask("sh -c 'echo sl''eeps; exec sleep 999'", "sleeps");
         terminal.keys("\x03");
         terminal.ask("exit 5", "status=5");
         terminal.expect("host> ");
