@@ -38,6 +38,8 @@ impl Child {
     /// Starts the command of a [prepared](crate::Plan::prepare) sandbox. Call it once.
     pub fn start(&mut self) -> Result<(), Error> {
         let _span = tracing::debug_span!("start").entered();
+        // The host may have replaced a hidden or protected file since the sandbox was built.
+        self.restore_covers(false)?;
         let seccomp_listener = self.init.start_command()?;
         if let Err(cause) = self.backend.start_supervisor(seccomp_listener) {
             // The command is running, and nothing would answer its supervised calls.

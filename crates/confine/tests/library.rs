@@ -161,6 +161,27 @@ fn the_caller_serves_the_sandboxs_network() {
 }
 
 #[test]
+fn a_file_that_the_host_replaces_before_the_command_starts_stays_hidden() {
+    xtask::require!(USER_NAMESPACES);
+    let dir = tempfile::tempdir().unwrap();
+    for name in ["hidden", "shown"] {
+        fs::write(dir.path().join(name), "old").unwrap();
+    }
+    let mut policy = Policy::new();
+    policy.write(dir.path()).hide(dir.path().join("hidden"));
+    let mut command = shell("grep -qs new shown && ! grep -qs new hidden");
+    command.current_dir(dir.path());
+    let mut child = plan(&mut policy).prepare(command).unwrap();
+
+    for name in ["hidden", "shown"] {
+        fs::write(dir.path().join("saved"), "new").unwrap();
+        fs::rename(dir.path().join("saved"), dir.path().join(name)).unwrap();
+    }
+    child.start().unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn what_an_earlier_command_left_in_a_substitute_is_never_followed() {
     xtask::require!(USER_NAMESPACES);
     let dir = tempfile::tempdir().unwrap();
