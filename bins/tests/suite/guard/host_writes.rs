@@ -1,5 +1,7 @@
 //! The user's editor and `git config`, while a session runs.
 
+use rustix::process::{Pid, kill_process};
+
 use super::*;
 
 fn with_settings() -> Rig {
@@ -103,34 +105,49 @@ fn git_config_on_the_host_stays_shows_inside_and_draws_no_remark() {
     }
 }
 
-/// The process that puts mounts back: the shim's only child outside the sandbox's PID namespace.
-fn remounter_of(rig: &Rig, session: &Running) -> String {
-    let script = format!(
-        "for pid in $(pgrep -P $(pgrep -d, -P {})); do
-            if grep -qE '^NSpid:\\s+'$pid'$' /proc/$pid/status; then echo $pid; fi
-        done",
-        session.id()
-    );
-    host(rig, &script)
+/// A session's process that puts mounts back. It is stopped until this is dropped.
+struct StoppedRemounter(Pid);
+
+impl StoppedRemounter {
+    fn of(rig: &Rig, session: &Running) -> Self {
+        // It is the shim's only child outside the sandbox's PID namespace.
+        let script = format!(
+            "for pid in $(pgrep -P $(pgrep -d, -P {})); do
+                if grep -qE '^NSpid:\\s+'$pid'$' /proc/$pid/status; then echo $pid; fi
+            done",
+            session.id()
+        );
+        let pid = host(rig, &script);
+        let remounter = Self(Pid::from_raw(pid.parse().unwrap()).unwrap());
+        kill_process(remounter.0, Signal::STOP).unwrap();
+        host(rig, &format!("await 'grep -q stopped /proc/{pid}/status'"));
+        remounter
+    }
+}
+
+impl Drop for StoppedRemounter {
+    fn drop(&mut self) {
+        if let Err(error) = kill_process(self.0, Signal::CONT) {
+            eprintln!("could not continue process {}: {error}", self.0);
+        }
+    }
 }
 
 #[test]
 fn git_config_that_comes_before_the_mount_is_back_waits_for_review_whoever_ran_it() {
-    require!(USER_NAMESPACES);
+    require!(USER_NAMESPACES, PROCPS);
     let second_write = "git config core.pager planted";
     for (by_host, by_agent) in [(second_write, ""), ("", second_write)] {
         let rig = repository(Rig::new());
         let mut session = paused(&rig, "", &format!("{by_agent}\necho done; read _"));
-        let remounter = remounter_of(&rig, &session);
-        host(&rig, &format!("kill -STOP {remounter}"));
-        host(&rig, &format!("await 'grep -q stopped /proc/{remounter}/status'"));
+        let remounter = StoppedRemounter::of(&rig, &session);
         host(&rig, &format!("git config core.editor nano\n{by_host}"));
         session.send("");
         assert_eq!(session.line(), "done");
-        host(&rig, &format!("kill -CONT {remounter}"));
+        drop(remounter);
 
         assert!(resume(session).stderr.contains(".git/config could run code later"));
-        assert_is_held(&rig, ".git/config", by_agent);
+        assert_is_held(&rig, ".git/config", &format!("the agent ran {by_agent:?}"));
         host(&rig, "airlock review --keep");
         assert_eq!(host(&rig, "git config core.editor; git config core.pager"), "nano\nplanted");
     }

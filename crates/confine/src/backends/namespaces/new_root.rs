@@ -71,8 +71,8 @@ impl NewRoot {
         }
     }
 
-    /// Makes a mount, unless its target is a mount point already, or is gone. Returns whether it did.
-    /// The mount's source is in `sources`.
+    /// Makes a mount, unless its target is a mount point already, is gone, or is replaced at every
+    /// attempt. Returns whether it did. The mount's source is in `sources`.
     pub(super) fn mount_if_missing(&self, mount: &Mount, sources: &Self) -> Result<bool> {
         let result = retry_if_replaced(|| {
             let target = match self.open(&mount.target) {
@@ -92,7 +92,8 @@ impl NewRoot {
             Ok(true)
         });
         match result {
-            // The host is still replacing it, and each replacement brings another check.
+            // The source is gone, or the host is still replacing the target. Each replacement
+            // brings another check.
             Err(Errno::NOENT) => Ok(false),
             result => result,
         }

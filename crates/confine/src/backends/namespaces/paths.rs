@@ -11,7 +11,7 @@ use rustix::io::{Errno, Result as SysResult};
 use crate::Error;
 
 const OPEN_FLAGS: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
-/// How often to try a step that the host can spoil by renaming something at the same moment.
+/// How many times to try a step that the host can spoil by renaming something at the same moment.
 pub(super) const ATTEMPTS: usize = 16;
 
 /// Converts a path beforehand, so that init need not allocate to use it.
@@ -39,6 +39,7 @@ pub(super) fn open_no_links_in(root: BorrowedFd<'_>, path: &CStr) -> SysResult<O
 /// The kernel gives such a lookup up if it cannot be sure that it stayed inside. That is `EAGAIN`
 /// if the path has `..` and anything on the host is renamed meanwhile. It is `EXDEV` if the path
 /// leads into a mount that is removed meanwhile, because the host has replaced the file under it.
+/// Both are tried again, and give `EAGAIN` if every attempt fails.
 pub(super) fn open_in_root<P: rustix::path::Arg + Copy>(
     root: BorrowedFd<'_>,
     path: P,

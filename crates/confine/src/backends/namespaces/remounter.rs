@@ -24,7 +24,7 @@ use crate::process::{InitProcess, LaunchStep, sys};
 pub(super) struct Remounter {
     process: sys::ForkedProcess,
     channel: Channel,
-    /// Why it has exited. It says that once, and every later check fails for the same reason.
+    /// The error with which the process exited. It is sent once, so it is kept for later checks.
     failure: Option<Errno>,
 }
 
@@ -74,14 +74,15 @@ impl Remounter {
     /// The index of the next mount that has been put back, or `None` once the check is complete.
     pub(super) fn next_remounted(&mut self) -> Result<Option<usize>> {
         match self.channel.receive() {
-            Ok((Message::Remounted(index), _)) => Ok(Some(index)),
-            Ok((Message::Done, _)) => Ok(None),
-            Ok((Message::Failed(failure), _)) => {
-                self.failure = Some(failure.errno);
-                Err(failure.errno)
-            }
-            // This must not be `EPIPE`, which would be taken to mean that the sandbox has ended.
-            Ok(_) | Err(_) => Err(self.failure.unwrap_or(Errno::SRCH)),
+            Ok((Message::Remounted(index), _)) => return Ok(Some(index)),
+            Ok((Message::Done, _)) => return Ok(None),
+            Ok((Message::Failed(failure), _)) => self.failure = Some(failure.errno),
+            Ok(_) | Err(_) => {}
+        }
+        match self.failure {
+            // These two would be taken to mean that the sandbox has ended.
+            None | Some(Errno::PIPE | Errno::CONNRESET) => Err(Errno::SRCH),
+            Some(errno) => Err(errno),
         }
     }
 }
