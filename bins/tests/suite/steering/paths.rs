@@ -198,6 +198,38 @@ fn a_grant_that_the_host_has_replaced_is_made_again_or_refused_and_no_work_is_lo
 }
 
 #[test]
+fn the_directory_of_a_replaced_grant_is_granted_whole_or_not_at_all() {
+    require!(USER_NAMESPACES);
+    let rig = Rig::new();
+    for path in ["~/notes/saved", "~/notes/gone/a", "~/notes/remade/a", "~/todo/a", "~/out/b/a"] {
+        rig.write(path, "old\n");
+    }
+    rig.write("~/out/other", CANARY);
+    let mut agent = Agent::start(&rig);
+    let first = "airlock allow --read ~/notes/saved --read ~/notes/gone --read ~/notes/remade
+        airlock allow --write ~/todo/a --write ~/out/b";
+    rig.outside(first).run().ok();
+    let replace = "cd; sed -i s/old/new/ notes/saved todo/a; rm -r notes/gone
+        for name in notes/remade out/b; do rm -r $name; mkdir $name; echo new > $name/a; done";
+    rig.outside(replace).run().ok();
+
+    assert_eq!(agent.run("echo unseen >> ~/todo/a"), "");
+    rig.outside("airlock allow --read ~/notes --write ~/todo").run().ok();
+    let probe = "cd; echo seen >> todo/a; cat notes/saved notes/remade/a; ls notes";
+    assert_eq!(agent.run(probe), "new\nnew\nremade\nsaved");
+
+    let refused = rig.airlock(["allow", "--read", "~/out"]).run();
+    refused.refused("confine-unavailable");
+    assert!(refused.stderr.contains("out/b\" has been replaced"), "{refused:?}");
+    assert_eq!(agent.run("ls ~/out"), "b");
+
+    agent.0.finish().ok();
+    assert_eq!(rig.read("~/todo/a"), "new\nseen\n");
+    let kept = rig.outside("find ~/.local -path '*/tmp/*' -name a | xargs cat").run();
+    assert_eq!(kept.ok(), "old\nunseen");
+}
+
+#[test]
 fn grants_within_each_other_come_in_any_order() {
     require!(USER_NAMESPACES);
     let mut rig = Rig::new();

@@ -60,6 +60,26 @@ impl GrantedInodes {
         layout.entries.retain(|entry, _| !entry.starts_with(path));
         Ok(Some(old))
     }
+
+    /// Does the same for the grants that a new one at `directory` will lie over. They are then
+    /// covered by it, and not moved onto it: the kernel cannot move a mount of a deleted file.
+    pub(super) fn forget_replaced_beneath(
+        &self,
+        layout: &mut Layout,
+        directory: &Path,
+        access: Access,
+    ) -> Result<(), Error> {
+        if layout.access(directory) >= Some(access) {
+            return Ok(());
+        }
+        for path in self.0.keys() {
+            let is_beneath = path.starts_with(directory) && path != directory;
+            if is_beneath && layout.entries.contains_key(path) && !layout.is_inside_grant(path) {
+                self.forget_if_replaced(layout, path, access)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn is_mount_to_keep(entry: &Entry) -> bool {

@@ -27,6 +27,8 @@ use crate::process::{InitProcess, sys};
 use crate::{Error, Facts, Policy};
 
 const STEP: &str = "add a grant to the running sandbox";
+/// The forked process's error if the grant is mounted, but not all that must lie within it.
+const PARTLY_MOUNTED: Errno = Errno::NOTRECOVERABLE;
 const NOT_ALLOWED: Error = Error::InvalidCommand("the sandbox's policy does not allow widening");
 
 /// One grant that is ready to be mounted.
@@ -55,6 +57,7 @@ impl NamespacesState {
         let grant = crate::resolve(path).map_err(Error::unusable_path(path))?;
 
         let outdated = self.granted.forget_if_replaced(&mut layout, &grant.real, access)?;
+        self.granted.forget_replaced_beneath(&mut layout, &grant.real, access)?;
         let widening = Widening::new(&layout, rules, &grant, access)?;
         let added = widening.added_layout(&layout, &Facts::gather(&widening.policy)?)?;
         Ok(PlannedWidening { layout, widening, added, outdated })
@@ -73,7 +76,12 @@ impl NamespacesState {
             step.log();
         }
 
-        let covered = mount_in_fork(init, &plan).map_err(Error::step(STEP))?;
+        let mounted = mount_in_fork(init, &plan);
+        if matches!(mounted, Err(PARTLY_MOUNTED)) {
+            // The grant may now show what one of the missing mounts had hidden.
+            init.kill()?;
+        }
+        let covered = mounted.map_err(Error::step(STEP))?;
         // A process that holds an older grant open must not see there what is hidden from now on.
         let mut beneath = plan.restorable.clone();
         beneath.retain(|it| it.remount.is_read_only() && layout.access(&it.path).is_some());
@@ -177,7 +185,7 @@ fn apply(
         root.attach(&stage.open(path)?, path)?;
     }
     for (mount, KeptMount { path, .. }) in kept.iter().zip(&plan.kept) {
-        root.attach(mount, path)?;
+        retry_if_replaced(|| root.attach(mount, path)).or(Err(PARTLY_MOUNTED))?;
     }
     Ok(covered)
 }
