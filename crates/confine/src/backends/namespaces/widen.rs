@@ -78,7 +78,8 @@ impl NamespacesState {
 
         let mounted = mount_in_fork(init, &plan);
         if matches!(mounted, Err(PARTLY_MOUNTED)) {
-            // The grant may now show what one of the missing mounts had hidden.
+            // The agent has a grant that is reported as refused, and whose overmounts nothing would
+            // put back.
             init.kill()?;
         }
         let covered = mounted.map_err(Error::step(STEP))?;
